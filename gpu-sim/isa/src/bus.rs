@@ -1,0 +1,111 @@
+//! What the core needs from the rest of the GPU.
+
+/// The GPU as one queue's waves see it.
+///
+/// The core remembers each [`Span`] together with the exact [`Access`] that obtained it, and asks
+/// again for any other. It forgets them all when [`Workgroup::run`](crate::Workgroup::run) returns
+/// and at each [`Bus::cache_control`]. A checker behind this trait therefore sees every distinct
+/// kind of access to a span at least once between two cache operations.
+///
+/// # Safety
+///
+/// The host memory of a span must allow the access it was returned for until the `run` call that
+/// asked for it returns. Host and GPU addresses must agree in their low four bits.
+pub unsafe trait Bus {
+    /// The span that contains `address`. The core asks again when an access runs past its end.
+    fn translate(&mut self, address: u64, access: Access) -> Result<Span, Fault>;
+
+    /// A wave invalidated or wrote back a cache.
+    fn cache_control(&mut self, operation: CacheOp);
+
+    /// The present count of a clock.
+    fn clock(&mut self, clock: Clock) -> u64;
+
+    /// A wave ran `s_sendmsg sendmsg(MSG_INTERRUPT)` with this value in `m0`.
+    fn interrupt(&mut self, m0: u32);
+
+    /// The answer to `MSG_GET_DOORBELL`: the queue's 10-bit doorbell id.
+    fn doorbell_id(&mut self) -> u32;
+
+    /// The global wave sync resources of the queue. `None` means that the queue
+    /// has none, which the wave takes as a memory violation.
+    fn gws(&mut self) -> Option<&crate::Gws>;
+}
+
+/// GPU addresses that are contiguous in host memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// The first GPU address.
+    pub start: u64,
+    /// The length in bytes.
+    pub len: u64,
+    /// Where `start` lies in this process.
+    pub host: *mut u8,
+}
+
+/// The bus refused an access. The bus keeps the reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault;
+
+/// How a wave touches memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// What it does.
+    pub kind: AccessKind,
+    /// The cache that it goes through.
+    pub unit: Unit,
+    /// Bypasses the compute unit's cache. Never set for atomics, where the bit asks for a result.
+    pub glc: bool,
+    /// Streams through L2.
+    pub slc: bool,
+    /// Bypasses the shader array's cache (RDNA).
+    pub dlc: bool,
+}
+
+/// What an access does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AccessKind {
+    /// A load.
+    Read,
+    /// A store.
+    Write,
+    /// A read-modify-write, done with the host's atomic instructions.
+    Atomic,
+    /// An instruction fetch.
+    Execute,
+}
+
+/// The part of the compute unit that makes an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unit {
+    /// Scalar memory instructions and instruction fetches.
+    Scalar,
+    /// Buffer, flat, global and scratch instructions.
+    Vector,
+}
+
+/// A cache instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheOp {
+    /// `s_dcache_inv`.
+    InvalidateScalar,
+    /// `s_dcache_wb`.
+    WriteBackScalar,
+    /// `buffer_wbinvl1`, `buffer_wbinvl1_vol` or `buffer_gl0_inv`: the compute unit's cache.
+    InvalidateVector,
+    /// `buffer_gl1_inv` or `s_gl1_inv`: the shader array's cache.
+    InvalidateShaderArray,
+    /// `buffer_invl2`.
+    InvalidateL2,
+    /// `buffer_wbl2`.
+    WriteBackL2,
+}
+
+/// A counter that waves can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// Shader cycles: `s_memtime` and the `SHADER_CYCLES` register.
+    Shader,
+    /// The constant-rate counter of `s_memrealtime`.
+    RealTime,
+}

@@ -1,0 +1,180 @@
+//! A launch, as the registers that a command processor programs.
+
+use crate::Arch;
+
+/// The state that every workgroup of one launch starts from.
+#[derive(Clone, Debug, Default)]
+pub struct Dispatch {
+    /// The address of the first instruction (`COMPUTE_PGM_LO` and `_HI`, shifted left by 8).
+    pub entry: u64,
+    /// `COMPUTE_PGM_RSRC1`: register counts and float modes.
+    pub rsrc1: u32,
+    /// `COMPUTE_PGM_RSRC2`: which registers are initialised. `lds_bytes` replaces its LDS field.
+    pub rsrc2: u32,
+    /// `COMPUTE_PGM_RSRC3`.
+    pub rsrc3: u32,
+    /// `COMPUTE_USER_DATA_0` to `_15`.
+    pub user_sgprs: [u32; 16],
+    /// The grid in work-items, counted from group 0. The last group of a dimension may be partial.
+    pub grid: [u64; 3],
+    /// The size of a whole workgroup, in work-items.
+    pub group_size: [u32; 3],
+    /// LDS per workgroup. The core rounds it up to the allocation unit.
+    pub lds_bytes: u32,
+    /// Whether waves have 32 lanes and not 64.
+    pub wave32: bool,
+    /// Where the waves' private memory lies.
+    pub scratch: Scratch,
+    /// The base of the flat window onto LDS, or 0 if `SH_MEM_BASES` was never programmed.
+    pub shared_aperture: u64,
+    /// The base of the flat window onto scratch, or 0 likewise.
+    pub private_aperture: u64,
+    /// The handler that the kernel's own trap handler chains to.
+    pub trap_handler: Option<TrapHandler>,
+    /// Whether to stop at a register that is read before the `s_waitcnt` for its load.
+    pub check_waits: bool,
+}
+
+/// The private memory of a launch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scratch {
+    /// The start of the queue's scratch memory. The core poisons each wave's part, unless this is
+    /// 0. Waves take the address that they use from their user SGPRs, as on hardware.
+    pub base: u64,
+    /// The distance between two waves' parts: `COMPUTE_TMPRING_SIZE.WAVESIZE`, in bytes.
+    pub bytes_per_wave: u32,
+}
+
+/// The arguments of `SET_TRAP_HANDLER`.
+#[derive(Clone, Copy, Debug)]
+pub struct TrapHandler {
+    /// The address of its code.
+    pub entry: u64,
+    /// The address that it finds in `ttmp[14:15]`.
+    pub data: u64,
+}
+
+impl Dispatch {
+    /// The number of workgroups in each dimension.
+    pub fn group_counts(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.group_size[axis].max(1).into()) as u32)
+    }
+
+    /// The number of lanes in a wave.
+    pub fn wave_size(&self) -> u32 {
+        if self.wave32 { 32 } else { 64 }
+    }
+
+    /// The number of waves in a whole workgroup, and so the scratch slots that one takes.
+    pub fn waves_per_group(&self) -> u32 {
+        self.group_size.iter().product::<u32>().div_ceil(self.wave_size())
+    }
+
+    /// Whether its waves are given scratch memory.
+    pub fn uses_scratch(&self) -> bool {
+        self.rsrc2 & 1 != 0
+    }
+}
+
+/// The 64 bytes at a kernel's `.kd` symbol.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelDescriptor {
+    /// Static LDS, in bytes.
+    pub group_segment_size: u32,
+    /// Fixed private memory per work-item, in bytes.
+    pub private_segment_size: u32,
+    /// The size of the arguments, or 0 if the compiler did not say.
+    pub kernarg_size: u32,
+    /// The address of the first instruction.
+    pub entry: u64,
+    /// `COMPUTE_PGM_RSRC1`.
+    pub rsrc1: u32,
+    /// `COMPUTE_PGM_RSRC2`.
+    pub rsrc2: u32,
+    /// `COMPUTE_PGM_RSRC3`.
+    pub rsrc3: u32,
+    /// Which user SGPRs the kernel wants, and its wave size.
+    pub properties: u16,
+}
+
+/// What an AQL packet and its queue contribute to a launch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AqlLaunch {
+    /// The address of the packet in the ring.
+    pub packet_address: u64,
+    /// The packet's index in the queue.
+    pub dispatch_id: u64,
+    /// The address of the `amd_queue_t`.
+    pub queue_address: u64,
+    /// The packet's `kernarg_address`.
+    pub kernarg_address: u64,
+    /// The packet's grid, in work-items.
+    pub grid: [u32; 3],
+    /// The packet's workgroup size.
+    pub group_size: [u32; 3],
+    /// The packet's `group_segment_size`.
+    pub group_segment_size: u32,
+    /// The packet's `private_segment_size`.
+    pub private_segment_size: u32,
+    /// The queue's `scratch_resource_descriptor`.
+    pub scratch_descriptor: [u32; 4],
+    /// The queue's scratch address and wave size.
+    pub scratch: Scratch,
+}
+
+impl KernelDescriptor {
+    /// Reads the descriptor found at GPU address `address`.
+    pub fn parse(address: u64, bytes: &[u8; 64]) -> Self {
+        let words = bytes.as_chunks::<4>().0;
+        let word = |offset: usize| u32::from_le_bytes(words[offset / 4]);
+        Self {
+            group_segment_size: word(0),
+            private_segment_size: word(4),
+            kernarg_size: word(8),
+            entry: address.wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32),
+            rsrc3: word(44),
+            rsrc1: word(48),
+            rsrc2: word(52),
+            properties: word(56) as u16,
+        }
+    }
+
+    /// Whether the kernel was compiled for waves of 32 lanes.
+    pub fn wave32(&self) -> bool {
+        self.properties & 1 << 10 != 0
+    }
+
+    /// The registers that firmware programs for this kernel. The apertures and the trap handler
+    /// belong to the process, and are left for the caller to fill in.
+    pub fn dispatch(&self, arch: Arch, launch: &AqlLaunch) -> Dispatch {
+        let halves = |value: u64| [value as u32, (value >> 32) as u32];
+        let offered: [&[u32]; 7] = [
+            &launch.scratch_descriptor,
+            &halves(launch.packet_address),
+            &halves(launch.queue_address),
+            &halves(launch.kernarg_address),
+            &halves(launch.dispatch_id),
+            &halves(launch.scratch.base),
+            &[launch.private_segment_size.wrapping_add(3) & !3],
+        ];
+        let wanted = offered.into_iter().enumerate().filter(|(bit, _)| self.properties >> bit & 1 != 0);
+        let mut user_sgprs = [0; 16];
+        for (sgpr, value) in user_sgprs.iter_mut().zip(wanted.flat_map(|(_, words)| words)) {
+            *sgpr = *value;
+        }
+        Dispatch {
+            entry: self.entry,
+            rsrc1: self.rsrc1,
+            rsrc2: self.rsrc2,
+            rsrc3: self.rsrc3,
+            user_sgprs,
+            grid: launch.grid.map(u64::from),
+            group_size: launch.group_size,
+            lds_bytes: launch.group_segment_size,
+            wave32: self.wave32() && arch == Arch::Gfx1030,
+            scratch: launch.scratch,
+            check_waits: true,
+            ..Dispatch::default()
+        }
+    }
+}
