@@ -1,0 +1,151 @@
+"""Compiles samples and suites with one HIP compiler, incrementally, through ninja."""
+
+import fcntl
+import shlex
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import COXA, ROOT
+
+TESTS = ROOT / "catch-tests"
+OUTPUT = ROOT / "target/hip"
+GPUS = ["gfx908", "gfx90a", "gfx1030"]
+COMMON = ["-std=c++17", "-Wall", "-Werror", f"-I{TESTS}"]
+HOST_ONLY = ["-x", "c++", "-D__HIP_PLATFORM_AMD__", "-ffp-contract=off"]
+
+# Fixtures include no HIP header, so one clang builds them for the programs of every compiler.
+FIXTURE_COMPILER = ["clang++-19", "-x", "hip", "-O2", "-nogpuinc", "-nogpulib", "-fhip-new-launch-api"]
+MODULE = ["--offload-device-only", "-c"]
+PLUGIN = ["-shared", "-fPIC", "-no-hip-rt"]
+
+
+def offload(*targets: str) -> list[str]:
+    return [f"--offload-arch={target}" for target in targets]
+
+
+FIXTURES = {
+    "module-v4.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=4"],
+    "module-v5.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=5"],
+    "module-v6.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=6", "-w"],
+    "module-mark-2.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=5", "-DMARK=2"],
+    "module-compressed.co": [*MODULE, *offload(*GPUS), "--offload-compress"],
+    "module-xnack.co": [
+        *MODULE,
+        *offload("gfx908:xnack+", "gfx908:xnack-", "gfx90a:xnack+", "gfx90a:xnack-", "gfx1030"),
+    ],
+    "module-xnack-on.co": [*MODULE, *offload("gfx908:xnack+", "gfx90a:xnack+")],
+    "module-gfx900.co": [*MODULE, *offload("gfx900")],
+    **{f"module-{gpu}.elf": [*MODULE, *offload(gpu), "--no-gpu-bundle-output"] for gpu in GPUS},
+    "plugin.so": [*PLUGIN, *offload(*GPUS)],
+    "plugin-compressed.so": [*PLUGIN, *offload(*GPUS), "--offload-compress"],
+    "plugin-gfx900.so": [*PLUGIN, *offload("gfx900")],
+}
+
+
+@dataclass(frozen=True)
+class Program:
+    """One executable: a sample, or a Catch2 suite."""
+
+    suite: str
+    name: str
+    sources: tuple[Path, ...]
+    optimisation: str = "-O2"
+    packages: tuple[str, ...] = ()
+
+    @property
+    def is_catch(self) -> bool:
+        return self.suite != "samples"
+
+
+def sources_in(directory: Path) -> tuple[Path, ...]:
+    return tuple(sorted([*directory.glob("*.cpp"), *directory.glob("*.hip")]))
+
+
+def programs() -> list[Program]:
+    """Everything that can be built."""
+    sample_packages = {"mpi_halo": ("ompi-c",), "vulkan_frames": ("vulkan", "libpng")}
+    found = [
+        Program("samples", source.stem, (source,), packages=sample_packages.get(source.stem, ()))
+        for source in sources_in(ROOT / "samples")
+    ]
+    support = sources_in(TESTS / "support")
+    for suite, packages in {"unit": (), "multiproc": (), "failures": (), "vulkan": ("vulkan",)}.items():
+        if own := sources_in(TESTS / suite):
+            found.append(Program(suite, suite, own + support, packages=packages))
+    if own := sources_in(TESTS / "kernels"):
+        found += [Program("kernels", f"kernels{level}", own, level) for level in ("-O0", "-O3")]
+    return found
+
+
+def pkg_config(option: str, packages: tuple[str, ...]) -> list[str]:
+    if not packages:
+        return []
+    return shlex.split(subprocess.check_output(["pkg-config", option, *packages], text=True))
+
+
+def escape(text: object) -> str:
+    return str(text).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
+
+
+class Ninja:
+    """One build directory and the steps that fill it."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.steps: dict[str, str] = {}
+
+    def add(self, output: str, inputs: list[Path], command: list[str], rule: str = "compile") -> Path:
+        line = shlex.join(command).replace("$", "$$")
+        self.steps[output] = f"build {output}: {rule} {' '.join(map(escape, inputs))}\n  line = {line}\n"
+        return Path(output)
+
+    def run(self, targets: list[str]) -> None:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        rules = (
+            "rule compile\n  command = $line -MD -MF $out.d -o $out\n  depfile = $out.d\n"
+            "  description = compile $out\n"
+            "rule link\n  command = $line -o $out\n  description = link $out\n"
+        )
+        with (self.directory / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (self.directory / "build.ninja").write_text(rules + "".join(self.steps.values()))
+            subprocess.run(["ninja", "--quiet", "-k", "0", *targets], cwd=self.directory, check=True)
+
+
+def build_shared() -> Path:
+    """Builds what does not depend on the HIP compiler, and returns the object with Catch2's main."""
+    ninja = Ninja(OUTPUT / "shared")
+    main = TESTS / "main.cpp"
+    ninja.add("main.o", [main], ["clang++-19", *COMMON, "-fPIC", "-c", str(main)])
+    source = TESTS / "fixtures/module.hip"
+    for name, flags in FIXTURES.items():
+        ninja.add(name, [source], [*FIXTURE_COMPILER, *COMMON, *flags, str(source)], "link")
+    ninja.run([])
+    return ninja.directory / "main.o"
+
+
+def build(compiler: str, wanted: list[Program]) -> Path:
+    """Builds programs with `coxa cc` or any hipcc-like command, and returns their directory."""
+    command = [str(COXA), "cc"] if compiler == "coxa" else [compiler]
+    ninja = Ninja(OUTPUT / Path(compiler).name)
+    catch_main = [build_shared()] if any(program.is_catch for program in wanted) else []
+    for program in wanted:
+        objects = list(catch_main) if program.is_catch else []
+        for source in program.sources:
+            stem = f"objects/{source.parent.name}/{source.name}"
+            if source.suffix == ".hip":
+                stem += program.optimisation
+                flags = ["-x", "hip", program.optimisation, *offload(*GPUS)]
+            else:
+                flags = [*HOST_ONLY, "-O0"]
+            if source.parent.name != "support":
+                flags += pkg_config("--cflags", program.packages)
+            compile_line = [*command, *COMMON, *flags, "-c", str(source)]
+            objects.append(ninja.add(f"{stem}.o", [source], compile_line))
+        libraries = ["-lamdhip64", "-pthread", *pkg_config("--libs", program.packages)]
+        # hipcc asks the machine for its GPUs unless it is told, even to link.
+        link_line = [*command, *offload(*GPUS), *map(str, objects), *libraries]
+        ninja.add(program.name, objects, link_line, "link")
+    ninja.run([program.name for program in wanted])
+    return ninja.directory

@@ -1,0 +1,94 @@
+"""What there is to run, and which cases apply to which machine and runtime."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import COXA, RELEASE, ROOT
+from .build import Program
+
+PRESET_GPUS = {"rx6800xt": "gfx1030", "2xmi100": "gfx908", "mi250x": "gfx90a"}
+# AMD's runtime has no IPC by mainline ioctls, and no external semaphores.
+SAMPLES_BEYOND_AMD = {"ipc", "mpi_halo", "vulkan_frames"}
+AMD_6_LIBRARIES = Path(os.environ.get("COXA_TEST_ROCM6", ROOT / "target/rocm-6.3.3")) / "lib"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A runtime on a machine. The machine "real" stands for this computer's own GPUs."""
+
+    runtime: str
+    machine: str
+    kernel: str
+    sim_options: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return " ".join([self.runtime, Path(self.machine).stem, self.kernel, *self.sim_options])
+
+    def has_gpu(self, gpu: str) -> bool:
+        file = Path(self.machine)
+        return gpu in (file.read_text() if file.is_file() else PRESET_GPUS.get(self.machine, ""))
+
+    def library_dirs(self) -> list[Path]:
+        """Where the libamdhip64 that answers must come from."""
+        return [RELEASE] if self.runtime == "coxa" else [AMD_6_LIBRARIES, Path("/usr/lib")]
+
+    def launcher(self, program: Path, case_options: list[str]) -> list[str]:
+        """The words that go before a program's own command."""
+        simulated = [self.machine, "--kernel", self.kernel, *self.sim_options, *case_options]
+        if self.runtime == "coxa":
+            return [str(COXA), "run", *([] if self.machine == "real" else ["--sim", *simulated]), "--"]
+        machine = [] if self.machine == "real" else [str(COXA), "sim", *simulated, "--"]
+        is_hip_6 = b"libamdhip64.so.6" in subprocess.check_output(["readelf", "-d", program])
+        return [*(["env", f"LD_LIBRARY_PATH={AMD_6_LIBRARIES}"] if is_hip_6 else []), *machine]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One process to run. docs/contributing.md says what the tags mean."""
+
+    name: str
+    program: Path
+    arguments: tuple[str, ...] = ()
+    tags: frozenset[str] = frozenset()
+    wrapper: tuple[str, ...] = ()
+
+    def tag_words(self, key: str) -> list[str]:
+        """The words after `key` in a tag such as [sim --inject hang]."""
+        return [word for tag in self.tags if tag.split()[0] == key for word in tag.split()[1:]]
+
+    def applies_to(self, setup: Setup) -> bool:
+        runtimes = self.tags & {"coxa", "amd"}
+        kernels = self.tag_words("linux")
+        gpus = [tag for tag in self.tags if tag.startswith("gfx")]
+        needs_simulator = "simulated" in self.tags or bool(self.tag_words("sim"))
+        return (
+            (not runtimes or setup.runtime in runtimes)
+            and (not kernels or setup.kernel in kernels)
+            and (not gpus or any(map(setup.has_gpu, gpus)))
+            and ("no-gpu" in self.tags) == (setup.machine == "none")
+            and not (needs_simulator and setup.machine == "real")
+        )
+
+
+def catch_cases(label: str, executable: Path) -> list[Case]:
+    """Asks a suite for its cases. Listing them needs some libamdhip64, but no GPU."""
+    libraries = os.pathsep.join([str(RELEASE), str(AMD_6_LIBRARIES)])
+    environment = {**os.environ, "LD_LIBRARY_PATH": libraries}
+    listing = subprocess.check_output([executable, "--list-cases"], text=True, env=environment)
+    cases = []
+    for line in listing.splitlines():
+        name, *tags = line.split("\t")
+        exact_name = re.sub(r'([\\,\[\]*"~])', r"\\\1", name)
+        cases.append(Case(f"{label}: {name}", executable, (exact_name,), frozenset(tags)))
+    return cases
+
+
+def cases_of(program: Program, directory: Path) -> list[Case]:
+    executable, label = directory / program.name, f"{directory.name} {program.name}"
+    if program.is_catch:
+        return catch_cases(label, executable)
+    tags = frozenset(["coxa"] if program.name in SAMPLES_BEYOND_AMD else [])
+    return [Case(f"{directory.name} samples: {program.name}", executable, tags=tags)]

@@ -1,0 +1,114 @@
+"""Builds the samples and Catch2 suites, and runs each case in a process of its own.
+
+Options that choose a compiler, runtime, machine, kernel or simulator setting may be repeated: every
+combination runs.
+"""
+
+import argparse
+import itertools
+import os
+import shlex
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .build import build, programs
+from .cases import PRESET_GPUS, Case, Setup, cases_of
+from .run import Result, Verdict, run
+
+OUTPUT_LINES_SHOWN = 40
+
+
+def parse_arguments() -> argparse.Namespace:
+    suites = sorted({program.suite for program in programs()})
+    parser = argparse.ArgumentParser(prog="scripts/suites", description=__doc__)
+    option = parser.add_argument
+    option("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)} (default: all)")
+    option("-k", dest="filters", action="append", metavar="TEXT", help="cases whose name or tags have TEXT")
+    option("--compiler", action="append", help="hipcc (default), coxa, or the path of a command like hipcc")
+    option("--runtime", action="append", choices=["coxa", "amd"], help="default: coxa")
+    option("--machine", action="append", help="a preset, a TOML file or 'real' (default: each preset)")
+    option("--kernel", action="append", choices=["6.1", "6.12"], help="default: both")
+    option("--sim-options", action="append", metavar="'OPTIONS'", help="as in --sim-options='--stress 7'")
+    option("--long", action="store_true", help="run the cases tagged [long], in place of the others")
+    option("--timeout", type=float, default=60, metavar="SECONDS", help="for each case (default: 60)")
+    option("--jobs", "-j", type=int, default=len(os.sched_getaffinity(0)))
+    option("--build-only", action="store_true")
+    option("--verbose", "-v", action="store_true", help="name every case, with its time")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(suites):
+        parser.error(f"no suite is called {unknown.pop()}; there are {', '.join(suites)}")
+    return arguments
+
+
+def absolute_if_file(name: str) -> str:
+    """Compilers and cases run in other directories."""
+    return str(Path(name).absolute()) if Path(name).is_file() else name
+
+
+def setups_of(arguments: argparse.Namespace) -> list[Setup]:
+    combinations = itertools.product(
+        arguments.runtime or ["coxa"],
+        map(absolute_if_file, arguments.machine or [*PRESET_GPUS, "none"]),
+        arguments.kernel or ["6.1", "6.12"],
+        [tuple(shlex.split(options)) for options in arguments.sim_options or [""]],
+    )
+    return [Setup(*combination) for combination in combinations]
+
+
+def is_selected(case: Case, arguments: argparse.Namespace) -> bool:
+    text = (case.name + "".join(f"[{tag}]" for tag in case.tags)).lower()
+    matches = any(wanted.lower() in text for wanted in arguments.filters or [""])
+    return matches and ("long" in case.tags) == arguments.long
+
+
+def show(result: Result, verbose: bool) -> None:
+    failed = result.verdict is Verdict.FAILED
+    if failed or verbose:
+        reason = f": {result.reason}" if result.reason else ""
+        print(f"{result.verdict.value} {result.seconds:5.1f}s {result.case.name} ({result.setup}){reason}")
+    if failed:
+        for line in [f"$ {result.command}", *result.output.splitlines()[-OUTPUT_LINES_SHOWN:]]:
+            if line.strip():
+                print(f"    {line}")
+    sys.stdout.flush()
+
+
+def summarise(results: list[Result]) -> int:
+    ran = {result.case for result in results if result.verdict is not Verdict.SKIPPED}
+    never_ran = {result.case.name: result.reason for result in results if result.case not in ran}
+    for name, reason in never_ran.items():
+        print(f"skipped on every machine: {name}: {reason}")
+    counts = Counter(result.verdict for result in results)
+    skipped = f", {counts[Verdict.SKIPPED]} skipped" if counts[Verdict.SKIPPED] else ""
+    print(f"{counts[Verdict.PASSED]} passed, {counts[Verdict.FAILED]} failed{skipped}")
+    return 1 if counts[Verdict.FAILED] else 0
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    wanted = [program for program in programs() if program.suite in (arguments.suites or [program.suite])]
+    compilers = map(absolute_if_file, arguments.compiler or ["hipcc"])
+    try:
+        directories = [build(compiler, wanted) for compiler in compilers]
+    except subprocess.CalledProcessError:
+        sys.exit("The build failed. If a tool or header is missing, run scripts/install-packages test.")
+    if arguments.build_only:
+        return 0
+
+    cases = [case for directory in directories for program in wanted for case in cases_of(program, directory)]
+    cases = [case for case in cases if is_selected(case, arguments)]
+    runs = [(case, setup) for setup in setups_of(arguments) for case in cases if case.applies_to(setup)]
+    if not runs:
+        sys.exit("No case matches these options.")
+    results = []
+    pool = ThreadPoolExecutor(arguments.jobs)
+    try:
+        for result in pool.map(lambda pair: run(*pair, arguments.timeout), runs):
+            show(result, arguments.verbose)
+            results.append(result)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return summarise(results)
