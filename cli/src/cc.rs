@@ -1,0 +1,145 @@
+//! `coxa cc`: clang, set up to compile HIP with Coxa's headers and to link Coxa's library.
+//!
+//! It takes hipcc's place in a build, so it has hipcc's habits: C++ and CUDA files are HIP, the default is
+//! `-O3`, and `--genco` makes a module file. Everything else goes to clang as it is.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail};
+
+const DEFAULT_CLANG: &str = "clang++-19";
+const DEBIAN_DEVICE_LIBS: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
+const DEFAULT_GPUS: [&str; 3] = ["gfx908", "gfx90a", "gfx1030"];
+
+const STOP_BEFORE_LINKING: [&str; 9] = [
+    "-c",
+    "-S",
+    "-E",
+    "-M",
+    "-MM",
+    "-fsyntax-only",
+    "--genco",
+    "--offload-device-only",
+    "--cuda-device-only",
+];
+/// Options whose value, the next argument, may look like a source file.
+const TAKE_A_FILE_NAME: [&str; 7] = ["-o", "-include", "-MF", "-MT", "-MQ", "-D", "-I"];
+
+/// Replaces this process with clang, so it returns only an error.
+pub fn run(clang_args: &[OsString], library_dir: &Path) -> Result<ExitCode> {
+    if clang_args.is_empty() {
+        bail!("nothing to compile; try: coxa cc program.hip -o program");
+    }
+    let device_libs = env::var_os("HIP_DEVICE_LIB_PATH").unwrap_or_else(|| DEBIAN_DEVICE_LIBS.into());
+    let clang = env::var_os("COXA_CLANG").unwrap_or_else(|| DEFAULT_CLANG.into());
+    let arguments = full_arguments(clang_args, &header_root(library_dir)?, library_dir, &device_libs);
+    Err(Command::new(&clang).args(arguments).exec()).with_context(|| {
+        format!(
+            "cannot run {}; install Debian's clang-19, clang-tools-19, lld-19 and rocm-device-libs, \
+             or set COXA_CLANG to clang 19 or later",
+            clang.display()
+        )
+    })
+}
+
+/// The directory above `include/hip`: the prefix of an installation, or `hip-headers` in the checkout.
+fn header_root(library_dir: &Path) -> Result<PathBuf> {
+    [library_dir.join(".."), library_dir.join("../../hip-headers")]
+        .into_iter()
+        .find(|root| root.join("include/hip/host").is_dir())
+        .with_context(|| format!("Coxa's headers are not beside its libraries in {}", library_dir.display()))?
+        .canonicalize()
+        .context("cannot resolve the path of Coxa's headers")
+}
+
+fn full_arguments(given: &[OsString], root: &Path, library_dir: &Path, device_libs: &OsStr) -> Vec<OsString> {
+    let has_prefix =
+        |prefix: &str| given.iter().any(|argument| argument.as_bytes().starts_with(prefix.as_bytes()));
+
+    // Ours come first, so that the user's own options override them.
+    let mut all =
+        vec!["-Wno-unused-command-line-argument".into(), "-O3".into(), joined("--rocm-path=", root)];
+    // Without this, AMD's headers in /usr/include would win.
+    all.extend(["-isystem".into(), root.join("include").into()]);
+    if !has_prefix("--rocm-device-lib-path") && !has_prefix("--hip-device-lib-path") {
+        all.push(joined("--rocm-device-lib-path=", device_libs));
+    }
+    if !has_prefix("--offload-arch") && !has_prefix("--cuda-gpu-arch") {
+        all.extend(DEFAULT_GPUS.map(|gpu| joined("--offload-arch=", gpu)));
+    }
+
+    let names_languages = has_prefix("-x");
+    for (index, argument) in given.iter().enumerate() {
+        let is_value = index > 0 && TAKE_A_FILE_NAME.iter().any(|option| given[index - 1] == *option);
+        match language_of(argument).filter(|_| !names_languages && !is_value) {
+            Some(language) => {
+                all.extend(["-x".into(), language.into(), argument.clone(), "-x".into(), "none".into()]);
+            }
+            None if argument == "--genco" => all.extend(["--offload-device-only".into(), "-c".into()]),
+            None => all.push(argument.clone()),
+        }
+    }
+
+    if !given.iter().any(|argument| STOP_BEFORE_LINKING.iter().any(|option| argument == option)) {
+        all.extend([joined("-L", library_dir), "-lamdhip64".into()]);
+        // -Wl would split a path at its commas.
+        all.extend(["-Xlinker".into(), joined("-rpath=", library_dir)]);
+    }
+    all
+}
+
+/// The language of a source file for which clang++ would guess another than hipcc does.
+fn language_of(argument: &OsStr) -> Option<&'static str> {
+    if argument.as_bytes().starts_with(b"-") {
+        return None;
+    }
+    match Path::new(argument).extension()?.to_str()? {
+        "cu" | "cpp" | "cc" | "cxx" => Some("hip"),
+        "c" => Some("c"),
+        _ => None,
+    }
+}
+
+fn joined(option: &str, value: impl AsRef<OsStr>) -> OsString {
+    let mut argument = OsString::from(option);
+    argument.push(value);
+    argument
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line_for(given: &str) -> String {
+        let given: Vec<OsString> = given.split(' ').map(OsString::from).collect();
+        let all = full_arguments(&given, Path::new("/p"), Path::new("/p/lib"), OsStr::new("/bitcode"));
+        all.join(OsStr::new(" ")).into_string().unwrap()
+    }
+
+    #[test]
+    fn cpp_and_cuda_files_are_hip_and_other_inputs_are_not() {
+        let line = line_for("a.cu b.o c.c -o out.cpp");
+        assert!(
+            line.contains("-x hip a.cu -x none b.o -x c c.c -x none -o out.cpp -L/p/lib -lamdhip64"),
+            "{line}"
+        );
+    }
+
+    #[test]
+    fn the_users_language_and_gpus_replace_the_defaults() {
+        let line = line_for("-x c++ --offload-arch=gfx906 a.cpp");
+        assert!(!line.contains("-x hip") && !line.contains("gfx908"), "{line}");
+        assert!(line_for("a.hip").contains("--offload-arch=gfx908"));
+    }
+
+    #[test]
+    fn compiling_alone_adds_no_library() {
+        assert!(line_for("-c a.hip").ends_with("-c a.hip"));
+        assert!(line_for("--genco a.hip").ends_with("--offload-device-only -c a.hip"));
+    }
+}

@@ -1,0 +1,135 @@
+// What half and bfloat16 have in common, as macros that hip_fp16.h and hip_bf16.h expand for their own type.
+//
+// Arithmetic goes through float. float has more than twice their precision, so the sum, difference, product,
+// quotient and square root round to the same result as if they were computed directly.
+#pragma once
+
+#include <type_traits>
+
+#include "../hip_runtime.h"
+
+// Conversions from and to the other arithmetic types, inside the struct.
+#define __COXA_NARROW_MEMBERS(T)                                                                        \
+  T() = default;                                                                                        \
+  template <typename Number, typename = typename std::enable_if<std::is_integral<Number>::value>::type> \
+  __host__ __device__ T(Number value) : T((double)value) {}
+
+#define __COXA_NARROW_OPERATOR(T, T2, op, name)                                   \
+  __COXA_ANYWHERE T operator op(T a, T b) { return (float)a op(float) b; }        \
+  __COXA_ANYWHERE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; } \
+  __COXA_ANYWHERE T& operator op##=(T & a, T b) { return a = a op b; }            \
+  __COXA_ANYWHERE T2& operator op##=(T2 & a, T2 b) { return a = a op b; }         \
+  __COXA_ANYWHERE T name(T a, T b) { return a op b; }                             \
+  __COXA_ANYWHERE T2 name##2(T2 a, T2 b) { return a op b; }
+
+// __heq gives a bool, __heq2 a pair of 1.0 and 0.0, and __hbeq2 whether both halves compare so.
+#define __COXA_NARROW_COMPARISON(T, T2, op, name)                                                          \
+  __COXA_ANYWHERE bool operator op(T a, T b) { return (float)a op(float) b; }                              \
+  __COXA_ANYWHERE bool __h##name(T a, T b) { return a op b && a.is_number() && b.is_number(); }            \
+  __COXA_ANYWHERE T2 __h##name##2(T2 a, T2 b) { return {T(__h##name(a.x, b.x)), T(__h##name(a.y, b.y))}; } \
+  __COXA_ANYWHERE bool __hb##name##2(T2 a, T2 b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); }
+
+#define __COXA_NARROW_FUNCTION(T, T2, name)                  \
+  __COXA_DEVICE T h##name(T x) { return name##f((float)x); } \
+  __COXA_DEVICE T2 h2##name(T2 x) { return {h##name(x.x), h##name(x.y)}; }
+
+#define __COXA_NARROW_ATOMIC_ADD(T, Bits)                                                                \
+  __COXA_DEVICE T atomicAdd(T* address, T value) {                                                       \
+    Bits seen = __hip_atomic_load((Bits*)address, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT), expected; \
+    do {                                                                                                 \
+      expected = seen;                                                                                   \
+      T sum = __builtin_bit_cast(T, expected) + value;                                                   \
+      seen = atomicCAS((Bits*)address, expected, __builtin_bit_cast(Bits, sum));                         \
+    } while (seen != expected);                                                                          \
+    return __builtin_bit_cast(T, seen);                                                                  \
+  }
+
+#define __COXA_NARROW_ROUNDING(T, name, mode)                                           \
+  __COXA_DEVICE int __##name##2int_##mode(T x) { return __float2int_##mode(x); }        \
+  __COXA_DEVICE unsigned __##name##2uint_##mode(T x) { return __float2uint_##mode(x); } \
+  __COXA_DEVICE long long __##name##2ll_##mode(T x) { return __float2ll_##mode(x); }
+
+#ifdef __HIP__
+#define __COXA_NARROW_DEVICE(T, T2, name) \
+  __COXA_NARROW_FUNCTION(T, T2, sqrt)     \
+  __COXA_NARROW_FUNCTION(T, T2, rsqrt)    \
+  __COXA_NARROW_FUNCTION(T, T2, exp)      \
+  __COXA_NARROW_FUNCTION(T, T2, exp2)     \
+  __COXA_NARROW_FUNCTION(T, T2, exp10)    \
+  __COXA_NARROW_FUNCTION(T, T2, log)      \
+  __COXA_NARROW_FUNCTION(T, T2, log2)     \
+  __COXA_NARROW_FUNCTION(T, T2, log10)    \
+  __COXA_NARROW_FUNCTION(T, T2, sin)      \
+  __COXA_NARROW_FUNCTION(T, T2, cos)      \
+  __COXA_NARROW_FUNCTION(T, T2, floor)    \
+  __COXA_NARROW_FUNCTION(T, T2, ceil)     \
+  __COXA_NARROW_FUNCTION(T, T2, trunc)    \
+  __COXA_NARROW_FUNCTION(T, T2, rint)     \
+  __COXA_NARROW_ROUNDING(T, name, rn)     \
+  __COXA_NARROW_ROUNDING(T, name, rz)     \
+  __COXA_NARROW_ROUNDING(T, name, ru)     \
+  __COXA_NARROW_ROUNDING(T, name, rd)     \
+  __COXA_NARROW_ATOMIC_ADD(T, uint16_t)   \
+  __COXA_NARROW_ATOMIC_ADD(T2, uint32_t)
+#else
+#define __COXA_NARROW_DEVICE(T, T2, name)
+#endif
+
+// `name` is the type's word in the conversions' names, as in __float2half and __float2bfloat16.
+// Each header defines __hfma for its own type first.
+#define __COXA_NARROW_FLOAT(T, T2, name)                                                                     \
+  __COXA_NARROW_OPERATOR(T, T2, +, __hadd)                                                                   \
+  __COXA_NARROW_OPERATOR(T, T2, -, __hsub)                                                                   \
+  __COXA_NARROW_OPERATOR(T, T2, *, __hmul)                                                                   \
+  __COXA_NARROW_OPERATOR(T, T2, /, __hdiv)                                                                   \
+  __COXA_NARROW_COMPARISON(T, T2, ==, eq)                                                                    \
+  __COXA_NARROW_COMPARISON(T, T2, !=, ne)                                                                    \
+  __COXA_NARROW_COMPARISON(T, T2, <, lt)                                                                     \
+  __COXA_NARROW_COMPARISON(T, T2, <=, le)                                                                    \
+  __COXA_NARROW_COMPARISON(T, T2, >, gt)                                                                     \
+  __COXA_NARROW_COMPARISON(T, T2, >=, ge)                                                                    \
+  __COXA_ANYWHERE T operator-(T x) { return -(float)x; }                                                     \
+  __COXA_ANYWHERE T2 operator-(T2 x) { return {-x.x, -x.y}; }                                                \
+  __COXA_ANYWHERE bool operator==(T2 a, T2 b) { return __hbeq2(a, b); }                                      \
+  __COXA_ANYWHERE bool operator!=(T2 a, T2 b) { return !__hbeq2(a, b); }                                     \
+  __COXA_ANYWHERE T2 __h2div(T2 a, T2 b) { return a / b; }                                                   \
+  __COXA_ANYWHERE T2 __hfma2(T2 a, T2 b, T2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; }    \
+  __COXA_ANYWHERE T __hneg(T x) { return -x; }                                                               \
+  __COXA_ANYWHERE T2 __hneg2(T2 x) { return -x; }                                                            \
+  __COXA_ANYWHERE T __habs(T x) { return __builtin_fabsf(x); }                                               \
+  __COXA_ANYWHERE T2 __habs2(T2 x) { return {__habs(x.x), __habs(x.y)}; }                                    \
+  __COXA_ANYWHERE T __hmin(T a, T b) { return __builtin_fminf(a, b); }                                       \
+  __COXA_ANYWHERE T __hmax(T a, T b) { return __builtin_fmaxf(a, b); }                                       \
+  __COXA_ANYWHERE T2 __hmin2(T2 a, T2 b) { return {__hmin(a.x, b.x), __hmin(a.y, b.y)}; }                    \
+  __COXA_ANYWHERE T2 __hmax2(T2 a, T2 b) { return {__hmax(a.x, b.x), __hmax(a.y, b.y)}; }                    \
+  __COXA_ANYWHERE T hrcp(T x) { return 1 / (float)x; }                                                       \
+  __COXA_ANYWHERE T2 h2rcp(T2 x) { return {hrcp(x.x), hrcp(x.y)}; }                                          \
+  __COXA_ANYWHERE bool __hisnan(T x) { return !x.is_number(); }                                              \
+  __COXA_ANYWHERE int __hisinf(T x) { return __builtin_isinf_sign((float)x); }                               \
+  __COXA_ANYWHERE T __float2##name(float x) { return x; }                                                    \
+  __COXA_ANYWHERE T __float2##name##_rn(float x) { return x; }                                               \
+  __COXA_ANYWHERE T __double2##name(double x) { return x; }                                                  \
+  __COXA_ANYWHERE T __int2##name##_rn(int x) { return x; }                                                   \
+  __COXA_ANYWHERE T __uint2##name##_rn(unsigned x) { return x; }                                             \
+  __COXA_ANYWHERE float __##name##2float(T x) { return x; }                                                  \
+  __COXA_ANYWHERE short __##name##_as_short(T x) { return __builtin_bit_cast(short, x); }                    \
+  __COXA_ANYWHERE unsigned short __##name##_as_ushort(T x) { return __builtin_bit_cast(unsigned short, x); } \
+  __COXA_ANYWHERE T __short_as_##name(short x) { return __builtin_bit_cast(T, x); }                          \
+  __COXA_ANYWHERE T __ushort_as_##name(unsigned short x) { return __builtin_bit_cast(T, x); }                \
+  __COXA_ANYWHERE T2 make_##name##2(T low, T high) { return {low, high}; }                                   \
+  __COXA_ANYWHERE T2 __halves2##name##2(T low, T high) { return {low, high}; }                               \
+  __COXA_ANYWHERE T2 __##name##2##name##2(T x) { return {x, x}; }                                            \
+  __COXA_ANYWHERE T2 __float2##name##2_rn(float x) { return {x, x}; }                                        \
+  __COXA_ANYWHERE T2 __floats2##name##2_rn(float low, float high) { return {low, high}; }                    \
+  __COXA_ANYWHERE T2 __float22##name##2_rn(float2 x) { return {x.x, x.y}; }                                  \
+  __COXA_ANYWHERE float2 __##name##22float2(T2 x) { return {x.x, x.y}; }                                     \
+  __COXA_ANYWHERE T __low2##name(T2 x) { return x.x; }                                                       \
+  __COXA_ANYWHERE T __high2##name(T2 x) { return x.y; }                                                      \
+  __COXA_ANYWHERE float __low2float(T2 x) { return x.x; }                                                    \
+  __COXA_ANYWHERE float __high2float(T2 x) { return x.y; }                                                   \
+  __COXA_ANYWHERE T2 __low2##name##2(T2 x) { return {x.x, x.x}; }                                            \
+  __COXA_ANYWHERE T2 __high2##name##2(T2 x) { return {x.y, x.y}; }                                           \
+  __COXA_ANYWHERE T2 __lows2##name##2(T2 a, T2 b) { return {a.x, b.x}; }                                     \
+  __COXA_ANYWHERE T2 __highs2##name##2(T2 a, T2 b) { return {a.y, b.y}; }                                    \
+  __COXA_ANYWHERE T2 __lowhigh2highlow(T2 x) { return {x.y, x.x}; }                                          \
+  __COXA_NARROW_DEVICE(T, T2, name)

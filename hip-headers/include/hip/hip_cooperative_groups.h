@@ -1,0 +1,175 @@
+// The basic cooperative groups: a grid, a block, tiles of a warp, and the lanes that are active.
+#pragma once
+
+#include "hip_runtime.h"
+
+#ifdef __HIP__
+extern "C" __device__ int __ockl_grid_is_valid();
+extern "C" __device__ void __ockl_grid_sync();
+
+namespace cooperative_groups {
+
+// Any group. Each kind below can be passed as one of these.
+class thread_group {
+ public:
+  __COXA_DEVICE unsigned thread_rank() const { return rank_; }
+  __COXA_DEVICE unsigned size() const { return size_; }
+  __COXA_DEVICE unsigned num_threads() const { return size_; }
+  __COXA_DEVICE void sync() const {
+    if (scope_ == Scope::grid) {
+      __ockl_grid_sync();
+    } else if (scope_ == Scope::block) {
+      __syncthreads();
+    } else {
+      __syncwarp();
+    }
+  }
+
+ protected:
+  enum class Scope { grid, block, warp };
+  __COXA_DEVICE thread_group(Scope scope, unsigned rank, unsigned size)
+      : scope_(scope), rank_(rank), size_(size) {}
+
+  static __COXA_DEVICE unsigned volume(dim3 extent) { return extent.x * extent.y * extent.z; }
+  static __COXA_DEVICE unsigned flatten(dim3 at, dim3 extent) {
+    return (at.z * extent.y + at.y) * extent.x + at.x;
+  }
+
+ private:
+  Scope scope_;
+  unsigned rank_, size_;
+};
+
+class thread_block : public thread_group {
+ public:
+  __COXA_DEVICE thread_block() : thread_group(Scope::block, flatten(threadIdx, blockDim), volume(blockDim)) {}
+  static __COXA_DEVICE dim3 group_index() { return blockIdx; }
+  static __COXA_DEVICE dim3 thread_index() { return threadIdx; }
+  static __COXA_DEVICE dim3 group_dim() { return blockDim; }
+  static __COXA_DEVICE dim3 dim_threads() { return blockDim; }
+  static __COXA_DEVICE void sync() { __syncthreads(); }
+};
+
+// It can synchronise only in a kernel started by hipLaunchCooperativeKernel.
+class grid_group : public thread_group {
+ public:
+  __COXA_DEVICE grid_group()
+      : thread_group(Scope::grid, block_rank() * volume(blockDim) + flatten(threadIdx, blockDim),
+                     num_blocks() * volume(blockDim)) {}
+  static __COXA_DEVICE bool is_valid() { return __ockl_grid_is_valid(); }
+  static __COXA_DEVICE unsigned block_rank() { return flatten(blockIdx, gridDim); }
+  static __COXA_DEVICE unsigned num_blocks() { return volume(gridDim); }
+  static __COXA_DEVICE dim3 group_dim() { return gridDim; }
+  static __COXA_DEVICE dim3 dim_blocks() { return gridDim; }
+  static __COXA_DEVICE dim3 block_index() { return blockIdx; }
+};
+
+// Some lanes of one warp, ranked in lane order.
+class coalesced_group : public thread_group {
+ public:
+  __COXA_DEVICE explicit coalesced_group(__coxa_lanes lanes, unsigned tile = 0, unsigned tiles = 1)
+      : thread_group(Scope::warp, __popcll(lanes & ((1ull << __lane_id()) - 1)), __popcll(lanes)),
+        lanes_(lanes),
+        tile_(tile),
+        tiles_(tiles) {}
+
+  __COXA_DEVICE unsigned meta_group_rank() const { return tile_; }
+  __COXA_DEVICE unsigned meta_group_size() const { return tiles_; }
+  __COXA_DEVICE void sync() const { __syncwarp(); }
+
+  __COXA_DEVICE int any(int predicate) const { return __any_sync(lanes_, predicate); }
+  __COXA_DEVICE int all(int predicate) const { return __all_sync(lanes_, predicate); }
+  // Bit n of the result stands for rank n.
+  __COXA_DEVICE __coxa_lanes ballot(int predicate) const {
+    __coxa_lanes votes = __ballot(predicate), by_rank = 0, left = lanes_;
+    for (unsigned rank = 0; left != 0; rank++, left &= left - 1)
+      by_rank |= (votes >> __builtin_ctzll(left) & 1) << rank;
+    return by_rank;
+  }
+
+  template <typename T>
+  __COXA_DEVICE T shfl(T value, unsigned rank) const {
+    __coxa_lanes left = lanes_;
+    for (unsigned skipped = 0; skipped < rank % size(); skipped++) left &= left - 1;
+    return __coxa_from_lane(value, __builtin_ctzll(left));
+  }
+  template <typename T>
+  __COXA_DEVICE T shfl_up(T value, unsigned distance) const {
+    return shfl(value, thread_rank() >= distance ? thread_rank() - distance : thread_rank());
+  }
+  template <typename T>
+  __COXA_DEVICE T shfl_down(T value, unsigned distance) const {
+    return shfl(value, distance < size() - thread_rank() ? thread_rank() + distance : thread_rank());
+  }
+
+ private:
+  __coxa_lanes lanes_;
+  unsigned tile_, tiles_;
+};
+
+// Splits a block or a larger tile. `size` is a power of two, and at most warpSize.
+__COXA_DEVICE coalesced_group tiled_partition(const thread_group& parent, unsigned size) {
+  __coxa_lanes lanes = ~0ull >> (64 - size) << (__lane_id() & -size);
+  return coalesced_group(lanes, parent.thread_rank() / size, (parent.size() + size - 1) / size);
+}
+
+// A tile's lanes are adjacent, so it can use the warp's own shuffles.
+template <unsigned Size, typename Parent = void>
+class thread_block_tile : public coalesced_group {
+  static_assert(Size > 0 && Size <= 64 && (Size & (Size - 1)) == 0,
+                "a tile's size is a power of two up to 64");
+
+ public:
+  __COXA_DEVICE explicit thread_block_tile(const coalesced_group& lanes) : coalesced_group(lanes) {}
+  template <typename Other>
+  __COXA_DEVICE thread_block_tile(const thread_block_tile<Size, Other>& same) : coalesced_group(same) {}
+
+  static constexpr __device__ unsigned size() { return Size; }
+  static constexpr __device__ unsigned num_threads() { return Size; }
+  __COXA_DEVICE __coxa_lanes ballot(int predicate) const {
+    return __ballot(predicate) >> (__lane_id() & -Size) & ~0ull >> (64 - Size);
+  }
+
+  template <typename T>
+  __COXA_DEVICE T shfl(T value, unsigned rank) const {
+    return __shfl(value, rank, Size);
+  }
+  template <typename T>
+  __COXA_DEVICE T shfl_up(T value, unsigned distance) const {
+    return __shfl_up(value, distance, Size);
+  }
+  template <typename T>
+  __COXA_DEVICE T shfl_down(T value, unsigned distance) const {
+    return __shfl_down(value, distance, Size);
+  }
+  template <typename T>
+  __COXA_DEVICE T shfl_xor(T value, unsigned bits) const {
+    return __shfl_xor(value, bits, Size);
+  }
+};
+
+template <unsigned Size>
+__COXA_DEVICE thread_block_tile<Size> tiled_partition(const thread_group& parent) {
+  return thread_block_tile<Size>(tiled_partition(parent, Size));
+}
+
+__COXA_DEVICE thread_block this_thread_block() { return {}; }
+__COXA_DEVICE grid_group this_grid() { return {}; }
+__COXA_DEVICE coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
+__COXA_DEVICE thread_block_tile<1> this_thread() { return tiled_partition<1>(this_thread_block()); }
+
+template <typename Group>
+__COXA_DEVICE void sync(const Group& group) {
+  group.sync();
+}
+template <typename Group>
+__COXA_DEVICE unsigned thread_rank(const Group& group) {
+  return group.thread_rank();
+}
+template <typename Group>
+__COXA_DEVICE unsigned group_size(const Group& group) {
+  return group.size();
+}
+
+}  // namespace cooperative_groups
+#endif

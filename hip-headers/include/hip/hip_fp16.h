@@ -1,0 +1,41 @@
+// IEEE half precision, alone and in pairs, for C++.
+#pragma once
+
+#include "device/narrow_floats.h"
+
+struct __half_raw {
+  unsigned short x;
+};
+
+struct __half {
+  _Float16 value;
+
+  __COXA_NARROW_MEMBERS(__half)
+  __host__ __device__ __half(float wide) : value((_Float16)wide) {}
+  __host__ __device__ __half(double wide) : value((_Float16)wide) {}
+  __host__ __device__ __half(_Float16 same) : value(same) {}
+  __host__ __device__ __half(__half_raw raw) : value(__builtin_bit_cast(_Float16, raw)) {}
+  __host__ __device__ operator float() const { return value; }
+  __host__ __device__ operator __half_raw() const { return __builtin_bit_cast(__half_raw, value); }
+  __host__ __device__ bool is_number() const { return value == value; }
+};
+
+struct alignas(4) __half2 {
+  __half x, y;
+
+  __half2() = default;
+  __host__ __device__ __half2(__half low, __half high) : x(low), y(high) {}
+};
+
+using half = __half;
+using half2 = __half2;
+
+__COXA_ANYWHERE __half __hfma(__half a, __half b, __half c) {
+#ifdef __HIP_DEVICE_COMPILE__
+  return __builtin_fmaf16(a.value, b.value, c.value);
+#else
+  return __builtin_fma(a, b, c);
+#endif
+}
+
+__COXA_NARROW_FLOAT(__half, __half2, half)
