@@ -1,6 +1,7 @@
 //! A launch, as the registers that a command processor programs.
 
 use crate::Arch;
+use crate::arch::Family;
 
 /// The state that every workgroup of one launch starts from.
 #[derive(Clone, Debug, Default)]
@@ -148,8 +149,16 @@ impl KernelDescriptor {
     /// belong to the process, and are left for the caller to fill in.
     pub fn dispatch(&self, arch: Arch, launch: &AqlLaunch) -> Dispatch {
         let halves = |value: u64| [value as u32, (value >> 32) as u32];
+        let rdna = arch.traits().family != Family::Gfx9;
+        let wave32 = rdna && self.wave32();
+        let mut scratch_descriptor = launch.scratch_descriptor;
+        if rdna {
+            // The index stride depends on the kernel's wave size, so firmware fills it in.
+            scratch_descriptor[3] =
+                scratch_descriptor[3] & !(3 << 21) | if wave32 { 2 << 21 } else { 3 << 21 };
+        }
         let offered: [&[u32]; 7] = [
-            &launch.scratch_descriptor,
+            &scratch_descriptor,
             &halves(launch.packet_address),
             &halves(launch.queue_address),
             &halves(launch.kernarg_address),
@@ -171,7 +180,7 @@ impl KernelDescriptor {
             grid: launch.grid.map(u64::from),
             group_size: launch.group_size,
             lds_bytes: launch.group_segment_size,
-            wave32: self.wave32() && arch == Arch::Gfx1030,
+            wave32,
             scratch: launch.scratch,
             check_waits: true,
             ..Dispatch::default()

@@ -3,17 +3,40 @@
 //! A command processor describes a launch as a [`Dispatch`], makes one [`Workgroup`] per group of
 //! the grid, and calls [`Workgroup::run`] until each has finished. The core reaches everything
 //! outside the compute unit through a [`Bus`], and fetches code through a [`CodeCache`].
+//!
+//! # Design
+//!
+//! - A generation is data: a row in `arch` and an opcode table in `tables/`, which maps opcodes to
+//!   names. A name leads to one `Operation` (`alu`, `control`, `memory`), whatever the generation.
+//! - `decode` turns every encoding into the same `Instruction`, once. Constants are expanded there,
+//!   and SDWA, `op_sel` and packed selectors all become a bit field of a source.
+//! - An instruction acts on a whole wave. Most vector operations are a closure over one lane, whose
+//!   parameter types tell the decoder what its operands are, and which the compiler vectorises.
+//! - Loads complete at once. `waits` tracks what hardware would still have in flight.
 
+mod alu;
 mod arch;
 mod bus;
 mod code;
+mod control;
+mod cu;
+mod decode;
 mod dispatch;
+mod float;
 mod gws;
+mod instruction;
+mod lanes;
+mod memory;
+mod operation;
+mod trap;
+mod waits;
+mod wave;
 mod workgroup;
 
 pub use arch::Arch;
 pub use bus::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Span, Unit};
 pub use code::CodeCache;
+pub use decode::{Description, describe};
 pub use dispatch::{AqlLaunch, Dispatch, KernelDescriptor, Scratch, TrapHandler};
 pub use gws::Gws;
 pub use workgroup::{Outcome, Stop, Workgroup};

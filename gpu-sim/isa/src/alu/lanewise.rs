@@ -1,0 +1,284 @@
+//! What surrounds every lanewise operation: fetching sources, modifiers, float modes and `exec`.
+
+use super::kernel::{Inputs, Kernel, Lanewise, Outputs};
+use crate::Dispatch;
+use crate::control::registers::{MODE_DX10_CLAMP, MODE_GPR_INDEXING};
+use crate::cu::Cu;
+use crate::float::{Float, Half};
+use crate::instruction::{Dpp, Extra, Field, Instruction, Modifiers, Operand, Placement, Rest, Source};
+use crate::lanes::{self, Lanes, vectorized};
+use crate::operation::{Form, Kind, Operation};
+use crate::wave::{Wave, sgpr};
+
+/// The bits of `MODE` that say "round to nearest and keep denormals" in every format.
+const DEFAULT_FLOAT_MODE: u32 = 0xf0;
+
+/// Room for sources that are not simply a vector register, and for results.
+#[derive(Default)]
+pub struct Temporaries {
+    sources: [[Lanes; 2]; 4],
+    pub(super) outputs: Outputs,
+}
+
+impl Lanewise {
+    pub(super) fn into_operation(self) -> Operation {
+        let Self { result, has_flag, sources, form, .. } = self;
+        let operation = Operation::new(result, &sources, move |cu, instruction| {
+            vectorized(
+                #[inline(always)]
+                || self.run(cu, instruction),
+            );
+            Ok(())
+        });
+        Operation { has_flag, form, ..operation }
+    }
+
+    #[inline(always)]
+    fn run(&self, cu: &mut Cu, instruction: &Instruction) {
+        let indexed;
+        let mut instruction = instruction;
+        if cu.wave.mode & MODE_GPR_INDEXING != 0 {
+            indexed = with_indexed_registers(cu.wave, instruction);
+            instruction = &indexed;
+        }
+        let mask = match &instruction.extra {
+            Extra::Dpp(dpp) => dpp_writers(dpp, cu.wave.exec()),
+            _ => cu.wave.exec(),
+        };
+        self.compute(cu, instruction, &instruction.sources, mask);
+        let (wave, outputs) = (&mut *cu.wave, &mut cu.temporaries.outputs);
+        if let Operand::Vector(first) = instruction.result {
+            let first = usize::from(first);
+            if let Some(placement) = instruction.placement {
+                place(&mut outputs.words[0], &wave.vgprs[first], placement, mask);
+            }
+            wave.vgprs[first].merge(&outputs.words[0], mask);
+            if self.result.words(true) == 2 {
+                wave.vgprs[first + 1].merge(&outputs.words[1], mask);
+            }
+        }
+        if self.has_flag {
+            let flags = outputs.flags.ballot(mask);
+            if let Operand::Scalar(first) = instruction.flag {
+                wave.set_mask(first.into(), flags);
+            }
+            if self.form == Form::WritesExec {
+                wave.set_mask(sgpr::EXEC, flags);
+            }
+        }
+    }
+
+    /// Leaves the results for the lanes of `mask` in the temporaries.
+    #[inline(always)]
+    pub(super) fn compute(&self, cu: &mut Cu, instruction: &Instruction, sources: &[Source; 4], mask: u64) {
+        let (wave, Temporaries { sources: spares, outputs }) = (&*cu.wave, &mut *cu.temporaries);
+        let unusual_mode = wave.mode & 0xff != DEFAULT_FLOAT_MODE;
+        let mut inputs: Inputs = [[&Lanes::ZERO; 2]; 4];
+        for (index, (source, spare)) in sources.iter().zip(spares).enumerate() {
+            if source.kind == Kind::None {
+                break;
+            }
+            let dpp =
+                if let (Extra::Dpp(dpp), 0) = (&instruction.extra, index) { Some(&**dpp) } else { None };
+            let flush =
+                unusual_mode && !self.sees_denormals && float_mode(wave, self.sources[index]) & 0x10 == 0;
+            inputs[index] = match source.operand {
+                Operand::Vector(first) if source.modifiers.is_none() && dpp.is_none() && !flush => {
+                    let first = usize::from(first);
+                    [&wave.vgprs[first], &wave.vgprs[first + source.kind.words(true) - 1]]
+                }
+                _ => {
+                    load(spare, wave, cu.dispatch, source, mask);
+                    if source.modifiers.is_some() || dpp.is_some() || flush {
+                        adjust(spare, wave, source, dpp, flush, mask);
+                    }
+                    [&spare[0], &spare[1]]
+                }
+            };
+        }
+        let kernel =
+            if unusual_mode || instruction.clamp { self.variant(wave, instruction) } else { &self.kernel };
+        kernel(&inputs, outputs, 71 - mask.leading_zeros() as usize);
+        let flush = unusual_mode && !self.sees_denormals && float_mode(wave, self.result) & 0x20 == 0;
+        if flush || instruction.clamp || instruction.output_scale != 0 {
+            finish(&mut outputs.words, self.result, instruction, wave.mode, flush, mask);
+        }
+    }
+
+    fn variant(&self, wave: &Wave, instruction: &Instruction) -> &Kernel {
+        match (&self.saturating, &self.directed, float_mode(wave, self.result) & 3) {
+            (Some(saturating), _, _) if instruction.clamp => saturating,
+            (_, Some(directed), rounding @ 1..) => &directed[rounding as usize - 1],
+            _ => &self.kernel,
+        }
+    }
+}
+
+/// The part of `MODE` for one format: rounding in bits 0 and 1, and whether denormals are kept on
+/// input and on output in bits 4 and 5.
+#[inline(always)]
+fn float_mode(wave: &Wave, kind: Kind) -> u32 {
+    match kind {
+        Kind::F32 => wave.mode,
+        Kind::F16 | Kind::F64 => wave.mode >> 2,
+        _ => DEFAULT_FLOAT_MODE,
+    }
+}
+
+#[inline(always)]
+fn load(to: &mut [Lanes; 2], wave: &Wave, dispatch: &Dispatch, source: &Source, mask: u64) {
+    let words = source.kind.words(wave.wave32);
+    match source.operand {
+        Operand::Vector(first) => to[..words].copy_from_slice(&wave.vgprs[usize::from(first)..][..words]),
+        Operand::LaneId => to[0] = Lanes::IDS,
+        operand => {
+            let value = wave.uniform(operand, words == 2, dispatch);
+            if source.kind == Kind::Mask {
+                to[0].update(mask, |lane, _| (value >> lane) as u32 & 1);
+            } else {
+                to[0].fill_for(mask, value as u32);
+                if words == 2 {
+                    to[1].fill_for(mask, (value >> 32) as u32);
+                }
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn adjust(value: &mut [Lanes; 2], wave: &Wave, source: &Source, dpp: Option<&Dpp>, flush: bool, mask: u64) {
+    vectorized(
+        #[inline(always)]
+        || {
+            if let Some(dpp) = dpp {
+                let exec = wave.exec();
+                for word in &mut value[..source.kind.words(true)] {
+                    let original = *word;
+                    word.update(mask, |lane, _| {
+                        dpp_source(dpp, exec, lane).map_or(0, |from| original[from % 64])
+                    });
+                }
+            }
+            if let Some(modifiers) = source.modifiers {
+                modify(value, source.kind, modifiers, mask);
+            }
+            if flush {
+                flush_denormals(value, source.kind, mask);
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn modify([low, high]: &mut [Lanes; 2], kind: Kind, modifiers: Modifiers, mask: u64) {
+    if modifiers.second_word {
+        *low = *high;
+    }
+    if let Some(halves) = modifiers.halves {
+        let half = |word: u32, (upper, neg): (bool, bool)| {
+            word >> (16 * u32::from(upper)) & 0xffff ^ u32::from(neg) << 15
+        };
+        low.update(mask, |_, word| half(word, halves[0]) | half(word, halves[1]) << 16);
+    }
+    if modifiers.field.bits != 32 {
+        low.update(mask, |_, word| modifiers.field.extract(word, modifiers.sign_extend));
+    }
+    if modifiers.widen {
+        low.update(mask, |_, word| (Half(word as u16).widen() as f32).to_bits());
+    }
+    let (signed_word, sign) = match kind {
+        Kind::B64 | Kind::I64 | Kind::F64 => (high, 1 << 31),
+        Kind::B16 | Kind::F16 | Kind::PackedF16 => (low, 1 << 15),
+        _ => (low, 1 << 31),
+    };
+    let (cleared, flipped) = (sign * u32::from(modifiers.abs), sign * u32::from(modifiers.neg));
+    signed_word.update(mask, |_, word| word & !cleared ^ flipped);
+}
+
+#[inline(always)]
+fn flush_denormals([low, high]: &mut [Lanes; 2], kind: Kind, mask: u64) {
+    match kind {
+        Kind::F16 | Kind::PackedF16 => low.update(mask, |_, word| Half(word as u16).flushed().0.into()),
+        Kind::F32 | Kind::PackedF32 => low.update(mask, |_, word| f32::from_bits(word).flushed().to_bits()),
+        Kind::F64 => {
+            let denormal = |high: u32| high & 0x7ff0_0000 == 0;
+            low.update(mask, |lane, word| if denormal(high[lane]) { 0 } else { word });
+            high.update(mask, |_, word| if denormal(word) { word & 1 << 31 } else { word });
+        }
+        _ => {}
+    }
+}
+
+/// Applies `omod`, the clamp to [0, 1] and the denormal mode to float results.
+#[inline(never)]
+fn finish(value: &mut [Lanes; 2], kind: Kind, instruction: &Instruction, mode: u32, flush: bool, mask: u64) {
+    fn scale_and_clamp<F: Float>(
+        [low, high]: &mut [Lanes; 2],
+        instruction: &Instruction,
+        mode: u32,
+        mask: u64,
+    ) {
+        for lane in lanes::active(mask) {
+            let float = F::with_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32);
+            let scaled = float.scaled(instruction.output_scale.into()).widen();
+            let finished = match scaled {
+                _ if !instruction.clamp => scaled,
+                _ if scaled <= 0.0 || scaled.is_nan() && mode & MODE_DX10_CLAMP != 0 => 0.0,
+                _ => scaled.clamp(0.0, 1.0),
+            };
+            let bits = F::narrow(finished).bits();
+            (low[lane], high[lane]) = (bits as u32, (bits >> 32) as u32);
+        }
+    }
+    if instruction.clamp || instruction.output_scale != 0 {
+        match kind {
+            Kind::F16 => scale_and_clamp::<Half>(value, instruction, mode, mask),
+            Kind::F32 => scale_and_clamp::<f32>(value, instruction, mode, mask),
+            Kind::F64 => scale_and_clamp::<f64>(value, instruction, mode, mask),
+            _ => {}
+        }
+    }
+    if flush {
+        vectorized(
+            #[inline(always)]
+            || flush_denormals(value, kind, mask),
+        );
+    }
+}
+
+#[inline(always)]
+fn place(value: &mut Lanes, old: &Lanes, Placement { field, rest }: Placement, mask: u64) {
+    let kept = if rest == Rest::Keep { !(u32::MAX >> (32 - field.bits) << field.shift) } else { 0 };
+    let low_bits = Field { shift: 0, ..field };
+    value.update(mask, |lane, word| {
+        low_bits.extract(word, rest == Rest::SignExtend) << field.shift | old[lane] & kept
+    });
+}
+
+#[inline(always)]
+fn dpp_source(dpp: &Dpp, exec: u64, lane: usize) -> Option<usize> {
+    dpp.from[lane].map(usize::from).filter(|from| dpp.reads_inactive || exec >> from & 1 != 0)
+}
+
+fn dpp_writers(dpp: &Dpp, exec: u64) -> u64 {
+    lanes::select(exec & dpp.enabled, |lane| dpp.zero_if_missing || dpp_source(dpp, exec, lane).is_some())
+}
+
+/// The instruction as `s_set_gpr_idx_on` changes it. Past the wave's registers, a source is `v0`
+/// and a result is dropped.
+#[cold]
+fn with_indexed_registers(wave: &Wave, instruction: &Instruction) -> Instruction {
+    let mut instruction = instruction.clone();
+    let index = |operand: &mut Operand, kind: Kind, enable_bit: u32, out_of_range: Operand| {
+        if let (Operand::Vector(first), 1) = (*operand, wave.m0() >> enable_bit & 1) {
+            let moved = first + (wave.m0() & 0xff) as u16;
+            let fits = usize::from(moved) + kind.words(true) <= wave.vgpr_count;
+            *operand = if fits { Operand::Vector(moved) } else { out_of_range };
+        }
+    };
+    for (source, enable_bit) in instruction.sources.iter_mut().zip(12..15) {
+        index(&mut source.operand, source.kind, enable_bit, Operand::Vector(0));
+    }
+    index(&mut instruction.result, instruction.operation.result, 15, Operand::None);
+    instruction
+}

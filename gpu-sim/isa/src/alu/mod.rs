@@ -1,0 +1,37 @@
+//! Arithmetic, scalar and vector.
+//!
+//! Each module turns a name without its `s_` or `v_` into an operation, or gives `None`.
+
+mod compare;
+mod convert;
+mod cross_lane;
+mod float;
+mod integer;
+mod kernel;
+mod lanewise;
+mod matrix;
+mod packed;
+mod scalar;
+mod value;
+
+pub use lanewise::Temporaries;
+pub use scalar::operation as scalar;
+pub use value::Value;
+
+use crate::operation::Operation;
+use kernel::Lanewise;
+
+/// The operation called `v_{name}`.
+pub fn vector(name: &str) -> Option<Operation> {
+    lanewise(name)
+        .map(Lanewise::into_operation)
+        .or_else(|| packed::operation(name))
+        .or_else(|| cross_lane::operation(name))
+        .or_else(|| matrix::operation(name))
+}
+
+fn lanewise(name: &str) -> Option<Lanewise> {
+    [compare::operation, integer::operation, float::operation, convert::operation, packed::dot_or_mix]
+        .into_iter()
+        .find_map(|find| find(name))
+}

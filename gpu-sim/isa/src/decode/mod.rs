@@ -1,0 +1,127 @@
+//! From machine code to [`Instruction`]s.
+
+mod describe;
+mod dpp;
+mod memory;
+mod operand;
+mod scalar;
+mod table;
+mod vector;
+
+use std::sync::LazyLock;
+
+pub use describe::{Description, describe};
+
+use crate::arch::Family;
+use crate::instruction::Instruction;
+use crate::operation::Operation;
+use crate::{Arch, Stop, control};
+
+const ILLEGAL: &str = "an illegal instruction";
+static TRAPS: LazyLock<Operation> = LazyLock::new(control::illegal);
+static STOPS: LazyLock<Operation> = LazyLock::new(control::unknown);
+
+/// Why there is no instruction to run.
+enum Failure {
+    /// Hardware would trap.
+    Illegal,
+    /// Hardware has it and the simulator does not.
+    Unknown(&'static str),
+    Fetch(Stop),
+}
+
+type Decoded<T = Instruction> = Result<T, Failure>;
+
+/// Reads one instruction.
+struct Decoder<'a> {
+    arch: Arch,
+    family: Family,
+    address: u64,
+    /// The first two words, as far as they have been read.
+    bits: u64,
+    length: u64,
+    literal: Option<u32>,
+    fetch: &'a mut dyn FnMut(u64) -> Result<u32, Stop>,
+}
+
+/// The instruction at `address`, and its length in bytes. What cannot be decoded becomes an
+/// instruction that traps or stops when it is reached.
+pub fn instruction(
+    arch: Arch,
+    address: u64,
+    fetch: &mut dyn FnMut(u64) -> Result<u32, Stop>,
+) -> Result<(Instruction, u64), Stop> {
+    let bits = fetch(address)?.into();
+    let mut decoder =
+        Decoder { arch, family: arch.traits().family, address, bits, length: 4, literal: None, fetch };
+    let instruction = match decoder.any() {
+        Ok(instruction) => instruction,
+        Err(Failure::Illegal) => Instruction::new(&TRAPS, ILLEGAL, address),
+        Err(Failure::Unknown(name)) => {
+            Instruction { immediate: bits as i32, ..Instruction::new(&STOPS, name, address) }
+        }
+        Err(Failure::Fetch(stop)) => return Err(stop),
+    };
+    Ok((instruction, decoder.length))
+}
+
+impl Decoder<'_> {
+    fn any(&mut self) -> Decoded {
+        use Family::{Gfx9, Gfx10};
+        match self.field(23, 9) {
+            0x000..=0x0f7 => return self.vop2(),
+            0x0f8..=0x0fb => return self.vopc(),
+            0x0fc..=0x0ff => return self.vop1(),
+            0x100..=0x15f => return self.sop2(),
+            0x160..=0x17c => return self.sopk(),
+            0x17d => return self.sop1(),
+            0x17e => return self.sopc(),
+            0x17f => return self.sopp(),
+            _ => {}
+        }
+        let long: fn(&mut Self) -> Decoded = match (self.field(26, 6), self.family) {
+            (0x30, Gfx9) | (0x3d, Gfx10) => Self::smem,
+            (0x34, Gfx9) if self.field(23, 3) == 7 => Self::vop3p,
+            (0x33, Gfx10) => Self::vop3p,
+            (0x34, Gfx9) | (0x35, Gfx10) => Self::vop3,
+            (0x36, _) => Self::ds,
+            (0x37, _) => Self::flat,
+            (0x38, _) => Self::mubuf,
+            (0x3a, _) => return Err(Failure::Unknown("typed buffer instructions")),
+            (0x3c, _) => return Err(Failure::Unknown("image instructions")),
+            _ => return Err(Failure::Illegal),
+        };
+        self.read_second_word()?;
+        long(self)
+    }
+
+    fn next_word(&mut self) -> Decoded<u32> {
+        let word = (self.fetch)(self.address.wrapping_add(self.length)).map_err(Failure::Fetch)?;
+        self.length += 4;
+        Ok(word)
+    }
+
+    fn read_second_word(&mut self) -> Decoded<()> {
+        self.bits |= u64::from(self.next_word()?) << 32;
+        Ok(())
+    }
+
+    fn field(&self, first: u32, count: u32) -> u32 {
+        (self.bits >> first & ((1 << count) - 1)) as u32
+    }
+
+    fn signed_field(&self, first: u32, count: u32) -> i32 {
+        (self.field(first, count) << (32 - count)) as i32 >> (32 - count)
+    }
+
+    fn bit(&self, index: u32) -> bool {
+        self.field(index, 1) != 0
+    }
+
+    /// An instruction with no operands yet.
+    fn start(&self, section: &'static str, opcode: u32) -> Decoded {
+        let entry = table::find(self.arch, section, opcode).ok_or(Failure::Illegal)?;
+        let operation = entry.operation().ok_or(Failure::Unknown(entry.name))?;
+        Ok(Instruction::new(operation, entry.name, self.address))
+    }
+}

@@ -1,0 +1,83 @@
+//! `global_`, `scratch_` and `flat_` instructions.
+
+use super::transfer::{Addresses, Request, Transfer, address_register, addresses};
+use super::{scratch, slot};
+use crate::cu::{Cu, Step};
+use crate::instruction::Instruction;
+use crate::lanes::{self, Lanes};
+use crate::operation::{Counter, Kind, Operation};
+
+/// The operation called `{segment}_{name}`.
+pub fn operation(segment: &str, name: &str) -> Option<Operation> {
+    // The decoder narrows these to what the instruction has.
+    const SOURCES: [Kind; 2] = [Kind::B64, Kind::B64];
+    if let Some(name) = name.strip_suffix("_addtid") {
+        return Some(
+            Transfer::named(name)?.operation([Kind::None, Kind::B64], by_lane).counted(Counter::Vector),
+        );
+    }
+    let transfer = Transfer::named(name)?;
+    Some(match segment {
+        "global" => transfer.operation(SOURCES, global).counted(Counter::Vector),
+        "scratch" => transfer.operation(SOURCES, private).counted(Counter::Vector),
+        "flat" => transfer.operation(SOURCES, generic).counted(Counter::Flat),
+        _ => return None,
+    })
+}
+
+/// The scalar base, if there is one, plus the instruction's offset.
+#[inline(always)]
+fn base(cu: &Cu, instruction: &Instruction) -> u64 {
+    cu.pair(instruction.sources[slot::BASE].operand).wrapping_add_signed(instruction.immediate.into())
+}
+
+#[inline(always)]
+fn lane_addresses(cu: &Cu, instruction: &Instruction, base: u64) -> Addresses {
+    let low = address_register(cu, instruction, 0);
+    let wide = instruction.sources[slot::ADDRESS].kind == Kind::B64;
+    let high = if wide { address_register(cu, instruction, 1) } else { &Lanes::ZERO };
+    addresses(cu.wave.exec(), |lane| base.wrapping_add(u64::from(high[lane]) << 32 | u64::from(low[lane])))
+}
+
+#[inline(always)]
+fn global(cu: &mut Cu, request: &Request) -> Step {
+    let addresses = lane_addresses(cu, request.instruction, base(cu, request.instruction));
+    request.global(cu, &addresses, cu.wave.exec(), 4)
+}
+
+fn by_lane(cu: &mut Cu, request: &Request) -> Step {
+    let (base, mask) = (base(cu, request.instruction), cu.wave.exec());
+    request.global(cu, &addresses(mask, |lane| base.wrapping_add(4 * lane as u64)), mask, 4)
+}
+
+#[inline(always)]
+fn private(cu: &mut Cu, request: &Request) -> Step {
+    let (base, mask) = (base(cu, request.instruction) as u32, cu.wave.exec());
+    let mut offsets = *address_register(cu, request.instruction, 0);
+    offsets.update(mask, |_, offset| offset.wrapping_add(base));
+    scratch::run_flat(cu, request, &offsets, mask)
+}
+
+/// Sends each lane to LDS, scratch or global memory by the aperture that its address is in.
+#[inline(always)]
+fn generic(cu: &mut Cu, request: &Request) -> Step {
+    let (instruction, mask) = (request.instruction, cu.wave.exec());
+    // The aperture is chosen before the offset is added.
+    let high = address_register(cu, instruction, 1);
+    let in_aperture = |base: u64| match (base >> 32) as u32 {
+        0 => 0,
+        window => lanes::select(mask, |lane| high[lane] == window),
+    };
+    let (shared, private) =
+        (in_aperture(cu.dispatch.shared_aperture), in_aperture(cu.dispatch.private_aperture));
+    let full = lane_addresses(cu, instruction, instruction.immediate as u64);
+    if shared != 0 {
+        request.lds(cu, &addresses(shared, |lane| full[lane] & u64::from(u32::MAX)), shared)?;
+    }
+    if private != 0 {
+        let mut offsets = Lanes::ZERO;
+        offsets.update(private, |lane, _| full[lane] as u32);
+        scratch::run_flat(cu, request, &offsets, private)?;
+    }
+    request.global(cu, &full, mask & !shared & !private, 4)
+}

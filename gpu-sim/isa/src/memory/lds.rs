@@ -1,0 +1,168 @@
+//! `ds_` instructions: the local data share, and the lane exchanges that use its wiring.
+
+use super::atomic::Atomic;
+use super::slot;
+use super::transfer::{Addresses, Layout, Request, Transfer, address_register, addresses};
+use crate::arch::Family;
+use crate::cu::{Cu, Step};
+use crate::gws;
+use crate::instruction::Instruction;
+use crate::lanes::{self, Lanes, vectorized};
+use crate::operation::{Counter, Kind, Operation};
+
+const WORD: Kind = Kind::B32;
+
+/// The operation called `ds_{name}`.
+pub fn operation(name: &str) -> Option<Operation> {
+    if let Some(name) = name.strip_prefix("gws_") {
+        return gws::operation(name);
+    }
+    let operation = match name {
+        "nop" => Operation::nothing(),
+        "swizzle_b32" => Operation::new(WORD, &[WORD], swizzle),
+        "permute_b32" => Operation::new(WORD, &[WORD, WORD], scatter),
+        "bpermute_b32" => Operation::new(WORD, &[WORD, WORD], gather),
+        "append" => count_lanes(u32::wrapping_add),
+        "consume" => count_lanes(u32::wrapping_sub),
+        "read_addtid_b32" => by_lane(WORD, Kind::None, Transfer::Load(Layout::named("b32")?)),
+        "write_addtid_b32" => by_lane(Kind::None, WORD, Transfer::Store(Layout::named("b32")?)),
+        _ => addressed(name)?,
+    };
+    Some(operation.counted(Counter::Lds))
+}
+
+fn addressed(name: &str) -> Option<Operation> {
+    let (stem, rest) = name.split_once('_')?;
+    let (returns, rest) =
+        rest.strip_prefix("rtn_").map_or((stem.starts_with("read"), rest), |rest| (true, rest));
+    // A paired instruction has two offsets, counted in elements or in 64s of them.
+    let (stem, pair_scale) = match stem {
+        "read2" | "write2" | "wrxchg2" => (stem.strip_suffix('2')?, Some(1)),
+        _ => stem.strip_suffix("2st64").map_or((stem, None), |stem| (stem, Some(64))),
+    };
+    let transfer = match stem {
+        "read" => Transfer::Load(Layout::named(rest)?),
+        "write" => Transfer::Store(Layout::named(rest)?),
+        _ => Transfer::Atomic(Atomic::lds(stem, rest)?),
+    };
+    let words = transfer.words() as u8;
+    let only_if = |wanted: bool, words: u8| if wanted { Kind::Words(words) } else { Kind::None };
+    let second_data = match transfer {
+        Transfer::Load(_) => false,
+        Transfer::Store(_) => pair_scale.is_some(),
+        Transfer::Atomic(atomic) => pair_scale.is_some() || atomic.has_second_data,
+    };
+    let result = only_if(returns, if pair_scale.is_some() { 2 * words } else { words });
+    let sources = [WORD, only_if(stem != "read", words), only_if(second_data, words)];
+    Some(Operation::new(result, &sources, move |cu, instruction| {
+        vectorized(
+            #[inline(always)]
+            || match pair_scale {
+                Some(scale) => run_pair(cu, Request::new(transfer, instruction), scale),
+                None => {
+                    let addresses = at_offset(cu, instruction, instruction.immediate as u32);
+                    Request::new(transfer, instruction).lds(cu, &addresses, cu.wave.exec())
+                }
+            },
+        )
+    }))
+}
+
+#[inline(always)]
+fn at_offset(cu: &Cu, instruction: &Instruction, offset: u32) -> Addresses {
+    let register = address_register(cu, instruction, 0);
+    addresses(cu.wave.exec(), |lane| register[lane].wrapping_add(offset).into())
+}
+
+#[inline(always)]
+fn run_pair(cu: &mut Cu, first: Request, scale: u32) -> Step {
+    let (instruction, words) = (first.instruction, first.transfer.words());
+    let offset = |shift: u32| (instruction.immediate as u32 >> shift & 255) * scale * 4 * words as u32;
+    let (first_addresses, second_addresses) =
+        (at_offset(cu, instruction, offset(0)), at_offset(cu, instruction, offset(8)));
+    let second =
+        Request { data: first.second_data, result: first.result.map(|result| result + words), ..first };
+    first.lds(cu, &first_addresses, cu.wave.exec())?;
+    second.lds(cu, &second_addresses, cu.wave.exec())
+}
+
+fn offset_from_m0(cu: &Cu, instruction: &Instruction) -> u64 {
+    u64::from(cu.wave.m0() & 0xffff) + instruction.immediate as u64
+}
+
+fn by_lane(result: Kind, data: Kind, transfer: Transfer) -> Operation {
+    Operation::new(result, &[Kind::None, data], move |cu, instruction| {
+        let (base, mask) = (offset_from_m0(cu, instruction), cu.wave.exec());
+        Request::new(transfer, instruction).lds(cu, &addresses(mask, |lane| base + 4 * lane as u64), mask)
+    })
+}
+
+/// Updates a counter by the number of active lanes, and gives them all its old value.
+fn count_lanes(update: fn(u32, u32) -> u32) -> Operation {
+    Operation::new(WORD, &[], move |cu, instruction| {
+        let (address, exec) = (offset_from_m0(cu, instruction) as usize, cu.wave.exec());
+        let shift = address / 4 % 2 * 32;
+        let old = cu.lds.get_mut(address / 8).map_or(0, |words| {
+            let old = (*words >> shift) as u32;
+            *words ^= u64::from(old ^ update(old, exec.count_ones())) << shift;
+            old
+        });
+        cu.wave.vgprs[instruction.result.register()].merge(&Lanes([old; 64]), exec);
+        Ok(())
+    })
+}
+
+/// The lane that `lane` addresses. After gfx9, the two halves of a wave are separate.
+fn addressed_lane(cu: &Cu, instruction: &Instruction, lane: usize) -> usize {
+    let index =
+        address_register(cu, instruction, 0)[lane].wrapping_add(instruction.immediate as u32) as usize / 4;
+    if cu.wave.family == Family::Gfx9 { index % 64 } else { index % 32 + (lane & 32) }
+}
+
+/// Each active lane takes the value of lane `from(lane)`, or 0 if that is inactive.
+fn exchange(cu: &Cu, values: usize, from: impl Fn(usize) -> usize) -> Lanes {
+    let (exec, values) = (cu.wave.exec(), &cu.wave.vgprs[values]);
+    let mut result = Lanes::ZERO;
+    result.update(exec, |lane, _| {
+        Some(from(lane) % 64).filter(|from| exec >> from & 1 != 0).map_or(0, |from| values[from])
+    });
+    result
+}
+
+fn deliver(cu: &mut Cu, instruction: &Instruction, result: &Lanes) -> Step {
+    let exec = cu.wave.exec();
+    cu.wave.vgprs[instruction.result.register()].merge(result, exec);
+    Ok(())
+}
+
+fn gather(cu: &mut Cu, instruction: &Instruction) -> Step {
+    let values = instruction.sources[slot::DATA].operand.register();
+    let result = exchange(cu, values, |lane| addressed_lane(cu, instruction, lane));
+    deliver(cu, instruction, &result)
+}
+
+fn scatter(cu: &mut Cu, instruction: &Instruction) -> Step {
+    let mut result = Lanes::ZERO;
+    for lane in lanes::active(cu.wave.exec()) {
+        result[addressed_lane(cu, instruction, lane)] =
+            cu.lane(instruction.sources[slot::DATA].operand, 0, lane);
+    }
+    deliver(cu, instruction, &result)
+}
+
+fn swizzle(cu: &mut Cu, instruction: &Instruction) -> Step {
+    let pattern = instruction.immediate as usize;
+    let [low, middle, high] = [0, 5, 10].map(|shift| pattern >> shift & 31);
+    let within_32 = |lane: usize| match pattern {
+        // A bit reversal, for Fourier transforms.
+        0xe000.. => (usize::from((lane as u8).reverse_bits()) >> 3 >> low.count_ones()) | lane & low,
+        // A rotation in either direction, which leaves the bits of `low` alone.
+        0xc000.. => lane & low | (if high & 1 == 0 { lane + middle } else { lane + 32 - middle }) & !low,
+        // Any pattern within four lanes.
+        0x8000.. => lane & !3 | pattern >> (lane % 4 * 2) & 3,
+        _ => (lane & low | middle) ^ high,
+    };
+    let values = instruction.sources[slot::ADDRESS].operand.register();
+    let result = exchange(cu, values, |lane| within_32(lane % 32) % 32 + (lane & 32));
+    deliver(cu, instruction, &result)
+}

@@ -1,0 +1,43 @@
+//! Loads, stores and atomics.
+//!
+//! Each kind of instruction only works out where its lanes point. `transfer` then moves the data,
+//! one host span at a time, whether that is LDS, scratch or global memory.
+
+mod atomic;
+mod buffer;
+mod flat;
+mod host;
+mod lds;
+mod scalar;
+mod scratch;
+mod spans;
+mod transfer;
+
+pub use buffer::operation as buffer;
+pub use flat::operation as flat;
+pub use lds::operation as lds;
+pub use scalar::operation as scalar;
+pub use spans::Memory;
+
+use crate::CacheOp;
+use crate::operation::{Kind, Operation};
+
+/// What each of a memory instruction's sources is.
+pub mod slot {
+    /// The per-lane part of the address.
+    pub const ADDRESS: usize = 0;
+    pub const DATA: usize = 1;
+    /// A scalar address or a buffer descriptor.
+    pub const BASE: usize = 2;
+    /// In LDS instructions, which have no base.
+    pub const SECOND_DATA: usize = 2;
+    /// A scalar offset.
+    pub const OFFSET: usize = 3;
+}
+
+fn cache_control(operation: CacheOp) -> Operation {
+    Operation::new(Kind::None, &[], move |cu, _| {
+        cu.memory.cache_control(operation);
+        Ok(())
+    })
+}
