@@ -1,0 +1,213 @@
+//! Every opcode of every encoding, with random operands, as LLVM's disassembler reads it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::ops::Range;
+
+use gpu_sim_isa::{Arch, Description, describe};
+
+use crate::machine::{Random, llvm_mc};
+
+/// The starts of the names that the simulator lacks. `docs/instruction-set.md` says why.
+const NOT_IMPLEMENTED: [&str; 12] = [
+    "buffer_load_format",
+    "buffer_store_format",
+    "ds_ordered_count",
+    "s_cbranch_g_fork",
+    "s_cbranch_i_fork",
+    "s_cbranch_join",
+    "s_scratch",
+    "s_setvskip",
+    "s_subvector",
+    "v_interp",
+    "v_screen_partition",
+    "_src2_",
+];
+/// Bits that the simulator refuses in an instruction that it otherwise has.
+const REFUSED_MODIFIERS: [&str; 3] = [" gds", " lds", " tfe"];
+const SEPARATOR: u32 = 0xbf80_1234;
+
+/// An encoding: its fixed bits, where its opcode lies, how many there are, and its other fields.
+struct Encoding(u64, u32, u64, &'static [(u32, u32)]);
+
+fn encodings(arch: Arch) -> Vec<Encoding> {
+    const BYTES: &[(u32, u32)] = &[(0, 8), (8, 8), (16, 7)];
+    const SHORT: &[(u32, u32)] = &[(0, 9), (9, 8), (17, 8)];
+    // Even selectors only: 7 crashes the disassembler.
+    const SDWA: &[(u32, u32)] =
+        &[(9, 8), (17, 8), (32, 8), (41, 3), (47, 1), (49, 2), (55, 1), (57, 2), (63, 1)];
+    const DPP: &[(u32, u32)] = &[(9, 8), (17, 8), (32, 8), (40, 8), (56, 8)];
+    const LONG: &[(u32, u32)] = &[(0, 8), (8, 7), (32, 9), (41, 9), (50, 9)];
+    const MATRIX: &[(u32, u32)] = &[(0, 8), (15, 1), (32, 9), (41, 9), (50, 9), (59, 2)];
+    const SMEM: &[(u32, u32)] = &[(0, 6), (6, 7), (14, 1), (16, 1), (17, 1), (32, 21), (57, 7)];
+    const DS: &[(u32, u32)] = &[(0, 16), (25, 1), (32, 8), (40, 8), (48, 8), (56, 8)];
+    const FLAT: &[(u32, u32)] = &[(0, 13), (16, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)];
+    const MUBUF: &[(u32, u32)] = &[(0, 12), (12, 2), (14, 1), (32, 8), (40, 8), (48, 5), (55, 1), (56, 8)];
+    let rdna = arch == Arch::Gfx1030;
+    let either = |gfx9, gfx10| if rdna { gfx10 } else { gfx9 };
+    let ds_opcode = if rdna { 18 } else { 17 };
+    let mut encodings = vec![
+        Encoding(0x8000_0000, 23, 96, BYTES),
+        Encoding(0xb000_0000, 23, 29, BYTES),
+        Encoding(0xbe80_0000, 8, 256, BYTES),
+        Encoding(0xbf00_0000, 16, 128, BYTES),
+        Encoding(0xbf80_0000, 16, 128, &[(0, 8)]),
+        Encoding(either(0xc000_0000, 0xf400_0000), 18, 256, SMEM),
+        Encoding(either(0xd000_0000, 0xd400_0000), 16, either(896, 1024), LONG),
+        Encoding(either(0xd380_0000, 0xcc00_0000), 16, 128, MATRIX),
+        Encoding(either(0xd380_4000, 0xcc00_4000) | 3 << 59, 16, 128, LONG),
+        Encoding(0xd800_0000, ds_opcode, 256, DS),
+        Encoding(0xd800_0000 | 1 << (ds_opcode - 1), ds_opcode, 256, DS),
+        Encoding(0xe000_0000, 18, 128, MUBUF),
+    ];
+    for segment in [0, 1 << 14, 2 << 14] {
+        encodings.push(Encoding(0xdc00_0000 | segment, 18, 128, FLAT));
+        encodings.push(Encoding(0xdc00_0000 | segment | either(0x7f, 0x7d) << 48, 18, 128, FLAT));
+    }
+    for (first_source, fields) in [(0, SHORT), (249, SDWA), (250, DPP), (233, DPP)] {
+        encodings.push(Encoding(first_source, 25, 62, fields));
+        encodings.push(Encoding(0x7e00_0000 | first_source, 9, 256, fields));
+        encodings.push(Encoding(0x7c00_0000 | first_source, 17, 256, fields));
+    }
+    encodings
+}
+
+/// Three words each, of which the instruction takes as many as it needs.
+fn candidates(arch: Arch) -> Vec<[u32; 3]> {
+    let mut random = Random(1);
+    let mut candidates = Vec::new();
+    for Encoding(fixed, shift, count, fields) in encodings(arch) {
+        let opcode_mask = (count.next_power_of_two() - 1) << shift;
+        for opcode in 0..count {
+            for attempt in 0..12 {
+                let mut bits = 0;
+                // An unused field must be 0, and a wide operand aligned.
+                for (index, &(first, width)) in fields.iter().enumerate() {
+                    let value = random.bits() & ((1 << width) - 1);
+                    let aligned = if width == 9 { 256 | value & 0xfc } else { value & 0x3c };
+                    let used = index + attempt < fields.len() && (first, width) != (8, 7);
+                    let value = match attempt {
+                        0..6 => aligned * u64::from(used),
+                        _ => random.pick(&[0, value, value, aligned, 255]),
+                    };
+                    bits |= (value & ((1 << width) - 1)) << first;
+                }
+                let bits = bits & !opcode_mask | opcode << shift | fixed;
+                candidates.push([bits as u32, (bits >> 32) as u32, 0x1234_5678]);
+            }
+        }
+    }
+    candidates
+}
+
+/// LLVM's text and length for each candidate that it encodes back to the same bytes.
+fn disassemble(arch: Arch, candidates: &[[u32; 3]]) -> Vec<Option<(String, usize)>> {
+    let list = |words: &[u32]| {
+        let bytes = words.iter().flat_map(|word| word.to_le_bytes());
+        bytes.fold(String::new(), |mut text, byte| write!(text, "{byte:#04x},").map(|()| text).unwrap())
+    };
+    let separator = list(&[SEPARATOR]);
+    let input: String =
+        candidates.iter().map(|words| format!("[{}]\n[{separator}]\n", list(words))).collect();
+    let (output, _) = llvm_mc(arch, false, &["--disassemble", "-show-encoding"], &input);
+    let output = String::from_utf8(output).unwrap();
+    let answers: Vec<_> = output.split("s_nop 0x1234").collect();
+    assert_eq!(answers.len(), candidates.len() + 1);
+    let first_instruction = |(answer, words): (&&str, &[u32; 3])| {
+        let (text, encoding) = answer.lines().nth(1)?.split_once("; encoding: [")?;
+        let encoding = encoding.trim_end_matches(']');
+        let valid = list(words).starts_with(encoding) && !text.contains("/*");
+        valid.then(|| (text.trim().to_owned(), encoding.split(',').count()))
+    };
+    answers.iter().zip(candidates).map(first_instruction).collect()
+}
+
+/// The numbered registers in a line of assembly.
+fn registers(text: &str) -> BTreeSet<(char, usize, usize)> {
+    let register = |word: &str| {
+        let (file, numbers) = word.split_at_checked(1).filter(|(file, _)| "sva".contains(file))?;
+        let numbers = numbers.trim_matches(['[', ']']);
+        let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
+        Some((file.chars().next()?, first.parse().ok()?, last.parse::<usize>().ok()? + 1))
+    };
+    text.split([' ', ',', '|', '-', '(', ')']).filter_map(register).collect()
+}
+
+fn mnemonic(text: &str) -> &str {
+    let name = text.split(' ').next().unwrap();
+    ["_e32", "_e64", "_sdwa", "_dpp"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+}
+
+fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description>) -> Option<&'static str> {
+    let name = mnemonic(text);
+    let Some(ours) = ours else {
+        let graphics_only = text.contains("lds_direct") || text.contains("pops_exiting");
+        return (!graphics_only).then_some("is illegal");
+    };
+    if !ours.implemented {
+        let listed = NOT_IMPLEMENTED.iter().any(|part| name.contains(part));
+        return (!listed && !REFUSED_MODIFIERS.iter().any(|bit| text.contains(bit)))
+            .then_some("is not implemented");
+    }
+    // Above these, scalar registers have names.
+    let numbered = if arch == Arch::Gfx1030 { 106 } else { 102 };
+    let is_numbered = |(file, range): &&(char, Range<usize>)| *file != 's' || range.start < numbered;
+    let our_registers: BTreeSet<_> = ours
+        .registers
+        .iter()
+        .filter(is_numbered)
+        .map(|(file, range)| (*file, range.start, range.end))
+        .collect();
+    let ignores_operands = ["s_atc_probe", "s_dcache_discard", "s_waitcnt_", "s_rfe_restore"];
+    let offset = text.split(' ').find_map(|word| word.strip_prefix("offset:")?.parse::<i32>().ok());
+    match () {
+        _ if ours.name != name => Some("has another name"),
+        _ if ours.length != length => Some("has another length"),
+        _ if ignores_operands.iter().any(|start| name.starts_with(start)) => None,
+        _ if our_registers != registers(text) => Some("has other registers"),
+        _ if !name.starts_with("s_") && offset.is_some_and(|offset| offset != ours.immediate) => {
+            Some("has another offset")
+        }
+        _ => None,
+    }
+}
+
+fn agrees_with_llvm(arch: Arch) {
+    let candidates = candidates(arch);
+    let (mut confirmed, mut ours_only, mut failures) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+    for (words, theirs) in candidates.iter().zip(disassemble(arch, &candidates)) {
+        let ours = describe(arch, words);
+        match theirs {
+            Some((text, length)) => {
+                if let Some(problem) = disagreement(arch, &text, length, ours.as_ref()) {
+                    failures.insert(
+                        mnemonic(&text).to_owned(),
+                        format!("{text} {problem}: {words:08x?} {ours:?}"),
+                    );
+                }
+                confirmed.insert(mnemonic(&text).to_owned());
+            }
+            None => ours_only.extend(ours.filter(|ours| ours.implemented).map(|ours| ours.name)),
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.into_values().collect::<Vec<_>>().join("\n"));
+    ours_only.retain(|name| !confirmed.contains(*name));
+    assert!(ours_only.is_empty(), "LLVM confirmed no encoding of {ours_only:?}");
+    assert!(confirmed.len() > 1000);
+    println!("{}: {} names", arch.name(), confirmed.len());
+}
+
+#[test]
+fn gfx908_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx908);
+}
+
+#[test]
+fn gfx90a_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx90a);
+}
+
+#[test]
+fn gfx1030_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx1030);
+}

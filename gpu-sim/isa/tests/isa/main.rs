@@ -1,0 +1,12 @@
+//! Checks the decoder against LLVM, and programs that LLVM assembles against the host.
+
+mod cases;
+mod cross_lane;
+mod decoding;
+mod floats;
+mod integers;
+mod machine;
+mod memory;
+mod program;
+mod scalars;
+mod waves;

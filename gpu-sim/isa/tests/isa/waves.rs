@@ -1,0 +1,193 @@
+//! Launch, barriers, traps, the instruction cache and the checks on a wave's code.
+
+use gpu_sim_isa::{Gws, Outcome, Stop, TrapHandler};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::machine::DOORBELL_ID;
+use crate::program::{ALL, GFX90A, RECORD, Run, Target, expect};
+
+const ILLEGAL: &str = ".long 0xffffffff";
+
+fn many(target: Target, items: usize, body: &str) -> Run {
+    Run::new(target, &target.assemble(&target.source(body)), &vec![[0; RECORD]; items])
+}
+
+#[test]
+fn a_partial_group_packs_its_work_items() {
+    for target in ALL {
+        let unpack = if target == GFX90A {
+            "v_bfe_u32 v1, v0, 10, 10; v_lshrrev_b32 v2, 20, v0; v_and_b32 v0, 1023, v0"
+        } else {
+            ""
+        };
+        // Adds 1 to word x + 8 y + 64 z of the heap, for groups of 5 by 3 by 4.
+        let body = format!(
+            "{unpack}; v_mad_u32_u24 v0, s6, 5, v0; v_mad_u32_u24 v1, s7, 3, v1; v_mad_u32_u24 v2, s8, 4, v2
+            v_lshl_add_u32 v0, v1, 3, v0; v_lshl_add_u32 v0, v2, 6, v0; v_lshlrev_b32 v0, 2, v0
+            v_mov_b32 v1, 1; global_atomic_add v0, v1, s[2:3]; s_endpgm"
+        );
+        let mut run = Run::new(target, &target.assemble(&body.replace(';', "\n")), &[[0; RECORD]]);
+        run.dispatch.rsrc2 = 6 << 1 | 7 << 7 | 2 << 11;
+        (run.dispatch.grid, run.dispatch.group_size) = ([7, 8, 9], [5, 3, 4]);
+        run.finish();
+        for (index, word) in (0..).zip(run.heap()) {
+            assert_eq!(*word, 1000 + index + u32::from(index % 8 < 7 && index / 64 < 9));
+        }
+    }
+}
+
+#[test]
+fn a_barrier_waits_for_every_wave_that_has_not_ended() {
+    let body = "v_readfirstlane_b32 s20, v0; s_cmp_lt_u32 s20, 192; s_cbranch_scc1 1f; s_endpgm; 1:
+        v_lshlrev_b32 v10, 2, v0; ds_write_b32 v10, v0; s_waitcnt lgkmcnt(0); s_barrier
+        v_mad_i32_i24 v10, v0, -4, 0; ds_read_b32 v2, v10 offset:764";
+    for target in ALL {
+        for (item, record) in (0..192).zip(many(target, 256, body).finish()) {
+            assert_eq!(record[0], 191 - item);
+        }
+    }
+}
+
+#[test]
+fn a_global_barrier_waits_for_every_group() {
+    for target in ALL {
+        let barrier = format!("v_mov_b32 v12, {}; ds_gws_barrier v12 gds", 768 / target.1 - 1);
+        let mut init = Run::wave(target, &format!("s_mov_b32 m0, 0; {}", barrier.replace("barrier", "init")));
+        assert!(matches!(init.outcome(), Outcome::Halted { .. }), "the queue has no resources yet");
+        init.machine.gws = Some(Gws::default());
+        init.finish();
+        let round = format!(
+            "global_atomic_add v10, v11, s[2:3]; {barrier}; global_load_dword v2, v10, s[2:3] glc; {barrier}"
+        );
+        let mut run = many(
+            target,
+            768,
+            &format!("s_mov_b32 m0, 0; v_mov_b32 v10, 0; v_mov_b32 v11, 1; {round}; {round}"),
+        );
+        run.machine.gws = init.machine.gws;
+        assert!(run.finish().iter().all(|record| record[0] == 1000 + 2 * 768));
+    }
+}
+
+#[test]
+fn an_endless_wave_yields() {
+    for target in ALL {
+        assert_eq!(
+            Run::wave(target, "1:; s_sleep 1; s_branch 1b").outcome(),
+            Outcome::Yielded { idle: true }
+        );
+    }
+    assert_eq!(Run::wave(GFX90A, "1:; s_branch 1b").outcome(), Outcome::Yielded { idle: false });
+}
+
+#[test]
+fn without_a_handler_a_trap_is_skipped_and_an_exception_halts() {
+    expect(&ALL, "s_trap 2; v_mov_b32 v2, 1", |_, _| [1]);
+    for target in ALL {
+        for body in [
+            ILLEGAL,
+            "v_mov_b32 v11, 0x1234567; v_mov_b32 v10, 0; flat_load_dword v2, v[10:11]",
+            "s_sethalt 1",
+        ] {
+            assert!(matches!(Run::wave(target, body).outcome(), Outcome::Halted { .. }), "{body}");
+        }
+    }
+}
+
+#[test]
+fn a_handler_sees_the_trap_and_can_resume_or_halt() {
+    let handler = "s_mov_b32 m0, ttmp14; s_sendmsg 1; s_lshr_b32 m0, ttmp1, 16; s_sendmsg 1
+        s_getreg_b32 m0, hwreg(HW_REG_TRAPSTS); s_sendmsg 1
+        s_mov_b64 ttmp[2:3], exec; s_sendmsg 10; s_mov_b32 m0, exec_lo; s_mov_b64 exec, ttmp[2:3]; s_sendmsg 1
+        s_getreg_b32 ttmp2, hwreg(HW_REG_TRAPSTS, 11, 1); s_lshl_b32 ttmp2, ttmp2, 13; s_or_b32 ttmp12, ttmp12, ttmp2
+        s_add_u32 ttmp0, ttmp0, 4; s_setreg_b32 hwreg(HW_REG_STATUS), ttmp12; s_rfe_b64 ttmp[0:1]";
+    for target in ALL {
+        let with_handler = |body: &str| {
+            let mut run = Run::wave(target, body);
+            let entry = run.machine.map(&target.assemble(&handler.replace(';', "\n")));
+            run.dispatch.trap_handler = Some(TrapHandler { entry, data: 77 });
+            run
+        };
+        let mut resumed =
+            with_handler("s_cmp_eq_u32 0, 0; s_trap 3; s_cselect_b32 s20, 5, 6; v_mov_b32 v2, s20");
+        assert_eq!(resumed.finish()[0][0], 5);
+        assert_eq!(resumed.machine.interrupts, [77, 3, 0, DOORBELL_ID]);
+        let mut halted = with_handler(ILLEGAL);
+        assert!(matches!(halted.outcome(), Outcome::Halted { reason, .. } if reason.contains("illegal")));
+        assert_eq!(halted.machine.interrupts, [77, 0, 1 << 11, DOORBELL_ID]);
+    }
+}
+
+#[test]
+fn code_is_stale_until_it_is_invalidated() {
+    let mut run = Run::wave(GFX90A, "v_mov_b32 v2, 1");
+    assert_eq!(run.finish()[0][0], 1);
+    let newer = GFX90A.assemble(&GFX90A.source("v_mov_b32 v2, 2"));
+    run.machine.buffer(run.dispatch.entry).copy_from_slice(&newer);
+    assert_eq!(run.finish()[0][0], 1);
+    run.code.invalidate();
+    assert_eq!(run.finish()[0][0], 2);
+}
+
+#[test]
+fn an_unknown_instruction_stops_with_its_name() {
+    let Outcome::Stopped(stop) = Run::wave(GFX90A, "s_setvskip 1, 0").outcome() else { panic!("it ran") };
+    assert!(stop.to_string().contains("s_setvskip"), "{stop}");
+}
+
+fn violation(target: Target, body: &str) -> Option<String> {
+    match Run::wave(target, body).outcome() {
+        Outcome::Finished => None,
+        Outcome::Stopped(Stop::Violation { message, .. }) => Some(message),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_register_beyond_the_allocation_is_reported() {
+    for target in ALL {
+        assert!(violation(target, "v_mov_b32 v200, 0").unwrap().contains("v200"));
+    }
+}
+
+#[test]
+fn a_read_before_its_wait_is_reported() {
+    let global = "global_load_dwordx2 v[10:11], v1, s[0:1]; global_load_dword v12, v1, s[0:1]";
+    let lds = "ds_read_b32 v11, v1; ds_read_b32 v12, v1";
+    let scalar = "s_load_dword s20, s[0:1]; s_load_dword s21, s[0:1]";
+    for target in ALL {
+        for (loads, wait, register, is_early) in [
+            (global, "lgkmcnt(0)", "v11", true),
+            (global, "vmcnt(1)", "v11", false),
+            (global, "vmcnt(1)", "v12", true),
+            (lds, "vmcnt(0)", "v11", true),
+            (lds, "lgkmcnt(1)", "v11", false),
+            (lds, "lgkmcnt(1)", "v12", true),
+            (scalar, "lgkmcnt(1)", "s20", true),
+            (scalar, "lgkmcnt(0)", "s20", false),
+        ] {
+            let report = violation(target, &format!("{loads}; s_waitcnt {wait}; v_mov_b32 v2, {register}"));
+            assert_eq!(
+                report.is_some_and(|message| message.contains(&format!("reads {register}"))),
+                is_early,
+                "{loads}; {wait}"
+            );
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    /// Whatever a damaged kernel holds, the host survives it.
+    #[test]
+    fn random_code_never_panics(target in prop::sample::select(&ALL[..]), words in any::<[(u32, u32); 6]>(), registers: u32) {
+        // Thinning the low bits makes most operands legal.
+        let mut code = words.map(|(word, thinning)| word & (thinning | 0xfffc_0000)).to_vec();
+        code.extend([0xbf81_0000; 3]);
+        let mut run = Run::new(target, &code, &[[0; RECORD]; 40]);
+        run.dispatch.rsrc1 = registers;
+        run.outcome();
+    }
+}
