@@ -22,7 +22,7 @@ pub unsafe trait Bus {
     fn clock(&mut self, clock: Clock) -> u64;
 
     /// A wave ran `s_sendmsg sendmsg(MSG_INTERRUPT)` with this value in `m0`.
-    fn interrupt(&mut self, m0: u32);
+    fn interrupt(&mut self, m0: u32, in_trap_handler: bool);
 
     /// The answer to `MSG_GET_DOORBELL`: the queue's 10-bit doorbell id.
     fn doorbell_id(&mut self) -> u32;

@@ -151,7 +151,7 @@ fn wait(counts: fn(u64, Family) -> [Option<u64>; 2]) -> Operation {
 
 fn send_message(cu: &mut Cu, instruction: &Instruction) -> Step {
     match instruction.immediate & 15 {
-        MSG_INTERRUPT => cu.memory.bus.interrupt(cu.wave.m0()),
+        MSG_INTERRUPT => cu.memory.bus.interrupt(cu.wave.m0(), cu.wave.in_trap_handler),
         MSG_GET_DOORBELL => {
             let id = cu.memory.bus.doorbell_id();
             cu.wave.set_pair(sgpr::EXEC, id.into());

@@ -93,7 +93,10 @@ fn candidates(arch: Arch) -> Vec<[u32; 3]> {
                     bits |= (value & ((1 << width) - 1)) << first;
                 }
                 let bits = bits & !opcode_mask | opcode << shift | fixed;
-                candidates.push([bits as u32, (bits >> 32) as u32, 0x1234_5678]);
+                // An illegal literal in a matrix instruction crashes the disassembler.
+                if bits as u32 >> 22 != 0x34f || [32, 41, 50].iter().all(|first| bits >> first & 511 != 255) {
+                    candidates.push([bits as u32, (bits >> 32) as u32, 0x1234_5678]);
+                }
             }
         }
     }
@@ -142,7 +145,7 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
     let name = mnemonic(text);
     let Some(ours) = ours else {
         let graphics_only = text.contains("lds_direct") || text.contains("pops_exiting");
-        return (!graphics_only).then_some("is illegal");
+        return (!graphics_only && name != "v_illegal").then_some("is illegal");
     };
     if !ours.implemented {
         let listed = NOT_IMPLEMENTED.iter().any(|part| name.contains(part));
@@ -160,6 +163,9 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
         .collect();
     let ignores_operands = ["s_atc_probe", "s_dcache_discard", "s_waitcnt_", "s_rfe_restore"];
     let offset = text.split(' ').find_map(|word| word.strip_prefix("offset:")?.parse::<i32>().ok());
+    // gfx10 ignores the top bit of a flat offset, which LLVM prints.
+    let offset = offset
+        .map(|offset| if arch == Arch::Gfx1030 && name.starts_with("flat") { offset % 2048 } else { offset });
     match () {
         _ if ours.name != name => Some("has another name"),
         _ if ours.length != length => Some("has another length"),

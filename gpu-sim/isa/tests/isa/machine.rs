@@ -47,7 +47,7 @@ pub struct Machine {
     pub gws: Option<Gws>,
     pub accesses: Vec<Access>,
     pub cache_operations: Vec<CacheOp>,
-    pub interrupts: Vec<u32>,
+    pub interrupts: Vec<(u32, bool)>,
 }
 
 impl Machine {
@@ -109,8 +109,8 @@ unsafe impl Bus for Machine {
         if clock == Clock::Shader { 0x1_0000_1111 } else { 0x2_0000_2222 }
     }
 
-    fn interrupt(&mut self, m0: u32) {
-        self.interrupts.push(m0);
+    fn interrupt(&mut self, m0: u32, in_trap_handler: bool) {
+        self.interrupts.push((m0, in_trap_handler));
     }
 
     fn doorbell_id(&mut self) -> u32 {

@@ -112,10 +112,10 @@ fn a_handler_sees_the_trap_and_can_resume_or_halt() {
         let mut resumed =
             with_handler("s_cmp_eq_u32 0, 0; s_trap 3; s_cselect_b32 s20, 5, 6; v_mov_b32 v2, s20");
         assert_eq!(resumed.finish()[0][0], 5);
-        assert_eq!(resumed.machine.interrupts, [77, 3, 0, DOORBELL_ID]);
+        assert_eq!(resumed.machine.interrupts, [77, 3, 0, DOORBELL_ID].map(|m0| (m0, true)));
         let mut halted = with_handler(ILLEGAL);
         assert!(matches!(halted.outcome(), Outcome::Halted { reason, .. } if reason.contains("illegal")));
-        assert_eq!(halted.machine.interrupts, [77, 0, 1 << 11, DOORBELL_ID]);
+        assert_eq!(halted.machine.interrupts, [77, 0, 1 << 11, DOORBELL_ID].map(|m0| (m0, true)));
     }
 }
 
