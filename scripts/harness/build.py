@@ -12,7 +12,9 @@ TESTS = ROOT / "catch-tests"
 OUTPUT = ROOT / "target/hip"
 GPUS = ["gfx908", "gfx90a", "gfx1030"]
 COMMON = ["-std=c++17", "-Wall", "-Werror", f"-I{TESTS}"]
-HOST_ONLY = ["-x", "c++", "-D__HIP_PLATFORM_AMD__", "-ffp-contract=off"]
+# hipcc asks the machine for its GPUs unless it is given one, even where it does not matter.
+ANY_GPU = ["--offload-arch=gfx908", "-Wno-unused-command-line-argument"]
+HOST_ONLY = ["-x", "c++", "-O0", "-D__HIP_PLATFORM_AMD__", "-ffp-contract=off", *ANY_GPU]
 
 # Fixtures include no HIP header, so one clang builds them for the programs of every compiler.
 FIXTURE_COMPILER = ["clang++-19", "-x", "hip", "-O2", "-nogpuinc", "-nogpulib", "-fhip-new-launch-api"]
@@ -37,7 +39,7 @@ FIXTURES = {
     "module-xnack-on.co": [*MODULE, *offload("gfx908:xnack+", "gfx90a:xnack+")],
     "module-gfx900.co": [*MODULE, *offload("gfx900")],
     **{f"module-{gpu}.elf": [*MODULE, *offload(gpu), "--no-gpu-bundle-output"] for gpu in GPUS},
-    "plugin.so": [*PLUGIN, *offload(*GPUS)],
+    "plugin.so": [*PLUGIN, *offload(*GPUS), "-mcode-object-version=4"],
     "plugin-compressed.so": [*PLUGIN, *offload(*GPUS), "--offload-compress"],
     "plugin-gfx900.so": [*PLUGIN, *offload("gfx900")],
 }
@@ -57,6 +59,10 @@ class Program:
     def is_catch(self) -> bool:
         return self.suite != "samples"
 
+    def suits(self, compiler: str) -> bool:
+        """The headers suite tests Coxa's own headers, which other compilers do not use."""
+        return self.suite != "headers" or compiler == "coxa"
+
 
 def sources_in(directory: Path) -> tuple[Path, ...]:
     return tuple(sorted([*directory.glob("*.cpp"), *directory.glob("*.hip")]))
@@ -70,9 +76,9 @@ def programs() -> list[Program]:
         for source in sources_in(ROOT / "samples")
     ]
     support = sources_in(TESTS / "support")
-    for suite, packages in {"unit": (), "multiproc": (), "failures": (), "vulkan": ("vulkan",)}.items():
+    for suite in ("unit", "multiproc", "failures", "headers", "vulkan"):
         if own := sources_in(TESTS / suite):
-            found.append(Program(suite, suite, own + support, packages=packages))
+            found.append(Program(suite, suite, own + support, packages=("vulkan",) * (suite == "vulkan")))
     if own := sources_in(TESTS / "kernels"):
         found += [Program("kernels", f"kernels{level}", own, level) for level in ("-O0", "-O3")]
     return found
@@ -138,14 +144,13 @@ def build(compiler: str, wanted: list[Program]) -> Path:
                 stem += program.optimisation
                 flags = ["-x", "hip", program.optimisation, *offload(*GPUS)]
             else:
-                flags = [*HOST_ONLY, "-O0"]
+                flags = HOST_ONLY.copy()
             if source.parent.name != "support":
                 flags += pkg_config("--cflags", program.packages)
             compile_line = [*command, *COMMON, *flags, "-c", str(source)]
             objects.append(ninja.add(f"{stem}.o", [source], compile_line))
         libraries = ["-lamdhip64", "-pthread", *pkg_config("--libs", program.packages)]
-        # hipcc asks the machine for its GPUs unless it is told, even to link.
-        link_line = [*command, *offload(*GPUS), *map(str, objects), *libraries]
+        link_line = [*command, *ANY_GPU, *map(str, objects), *libraries]
         ninja.add(program.name, objects, link_line, "link")
     ninja.run([program.name for program in wanted])
     return ninja.directory

@@ -1,5 +1,6 @@
 """What there is to run, and which cases apply to which machine and runtime."""
 
+import functools
 import os
 import re
 import subprocess
@@ -13,6 +14,13 @@ PRESET_GPUS = {"rx6800xt": "gfx1030", "2xmi100": "gfx908", "mi250x": "gfx90a"}
 # AMD's runtime has no IPC by mainline ioctls, and no external semaphores.
 SAMPLES_BEYOND_AMD = {"ipc", "mpi_halo", "vulkan_frames"}
 AMD_6_LIBRARIES = Path(os.environ.get("COXA_TEST_ROCM6", ROOT / "target/rocm-6.3.3")) / "lib"
+
+
+@functools.cache
+def major_of(program: Path) -> int:
+    """The version in the soname of the libamdhip64 that a program links, or 0."""
+    needed = re.search(r"libamdhip64\.so\.(\d+)", subprocess.check_output(["readelf", "-d", program], text=True))
+    return int(needed[1]) if needed else 0
 
 
 @dataclass(frozen=True)
@@ -41,8 +49,8 @@ class Setup:
         if self.runtime == "coxa":
             return [str(COXA), "run", *([] if self.machine == "real" else ["--sim", *simulated]), "--"]
         machine = [] if self.machine == "real" else [str(COXA), "sim", *simulated, "--"]
-        is_hip_6 = b"libamdhip64.so.6" in subprocess.check_output(["readelf", "-d", program])
-        return [*(["env", f"LD_LIBRARY_PATH={AMD_6_LIBRARIES}"] if is_hip_6 else []), *machine]
+        from_conda = ["env", f"LD_LIBRARY_PATH={AMD_6_LIBRARIES}"] if major_of(program) == 6 else []
+        return [*machine, *from_conda]
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,8 @@ class Case:
             and (not gpus or any(map(setup.has_gpu, gpus)))
             and ("no-gpu" in self.tags) == (setup.machine == "none")
             and not (needs_simulator and setup.machine == "real")
+            and ("preset" not in self.tags or setup.machine in PRESET_GPUS)
+            and not ("not-amd-5" in self.tags and setup.runtime == "amd" and major_of(self.program) == 5)
         )
 
 

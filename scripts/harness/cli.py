@@ -14,7 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .build import build, programs
+from .build import Program, build, programs
 from .cases import PRESET_GPUS, Case, Setup, cases_of
 from .run import Result, Verdict, run
 
@@ -90,15 +90,18 @@ def summarise(results: list[Result]) -> int:
 def main() -> int:
     arguments = parse_arguments()
     wanted = [program for program in programs() if program.suite in (arguments.suites or [program.suite])]
-    compilers = map(absolute_if_file, arguments.compiler or ["hipcc"])
-    try:
-        directories = [build(compiler, wanted) for compiler in compilers]
-    except subprocess.CalledProcessError:
-        sys.exit("The build failed. If a tool or header is missing, run scripts/install-packages test.")
+    built: list[tuple[Program, Path]] = []
+    for compiler in map(absolute_if_file, arguments.compiler or ["hipcc"]):
+        suited = [program for program in wanted if program.suits(compiler)]
+        try:
+            directory = build(compiler, suited)
+        except subprocess.CalledProcessError:
+            sys.exit("The build failed. If a tool or header is missing, run scripts/install-packages test.")
+        built += [(program, directory) for program in suited]
     if arguments.build_only:
         return 0
 
-    cases = [case for directory in directories for program in wanted for case in cases_of(program, directory)]
+    cases = [case for program, directory in built for case in cases_of(program, directory)]
     cases = [case for case in cases if is_selected(case, arguments)]
     runs = [(case, setup) for setup in setups_of(arguments) for case in cases if case.applies_to(setup)]
     if not runs:

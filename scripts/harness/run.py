@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from .build import OUTPUT
 from .cases import Case, Setup
 
 # The status by which a program says that the machine lacks what it needs, as in Automake.
@@ -73,7 +72,6 @@ def run(case: Case, setup: Setup, timeout: float) -> Result:
             **os.environ,
             "LD_DEBUG": "files",
             "LD_DEBUG_OUTPUT": str(scratch / "ld"),
-            "COXA_TEST_FIXTURES": str(OUTPUT / "shared"),
         }
         process = subprocess.Popen(
             command,

@@ -1,0 +1,177 @@
+// Long waits: what they say, what they cost, and when they give up.
+#include <unistd.h>
+
+#include <fstream>
+#include <thread>
+
+#include "support/gpu.h"
+#include "support/process.h"
+
+namespace {
+
+// Waits for the stream while another thread runs `meanwhile`, and then opens the gate.
+template <typename Gate>
+void wait_through(hipStream_t stream, const std::function<void()>& meanwhile) {
+  Gate gate(stream);
+  std::thread opener([&] {
+    meanwhile();
+    gate.open();
+  });
+  hipError_t status = hipStreamSynchronize(stream);
+  opener.join();
+  HIP_OK(status);
+}
+
+template <typename Gate>
+std::string first_notice() {
+  setenv("COXA_STALL_NOTICE", "1", 1);
+  Stream stream;
+  Captured messages;
+  wait_through<Gate>(stream, [&] {
+    for (Stopwatch watch; messages.lines() == 0 && watch.seconds() < 10;) sleep_ms(10);
+  });
+  REQUIRE(messages.lines() == 1);
+  return messages.text();
+}
+
+// How many of 20 looks find the main thread asleep while it waits for a stream.
+int looks_asleep() {
+  Stream stream;
+  int asleep = 0;
+  wait_through<HostGate>(stream, [&] {
+    sleep_ms(100);
+    for (int look = 0; look < 20; look++, sleep_ms(10)) {
+      std::string pid, name, state;
+      std::ifstream("/proc/self/task/" + std::to_string(getpid()) + "/stat") >> pid >> name >> state;
+      asleep += state == "S";
+    }
+  });
+  return asleep;
+}
+
+}  // namespace
+
+TEST_CASE("a stalled wait names its call, GPU, stream and kernel, and goes on", "[coxa]") {
+  REQUIRE_THAT(first_notice<KernelGate>(), Mentions("hipStreamSynchronize") && Mentions("GPU 0") &&
+                                               Mentions("stream ") && Mentions("spin_until_set("));
+}
+
+TEST_CASE("a wait stalled by a host function says so", "[coxa][gfx1030]") {
+  REQUIRE_THAT(first_notice<HostGate>(), Mentions("host function"));
+}
+
+TEST_CASE("a wait stalled by another process names it", "[coxa][gfx1030]") {
+  struct Shared : Steps {
+    hipIpcEventHandle_t handle;
+  };
+  Shared& shared = new_shared<Shared>();
+  Child recorder([&] {
+    Event event(hipEventInterprocess | hipEventDisableTiming);
+    HIP_OK(hipIpcGetEventHandle(&shared.handle, event));
+    HostGate gate(nullptr);
+    HIP_OK(hipEventRecord(event, nullptr));
+    shared.reach(1);
+    shared.await(2);
+    gate.open();
+    HIP_OK(hipDeviceSynchronize());
+  });
+  shared.await(1);
+  setenv("COXA_STALL_NOTICE", "1", 1);
+  hipEvent_t event;
+  HIP_OK(hipIpcOpenEventHandle(&event, shared.handle));
+  Captured messages;
+  std::thread opener([&] {
+    for (Stopwatch watch; messages.lines() == 0 && watch.seconds() < 10;) sleep_ms(10);
+    shared.reach(2);
+  });
+  hipError_t status = hipEventSynchronize(event);
+  opener.join();
+  HIP_OK(status);
+  REQUIRE_THAT(messages.text(), Mentions("hipEventSynchronize") && Mentions(std::to_string(recorder.pid())));
+  recorder.finish();
+}
+
+TEST_CASE("stall notices come at growing intervals", "[coxa][gfx1030]") {
+  setenv("COXA_STALL_NOTICE", "1", 1);
+  Stream stream;
+  Captured messages;
+  Stopwatch watch;
+  wait_through<HostGate>(stream, [&] {
+    while (messages.lines() < 3 && watch.seconds() < 20) sleep_ms(10);
+  });
+  REQUIRE(messages.lines() == 3);
+  REQUIRE(watch.seconds() > 3.5);
+}
+
+TEST_CASE("no notice comes when it is silenced, or while work progresses", "[coxa][gfx1030]") {
+  Captured messages;
+  in_two_children(
+      [] {
+        setenv("COXA_STALL_NOTICE", " 0 ", 1);
+        wait_through<HostGate>(nullptr, [] { sleep_ms(1500); });
+      },
+      [] {
+        setenv("COXA_STALL_NOTICE", "2", 1);
+        for (int step = 0; step < 30; step++) {
+          HIP_OK(launch(nothing, one_thread()));
+          HIP_OK(hipStreamAddCallback(
+              nullptr, [](hipStream_t, hipError_t, void*) { sleep_ms(100); }, nullptr, 0));
+        }
+        HIP_OK(hipDeviceSynchronize());
+      });
+  REQUIRE(messages.text() == "");
+}
+
+TEST_CASE("with COXA_WAIT_TIMEOUT, a stalled wait gives up", "[coxa]") {
+  setenv("COXA_WAIT_TIMEOUT", "1", 1);
+  Captured messages;
+  KernelGate gate(nullptr);
+  Stopwatch watch;
+  HIP_FAILS(hipDeviceSynchronize(), hipErrorLaunchTimeOut);
+  REQUIRE(watch.seconds() >= 0.9);
+  REQUIRE_THAT(messages.text(), Mentions("COXA_WAIT_TIMEOUT"));
+}
+
+TEST_CASE("a setting that makes no sense is named, and the program runs", "[coxa]") {
+  setenv("COXA_STALL_NOTICE", "soon", 1);
+  Captured messages;
+  require_gpu_works();
+  REQUIRE_THAT(messages.text(), Mentions("COXA_STALL_NOTICE") && Mentions("soon"));
+}
+
+TEST_CASE("a long wait sleeps", "[coxa]") {
+  Stream stream;
+  require_gpu_works();
+  Stopwatch watch;
+  double used = 0;
+  {
+    KernelGate gate(stream);
+    std::thread opener([&] { sleep_ms(1000), gate.open(); });
+    double before = thread_cpu_seconds();
+    (void)hipStreamSynchronize(stream);
+    used = thread_cpu_seconds() - before;
+    opener.join();
+  }
+  REQUIRE(watch.seconds() >= 1);
+  REQUIRE(used < 0.02 * watch.seconds());
+}
+
+TEST_CASE("hipDeviceScheduleSpin keeps a waiting thread awake", "[coxa][gfx1030]") {
+  REQUIRE(looks_asleep() >= 15);
+  HIP_OK(hipSetDeviceFlags(hipDeviceScheduleSpin));
+  REQUIRE(looks_asleep() <= 5);
+}
+
+TEST_CASE("COXA_LOG and AMD_LOG_LEVEL turn logging on", "[coxa]") {
+  auto lines_with = [](const char* name, const char* value) {
+    Captured messages;
+    in_child([&] {
+      setenv(name, value, 1);
+      require_gpu_works();
+    });
+    return messages.lines();
+  };
+  REQUIRE(lines_with("AMD_LOG_LEVEL", "0") == 0);
+  REQUIRE(lines_with("AMD_LOG_LEVEL", "4") > 0);
+  REQUIRE(lines_with("COXA_LOG", "debug") > 0);
+}

@@ -1,0 +1,36 @@
+#include "device_api.h"
+#include "support/gpu.h"
+
+static void require_all_hold(void (*kernel)(Report*, int), dim3 grid = 1, dim3 block = 1) {
+  DeviceArray<Report> report(std::vector<Report>(1));
+  HIP_OK(launch(kernel, {grid, block}, report.get(), 1));
+  int wrong_line_in_device_api_hip = report.read()[0].wrong_line;
+  REQUIRE(wrong_line_in_device_api_hip == 0);
+  REQUIRE(unsigned(report.read()[0].threads_done) == grid.x * block.x * block.y);
+}
+
+TEST_CASE("integer intrinsics") { require_all_hold(check_integers); }
+
+TEST_CASE("conversions and math functions") { require_all_hold(check_conversions_and_math); }
+
+TEST_CASE("vector types, built-in variables and clocks") { require_all_hold(check_vectors); }
+
+TEST_CASE("atomics and barriers") { require_all_hold(check_atomics_and_barriers, 1, 128); }
+
+TEST_CASE("warp votes and shuffles") { require_all_hold(check_warps, 1, 128); }
+
+TEST_CASE("cooperative groups") { require_all_hold(check_groups, 2, {16, 4}); }
+
+TEST_CASE("half and bfloat16") {
+  REQUIRE(first_wrong_narrow_float_on_host() == 0);
+  require_all_hold(check_narrow_floats);
+}
+
+TEST_CASE("each launch syntax converts its arguments") {
+  DeviceArray<long> value(std::vector{10l});
+  Event stop;
+  launch_in_each_syntax(value.get(), stop);
+  HIP_OK(hipGetLastError());
+  HIP_OK(hipEventSynchronize(stop));
+  REQUIRE(value.read()[0] == 328);
+}

@@ -1,0 +1,76 @@
+// Sharing across the walls between processes: users, ptrace rights and containers.
+#include <grp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "pair.h"
+
+namespace {
+
+constexpr uid_t kOneUser = 65534, kOtherUser = 65533;
+
+void become(uid_t user) {
+  REQUIRE(setgroups(0, nullptr) == 0);
+  REQUIRE(setgid(user) == 0);
+  REQUIRE(setuid(user) == 0);
+  // As if the user had started the program.
+  REQUIRE(prctl(PR_SET_DUMPABLE, 1) == 0);
+}
+
+bool unshare_namespaces() { return unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC) == 0; }
+
+// Returns in a new process that has PID 1 in its own PID, network and IPC namespaces.
+void enter_container() {
+  uid_t user = getuid();
+  gid_t group = getgid();
+  REQUIRE(unshare_namespaces());
+  std::ofstream("/proc/self/setgroups") << "deny";
+  std::ofstream("/proc/self/uid_map") << user << ' ' << user << " 1";
+  std::ofstream("/proc/self/gid_map") << group << ' ' << group << " 1";
+  pid_t inside = fork();
+  if (inside == 0) {
+    REQUIRE(getpid() == 1);
+    return;
+  }
+  int status = 1;
+  waitpid(inside, &status, 0);
+  _exit(status != 0);
+}
+
+}  // namespace
+
+TEST_CASE("sharing needs no right to trace the other process", "[coxa]") {
+  auto untraceable = [] {
+    if (geteuid() == 0) become(kOneUser);
+    REQUIRE(prctl(PR_SET_DUMPABLE, 0) == 0);
+  };
+  require_sharing_works(untraceable, untraceable);
+}
+
+TEST_CASE("another user cannot open a handle, unless the exporter allows it", "[coxa]") {
+  if (geteuid() != 0) skip("root, to act as two users");
+  export_then_import([] { become(kOneUser), mailbox.export_counting(0, 100), mailbox.export_event(0); },
+                     [] {
+                       become(kOtherUser);
+                       Captured messages;
+                       hipEvent_t event;
+                       REQUIRE(mailbox.try_open(0) != hipSuccess);
+                       REQUIRE(hipIpcOpenEventHandle(&event, mailbox.events[0]) != hipSuccess);
+                       REQUIRE_THAT(messages.text(), Mentions("COXA_IPC_ANY_USER"));
+                     });
+  require_sharing_works([] { become(kOneUser), setenv("COXA_IPC_ANY_USER", "1", 1); },
+                        [] { become(kOtherUser); });
+}
+
+TEST_CASE("containers that share one directory share memory and events", "[coxa]") {
+  in_child([] {
+    if (!unshare_namespaces()) skip("the right to make user namespaces");
+  });
+  std::unique_ptr<char, decltype(&free)> directory(realpath(".", nullptr), free);
+  setenv("COXA_IPC_DIR", directory.get(), 1);
+  require_sharing_works(enter_container, enter_container);
+}

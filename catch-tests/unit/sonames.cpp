@@ -1,0 +1,160 @@
+// The same name means different things under each soname. These cases open each library by name and spell the
+// layouts out, so all three are tested whichever compiler built the suite.
+#include <dlfcn.h>
+
+#include "support/gpu.h"
+#include "support/process.h"
+
+namespace {
+
+class Library {
+ public:
+  explicit Library(int major) : major(major) {
+    Dl_info linked;
+    REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "hipInit"), &linked));
+    std::string path = linked.dli_fname;
+    path = path.substr(0, path.rfind('/')) + "/libamdhip64.so." + std::to_string(major);
+    handle_ = dlopen(path.c_str(), RTLD_NOW);
+    REQUIRE(handle_ != nullptr);
+  }
+
+  template <typename... Arguments>
+  hipError_t call(const char* name, Arguments... arguments) const {
+    void* function = dlsym(handle_, name);
+    REQUIRE(function != nullptr);
+    return reinterpret_cast<hipError_t (*)(Arguments...)>(function)(arguments...);
+  }
+
+  unsigned host_type() const { return major == 5 ? 0 : 1; }
+  unsigned device_type() const { return major == 5 ? 1 : 2; }
+
+  const int major;
+
+ private:
+  void* handle_;
+};
+
+// A process can start only one runtime.
+void for_each_soname(const std::function<void(const Library&)>& body) {
+  for (int major : {5, 6, 7}) {
+    CAPTURE(major);
+    in_child([&] { body(Library(major)); });
+  }
+}
+
+void require_properties(const Library& library, const char* function, size_t size, size_t target_at,
+                        size_t threads_at) {
+  CAPTURE(function);
+  alignas(8) char bytes[2000];
+  memset(bytes, '#', sizeof bytes);
+  HIP_OK(library.call(function, bytes, 0));
+  int max_threads;
+  memcpy(&max_threads, bytes + threads_at, sizeof max_threads);
+  REQUIRE(max_threads == 1024);
+  REQUIRE(std::string(bytes + target_at, 3) == "gfx");
+  REQUIRE(bytes[size - 5] != '#');
+  REQUIRE(std::string(bytes + size, 100) == std::string(100, '#'));
+}
+
+// HIP 5's fields have 32 bits, and later ones 64.
+template <typename Size>
+struct Copy3D {
+  struct Side {
+    Size x, y, z, level;
+    unsigned type;
+    const void *host, *device, *array;
+    Size pitch, height;
+  } from, to;
+  Size width, height, depth;
+};
+static_assert(sizeof(Copy3D<uint32_t>) == 128 && sizeof(Copy3D<uint64_t>) == 184);
+
+template <typename Size>
+void require_copy_3d(const Library& library) {
+  void* device;
+  char text[] = "abcdefghijklmnop", result[5] = {};
+  HIP_OK(library.call("hipMalloc", &device, size_t(16)));
+  HIP_OK(library.call("hipMemcpyHtoD", device, text, size_t(16)));
+  Copy3D<Size> copy = {{1, 1, 0, 0, library.device_type(), nullptr, device, nullptr, 4, 2},
+                       {0, 0, 0, 0, library.host_type(), result, nullptr, nullptr, 2, 1},
+                       2,
+                       1,
+                       2};
+  HIP_OK(library.call("hipDrvMemcpy3D", &copy));
+  REQUIRE(std::string(result) == "fgno");
+}
+
+}  // namespace
+
+TEST_CASE("each soname reports its own version", "[coxa]") {
+  for_each_soname([](const Library& library) {
+    int version;
+    HIP_OK(library.call("hipRuntimeGetVersion", &version));
+    REQUIRE(version / 10000000 == library.major);
+  });
+}
+
+TEST_CASE("each soname fills device properties in its own layouts", "[coxa]") {
+  for_each_soname([](const Library& library) {
+    require_properties(library, "hipGetDeviceProperties", 792, 396, 280);
+    if (library.major == 5) return;
+    require_properties(library, "hipGetDevicePropertiesR0000", 792, 396, 280);
+    require_properties(library, "hipGetDevicePropertiesR0600", 1472, 1160, 320);
+  });
+}
+
+TEST_CASE("each soname numbers the kinds of memory in its own way", "[coxa]") {
+  for_each_soname([](const Library& library) {
+    void *device, *host;
+    alignas(8) unsigned attributes[8];
+    HIP_OK(library.call("hipMalloc", &device, size_t(16)));
+    HIP_OK(library.call("hipHostMalloc", &host, size_t(16), 0u));
+    HIP_OK(library.call("hipPointerGetAttributes", attributes, device));
+    REQUIRE(attributes[0] == library.device_type());
+    HIP_OK(library.call("hipPointerGetAttributes", attributes, host));
+    REQUIRE(attributes[0] == library.host_type());
+  });
+}
+
+TEST_CASE("each soname reads HIP_MEMCPY3D in its own layout", "[coxa]") {
+  for_each_soname([](const Library& library) {
+    library.major == 5 ? require_copy_3d<uint32_t>(library) : require_copy_3d<uint64_t>(library);
+  });
+}
+
+TEST_CASE("under HIP 7, a success does not clear the last error", "[coxa]") {
+  in_child([] {
+    Library library(7);
+    HIP_FAILS(library.call("hipSetDevice", -1), hipErrorInvalidDevice);
+    HIP_OK(library.call("hipSetDevice", 0));
+    HIP_FAILS(library.call("hipGetLastError"), hipErrorInvalidDevice);
+    HIP_OK(library.call("hipGetLastError"));
+  });
+}
+
+TEST_CASE("a memory handle from one soname opens under the others", "[coxa]") {
+  struct Shared {
+    hipIpcMemHandle_t handle;
+    Steps steps;
+  };
+  Shared& shared = new_shared<Shared>();
+  Child exporter([&] {
+    Library library(6);
+    void* device;
+    HIP_OK(library.call("hipMalloc", &device, size_t(16)));
+    HIP_OK(library.call("hipMemcpyHtoD", device, "shared", size_t(7)));
+    HIP_OK(library.call("hipIpcGetMemHandle", &shared.handle, device));
+    shared.steps.reach(1);
+    shared.steps.await(2);
+  });
+  shared.steps.await(1);
+  for_each_soname([&](const Library& library) {
+    void* device;
+    char text[7];
+    HIP_OK(library.call("hipIpcOpenMemHandle", &device, shared.handle, hipIpcMemLazyEnablePeerAccess));
+    HIP_OK(library.call("hipMemcpyDtoH", text, device, sizeof text));
+    REQUIRE(std::string(text) == "shared");
+  });
+  shared.steps.reach(2);
+  exporter.finish();
+}
