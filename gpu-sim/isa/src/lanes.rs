@@ -46,8 +46,13 @@ impl Lanes {
     /// Replaces each value by `f(lane, value)`, in at least the lanes of `mask`.
     #[inline(always)]
     pub fn update(&mut self, mask: u64, f: impl Fn(usize, u32) -> u32) {
-        for lane in 0..extent(mask) {
-            self[lane] = f(lane, self[lane]);
+        for (half, values) in self.as_chunks_mut::<32>().0.iter_mut().enumerate().take(extent(mask) / 32) {
+            // A local cannot alias what `f` reads, which lets the compiler use vectors.
+            let mut updated = *values;
+            for (lane, value) in updated.iter_mut().enumerate() {
+                *value = f(32 * half + lane, *value);
+            }
+            *values = updated;
         }
     }
 
@@ -68,6 +73,7 @@ impl Lanes {
             if mask == u32::MAX {
                 *to = *from;
             } else if mask != 0 {
+                let from = *from;
                 for lane in 0..32 {
                     let chosen = (mask >> lane & 1).wrapping_neg();
                     to[lane] = from[lane] & chosen | to[lane] & !chosen;
@@ -94,11 +100,9 @@ pub fn extent(mask: u64) -> usize {
 /// The lanes of `mask` that pass a test, which may also be applied to others.
 #[inline(always)]
 pub fn select(mask: u64, test: impl Fn(usize) -> bool) -> u64 {
-    let mut bits = 0;
-    for lane in 0..extent(mask) {
-        bits |= u64::from(test(lane)) << lane;
-    }
-    bits & mask
+    let mut passed = Lanes::ZERO;
+    passed.update(mask, |lane, _| test(lane).into());
+    passed.ballot(mask)
 }
 
 /// The lanes of `mask`, in ascending order.
@@ -111,23 +115,53 @@ pub fn active(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Visits the lanes of `mask` in ascending order, faster than [`active`] if that is all of them.
+#[inline(always)]
+pub fn for_each(mask: u64, mut visit: impl FnMut(usize)) {
+    if is_whole(mask) {
+        for lane in 0..extent(mask) {
+            visit(lane);
+        }
+    } else {
+        for lane in active(mask) {
+            visit(lane);
+        }
+    }
+}
+
+/// Whether `mask` is exactly the first 32 or 64 lanes.
+#[inline(always)]
+pub fn is_whole(mask: u64) -> bool {
+    mask == u64::MAX || mask == u32::MAX.into()
+}
+
 /// Runs `body` as AVX2 and FMA code if the host has them. The closure, and whatever it calls in
 /// its loops, must be `#[inline(always)]` to be compiled that way.
 #[inline(always)]
 pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    vectorized_into(
+        &mut (),
+        #[inline(always)]
+        |()| body(),
+    )
+}
+
+/// The same, for a `body` that writes to `output`. As a parameter, that is known to alias nothing.
+#[inline(always)]
+pub fn vectorized_into<T, R>(output: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
     #[target_feature(enable = "avx2,fma")]
-    fn wide<R>(body: impl FnOnce() -> R) -> R {
-        body()
+    fn wide<T, R>(output: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
+        body(output)
     }
     #[cold]
     #[inline(never)]
-    fn baseline<R>(body: impl FnOnce() -> R) -> R {
-        body()
+    fn baseline<T, R>(output: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
+        body(output)
     }
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
         // SAFETY: the host has both features.
-        unsafe { wide(body) }
+        unsafe { wide(output, body) }
     } else {
-        baseline(body)
+        baseline(output, body)
     }
 }

@@ -5,7 +5,7 @@
 
 use super::value::{Function, Integer, Output};
 use crate::float::exact::Rounding;
-use crate::lanes::{Lanes, vectorized};
+use crate::lanes::{Lanes, vectorized_into};
 use crate::operation::{Form, Kind};
 
 /// The low and the high words of each source.
@@ -84,9 +84,10 @@ impl Lanewise {
 
 fn kernel<Operands>(function: impl Function<Operands>) -> Kernel {
     Box::new(move |inputs, outputs, count| {
-        vectorized(
+        vectorized_into(
+            outputs,
             #[inline(always)]
-            || run(&function, inputs, outputs, count),
+            |outputs| run(&function, inputs, outputs, count),
         );
     })
 }

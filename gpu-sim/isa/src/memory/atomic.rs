@@ -38,7 +38,7 @@ impl Atomic {
             (_, "wrxchg") => "swap".into(),
             _ => stem.into(),
         };
-        Self::named(&name, if bits == "64" { 2 } else { 1 })
+        Self::named(&name, bits.parse::<usize>().ok()? / 32)
     }
 
     fn named(name: &str, words: usize) -> Option<Self> {

@@ -71,13 +71,15 @@ fn generic(cu: &mut Cu, request: &Request) -> Step {
     let (shared, private) =
         (in_aperture(cu.dispatch.shared_aperture), in_aperture(cu.dispatch.private_aperture));
     let full = lane_addresses(cu, instruction, instruction.immediate as u64);
-    if shared != 0 {
-        request.lds(cu, &addresses(shared, |lane| full[lane] & u64::from(u32::MAX)), shared)?;
-    }
-    if private != 0 {
+    if shared | private != 0 {
         let mut offsets = Lanes::ZERO;
-        offsets.update(private, |lane, _| full[lane] as u32);
-        scratch::run_flat(cu, request, &offsets, private)?;
+        offsets.update(mask, |lane, _| full[lane] as u32);
+        if shared != 0 {
+            request.lds(cu, &offsets, shared)?;
+        }
+        if private != 0 {
+            scratch::run_flat(cu, request, &offsets, private)?;
+        }
     }
     request.global(cu, &full, mask & !shared & !private, 4)
 }

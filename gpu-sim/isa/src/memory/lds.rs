@@ -2,7 +2,7 @@
 
 use super::atomic::Atomic;
 use super::slot;
-use super::transfer::{Addresses, Layout, Request, Transfer, address_register, addresses};
+use super::transfer::{Layout, Request, Transfer, address_register};
 use crate::arch::Family;
 use crate::cu::{Cu, Step};
 use crate::gws;
@@ -69,9 +69,9 @@ fn addressed(name: &str) -> Option<Operation> {
 }
 
 #[inline(always)]
-fn at_offset(cu: &Cu, instruction: &Instruction, offset: u32) -> Addresses {
+fn at_offset(cu: &Cu, instruction: &Instruction, offset: u32) -> Lanes {
     let register = address_register(cu, instruction, 0);
-    addresses(cu.wave.exec(), |lane| register[lane].wrapping_add(offset).into())
+    Lanes(std::array::from_fn(|lane| register[lane].wrapping_add(offset)))
 }
 
 #[inline(always)]
@@ -86,14 +86,14 @@ fn run_pair(cu: &mut Cu, first: Request, scale: u32) -> Step {
     second.lds(cu, &second_addresses, cu.wave.exec())
 }
 
-fn offset_from_m0(cu: &Cu, instruction: &Instruction) -> u64 {
-    u64::from(cu.wave.m0() & 0xffff) + instruction.immediate as u64
+fn offset_from_m0(cu: &Cu, instruction: &Instruction) -> u32 {
+    (cu.wave.m0() & 0xffff) + instruction.immediate as u32
 }
 
 fn by_lane(result: Kind, data: Kind, transfer: Transfer) -> Operation {
     Operation::new(result, &[Kind::None, data], move |cu, instruction| {
         let (base, mask) = (offset_from_m0(cu, instruction), cu.wave.exec());
-        Request::new(transfer, instruction).lds(cu, &addresses(mask, |lane| base + 4 * lane as u64), mask)
+        Request::new(transfer, instruction).lds(cu, &Lanes(Lanes::IDS.map(|lane| base + 4 * lane)), mask)
     })
 }
 

@@ -141,7 +141,7 @@ impl<'a> Request<'a> {
             // would let the load overtake them.
             fence(Ordering::SeqCst);
         }
-        self.check_alignment(addresses, mask)?;
+        self.check_alignment(|lane| addresses[lane], mask)?;
         while let Some(lane) = lanes::active(mask).next() {
             let span = cu.memory.span(addresses[lane], access, self.instruction.address)?;
             let done = self.within(span, &mut cu.wave.vgprs, addresses, mask, word_stride);
@@ -167,24 +167,43 @@ impl<'a> Request<'a> {
     }
 
     /// Does the lanes of `mask` in LDS. Past the allocation, loads give 0 and stores are dropped.
-    pub fn lds(&self, cu: &mut Cu, addresses: &Addresses, mask: u64) -> Step {
-        self.check_alignment(addresses, mask)?;
-        let span = Span { start: 0, len: size_of_val(cu.lds) as u64, host: cu.lds.as_mut_ptr().cast() };
-        let done = self.within(span, &mut cu.wave.vgprs, addresses, mask, 4);
-        for lane in lanes::active(mask & !done) {
-            let pointers = std::array::from_fn(|byte| {
-                let address = addresses[lane] + byte as u64;
-                span.holds(address, 1).then(|| span.pointer(address))
-            });
-            // SAFETY: each pointer lies in this workgroup's LDS.
-            unsafe { self.bytewise(&mut cu.wave.vgprs, lane, &pointers) };
-        }
-        Ok(())
+    pub fn lds(&self, cu: &mut Cu, offsets: &Lanes, mask: u64) -> Step {
+        vectorized(
+            #[inline(always)]
+            || {
+                self.check_alignment(|lane| offsets[lane].into(), mask)?;
+                let span =
+                    Span { start: 0, len: size_of_val(cu.lds) as u64, host: cu.lds.as_mut_ptr().cast() };
+                let fits = |offset: u32| span.holds(offset.into(), self.transfer.bytes() as u64);
+                let highest =
+                    offsets[..lanes::extent(mask)].iter().fold(0, |highest, &offset| offset.max(highest));
+                let inside =
+                    if fits(highest) { mask } else { lanes::select(mask, |lane| fits(offsets[lane])) };
+                // SAFETY: these lanes lie in this workgroup's LDS, and atomics are aligned.
+                unsafe {
+                    self.move_lanes(
+                        &mut cu.wave.vgprs,
+                        move |lane| span.pointer(offsets[lane].into()),
+                        inside,
+                        4,
+                    )
+                };
+                for lane in lanes::active(mask & !inside) {
+                    let pointers = std::array::from_fn(|byte| {
+                        let address = u64::from(offsets[lane]) + byte as u64;
+                        span.holds(address, 1).then(|| span.pointer(address))
+                    });
+                    // SAFETY: each pointer lies in this workgroup's LDS.
+                    unsafe { self.bytewise(&mut cu.wave.vgprs, lane, &pointers) };
+                }
+                Ok(())
+            },
+        )
     }
 
     #[inline(always)]
-    fn check_alignment(&self, addresses: &Addresses, mask: u64) -> Step {
-        let misaligned = |lane: usize| addresses[lane] & (self.transfer.bytes() as u64 - 1) != 0;
+    fn check_alignment(&self, address: impl Fn(usize) -> u64, mask: u64) -> Step {
+        let misaligned = |lane: usize| address(lane) & (self.transfer.bytes() as u64 - 1) != 0;
         if matches!(self.transfer, Transfer::Atomic(_)) && lanes::active(mask).any(misaligned) {
             return Err(Exit::Trap(Cause::MemoryViolation));
         }
@@ -204,8 +223,8 @@ impl<'a> Request<'a> {
             #[inline(always)]
             || {
                 let reach = ((self.transfer.words() - 1) * word_stride + self.transfer.bytes().min(4)) as u64;
-                let (first, count) = (addresses[0], mask.trailing_ones() as usize);
-                let consecutive = |count: usize| {
+                let (first, count) = (addresses[0], lanes::extent(mask));
+                let consecutive = || {
                     let differences = addresses[..count]
                         .iter()
                         .zip(0..)
@@ -215,9 +234,9 @@ impl<'a> Request<'a> {
                 let bytes = self.transfer.bytes();
                 let rows = (bytes == 4 || bytes > 4 && word_stride >= 4 * count)
                     && !matches!(self.transfer, Transfer::Atomic(_))
-                    && count == lanes::extent(mask)
+                    && lanes::is_whole(mask)
                     && span.holds(first, reach + 4 * (count as u64 - 1))
-                    && consecutive(lanes::extent(mask));
+                    && consecutive();
                 if rows {
                     // SAFETY: the span holds every row, and its owner vouches for the span.
                     unsafe { self.move_rows(vgprs, span.pointer(first), count, word_stride) };
@@ -225,7 +244,9 @@ impl<'a> Request<'a> {
                 }
                 let inside = lanes::select(mask, |lane| span.holds(addresses[lane], reach));
                 // SAFETY: the span holds these lanes, its owner vouches for it, and atomics are aligned.
-                unsafe { self.move_lanes(vgprs, |lane| span.pointer(addresses[lane]), inside, word_stride) };
+                unsafe {
+                    self.move_lanes(vgprs, move |lane| span.pointer(addresses[lane]), inside, word_stride)
+                };
                 inside
             },
         )
@@ -257,7 +278,7 @@ impl<'a> Request<'a> {
     unsafe fn move_lanes(
         &self,
         vgprs: &mut [Lanes],
-        pointer: impl Fn(usize) -> *mut u8,
+        pointer: impl Fn(usize) -> *mut u8 + Copy,
         mask: u64,
         word_stride: usize,
     ) {
@@ -294,27 +315,26 @@ impl<'a> Request<'a> {
                 }
                 Transfer::Load(_) => {
                     for (index, registers) in vgprs[result..][..words].chunks_mut(step).enumerate() {
-                        let at = |lane| pointer(lane).add(index * step * word_stride);
+                        let skip = index * step * word_stride;
+                        let at = move |lane| pointer(lane).add(skip);
                         match registers {
-                            [low, high] => lanes::active(mask).for_each(|lane| {
+                            [low, high] => lanes::for_each(mask, |lane| {
                                 let value: u64 = host::read(at(lane));
                                 (low[lane], high[lane]) = (value as u32, (value >> 32) as u32);
                             }),
-                            _ => {
-                                lanes::active(mask).for_each(|lane| registers[0][lane] = host::read(at(lane)))
-                            }
+                            _ => lanes::for_each(mask, |lane| registers[0][lane] = host::read(at(lane))),
                         }
                     }
                 }
                 Transfer::Store(_) => {
                     for (index, registers) in vgprs[self.data..][..words].chunks(step).enumerate() {
-                        let at = |lane| pointer(lane).add(index * step * word_stride);
+                        let skip = index * step * word_stride;
+                        let at = move |lane| pointer(lane).add(skip);
                         match registers {
-                            [_, _] => lanes::active(mask)
-                                .for_each(|lane| host::write(at(lane), value(registers, lane))),
-                            _ => {
-                                lanes::active(mask).for_each(|lane| host::write(at(lane), registers[0][lane]))
+                            [_, _] => {
+                                lanes::for_each(mask, |lane| host::write(at(lane), value(registers, lane)))
                             }
+                            _ => lanes::for_each(mask, |lane| host::write(at(lane), registers[0][lane])),
                         }
                     }
                 }
@@ -371,8 +391,12 @@ fn value(registers: &[Lanes], lane: usize) -> u64 {
 #[inline(always)]
 pub fn addresses(mask: u64, address_of: impl Fn(usize) -> u64) -> Addresses {
     let mut addresses = [0; 64];
-    for (lane, address) in addresses.iter_mut().enumerate().take(lanes::extent(mask)) {
-        *address = address_of(lane);
+    for (half, addresses) in
+        addresses.as_chunks_mut::<32>().0.iter_mut().enumerate().take(lanes::extent(mask) / 32)
+    {
+        for (lane, address) in addresses.iter_mut().enumerate() {
+            *address = address_of(32 * half + lane);
+        }
     }
     addresses
 }
