@@ -6,20 +6,45 @@ import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from . import COXA, RELEASE, ROOT
 from .build import Program
 
 PRESET_GPUS = {"rx6800xt": "gfx1030", "2xmi100": "gfx908", "mi250x": "gfx90a"}
-# AMD's runtime has no IPC by mainline ioctls, and no external semaphores.
-SAMPLES_BEYOND_AMD = {"ipc", "mpi_halo", "vulkan_frames"}
 AMD_6_LIBRARIES = Path(os.environ.get("COXA_TEST_ROCM6", ROOT / "target/rocm-6.3.3")) / "lib"
+
+
+class SampleRun(NamedTuple):
+    """One way to run a sample."""
+
+    suffix: str = ""
+    wrapper: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+
+
+MPIRUN = str(ROOT / "catch-tests/mpi/mpirun-on")
+# The others need nothing special. AMD's runtime has no IPC by mainline ioctls, and no external semaphores.
+SAMPLE_RUNS = {
+    "ipc": [SampleRun(tags=("coxa",))],
+    "mpi_halo": [
+        SampleRun(" on one machine", (MPIRUN, "one-machine"), tags=("coxa",)),
+        SampleRun(" on two machines", (MPIRUN, "two-machines"), tags=("coxa", "gfx908", "simulated")),
+    ],
+    "vulkan_frames": [
+        SampleRun(tags=("coxa", "gfx1030")),
+        SampleRun(" for 10,000 frames", arguments=("10000",), tags=("coxa", "gfx1030", "long")),
+    ],
+}
 
 
 @functools.cache
 def major_of(program: Path) -> int:
     """The version in the soname of the libamdhip64 that a program links, or 0."""
-    needed = re.search(r"libamdhip64\.so\.(\d+)", subprocess.check_output(["readelf", "-d", program], text=True))
+    needed = re.search(
+        r"libamdhip64\.so\.(\d+)", subprocess.check_output(["readelf", "-d", program], text=True)
+    )
     return int(needed[1]) if needed else 0
 
 
@@ -100,5 +125,13 @@ def cases_of(program: Program, directory: Path) -> list[Case]:
     executable, label = directory / program.name, f"{directory.name} {program.name}"
     if program.is_catch:
         return catch_cases(label, executable)
-    tags = frozenset(["coxa"] if program.name in SAMPLES_BEYOND_AMD else [])
-    return [Case(f"{directory.name} samples: {program.name}", executable, tags=tags)]
+    return [
+        Case(
+            f"{directory.name} samples: {program.name}{suffix}",
+            executable,
+            arguments,
+            frozenset(tags),
+            wrapper,
+        )
+        for suffix, wrapper, arguments, tags in SAMPLE_RUNS.get(program.name, [SampleRun()])
+    ]

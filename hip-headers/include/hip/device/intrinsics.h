@@ -1,6 +1,9 @@
 // Integer intrinsics and conversions. The math functions themselves come with clang's HIP wrapper.
 #pragma once
 
+#include <limits>
+#include <type_traits>
+
 #include "../hip_common.h"
 
 __COXA_DEVICE unsigned __popc(unsigned x) { return __builtin_popcount(x); }
@@ -90,8 +93,8 @@ __COXA_DEVICE double __hiloint2double(int high, int low) {
 // A whole number as an integer. As in CUDA, it saturates, and a NaN gives 0.
 template <typename Integer, typename Real>
 __COXA_DEVICE Integer __coxa_saturate(Real whole) {
-  constexpr bool is_signed = (Integer)-1 < 0;
-  constexpr Integer highest = ~0ull >> (64 - 8 * sizeof(Integer) + is_signed), lowest = ~highest;
+  constexpr Integer lowest = std::numeric_limits<Integer>::min(),
+                    highest = std::numeric_limits<Integer>::max();
   if (whole != whole) return 0;
   return whole >= (Real)highest ? highest : whole <= (Real)lowest ? lowest : (Integer)whole;
 }
@@ -118,22 +121,33 @@ __COXA_TO_INTEGER(__double2uint, double, unsigned)
 __COXA_TO_INTEGER(__double2ll, double, long long)
 __COXA_TO_INTEGER(__double2ull, double, unsigned long long)
 
-// The device library has the directed roundings, under the names `ocml`.
-#define __COXA_TO_REAL(name, From, Real, ocml)                             \
-  extern "C" __device__ Real __ocml_cvtrtz_##ocml(From);                   \
-  extern "C" __device__ Real __ocml_cvtrtp_##ocml(From);                   \
-  extern "C" __device__ Real __ocml_cvtrtn_##ocml(From);                   \
-  __COXA_DEVICE Real name##_rn(From x) { return (Real)x; }                 \
-  __COXA_DEVICE Real name##_rz(From x) { return __ocml_cvtrtz_##ocml(x); } \
-  __COXA_DEVICE Real name##_ru(From x) { return __ocml_cvtrtp_##ocml(x); } \
-  __COXA_DEVICE Real name##_rd(From x) { return __ocml_cvtrtn_##ocml(x); }
+// Whether rounding to the nearest went up (1), down (-1) or nowhere. The largest integers round out of range.
+template <typename From, typename Real>
+__COXA_DEVICE int __coxa_rounding_error(From exact, Real nearest) {
+  if (std::is_integral<From>::value && nearest >= (Real)std::numeric_limits<From>::max()) return 1;
+  return ((From)nearest > exact) - ((From)nearest < exact);
+}
 
-__COXA_TO_REAL(__int2float, int, float, f32_s32)
-__COXA_TO_REAL(__uint2float, unsigned, float, f32_u32)
-__COXA_TO_REAL(__ll2float, long long, float, f32_s64)
-__COXA_TO_REAL(__ull2float, unsigned long long, float, f32_u64)
-__COXA_TO_REAL(__ll2double, long long, double, f64_s64)
-__COXA_TO_REAL(__ull2double, unsigned long long, double, f64_u64)
-__COXA_TO_REAL(__double2float, double, float, f32_f64)
+// Rounds up if `direction` is 1, and down if it is -1.
+template <typename Real, typename From>
+__COXA_DEVICE Real __coxa_round(From exact, int direction) {
+  Real nearest = (Real)exact;
+  if (__coxa_rounding_error(exact, nearest) != -direction) return nearest;
+  return nextafter(nearest, direction * std::numeric_limits<Real>::infinity());
+}
+
+#define __COXA_TO_REAL(name, From, Real)                                                 \
+  __COXA_DEVICE Real name##_rn(From x) { return (Real)x; }                               \
+  __COXA_DEVICE Real name##_rz(From x) { return __coxa_round<Real>(x, x > 0 ? -1 : 1); } \
+  __COXA_DEVICE Real name##_ru(From x) { return __coxa_round<Real>(x, 1); }              \
+  __COXA_DEVICE Real name##_rd(From x) { return __coxa_round<Real>(x, -1); }
+
+__COXA_TO_REAL(__int2float, int, float)
+__COXA_TO_REAL(__uint2float, unsigned, float)
+__COXA_TO_REAL(__ll2float, long long, float)
+__COXA_TO_REAL(__ull2float, unsigned long long, float)
+__COXA_TO_REAL(__ll2double, long long, double)
+__COXA_TO_REAL(__ull2double, unsigned long long, double)
+__COXA_TO_REAL(__double2float, double, float)
 __COXA_DEVICE double __int2double_rn(int x) { return x; }
 __COXA_DEVICE double __uint2double_rn(unsigned x) { return x; }

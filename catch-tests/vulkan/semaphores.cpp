@@ -1,0 +1,170 @@
+// Streams and Vulkan's queue taking turns.
+#include <deque>
+#include <thread>
+
+#include "interop.h"
+
+namespace {
+
+constexpr SemaphoreKind kKinds[] = {SemaphoreKind::binary, SemaphoreKind::timeline};
+
+// Vulkan fills the buffer, a kernel adds to it, and Vulkan copies a value out. The host never waits between
+// them.
+void run_frames(SemaphoreKind kind, int batches) {
+  constexpr int kBatch = 20;
+  SharedBuffer buffer(KiB);
+  VulkanBuffer results = vulkan().new_buffer(kBatch * sizeof(int), true);
+  SharedSemaphore filled(kind), added(kind);
+  Stream stream;
+  int* values = buffer.map(0, KiB);
+  VkCommandBuffer fills[kBatch], copies[kBatch];
+  for (int slot = 0; slot < kBatch; slot++) {
+    fills[slot] = buffer.fill_commands(slot);
+    copies[slot] = buffer.copy_commands(results, {255 * sizeof(int), slot * sizeof(int), sizeof(int)});
+  }
+
+  long descriptors = 0, threads_running = 0;
+  size_t resident = 0;
+  for (int batch = 0; batch < batches; batch++) {
+    for (int slot = 0; slot < kBatch; slot++) {
+      uint64_t frame = batch * kBatch + slot + 1;
+      vulkan().submit(fills[slot], {}, filled.at(frame));
+      filled.wait_in(stream, frame);
+      HIP_OK(launch(add, threads(256, stream), values, 256, 100 * batch));
+      added.signal_in(stream, frame);
+      vulkan().submit(copies[slot], added.at(frame));
+    }
+    vulkan().wait_until_idle();
+    REQUIRE_SAME(std::vector<int>(results.on_host, results.on_host + kBatch), counting(kBatch, 100 * batch));
+    if (batch == 0)
+      descriptors = open_descriptors(), threads_running = running_threads(), resident = resident_bytes();
+  }
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE(open_descriptors() <= descriptors + 2);
+  REQUIRE(running_threads() <= threads_running + 2);
+  REQUIRE(resident_bytes() <= resident + 8 * MiB);
+}
+
+}  // namespace
+
+TEST_CASE("frames pass back and forth, and leak nothing", VULKAN) {
+  for (SemaphoreKind kind : kKinds) run_frames(kind, 5);
+}
+
+TEST_CASE("10,000 frames pass back and forth, and leak nothing", VULKAN "[long]") {
+  for (SemaphoreKind kind : kKinds) run_frames(kind, 500);
+}
+
+TEST_CASE("a wait queued before its signal holds up neither the host nor another stream", VULKAN) {
+  for (SemaphoreKind kind : kKinds) {
+    Pinned values(21);
+    std::deque<Stream> waiters(20);
+    std::deque<SharedSemaphore> semaphores;
+    for (int i = 0; i < 20; i++) {
+      semaphores.emplace_back(kind).wait_in(waiters[i], 1);
+      HIP_OK(launch(fill, one_thread(waiters[i]), values.get() + i, 1, i + 1));
+    }
+    Stream other;
+    HIP_OK(launch(fill, one_thread(other), values.get() + 20, 1, 21));
+    HIP_OK(hipStreamSynchronize(other));
+    for (int i = 19; i >= 0; i--) {
+      HIP_FAILS(hipStreamQuery(waiters[i]), hipErrorNotReady);
+      vulkan().submit(no_commands(), {}, semaphores[i].at(1));
+      HIP_OK(hipStreamSynchronize(waiters[i]));
+    }
+    REQUIRE_SAME(values.read(), counting(21, 1));
+  }
+}
+
+TEST_CASE("a binary wait uses up the signal, and ignores the value", VULKAN) {
+  SharedSemaphore semaphore(SemaphoreKind::binary);
+  Stream stream;
+  vulkan().submit(no_commands(), {}, semaphore.at(0));
+  semaphore.wait_in(stream, 12345);
+  HIP_OK(hipStreamSynchronize(stream));
+  semaphore.wait_in(stream);
+  sleep_ms(50);
+  HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
+  vulkan().submit(no_commands(), {}, semaphore.at(0));
+  HIP_OK(hipStreamSynchronize(stream));
+}
+
+TEST_CASE("timeline values have 64 bits, and a wait ends only at its own", VULKAN) {
+  const uint64_t big = 5ull << 40;
+  SharedSemaphore timeline(SemaphoreKind::timeline);
+  Stream stream;
+  timeline.wait_in(stream, 0);
+  HIP_OK(hipStreamSynchronize(stream));
+  timeline.wait_in(stream, big + 1);
+  timeline.signal_in(stream, big + 7);
+  timeline.signal_on_host(big);
+  sleep_ms(50);
+  HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
+  REQUIRE(timeline.value() == big);
+  timeline.signal_on_host(big + 2);
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE(timeline.value() == big + 7);
+}
+
+TEST_CASE("a signal comes after the work before it", VULKAN) {
+  for (SemaphoreKind kind : kKinds) {
+    SharedBuffer buffer(KiB);
+    SharedSemaphore done(kind);
+    Stream stream;
+    int* values = buffer.map(0, KiB);
+    KernelGate gate(stream);
+    HIP_OK(launch(fill, threads(256, stream), values, 256, 70));
+    done.signal_in(stream, 1);
+    std::thread opener([&] { sleep_ms(100), gate.open(); });
+    int seen = buffer.read_in_vulkan(7, done.at(1));
+    opener.join();
+    REQUIRE(seen == 77);
+  }
+}
+
+TEST_CASE("one call waits for, or signals, several semaphores", VULKAN) {
+  SharedSemaphore binary(SemaphoreKind::binary), timeline(SemaphoreKind::timeline),
+      other(SemaphoreKind::timeline);
+  Stream stream;
+  hipExternalSemaphore_t waited[] = {binary.in_hip, timeline.in_hip},
+                         signalled[] = {timeline.in_hip, other.in_hip};
+  hipExternalSemaphoreWaitParams waits[2] = {};
+  hipExternalSemaphoreSignalParams signals[2] = {};
+  waits[1].params.fence.value = 3;
+  signals[0].params.fence.value = 4;
+  signals[1].params.fence.value = 9;
+  HIP_OK(hipWaitExternalSemaphoresAsync(waited, waits, 2, stream));
+  HIP_OK(hipSignalExternalSemaphoresAsync(signalled, signals, 2, stream));
+  vulkan().submit(no_commands(), {}, binary.at(0));
+  sleep_ms(50);
+  REQUIRE(other.value() == 0);
+  timeline.signal_on_host(3);
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE(timeline.value() == 4);
+  REQUIRE(other.value() == 9);
+}
+
+TEST_CASE("a destroyed semaphore is refused, and what was queued on it still happens", VULKAN) {
+  SharedSemaphore timeline(SemaphoreKind::timeline);
+  Stream stream;
+  timeline.wait_in(stream, 1);
+  timeline.signal_in(stream, 2);
+  HIP_OK(hipDestroyExternalSemaphore(timeline.in_hip));
+  hipExternalSemaphoreWaitParams point = {};
+  REQUIRE(hipWaitExternalSemaphoresAsync(&timeline.in_hip, &point, 1, stream) != hipSuccess);
+  HIP_FAILS(hipWaitExternalSemaphoresAsync(nullptr, &point, 1, stream), hipErrorInvalidValue);
+  timeline.signal_on_host(1);
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE(timeline.value() == 2);
+}
+
+TEST_CASE("a semaphore that is never signalled gives a stall notice, and the process can exit", VULKAN) {
+  setenv("COXA_STALL_NOTICE", "1", 1);
+  in_child([] {
+    Captured messages;
+    SharedSemaphore(SemaphoreKind::timeline).wait_in(nullptr, 1);
+    std::thread([] { (void)hipDeviceSynchronize(); }).detach();
+    wait_until([&] { return messages.lines() > 0; });
+    REQUIRE_THAT(messages.text(), Mentions("hipDeviceSynchronize") && Mentions("semaphore"));
+  });
+}
