@@ -1,0 +1,91 @@
+//! `coxa run` and `coxa sim`.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::{Result, ensure};
+use gpu_sim_hub::BROKEN_RULE_STATUS;
+use gpu_sim_machine::{Machine, PRESETS};
+
+use crate::child::{self, Supervisor};
+use crate::libraries;
+use crate::program::Program;
+use crate::simulation::{Simulation, SimulationArgs};
+
+/// Runs a program on Coxa's library, and on `machine` or else on the real GPUs if there are any.
+pub fn on_coxa(machine: Option<&str>, options: &SimulationArgs, words: &[OsString]) -> Result<ExitCode> {
+    let (mut command, program) = (command(words), Program::find(words));
+    libraries::search_first(&mut command)?;
+    // A DT_RPATH wins over the search path, but not over a library that is loaded already.
+    if let Some(program) = &program {
+        libraries::preload(&mut command, program.soname)?;
+    }
+    let machine = match machine {
+        None if !Path::new("/dev/kfd").exists() => Some(fitting_preset(program.as_ref())),
+        given => given,
+    };
+    ensure!(
+        machine.is_some() || *options == SimulationArgs::default(),
+        "this machine has an AMD GPU, so the simulator's options need --sim MACHINE"
+    );
+
+    let supervisor = Supervisor::new()?;
+    let simulation = machine.map(|machine| Simulation::start(machine, options, &mut command)).transpose()?;
+    let (ours, mut warned) = (libraries::directory()?, false);
+    let status = supervisor.run(command, |process| {
+        if !warned && let Some(library) = foreign_runtime(process, &ours) {
+            eprintln!("coxa: warning: the program has loaded AMD's runtime all the same: {library}");
+            warned = true;
+        }
+    })?;
+    conclude(status, simulation)
+}
+
+/// Runs a program on a simulated machine, and leaves its libraries alone.
+pub fn on_any_runtime(machine: &str, options: &SimulationArgs, words: &[OsString]) -> Result<ExitCode> {
+    let (mut command, supervisor) = (command(words), Supervisor::new()?);
+    let simulation = Simulation::start(machine, options, &mut command)?;
+    conclude(supervisor.run(command, |_| ())?, Some(simulation))
+}
+
+fn command(words: &[OsString]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+fn conclude(status: ExitStatus, simulation: Option<Simulation<'_>>) -> Result<ExitCode> {
+    let kept_rules = simulation.map_or(Ok(true), Simulation::finish)?;
+    if status.success() && !kept_rules { Ok(BROKEN_RULE_STATUS.into()) } else { child::pass_on(status) }
+}
+
+/// The first preset that the program has code for. If there is none, the library will say so.
+fn fitting_preset(program: Option<&Program>) -> &'static str {
+    let targets = program.map(Program::targets).unwrap_or_default();
+    let fits = |name: &&str| {
+        Machine::load(name)
+            .is_ok_and(|machine| machine.gpus.iter().any(|gpu| targets.contains(gpu.chip.facts().target)))
+    };
+    let preset = PRESETS.iter().map(|preset| preset.0).find(fits).unwrap_or(PRESETS[0].0);
+    eprintln!("coxa: there is no AMD GPU here (no /dev/kfd), so this runs on a simulated {preset}");
+    preset
+}
+
+/// A file of AMD's runtime that a process or one of its descendants has mapped.
+fn foreign_runtime(process: u32, ours: &Path) -> Option<String> {
+    let read = |name: &str| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
+    let is_foreign = |file: &&str| {
+        let name = file.rsplit('/').next().unwrap_or(file);
+        name.starts_with("libhsa-runtime64.so")
+            || name.starts_with("libamdhip64.so") && !Path::new(file).starts_with(ours)
+    };
+    let own = read("maps")
+        .lines()
+        .filter_map(|line| Some(&line[line.find('/')?..]))
+        .find(is_foreign)
+        .map(String::from);
+    let children = || read(&format!("task/{process}/children"));
+    own.or_else(|| children().split_whitespace().find_map(|child| foreign_runtime(child.parse().ok()?, ours)))
+}

@@ -1,0 +1,272 @@
+//! Kernel dispatch packets: their checks, their scratch memory, their launch and their end.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use gpu_sim_abi::hsa::{self, DispatchPacket, queue_property::USE_SCRATCH_ONCE};
+use gpu_sim_abi::kfd::exception;
+use gpu_sim_isa::{AqlLaunch, KernelDescriptor, Scratch};
+use gpu_sim_machine::Rule;
+
+use super::{AqlQueue, BadPacket, signal};
+use crate::launch::{Fate, Launch};
+use crate::queue::{Halt, Origin, Queue, wide};
+use crate::{Context, LDS_APERTURE, SCRATCH_APERTURE};
+
+const MAX_GROUP_SIZE: u64 = 1024;
+const MAX_LDS: u32 = 64 << 10;
+const SCRATCH_UNIT: u32 = 1024;
+
+/// What firmware puts in `queue_inactive_signal`.
+const NEEDS_SCRATCH_WAVE64: i64 = 1;
+const NEEDS_SCRATCH_WAVE32: i64 = 0x400;
+const DONE_WITH_SCRATCH: i64 = 512;
+
+/// A dispatch that has left the ring.
+pub(super) struct Running {
+    origin: Origin,
+    packet: DispatchPacket,
+    start_time: u64,
+    work: Work,
+}
+
+enum Work {
+    Launched { launch: Arc<Launch>, uses_scratch: bool },
+    Skipped,
+    Hung,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ScratchState {
+    Ready,
+    /// Stopped until the host stores 0 in this signal.
+    Requested(u64),
+    /// Stopped until the host takes its one-off scratch back.
+    Returned,
+}
+
+impl AqlQueue {
+    /// Launches a dispatch, unless it has to wait for scratch memory.
+    pub(super) fn dispatch(&mut self, packet: DispatchPacket) -> Result<bool, Halt> {
+        let group_size =
+            [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z].map(u32::from);
+        let grid = [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z];
+        self.check_shape(&packet, group_size)?;
+        let control = self.control.clone();
+        let (context, origin) = (&*control.context, self.origin());
+        let options = &context.engines.monitor.link.options;
+        if options.no_execute {
+            let work = if Launch::fate(&control)? == Fate::Hang { Work::Hung } else { Work::Skipped };
+            self.running.push_back(Running { origin, packet, start_time: Context::clock(context.gpu), work });
+            return Ok(true);
+        }
+
+        let kernel =
+            KernelDescriptor::parse(packet.kernel_object, &context.space.read(packet.kernel_object)?);
+        self.check_kernel(&packet, &kernel)?;
+        let queue = self.descriptor()?;
+        let (scratch_waves, wave_units) =
+            (queue.compute_tmpring_size & 0xfff, queue.compute_tmpring_size >> 12 & 0x1fff);
+        let uses_scratch = packet.private_segment_size != 0;
+        let scratch = Scratch {
+            base: queue.scratch_backing_memory_location,
+            bytes_per_wave: wave_units * SCRATCH_UNIT,
+        };
+        let mut dispatch = kernel.dispatch(
+            context.code.arch(),
+            &AqlLaunch {
+                packet_address: self.packet_address(),
+                dispatch_id: self.next,
+                queue_address: self.descriptor_address(),
+                kernarg_address: packet.kernarg_address,
+                grid,
+                group_size,
+                group_segment_size: packet.group_segment_size,
+                private_segment_size: packet.private_segment_size,
+                scratch_descriptor: queue.scratch_resource_descriptor,
+                scratch: if uses_scratch { scratch } else { Scratch::default() },
+            },
+        );
+        if !self.scratch_is_settled(&queue)?
+            || uses_scratch && !self.claim_scratch(&queue, &packet, &dispatch)?
+        {
+            return Ok(false);
+        }
+        (dispatch.shared_aperture, dispatch.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
+        dispatch.trap_handler = *context.trap_handler.lock();
+        dispatch.check_waits = !options.no_checks;
+
+        let start_time = Context::clock(context.gpu);
+        let work = if Launch::fate(&control)? == Fate::Hang {
+            Work::Hung
+        } else {
+            self.acquire(packet.header);
+            let mut suspects = Vec::new();
+            if context.engines.coherence.is_on() {
+                context.notice_hdp_flush();
+                context.check_code(dispatch.entry, origin)?;
+                let unwritten = |address| {
+                    context.space.find(address).is_some_and(|mapping| !mapping.written.load(Ordering::SeqCst))
+                };
+                suspects = context.engines.coherence.suspects(context.gpu.index, unwritten);
+            }
+            let scratch_waves = if uses_scratch { scratch_waves } else { u32::MAX };
+            Work::Launched {
+                launch: Launch::start(&control, origin, dispatch, scratch_waves, suspects),
+                uses_scratch,
+            }
+        };
+        self.running.push_back(Running { origin, packet, start_time, work });
+        Ok(true)
+    }
+
+    /// Completes the oldest dispatch if it has finished.
+    pub(super) fn retire(&mut self) -> Result<bool, Halt> {
+        let finished = |running: &mut Running| match &running.work {
+            Work::Launched { launch, .. } => launch.is_finished(),
+            Work::Skipped => true,
+            Work::Hung => false,
+        };
+        let Some(Running { origin, packet, start_time, work }) = self.running.pop_front_if(finished) else {
+            return Ok(false);
+        };
+        if let Work::Launched { launch, uses_scratch } = work {
+            self.context().engines.coherence.finished(origin.gpu, launch.take_samples());
+            if uses_scratch {
+                let queue = self.descriptor()?;
+                if queue.queue_properties & USE_SCRATCH_ONCE != 0 {
+                    self.scratch = ScratchState::Returned;
+                    signal::raise(&self.control, queue.queue_inactive_signal, DONE_WITH_SCRATCH)?;
+                }
+            }
+        }
+        self.complete(origin, packet.header, packet.completion_signal, Some(start_time))?;
+        Ok(true)
+    }
+
+    fn check_shape(&self, packet: &DispatchPacket, group_size: [u32; 3]) -> Result<(), Halt> {
+        let items: u64 = group_size.into_iter().map(u64::from).product();
+        let (code, message) = if packet.setup & 3 == 0 {
+            (BadPacket(2, exception::DISPATCH_DIM_INVALID), "the dispatch has 0 dimensions".into())
+        } else if !(1..=MAX_GROUP_SIZE).contains(&items) {
+            (
+                BadPacket(64, exception::DISPATCH_WORK_GROUP_SIZE_INVALID),
+                format!("the workgroup size is {group_size:?}"),
+            )
+        } else if packet.group_segment_size > MAX_LDS {
+            let message = format!("the dispatch asks for {} bytes of LDS", packet.group_segment_size);
+            (BadPacket(4, exception::DISPATCH_GROUP_SEGMENT_SIZE_INVALID), message)
+        } else if packet.kernel_object == 0 || !packet.kernel_object.is_multiple_of(64) {
+            (
+                BadPacket(8, exception::DISPATCH_CODE_INVALID),
+                format!("the kernel object is {:#x}", packet.kernel_object),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(self.reject(code, &message))
+    }
+
+    /// Finds what firmware would launch all the same, to the kernel's harm.
+    fn check_kernel(&self, packet: &DispatchPacket, kernel: &KernelDescriptor) -> Result<(), Halt> {
+        let (rule, problem) = if kernel.entry == packet.kernel_object || !kernel.entry.is_multiple_of(256) {
+            (Rule::Packet, format!("has its entry at {:#x}", kernel.entry))
+        } else if !packet.kernarg_address.is_multiple_of(16) {
+            (
+                Rule::Packet,
+                format!("is given arguments at {:#x}, not aligned to 16 bytes", packet.kernarg_address),
+            )
+        } else if packet.group_segment_size < kernel.group_segment_size {
+            (
+                Rule::Packet,
+                format!(
+                    "needs {} bytes of LDS and is given {}",
+                    kernel.group_segment_size, packet.group_segment_size
+                ),
+            )
+        } else if packet.private_segment_size < kernel.private_segment_size {
+            (
+                Rule::Scratch,
+                format!(
+                    "needs {} private bytes and is given {}",
+                    kernel.private_segment_size, packet.private_segment_size
+                ),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Halt::Broken(rule, format!("the kernel descriptor at {:#x} {problem}", packet.kernel_object)))
+    }
+
+    /// Whether the host has finished changing the scratch fields, and had when `queue` was read.
+    fn scratch_is_settled(&mut self, queue: &hsa::Queue) -> Result<bool, Halt> {
+        let settled = match self.scratch {
+            ScratchState::Ready => return Ok(true),
+            ScratchState::Requested(inactive) => signal::load(&self.control, inactive)? == 0,
+            ScratchState::Returned => queue.queue_properties & USE_SCRATCH_ONCE == 0,
+        };
+        if settled {
+            self.scratch = ScratchState::Ready;
+        }
+        Ok(false)
+    }
+
+    /// Whether the dispatch can have the queue's scratch now. Asks the host for more if need be.
+    fn claim_scratch(
+        &mut self,
+        queue: &hsa::Queue,
+        packet: &DispatchPacket,
+        dispatch: &gpu_sim_isa::Dispatch,
+    ) -> Result<bool, Halt> {
+        if self
+            .running
+            .iter()
+            .any(|running| matches!(running.work, Work::Launched { uses_scratch: true, .. }))
+        {
+            return Ok(false);
+        }
+        let needed = u64::from(packet.private_segment_size) * u64::from(dispatch.wave_size());
+        let broken = |problem: String| {
+            let address = self.descriptor_address();
+            Err(Halt::Broken(
+                Rule::Scratch,
+                format!(
+                    "a wave needs {needed} bytes of scratch, but the amd_queue_t at {address:#x} {problem}"
+                ),
+            ))
+        };
+        if u64::from(queue.scratch_wave64_lane_byte_size) * 64 < needed {
+            if queue.queue_inactive_signal == 0 {
+                return broken(
+                    "has too little, and no queue_inactive_signal through which to ask for more".into(),
+                );
+            }
+            if self.running.is_empty() {
+                self.scratch = ScratchState::Requested(queue.queue_inactive_signal);
+                let code = if dispatch.wave32 { NEEDS_SCRATCH_WAVE32 } else { NEEDS_SCRATCH_WAVE64 };
+                signal::raise(&self.control, queue.queue_inactive_signal, code)?;
+            }
+            return Ok(false);
+        }
+
+        let ring = queue.compute_tmpring_size;
+        let (waves, per_wave) = (ring & 0xfff, u64::from((ring >> 12 & 0x1fff) * SCRATCH_UNIT));
+        let (base, descriptor) = (queue.scratch_backing_memory_location, queue.scratch_resource_descriptor);
+        let total = u64::from(waves) * per_wave;
+        let mapped = self.context().space.overlapping(base..base.saturating_add(total));
+        let mapped: u64 =
+            mapped.iter().map(|mapping| mapping.end().min(base + total) - mapping.start.max(base)).sum();
+        let apertures = [queue.group_segment_aperture_base_hi, queue.private_segment_aperture_base_hi];
+        if per_wave < needed || waves < dispatch.waves_per_group() {
+            broken(format!("has a compute_tmpring_size of {waves} waves of {per_wave} bytes"))
+        } else if wide(&descriptor) & 0xffff_ffff_ffff != base || descriptor[1] >> 31 == 0 {
+            broken(format!("has its scratch at {base:#x} and the descriptor {descriptor:x?}"))
+        } else if mapped < total {
+            broken(format!("gives {total} bytes at {base:#x}, of which {mapped} are mapped"))
+        } else if apertures != [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32) {
+            broken(format!("has the apertures {apertures:x?}"))
+        } else {
+            Ok(true)
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The GPU as the waves of one launch see it, for one turn.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use gpu_sim_hub::monotonic_now;
+use gpu_sim_isa::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Gws, Span};
+use gpu_sim_machine::Rule;
+
+use crate::coherence::Samples;
+use crate::launch::Launch;
+use crate::memory::{Use, canonical};
+use crate::queue::Halt;
+use crate::{Caching, Context, Interrupt, Mapping, PageFault};
+
+pub(crate) struct WaveBus<'a> {
+    launch: &'a Launch,
+    context: &'a Context,
+    /// Every mapping handed out, which cannot be unmapped until the turn ends.
+    held: Vec<Arc<Mapping>>,
+    samples: Samples,
+    /// Why the last translation was refused.
+    pub fault: Option<PageFault>,
+}
+
+impl<'a> WaveBus<'a> {
+    pub fn new(launch: &'a Launch) -> Self {
+        Self {
+            launch,
+            context: &launch.control.context,
+            held: Vec::new(),
+            samples: Samples::default(),
+            fault: None,
+        }
+    }
+
+    pub fn into_samples(self) -> Samples {
+        self.samples
+    }
+
+    /// What a host fault at this address means.
+    pub fn explain(&self, host: usize) -> Halt {
+        match self.held.iter().find(|mapping| mapping.host_range().contains(&host)) {
+            Some(mapping) => Halt::Fault(mapping.fault_at(host)),
+            None => {
+                Halt::Broken(Rule::Unsupported, format!("the shader core crashed at host address {host:#x}"))
+            }
+        }
+    }
+
+    /// Cuts a span short of every suspect byte, so that the core has to ask for that very byte.
+    fn avoid_suspects(&self, mapping: &Mapping, address: u64, purpose: Use) -> (u64, u64) {
+        let (mut start, mut end) = (mapping.start, mapping.end());
+        for suspect in self.launch.suspects.iter().filter(|suspect| suspect.is_live()) {
+            if mapping.host_range().contains(&suspect.host()) {
+                let at = mapping.start + (suspect.host() - mapping.host) as u64;
+                match at.cmp(&address) {
+                    std::cmp::Ordering::Less => start = start.max(at + 1),
+                    std::cmp::Ordering::Greater => end = end.min(at),
+                    std::cmp::Ordering::Equal => {
+                        self.context.engines.coherence.touch(suspect, purpose, self.launch.origin)
+                    }
+                }
+            }
+        }
+        (start, end)
+    }
+}
+
+// SAFETY: `held` keeps each span's mapping in its table, and so its memory alive, for the turn. Pages
+// that a client takes away from a user mapping end the turn through the guard.
+unsafe impl Bus for WaveBus<'_> {
+    fn translate(&mut self, address: u64, access: Access) -> Result<Span, Fault> {
+        let purpose = match access.kind {
+            AccessKind::Read => Use::Read,
+            AccessKind::Write | AccessKind::Atomic => Use::Write,
+            AccessKind::Execute => Use::Execute,
+        };
+        let mapping = self.context.space.translate(canonical(address), purpose).map_err(|fault| {
+            self.fault = Some(fault);
+            Fault
+        })?;
+        let (high_bits, address) = (address - canonical(address), canonical(address));
+        let engines = self.context.engines;
+        if access.kind == AccessKind::Atomic
+            && mapping.caching == Caching::Coherent
+            && !self.context.has_atomics(&mapping)
+        {
+            let message = format_args!("an atomic on host memory at {address:#x}, in {}", self.launch.origin);
+            engines.monitor.report(Rule::PcieAtomics, message);
+        }
+        if purpose == Use::Write && !mapping.written.load(Ordering::Relaxed) {
+            mapping.written.store(true, Ordering::SeqCst);
+        }
+
+        // Atomics and volatile accesses are how kernels talk to each other, fences or not.
+        let plain = access.kind != AccessKind::Atomic && !access.glc;
+        let (mut start, mut end) = (mapping.start, mapping.end());
+        if engines.coherence.is_on() && (plain || access.kind == AccessKind::Write) {
+            (start, end) = self.avoid_suspects(&mapping, address, purpose);
+            if plain {
+                self.samples.note(&mapping, address, purpose, self.launch.origin);
+            }
+        }
+        let span =
+            Span { start: high_bits + start, len: end - start, host: mapping.host_of(start) as *mut u8 };
+        if !self.held.iter().rev().take(16).any(|held| Arc::ptr_eq(held, &mapping)) {
+            self.held.push(mapping);
+        }
+        Ok(span)
+    }
+
+    fn cache_control(&mut self, operation: CacheOp) {
+        match operation {
+            CacheOp::InvalidateL2 => {
+                self.launch.suspects.iter().for_each(|suspect| suspect.clear());
+                self.samples.manages_cache = true;
+            }
+            CacheOp::WriteBackL2 => self.samples.manages_cache = true,
+            _ => {}
+        }
+    }
+
+    fn clock(&mut self, clock: Clock) -> u64 {
+        let gpu = self.context.gpu;
+        match clock {
+            Clock::Shader => {
+                (monotonic_now().as_nanos() * u128::from(gpu.chip.facts().engine_mhz) / 1000) as u64
+            }
+            Clock::RealTime => Context::clock(gpu),
+        }
+    }
+
+    fn interrupt(&mut self, m0: u32, in_trap_handler: bool) {
+        let data = m0 & 0xff_ffff;
+        self.context.interrupt(if in_trap_handler { Interrupt::Trap(data) } else { Interrupt::Signal(data) });
+    }
+
+    fn doorbell_id(&mut self) -> u32 {
+        self.launch.control.doorbell_id
+    }
+
+    fn gws(&mut self) -> Option<&Gws> {
+        self.launch.control.gws.get()
+    }
+}

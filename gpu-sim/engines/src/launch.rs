@@ -1,0 +1,246 @@
+//! One dispatch on its way through the compute units.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use gpu_sim_hub::Counter;
+use gpu_sim_isa::{Dispatch, Outcome, Stop, Workgroup};
+use gpu_sim_machine::{Injection, LogLevel, Rule};
+
+use crate::bus::WaveBus;
+use crate::coherence::{Samples, Suspect};
+use crate::queue::{Halt, Origin};
+use crate::{Control, Engines, FaultKind, Lock, PageFault, guard};
+
+/// Wave instructions in one turn: some hundreds of microseconds.
+const TURN: u64 = 20_000;
+/// The turns that a workgroup gets in a row, while others of its launch are seen to finish.
+const PATIENCE: u32 = 32;
+const LDS_PER_UNIT: u32 = 64 << 10;
+/// Where an injected fault is said to be.
+const INJECTED_FAULT_ADDRESS: u64 = 0xdead_0000;
+
+/// What a launch did with a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    /// It had no workgroup to run, or all of them are waiting.
+    Nothing,
+    /// It ran one, and has none to spare for another thread.
+    Last,
+    /// It ran one, and has more.
+    More,
+}
+
+/// What the run's options make of a dispatch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Run,
+    Skip,
+    Hang,
+}
+
+pub(crate) struct Launch {
+    pub control: Arc<Control>,
+    pub origin: Origin,
+    /// The bytes that its waves should not be reading.
+    pub suspects: Vec<Suspect>,
+    dispatch: Arc<Dispatch>,
+    groups: u64,
+    /// The workgroups that the GPU can hold at once.
+    capacity: u32,
+    unfinished: AtomicU64,
+    failed: AtomicBool,
+    state: Lock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    started: u64,
+    waiting: VecDeque<Resident>,
+    /// The places in the GPU that workgroups have left, and how many were ever taken.
+    free_places: Vec<u32>,
+    places: u32,
+    /// How many new workgroups come before the waiting ones.
+    admissions: u32,
+    patience: u32,
+    /// How many turns in a row ended with every wave asleep.
+    idle_turns: usize,
+    samples: Samples,
+}
+
+struct Resident {
+    group: Workgroup,
+    place: u32,
+    turns: u32,
+}
+
+impl Launch {
+    /// Counts a dispatch, and applies the run's options to it.
+    pub fn fate(control: &Control) -> Result<Fate, Halt> {
+        let monitor = control.context.engines.monitor;
+        let (number, options) = (monitor.count(Counter::Dispatches), &monitor.link.options);
+        for &injection in &options.injections {
+            match injection {
+                Injection::ResetAfter(delay) if number == 1 => {
+                    monitor.link.board.schedule_reset(control.context.gpu.index, delay)
+                }
+                Injection::Hang(at) if at == number => return Ok(Fate::Hang),
+                Injection::Fault(at) if at == number => {
+                    return Err(
+                        PageFault { address: INJECTED_FAULT_ADDRESS, kind: FaultKind::NotPresent }.into()
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(if options.no_execute { Fate::Skip } else { Fate::Run })
+    }
+
+    /// Hands a dispatch to the compute units. At most `scratch_waves` of its waves have scratch.
+    pub fn start(
+        control: &Arc<Control>,
+        origin: Origin,
+        dispatch: Dispatch,
+        scratch_waves: u32,
+        suspects: Vec<Suspect>,
+    ) -> Arc<Self> {
+        let (gpu, waves) = (control.context.gpu, dispatch.waves_per_group());
+        let facts = gpu.chip.facts();
+        let by_waves = gpu.compute_units * facts.simds_per_unit * facts.waves_per_simd / waves;
+        let by_lds = gpu.compute_units * (LDS_PER_UNIT / dispatch.lds_bytes.max(1));
+        let groups =
+            dispatch.group_counts().into_iter().fold(1, |all: u64, count| all.saturating_mul(count.into()));
+        let launch = Arc::new(Self {
+            control: control.clone(),
+            origin,
+            suspects,
+            dispatch: Arc::new(dispatch),
+            groups,
+            capacity: by_waves.min(by_lds).min(scratch_waves / waves).max(1),
+            unfinished: AtomicU64::new(groups),
+            failed: AtomicBool::new(false),
+            state: Lock::new(State { patience: PATIENCE, ..State::default() }),
+        });
+        control.context.engines.scheduler.submit(launch.clone());
+        launch
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.unfinished.load(Ordering::Acquire) == 0
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_finished() || self.failed.load(Ordering::Relaxed) || self.control.is_dead()
+    }
+
+    /// What its waves have left in the caches.
+    pub fn take_samples(&self) -> Samples {
+        std::mem::take(&mut self.state.lock().samples)
+    }
+
+    /// Runs one workgroup for a while.
+    ///
+    /// Few workgroups are started while they finish in good time. One that does not may be waiting
+    /// for another, so it makes way for a new one, until the GPU is full.
+    pub fn run_turn(&self, engines: &Engines) -> Turn {
+        let Some(mut resident) = self.control.may_run().then(|| self.next_group(engines)).flatten() else {
+            return Turn::Nothing;
+        };
+        let budget = engines.stress.as_ref().map_or(TURN, |stress| 200 + stress.below(TURN as usize) as u64);
+        let mut bus = WaveBus::new(self);
+        // SAFETY: the core holds no lock while it touches memory, and what it allocates only leaks.
+        let outcome =
+            unsafe { guard::guarded(|| resident.group.run(&self.control.context.code, &mut bus, budget)) };
+        let idle = match outcome {
+            Ok(Outcome::Finished) => None,
+            Ok(Outcome::Yielded { idle }) => Some(idle),
+            Ok(Outcome::Halted { pc, reason }) => return self.halted(engines, pc, &reason),
+            Ok(Outcome::Stopped(stop)) => return self.fail(stopped(engines, stop, bus.fault)),
+            Err(host) => {
+                std::mem::forget(resident);
+                return self.fail(bus.explain(host));
+            }
+        };
+
+        let mut state = self.state.lock();
+        state.samples.merge(bus.into_samples());
+        state.idle_turns = if idle == Some(true) { state.idle_turns + 1 } else { 0 };
+        resident.turns += 1;
+        match idle {
+            None => {
+                state.free_places.push(resident.place);
+                state.patience = PATIENCE;
+                self.unfinished.fetch_sub(1, Ordering::AcqRel);
+            }
+            Some(false) if resident.turns < state.patience && engines.stress.is_none() => {
+                state.waiting.push_front(resident)
+            }
+            Some(_) => {
+                state.waiting.push_back(Resident { turns: 0, ..resident });
+                state.patience = state.patience.div_ceil(2);
+                state.admissions += 1;
+            }
+        }
+        let (waiting, can_start) = (state.waiting.len(), self.can_start(&state));
+        if state.idle_turns > 2 * waiting && !can_start {
+            // One look at every sleeping workgroup for each nap.
+            state.idle_turns = waiting + 1;
+            return Turn::Nothing;
+        }
+        if waiting > 1 || can_start { Turn::More } else { Turn::Last }
+    }
+
+    fn can_start(&self, state: &State) -> bool {
+        state.started < self.groups && (state.places < self.capacity || !state.free_places.is_empty())
+    }
+
+    fn next_group(&self, engines: &Engines) -> Option<Resident> {
+        let mut state = self.state.lock();
+        if !self.can_start(&state) || state.admissions == 0 && !state.waiting.is_empty() {
+            let shuffled = engines.stress.as_ref().map(|stress| stress.below(state.waiting.len().max(1)));
+            return state.waiting.remove(shuffled.unwrap_or(0));
+        }
+        state.admissions = state.admissions.saturating_sub(1);
+        let place = state.free_places.pop().unwrap_or(state.places);
+        state.places = state.places.max(place + 1);
+        let index = state.started;
+        state.started += 1;
+        drop(state);
+        let [width, height, _] = self.dispatch.group_counts().map(u64::from);
+        let id = [index % width, index / width % height, index / width / height].map(|part| part as u32);
+        let group = Workgroup::new(self.dispatch.clone(), id, place * self.dispatch.waves_per_group());
+        Some(Resident { group, place, turns: 0 })
+    }
+
+    /// A halted workgroup keeps its place for ever, and the others go on.
+    fn halted(&self, engines: &Engines, pc: u64, reason: &str) -> Turn {
+        let message = format_args!("a wave has halted at {pc:#x} ({reason}), in {}", self.origin);
+        if self.dispatch.trap_handler.is_some() {
+            engines.monitor.log(LogLevel::Faults, message);
+        } else {
+            engines
+                .monitor
+                .report(Rule::TrapHandler, format_args!("{message}, and no trap handler tells the host"));
+        }
+        Turn::Last
+    }
+
+    fn fail(&self, halt: Halt) -> Turn {
+        if !self.failed.swap(true, Ordering::Relaxed) {
+            self.control.context.halt(self.origin, halt);
+        }
+        Turn::Last
+    }
+}
+
+fn stopped(engines: &Engines, stop: Stop, fault: Option<PageFault>) -> Halt {
+    match stop {
+        Stop::Fault { address, .. } => {
+            engines.monitor.log(LogLevel::Faults, &stop);
+            Halt::Fault(fault.unwrap_or(PageFault { address, kind: FaultKind::NotPresent }))
+        }
+        Stop::UnknownInstruction { .. } => Halt::Broken(Rule::Unsupported, stop.to_string()),
+        Stop::Violation { .. } => Halt::Broken(Rule::Shader, stop.to_string()),
+    }
+}

@@ -1,0 +1,184 @@
+//! What all kinds of queue have in common.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use gpu_sim_hub::Counter;
+use gpu_sim_isa::Gws;
+use gpu_sim_machine::{Injection, Rule};
+
+use crate::memory::Use;
+use crate::{Caching, Context, Mapping, PageFault};
+
+/// A command processor's view of one queue.
+pub trait Queue: Send {
+    /// Does a little work, and returns whether there was any.
+    fn step(&mut self) -> Result<bool, Halt>;
+
+    /// The packet that it is working on.
+    fn origin(&self) -> Origin;
+}
+
+/// Why a queue cannot go on.
+#[derive(Debug)]
+pub enum Halt {
+    /// The hardware tells the driver.
+    Fault(PageFault),
+    /// The hardware would hang or do harm.
+    Broken(Rule, String),
+    /// Whoever should know has been told.
+    Reported,
+}
+
+impl From<PageFault> for Halt {
+    fn from(fault: PageFault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+/// Where a piece of work came from, for reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub(crate) gpu: usize,
+    pub(crate) queue: u32,
+    /// What `position` counts.
+    pub(crate) unit: &'static str,
+    pub(crate) position: u64,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} of queue {} on GPU {}", self.unit, self.position, self.queue, self.gpu)
+    }
+}
+
+/// The state of a queue that its driver can change while it runs.
+pub struct Control {
+    /// Its address space.
+    pub context: Arc<Context>,
+    /// The driver's number for it.
+    pub id: u32,
+    /// Its doorbell's index in the page.
+    pub doorbell_id: u32,
+    /// Whether it is scheduled.
+    pub active: AtomicBool,
+    pub(crate) destroyed: AtomicBool,
+    pub(crate) gws: OnceLock<Gws>,
+}
+
+impl Control {
+    /// The state of a new, scheduled queue.
+    pub fn new(context: Arc<Context>, id: u32, doorbell_id: u32) -> Arc<Self> {
+        Arc::new(Self {
+            context,
+            id,
+            doorbell_id,
+            active: true.into(),
+            destroyed: false.into(),
+            gws: OnceLock::new(),
+        })
+    }
+
+    /// Gives it the global wave sync resources.
+    pub fn grant_gws(&self) {
+        self.gws.get_or_init(Gws::default);
+    }
+
+    pub(crate) fn is_dead(&self) -> bool {
+        self.destroyed.load(Ordering::Acquire) || self.context.is_stopped()
+    }
+
+    pub(crate) fn may_run(&self) -> bool {
+        self.active.load(Ordering::Acquire) && !self.is_dead()
+    }
+
+    pub(crate) fn origin(&self, unit: &'static str, position: u64) -> Origin {
+        Origin { gpu: self.context.gpu.index, queue: self.id, unit, position }
+    }
+
+    /// Counts a packet that is about to start, and stops here if a reset was asked for at it.
+    pub(crate) fn count_packet(&self, counter: Counter) -> Result<(), Halt> {
+        let link = self.context.engines.monitor.link;
+        link.board.add(counter, 1);
+        let total = || link.board.get(Counter::Packets) + link.board.get(Counter::SdmaPackets);
+        if !link.options.injections.is_empty() && link.options.injects(Injection::ResetAtPacket(total())) {
+            link.board.schedule_reset(self.context.gpu.index, std::time::Duration::ZERO);
+            return Err(Halt::Reported);
+        }
+        Ok(())
+    }
+
+    /// The mapping of a word that is polled, by this GPU or by whoever waits for it.
+    pub(crate) fn polled(&self, address: u64, purpose: Use) -> Result<Arc<Mapping>, Halt> {
+        let mapping = self.context.space.translate(address, purpose)?;
+        if mapping.caching != Caching::Coherent && !self.context.engines.monitor.link.options.no_checks {
+            return Err(Halt::Broken(
+                Rule::CachedSignal,
+                format!("the polled word at {address:#x} is in cached memory"),
+            ));
+        }
+        Ok(mapping)
+    }
+}
+
+/// Where a user-mode queue lies. The driver has checked that it is mapped, and keeps it so.
+pub struct QueueMemory {
+    /// The ring's mapping, which starts with it.
+    pub ring: Arc<Mapping>,
+    /// The ring's size in bytes.
+    pub ring_size: u64,
+    /// The mapping and the aligned address of the read pointer.
+    pub read_pointer: (Arc<Mapping>, u64),
+    /// The same for the write pointer.
+    pub write_pointer: (Arc<Mapping>, u64),
+    /// The doorbell.
+    pub doorbell: &'static AtomicU64,
+}
+
+impl QueueMemory {
+    pub(crate) fn written(&self) -> Result<u64, PageFault> {
+        self.write_pointer.0.load(self.write_pointer.1)
+    }
+
+    pub(crate) fn publish_read(&self, position: u64) -> Result<(), PageFault> {
+        self.read_pointer.0.store(self.read_pointer.1, position)
+    }
+
+    /// Checks a doorbell that announces work up to `end`, in a ring of `capacity` read up to `read`.
+    /// Returns the write pointer.
+    pub(crate) fn check_doorbell(&self, value: u64, end: u64, read: u64, capacity: u64) -> Result<u64, Halt> {
+        let (written, address) = (self.written()?, self.write_pointer.1);
+        let problem = if end > written {
+            format!(
+                "doorbell value {value} is ahead of the write pointer at {address:#x}, which is {written}"
+            )
+        } else if end.saturating_sub(read) > capacity {
+            format!(
+                "doorbell value {value} overruns the ring at {:#x}, which holds {capacity}",
+                self.ring.start
+            )
+        } else {
+            return Ok(written);
+        };
+        Err(Halt::Broken(Rule::Doorbell, problem))
+    }
+}
+
+/// The comparison that SDMA's `POLL_REGMEM` and PM4's `WAIT_REG_MEM` call `function`.
+pub(crate) fn poll_satisfied(function: u32, value: u32, reference: u32) -> bool {
+    match function {
+        1 => value < reference,
+        2 => value <= reference,
+        3 => value == reference,
+        4 => value != reference,
+        5 => value >= reference,
+        6 => value > reference,
+        _ => true,
+    }
+}
+
+/// The 64-bit value in the first two of `words`.
+pub(crate) fn wide(words: &[u32]) -> u64 {
+    u64::from(words[0]) | u64::from(words[1]) << 32
+}

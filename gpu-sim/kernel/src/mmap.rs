@@ -1,0 +1,118 @@
+//! The CPU's mappings of simulated descriptors.
+
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+
+use gpu_sim_abi::drm::create::{CPU_ACCESS_REQUIRED, NO_CPU_ACCESS};
+use gpu_sim_engines::{Watch, Window};
+use gpu_sim_hub::protocol::{BufferName, Request};
+use gpu_sim_hub::{Kind, Result, Token};
+use nix::errno::Errno;
+
+use crate::buffer::Buffer;
+use crate::{PAGE, Process};
+
+/// The arguments of `mmap`, but for the descriptor.
+#[derive(Clone, Copy, Debug)]
+pub struct MmapRequest {
+    /// Where.
+    pub address: usize,
+    /// How many bytes.
+    pub length: usize,
+    /// `PROT_*`.
+    pub protection: i32,
+    /// `MAP_*`.
+    pub flags: i32,
+    /// What.
+    pub offset: u64,
+}
+
+impl Process {
+    /// Maps a simulated descriptor, and returns the address.
+    ///
+    /// # Safety
+    ///
+    /// As with the real call, `MAP_FIXED` replaces what was there.
+    pub unsafe fn mmap(&'static self, token: Token, request: MmapRequest) -> Result<usize> {
+        let length = (request.length as u64).checked_next_multiple_of(PAGE).ok_or(Errno::ENOMEM)?;
+        if length == 0 || !request.offset.is_multiple_of(PAGE) || request.flags & libc::MAP_SHARED == 0 {
+            return Err(Errno::EINVAL);
+        }
+        let (buffer, offset) = match token.kind {
+            Kind::Kfd(_) => self.kfd_of(token)?.pages_at(request.offset, length)?,
+            Kind::Render(_) => match self.kfd().and_then(|kfd| kfd.buffer_at(token.id, request.offset)) {
+                Some(buffer) => (buffer, 0),
+                None => {
+                    (Buffer::obtain(self, &Request::Hold(BufferName::Offset(token.id, request.offset)))?, 0)
+                }
+            },
+            Kind::DmaBuf(_) => {
+                (Buffer::obtain(self, &Request::Hold(BufferName::DmaBuf(token.id)))?, request.offset)
+            }
+            Kind::Syncobj | Kind::SyncFile => return Err(Errno::ENODEV),
+        };
+        if offset.saturating_add(length) > buffer.info.spec.size {
+            return Err(Errno::EINVAL);
+        }
+        if buffer.info.spec.flags & NO_CPU_ACCESS != 0 {
+            return Err(Errno::EPERM);
+        }
+
+        let length = length as usize;
+        let fixed = request.flags & libc::MAP_FIXED != 0;
+        let _replaced =
+            fixed.then(|| self.unmapping(request.address..request.address.saturating_add(length)));
+        let flags = request.flags & !(libc::MAP_POPULATE | libc::MAP_LOCKED) | libc::MAP_NORESERVE;
+        let (memory, position) = (self.link.memory().as_raw_fd(), buffer.info.id + offset);
+        // SAFETY: the caller answers for the address.
+        let start = unsafe {
+            libc::syscall(
+                libc::SYS_mmap,
+                request.address,
+                length,
+                request.protection,
+                flags,
+                memory,
+                position,
+            )
+        };
+        let start = Errno::result(start)? as usize;
+        // SAFETY: the mapping is new, and keeps its contents.
+        unsafe {
+            libc::madvise(start as *mut _, length, libc::MADV_DONTDUMP);
+            if matches!(token.kind, Kind::Kfd(_)) {
+                libc::madvise(start as *mut _, length, libc::MADV_DONTFORK);
+            }
+        }
+        self.engines.windows.add(Window {
+            range: start..start + length,
+            host: buffer.host() + offset as usize,
+            protection: request.protection,
+            watch: self.watch(token, &buffer),
+            owner: buffer,
+        });
+        Ok(start)
+    }
+
+    /// Takes note that a range is about to be unmapped or replaced. Drop the result afterwards.
+    pub fn unmapping(&self, range: Range<usize>) -> impl Sized + use<> {
+        let range = range.start..range.end.checked_next_multiple_of(PAGE as usize).unwrap_or(usize::MAX);
+        self.kfd().inspect(|kfd| kfd.unmapping(range.start as u64..range.end as u64));
+        self.engines.windows.remove(range)
+    }
+
+    fn watch(&self, token: Token, buffer: &Arc<Buffer>) -> Watch {
+        let (spec, options) = (buffer.info.spec, &self.link.options);
+        // The kernel flushes the HDP for a graphics driver, and moves its buffers into view.
+        if !buffer.info.in_vram || options.no_checks || self.drm.is_graphics(token.id) {
+            Watch::Nothing
+        } else if !self.link.machine.gpus[spec.gpu].large_bar() && spec.flags & CPU_ACCESS_REQUIRED == 0 {
+            Watch::Everything
+        } else if options.checks_caches() {
+            Watch::Writes(spec.gpu)
+        } else {
+            Watch::Nothing
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! What a simulated machine is made of, as data.
+//!
+//! A [`Machine`] is read from a TOML file; the presets are such files. What differs between GPU
+//! models is in [`Chip`]. [`Options`] say how one run treats the machine, and [`files`] lists what
+//! Linux would show of it under `/dev` and `/sys`. Nothing here has behaviour.
+
+mod chip;
+mod description;
+pub mod files;
+mod machine;
+mod options;
+mod rule;
+mod topology;
+
+pub use chip::{Chip, ChipFacts};
+pub use description::{DescriptionError, PRESETS};
+pub use machine::{Gpu, Kernel, Links, Machine, SaveArea};
+pub use options::{Injection, LogLevel, Options};
+pub use rule::Rule;

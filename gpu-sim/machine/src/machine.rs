@@ -1,0 +1,198 @@
+//! A machine and its GPUs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Chip;
+
+/// A computer with some AMD GPUs and a Linux kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The Linux release.
+    pub kernel: Kernel,
+    /// Whether the kernel was built with `HSA_AMD_SVM`.
+    pub svm: bool,
+    /// Whether the GPUs can do atomics on host memory.
+    pub pcie_atomics: bool,
+    /// How the GPUs reach each other's VRAM.
+    pub links: Links,
+    /// Host memory in bytes.
+    pub host_memory: u64,
+    /// The GPUs, in the order of their topology nodes.
+    pub gpus: Vec<Gpu>,
+}
+
+/// A Linux release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kernel {
+    /// Linux 6.1, Debian 12's.
+    Linux6_1,
+    /// Linux 6.12, Debian 13's.
+    Linux6_12,
+}
+
+/// What joins the GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Links {
+    /// They form one xGMI hive.
+    Xgmi,
+    /// The kernel has `HSA_AMD_P2P`: VRAM behind a large BAR is open to peers.
+    Pcie,
+    /// No GPU reaches another's VRAM.
+    None,
+}
+
+/// One GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// Its place in [`Machine::gpus`].
+    pub index: usize,
+    /// Its model.
+    pub chip: Chip,
+    /// Its working compute units.
+    pub compute_units: u32,
+    /// Its VRAM in bytes.
+    pub vram: u64,
+    /// The part of it that the CPU sees.
+    pub visible_vram: u64,
+    /// Whether the device cgroup keeps it from the program.
+    pub denied: bool,
+}
+
+/// The sizes that the kernel demands of a compute queue's context save area.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SaveArea {
+    /// The control stack.
+    pub control_stack: u32,
+    /// The control stack and the waves' state.
+    pub size: u32,
+    /// What follows them for the debugger.
+    pub debug: u32,
+}
+
+impl Machine {
+    /// The GPUs that the program may use.
+    pub fn usable_gpus(&self) -> impl Iterator<Item = &Gpu> {
+        self.gpus.iter().filter(|gpu| !gpu.denied)
+    }
+
+    /// Whether GPU `from` can map the VRAM of GPU `owner`.
+    pub fn reaches_vram(&self, from: usize, owner: usize) -> bool {
+        from == owner
+            || match self.links {
+                Links::Xgmi => true,
+                Links::Pcie => self.gpus[owner].large_bar(),
+                Links::None => false,
+            }
+    }
+
+    /// The host memory that the driver will hand out as GTT.
+    pub fn gtt(&self) -> u64 {
+        self.host_memory / 2
+    }
+}
+
+impl Gpu {
+    /// The queues that one SDMA engine has, for all processes together.
+    pub const QUEUES_PER_SDMA_ENGINE: u32 = 8;
+
+    /// KFD's id for it. The kernel's is a 16-bit hash, so these follow no order either.
+    pub fn id(&self) -> u32 {
+        (47_211 + 39_122 * self.index as u32) & 0xffff
+    }
+
+    /// Its topology node. Node 0 is the CPU.
+    pub fn node(&self) -> usize {
+        self.index + 1
+    }
+
+    /// The minor of its render node, with gaps as other drivers' devices leave them.
+    pub fn render_minor(&self) -> u32 {
+        129 + 3 * self.index as u32
+    }
+
+    /// The PCI bus on which it is device 0.
+    pub fn pci_bus(&self) -> u32 {
+        0x0c + 0x0b * self.index as u32
+    }
+
+    /// Its serial number.
+    pub fn unique_id(&self) -> u64 {
+        0x9e37_79b9_7f4a_7c15_u64
+            .wrapping_mul(u64::from(self.chip.facts().device_id) * 64 + self.node() as u64)
+    }
+
+    /// Whether the CPU sees all of its VRAM.
+    pub fn large_bar(&self) -> bool {
+        self.visible_vram == self.vram
+    }
+
+    /// Its figures for the context save area, as `kfd_queue_ctx_save_restore_size` finds them.
+    pub fn save_area(&self) -> SaveArea {
+        const LDS_AND_SCALAR_STATE: u32 = 0x1_5000;
+        let facts = self.chip.facts();
+        let (waves, bytes_per_wave, cap) = if self.chip.is_gfx9() {
+            ((40 * self.compute_units).min(512 * facts.engines), 8, u32::MAX)
+        } else {
+            (32 * self.compute_units, 12, 0x7000)
+        };
+        let control_stack = (48 + waves * bytes_per_wave).next_multiple_of(4096).min(cap);
+        let state =
+            (self.compute_units * (facts.register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
+        SaveArea { control_stack, size: control_stack + state, debug: (32 * waves).next_multiple_of(64) }
+    }
+}
+
+impl Kernel {
+    /// The minor version of its KFD interface.
+    pub fn kfd_minor(self) -> u32 {
+        match self {
+            Self::Linux6_1 => 11,
+            Self::Linux6_12 => 17,
+        }
+    }
+
+    /// The minor version of its amdgpu DRM interface.
+    pub fn drm_minor(self) -> u32 {
+        match self {
+            Self::Linux6_1 => 49,
+            Self::Linux6_12 => 61,
+        }
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Linux6_1 => "6.1",
+            Self::Linux6_12 => "6.12",
+        })
+    }
+}
+
+impl FromStr for Kernel {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim() {
+            "6.1" => Ok(Self::Linux6_1),
+            "6.12" => Ok(Self::Linux6_12),
+            _ => Err(format!("unknown kernel release `{text}`: use 6.1 or 6.12")),
+        }
+    }
+}
+
+impl FromStr for Links {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "xgmi" => Ok(Self::Xgmi),
+            "pcie" => Ok(Self::Pcie),
+            "none" => Ok(Self::None),
+            _ => Err(format!("unknown kind of link `{text}`: use xgmi, pcie or none")),
+        }
+    }
+}
