@@ -109,7 +109,7 @@ def main() -> int:
     results = []
     pool = ThreadPoolExecutor(arguments.jobs)
     try:
-        for result in pool.map(lambda pair: run(*pair, arguments.timeout), runs):
+        for result in pool.map(lambda pair: run(pair[0], pair[1], arguments.timeout), runs):
             show(result, arguments.verbose)
             results.append(result)
     finally:
