@@ -36,7 +36,9 @@ impl Process {
     /// As with the real call, `MAP_FIXED` replaces what was there.
     pub unsafe fn mmap(&'static self, token: Token, request: MmapRequest) -> Result<usize> {
         let length = (request.length as u64).checked_next_multiple_of(PAGE).ok_or(Errno::ENOMEM)?;
-        if length == 0 || !request.offset.is_multiple_of(PAGE) || request.flags & libc::MAP_SHARED == 0 {
+        // The driver makes an exception for old libhsakmt's private mappings with no access.
+        let is_shared = request.flags & libc::MAP_SHARED != 0 || request.protection == libc::PROT_NONE;
+        if length == 0 || !request.offset.is_multiple_of(PAGE) || !is_shared {
             return Err(Errno::EINVAL);
         }
         let (buffer, offset) = match token.kind {

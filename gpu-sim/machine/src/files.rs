@@ -143,6 +143,8 @@ impl Tree {
         self.add(format!("/sys/bus/pci/devices/{slot}"), link());
 
         let minor = gpu.render_minor();
+        // libdrm tells GPUs apart by the name of their primary node.
+        self.add(format!("{device}/drm/card{}", minor - 128), Node::Directory);
         let node = format!("{device}/drm/renderD{minor}");
         self.text(
             format!("{node}/uevent"),
