@@ -162,6 +162,8 @@ pub enum Extra {
     Buffer {
         indexed: bool,
         offset: bool,
+        /// A typed instruction's own texel format.
+        format: Option<u8>,
     },
 }
 
@@ -179,6 +181,8 @@ pub struct Instruction {
     /// An offset, a 16-bit immediate or, for `v_permlane16`, `op_sel`.
     pub immediate: i32,
     pub policy: Policy,
+    /// A load whose data goes to LDS, at `m0` and up, and not to a register.
+    pub into_lds: bool,
     pub clamp: bool,
     /// The power of two by which a float result is multiplied.
     pub output_scale: i8,
@@ -197,6 +201,7 @@ impl Instruction {
             flag: Operand::None,
             immediate: 0,
             policy: Policy::default(),
+            into_lds: false,
             clamp: false,
             output_scale: 0,
             placement: None,

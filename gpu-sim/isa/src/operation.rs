@@ -134,7 +134,7 @@ impl Operation {
             }
             ("v", rest) => alu::vector(rest),
             ("ds", rest) => memory::lds(rest),
-            ("buffer", rest) => memory::buffer(rest),
+            ("buffer" | "tbuffer", rest) => memory::buffer(rest),
             (segment, rest) => memory::flat(segment, rest),
         }
     }

@@ -65,7 +65,9 @@ impl Waits {
         let counter = instruction.operation.counter;
         let loads = instruction.result != Operand::None && instruction.operation.result != Kind::None;
         // After gfx9, stores have a counter of their own.
-        if matches!(counter, Counter::Vector | Counter::Flat) && (loads || family == Family::Gfx9) {
+        if matches!(counter, Counter::Vector | Counter::Flat)
+            && (loads || instruction.into_lds || family == Family::Gfx9)
+        {
             self.vector_issued += 1;
         }
         if matches!(counter, Counter::Lds | Counter::Flat) {

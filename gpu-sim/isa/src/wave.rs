@@ -81,7 +81,8 @@ impl Wave {
             let mut wave = Self::blank(arch, dispatch);
             let lanes = (items - index * dispatch.wave_size()).min(dispatch.wave_size());
             wave.set_pair(sgpr::EXEC, u64::MAX >> (64 - lanes));
-            wave.seat = id.iter().fold(0, |sum: u32, id| sum.wrapping_add(*id)) % 8 << 8 | index % 8;
+            let compute_unit = id.iter().fold(0, |sum: u32, id| sum.wrapping_add(*id)) % 8;
+            wave.seat = compute_unit << 8 | (index % 8);
             wave.set_work_item_ids(arch, dispatch, size, lanes, &mut next_item);
             let scratch_offset = (first_scratch_slot + index).wrapping_mul(dispatch.scratch.bytes_per_wave);
             if dispatch.uses_scratch() && dispatch.scratch.base != 0 {

@@ -89,10 +89,10 @@ impl Workgroup {
     pub fn run(&mut self, code: &CodeCache, bus: &mut dyn Bus, budget: u64) -> Outcome {
         let _float_mode = HostDefaults::enter();
         let mut memory = Memory::new(bus);
-        if self.waves.is_empty() {
-            if let Err(stop) = self.launch(code.arch(), &mut memory) {
-                return Outcome::Stopped(stop);
-            }
+        if self.waves.is_empty()
+            && let Err(stop) = self.launch(code.arch(), &mut memory)
+        {
+            return Outcome::Stopped(stop);
         }
         self.take_turns(code, &mut memory, budget).unwrap_or_else(Outcome::Stopped)
     }

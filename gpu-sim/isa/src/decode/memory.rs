@@ -28,7 +28,7 @@ impl Decoder<'_> {
         instruction.sources[slot::BASE] = self.source(self.field(0, 6) * 2, kinds[slot::BASE])?;
         instruction.sources[slot::DATA] = self.source(self.field(6, 7), kinds[slot::DATA])?;
         let result = self.scalar_result(self.field(6, 7), instruction.operation.result);
-        Ok(with_result(instruction, result))
+        with_result(instruction, result)
     }
 
     pub(super) fn ds(&mut self) -> Decoded {
@@ -53,9 +53,7 @@ impl Decoder<'_> {
         let section =
             *["flat", "scratch", "global"].get(self.field(14, 2) as usize).ok_or(Failure::Illegal)?;
         let mut instruction = self.start(section, self.field(18, 7))?;
-        if self.bit(13) {
-            return Err(Failure::Unknown("loads straight into LDS"));
-        }
+        instruction.into_lds = self.bit(13);
         let gfx9 = self.family == Family::Gfx9;
         instruction.policy = Policy { glc: self.bit(16), slc: self.bit(17), dlc: !gfx9 && self.bit(12) };
         let offset_bits = if gfx9 { 13 } else { 12 };
@@ -80,7 +78,7 @@ impl Decoder<'_> {
         instruction.sources[slot::DATA] = self.vgpr(40, kinds[slot::DATA], accumulators);
         instruction.sources[slot::BASE] = self.source(base, base_kind)?;
         let result = self.vgpr(56, instruction.operation.result, accumulators).operand;
-        Ok(with_result(instruction, result))
+        with_result(instruction, result)
     }
 
     pub(super) fn mubuf(&mut self) -> Decoded {
@@ -90,20 +88,32 @@ impl Decoder<'_> {
         if kinds[slot::BASE] == Kind::None {
             return Ok(instruction);
         }
-        if self.bit(16) {
-            return Err(Failure::Unknown("loads straight into LDS"));
-        }
+        instruction.into_lds = self.bit(16);
+        instruction.policy.slc = self.bit(if gfx9 { 17 } else { 54 });
+        self.buffer_operands(instruction, None)
+    }
+
+    pub(super) fn mtbuf(&mut self) -> Decoded {
+        let opcode = if self.family == Family::Gfx9 {
+            self.field(15, 4)
+        } else {
+            self.field(16, 3) | self.field(53, 1) << 3
+        };
+        let mut instruction = self.start("mtbuf", opcode)?;
+        instruction.policy.slc = self.bit(54);
+        self.buffer_operands(instruction, Some(self.field(19, 7) as u8))
+    }
+
+    fn buffer_operands(&mut self, mut instruction: Instruction, format: Option<u8>) -> Decoded {
         if self.bit(55) && !self.accumulators(55) {
             return Err(Failure::Unknown("buffer instructions with tfe"));
         }
-        instruction.policy = Policy {
-            glc: self.bit(14),
-            slc: self.bit(if gfx9 { 17 } else { 54 }),
-            dlc: !gfx9 && self.bit(15),
-        };
+        let kinds = instruction.operation.sources;
+        instruction.policy.glc = self.bit(14);
+        instruction.policy.dlc = self.family != Family::Gfx9 && self.bit(15);
         instruction.immediate = self.field(0, 12) as i32;
         let (offset, indexed) = (self.bit(12), self.bit(13));
-        instruction.extra = Extra::Buffer { indexed, offset };
+        instruction.extra = Extra::Buffer { indexed, offset, format };
         let address_kind = [Kind::None, Kind::B32, Kind::B64][usize::from(offset) + usize::from(indexed)];
         let accumulators = self.accumulators(55);
         instruction.sources[slot::ADDRESS] = self.vgpr(32, address_kind, false);
@@ -112,7 +122,7 @@ impl Decoder<'_> {
             Source::new(Operand::Scalar(self.field(48, 5) as u8 * 4), kinds[slot::BASE]);
         instruction.sources[slot::OFFSET] = self.source(self.field(56, 8), Kind::B32)?;
         let result = self.vgpr(40, instruction.operation.result, accumulators).operand;
-        Ok(with_result(instruction, result))
+        with_result(instruction, result)
     }
 
     /// Whether the data is in accumulation registers, by the bit that says so where they can be.
@@ -122,9 +132,15 @@ impl Decoder<'_> {
 }
 
 /// In an atomic, `glc` asks for the old value and says nothing about caches.
-fn with_result(mut instruction: Instruction, result: Operand) -> Instruction {
-    if instruction.operation.form != Form::Atomic || std::mem::take(&mut instruction.policy.glc) {
+fn with_result(mut instruction: Instruction, result: Operand) -> Decoded {
+    let operation = instruction.operation;
+    if instruction.into_lds {
+        let loads_a_word = operation.result == Kind::Words(1) && operation.form == Form::Plain;
+        if !loads_a_word || instruction.name.contains("format") {
+            return Err(Failure::Unknown(instruction.name));
+        }
+    } else if operation.form != Form::Atomic || std::mem::take(&mut instruction.policy.glc) {
         instruction.result = result;
     }
-    instruction
+    Ok(instruction)
 }

@@ -87,7 +87,7 @@ impl Decoder<'_> {
             (0x36, _) => Self::ds,
             (0x37, _) => Self::flat,
             (0x38, _) => Self::mubuf,
-            (0x3a, _) => return Err(Failure::Unknown("typed buffer instructions")),
+            (0x3a, _) => Self::mtbuf,
             (0x3c, _) => return Err(Failure::Unknown("image instructions")),
             _ => return Err(Failure::Illegal),
         };

@@ -23,7 +23,7 @@ impl Decoder<'_> {
             0..=127 => Operand::Scalar(code as u8),
             128..=192 => Operand::Constant(u64::from(code) - 128),
             193..=208 => Operand::Constant((192 - i64::from(code)) as u64),
-            235..=238 => Operand::Aperture { private: code >= 237, limit: code % 2 == 0 },
+            235..=238 => Operand::Aperture { private: code >= 237, limit: matches!(code, 236 | 238) },
             240..=248 => Operand::Constant(inline_float(FLOATS[code as usize - 240], kind)),
             251 => Operand::VccIsZero,
             252 => Operand::ExecIsZero,

@@ -2,7 +2,7 @@
 
 use super::scratch::Swizzle;
 use super::transfer::{Request, Transfer, address_register, addresses};
-use super::{cache_control, slot};
+use super::{cache_control, format, slot};
 use crate::CacheOp;
 use crate::arch::Family;
 use crate::cu::{Cu, Step};
@@ -18,6 +18,7 @@ pub fn operation(name: &str) -> Option<Operation> {
         "gl1_inv" => cache_control(CacheOp::InvalidateShaderArray),
         "invl2" => cache_control(CacheOp::InvalidateL2),
         "wbl2" => cache_control(CacheOp::WriteBackL2),
+        _ if name.contains("_format_") => format::operation(name)?,
         _ => Transfer::named(name)?.operation([Kind::B64, Kind::Words(4)], run),
     };
     Some(operation.counted(Counter::Vector))
@@ -71,9 +72,9 @@ impl Descriptor {
 }
 
 #[inline(always)]
-fn run(cu: &mut Cu, request: &Request) -> Step {
+pub fn run(cu: &mut Cu, request: &Request) -> Step {
     let instruction = request.instruction;
-    let Extra::Buffer { indexed, offset: has_offset } = instruction.extra else { return Ok(()) };
+    let Extra::Buffer { indexed, offset: has_offset, .. } = instruction.extra else { return Ok(()) };
     let descriptor = Descriptor::read(cu.wave, instruction.sources[slot::BASE].operand);
     let scalar_offset = cu.word(instruction.sources[slot::OFFSET].operand);
     let (base, stride) = (descriptor.base.wrapping_add(scalar_offset.into()), u64::from(descriptor.stride));

@@ -2,7 +2,7 @@
 
 use super::atomic::Atomic;
 use super::slot;
-use super::transfer::{Layout, Request, Transfer, address_register};
+use super::transfer::{Layout, Request, Transfer, address_register, with_staging};
 use crate::arch::Family;
 use crate::cu::{Cu, Step};
 use crate::gws;
@@ -82,8 +82,18 @@ fn run_pair(cu: &mut Cu, first: Request, scale: u32) -> Step {
         (at_offset(cu, instruction, offset(0)), at_offset(cu, instruction, offset(8)));
     let second =
         Request { data: first.second_data, result: first.result.map(|result| result + words), ..first };
-    first.lds(cu, &first_addresses, cu.wave.exec())?;
-    second.lds(cu, &second_addresses, cu.wave.exec())
+    let both = |cu: &mut Cu, second: Request| {
+        first.lds(cu, &first_addresses, cu.wave.exec())?;
+        second.lds(cu, &second_addresses, cu.wave.exec())
+    };
+    if !matches!(first.transfer, Transfer::Atomic(_)) {
+        return both(cu, second);
+    }
+    // The first exchange's result may overwrite the data of the second.
+    with_staging(cu, |cu, staging| {
+        cu.wave.vgprs.copy_within(second.data..second.data + words, staging);
+        both(cu, Request { data: staging, ..second })
+    })
 }
 
 fn offset_from_m0(cu: &Cu, instruction: &Instruction) -> u32 {

@@ -6,6 +6,7 @@
 mod atomic;
 mod buffer;
 mod flat;
+mod format;
 mod host;
 mod lds;
 mod scalar;

@@ -79,7 +79,7 @@ fn pointer(
 /// each piece's first word, address and size in bytes.
 fn pieces(address: u64, in_range: u64, words: u8) -> impl Iterator<Item = (usize, u64, u64)> {
     let words = u64::from(words).min(in_range.div_ceil(4));
-    let step = if address % 8 == 0 && words % 2 == 0 { 2 } else { 1 };
+    let step = if address.is_multiple_of(8) && words.is_multiple_of(2) { 2 } else { 1 };
     (0..words).step_by(step).map(move |word| (word as usize, address.wrapping_add(4 * word), 4 * step as u64))
 }
 

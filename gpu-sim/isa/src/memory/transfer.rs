@@ -93,13 +93,36 @@ impl Transfer {
         let operation = Operation::new(result, &[address, data, base], move |cu, instruction| {
             let data = instruction.sources[slot::DATA].operand.register();
             let request = Request { second_data: data + self.words(), ..Request::new(self, instruction) };
-            vectorized(
-                #[inline(always)]
-                || effect(cu, &request),
-            )
+            let run = |cu: &mut Cu, request: &Request| {
+                vectorized(
+                    #[inline(always)]
+                    || effect(cu, request),
+                )
+            };
+            if instruction.into_lds { load_into_lds(cu, request, &run) } else { run(cu, &request) }
         });
         operation.form(form)
     }
+}
+
+/// Lends the wave four more registers while `body` runs, and tells it the first one's number.
+pub fn with_staging(cu: &mut Cu, body: impl FnOnce(&mut Cu, usize) -> Step) -> Step {
+    let first = cu.wave.vgprs.len();
+    cu.wave.vgprs.extend([Lanes::ZERO; 4]);
+    let step = body(cu, first);
+    cu.wave.vgprs.truncate(first);
+    step
+}
+
+#[cold]
+fn load_into_lds(cu: &mut Cu, request: Request, load: &dyn Fn(&mut Cu, &Request) -> Step) -> Step {
+    with_staging(cu, |cu, staging| {
+        load(cu, &Request { result: Some(staging), ..request })?;
+        let base = (cu.wave.m0() & 0xffff).wrapping_add_signed(request.instruction.immediate);
+        let transfer = Transfer::Store(Layout { bytes: 4, signed: false, half: None });
+        let offsets = Lanes(Lanes::IDS.map(|lane| base.wrapping_add(4 * lane)));
+        Request { transfer, data: staging, ..request }.lds(cu, &offsets, cu.wave.exec())
+    })
 }
 
 /// A transfer, with the registers that it uses.

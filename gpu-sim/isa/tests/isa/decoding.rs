@@ -9,9 +9,7 @@ use gpu_sim_isa::{Arch, Description, describe};
 use crate::machine::{Random, llvm_mc};
 
 /// The starts of the names that the simulator lacks. `docs/instruction-set.md` says why.
-const NOT_IMPLEMENTED: [&str; 12] = [
-    "buffer_load_format",
-    "buffer_store_format",
+const NOT_IMPLEMENTED: [&str; 10] = [
     "ds_ordered_count",
     "s_cbranch_g_fork",
     "s_cbranch_i_fork",
@@ -61,6 +59,8 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
         Encoding(0xd800_0000, ds_opcode, 256, DS),
         Encoding(0xd800_0000 | 1 << (ds_opcode - 1), ds_opcode, 256, DS),
         Encoding(0xe000_0000, 18, 128, MUBUF),
+        Encoding(0xe808_0000, 15, 16, MUBUF),
+        Encoding(0xe808_0000 | 1 << 53, 15, 16, MUBUF),
     ];
     for segment in [0, 1 << 14, 2 << 14] {
         encodings.push(Encoding(0xdc00_0000 | segment, 18, 128, FLAT));

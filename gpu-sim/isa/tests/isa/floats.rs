@@ -201,7 +201,8 @@ fn conversions() {
 #[test]
 fn comparisons_and_classes() {
     let flag = |compare: &str| format!("v_cmp_{compare}; v_cndmask_b32 v8, 0, 1, VCC");
-    let conditions: [(_, _, fn(f64, f64) -> bool); 7] = [
+    type Relation = fn(f64, f64) -> bool;
+    let conditions: [(_, _, Relation); 7] = [
         ("lt", "nlt", |a, b| a < b),
         ("eq", "neq", |a, b| a == b),
         ("le", "nle", |a, b| a <= b),

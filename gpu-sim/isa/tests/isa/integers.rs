@@ -115,9 +115,10 @@ fn bits() {
 }
 
 fn comparisons<T: Operand + Ord>(type_name: &str, operands: &str) -> Vec<Case> {
-    let conditions: [(_, fn(&T, &T) -> bool); 6] =
+    type Relation<T> = fn(&T, &T) -> bool;
+    let conditions: [(_, Relation<T>); 6] =
         [("lt", T::lt), ("eq", T::eq), ("le", T::le), ("gt", T::gt), ("ne", T::ne), ("ge", T::ge)];
-    let case = |(name, holds): (&str, fn(&T, &T) -> bool)| {
+    let case = |(name, holds): (&str, Relation<T>)| {
         let body = format!("v_cmp_{name}_{type_name} VCC, {operands}; v_cndmask_b32 v8, 0, 1, VCC");
         binary(&body, move |a, b| u32::from(holds(&a, &b)))
     };
@@ -135,8 +136,8 @@ fn compare() {
         comparisons::<u32>("u32", narrow),
         comparisons::<i64>("i64", wide),
         comparisons::<u64>("u64", wide),
-        ["v_cmpx_lt_i32 v2, v4", "v_cmpx_lt_i32 s[20:21], v2, v4"]
-            .map(|compare| masked(compare.replace("v_cmpx_lt_i32 v2", "v_cmpx_lt_i32_e64 v2")))
+        ["v_cmpx_lt_i32_e64 v2, v4", "v_cmpx_lt_i32 s[20:21], v2, v4"]
+            .map(masked)
             .map(|body| binary(&body, |a: i32, b: i32| if a < b { 7 } else { 0 }))
             .into(),
     ];

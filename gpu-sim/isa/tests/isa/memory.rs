@@ -211,3 +211,45 @@ fn scalar_loads_stores_and_clocks() {
         assert_eq!(run.heap()[..4], [7, 0, 1001, 1003]);
     }
 }
+
+#[test]
+fn formatted_buffers_convert_each_component() {
+    // Bytes 0xe8, 3, 0 and 0.
+    let raw = descriptor(2, 0, 4096, 0x3000_0000);
+    let unit = |value: f32| (value / 255.0).to_bits();
+    for (targets, unorm, sint, float, descriptor_format) in [
+        (
+            GFX9,
+            "DATA_FORMAT_8_8_8_8,BUF_NUM_FORMAT_UNORM",
+            "DATA_FORMAT_8_8,BUF_NUM_FORMAT_SINT",
+            "DATA_FORMAT_16_16,BUF_NUM_FORMAT_FLOAT",
+            3 << 15 | 4 << 12,
+        ),
+        (GFX10, "FMT_8_8_8_8_UNORM", "FMT_8_8_SINT", "FMT_16_16_FLOAT", 18 << 12),
+    ] {
+        let typed = |name: &str, format: &str| {
+            format!("{raw}; tbuffer_{name}, off, s[20:23], 0 format:[BUF_{format}]")
+        };
+        expect(&targets, &typed("load_format_xy v[2:3]", unorm), |_, _| [unit(232.0), unit(3.0)]);
+        expect(&targets, &typed("load_format_xyzw v[2:5]", sint), |_, _| [-24_i32 as u32, 3, 0, 1]);
+        let store = typed("store_format_xy v[10:11]", float);
+        let body = format!(
+            "v_mov_b32 v10, 1.0; v_mov_b32 v11, -2.0; {store}; buffer_load_dword v2, off, s[20:23], 0"
+        );
+        expect(&targets, &body, |_, _| [0xc000_3c00]);
+        // Two unsigned bytes, read as y, 1, x and 0.
+        let swizzled = descriptor(2, 0, 4096, 0x3000_0000 | descriptor_format | 0o0415);
+        let body = format!("{swizzled}; buffer_load_format_d16_xyzw v[2:3], off, s[20:23], 0");
+        expect(&targets, &body, |_, _| [0x0001_0003, 0xe8]);
+    }
+}
+
+#[test]
+fn a_load_can_go_straight_to_lds() {
+    let load = "s_mov_b32 m0, 64; buffer_load_dword v10, s[20:23], 0 offen offset:8 lds";
+    let body = format!(
+        "{WORDS}; {}; {load}; {WAIT}; ds_read_b32 v2, v10 offset:72",
+        descriptor(2, 0, 4096, 0x3000_0000)
+    );
+    expect(&ALL, &body, |lane, _| [1002 + lane]);
+}

@@ -1,0 +1,225 @@
+//! Buffer loads and stores that convert between registers and a texel format.
+
+use super::buffer;
+use super::slot;
+use super::transfer::{Layout, Request, Transfer, with_staging};
+use crate::arch::Family;
+use crate::cu::{Cu, Step};
+use crate::float::{Float, Half};
+use crate::instruction::{Extra, Instruction};
+use crate::lanes;
+use crate::operation::{Kind, Operation};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Number {
+    Unorm,
+    Snorm,
+    Uscaled,
+    Sscaled,
+    Uint,
+    Sint,
+    Float,
+}
+
+use Number::{Sint, Snorm, Sscaled, Uint, Unorm, Uscaled};
+
+const NUMBERS: [Number; 7] = [Unorm, Snorm, Uscaled, Sscaled, Uint, Sint, Number::Float];
+
+/// The widths of x, y, z and w in each data format, from code 1 on.
+const WIDTHS: [&[u32]; 14] = [
+    &[8],
+    &[16],
+    &[8, 8],
+    &[32],
+    &[16, 16],
+    &[11, 11, 10],
+    &[10, 11, 11],
+    &[2, 10, 10, 10],
+    &[10, 10, 10, 2],
+    &[8, 8, 8, 8],
+    &[32, 32],
+    &[16, 16, 16, 16],
+    &[32, 32, 32],
+    &[32, 32, 32, 32],
+];
+
+#[derive(Clone, Copy)]
+struct Format {
+    widths: &'static [u32],
+    number: Number,
+}
+
+impl Format {
+    /// gfx9 has the data format in the low 4 bits and the number format above. Later generations
+    /// count through the pairs that exist.
+    fn from_code(code: u32, family: Family) -> Option<Self> {
+        if family == Family::Gfx9 {
+            let widths = WIDTHS.get((code as usize % 16).checked_sub(1)?)?;
+            return Some(Self { widths, number: NUMBERS[(code as usize / 16).min(6)] });
+        }
+        let mut formats = WIDTHS.into_iter().flat_map(|widths| {
+            let numbers = match widths {
+                [32, ..] => &NUMBERS[4..],
+                [16, ..] | [_, _, _] => &NUMBERS,
+                _ => &NUMBERS[..6],
+            };
+            numbers.iter().map(move |&number| Self { widths, number })
+        });
+        formats.nth((code as usize).checked_sub(1)?)
+    }
+
+    fn is_integer(self) -> bool {
+        matches!(self.number, Uint | Sint)
+    }
+
+    /// The range of a component's stored integer.
+    fn range(self, width: u32) -> (i64, i64) {
+        let signed = matches!(self.number, Snorm | Sscaled | Sint);
+        if signed { (-1 << (width - 1), (1 << (width - 1)) - 1) } else { (0, (1 << width) - 1) }
+    }
+
+    fn decode(self, texel: u128, component: usize) -> Option<f64> {
+        let width = *self.widths.get(component)?;
+        let bits = (texel >> self.widths[..component].iter().sum::<u32>()) as i64 & ((1 << width) - 1);
+        let (_, largest) = self.range(width);
+        let integer = if bits > largest { bits - (1 << width) } else { bits } as f64;
+        Some(match (self.number, width) {
+            (Unorm | Snorm, _) => (integer / largest as f64).max(-1.0),
+            (Number::Float, 32) => f32::from_bits(bits as u32).into(),
+            // Floats of 10 and 11 bits are halves without a sign and the last digits.
+            (Number::Float, _) => Half((bits << 15_u32.saturating_sub(width)) as u16).widen(),
+            _ => integer,
+        })
+    }
+
+    fn encode(self, value: f64, width: u32) -> u128 {
+        let (least, largest) = self.range(width);
+        let bits = match (self.number, width) {
+            (Unorm | Snorm, _) => {
+                ((value * largest as f64).round_ties_even() as i64).clamp(least.max(-largest), largest)
+            }
+            (Number::Float, 32) => (value as f32).to_bits().into(),
+            (Number::Float, 16) => Half::narrow(value).0.into(),
+            (Number::Float, _) => {
+                (Half::narrow(value.clamp(0.0, f64::INFINITY).abs()).0 >> (15 - width)).into()
+            }
+            _ => (value as i64).clamp(least, largest),
+        };
+        bits as u128 & ((1 << width) - 1)
+    }
+}
+
+/// How an instruction's components lie in its registers.
+#[derive(Clone, Copy)]
+struct Components {
+    count: usize,
+    bits: usize,
+    first_bit: usize,
+}
+
+impl Components {
+    /// The register and the shift of one.
+    fn place(self, component: usize) -> (usize, usize) {
+        let bit = self.first_bit + component * self.bits;
+        (bit / 32, bit % 32)
+    }
+
+    fn pack(self, value: f64, format: Format) -> u32 {
+        match (format.is_integer(), self.bits) {
+            (true, _) => value as i64 as u32,
+            (false, 16) => Half::narrow(value).0.into(),
+            (false, _) => (value as f32).to_bits(),
+        }
+    }
+
+    fn unpack(self, word: u32, format: Format) -> f64 {
+        match (format.number, self.bits) {
+            (Uint, 16) => (word as u16).into(),
+            (Sint, 16) => (word as i16).into(),
+            (_, 16) => Half(word as u16).widen(),
+            (Uint, _) => word.into(),
+            (Sint, _) => (word as i32).into(),
+            _ => f32::from_bits(word).into(),
+        }
+    }
+}
+
+/// The operation called `buffer_{name}` or `tbuffer_{name}`, such as `load_format_d16_xy`.
+pub fn operation(name: &str) -> Option<Operation> {
+    let (direction, suffix) = name.split_once("_format_")?;
+    let (bits, first_bit) = match suffix.rsplit_once('_') {
+        None => (32, 0),
+        Some(("d16", _)) => (16, 0),
+        Some(_) => (16, 16),
+    };
+    let components = Components { count: suffix.rsplit('_').next()?.len(), bits, first_bit };
+    let registers = Kind::Words((components.count * bits).div_ceil(32) as u8);
+    let loads = direction == "load";
+    let (result, data) = if loads { (registers, Kind::None) } else { (Kind::None, registers) };
+    Some(Operation::new(result, &[Kind::B64, data, Kind::Words(4)], move |cu, instruction| {
+        with_staging(cu, |cu, staging| {
+            (if loads { load } else { store })(cu, instruction, components, staging)
+        })
+    }))
+}
+
+/// The instruction's format, if it is valid, and 3 bits for each result that say where it comes from.
+fn format_of(cu: &Cu, instruction: &Instruction) -> (Option<Format>, u32) {
+    let flags = cu.lane(instruction.sources[slot::BASE].operand, 3, 0);
+    let (code, selectors) = match (&instruction.extra, cu.wave.family) {
+        (Extra::Buffer { format: Some(code), .. }, _) => (u32::from(*code), 0o7654),
+        (_, Family::Gfx9) => (flags >> 15 & 15 | (flags >> 12 & 7) << 4, flags),
+        _ => (flags >> 12 & 127, flags),
+    };
+    (Format::from_code(code, cu.wave.family), selectors)
+}
+
+fn layout(format: Format) -> Layout {
+    Layout { bytes: format.widths.iter().sum::<u32>() as usize / 8, signed: false, half: None }
+}
+
+fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging: usize) -> Step {
+    let (format, selectors) = format_of(cu, instruction);
+    if let Some(format) = format {
+        buffer::run(
+            cu,
+            &Request { result: Some(staging), ..Request::new(Transfer::Load(layout(format)), instruction) },
+        )?;
+    }
+    for lane in lanes::active(cu.wave.exec()) {
+        let texel =
+            cu.wave.vgprs[staging..].iter().rev().fold(0, |texel, word| texel << 32 | u128::from(word[lane]));
+        for component in 0..components.count {
+            let convert = |format: Format| {
+                let value = match selectors as usize >> (3 * component) & 7 {
+                    selector @ 4.. => format.decode(texel, selector - 4).unwrap_or(f64::from(selector == 7)),
+                    constant => f64::from(constant == 1),
+                };
+                components.pack(value, format)
+            };
+            let (register, shift) = components.place(component);
+            let mask = u32::MAX >> (32 - components.bits) << shift;
+            let word = &mut cu.wave.vgprs[instruction.result.register() + register][lane];
+            *word = *word & !mask | format.map_or(0, convert) << shift & mask;
+        }
+    }
+    Ok(())
+}
+
+fn store(cu: &mut Cu, instruction: &Instruction, components: Components, staging: usize) -> Step {
+    let Some(format) = format_of(cu, instruction).0 else { return Ok(()) };
+    for lane in lanes::active(cu.wave.exec()) {
+        let texel = format.widths.iter().enumerate().take(components.count).rev().fold(
+            0,
+            |texel, (component, &width)| {
+                let (register, shift) = components.place(component);
+                let word = cu.lane(instruction.sources[slot::DATA].operand, register, lane) >> shift;
+                texel << width | format.encode(components.unpack(word, format), width)
+            },
+        );
+        for (index, word) in cu.wave.vgprs[staging..].iter_mut().enumerate() {
+            word[lane] = (texel >> (32 * index)) as u32;
+        }
+    }
+    buffer::run(cu, &Request { data: staging, ..Request::new(Transfer::Store(layout(format)), instruction) })
+}
