@@ -58,7 +58,7 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
         Encoding(either(0xd380_4000, 0xcc00_4000) | 3 << 59, 16, 128, LONG),
         Encoding(0xd800_0000, ds_opcode, 256, DS),
         Encoding(0xd800_0000 | 1 << (ds_opcode - 1), ds_opcode, 256, DS),
-        Encoding(0xe000_0000, 18, 128, MUBUF),
+        Encoding(0xe000_0000, 18, either(128, 256), MUBUF),
         Encoding(0xe808_0000, 15, 16, MUBUF),
         Encoding(0xe808_0000 | 1 << 53, 15, 16, MUBUF),
     ];
