@@ -1,0 +1,286 @@
+//! Memory that GPUs can map: VRAM, GTT, the process's own pages and imported dma-bufs.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::render::GemBuffer;
+use crate::uapi::*;
+use crate::{Error, Mapping, PAGE, Result, Vm};
+
+/// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
+const LARGE_PAGE: u64 = 2 << 20;
+const ORDINARY: u32 =
+    KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE | KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
+
+/// How a GPU may cache a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Caching {
+    /// Others see writes only across a system-scope release and acquire.
+    Cached,
+    /// Fine-grained: coherent with the CPU and peers while a kernel runs.
+    Coherent,
+    /// Never held in a GPU cache. For signals, rings and whatever is polled.
+    Uncached,
+}
+
+impl Caching {
+    fn flags(self) -> u32 {
+        match self {
+            Self::Cached => 0,
+            Self::Coherent => KFD_IOC_ALLOC_MEM_FLAGS_COHERENT,
+            Self::Uncached => KFD_IOC_ALLOC_MEM_FLAGS_COHERENT | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED,
+        }
+    }
+}
+
+/// What KFD knows about a dma-buf.
+#[derive(Clone, Copy, Debug)]
+pub struct DmaBufInfo {
+    /// Its size in bytes.
+    pub size: u64,
+    /// The GPU that it was made on.
+    pub gpu_id: u32,
+    /// VRAM rather than system memory.
+    pub in_vram: bool,
+}
+
+/// A KFD allocation. It has one address, on the CPU and on every GPU that maps it.
+pub struct Buffer {
+    owner: &'static Vm,
+    pub(crate) handle: u64,
+    address: u64,
+    size: u64,
+    mapped_on: Mutex<Vec<u32>>,
+    gem: Option<GemBuffer>,
+    /// `None` if the addresses are the caller's.
+    range: Option<Mapping>,
+    retire_address: AtomicBool,
+}
+
+impl Buffer {
+    /// VRAM for the runtime's own use. The CPU cannot touch it.
+    pub fn private_vram(owner: &'static Vm, size: u64) -> Result<Self> {
+        let range = reserve(size)?;
+        let (buffer, _) = Self::allocate(owner, range.address(), range.size(), KFD_IOC_ALLOC_MEM_FLAGS_VRAM, 0)?;
+        buffer.within(range).mapped_on_owner()
+    }
+
+    /// VRAM that [`export`](Self::export) can share, where the kernel allows it. With a large BAR
+    /// the CPU can touch it too.
+    pub fn vram(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
+        let range = reserve(size)?;
+        if !owner.kfd.exports_dmabuf() && caching == Caching::Cached {
+            return Self::vram_through_gem(owner, range);
+        }
+        let large_bar = owner.node().vram.large_bar;
+        let public = if large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
+        let flags = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public | caching.flags();
+        let (buffer, offset) = Self::allocate(owner, range.address(), range.size(), flags, 0)?;
+        if owner.kfd.exports_dmabuf() {
+            // KFD finds the buffer for its first export by a number in a table that all processes
+            // share, and an unrelated free can delete that number. It remembers the result, so
+            // exporting now leaves almost no time for that. With no descriptor to spare, it waits.
+            match buffer.export() {
+                Err(error) if error.errno() != Some(libc::EMFILE) => return Err(error),
+                _ => {}
+            }
+        }
+        if large_bar {
+            range.back_with(owner.render.file.as_fd(), offset)?;
+        }
+        buffer.within(range).mapped_on_owner()
+    }
+
+    /// Linux 6.1 cannot export a KFD allocation, but it can import a GEM buffer.
+    fn vram_through_gem(owner: &'static Vm, range: Mapping) -> Result<Self> {
+        // GEM falls back to system memory in silence, so the limit is ours to keep.
+        let free = owner.render.free_vram()?;
+        if range.size() > free {
+            return Err(Error::VramExhausted { wanted: range.size(), free });
+        }
+        let large_bar = owner.node().vram.large_bar;
+        let gem = GemBuffer::create(owner.gem_file()?, range.size(), alignment_for(range.size()), large_bar)?;
+        if large_bar {
+            range.back_with(gem.render.file.as_fd(), gem.mmap_offset()?)?;
+        }
+        let mut buffer = Self::import_at(owner, gem.export()?.as_fd(), range.address(), range.size())?;
+        buffer.gem = Some(gem);
+        buffer.within(range).mapped_on_owner()
+    }
+
+    /// Zeroed system memory that the kernel allocates and never moves.
+    pub fn gtt(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
+        let range = reserve(size)?;
+        let flags = KFD_IOC_ALLOC_MEM_FLAGS_GTT | caching.flags();
+        let (buffer, offset) = Self::allocate(owner, range.address(), range.size(), flags, 0)?;
+        range.back_with(owner.render.file.as_fd(), offset)?;
+        buffer.within(range).mapped_on_owner()
+    }
+
+    /// Zeroed, ordinary process memory. Unlike GTT it has no cap, and other drivers can pin it.
+    pub fn host(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
+        let range = Mapping::anonymous(size, alignment_for(size))?;
+        range.keep_from_children()?;
+        Ok(Self::user_pages(owner, range.address(), range.size(), caching)?.within(range))
+    }
+
+    /// Maps whole pages of the caller's at their own address. A GPU faults on them once they are
+    /// unmapped from the process.
+    pub fn user_pages(owner: &'static Vm, address: u64, size: u64, caching: Caching) -> Result<Self> {
+        let flags = KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
+        Self::allocate(owner, address, size, flags, address)?.0.mapped_on_owner()
+    }
+
+    /// Imports a dma-buf, on no GPU yet. `owner` must be the GPU that it was made on: Linux 6.1
+    /// refuses any other, and 6.12 would move it to system memory.
+    pub fn import(owner: &'static Vm, dmabuf: BorrowedFd<'_>, size: u64) -> Result<Self> {
+        let range = reserve(size)?;
+        Ok(Self::import_at(owner, dmabuf, range.address(), range.size())?.within(range))
+    }
+
+    /// The same, at an address that the caller has reserved.
+    pub fn import_at(owner: &'static Vm, dmabuf: BorrowedFd<'_>, address: u64, size: u64) -> Result<Self> {
+        let request = kfd_ioctl_import_dmabuf_args {
+            va_addr: address,
+            handle: 0,
+            gpu_id: owner.node().gpu_id,
+            dmabuf_fd: dmabuf.as_raw_fd() as u32,
+        };
+        let handle = owner.kfd.file.call(AMDKFD_IOC_IMPORT_DMABUF, request)?.handle;
+        Ok(Self::new(owner, handle, address, size))
+    }
+
+    /// Returns the buffer and the offset at which the render node maps it.
+    fn allocate(owner: &'static Vm, address: u64, size: u64, flags: u32, pages: u64) -> Result<(Self, u64)> {
+        let request = kfd_ioctl_alloc_memory_of_gpu_args {
+            va_addr: address,
+            size,
+            handle: 0,
+            mmap_offset: pages,
+            gpu_id: owner.node().gpu_id,
+            flags: flags | ORDINARY,
+        };
+        let answer = owner.kfd.file.call(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, request)?;
+        Ok((Self::new(owner, answer.handle, address, size), answer.mmap_offset))
+    }
+
+    fn new(owner: &'static Vm, handle: u64, address: u64, size: u64) -> Self {
+        let (mapped_on, retire_address) = Default::default();
+        Self { owner, handle, address, size, mapped_on, gem: None, range: None, retire_address }
+    }
+
+    fn within(mut self, range: Mapping) -> Self {
+        self.range = Some(range);
+        self
+    }
+
+    fn mapped_on_owner(self) -> Result<Self> {
+        self.map_on(self.owner)?;
+        Ok(self)
+    }
+
+    /// Lets a GPU use the buffer; does nothing if it already can. VRAM maps only on peers.
+    pub fn map_on(&self, vm: &Vm) -> Result<()> {
+        let gpu_id = vm.node().gpu_id;
+        let mut mapped_on = self.mapped_on.lock();
+        if !mapped_on.contains(&gpu_id) {
+            self.owner.kfd.file.call(AMDKFD_IOC_MAP_MEMORY_TO_GPU, self.on(&gpu_id))?;
+            mapped_on.push(gpu_id);
+        }
+        Ok(())
+    }
+
+    /// Takes the buffer from a GPU; does nothing if it is not there.
+    pub fn unmap_from(&self, vm: &Vm) -> Result<()> {
+        let gpu_id = vm.node().gpu_id;
+        let mut mapped_on = self.mapped_on.lock();
+        if mapped_on.contains(&gpu_id) {
+            self.owner.kfd.file.call(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, self.on(&gpu_id))?;
+            mapped_on.retain(|&other| other != gpu_id);
+        }
+        Ok(())
+    }
+
+    fn on(&self, gpu_id: &u32) -> kfd_ioctl_map_memory_to_gpu_args {
+        let device_ids_array_ptr = std::ptr::from_ref(gpu_id) as u64;
+        kfd_ioctl_map_memory_to_gpu_args { handle: self.handle, device_ids_array_ptr, n_devices: 1, n_success: 0 }
+    }
+
+    /// Whether a GPU can use the buffer.
+    pub fn is_mapped_on(&self, vm: &Vm) -> bool {
+        self.mapped_on.lock().contains(&vm.node().gpu_id)
+    }
+
+    /// Whether [`export`](Self::export) can work on this kernel.
+    pub fn check_exportable(&self) -> Result<()> {
+        if self.gem.is_some() || self.owner.kfd.exports_dmabuf() {
+            return Ok(());
+        }
+        Err(Error::KernelTooOld { what: "sharing fine-grained, uncached or imported memory", release: "6.4" })
+    }
+
+    /// A new dma-buf descriptor for the whole buffer.
+    pub fn export(&self) -> Result<OwnedFd> {
+        self.check_exportable()?;
+        if let Some(gem) = &self.gem {
+            return gem.export();
+        }
+        let flags = (libc::O_CLOEXEC | libc::O_RDWR) as u32;
+        let request = kfd_ioctl_export_dmabuf_args { handle: self.handle, flags, dmabuf_fd: 0 };
+        let fd = self.owner.kfd.file.call(AMDKFD_IOC_EXPORT_DMABUF, request)?.dmabuf_fd;
+        // SAFETY: the kernel has just made this descriptor for us.
+        let dmabuf = unsafe { OwnedFd::from_raw_fd(fd as i32) };
+        // A stale number in KFD's table yields somebody else's buffer.
+        if self.owner.kfd.dmabuf_info(dmabuf.as_fd())?.size != self.size {
+            return Err(Error::errno_of("AMDKFD_IOC_EXPORT_DMABUF", libc::ESTALE));
+        }
+        Ok(dmabuf)
+    }
+
+    /// Keeps the buffer's addresses unmapped for ever once it is dropped.
+    pub fn never_reuse_address(&self) {
+        self.retire_address.store(true, Relaxed);
+    }
+
+    /// The first byte.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// The length, in whole pages.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The GPU that it was allocated or imported on.
+    pub fn owner(&self) -> &'static Vm {
+        self.owner
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let file = &self.owner.kfd.file;
+        for gpu_id in std::mem::take(self.mapped_on.get_mut()) {
+            file.release(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, self.on(&gpu_id));
+        }
+        let request = kfd_ioctl_free_memory_of_gpu_args { handle: self.handle };
+        let freed = file.release(AMDKFD_IOC_FREE_MEMORY_OF_GPU, request);
+        match self.range.take() {
+            // A GPU may still map these addresses, so nothing else may have them.
+            Some(range) if !freed => std::mem::forget(range),
+            Some(range) if *self.retire_address.get_mut() => range.retire(),
+            _ => {}
+        }
+    }
+}
+
+fn alignment_for(size: u64) -> u64 {
+    if size >= LARGE_PAGE { LARGE_PAGE } else { PAGE }
+}
+
+fn reserve(size: u64) -> Result<Mapping> {
+    Mapping::reserve(size, alignment_for(size))
+}

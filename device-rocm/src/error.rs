@@ -1,0 +1,69 @@
+//! What the kernel refused, and why.
+
+use std::io;
+use std::path::PathBuf;
+
+/// A failure that keeps the name of the call or file behind it.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A system call or an ioctl failed.
+    #[error("{call} failed: {source}")]
+    Call {
+        /// The kernel's name for it.
+        call: &'static str,
+        /// Its errno.
+        source: io::Error,
+    },
+    /// A device node or a sysfs file could not be opened or read.
+    #[error("cannot open {}: {source}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// Its errno.
+        source: io::Error,
+    },
+    /// The GPU's memory is too full for an allocation.
+    #[error("{wanted} bytes of GPU memory were asked for and {free} are free")]
+    VramExhausted {
+        /// Bytes asked for.
+        wanted: u64,
+        /// Bytes left.
+        free: u64,
+    },
+    /// The kernel is too old for a request.
+    #[error("{what} needs Linux {release} or later")]
+    KernelTooOld {
+        /// The request.
+        what: &'static str,
+        /// The first release that can.
+        release: &'static str,
+    },
+}
+
+/// The result of a call into the kernel.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// The failure of `call`, from the thread's errno.
+    pub fn last(call: &'static str) -> Self {
+        Self::Call { call, source: io::Error::last_os_error() }
+    }
+
+    pub(crate) fn errno_of(call: &'static str, errno: i32) -> Self {
+        Self::Call { call, source: io::Error::from_raw_os_error(errno) }
+    }
+
+    /// The errno behind this error, if there is one.
+    pub fn errno(&self) -> Option<i32> {
+        match self {
+            Self::Call { source, .. } | Self::File { source, .. } => source.raw_os_error(),
+            Self::VramExhausted { .. } | Self::KernelTooOld { .. } => None,
+        }
+    }
+
+    /// Whether memory, queues, events or descriptors ran out, so that a later try may succeed.
+    pub fn is_exhaustion(&self) -> bool {
+        matches!(self, Self::VramExhausted { .. })
+            || matches!(self.errno(), Some(libc::ENOMEM | libc::ENOSPC | libc::EMFILE | libc::ENFILE))
+    }
+}

@@ -1,0 +1,102 @@
+//! `/dev/kfd`: the state that the kernel keeps once per address space.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use crate::ioctl::DeviceFile;
+use crate::topology::Node;
+use crate::uapi::*;
+use crate::{Buffer, DmaBufInfo, Error, Result, Vm};
+
+/// The interface of Linux 6.1.
+const OLDEST_MINOR: u32 = 11;
+const MINOR_EXPORT_DMABUF: u32 = 12;
+const MINOR_RUNTIME_ENABLE: u32 = 13;
+
+/// The process's connection to KFD.
+pub struct Kfd {
+    pub(crate) file: DeviceFile,
+    minor: u32,
+    vms: Mutex<Vec<&'static Vm>>,
+    /// The page of event mailboxes. The kernel takes it once and never gives it back.
+    pub(crate) event_page: Mutex<Option<Buffer>>,
+}
+
+impl Kfd {
+    /// Opens `/dev/kfd`, or returns the connection that is already open.
+    pub fn open() -> Result<&'static Self> {
+        static KFD: OnceLock<Kfd> = OnceLock::new();
+        if let Some(kfd) = KFD.get() {
+            return Ok(kfd);
+        }
+        let file = DeviceFile::open(Path::new("/dev/kfd"))?;
+        let minor = file.call(AMDKFD_IOC_GET_VERSION, Default::default())?.minor_version;
+        if minor < OLDEST_MINOR {
+            return Err(Error::KernelTooOld { what: "Coxa", release: "6.1" });
+        }
+        Ok(KFD.get_or_init(|| Self { file, minor, vms: Mutex::default(), event_page: Mutex::default() }))
+    }
+
+    /// N of interface version 1.N.
+    pub fn minor_version(&self) -> u32 {
+        self.minor
+    }
+
+    /// Whether any KFD allocation can become a dma-buf.
+    pub fn exports_dmabuf(&self) -> bool {
+        self.minor >= MINOR_EXPORT_DMABUF
+    }
+
+    /// The process's address space on a GPU, acquired on the first call.
+    pub fn vm(&'static self, node: &Node) -> Result<&'static Vm> {
+        let mut vms = self.vms.lock();
+        if let Some(vm) = vms.iter().find(|vm| vm.node().gpu_id == node.gpu_id) {
+            return Ok(vm);
+        }
+        let vm = Box::leak(Box::new(Vm::acquire(self, node.clone())?));
+        vms.push(vm);
+        Ok(vm)
+    }
+
+    pub(crate) fn apertures(&self, gpu_id: u32) -> Result<kfd_process_device_apertures> {
+        let count = self.file.call(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, Default::default())?.num_of_nodes;
+        let mut all = vec![kfd_process_device_apertures::default(); count as usize];
+        let request = kfd_ioctl_get_process_apertures_new_args {
+            kfd_process_device_apertures_ptr: all.as_mut_ptr() as u64,
+            num_of_nodes: count,
+            pad: 0,
+        };
+        self.file.call(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, request)?;
+        let found = all.into_iter().find(|apertures| apertures.gpu_id == gpu_id);
+        found.ok_or(Error::errno_of("AMDKFD_IOC_GET_PROCESS_APERTURES_NEW", libc::ENODEV))
+    }
+
+    /// Chooses whether GPU page faults are retried. Only before any queue, and only with SVM.
+    pub fn set_xnack(&self, enabled: bool) -> Result<()> {
+        let request = kfd_ioctl_set_xnack_mode_args { xnack_enabled: enabled.into() };
+        self.file.call(AMDKFD_IOC_SET_XNACK_MODE, request).map(drop)
+    }
+
+    /// Has the kernel report queue errors, if it can. Only before any queue.
+    pub fn enable_queue_errors(&self) -> Result<()> {
+        if self.minor < MINOR_RUNTIME_ENABLE {
+            return Ok(());
+        }
+        let mode_mask = KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK;
+        let request = kfd_ioctl_runtime_enable_args { mode_mask, ..Default::default() };
+        match self.file.call(AMDKFD_IOC_RUNTIME_ENABLE, request) {
+            Err(error) if error.errno() != Some(libc::EBUSY) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The size and owner of a dma-buf. Fails for any descriptor that is not amdgpu's dma-buf.
+    pub fn dmabuf_info(&self, dmabuf: BorrowedFd<'_>) -> Result<DmaBufInfo> {
+        let request = kfd_ioctl_get_dmabuf_info_args { dmabuf_fd: dmabuf.as_raw_fd() as u32, ..Default::default() };
+        let info = self.file.call(AMDKFD_IOC_GET_DMABUF_INFO, request)?;
+        Ok(DmaBufInfo { size: info.size, gpu_id: info.gpu_id, in_vram: info.flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM != 0 })
+    }
+}

@@ -1,0 +1,32 @@
+//! What mainline Linux offers for AMD GPUs: the topology in sysfs, `/dev/kfd` and the render nodes.
+//!
+//! Each kernel object has one owning type that releases it on drop, and each ioctl one short method.
+//! [`Kfd`] and [`Vm`] are the exceptions: the kernel ties them to the address space, so they are
+//! `&'static`. What a kernel can do is found from its interface version, never from an errno.
+//!
+//! Every system call goes through libc, and no ioctl is out of tree. Callers validate their users'
+//! input; this crate reports only what the kernel refused.
+
+mod buffer;
+mod error;
+mod event;
+pub mod fork;
+mod ioctl;
+mod kfd;
+mod mapping;
+mod queue;
+mod render;
+mod syncobj;
+pub mod topology;
+mod uapi;
+mod vm;
+
+pub use buffer::{Buffer, Caching, DmaBufInfo};
+pub use error::{Error, Result};
+pub use event::{Event, EventKind, MemoryFault};
+pub use kfd::Kfd;
+pub use mapping::{Access, Mapping, PAGE, is_accessible};
+pub use queue::{ComputeAreas, Queue, QueueKind, QueueSpec};
+pub use render::{ChipInfo, RenderNode};
+pub use syncobj::Syncobj;
+pub use vm::Vm;

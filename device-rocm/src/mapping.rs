@@ -1,0 +1,144 @@
+//! Ranges of the process's address space. A GPU address is the CPU address of such a range.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use crate::{Error, Result, fork};
+
+/// The size of a page, for the CPU and the GPU.
+pub const PAGE: u64 = 4096;
+
+const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+const RESERVED: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+
+/// An address range that is unmapped on drop. It is followed by at least one page that nothing else
+/// can take, so that an overrun faults.
+pub struct Mapping {
+    address: u64,
+    size: u64,
+    reserved_at: u64,
+    reserved_size: u64,
+}
+
+impl Mapping {
+    /// Reserves `size` bytes, rounded up to pages, that the CPU cannot touch.
+    pub fn reserve(size: u64, alignment: u64) -> Result<Self> {
+        let too_large = || Error::errno_of("mmap", libc::ENOMEM);
+        let size = size.checked_next_multiple_of(PAGE).ok_or_else(too_large)?;
+        let alignment = alignment.max(PAGE);
+        let reserved_size = size.checked_add(alignment).ok_or_else(too_large)?;
+        let reserved_at = mmap(0, reserved_size, libc::PROT_NONE, RESERVED, -1, 0)?;
+        Ok(Self { address: reserved_at.next_multiple_of(alignment), size, reserved_at, reserved_size })
+    }
+
+    /// Maps zeroed private memory.
+    pub fn anonymous(size: u64, alignment: u64) -> Result<Self> {
+        let mapping = Self::reserve(size, alignment)?;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+        mmap(mapping.address, mapping.size, READ_WRITE, flags, -1, 0)?;
+        Ok(mapping)
+    }
+
+    /// Maps part of a file, shared.
+    pub fn shared(file: BorrowedFd<'_>, offset: u64, size: u64) -> Result<Self> {
+        let mapping = Self::reserve(size, PAGE)?;
+        mapping.back_with(file, offset)?;
+        Ok(mapping)
+    }
+
+    pub(crate) fn back_with(&self, file: BorrowedFd<'_>, offset: u64) -> Result<()> {
+        mmap(self.address, self.size, READ_WRITE, libc::MAP_SHARED | libc::MAP_FIXED, file.as_raw_fd(), offset)?;
+        self.advise(libc::MADV_DONTFORK)
+    }
+
+    /// Keeps the pages from children. Copy-on-write of pages that a GPU maps would stop its queues.
+    pub(crate) fn keep_from_children(&self) -> Result<()> {
+        self.advise(libc::MADV_DONTFORK)
+    }
+
+    /// Frees the pages of a shared file behind this range; it then reads as zeros in every process.
+    pub fn discard_shared_pages(&self) -> Result<()> {
+        self.advise(libc::MADV_REMOVE)
+    }
+
+    fn advise(&self, advice: i32) -> Result<()> {
+        // SAFETY: the range is ours, and no advice used here unmaps it.
+        match unsafe { libc::madvise(self.address as *mut _, self.size as usize, advice) } {
+            0 => Ok(()),
+            _ => Err(Error::last("madvise")),
+        }
+    }
+
+    /// Releases the memory but keeps the addresses from ever being used again.
+    pub(crate) fn retire(self) {
+        if mmap(self.address, self.size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED, -1, 0).is_ok() {
+            std::mem::forget(self);
+        }
+    }
+
+    /// The first byte.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// The length, in whole pages.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // A child never had the pages, and may have put something else in their place.
+        if !fork::is_child() {
+            // SAFETY: the range is ours, and whatever points into it is dropped with its owner.
+            unsafe { libc::munmap(self.reserved_at as *mut _, self.reserved_size as usize) };
+        }
+    }
+}
+
+fn mmap(address: u64, size: u64, protection: i32, flags: i32, fd: i32, offset: u64) -> Result<u64> {
+    // SAFETY: MAP_FIXED is only ever passed for a range that the calling `Mapping` has reserved.
+    match unsafe { libc::mmap(address as *mut _, size as usize, protection, flags, fd, offset as i64) } {
+        libc::MAP_FAILED => Err(Error::last("mmap")),
+        mapped => Ok(mapped as u64),
+    }
+}
+
+/// What the CPU means to do with a range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Read it.
+    Read,
+    /// Write it.
+    Write,
+}
+
+/// Whether the CPU can use a range of ordinary memory without a fault. This pages the range in.
+pub fn is_accessible(address: u64, size: u64, access: Access) -> bool {
+    let start = address & !(PAGE - 1);
+    let Some(end) = address.checked_add(size) else { return false };
+    let advice = if access == Access::Read { libc::MADV_POPULATE_READ } else { libc::MADV_POPULATE_WRITE };
+    // SAFETY: populating changes no byte, and the kernel checks the range.
+    unsafe { libc::madvise(start as *mut _, (end - start) as usize, advice) == 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapping_is_aligned_and_ends_at_a_page_that_faults() {
+        let mapping = Mapping::anonymous(5000, 1 << 21).unwrap();
+        assert_eq!((mapping.address() % (1 << 21), mapping.size()), (0, 8192));
+        assert!(is_accessible(mapping.address() + 1, 8191, Access::Write));
+        assert!(!is_accessible(mapping.address() + 1, 8192, Access::Read));
+    }
+
+    #[test]
+    fn absurd_sizes_are_exhaustion() {
+        for size in [1 << 60, u64::MAX - PAGE, u64::MAX] {
+            assert!(Mapping::reserve(size, PAGE).is_err_and(|error| error.is_exhaustion()));
+        }
+        assert!(!is_accessible(u64::MAX - 8, 64, Access::Read));
+    }
+}

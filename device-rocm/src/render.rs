@@ -1,0 +1,83 @@
+//! A render node: facts about the chip, and GEM buffers.
+
+use std::os::fd::{FromRawFd, OwnedFd};
+
+use crate::Result;
+use crate::ioctl::DeviceFile;
+use crate::topology::Node;
+use crate::uapi::*;
+
+/// An open `/dev/dri/renderD*`.
+pub struct RenderNode {
+    pub(crate) file: DeviceFile,
+}
+
+/// What only the render node knows about a GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct ChipInfo {
+    /// The PCI revision, which tells models of one chip apart.
+    pub pci_revision: u32,
+    /// The rate of the clock behind timestamps.
+    pub counter_khz: u32,
+}
+
+impl RenderNode {
+    /// Opens the GPU's render node. This commits the process to nothing.
+    pub fn open(node: &Node) -> Result<Self> {
+        Ok(Self { file: DeviceFile::open(&node.render_path())? })
+    }
+
+    fn info<T: Default>(&self, query: u32) -> Result<T> {
+        let mut answer = T::default();
+        let return_pointer = &raw mut answer as u64;
+        let request = drm_amdgpu_info { return_pointer, return_size: size_of::<T>() as u32, query, ..Default::default() };
+        self.file.call(DRM_IOCTL_AMDGPU_INFO, request)?;
+        Ok(answer)
+    }
+
+    /// Asks for the chip's revision and clock.
+    pub fn chip_info(&self) -> Result<ChipInfo> {
+        let info: drm_amdgpu_info_device = self.info(AMDGPU_INFO_DEV_INFO)?;
+        Ok(ChipInfo { pci_revision: info.pci_rev, counter_khz: info.gpu_counter_freq })
+    }
+
+    pub(crate) fn free_vram(&self) -> Result<u64> {
+        let [vram, ..]: [drm_amdgpu_heap_info; 3] = self.info(AMDGPU_INFO_MEMORY)?;
+        Ok(vram.usable_heap_size.saturating_sub(vram.heap_usage))
+    }
+}
+
+/// A handle to a VRAM buffer on a render node.
+pub(crate) struct GemBuffer {
+    pub render: &'static RenderNode,
+    handle: u32,
+}
+
+impl GemBuffer {
+    pub fn create(render: &'static RenderNode, size: u64, alignment: u64, cpu_visible: bool) -> Result<Self> {
+        let access = if cpu_visible { AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED } else { AMDGPU_GEM_CREATE_NO_CPU_ACCESS };
+        // Linux 6.1 hands over another process's data unless it is asked to clear.
+        let domain_flags = access | AMDGPU_GEM_CREATE_VRAM_CLEARED;
+        let request = drm_amdgpu_gem_create_in { bo_size: size, alignment, domains: AMDGPU_GEM_DOMAIN_VRAM, domain_flags };
+        let handle = render.file.call(DRM_IOCTL_AMDGPU_GEM_CREATE, request)?.bo_size as u32;
+        Ok(Self { render, handle })
+    }
+
+    pub fn export(&self) -> Result<OwnedFd> {
+        let request = drm_prime_handle { handle: self.handle, flags: (libc::O_CLOEXEC | libc::O_RDWR) as u32, fd: -1 };
+        let fd = self.render.file.call(DRM_IOCTL_PRIME_HANDLE_TO_FD, request)?.fd;
+        // SAFETY: the kernel has just made this descriptor for us.
+        Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+    }
+
+    pub fn mmap_offset(&self) -> Result<u64> {
+        let request = drm_amdgpu_gem_mmap_out { addr_ptr: self.handle.into() };
+        Ok(self.render.file.call(DRM_IOCTL_AMDGPU_GEM_MMAP, request)?.addr_ptr)
+    }
+}
+
+impl Drop for GemBuffer {
+    fn drop(&mut self) {
+        self.render.file.release(DRM_IOCTL_GEM_CLOSE, drm_gem_close { handle: self.handle, pad: 0 });
+    }
+}

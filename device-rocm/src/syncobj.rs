@@ -1,0 +1,88 @@
+//! DRM synchronisation objects: what a Vulkan semaphore's opaque descriptor refers to.
+//!
+//! The kernel does not know binary from timeline. Point 0 stands for the binary payload.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use crate::uapi::*;
+use crate::{RenderNode, Result};
+
+/// A handle to a syncobj.
+pub struct Syncobj {
+    render: &'static RenderNode,
+    handle: u32,
+}
+
+impl Syncobj {
+    /// Takes a reference to the object behind `fd`, which stays open.
+    pub fn import(render: &'static RenderNode, fd: BorrowedFd<'_>) -> Result<Self> {
+        let request = drm_syncobj_handle { fd: fd.as_raw_fd(), ..Default::default() };
+        Ok(Self { render, handle: render.file.call(DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE, request)?.handle })
+    }
+
+    /// Moves the binary payload into an object of its own, leaving this one unsignalled.
+    /// `None` if nothing has been submitted to signal it yet.
+    pub fn take_fence(&self) -> Result<Option<Self>> {
+        let handle = self.render.file.call(DRM_IOCTL_SYNCOBJ_CREATE, Default::default())?.handle;
+        let taken = Self { render: self.render, handle };
+        let request = drm_syncobj_transfer { src_handle: self.handle, dst_handle: handle, ..Default::default() };
+        match self.render.file.call(DRM_IOCTL_SYNCOBJ_TRANSFER, request) {
+            Ok(_) => self.reset().map(|()| Some(taken)),
+            Err(error) if error.errno() == Some(libc::EINVAL) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Sleeps until `point` is submitted and signalled, and returns false if `timeout` passes first.
+    pub fn wait(&self, point: u64, timeout: Duration) -> Result<bool> {
+        let request = drm_syncobj_timeline_wait {
+            handles: &raw const self.handle as u64,
+            points: &raw const point as u64,
+            timeout_nsec: if timeout.is_zero() { 0 } else { (monotonic_now() + timeout).as_nanos() as i64 },
+            count_handles: 1,
+            flags: DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT,
+            ..Default::default()
+        };
+        match self.render.file.call(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT, request) {
+            Ok(_) => Ok(true),
+            Err(error) if error.errno() == Some(libc::ETIME) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Signals the binary payload.
+    pub fn signal(&self) -> Result<()> {
+        self.render.file.call(DRM_IOCTL_SYNCOBJ_SIGNAL, self.as_array()).map(drop)
+    }
+
+    /// Signals a timeline point.
+    pub fn signal_point(&self, point: u64) -> Result<()> {
+        let handles = &raw const self.handle as u64;
+        let request = drm_syncobj_timeline_array { handles, points: &raw const point as u64, count_handles: 1, flags: 0 };
+        self.render.file.call(DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL, request).map(drop)
+    }
+
+    /// Removes the payload. A wait does not do that by itself.
+    pub fn reset(&self) -> Result<()> {
+        self.render.file.call(DRM_IOCTL_SYNCOBJ_RESET, self.as_array()).map(drop)
+    }
+
+    fn as_array(&self) -> drm_syncobj_array {
+        drm_syncobj_array { handles: &raw const self.handle as u64, count_handles: 1, pad: 0 }
+    }
+}
+
+impl Drop for Syncobj {
+    fn drop(&mut self) {
+        self.render.file.release(DRM_IOCTL_SYNCOBJ_DESTROY, drm_syncobj_destroy { handle: self.handle, pad: 0 });
+    }
+}
+
+/// The kernel's deadlines are absolute, and `Instant` hides its origin.
+fn monotonic_now() -> Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a valid place for the answer.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now) };
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}

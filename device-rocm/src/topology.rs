@@ -1,0 +1,301 @@
+//! The GPUs as KFD describes them in sysfs. Reading this opens no device, so a fork stays possible.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+
+const HEAP_CPU_VISIBLE: u64 = 1;
+const HEAP_CPU_INVISIBLE: u64 = 2;
+const LINK_XGMI: u64 = 11;
+const LINK_NO_ATOMICS: u64 = 0b1100;
+const LINK_NO_PEER_DMA: u64 = 0b1_0000;
+
+/// One GPU.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// Its position in the topology, which links refer to.
+    pub index: u32,
+    /// The number by which KFD's ioctls name it.
+    pub gpu_id: u32,
+    /// The instruction set as decimal digits: 90010 is gfx90a.
+    pub target_version: u32,
+    /// N of `/dev/dri/renderDN`.
+    pub render_minor: u32,
+    /// The serial number, or 0.
+    pub unique_id: u64,
+    /// Shared by the GPUs that xGMI joins, or 0.
+    pub hive_id: u64,
+    /// The PCI device id.
+    pub device_id: u32,
+    /// The PCI address.
+    pub pci: PciAddress,
+    /// Compute units.
+    pub compute_units: u32,
+    /// SIMDs in each compute unit.
+    pub simds_per_cu: u32,
+    /// Shader engines.
+    pub shader_engines: u32,
+    /// Waves that one SIMD can hold.
+    pub waves_per_simd: u32,
+    /// Waves of one compute unit that can use scratch at once.
+    pub scratch_slots_per_cu: u32,
+    /// The default number of lanes in a wave.
+    pub wave_size: u32,
+    /// Bytes of LDS that a workgroup can have.
+    pub lds_size: u32,
+    /// Global wave sync slots; 0 if the firmware has none.
+    pub gws_count: u32,
+    /// Copy engines that reach the host.
+    pub sdma_engines: u32,
+    /// The highest shader clock.
+    pub clock_mhz: u32,
+    /// The control stack and context save sizes of a queue, where the kernel states them.
+    pub save_area: Option<(u32, u32)>,
+    /// The GPU's own memory.
+    pub vram: Vram,
+    /// Whether the GPU's atomics reach host memory.
+    pub host_atomics: bool,
+    /// Links to other nodes.
+    pub links: Vec<Link>,
+    capability: u64,
+    directory: PathBuf,
+}
+
+/// A GPU's memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Vram {
+    /// Its size in bytes.
+    pub size: u64,
+    /// Whether the CPU can see all of it.
+    pub large_bar: bool,
+    /// The bus width in bits.
+    pub width: u32,
+    /// The highest memory clock.
+    pub clock_mhz: u32,
+}
+
+/// A direct path from a GPU to another node.
+#[derive(Clone, Copy, Debug)]
+pub struct Link {
+    /// The other node's index.
+    pub to: u32,
+    /// xGMI rather than PCIe.
+    pub xgmi: bool,
+    /// Whether atomics cross it.
+    pub atomics: bool,
+    /// Whether the GPU may read and write the other's memory across it.
+    pub peer_dma: bool,
+}
+
+/// Domain, bus, device and function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PciAddress(pub u32, pub u8, pub u8, pub u8);
+
+impl std::fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.0, self.1, self.2, self.3)
+    }
+}
+
+/// The GPUs that this process may see, in the kernel's order.
+pub fn gpus() -> Result<Vec<Node>> {
+    read_gpus(Path::new(NODES))
+}
+
+fn read_gpus(root: &Path) -> Result<Vec<Node>> {
+    let nodes = numbered(root).map_err(|source| Error::File { path: root.into(), source })?;
+    let mut cpus = Vec::new();
+    let mut gpus = Vec::new();
+    for (index, directory) in nodes {
+        match Node::read(index, directory) {
+            Ok(Some(gpu)) => gpus.push(gpu),
+            Ok(None) => cpus.push(index),
+            // A container's device cgroup hides GPUs this way.
+            Err(error) if matches!(error.errno(), Some(libc::EPERM | libc::EACCES)) => log::info!("{error}"),
+            Err(error) => return Err(error),
+        }
+    }
+    for gpu in &mut gpus {
+        gpu.host_atomics = gpu.links.iter().any(|link| cpus.contains(&link.to) && link.atomics);
+    }
+    Ok(gpus)
+}
+
+impl Node {
+    fn read(index: u32, directory: PathBuf) -> Result<Option<Self>> {
+        let gpu_id = read(&directory.join("gpu_id"))?.trim().parse().unwrap_or(0);
+        if gpu_id == 0 {
+            return Ok(None);
+        }
+        let own = Properties::read(&directory)?;
+        let banks = Properties::read_all(&directory.join("mem_banks"))?;
+        let is_vram = |bank: &&Properties| matches!(bank.get("heap_type"), HEAP_CPU_VISIBLE | HEAP_CPU_INVISIBLE);
+        let vram = banks.iter().find(is_vram).map(|bank| Vram {
+            size: bank.get("size_in_bytes"),
+            large_bar: bank.get("heap_type") == HEAP_CPU_VISIBLE,
+            width: bank.small("width"),
+            clock_mhz: bank.small("mem_clk_max"),
+        });
+        let mut links = Properties::read_all(&directory.join("io_links"))?;
+        links.extend(Properties::read_all(&directory.join("p2p_links"))?);
+        let location = own.small("location_id");
+        let simds_per_cu = own.small("simd_per_cu").max(1);
+        Ok(Some(Self {
+            index,
+            gpu_id,
+            target_version: own.small("gfx_target_version"),
+            render_minor: own.small("drm_render_minor"),
+            unique_id: own.get("unique_id"),
+            hive_id: own.get("hive_id"),
+            device_id: own.small("device_id"),
+            pci: PciAddress(own.small("domain"), (location >> 8) as u8, location as u8 >> 3, location as u8 & 7),
+            compute_units: own.small("simd_count") / simds_per_cu,
+            simds_per_cu,
+            shader_engines: (own.small("array_count") / own.small("simd_arrays_per_engine").max(1)).max(1),
+            waves_per_simd: own.small("max_waves_per_simd"),
+            scratch_slots_per_cu: own.small("max_slots_scratch_cu"),
+            wave_size: own.small("wave_front_size"),
+            lds_size: own.small("lds_size_in_kb") * 1024,
+            gws_count: own.small("num_gws"),
+            sdma_engines: own.small("num_sdma_engines"),
+            clock_mhz: own.small("max_engine_clk_fcompute"),
+            save_area: Some((own.small("ctl_stack_size"), own.small("cwsr_size"))).filter(|sizes| sizes.1 != 0),
+            vram: vram.unwrap_or_default(),
+            host_atomics: false,
+            links: links.iter().map(Link::from).collect(),
+            capability: own.get("capability"),
+            directory,
+        }))
+    }
+
+    /// Whether the on-chip memories have ECC turned on.
+    pub fn sram_ecc(&self) -> bool {
+        self.capability & 0x0400_0000 != 0
+    }
+
+    /// Whether the kernel has shared virtual memory for this GPU.
+    pub fn has_svm(&self) -> bool {
+        self.capability & 0x0800_0000 != 0
+    }
+
+    /// Whether the firmware can report a queue's errors to the runtime.
+    pub fn reports_queue_errors(&self) -> bool {
+        self.capability & 0x2000_0000 != 0
+    }
+
+    /// The chip's revision.
+    pub fn asic_revision(&self) -> u32 {
+        (self.capability >> 22 & 0xf) as u32
+    }
+
+    /// The bytes of L2 cache. Read on demand: a GPU lists hundreds of caches.
+    pub fn l2_size(&self) -> u64 {
+        let caches = numbered(&self.directory.join("caches")).unwrap_or_default();
+        let mut caches = caches.iter().rev().filter_map(|(_, cache)| Properties::read(cache).ok());
+        caches.find(|cache| cache.get("level") == 2).map_or(0, |cache| cache.get("size") * 1024)
+    }
+
+    /// The link over which this GPU can use the memory of `owner`, if the kernel allows that.
+    pub fn link_to(&self, owner: &Node) -> Option<Link> {
+        let listed = self.links.iter().find(|link| link.to == owner.index).copied();
+        if self.index == owner.index {
+            None
+        } else if self.hive_id != 0 && self.hive_id == owner.hive_id {
+            listed.or(Some(Link { to: owner.index, xgmi: true, atomics: true, peer_dma: true }))
+        } else {
+            // The kernel lists a PCIe link between GPUs only if it is built for peer access.
+            listed.filter(|link| link.peer_dma && owner.vram.large_bar)
+        }
+    }
+
+    /// The path of its render node.
+    pub fn render_path(&self) -> PathBuf {
+        format!("/dev/dri/renderD{}", self.render_minor).into()
+    }
+}
+
+impl From<&Properties> for Link {
+    fn from(link: &Properties) -> Self {
+        let flags = link.get("flags");
+        Self {
+            to: link.small("node_to"),
+            xgmi: link.get("type") == LINK_XGMI,
+            atomics: flags & LINK_NO_ATOMICS == 0,
+            peer_dma: flags & LINK_NO_PEER_DMA == 0,
+        }
+    }
+}
+
+/// A `properties` file: lines of a name and a decimal number.
+struct Properties(HashMap<String, u64>);
+
+impl Properties {
+    fn read(directory: &Path) -> Result<Self> {
+        let text = read(&directory.join("properties"))?;
+        let pairs = text.lines().filter_map(|line| line.split_once(' '));
+        Ok(Self(pairs.filter_map(|(name, value)| Some((name.into(), value.trim().parse().ok()?))).collect()))
+    }
+
+    /// Those of each numbered entry in `parent`. Links to hidden GPUs are unreadable, and left out.
+    fn read_all(parent: &Path) -> Result<Vec<Self>> {
+        let entries = numbered(parent).unwrap_or_default();
+        let files = entries.iter().map(|(_, directory)| Self::read(directory));
+        files.filter(|file| !matches!(file, Err(error) if !error.is_exhaustion())).collect()
+    }
+
+    fn get(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
+    fn small(&self, name: &str) -> u32 {
+        self.get(name) as u32
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).map_err(|source| Error::File { path: path.into(), source })
+}
+
+/// The entries of `parent` whose names are numbers, in numeric order.
+fn numbered(parent: &Path) -> std::io::Result<Vec<(u32, PathBuf)>> {
+    let entries = fs::read_dir(parent)?.flatten();
+    let mut numbered: Vec<_> =
+        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))).collect();
+    numbered.sort();
+    Ok(numbered)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(root: &Path, path: &str, text: &str) {
+        let path = root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    #[test]
+    fn nodes_sort_as_numbers_and_pcie_peers_need_a_link_and_a_large_bar() {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path();
+        write(root, "0/gpu_id", "0\n");
+        for (node, other, heap, flags) in [(10, 2, 1, 1), (2, 10, 2, 13)] {
+            write(root, &format!("{node}/gpu_id"), &format!("{}\n", node * 7));
+            write(root, &format!("{node}/properties"), "simd_count 480\nsimd_per_cu 4\nlocation_id 3081\n");
+            write(root, &format!("{node}/mem_banks/0/properties"), &format!("heap_type {heap}\n"));
+            write(root, &format!("{node}/io_links/0/properties"), &format!("type 2\nnode_to 0\nflags {flags}\n"));
+            write(root, &format!("{node}/p2p_links/0/properties"), &format!("type 2\nnode_to {other}\nflags 1\n"));
+        }
+        let [small_bar, large_bar] = &read_gpus(root).unwrap()[..] else { panic!("two GPUs") };
+        assert_eq!((small_bar.gpu_id, large_bar.gpu_id, large_bar.compute_units), (14, 70, 120));
+        assert_eq!(large_bar.pci.to_string(), "0000:0c:01.1");
+        assert_eq!((small_bar.host_atomics, large_bar.host_atomics), (false, true));
+        assert!(small_bar.link_to(large_bar).is_some());
+        assert!(large_bar.link_to(small_bar).is_none());
+    }
+}

@@ -1,0 +1,80 @@
+//! The process's address space on one GPU.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::OnceLock;
+
+use crate::topology::Node;
+use crate::uapi::*;
+use crate::{Kfd, Mapping, RenderNode, Result};
+
+/// An acquired GPU. It cannot be given back: the kernel keeps it until the process ends.
+pub struct Vm {
+    pub(crate) kfd: &'static Kfd,
+    node: Node,
+    /// The file whose page tables KFD took over.
+    pub(crate) render: RenderNode,
+    /// A second file, for GEM handles. On Linux 6.1, closing a handle on the acquired file would
+    /// remove KFD's mapping of the same buffer.
+    gem: OnceLock<RenderNode>,
+    pub(crate) doorbells: OnceLock<Mapping>,
+    apertures: kfd_process_device_apertures,
+}
+
+impl Vm {
+    pub(crate) fn acquire(kfd: &'static Kfd, node: Node) -> Result<Self> {
+        let gpu_id = node.gpu_id;
+        let apertures = kfd.apertures(gpu_id)?;
+        let render = RenderNode::open(&node)?;
+        // On gfx10 and later nothing else sets the LDS and scratch apertures or unaligned access.
+        let policy = kfd_ioctl_set_memory_policy_args {
+            gpu_id,
+            default_policy: KFD_IOC_CACHE_POLICY_NONCOHERENT,
+            alternate_policy: KFD_IOC_CACHE_POLICY_COHERENT,
+            ..Default::default()
+        };
+        kfd.file.call(AMDKFD_IOC_SET_MEMORY_POLICY, policy)?;
+        // Last, because it cannot be undone or repeated with another file.
+        let drm_fd = render.file.as_fd().as_raw_fd() as u32;
+        kfd.file.call(AMDKFD_IOC_ACQUIRE_VM, kfd_ioctl_acquire_vm_args { drm_fd, gpu_id })?;
+        Ok(Self { kfd, node, render, gem: OnceLock::new(), doorbells: OnceLock::new(), apertures })
+    }
+
+    /// The GPU's description.
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// The connection that it belongs to.
+    pub fn kfd(&self) -> &'static Kfd {
+        self.kfd
+    }
+
+    /// The flat addresses at which LDS and scratch begin.
+    pub fn lds_and_scratch_bases(&self) -> (u64, u64) {
+        (self.apertures.lds_base, self.apertures.scratch_base)
+    }
+
+    /// A render node for GEM buffers and syncobjs.
+    pub fn gem_file(&self) -> Result<&RenderNode> {
+        if let Some(file) = self.gem.get() {
+            return Ok(file);
+        }
+        let file = RenderNode::open(&self.node)?;
+        Ok(self.gem.get_or_init(|| file))
+    }
+
+    /// Chains a trap handler at `code` to the kernel's own, which passes it `data`.
+    pub fn set_trap_handler(&self, code: u64, data: u64) -> Result<()> {
+        let request =
+            kfd_ioctl_set_trap_handler_args { tba_addr: code, tma_addr: data, gpu_id: self.node.gpu_id, pad: 0 };
+        self.kfd.file.call(AMDKFD_IOC_SET_TRAP_HANDLER, request).map(drop)
+    }
+
+    /// The bytes of VRAM that an allocation could still get, counting every process. KFD's own figure
+    /// misses GEM buffers and the driver's misses KFD's reserve, so the lower one holds.
+    pub fn free_vram(&self) -> Result<u64> {
+        let request = kfd_ioctl_get_available_memory_args { gpu_id: self.node.gpu_id, ..Default::default() };
+        let for_kfd = self.kfd.file.call(AMDKFD_IOC_AVAILABLE_MEMORY, request)?.available;
+        Ok(for_kfd.min(self.render.free_vram()?))
+    }
+}
