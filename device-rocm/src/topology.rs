@@ -59,6 +59,8 @@ pub struct Node {
     pub vram: Vram,
     /// Whether the GPU's atomics reach host memory.
     pub host_atomics: bool,
+    /// Whether xGMI rather than PCIe joins it to the CPU.
+    pub host_xgmi: bool,
     /// Links to other nodes.
     pub links: Vec<Link>,
     capability: u64,
@@ -121,6 +123,7 @@ fn read_gpus(root: &Path) -> Result<Vec<Node>> {
     }
     for gpu in &mut gpus {
         gpu.host_atomics = gpu.links.iter().any(|link| cpus.contains(&link.to) && link.atomics);
+        gpu.host_xgmi = gpu.links.iter().any(|link| cpus.contains(&link.to) && link.xgmi);
     }
     Ok(gpus)
 }
@@ -166,6 +169,7 @@ impl Node {
             save_area: Some((own.small("ctl_stack_size"), own.small("cwsr_size"))).filter(|sizes| sizes.1 != 0),
             vram: vram.unwrap_or_default(),
             host_atomics: false,
+            host_xgmi: false,
             links: links.iter().map(Link::from).collect(),
             capability: own.get("capability"),
             directory,

@@ -1,0 +1,89 @@
+//! A queue's scratch: the memory behind private arrays, spills and call stacks.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use device_rocm::Buffer;
+
+use super::descriptor::AmdQueue;
+use crate::{Gpu, Result};
+
+/// Past this, fewer waves use scratch at once, rather than it growing further.
+const BUDGET: u64 = 512 << 20;
+/// The most waves in a workgroup. All of them run on one shader engine, which must have room.
+const WAVES_PER_GROUP: u64 = 32;
+const WAVES_FIELD_MAX: u64 = 0xfff;
+
+/// The bytes of scratch that each wave of a dispatch needs.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub struct ScratchNeed(u32);
+
+impl ScratchNeed {
+    #[inline]
+    pub fn new(private_size: u32, wave_size: u32) -> Self {
+        Self(private_size * wave_size)
+    }
+}
+
+#[derive(Default)]
+pub struct Scratch {
+    per_wave: ScratchNeed,
+    memory: Option<Buffer>,
+}
+
+impl Scratch {
+    #[inline]
+    pub fn covers(&self, need: ScratchNeed) -> bool {
+        need <= self.per_wave
+    }
+
+    /// Frees the memory. The queue must be idle.
+    pub fn release(&mut self, queue: &AmdQueue) {
+        if self.memory.is_some() {
+            queue.compute_tmpring_size.store(0, Relaxed);
+            queue.scratch_resource_descriptor.iter().for_each(|word| word.store(0, Relaxed));
+            queue.scratch_backing_memory_location.store(0, Relaxed);
+            queue.scratch_backing_memory_byte_size.store(0, Relaxed);
+            queue.scratch_wave64_lane_byte_size.store(0, Relaxed);
+            *self = Self::default();
+        }
+    }
+
+    /// Replaces the memory with enough for `need`. The queue must be idle.
+    pub fn grow(&mut self, gpu: &Gpu, queue: &AmdQueue, need: ScratchNeed) -> Result<()> {
+        self.release(queue);
+        let (node, format) = (gpu.node(), &gpu.model().generation.scratch);
+        // Each growth drains the queue, so grow in doubling steps.
+        let units = need.0.div_ceil(format.unit).next_power_of_two().min((1 << format.size_bits) - 1);
+        let per_wave = u64::from(units * format.unit);
+        let engines = u64::from(node.shader_engines);
+        let all_slots = u64::from(node.compute_units * node.scratch_slots_per_cu).min(WAVES_FIELD_MAX);
+        let mut per_engine = (all_slots.min(BUDGET / per_wave) / engines).max(WAVES_PER_GROUP);
+        let memory = loop {
+            match Buffer::private_vram(gpu.vm(), per_wave * per_engine * engines) {
+                Err(error) if error.is_exhaustion() && per_engine > WAVES_PER_GROUP => {
+                    per_engine = (per_engine / 2).max(WAVES_PER_GROUP);
+                }
+                memory => break memory?,
+            }
+        };
+        let (address, size) = (memory.address(), per_wave * per_engine * engines);
+        let words = [address as u32, (address >> 32) as u32 | 1 << format.swizzle_bit, size as u32, format.descriptor_word_3];
+        for (place, word) in queue.scratch_resource_descriptor.iter().zip(words) {
+            place.store(word, Relaxed);
+        }
+        queue.compute_tmpring_size.store((per_engine * engines) as u32 | units << 12, Relaxed);
+        queue.scratch_backing_memory_location.store(address, Relaxed);
+        queue.scratch_backing_memory_byte_size.store(size, Relaxed);
+        queue.scratch_wave64_lane_byte_size.store((per_wave / 64) as u32, Relaxed);
+        *self = Self { per_wave: ScratchNeed(per_wave as u32), memory: Some(memory) };
+        Ok(())
+    }
+}
+
+impl crate::GpuModel {
+    /// The most private memory that a work-item can have, in a wave of `wave_size` lanes.
+    pub fn max_private_size(&self, wave_size: u32) -> u32 {
+        let format = &self.generation.scratch;
+        ((1 << format.size_bits) - 1) * format.unit / wave_size.max(64)
+    }
+}

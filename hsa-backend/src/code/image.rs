@@ -1,0 +1,85 @@
+//! The bytes of a bundle or code object, whose length HIP's API often does not give.
+
+use std::io;
+use std::marker::PhantomData;
+
+use device_rocm::{Access, PAGE};
+
+use crate::{Error, Result};
+
+/// The most bytes in a bundle or a code object, before and after decompression.
+pub const MAX_IMAGE_SIZE: u64 = 4 << 30;
+
+/// Bytes that are read only where a header says that there are some.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    start: u64,
+    /// Without one, each range is checked against the process's mappings.
+    length: Option<u64>,
+    bytes: PhantomData<&'a [u8]>,
+}
+
+impl<'a> Image<'a> {
+    /// An image of known length.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr() as u64, length: Some(bytes.len() as u64), bytes: PhantomData }
+    }
+
+    /// An image of unknown length.
+    ///
+    /// # Safety
+    /// What is mapped from `start` on must stay mapped and unchanged for `'a`.
+    pub unsafe fn at(start: u64) -> Self {
+        Self { start, length: None, bytes: PhantomData }
+    }
+
+    pub(super) fn length(&self) -> Option<u64> {
+        self.length
+    }
+
+    pub(super) fn bytes(&self, offset: u64, size: u64) -> Result<&'a [u8]> {
+        let end = offset.checked_add(size).filter(|&end| end <= MAX_IMAGE_SIZE);
+        let end = end.ok_or_else(|| Error::invalid_code(format!("it claims to be over {} GiB", MAX_IMAGE_SIZE >> 30)))?;
+        let present = match self.length {
+            Some(length) => end <= length,
+            None => self.start.checked_add(end).is_some() && device_rocm::is_accessible(self.start + offset, size, Access::Read),
+        };
+        if !present || self.start == 0 {
+            return Err(Error::invalid_code(format!("it is cut short before byte {end}")));
+        }
+        // SAFETY: the range is inside the slice, or mapped and vouched for by `Image::at`.
+        Ok(unsafe { std::slice::from_raw_parts((self.start + offset) as *const u8, size as usize) })
+    }
+
+    /// A little-endian number of up to eight bytes.
+    pub(super) fn number(&self, offset: u64, size: u64) -> Result<u64> {
+        Ok(self.bytes(offset, size)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+
+    pub(super) fn starts_with(&self, magic: &[u8]) -> bool {
+        self.bytes(0, magic.len() as u64).is_ok_and(|start| start == magic)
+    }
+
+    /// Reads on from `offset` for as long as there are bytes.
+    pub(super) fn reader(self, offset: u64) -> impl io::Read + 'a {
+        io::BufReader::with_capacity(PAGE as usize, Reader { image: self, offset })
+    }
+}
+
+struct Reader<'a> {
+    image: Image<'a>,
+    offset: u64,
+}
+
+impl io::Read for Reader<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let left = match self.image.length {
+            Some(length) => length.saturating_sub(self.offset),
+            None => PAGE - self.image.start.wrapping_add(self.offset) % PAGE,
+        };
+        let bytes = self.image.bytes(self.offset, left.min(into.len() as u64)).unwrap_or_default();
+        into[..bytes.len()].copy_from_slice(bytes);
+        self.offset += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+}

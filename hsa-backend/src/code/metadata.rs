@@ -1,0 +1,193 @@
+//! A code object's MessagePack note: its kernels and their arguments.
+
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+/// The most bytes of arguments that a kernel can take.
+pub const MAX_ARGUMENT_SIZE: u32 = 128 << 10;
+const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
+const _: () = assert!(2 * MAX_ARGUMENT_SIZE as u64 <= crate::aql::SEGMENT_BYTES);
+/// From version 5 on, the hidden arguments start with the grid's geometry, in a fixed layout.
+pub(crate) const GEOMETRY_SIZE: u32 = 66;
+
+#[derive(Deserialize)]
+pub(super) struct Note<'a> {
+    #[serde(rename = "amdhsa.target")]
+    pub target: &'a str,
+    #[serde(rename = "amdhsa.kernels", default, borrow)]
+    pub kernels: Vec<KernelNote<'a>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct KernelNote<'a> {
+    #[serde(rename = ".name")]
+    name: &'a str,
+    #[serde(rename = ".symbol")]
+    pub symbol: &'a str,
+    #[serde(rename = ".kind", default)]
+    kind: &'a str,
+    #[serde(rename = ".args", default)]
+    arguments: Vec<ArgumentNote<'a>>,
+    #[serde(rename = ".kernarg_segment_size")]
+    argument_size: u32,
+    #[serde(rename = ".kernarg_segment_align")]
+    argument_alignment: u32,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_block_size: u32,
+    #[serde(rename = ".vgpr_count")]
+    vgprs: u16,
+    #[serde(rename = ".sgpr_count")]
+    sgprs: u16,
+    #[serde(rename = ".uses_dynamic_stack", default)]
+    dynamic_stack: bool,
+    #[serde(rename = ".uniform_work_group_size", default)]
+    uniform_blocks: u8,
+}
+
+#[derive(Deserialize)]
+struct ArgumentNote<'a> {
+    #[serde(rename = ".offset")]
+    offset: u32,
+    #[serde(rename = ".size")]
+    size: u32,
+    #[serde(rename = ".value_kind")]
+    kind: &'a str,
+}
+
+/// Where an explicit argument lies.
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    /// Its first byte.
+    pub offset: u32,
+    /// Its length.
+    pub size: u32,
+}
+
+/// A hidden argument that is neither geometry nor zero.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Hidden {
+    Hostcall,
+    Heap,
+    GridSync,
+    Queue,
+    DynamicLds,
+    PrivateBase,
+    SharedBase,
+}
+
+/// When a kernel runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Launched,
+    Constructor,
+    Destructor,
+}
+
+/// What launching a kernel takes.
+#[derive(Clone, Debug)]
+pub struct KernelInfo {
+    /// Its mangled name.
+    pub name: String,
+    /// The explicit arguments.
+    pub parameters: Vec<Parameter>,
+    /// The bytes that they span.
+    pub explicit_size: u32,
+    /// Static LDS.
+    pub lds_size: u32,
+    /// Private bytes for each work-item, without a dynamic stack.
+    pub private_size: u32,
+    /// Whether it recurses or calls through pointers, so that its stack has no known bound.
+    pub dynamic_stack: bool,
+    /// Whether it was compiled for grids of whole workgroups only.
+    pub uniform_blocks: bool,
+    /// The most work-items in a workgroup.
+    pub max_block_size: u32,
+    /// Lanes in a wave.
+    pub wave_size: u32,
+    /// Vector registers for each lane.
+    pub vgprs: u32,
+    /// Scalar registers for each wave.
+    pub sgprs: u32,
+    pub(crate) argument_size: u32,
+    pub(crate) argument_alignment: u32,
+    pub(crate) geometry_offset: Option<u32>,
+    pub(super) hidden: Vec<(u32, Hidden)>,
+    pub(super) role: Role,
+    pub(super) descriptor_offset: u64,
+}
+
+impl<'a> Note<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+        decoder.set_max_depth(16);
+        Self::deserialize(&mut decoder).map_err(|error| Error::invalid_code(format!("bad metadata: {error}")))
+    }
+}
+
+impl KernelNote<'_> {
+    /// Combines the note with the kernel's descriptor, which is what the hardware obeys.
+    pub fn check(&self, descriptor_offset: u64, descriptor: &[u8; 64]) -> Result<KernelInfo> {
+        let bad = |what: &str| Error::invalid_code(format!("kernel {} has {what}", self.name));
+        if self.argument_size > MAX_ARGUMENT_SIZE {
+            return Err(bad(&format!("{} bytes of arguments; the limit is {MAX_ARGUMENT_SIZE}", self.argument_size)));
+        }
+        if !self.argument_alignment.is_power_of_two() || self.argument_alignment > MAX_ARGUMENT_ALIGNMENT {
+            return Err(bad("an impossible argument alignment"));
+        }
+        let word = |index: usize| u32::from_le_bytes(descriptor.as_chunks().0[index]);
+        let properties = word(14);
+        let mut info = KernelInfo {
+            name: self.name.into(),
+            parameters: Vec::new(),
+            explicit_size: 0,
+            lds_size: word(0),
+            private_size: word(1),
+            dynamic_stack: self.dynamic_stack || properties & 1 << 11 != 0,
+            uniform_blocks: self.uniform_blocks != 0,
+            max_block_size: self.max_block_size.min(1024),
+            wave_size: if properties & 1 << 10 != 0 { 32 } else { 64 },
+            vgprs: self.vgprs.into(),
+            sgprs: self.sgprs.into(),
+            argument_size: self.argument_size,
+            argument_alignment: self.argument_alignment,
+            geometry_offset: None,
+            hidden: Vec::new(),
+            role: match self.kind {
+                "init" => Role::Constructor,
+                "fini" => Role::Destructor,
+                _ => Role::Launched,
+            },
+            descriptor_offset,
+        };
+        for &ArgumentNote { offset, size, kind } in &self.arguments {
+            let end = offset.checked_add(size).filter(|&end| end <= self.argument_size);
+            let end = end.ok_or_else(|| bad("an argument outside its argument block"))?;
+            let (hidden, expected_size) = match kind {
+                "hidden_hostcall_buffer" => (Hidden::Hostcall, 8),
+                "hidden_heap_v1" => (Hidden::Heap, 8),
+                "hidden_multigrid_sync_arg" => (Hidden::GridSync, 8),
+                "hidden_queue_ptr" => (Hidden::Queue, 8),
+                "hidden_dynamic_lds_size" => (Hidden::DynamicLds, 4),
+                "hidden_private_base" => (Hidden::PrivateBase, 4),
+                "hidden_shared_base" => (Hidden::SharedBase, 4),
+                "hidden_block_count_x" => {
+                    info.geometry_offset = Some(offset);
+                    info.argument_size = info.argument_size.max(offset + GEOMETRY_SIZE);
+                    continue;
+                }
+                _ if kind.starts_with("hidden_") => continue,
+                _ => {
+                    info.parameters.push(Parameter { offset, size });
+                    info.explicit_size = info.explicit_size.max(end);
+                    continue;
+                }
+            };
+            if size != expected_size {
+                return Err(bad(&format!("a {kind} of {size} bytes")));
+            }
+            info.hidden.push((offset, hidden));
+        }
+        Ok(info)
+    }
+}

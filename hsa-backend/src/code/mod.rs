@@ -1,0 +1,21 @@
+//! GPU code, from the bytes that a program holds to kernels that can be launched.
+//!
+//! These bytes come from outside, so everything is checked. The limits are [`MAX_IMAGE_SIZE`] for a
+//! bundle or code object, compressed or not, [`MAX_BUNDLE_ENTRIES`], [`MAX_LOADED_SIZE`] and
+//! [`MAX_ARGUMENT_SIZE`].
+
+mod bundle;
+mod elf;
+mod image;
+mod metadata;
+mod module;
+mod target;
+
+pub use bundle::{MAX_BUNDLE_ENTRIES, select, targets};
+pub use elf::{CodeObject, MAX_LOADED_SIZE};
+pub use image::{Image, MAX_IMAGE_SIZE};
+pub(crate) use metadata::GEOMETRY_SIZE;
+pub use metadata::{KernelInfo, MAX_ARGUMENT_SIZE, Parameter};
+pub(crate) use module::Late;
+pub use module::{Kernel, Module, demangle};
+pub use target::TargetId;

@@ -1,0 +1,170 @@
+//! A code object in a GPU's memory, and the kernels in it.
+
+use std::sync::Arc;
+
+use device_rocm::{Buffer, Caching};
+
+use super::metadata::{Hidden, Role};
+use super::{CodeObject, KernelInfo};
+use crate::{Channel, Dispatch, Extent, Gpu, INLINE_LIMIT, Region, Result};
+
+/// Instruction prefetch runs up to three cache lines past the end of the code.
+const PREFETCH_MARGIN: u64 = 384;
+/// For constructors that call through pointers, as they all do.
+const CONSTRUCTOR_STACK: u32 = 4096;
+
+/// Loaded code. Dropping it frees the memory, so no kernel of it may be running then.
+pub struct Module {
+    gpu: &'static Gpu,
+    memory: Buffer,
+    object: CodeObject,
+}
+
+/// A hidden argument's value, or how to find it at launch.
+#[derive(Clone, Copy)]
+pub(crate) enum Late {
+    Address(u64),
+    Word(u32),
+    DynamicLds,
+    Queue,
+    GridSync,
+}
+
+/// A kernel that is ready to launch. It keeps its module loaded.
+pub struct Kernel {
+    /// What launching it takes.
+    pub info: KernelInfo,
+    pub(crate) descriptor: u64,
+    pub(crate) late: Vec<(u32, Late)>,
+    module: Arc<Module>,
+}
+
+impl Module {
+    /// Copies the code into VRAM, runs its constructors, and waits for both.
+    pub fn load(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
+        let memory = Buffer::private_vram(gpu.vm(), object.size + PREFETCH_MARGIN)?;
+        let contents = object.take_contents(memory.address());
+        let (to, extent) = (Region::linear(memory.address()), Extent::linear(contents.len() as u64));
+        let from = Region::linear(contents.as_ptr() as u64);
+        let mut channel = Channel::urgent(gpu);
+        let mut upload = || {
+            // SAFETY: the source is `contents`.
+            unsafe {
+                match extent.width <= INLINE_LIMIT {
+                    true => channel.copy_inline(to, from, extent)?,
+                    false => channel.upload(to, from, extent)?,
+                }
+            }
+            channel.fill(to.at([extent.width, 0, 0]), Extent::linear(object.size - extent.width), 0)?;
+            channel.invalidate_code()
+        };
+        let uploaded = upload();
+        // Even after a failure: the GPU may be writing to the memory that is about to be freed.
+        if let Err(error) = channel.finish("a code object to load") {
+            std::mem::forget(memory);
+            return Err(error);
+        }
+        uploaded?;
+        let module = Self::new(gpu, memory, object);
+        module.run_all(Role::Constructor)?;
+        Ok(module)
+    }
+
+    /// Copies the code into host memory with the CPU. Each new queue invalidates the caches for it.
+    pub(crate) fn load_into_host_memory(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
+        let memory = Buffer::gtt(gpu.vm(), object.size + PREFETCH_MARGIN, Caching::Cached)?;
+        let contents = object.take_contents(memory.address());
+        // SAFETY: the buffer is new, in host memory, and at least as large as the contents.
+        unsafe { std::ptr::copy_nonoverlapping(contents.as_ptr(), memory.address() as *mut u8, contents.len()) };
+        Ok(Self::new(gpu, memory, object))
+    }
+
+    fn new(gpu: &'static Gpu, memory: Buffer, object: CodeObject) -> Arc<Self> {
+        let module = Arc::new(Self { gpu, memory, object });
+        gpu.remember(&module);
+        module
+    }
+
+    /// Runs the destructors of its globals, if it has any, and waits.
+    pub fn finalize(self: &Arc<Self>) -> Result<()> {
+        self.run_all(Role::Destructor)
+    }
+
+    fn run_all(self: &Arc<Self>, role: Role) -> Result<()> {
+        for info in self.object.kernels.values().filter(|info| info.role == role) {
+            let kernel = self.prepare(info)?;
+            let mut dispatch = Dispatch::simple(&kernel, [1; 3], [1; 3], &[]);
+            dispatch.private_size = info.private_size.max(CONSTRUCTOR_STACK).min(self.gpu.model().max_private_size(info.wave_size));
+            let mut channel = Channel::urgent(self.gpu);
+            channel.dispatch(&dispatch)?;
+            channel.finish("the constructors or destructors of device globals")?;
+        }
+        Ok(())
+    }
+
+    /// Finds a kernel by its mangled name, and starts the services that it needs.
+    pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Option<Kernel>> {
+        self.object.kernels.get(name).map(|info| self.prepare(info)).transpose()
+    }
+
+    fn prepare(self: &Arc<Self>, info: &KernelInfo) -> Result<Kernel> {
+        let (lds_base, scratch_base) = self.gpu.vm().lds_and_scratch_bases();
+        let resolve = |&(offset, hidden): &(u32, Hidden)| {
+            let late = match hidden {
+                Hidden::Hostcall => Late::Address(self.gpu.hostcall_buffer()?),
+                Hidden::Heap => Late::Address(self.gpu.heap_state()?),
+                Hidden::PrivateBase => Late::Word((scratch_base >> 32) as u32),
+                Hidden::SharedBase => Late::Word((lds_base >> 32) as u32),
+                Hidden::GridSync => Late::GridSync,
+                Hidden::Queue => Late::Queue,
+                Hidden::DynamicLds => Late::DynamicLds,
+            };
+            Ok((offset, late))
+        };
+        let late = info.hidden.iter().map(resolve).collect::<Result<_>>()?;
+        Ok(Kernel { info: info.clone(), descriptor: self.memory.address() + info.descriptor_offset, late, module: self.clone() })
+    }
+
+    /// The names of the kernels that can be launched, sorted.
+    pub fn kernel_names(&self) -> Vec<&str> {
+        let launched = self.object.kernels.values().filter(|info| info.role == Role::Launched);
+        let mut names: Vec<_> = launched.map(|info| info.name.as_str()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// The address and size of a global.
+    pub fn symbol(&self, name: &str) -> Option<(u64, u64)> {
+        self.object.symbols.get(name).map(|&(offset, size)| (self.memory.address() + offset, size))
+    }
+
+    /// The memory that holds its code and globals.
+    pub fn memory(&self) -> &Buffer {
+        &self.memory
+    }
+
+    /// The GPU that it is loaded on.
+    #[inline]
+    pub fn gpu(&self) -> &'static Gpu {
+        self.gpu
+    }
+
+    pub(crate) fn kernel_at(&self, descriptor: u64) -> Option<String> {
+        let offset = descriptor.checked_sub(self.memory.address()).filter(|&offset| offset < self.object.size)?;
+        self.object.kernels.values().find(|info| info.descriptor_offset == offset).map(|info| demangle(&info.name))
+    }
+}
+
+impl Kernel {
+    /// The module that it is in.
+    #[inline]
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+}
+
+/// A C++ name as its author wrote it; any other name unchanged.
+pub fn demangle(name: &str) -> String {
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle(&Default::default()).ok()).unwrap_or_else(|| name.into())
+}

@@ -1,0 +1,194 @@
+//! One launch of a kernel: its geometry and its arguments, explicit and hidden.
+
+use std::marker::PhantomData;
+
+use crate::aql::packet::{Launch, Scope};
+use crate::aql::{Ring, ScratchNeed};
+use crate::code::{Kernel, Late};
+use crate::Result;
+
+/// The size of the structure behind the hidden multigrid argument.
+const GRID_SYNC_SIZE: u64 = 48;
+
+/// A kernel's explicit arguments.
+#[derive(Clone, Copy)]
+pub struct Arguments<'a>(Source<'a>);
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Packed(&'a [u8]),
+    Pointers(*const *const u8, PhantomData<&'a u8>),
+}
+
+impl<'a> Arguments<'a> {
+    /// Bytes that are laid out as the kernel expects. Missing ones are zero.
+    #[inline]
+    pub fn packed(bytes: &'a [u8]) -> Self {
+        Self(Source::Packed(bytes))
+    }
+
+    /// An array with a pointer to each argument.
+    ///
+    /// # Safety
+    /// It must hold a readable pointer for each parameter of any kernel that it is used with.
+    #[inline]
+    pub unsafe fn pointers(pointers: *const *const u8) -> Self {
+        Self(Source::Pointers(pointers, PhantomData))
+    }
+
+    /// Lays them out, to keep them past the call.
+    pub fn to_vec(self, kernel: &Kernel) -> Vec<u8> {
+        let mut bytes = vec![0; kernel.info.explicit_size as usize];
+        self.write(kernel, &mut bytes);
+        bytes
+    }
+
+    #[inline]
+    fn write(self, kernel: &Kernel, to: &mut [u8]) {
+        match self.0 {
+            Source::Packed(bytes) => {
+                let (given, missing) = to.split_at_mut(bytes.len().min(to.len()));
+                given.copy_from_slice(&bytes[..given.len()]);
+                if !missing.is_empty() {
+                    missing.fill(0);
+                }
+            }
+            Source::Pointers(pointers, _) => {
+                for (index, parameter) in kernel.info.parameters.iter().enumerate() {
+                    let to = &mut to[parameter.offset as usize..][..parameter.size as usize];
+                    // SAFETY: promised to `Arguments::pointers`.
+                    let from = unsafe { std::slice::from_raw_parts(*pointers.add(index), to.len()) };
+                    // The common sizes, without a call to memcpy.
+                    match to.len() {
+                        4 => to[..4].copy_from_slice(&from[..4]),
+                        8 => to[..8].copy_from_slice(&from[..8]),
+                        _ => to.copy_from_slice(from),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A cooperative grid's place among the grids that it synchronises with.
+#[derive(Clone, Copy, Default)]
+pub struct GridSync {
+    /// The address of two zeroed words that all the grids share, or 0 for a grid on its own.
+    pub shared: u64,
+    /// This grid's position.
+    pub index: u32,
+    /// The number of grids.
+    pub count: u32,
+    /// The work-items of the grids before it.
+    pub items_before: u64,
+    /// The work-items of all of them.
+    pub items_total: u64,
+}
+
+/// A launch. The caller has checked it against the kernel's and the GPU's limits.
+#[derive(Clone, Copy)]
+pub struct Dispatch<'a> {
+    /// What to run.
+    pub kernel: &'a Kernel,
+    /// The grid, in work-items.
+    pub grid: [u32; 3],
+    /// The workgroup, in work-items.
+    pub block: [u16; 3],
+    /// LDS beyond the kernel's own.
+    pub dynamic_lds: u32,
+    /// Private bytes for each work-item, the stack included.
+    pub private_size: u32,
+    /// Whether it waits for the work before it.
+    pub in_order: bool,
+    /// The explicit arguments.
+    pub arguments: Arguments<'a>,
+}
+
+impl<'a> Dispatch<'a> {
+    /// A launch of one of the runtime's own kernels, or of a code object's constructor.
+    #[inline]
+    pub(crate) fn simple(kernel: &'a Kernel, grid: [u32; 3], block: [u16; 3], arguments: &'a [u8]) -> Self {
+        let private_size = kernel.info.private_size;
+        Self { kernel, grid, block, dynamic_lds: 0, private_size, in_order: true, arguments: Arguments::packed(arguments) }
+    }
+
+    #[inline]
+    pub(crate) fn scratch_need(&self) -> ScratchNeed {
+        ScratchNeed::new(self.private_size, self.kernel.info.wave_size)
+    }
+
+    pub(crate) fn workgroups(&self) -> u32 {
+        (0..3).map(|axis| self.grid[axis].div_ceil(self.block[axis].into())).product()
+    }
+
+    /// Writes the arguments and the packet.
+    #[inline]
+    pub(crate) fn write(&self, ring: &mut Ring, acquire: Scope, grid_sync: Option<&GridSync>) -> Result<()> {
+        let info = &self.kernel.info;
+        if !ring.has_scratch_for(self.scratch_need()) {
+            ring.grow_scratch(self.scratch_need())?;
+        }
+        let size = u64::from(info.argument_size).next_multiple_of(16);
+        let slack = u64::from(info.argument_alignment.saturating_sub(64));
+        let extra = if grid_sync.is_some() { GRID_SYNC_SIZE } else { 0 };
+        let address = ring.reserve(size + slack + extra)?;
+        let address = (address + slack) & !(u64::from(info.argument_alignment) - 1);
+        // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, (size + extra) as usize) };
+        self.arguments.write(self.kernel, &mut bytes[..info.explicit_size as usize]);
+        if info.argument_size > info.explicit_size {
+            self.write_hidden(bytes, ring, grid_sync.map(|sync| (sync, size as usize)));
+        }
+        ring.dispatch(&Launch {
+            descriptor: self.kernel.descriptor,
+            arguments: address,
+            grid: self.grid,
+            block: self.block,
+            private_size: self.private_size,
+            lds_size: info.lds_size + self.dynamic_lds,
+            in_order: self.in_order,
+            acquire,
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn write_hidden(&self, bytes: &mut [u8], ring: &Ring, grid_sync: Option<(&GridSync, usize)>) {
+        let info = &self.kernel.info;
+        bytes[info.explicit_size as usize..].fill(0);
+        if let Some(start) = info.geometry_offset {
+            let block = &mut bytes[start as usize..][..crate::code::GEOMETRY_SIZE as usize];
+            for axis in 0..3 {
+                let (grid, size) = (self.grid[axis], self.block[axis]);
+                put(block, 4 * axis, (grid / u32::from(size)).to_le_bytes());
+                put(block, 12 + 2 * axis, size.to_le_bytes());
+                put(block, 18 + 2 * axis, ((grid % u32::from(size)) as u16).to_le_bytes());
+            }
+            put(block, 64, 3u16.to_le_bytes());
+        }
+        for &(offset, late) in &self.kernel.late {
+            let offset = offset as usize;
+            match (late, grid_sync) {
+                (Late::Address(address), _) => put(bytes, offset, address.to_le_bytes()),
+                (Late::Word(word), _) => put(bytes, offset, word.to_le_bytes()),
+                (Late::DynamicLds, _) => put(bytes, offset, self.dynamic_lds.to_le_bytes()),
+                (Late::Queue, _) => put(bytes, offset, ring.descriptor_address().to_le_bytes()),
+                (Late::GridSync, None) => {}
+                (Late::GridSync, Some((sync, at))) => {
+                    put(bytes, offset, (bytes.as_ptr() as u64 + at as u64).to_le_bytes());
+                    put(bytes, at, sync.shared.to_le_bytes());
+                    put(bytes, at + 8, sync.index.to_le_bytes());
+                    put(bytes, at + 12, sync.count.to_le_bytes());
+                    put(bytes, at + 16, sync.items_before.to_le_bytes());
+                    put(bytes, at + 24, sync.items_total.to_le_bytes());
+                    put(bytes, at + 40, self.workgroups().to_le_bytes());
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
+    bytes[offset..][..N].copy_from_slice(&value);
+}

@@ -1,0 +1,120 @@
+//! Everything that differs between GPU generations, as data.
+
+/// One family of GPUs that run the same programs of ours, with the same queues and packets.
+pub struct Generation {
+    /// KFD's `gfx_target_version` of each member.
+    pub versions: &'static [u32],
+    /// LLVM's generic target for the family, if it has one.
+    pub generic_target: Option<&'static str>,
+    /// Whether target ids carry the `xnack` and `sramecc` features.
+    pub has_features: bool,
+    /// Whether two compute units form a workgroup processor, which HIP counts as one.
+    pub paired_cus: bool,
+    /// Whether a cooperative grid meets at the global wave sync unit rather than in memory.
+    pub grid_sync_uses_gws: bool,
+    pub(crate) programs: &'static [u8],
+    pub(crate) save_area: SaveArea,
+    pub(crate) scratch: ScratchFormat,
+    pub(crate) sdma: SdmaFormat,
+    /// The body of the ACQUIRE_MEM packet that invalidates the instruction caches.
+    pub(crate) invalidate_code: &'static [u32],
+    pub(crate) registers: RegisterFile,
+}
+
+/// The inputs to `kfd_queue_ctx_save_restore_size`, for kernels that do not state its result.
+pub(crate) struct SaveArea {
+    pub waves_per_cu: u32,
+    pub max_waves_per_engine: u32,
+    pub control_bytes_per_wave: u32,
+    pub max_control_stack: u32,
+    pub vgpr_bytes_per_cu: u32,
+}
+
+pub(crate) struct ScratchFormat {
+    /// The granule of a wave's share.
+    pub unit: u32,
+    /// The width of the field that counts those granules.
+    pub size_bits: u32,
+    pub swizzle_bit: u32,
+    pub descriptor_word_3: u32,
+}
+
+pub(crate) struct SdmaFormat {
+    pub max_copy: u64,
+    /// The engine goes through the GPU's L2, so copies need cache control around them.
+    pub cache_control: bool,
+    pub fence_header: u32,
+}
+
+/// What limits the waves on one SIMD.
+pub(crate) struct RegisterFile {
+    pub max_waves: u32,
+    /// For waves of the default size.
+    pub vgprs: u32,
+    pub vgpr_granule: u32,
+    /// `None` if every wave gets all it can address.
+    pub sgprs: Option<u32>,
+}
+
+const GFX908: Generation = Generation {
+    versions: &[90008],
+    generic_target: None,
+    has_features: true,
+    paired_cus: false,
+    grid_sync_uses_gws: true,
+    programs: include_bytes!("../programs/gfx908.hsaco"),
+    save_area: SaveArea {
+        waves_per_cu: 40,
+        max_waves_per_engine: 512,
+        control_bytes_per_wave: 8,
+        max_control_stack: u32::MAX,
+        vgpr_bytes_per_cu: 0x80000,
+    },
+    scratch: ScratchFormat { unit: 1024, size_bits: 13, swizzle_bit: 31, descriptor_word_3: 0x00ea_4fac },
+    sdma: SdmaFormat { max_copy: 0x3f_f000, cache_control: false, fence_header: 5 },
+    invalidate_code: &[0x2884_0000, u32::MAX, 0xff, 0, 0, 0],
+    registers: RegisterFile { max_waves: 8, vgprs: 256, vgpr_granule: 4, sgprs: Some(800) },
+};
+
+const GFX90A: Generation = Generation {
+    versions: &[90010],
+    programs: include_bytes!("../programs/gfx90a.hsaco"),
+    sdma: SdmaFormat { max_copy: 0x3fff_f000, ..GFX908.sdma },
+    registers: RegisterFile { vgprs: 512, vgpr_granule: 8, ..GFX908.registers },
+    ..GFX908
+};
+
+const GFX1030: Generation = Generation {
+    versions: &[100300],
+    generic_target: Some("gfx10-3-generic"),
+    has_features: false,
+    paired_cus: true,
+    grid_sync_uses_gws: true,
+    programs: include_bytes!("../programs/gfx1030.hsaco"),
+    save_area: SaveArea {
+        waves_per_cu: 32,
+        max_waves_per_engine: u32::MAX,
+        control_bytes_per_wave: 12,
+        max_control_stack: 0x7000,
+        vgpr_bytes_per_cu: 0x40000,
+    },
+    scratch: ScratchFormat { descriptor_word_3: 0x2181_4fac, ..GFX908.scratch },
+    sdma: SdmaFormat { max_copy: 0x3fff_f000, cache_control: true, fence_header: 5 | 3 << 16 },
+    invalidate_code: &[0, u32::MAX, 0xff, 0, 0, 0, 0x4381],
+    registers: RegisterFile { max_waves: 16, vgprs: 1024, vgpr_granule: 16, sgprs: None },
+};
+
+/// Every supported generation.
+pub static GENERATIONS: &[Generation] = &[GFX908, GFX90A, GFX1030];
+
+impl Generation {
+    /// The generation of a GPU, if it is supported.
+    pub fn of(target_version: u32) -> Option<&'static Self> {
+        GENERATIONS.iter().find(|generation| generation.versions.contains(&target_version))
+    }
+}
+
+/// LLVM's name for one of KFD's target versions: 90010 is "gfx90a".
+pub fn processor_name(target_version: u32) -> String {
+    format!("gfx{}{:x}{:x}", target_version / 10000, target_version / 100 % 100, target_version % 100)
+}

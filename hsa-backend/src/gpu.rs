@@ -1,0 +1,157 @@
+//! What each GPU has once. Every part is made at its first use.
+
+use std::sync::{Arc, Weak};
+
+use device_rocm::topology::Node;
+use device_rocm::{Buffer, Vm};
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use crate::blit::Programs;
+use crate::code::{Module, TargetId};
+use crate::generation::{Generation, processor_name};
+use crate::hostcall::Hostcall;
+use crate::queue_pool::QueuePool;
+use crate::sdma::SdmaPool;
+use crate::{Channel, Extent, Region, Result, System};
+
+/// The bookkeeping of the device library's `malloc`. All zeros means that it has no slabs yet.
+const HEAP_STATE_SIZE: u64 = 128 << 10;
+
+/// A supported GPU, described without opening it.
+#[derive(Clone)]
+pub struct GpuModel {
+    /// The kernel's description.
+    pub node: Node,
+    /// Its family.
+    pub generation: &'static Generation,
+    /// The code that it runs.
+    pub target: TargetId,
+}
+
+impl GpuModel {
+    /// `None` if the GPU is of no known generation. `xnack` asks for retried page faults.
+    pub fn new(node: Node, xnack: bool) -> Option<Self> {
+        let generation = Generation::of(node.target_version)?;
+        let target = TargetId {
+            processor: processor_name(node.target_version),
+            sramecc: generation.has_features.then(|| node.sram_ecc()),
+            xnack: generation.has_features.then(|| xnack && node.has_svm()),
+        };
+        Some(Self { node, generation, target })
+    }
+
+    /// Whether it can run a grid whose workgroups wait for each other.
+    pub fn runs_cooperative_grids(&self) -> bool {
+        !self.generation.grid_sync_uses_gws || self.node.gws_count > 0
+    }
+}
+
+/// A GPU in use.
+pub struct Gpu {
+    system: &'static System,
+    index: usize,
+    model: GpuModel,
+    pub(crate) queues: QueuePool,
+    pub(crate) sdma: SdmaPool,
+    programs: OnceCell<Programs>,
+    hostcall: OnceCell<Option<Arc<Hostcall>>>,
+    heap_state: OnceCell<Buffer>,
+    modules: Mutex<Vec<Weak<Module>>>,
+}
+
+impl Gpu {
+    pub(crate) fn new(system: &'static System, index: usize, model: GpuModel) -> Self {
+        let (queues, sdma, programs, hostcall, heap_state, modules) = Default::default();
+        Self { system, index, model, queues, sdma, programs, hostcall, heap_state, modules }
+    }
+
+    /// The system that it is part of.
+    #[inline]
+    pub fn system(&self) -> &'static System {
+        self.system
+    }
+
+    /// Its position in the system.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Its description.
+    #[inline]
+    pub fn model(&self) -> &GpuModel {
+        &self.model
+    }
+
+    /// The kernel's description of it.
+    #[inline]
+    pub fn node(&self) -> &Node {
+        &self.model.node
+    }
+
+    /// The process's address space on it.
+    #[inline]
+    pub fn vm(&self) -> &'static Vm {
+        self.system.vms[self.index]
+    }
+
+    #[inline]
+    pub(crate) fn programs(&'static self) -> Result<&'static Programs> {
+        self.programs.get_or_try_init(|| Programs::install(self))
+    }
+
+    /// The address of the buffer through which kernels call the host, or 0 if they cannot.
+    pub(crate) fn hostcall_buffer(&'static self) -> Result<u64> {
+        let hostcall = self.hostcall.get_or_try_init(|| {
+            if self.node().host_atomics {
+                return Hostcall::start(self).map(Some);
+            }
+            (self.system.options.on_notice)(&format!(
+                "GPU {} has no PCIe atomics: a kernel that calls printf, assert or malloc will fault",
+                self.index
+            ));
+            Ok(None)
+        })?;
+        Ok(hostcall.as_ref().map_or(0, |hostcall| hostcall.address()))
+    }
+
+    pub(crate) fn heap_state(&'static self) -> Result<u64> {
+        let state = self.heap_state.get_or_try_init(|| {
+            let state = Buffer::private_vram(self.vm(), HEAP_STATE_SIZE)?;
+            let mut channel = Channel::urgent(self);
+            channel.fill(Region::linear(state.address()), Extent::linear(HEAP_STATE_SIZE), 0)?;
+            channel.finish("the device heap to be cleared").map(|()| state)
+        })?;
+        Ok(state.address())
+    }
+
+    pub(crate) fn failed_assertion(&self) -> Option<String> {
+        self.hostcall.get()?.as_ref()?.failed_assertion()
+    }
+
+    pub(crate) fn remember(&self, module: &Arc<Module>) {
+        let mut modules = self.modules.lock();
+        modules.retain(|module| module.strong_count() > 0);
+        modules.push(Arc::downgrade(module));
+    }
+
+    /// The demangled name of the kernel with this descriptor.
+    pub(crate) fn kernel_name(&self, descriptor: u64) -> String {
+        let modules: Vec<_> = self.modules.lock().iter().filter_map(Weak::upgrade).collect();
+        let name = modules.iter().find_map(|module| module.kernel_at(descriptor));
+        name.unwrap_or_else(|| format!("an unloaded kernel at {descriptor:#x}"))
+    }
+
+    /// The kernels that its queues are at, as a phrase.
+    pub fn kernels_in_flight(&self) -> String {
+        let mut names: Vec<_> = self.queues.all().iter().flat_map(|queue| queue.kernels_in_flight()).collect();
+        names.dedup();
+        if names.is_empty() { "a copy".into() } else { names.join(" or ") }
+    }
+
+    /// Frees the scratch memory of idle queues.
+    pub fn trim(&self) {
+        self.queues.all().iter().for_each(|queue| queue.release_scratch());
+    }
+}

@@ -1,0 +1,47 @@
+//! What an AMD GPU reads: AQL and SDMA queues, signals, code objects, scratch, traps and hostcalls.
+//!
+//! The [`System`] holds what a process has once, and a [`Gpu`] what each GPU has once. Work goes
+//! through a [`Channel`], which runs it in order and borrows hardware queues as it needs them. A
+//! [`Signal`] marks a point in a channel, for the host or another channel to wait for.
+//!
+//! One invariant makes shared queues safe: **whatever is in a hardware queue can finish without the
+//! host's help.** A channel waits only for signals that were submitted before. A wait that the host
+//! or another process ends is the caller's to hold back.
+//!
+//! Every blocking call ends in [`System::wait`], which watches for faults and resets. What differs
+//! between GPUs is the table in [`generation`]. Callers validate addresses and launch sizes; this
+//! crate validates code objects.
+
+mod aql;
+mod blit;
+mod channel;
+pub mod code;
+mod dispatch;
+mod error;
+pub mod generation;
+mod gpu;
+mod health;
+mod hostcall;
+mod occupancy;
+mod queue_pool;
+mod region;
+mod sdma;
+mod shared;
+mod signal;
+mod staging;
+mod system;
+pub mod thread;
+mod wait;
+
+pub use channel::{Channel, INLINE_LIMIT, Route};
+pub use dispatch::{Arguments, Dispatch, GridSync};
+pub use error::{Error, Result};
+pub use gpu::{Gpu, GpuModel};
+pub use health::{Failure, TrapCause};
+pub use occupancy::Occupancy;
+pub use queue_pool::{Priority, QueueClass};
+pub use region::{Extent, Region};
+pub use signal::Signal;
+pub use staging::{STAGING_SIZE, Staging};
+pub use system::{Options, System};
+pub use wait::{Patience, Stall};

@@ -1,0 +1,37 @@
+//! The runtime's own threads.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+
+use crate::{Error, Result};
+
+thread_local! {
+    static IS_BACKGROUND: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Starts a detached thread. It blocks asynchronous signals, which belong to the application.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
+    let mut blocked = MaybeUninit::uninit();
+    let mut previous = MaybeUninit::uninit();
+    // SAFETY: both sets are written before they are read. A new thread inherits the mask.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        for own in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+            libc::sigdelset(blocked.as_mut_ptr(), own);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), previous.as_mut_ptr());
+    }
+    // Host functions run here, and expect a stack as large as a pthread's.
+    let spawned = std::thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(|| {
+        IS_BACKGROUND.set(true);
+        body();
+    });
+    // SAFETY: `previous` was filled in above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut()) };
+    spawned.map(drop).map_err(Error::Thread)
+}
+
+/// Whether this thread came from [`spawn`].
+pub fn is_background() -> bool {
+    IS_BACKGROUND.get()
+}
