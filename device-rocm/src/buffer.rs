@@ -1,7 +1,8 @@
 //! Memory that GPUs can map: VRAM, GTT, the process's own pages and imported dma-bufs.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -11,8 +12,9 @@ use crate::{Error, Mapping, PAGE, Result, Vm};
 
 /// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
 const LARGE_PAGE: u64 = 2 << 20;
-const ORDINARY: u32 =
-    KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE | KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
+const ORDINARY: u32 = KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE
+    | KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE
+    | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
 
 /// How a GPU may cache a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +52,7 @@ pub struct DmaBufInfo {
 pub struct Buffer {
     owner: &'static Vm,
     pub(crate) handle: u64,
+    serial: u64,
     address: u64,
     size: u64,
     mapped_on: Mutex<Vec<u32>>,
@@ -63,7 +66,8 @@ impl Buffer {
     /// VRAM for the runtime's own use. The CPU cannot touch it.
     pub fn private_vram(owner: &'static Vm, size: u64) -> Result<Self> {
         let range = reserve(size)?;
-        let (buffer, _) = Self::allocate(owner, range.address(), range.size(), KFD_IOC_ALLOC_MEM_FLAGS_VRAM, 0)?;
+        let (buffer, _) =
+            Self::allocate(owner, range.address(), range.size(), KFD_IOC_ALLOC_MEM_FLAGS_VRAM, 0)?;
         buffer.within(range).mapped_on_owner()
     }
 
@@ -167,8 +171,19 @@ impl Buffer {
     }
 
     fn new(owner: &'static Vm, handle: u64, address: u64, size: u64) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
         let (mapped_on, retire_address) = Default::default();
-        Self { owner, handle, address, size, mapped_on, gem: None, range: None, retire_address }
+        Self {
+            owner,
+            handle,
+            serial: COUNT.fetch_add(1, Relaxed),
+            address,
+            size,
+            mapped_on,
+            gem: None,
+            range: None,
+            retire_address,
+        }
     }
 
     fn within(mut self, range: Mapping) -> Self {
@@ -205,7 +220,12 @@ impl Buffer {
 
     fn on(&self, gpu_id: &u32) -> kfd_ioctl_map_memory_to_gpu_args {
         let device_ids_array_ptr = std::ptr::from_ref(gpu_id) as u64;
-        kfd_ioctl_map_memory_to_gpu_args { handle: self.handle, device_ids_array_ptr, n_devices: 1, n_success: 0 }
+        kfd_ioctl_map_memory_to_gpu_args {
+            handle: self.handle,
+            device_ids_array_ptr,
+            n_devices: 1,
+            n_success: 0,
+        }
     }
 
     /// Whether a GPU can use the buffer.
@@ -242,6 +262,11 @@ impl Buffer {
     /// Keeps the buffer's addresses unmapped for ever once it is dropped.
     pub fn never_reuse_address(&self) {
         self.retire_address.store(true, Relaxed);
+    }
+
+    /// A number that no other buffer of this process has or will have.
+    pub fn serial(&self) -> u64 {
+        self.serial
     }
 
     /// The first byte.

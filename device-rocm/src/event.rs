@@ -73,7 +73,10 @@ impl Event {
 
     /// Sets a signal event from the CPU.
     pub fn set(&self) -> Result<()> {
-        self.kfd.file.call(AMDKFD_IOC_SET_EVENT, kfd_ioctl_set_event_args { event_id: self.id, pad: 0 }).map(drop)
+        self.kfd
+            .file
+            .call(AMDKFD_IOC_SET_EVENT, kfd_ioctl_set_event_args { event_id: self.id, pad: 0 })
+            .map(drop)
     }
 
     /// Sleeps until one of `events` is set, and returns false if `timeout` passes first. The kernel
@@ -90,7 +93,10 @@ impl Event {
         }))
     }
 
-    fn wait<const N: usize>(events: [&Self; N], timeout: Option<Duration>) -> Result<Option<[kfd_event_data; N]>> {
+    fn wait<const N: usize>(
+        events: [&Self; N],
+        timeout: Option<Duration>,
+    ) -> Result<Option<[kfd_event_data; N]>> {
         const FOR_EVER: u32 = u32::MAX;
         let mut entries = events.map(|event| kfd_event_data { event_id: event.id, ..Default::default() });
         let milliseconds = |time: Duration| time.as_micros().div_ceil(1000).min(i32::MAX as u128) as u32;
@@ -107,6 +113,8 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        self.kfd.file.release(AMDKFD_IOC_DESTROY_EVENT, kfd_ioctl_destroy_event_args { event_id: self.id, pad: 0 });
+        self.kfd
+            .file
+            .release(AMDKFD_IOC_DESTROY_EVENT, kfd_ioctl_destroy_event_args { event_id: self.id, pad: 0 });
     }
 }

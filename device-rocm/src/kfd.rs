@@ -95,8 +95,13 @@ impl Kfd {
 
     /// The size and owner of a dma-buf. Fails for any descriptor that is not amdgpu's dma-buf.
     pub fn dmabuf_info(&self, dmabuf: BorrowedFd<'_>) -> Result<DmaBufInfo> {
-        let request = kfd_ioctl_get_dmabuf_info_args { dmabuf_fd: dmabuf.as_raw_fd() as u32, ..Default::default() };
+        let request =
+            kfd_ioctl_get_dmabuf_info_args { dmabuf_fd: dmabuf.as_raw_fd() as u32, ..Default::default() };
         let info = self.file.call(AMDKFD_IOC_GET_DMABUF_INFO, request)?;
-        Ok(DmaBufInfo { size: info.size, gpu_id: info.gpu_id, in_vram: info.flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM != 0 })
+        Ok(DmaBufInfo {
+            size: info.size,
+            gpu_id: info.gpu_id,
+            in_vram: info.flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM != 0,
+        })
     }
 }

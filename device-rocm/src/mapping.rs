@@ -46,7 +46,14 @@ impl Mapping {
     }
 
     pub(crate) fn back_with(&self, file: BorrowedFd<'_>, offset: u64) -> Result<()> {
-        mmap(self.address, self.size, READ_WRITE, libc::MAP_SHARED | libc::MAP_FIXED, file.as_raw_fd(), offset)?;
+        mmap(
+            self.address,
+            self.size,
+            READ_WRITE,
+            libc::MAP_SHARED | libc::MAP_FIXED,
+            file.as_raw_fd(),
+            offset,
+        )?;
         self.advise(libc::MADV_DONTFORK)
     }
 

@@ -80,7 +80,11 @@ impl Queue {
         let page = match vm.doorbells.get() {
             Some(page) => page,
             None => {
-                let page = Mapping::shared(vm.kfd.file.as_fd(), answer.doorbell_offset - within_page, DOORBELL_PAGE)?;
+                let page = Mapping::shared(
+                    vm.kfd.file.as_fd(),
+                    answer.doorbell_offset - within_page,
+                    DOORBELL_PAGE,
+                )?;
                 vm.doorbells.get_or_init(|| page)
             }
         };
@@ -119,6 +123,9 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.vm.kfd.file.release(AMDKFD_IOC_DESTROY_QUEUE, kfd_ioctl_destroy_queue_args { queue_id: self.id, pad: 0 });
+        self.vm
+            .kfd
+            .file
+            .release(AMDKFD_IOC_DESTROY_QUEUE, kfd_ioctl_destroy_queue_args { queue_id: self.id, pad: 0 });
     }
 }

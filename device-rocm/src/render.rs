@@ -30,7 +30,12 @@ impl RenderNode {
     fn info<T: Default>(&self, query: u32) -> Result<T> {
         let mut answer = T::default();
         let return_pointer = &raw mut answer as u64;
-        let request = drm_amdgpu_info { return_pointer, return_size: size_of::<T>() as u32, query, ..Default::default() };
+        let request = drm_amdgpu_info {
+            return_pointer,
+            return_size: size_of::<T>() as u32,
+            query,
+            ..Default::default()
+        };
         self.file.call(DRM_IOCTL_AMDGPU_INFO, request)?;
         Ok(answer)
     }
@@ -55,16 +60,23 @@ pub(crate) struct GemBuffer {
 
 impl GemBuffer {
     pub fn create(render: &'static RenderNode, size: u64, alignment: u64, cpu_visible: bool) -> Result<Self> {
-        let access = if cpu_visible { AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED } else { AMDGPU_GEM_CREATE_NO_CPU_ACCESS };
+        let access =
+            if cpu_visible { AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED } else { AMDGPU_GEM_CREATE_NO_CPU_ACCESS };
         // Linux 6.1 hands over another process's data unless it is asked to clear.
         let domain_flags = access | AMDGPU_GEM_CREATE_VRAM_CLEARED;
-        let request = drm_amdgpu_gem_create_in { bo_size: size, alignment, domains: AMDGPU_GEM_DOMAIN_VRAM, domain_flags };
+        let request = drm_amdgpu_gem_create_in {
+            bo_size: size,
+            alignment,
+            domains: AMDGPU_GEM_DOMAIN_VRAM,
+            domain_flags,
+        };
         let handle = render.file.call(DRM_IOCTL_AMDGPU_GEM_CREATE, request)?.bo_size as u32;
         Ok(Self { render, handle })
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
-        let request = drm_prime_handle { handle: self.handle, flags: (libc::O_CLOEXEC | libc::O_RDWR) as u32, fd: -1 };
+        let request =
+            drm_prime_handle { handle: self.handle, flags: (libc::O_CLOEXEC | libc::O_RDWR) as u32, fd: -1 };
         let fd = self.render.file.call(DRM_IOCTL_PRIME_HANDLE_TO_FD, request)?.fd;
         // SAFETY: the kernel has just made this descriptor for us.
         Ok(unsafe { OwnedFd::from_raw_fd(fd) })

@@ -26,7 +26,8 @@ impl Syncobj {
     pub fn take_fence(&self) -> Result<Option<Self>> {
         let handle = self.render.file.call(DRM_IOCTL_SYNCOBJ_CREATE, Default::default())?.handle;
         let taken = Self { render: self.render, handle };
-        let request = drm_syncobj_transfer { src_handle: self.handle, dst_handle: handle, ..Default::default() };
+        let request =
+            drm_syncobj_transfer { src_handle: self.handle, dst_handle: handle, ..Default::default() };
         match self.render.file.call(DRM_IOCTL_SYNCOBJ_TRANSFER, request) {
             Ok(_) => self.reset().map(|()| Some(taken)),
             Err(error) if error.errno() == Some(libc::EINVAL) => Ok(None),
@@ -59,7 +60,12 @@ impl Syncobj {
     /// Signals a timeline point.
     pub fn signal_point(&self, point: u64) -> Result<()> {
         let handles = &raw const self.handle as u64;
-        let request = drm_syncobj_timeline_array { handles, points: &raw const point as u64, count_handles: 1, flags: 0 };
+        let request = drm_syncobj_timeline_array {
+            handles,
+            points: &raw const point as u64,
+            count_handles: 1,
+            flags: 0,
+        };
         self.render.file.call(DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL, request).map(drop)
     }
 
@@ -75,7 +81,9 @@ impl Syncobj {
 
 impl Drop for Syncobj {
     fn drop(&mut self) {
-        self.render.file.release(DRM_IOCTL_SYNCOBJ_DESTROY, drm_syncobj_destroy { handle: self.handle, pad: 0 });
+        self.render
+            .file
+            .release(DRM_IOCTL_SYNCOBJ_DESTROY, drm_syncobj_destroy { handle: self.handle, pad: 0 });
     }
 }
 

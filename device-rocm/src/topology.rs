@@ -136,7 +136,8 @@ impl Node {
         }
         let own = Properties::read(&directory)?;
         let banks = Properties::read_all(&directory.join("mem_banks"))?;
-        let is_vram = |bank: &&Properties| matches!(bank.get("heap_type"), HEAP_CPU_VISIBLE | HEAP_CPU_INVISIBLE);
+        let is_vram =
+            |bank: &&Properties| matches!(bank.get("heap_type"), HEAP_CPU_VISIBLE | HEAP_CPU_INVISIBLE);
         let vram = banks.iter().find(is_vram).map(|bank| Vram {
             size: bank.get("size_in_bytes"),
             large_bar: bank.get("heap_type") == HEAP_CPU_VISIBLE,
@@ -155,7 +156,12 @@ impl Node {
             unique_id: own.get("unique_id"),
             hive_id: own.get("hive_id"),
             device_id: own.small("device_id"),
-            pci: PciAddress(own.small("domain"), (location >> 8) as u8, location as u8 >> 3, location as u8 & 7),
+            pci: PciAddress(
+                own.small("domain"),
+                (location >> 8) as u8,
+                location as u8 >> 3,
+                location as u8 & 7,
+            ),
             compute_units: own.small("simd_count") / simds_per_cu,
             simds_per_cu,
             shader_engines: (own.small("array_count") / own.small("simd_arrays_per_engine").max(1)).max(1),
@@ -166,7 +172,8 @@ impl Node {
             gws_count: own.small("num_gws"),
             sdma_engines: own.small("num_sdma_engines"),
             clock_mhz: own.small("max_engine_clk_fcompute"),
-            save_area: Some((own.small("ctl_stack_size"), own.small("cwsr_size"))).filter(|sizes| sizes.1 != 0),
+            save_area: Some((own.small("ctl_stack_size"), own.small("cwsr_size")))
+                .filter(|sizes| sizes.1 != 0),
             vram: vram.unwrap_or_default(),
             host_atomics: false,
             host_xgmi: false,
@@ -292,8 +299,16 @@ mod tests {
             write(root, &format!("{node}/gpu_id"), &format!("{}\n", node * 7));
             write(root, &format!("{node}/properties"), "simd_count 480\nsimd_per_cu 4\nlocation_id 3081\n");
             write(root, &format!("{node}/mem_banks/0/properties"), &format!("heap_type {heap}\n"));
-            write(root, &format!("{node}/io_links/0/properties"), &format!("type 2\nnode_to 0\nflags {flags}\n"));
-            write(root, &format!("{node}/p2p_links/0/properties"), &format!("type 2\nnode_to {other}\nflags 1\n"));
+            write(
+                root,
+                &format!("{node}/io_links/0/properties"),
+                &format!("type 2\nnode_to 0\nflags {flags}\n"),
+            );
+            write(
+                root,
+                &format!("{node}/p2p_links/0/properties"),
+                &format!("type 2\nnode_to {other}\nflags 1\n"),
+            );
         }
         let [small_bar, large_bar] = &read_gpus(root).unwrap()[..] else { panic!("two GPUs") };
         assert_eq!((small_bar.gpu_id, large_bar.gpu_id, large_bar.compute_units), (14, 70, 120));

@@ -25,18 +25,22 @@ impl Vm {
         let gpu_id = node.gpu_id;
         let apertures = kfd.apertures(gpu_id)?;
         let render = RenderNode::open(&node)?;
-        // On gfx10 and later nothing else sets the LDS and scratch apertures or unaligned access.
-        let policy = kfd_ioctl_set_memory_policy_args {
-            gpu_id,
-            default_policy: KFD_IOC_CACHE_POLICY_NONCOHERENT,
-            alternate_policy: KFD_IOC_CACHE_POLICY_COHERENT,
-            ..Default::default()
-        };
-        kfd.file.call(AMDKFD_IOC_SET_MEMORY_POLICY, policy)?;
         // Last, because it cannot be undone or repeated with another file.
         let drm_fd = render.file.as_fd().as_raw_fd() as u32;
         kfd.file.call(AMDKFD_IOC_ACQUIRE_VM, kfd_ioctl_acquire_vm_args { drm_fd, gpu_id })?;
         Ok(Self { kfd, node, render, gem: OnceLock::new(), doorbells: OnceLock::new(), apertures })
+    }
+
+    /// Must come before any queue: on gfx10 and later nothing else sets the LDS and scratch apertures,
+    /// or turns on unaligned access.
+    pub fn set_memory_policy(&self) -> Result<()> {
+        let policy = kfd_ioctl_set_memory_policy_args {
+            gpu_id: self.node.gpu_id,
+            default_policy: KFD_IOC_CACHE_POLICY_NONCOHERENT,
+            alternate_policy: KFD_IOC_CACHE_POLICY_COHERENT,
+            ..Default::default()
+        };
+        self.kfd.file.call(AMDKFD_IOC_SET_MEMORY_POLICY, policy).map(drop)
     }
 
     /// The GPU's description.
@@ -65,8 +69,12 @@ impl Vm {
 
     /// Chains a trap handler at `code` to the kernel's own, which passes it `data`.
     pub fn set_trap_handler(&self, code: u64, data: u64) -> Result<()> {
-        let request =
-            kfd_ioctl_set_trap_handler_args { tba_addr: code, tma_addr: data, gpu_id: self.node.gpu_id, pad: 0 };
+        let request = kfd_ioctl_set_trap_handler_args {
+            tba_addr: code,
+            tma_addr: data,
+            gpu_id: self.node.gpu_id,
+            pad: 0,
+        };
         self.kfd.file.call(AMDKFD_IOC_SET_TRAP_HANDLER, request).map(drop)
     }
 

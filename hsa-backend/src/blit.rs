@@ -33,7 +33,8 @@ impl Programs {
         let (handler, _) = module.symbol("coxa_trap_handler").ok_or_else(missing)?;
         let words = packet::acquire_mem(generation.invalidate_code);
         let invalidate_code = Buffer::gtt(gpu.vm(), PAGE, Caching::Uncached)?;
-        for (place, &word) in shared::slice::<AtomicU32>(&invalidate_code, 0, words.len()).iter().zip(&words) {
+        for (place, &word) in shared::slice::<AtomicU32>(&invalidate_code, 0, words.len()).iter().zip(&words)
+        {
             place.store(word, Relaxed);
         }
         let programs = Self {
@@ -52,14 +53,26 @@ impl Programs {
     }
 
     #[inline]
-    pub fn copy(&self, to: Region, from: Region, extent: Extent, launch: impl FnMut(&Dispatch<'_>) -> Result<()>) -> Result<()> {
+    pub fn copy(
+        &self,
+        to: Region,
+        from: Region,
+        extent: Extent,
+        launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
         run(&self.copy, extent, launch, |corner| {
             let (to, from) = (to.at(corner), from.at(corner));
             [to.address, to.pitch, to.slice, from.address, from.pitch, from.slice]
         })
     }
 
-    pub fn fill(&self, to: Region, extent: Extent, pattern: u64, launch: impl FnMut(&Dispatch<'_>) -> Result<()>) -> Result<()> {
+    pub fn fill(
+        &self,
+        to: Region,
+        extent: Extent,
+        pattern: u64,
+        launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
         run(&self.fill, extent, launch, |corner| {
             let to = to.at(corner);
             [to.address, to.pitch, to.slice, pattern, 0, 0]

@@ -22,6 +22,10 @@ pub enum Route {
     Local,
     /// An end is the host's or a peer's. A copy engine fills the link and leaves the shaders free.
     Link,
+    /// The same, from memory that no GPU caches, so that a kernel needs no wider fence.
+    FromUncached,
+    /// The same, from this GPU's memory to memory that no GPU caches.
+    ToUncached,
 }
 
 /// The end of what has been submitted.
@@ -62,6 +66,11 @@ impl Channel {
         channel
     }
 
+    /// A number that no other channel has.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     /// Its GPU.
     #[inline]
     pub fn gpu(&self) -> &'static Gpu {
@@ -96,7 +105,10 @@ impl Channel {
     #[inline(never)]
     fn choose_ring(&mut self) -> Result<Ring> {
         let unfinished_here = !matches!(self.tail, Tail::Foreign(_)) && !self.is_idle();
-        let kept = self.queue.filter(|queue| unfinished_here || queue.user.load(Relaxed) == self.id).map(AqlQueue::lock);
+        let kept = self
+            .queue
+            .filter(|queue| unfinished_here || queue.user.load(Relaxed) == self.id)
+            .map(AqlQueue::lock);
         let mut ring = match kept.filter(|ring| ring.class() == &self.class) {
             Some(ring) => ring,
             None => self.gpu.queues.take(self.gpu, &self.class, self.urgent)?,
@@ -120,7 +132,12 @@ impl Channel {
     }
 
     #[inline]
-    fn dispatch_on(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>, grid_sync: Option<&GridSync>) -> Result<()> {
+    fn dispatch_on(
+        &mut self,
+        ring: &mut Ring,
+        dispatch: &Dispatch<'_>,
+        grid_sync: Option<&GridSync>,
+    ) -> Result<()> {
         dispatch.write(ring, self.acquire, grid_sync)?;
         self.acquire = Scope::Agent;
         if !matches!(self.tail, Tail::Open) {
@@ -132,7 +149,9 @@ impl Channel {
     /// Launches several kernels with one doorbell.
     pub fn dispatch_all<'a>(&mut self, dispatches: impl IntoIterator<Item = Dispatch<'a>>) -> Result<()> {
         let mut ring = self.ring()?;
-        ring.batch(|ring| dispatches.into_iter().try_for_each(|dispatch| self.dispatch_on(ring, &dispatch, None)))
+        ring.batch(|ring| {
+            dispatches.into_iter().try_for_each(|dispatch| self.dispatch_on(ring, &dispatch, None))
+        })
     }
 
     /// Whether launching would wait for earlier work, because the queue's scratch has to grow.
@@ -164,21 +183,15 @@ impl Channel {
     #[inline]
     pub fn copy(&mut self, to: Region, from: Region, extent: Extent, route: Route) -> Result<()> {
         let extent = extent.flattened(&[to, from]);
+        let suits_sdma = route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
+        if suits_sdma && self.copy_by_sdma(to.address, from.address, extent.width)? {
+            return Ok(());
+        }
         if route == Route::Link {
-            if extent.is_linear() && extent.width >= SDMA_THRESHOLD && self.copy_by_sdma(to.address, from.address, extent.width)? {
-                return Ok(());
-            }
             // The far end may be cached here from an earlier use.
             self.acquire = Scope::System;
         }
         self.gpu.programs()?.copy(to, from, extent, |dispatch| self.dispatch(dispatch))
-    }
-
-    /// Copies a box from memory that no GPU caches, which needs no wider fence.
-    #[inline]
-    pub fn copy_from_uncached(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
-        let route = if extent.bytes() < SDMA_THRESHOLD { Route::Local } else { Route::Link };
-        self.copy(to, from, extent, route)
     }
 
     fn copy_by_sdma(&mut self, to: u64, from: u64, bytes: u64) -> Result<bool> {
@@ -200,10 +213,13 @@ impl Channel {
         let programs = self.gpu.programs()?;
         let mut ring = self.ring()?;
         // The bytes and their packet must share a segment, so first make room for both.
-        let staged = Region::packed(ring.reserve_with_room(extent.bytes(), crate::blit::ARGUMENT_ROOM)?, extent);
+        let staged =
+            Region::packed(ring.reserve_with_room(extent.bytes(), crate::blit::ARGUMENT_ROOM)?, extent);
         // SAFETY: the ring has reserved these bytes; the caller vouches for the source.
         unsafe { staged.copy_on_cpu(from, extent) };
-        programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| self.dispatch_on(&mut ring, dispatch, None))
+        programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
+            self.dispatch_on(&mut ring, dispatch, None)
+        })
     }
 
     /// Fills a box with an eight-byte pattern, which restarts in each row.

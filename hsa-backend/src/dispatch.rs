@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
+use crate::Result;
 use crate::aql::packet::{Launch, Scope};
 use crate::aql::{Ring, ScratchNeed};
 use crate::code::{Kernel, Late};
-use crate::Result;
 
 /// The size of the structure behind the hidden multigrid argument.
 const GRID_SYNC_SIZE: u64 = 48;
@@ -109,7 +109,15 @@ impl<'a> Dispatch<'a> {
     #[inline]
     pub(crate) fn simple(kernel: &'a Kernel, grid: [u32; 3], block: [u16; 3], arguments: &'a [u8]) -> Self {
         let private_size = kernel.info.private_size;
-        Self { kernel, grid, block, dynamic_lds: 0, private_size, in_order: true, arguments: Arguments::packed(arguments) }
+        Self {
+            kernel,
+            grid,
+            block,
+            dynamic_lds: 0,
+            private_size,
+            in_order: true,
+            arguments: Arguments::packed(arguments),
+        }
     }
 
     #[inline]

@@ -145,9 +145,15 @@ impl Gpu {
 
     /// The kernels that its queues are at, as a phrase.
     pub fn kernels_in_flight(&self) -> String {
-        let mut names: Vec<_> = self.queues.all().iter().flat_map(|queue| queue.kernels_in_flight()).collect();
+        let mut names: Vec<_> =
+            self.queues.all().iter().flat_map(|queue| queue.kernels_in_flight()).collect();
         names.dedup();
         if names.is_empty() { "a copy".into() } else { names.join(" or ") }
+    }
+
+    /// Whether it has ever been given work.
+    pub fn has_queues(&self) -> bool {
+        !self.queues.all().is_empty()
     }
 
     /// Frees the scratch memory of idle queues.

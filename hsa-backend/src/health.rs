@@ -80,8 +80,12 @@ impl fmt::Display for Failure {
             Self::Trap { gpu, cause, kernels } => match cause {
                 TrapCause::Assert(text) => write!(f, "an assert failed on GPU {gpu} in {kernels}: {text}"),
                 TrapCause::Trap => write!(f, "GPU {gpu} hit a trap in {kernels}"),
-                TrapCause::IllegalInstruction => write!(f, "GPU {gpu} met an illegal instruction in {kernels}"),
-                TrapCause::BadAddress => write!(f, "GPU {gpu} used an address outside its address space in {kernels}"),
+                TrapCause::IllegalInstruction => {
+                    write!(f, "GPU {gpu} met an illegal instruction in {kernels}")
+                }
+                TrapCause::BadAddress => {
+                    write!(f, "GPU {gpu} used an address outside its address space in {kernels}")
+                }
             },
             Self::QueueStopped { gpu, code, kernels } => {
                 write!(f, "GPU {gpu} stopped a queue with error {code:#x} at {kernels}")
@@ -210,6 +214,10 @@ impl System {
             return Some(Failure::Trap { gpu: gpu.index(), cause, kernels: gpu.kernels_in_flight() });
         }
         let code = record.queue_error.load(Relaxed) | record.queue_inactive.value.load(Relaxed);
-        (code != 0).then(|| Failure::QueueStopped { gpu: gpu.index(), code, kernels: gpu.kernels_in_flight() })
+        (code != 0).then(|| Failure::QueueStopped {
+            gpu: gpu.index(),
+            code,
+            kernels: gpu.kernels_in_flight(),
+        })
     }
 }

@@ -24,12 +24,18 @@ impl Occupancy {
         let waves = file.max_waves.min(by_vgprs).min(by_sgprs);
         let simds = node.simds_per_cu * model.cus_per_multiprocessor();
         let threads = simds * waves * kernel.wave_size;
-        Self { threads, wave_size: kernel.wave_size, lds_left: node.lds_size.into(), static_lds: kernel.lds_size.into() }
+        Self {
+            threads,
+            wave_size: kernel.wave_size,
+            lds_left: node.lds_size.into(),
+            static_lds: kernel.lds_size.into(),
+        }
     }
 
     /// The workgroups of `block` work-items, which is not 0, that fit at once.
     pub fn workgroups(&self, block: u32, dynamic_lds: u64) -> u32 {
-        let by_lds = self.lds_left.checked_div(self.static_lds.saturating_add(dynamic_lds)).unwrap_or(u64::MAX);
+        let by_lds =
+            self.lds_left.checked_div(self.static_lds.saturating_add(dynamic_lds)).unwrap_or(u64::MAX);
         u64::from(self.threads / block.next_multiple_of(self.wave_size)).min(by_lds) as u32
     }
 }
@@ -44,8 +50,27 @@ impl GpuModel {
         self.node.compute_units / self.cus_per_multiprocessor()
     }
 
+    /// The compute units of the multiprocessors whose bits are set.
+    pub(crate) fn compute_unit_mask(&self, multiprocessors: &[u32]) -> Vec<u32> {
+        let mut mask = vec![0; self.node.compute_units.div_ceil(32) as usize];
+        for unit in 0..self.node.compute_units as usize {
+            let owner = unit / self.cus_per_multiprocessor() as usize;
+            mask[unit / 32] |=
+                multiprocessors.get(owner / 32).map_or(0, |word| word >> (owner % 32) & 1) << (unit % 32);
+        }
+        mask
+    }
+
+    /// The most vector registers that a work-item can have.
+    pub fn max_vgprs(&self) -> u32 {
+        if self.generation.paired_cus { 256 } else { self.generation.registers.vgprs }
+    }
+
     /// The work-items that one of them holds.
     pub fn threads_per_multiprocessor(&self) -> u32 {
-        self.node.waves_per_simd * self.node.simds_per_cu * self.cus_per_multiprocessor() * self.node.wave_size
+        self.node.waves_per_simd
+            * self.node.simds_per_cu
+            * self.cus_per_multiprocessor()
+            * self.node.wave_size
     }
 }

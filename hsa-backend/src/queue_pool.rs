@@ -29,7 +29,7 @@ pub enum Priority {
 pub enum QueueClass {
     /// An ordinary queue.
     Plain(Priority),
-    /// One that runs on these compute units only.
+    /// One that runs on these multiprocessors only.
     Masked(Arc<[u32]>),
     /// The GPU's one queue for grids whose workgroups wait for each other.
     Cooperative,
@@ -81,7 +81,9 @@ impl QueuePool {
                         entries.push(Entry { queue, class: class.clone(), seen_at: 0 });
                         return Ok(queue.lock());
                     }
-                    Err(Error::Kernel(error)) if error.is_exhaustion() && count > 0 => log::info!("sharing a queue: {error}"),
+                    Err(Error::Kernel(error)) if error.is_exhaustion() && count > 0 => {
+                        log::info!("sharing a queue: {error}")
+                    }
                     Err(error) => return Err(error),
                 }
             }
@@ -97,8 +99,12 @@ impl QueuePool {
 }
 
 fn idle(entries: &mut [Entry], class: &QueueClass) -> Result<Option<Ring>> {
-    let lock_if_idle = |queue: &'static AqlQueue| queue.is_idle().then(|| queue.try_lock()).flatten().filter(|_| queue.is_idle());
-    if let Some(ring) = entries.iter().filter(|entry| entry.class == *class).find_map(|entry| lock_if_idle(entry.queue)) {
+    let lock_if_idle = |queue: &'static AqlQueue| {
+        queue.is_idle().then(|| queue.try_lock()).flatten().filter(|_| queue.is_idle())
+    };
+    if let Some(ring) =
+        entries.iter().filter(|entry| entry.class == *class).find_map(|entry| lock_if_idle(entry.queue))
+    {
         return Ok(Some(ring));
     }
     let QueueClass::Masked(mask) = class else { return Ok(None) };

@@ -53,10 +53,13 @@ impl Extent {
 
     /// Cuts the box into boxes of at most `largest`, each with its corner.
     pub fn tiles(self, largest: Self) -> impl Iterator<Item = ([u64; 3], Self)> {
-        let steps = |total: u64, step: u64| (0..total).step_by(step as usize).map(move |at| (at, step.min(total - at)));
+        let steps = |total: u64, step: u64| {
+            (0..total).step_by(step as usize).map(move |at| (at, step.min(total - at)))
+        };
         steps(self.depth, largest.depth).flat_map(move |(z, depth)| {
             steps(self.height, largest.height).flat_map(move |(y, height)| {
-                steps(self.width, largest.width).map(move |(x, width)| ([x, y, z], Self { width, height, depth }))
+                steps(self.width, largest.width)
+                    .map(move |(x, width)| ([x, y, z], Self { width, height, depth }))
             })
         })
     }
@@ -117,7 +120,9 @@ mod tests {
 
     #[test]
     fn pieces_cover_each_byte_once_within_the_limit() {
-        for (width, height, depth, limit) in [(10, 3, 2, 4), (3, 7, 5, 8), (3, 2, 9, 13), (1, 1, 1, 1), (5, 5, 5, 999)] {
+        for (width, height, depth, limit) in
+            [(10, 3, 2, 4), (3, 7, 5, 8), (3, 2, 9, 13), (1, 1, 1, 1), (5, 5, 5, 999)]
+        {
             let whole = Extent { width, height, depth };
             let mut seen = vec![0; whole.bytes() as usize];
             for (corner, piece) in whole.pieces(limit) {

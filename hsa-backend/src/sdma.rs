@@ -39,13 +39,22 @@ pub(crate) struct SdmaPool {
 
 impl SdmaPool {
     /// A queue that is idle or busy only with the work of `channel`, and has room for a copy.
-    pub fn take(&self, gpu: &'static Gpu, channel: u64, bytes: u64) -> Option<MappedMutexGuard<'_, SdmaQueue>> {
+    pub fn take(
+        &self,
+        gpu: &'static Gpu,
+        channel: u64,
+        bytes: u64,
+    ) -> Option<MappedMutexGuard<'_, SdmaQueue>> {
         if !gpu.system().options.use_sdma || gpu.node().sdma_engines == 0 {
             return None;
         }
         self.queues.iter().find_map(|cell| {
             let queue = cell.get_or_init(|| {
-                Mutex::new(SdmaQueue::create(gpu).inspect_err(|error| log::info!("copying with kernels: {error}")).ok())
+                Mutex::new(
+                    SdmaQueue::create(gpu)
+                        .inspect_err(|error| log::info!("copying with kernels: {error}"))
+                        .ok(),
+                )
             });
             let mut queue = MutexGuard::try_map(queue.try_lock()?, Option::as_mut).ok()?;
             queue.claim(channel, bytes).then_some(queue)
@@ -75,7 +84,14 @@ impl SdmaQueue {
             priority: PRIORITY,
         };
         let (hardware, format) = (Queue::create(gpu.vm(), spec)?, &gpu.model().generation.sdma);
-        Ok(Self { hardware, format, flush_hdp: !gpu.node().host_xgmi, written: 0, user: 0, pending: VecDeque::new() })
+        Ok(Self {
+            hardware,
+            format,
+            flush_hdp: !gpu.node().host_xgmi,
+            written: 0,
+            user: 0,
+            pending: VecDeque::new(),
+        })
     }
 
     fn pointer(&self, offset: u64) -> &AtomicU64 {
@@ -118,7 +134,8 @@ impl SdmaQueue {
         if format.cache_control {
             words.extend([OP_USER_GCR, 0, GCR_WRITE_BACK, 0, 0]);
         }
-        let (mailbox, event) = (done.memory().event_mailbox_ptr.load(Relaxed), done.memory().event_id.load(Relaxed));
+        let (mailbox, event) =
+            (done.memory().event_mailbox_ptr.load(Relaxed), done.memory().event_id.load(Relaxed));
         for (address, value) in [(value_of(done), 0), (mailbox, event)] {
             let [low, high] = halves(address);
             words.extend([format.fence_header, low, high, value]);

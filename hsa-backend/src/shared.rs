@@ -21,7 +21,10 @@ unsafe impl<T: Shared, const N: usize> Shared for [T; N] {}
 /// `count` values at `offset` of a buffer in host memory.
 #[inline]
 pub fn slice<T: Shared>(buffer: &Buffer, offset: u64, count: usize) -> &[T] {
-    assert!(offset + (count * size_of::<T>()) as u64 <= buffer.size() && offset.is_multiple_of(align_of::<T>() as u64));
+    assert!(
+        offset + (count * size_of::<T>()) as u64 <= buffer.size()
+            && offset.is_multiple_of(align_of::<T>() as u64)
+    );
     // SAFETY: in bounds and aligned as checked, mapped while `buffer` lives, and `T: Shared`.
     unsafe { std::slice::from_raw_parts((buffer.address() + offset) as *const T, count) }
 }

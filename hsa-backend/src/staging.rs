@@ -107,7 +107,7 @@ impl Channel {
         let start = |corner, piece, staged: Region| {
             // SAFETY: the staging buffer holds the piece; the caller vouches for the source.
             unsafe { staged.copy_on_cpu(from.at(corner), piece) };
-            self.copy_from_uncached(to.at(corner), staged, piece)?;
+            self.copy(to.at(corner), staged, piece, Route::FromUncached)?;
             self.mark()
         };
         pipeline(system, extent.flattened(&[to, from]), start, |_, _, _| {})
@@ -131,12 +131,18 @@ impl Channel {
 
 impl Gpu {
     /// Copies a box from this GPU to one that is not its peer, and waits.
-    pub fn relay(&'static self, receiver: &'static Gpu, to: Region, from: Region, extent: Extent) -> Result<()> {
+    pub fn relay(
+        &'static self,
+        receiver: &'static Gpu,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result<()> {
         let (mut sending, mut receiving) = (Channel::urgent(self), Channel::urgent(receiver));
         let start = |corner, piece, staged| {
             sending.copy(staged, from.at(corner), piece, Route::Link)?;
             sending.mark()?.iter().try_for_each(|sent| receiving.wait_for(sent))?;
-            receiving.copy_from_uncached(to.at(corner), staged, piece)?;
+            receiving.copy(to.at(corner), staged, piece, Route::FromUncached)?;
             receiving.mark()
         };
         pipeline(self.system(), extent.flattened(&[to, from]), start, |_, _, _| {})

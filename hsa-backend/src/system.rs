@@ -46,6 +46,7 @@ impl System {
     pub fn start(models: &[GpuModel], options: Options) -> Result<&'static Self> {
         let kfd = Kfd::open()?;
         let vms = models.iter().map(|model| kfd.vm(&model.node)).collect::<device_rocm::Result<Vec<_>>>()?;
+        vms.iter().try_for_each(|vm| vm.set_memory_policy())?;
         let xnack = models.iter().any(|model| model.target.xnack == Some(true));
         match kfd.set_xnack(xnack) {
             // A kernel without SVM refuses even to turn it off, but then it is off.
@@ -67,7 +68,9 @@ impl System {
             staging: StagingPool::default(),
             gpus: OnceLock::new(),
         }));
-        system.gpus.get_or_init(|| (0..).zip(models).map(|(index, model)| Gpu::new(system, index, model.clone())).collect());
+        system.gpus.get_or_init(|| {
+            (0..).zip(models).map(|(index, model)| Gpu::new(system, index, model.clone())).collect()
+        });
         Ok(system)
     }
 

@@ -49,7 +49,13 @@ pub(crate) struct Sleepers {
 impl Sleepers {
     pub fn new(event: Event) -> Self {
         let (has_leader, leader_returned, foreground) = Default::default();
-        Self { event, has_leader, leader_returned, patience: AtomicU8::new(Patience::Brief as u8), foreground }
+        Self {
+            event,
+            has_leader,
+            leader_returned,
+            patience: AtomicU8::new(Patience::Brief as u8),
+            foreground,
+        }
     }
 }
 
@@ -61,7 +67,11 @@ impl System {
     }
 
     fn wait_slowly(&self, ready: &mut dyn FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
-        let patience = if thread::is_background() { Patience::Sleep as u8 } else { self.sleepers.patience.load(Relaxed) };
+        let patience = if thread::is_background() {
+            Patience::Sleep as u8
+        } else {
+            self.sleepers.patience.load(Relaxed)
+        };
         if patience != Patience::Sleep as u8 && spin(ready, BRIEF_SPIN) {
             return Ok(());
         }

@@ -54,7 +54,8 @@ impl AmdQueue {
         self.private_segment_aperture_base_hi.store((scratch_base >> 32) as u32, Relaxed);
         self.max_cu_id.store(node.compute_units - 1, Relaxed);
         self.max_wave_id.store(node.waves_per_simd * node.simds_per_cu - 1, Relaxed);
-        self.read_dispatch_id_field_base_byte_offset.store(std::mem::offset_of!(Self, read_dispatch_id) as u32, Relaxed);
+        self.read_dispatch_id_field_base_byte_offset
+            .store(std::mem::offset_of!(Self, read_dispatch_id) as u32, Relaxed);
         self.queue_properties.store(POINTERS_ARE_64_BIT | WRITES_TIMESTAMPS, Relaxed);
         self.scratch_max_use_index.store(u64::MAX, Relaxed);
         self.alt_scratch_max_use_index.store(u64::MAX, Relaxed);

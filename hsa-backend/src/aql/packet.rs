@@ -40,7 +40,9 @@ pub struct Launch {
 }
 
 const fn header(kind: u64, in_order: bool, acquire: Scope, release: Scope) -> u64 {
-    kind | (in_order as u64) << BARRIER_SHIFT | (acquire as u64) << ACQUIRE_SHIFT | (release as u64) << RELEASE_SHIFT
+    kind | (in_order as u64) << BARRIER_SHIFT
+        | (acquire as u64) << ACQUIRE_SHIFT
+        | (release as u64) << RELEASE_SHIFT
 }
 
 #[inline]
@@ -48,7 +50,10 @@ pub fn dispatch(launch: &Launch) -> Packet {
     const DIMENSIONS: u64 = 3;
     let ([bx, by, bz], [gx, gy, gz]) = (launch.block.map(u64::from), launch.grid.map(u64::from));
     [
-        header(TYPE_DISPATCH, launch.in_order, launch.acquire, Scope::Agent) | DIMENSIONS << 16 | bx << 32 | by << 48,
+        header(TYPE_DISPATCH, launch.in_order, launch.acquire, Scope::Agent)
+            | DIMENSIONS << 16
+            | bx << 32
+            | by << 48,
         bz | gx << 32,
         gy | gz << 32,
         u64::from(launch.private_size) | u64::from(launch.lds_size) << 32,

@@ -49,7 +49,7 @@ impl AqlQueue {
         };
         let hardware = Queue::create(gpu.vm(), spec)?;
         match class {
-            QueueClass::Masked(mask) => hardware.set_cu_mask(mask)?,
+            QueueClass::Masked(mask) => hardware.set_cu_mask(&gpu.model().compute_unit_mask(mask))?,
             QueueClass::Cooperative if gpu.model().generation.grid_sync_uses_gws => hardware.claim_gws()?,
             _ => {}
         }
@@ -84,7 +84,8 @@ impl AqlQueue {
     /// Whether all its work is known to be done. That takes a signal on the last packet.
     pub fn is_idle(&self) -> bool {
         // SAFETY: the pointer is null or came from a `&'static AmdSignal`.
-        unsafe { self.last_signal.load(Acquire).as_ref() }.is_some_and(|signal| signal.value.load(Acquire) == 0)
+        unsafe { self.last_signal.load(Acquire).as_ref() }
+            .is_some_and(|signal| signal.value.load(Acquire) == 0)
     }
 
     /// The packets that the GPU has started.
@@ -104,10 +105,12 @@ impl AqlQueue {
             return Vec::new();
         }
         let read = self.read_index();
-        let kernel_in = |index: u64| Some(self.kernels[index as usize % PACKETS].load(Relaxed)).filter(|&at| at != 0);
+        let kernel_in =
+            |index: u64| Some(self.kernels[index as usize % PACKETS].load(Relaxed)).filter(|&at| at != 0);
         let started = (read.saturating_sub(2)..read).rev().find_map(kernel_in);
         let next = (read..read + self.backlog().min(1)).find_map(kernel_in);
-        let mut names: Vec<_> = started.into_iter().chain(next).map(|kernel| self.gpu.kernel_name(kernel)).collect();
+        let mut names: Vec<_> =
+            started.into_iter().chain(next).map(|kernel| self.gpu.kernel_name(kernel)).collect();
         names.dedup();
         names
     }

@@ -47,7 +47,17 @@ pub(super) struct RingState {
 impl RingState {
     pub fn new(class: QueueClass) -> Self {
         let (segments, spare_signals, scratch) = Default::default();
-        Self { class, write_index: 0, segments, current: 0, packets_used: 0, bytes_used: 0, spare_signals, batching: false, scratch }
+        Self {
+            class,
+            write_index: 0,
+            segments,
+            current: 0,
+            packets_used: 0,
+            bytes_used: 0,
+            spare_signals,
+            batching: false,
+            scratch,
+        }
     }
 }
 
@@ -64,7 +74,7 @@ impl Ring {
 
     /// Gives an idle queue with one mask of compute units another.
     pub fn change_mask(&mut self, mask: &[u32]) -> Result<()> {
-        self.queue.hardware.set_cu_mask(mask)?;
+        self.queue.hardware.set_cu_mask(&self.queue.gpu.model().compute_unit_mask(mask))?;
         self.state.class = QueueClass::Masked(mask.into());
         Ok(())
     }
@@ -86,12 +96,14 @@ impl Ring {
     #[inline]
     pub fn reserve_with_room(&mut self, bytes: u64, room: u64) -> Result<u64> {
         let bytes = bytes.next_multiple_of(ARGUMENT_ALIGNMENT);
-        if self.state.packets_used >= SEGMENT_PACKETS || self.state.bytes_used + bytes + room > SEGMENT_BYTES {
+        if self.state.packets_used >= SEGMENT_PACKETS || self.state.bytes_used + bytes + room > SEGMENT_BYTES
+        {
             assert!(bytes + room <= SEGMENT_BYTES);
             self.next_segment()?;
         }
         let state = &mut *self.state;
-        let address = self.queue.arguments.address() + state.current as u64 * SEGMENT_BYTES + state.bytes_used;
+        let address =
+            self.queue.arguments.address() + state.current as u64 * SEGMENT_BYTES + state.bytes_used;
         state.bytes_used += bytes;
         Ok(address)
     }
@@ -142,7 +154,12 @@ impl Ring {
     }
 
     #[inline]
-    pub fn barrier(&mut self, dependency: Option<&Signal>, release: Scope, completion: Option<&Signal>) -> Result<()> {
+    pub fn barrier(
+        &mut self,
+        dependency: Option<&Signal>,
+        release: Scope,
+        completion: Option<&Signal>,
+    ) -> Result<()> {
         self.reserve(0)?;
         self.write_barrier(dependency, release, completion);
         Ok(())

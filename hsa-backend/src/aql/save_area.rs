@@ -29,7 +29,12 @@ fn sizes(node: &Node, format: &SaveArea) -> Sizes {
     let (control_stack, save) = node.save_area.unwrap_or_else(|| {
         let stack = (HEADER_SIZE + waves * format.control_bytes_per_wave).next_multiple_of(page);
         let stack = stack.min(format.max_control_stack);
-        (stack, stack + (node.compute_units * (format.vgpr_bytes_per_cu + OTHER_BYTES_PER_CU)).next_multiple_of(page))
+        (
+            stack,
+            stack
+                + (node.compute_units * (format.vgpr_bytes_per_cu + OTHER_BYTES_PER_CU))
+                    .next_multiple_of(page),
+        )
     });
     Sizes { control_stack, save, debug: (waves * DEBUG_BYTES_PER_WAVE).next_multiple_of(64) }
 }
@@ -39,12 +44,23 @@ pub fn allocate(gpu: &Gpu) -> Result<ComputeAreas> {
     // The kernel reads the header through the CPU's address, so this is process memory.
     let save_area = Buffer::host(gpu.vm(), (sizes.save + sizes.debug).into(), Caching::Coherent)?;
     let error_word = shared::address_of(&gpu.system().health.record(gpu.index()).queue_error);
-    let header = [sizes.save, sizes.debug, error_word as u32, (error_word >> 32) as u32, gpu.system().sleepers.event.id()];
+    let header = [
+        sizes.save,
+        sizes.debug,
+        error_word as u32,
+        (error_word >> 32) as u32,
+        gpu.system().sleepers.event.id(),
+    ];
     for (place, word) in shared::slice::<AtomicU32>(&save_area, 16, header.len()).iter().zip(header) {
         place.store(word, Relaxed);
     }
     let end_of_pipe = Buffer::private_vram(gpu.vm(), PAGE)?;
-    Ok(ComputeAreas { end_of_pipe, save_area, save_size: sizes.save, control_stack_size: sizes.control_stack })
+    Ok(ComputeAreas {
+        end_of_pipe,
+        save_area,
+        save_size: sizes.save,
+        control_stack_size: sizes.control_stack,
+    })
 }
 
 #[cfg(test)]

@@ -67,7 +67,12 @@ impl Scratch {
             }
         };
         let (address, size) = (memory.address(), per_wave * per_engine * engines);
-        let words = [address as u32, (address >> 32) as u32 | 1 << format.swizzle_bit, size as u32, format.descriptor_word_3];
+        let words = [
+            address as u32,
+            (address >> 32) as u32 | 1 << format.swizzle_bit,
+            size as u32,
+            format.descriptor_word_3,
+        ];
         for (place, word) in queue.scratch_resource_descriptor.iter().zip(words) {
             place.store(word, Relaxed);
         }

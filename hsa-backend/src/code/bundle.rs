@@ -33,7 +33,11 @@ pub fn select(image: Image<'_>, gpu: &GpuModel) -> Result<CodeObject> {
             return CodeObject::parse(super::elf::whole_file(image)?);
         }
         let entries = entries(image)?;
-        match entries.iter().filter(|entry| fit(&entry.target).is_some()).max_by_key(|entry| fit(&entry.target)) {
+        match entries
+            .iter()
+            .filter(|entry| fit(&entry.target).is_some())
+            .max_by_key(|entry| fit(&entry.target))
+        {
             Some(entry) => CodeObject::parse(image.bytes(entry.offset, entry.size)?),
             None => Err(none_of(entries.iter().map(|entry| &entry.target).collect())),
         }
@@ -56,7 +60,9 @@ fn entries(bundle: Image<'_>) -> Result<Vec<Entry>> {
     let mut at = PLAIN.len() as u64;
     let count = bundle.number(at, 8)?;
     if count > MAX_BUNDLE_ENTRIES {
-        return Err(Error::invalid_code(format!("the bundle claims {count} entries; the limit is {MAX_BUNDLE_ENTRIES}")));
+        return Err(Error::invalid_code(format!(
+            "the bundle claims {count} entries; the limit is {MAX_BUNDLE_ENTRIES}"
+        )));
     }
     at += 8;
     let mut entries = Vec::new();
@@ -85,7 +91,9 @@ fn decompressed<T>(image: Image<'_>, then: impl FnOnce(Image<'_>) -> Result<T>) 
         1 => (8, 4),
         2 => (12, 4),
         3 => (16, 8),
-        version => return Err(Error::invalid_code(format!("compressed bundle version {version} is unknown"))),
+        version => {
+            return Err(Error::invalid_code(format!("compressed bundle version {version} is unknown")));
+        }
     };
     let (size, digest) = (image.number(size_at, size_width)?, image.bytes(size_at + size_width, 8)?);
     if size > MAX_IMAGE_SIZE {

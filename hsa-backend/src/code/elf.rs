@@ -59,7 +59,10 @@ impl CodeObject {
             if offset.checked_add(length).is_none_or(|end| end > size) {
                 return Err(Error::invalid_code("a symbol lies outside its segments"));
             }
-            symbols.insert(String::from_utf8_lossy(table.symbol_name(LE, symbol)?).into_owned(), (offset, length));
+            symbols.insert(
+                String::from_utf8_lossy(table.symbol_name(LE, symbol)?).into_owned(),
+                (offset, length),
+            );
         }
 
         let mut relocations = Vec::new();
@@ -98,7 +101,8 @@ impl CodeObject {
             let note = Note::parse(note)?;
             target = TargetId::from_triple(note.target);
             for kernel in &note.kernels {
-                let (offset, descriptor) = descriptor(&contents, symbols.remove(kernel.symbol), kernel.symbol)?;
+                let (offset, descriptor) =
+                    descriptor(&contents, symbols.remove(kernel.symbol), kernel.symbol)?;
                 let info = kernel.check(offset, descriptor)?;
                 kernels.insert(info.name.clone(), info);
             }
@@ -132,33 +136,46 @@ pub(super) fn whole_file(image: Image<'_>) -> Result<&[u8]> {
         return image.bytes(0, length);
     }
     let header = FileHeader64::<LE>::parse(image.bytes(0, size_of::<FileHeader64<LE>>() as u64)?)?;
-    let table_end = |offset: u64, count: u16, size: u16| offset.saturating_add(u64::from(count) * u64::from(size));
+    let table_end =
+        |offset: u64, count: u16, size: u16| offset.saturating_add(u64::from(count) * u64::from(size));
     let headers_end = table_end(header.e_shoff(LE), header.e_shnum(LE), header.e_shentsize(LE))
         .max(table_end(header.e_phoff(LE), header.e_phnum(LE), header.e_phentsize(LE)));
     let sections = header.section_headers(LE, image.bytes(0, headers_end)?)?;
-    let ends = sections.iter().filter_map(|section| section.file_range(LE)).map(|(at, size)| at.saturating_add(size));
+    let ends = sections
+        .iter()
+        .filter_map(|section| section.file_range(LE))
+        .map(|(at, size)| at.saturating_add(size));
     image.bytes(0, ends.fold(headers_end, u64::max))
 }
 
 fn check_header(header: &FileHeader64<LE>) -> Result<()> {
     header.endian()?;
     let ident = header.e_ident();
-    if header.e_machine(LE) != elf::EM_AMDGPU || ident.os_abi.0 != OS_ABI_HSA || header.e_type(LE) != elf::ET_DYN {
+    if header.e_machine(LE) != elf::EM_AMDGPU
+        || ident.os_abi.0 != OS_ABI_HSA
+        || header.e_type(LE) != elf::ET_DYN
+    {
         return Err(Error::invalid_code("it is not a linked AMDGPU HSA code object"));
     }
     match u32::from(ident.abi_version) + 2 {
         4..=6 => Ok(()),
-        version => Err(Error::invalid_code(format!("it is of version {version}; versions 4 to 6 are supported"))),
+        version => {
+            Err(Error::invalid_code(format!("it is of version {version}; versions 4 to 6 are supported")))
+        }
     }
 }
 
 fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<(Vec<u8>, u64)> {
     let (mut contents, mut size) = (Vec::new(), 0);
-    for segment in header.program_headers(LE, file)?.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD) {
+    for segment in
+        header.program_headers(LE, file)?.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD)
+    {
         let bytes = segment.data(LE, file).map_err(|()| Error::invalid_code("a segment is cut short"))?;
         let (start, length) = (segment.p_vaddr(LE), segment.p_memsz(LE));
         let end = start.checked_add(length).filter(|&end| end <= MAX_LOADED_SIZE && start >= size);
-        size = end.filter(|_| bytes.len() as u64 <= length).ok_or_else(|| Error::invalid_code("a segment is misplaced"))?;
+        size = end
+            .filter(|_| bytes.len() as u64 <= length)
+            .ok_or_else(|| Error::invalid_code("a segment is misplaced"))?;
         if !bytes.is_empty() {
             if start > file.len() as u64 + MAX_PADDING {
                 return Err(Error::invalid_code("its segments lie too far apart"));
@@ -191,7 +208,10 @@ fn descriptor<'a>(contents: &'a [u8], symbol: Option<(u64, u64)>, name: &str) ->
     let checked = symbol.and_then(|(offset, _)| {
         let descriptor: &[u8; 64] = contents.get(offset as usize..)?.first_chunk()?;
         let entry = offset.checked_add_signed(i64::from_le_bytes(descriptor.as_chunks().0[2]))?;
-        (offset.is_multiple_of(64) && entry.is_multiple_of(256) && entry < contents.len() as u64).then_some((offset, descriptor))
+        (offset.is_multiple_of(64) && entry.is_multiple_of(256) && entry < contents.len() as u64)
+            .then_some((offset, descriptor))
     });
-    checked.ok_or_else(|| Error::invalid_code(format!("the kernel descriptor {name} is missing or points outside the code")))
+    checked.ok_or_else(|| {
+        Error::invalid_code(format!("the kernel descriptor {name} is missing or points outside the code"))
+    })
 }

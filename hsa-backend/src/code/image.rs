@@ -39,10 +39,15 @@ impl<'a> Image<'a> {
 
     pub(super) fn bytes(&self, offset: u64, size: u64) -> Result<&'a [u8]> {
         let end = offset.checked_add(size).filter(|&end| end <= MAX_IMAGE_SIZE);
-        let end = end.ok_or_else(|| Error::invalid_code(format!("it claims to be over {} GiB", MAX_IMAGE_SIZE >> 30)))?;
+        let end = end.ok_or_else(|| {
+            Error::invalid_code(format!("it claims to be over {} GiB", MAX_IMAGE_SIZE >> 30))
+        })?;
         let present = match self.length {
             Some(length) => end <= length,
-            None => self.start.checked_add(end).is_some() && device_rocm::is_accessible(self.start + offset, size, Access::Read),
+            None => {
+                self.start.checked_add(end).is_some()
+                    && device_rocm::is_accessible(self.start + offset, size, Access::Read)
+            }
         };
         if !present || self.start == 0 {
             return Err(Error::invalid_code(format!("it is cut short before byte {end}")));

@@ -130,7 +130,10 @@ impl KernelNote<'_> {
     pub fn check(&self, descriptor_offset: u64, descriptor: &[u8; 64]) -> Result<KernelInfo> {
         let bad = |what: &str| Error::invalid_code(format!("kernel {} has {what}", self.name));
         if self.argument_size > MAX_ARGUMENT_SIZE {
-            return Err(bad(&format!("{} bytes of arguments; the limit is {MAX_ARGUMENT_SIZE}", self.argument_size)));
+            return Err(bad(&format!(
+                "{} bytes of arguments; the limit is {MAX_ARGUMENT_SIZE}",
+                self.argument_size
+            )));
         }
         if !self.argument_alignment.is_power_of_two() || self.argument_alignment > MAX_ARGUMENT_ALIGNMENT {
             return Err(bad("an impossible argument alignment"));

@@ -75,7 +75,9 @@ impl Module {
         let memory = Buffer::gtt(gpu.vm(), object.size + PREFETCH_MARGIN, Caching::Cached)?;
         let contents = object.take_contents(memory.address());
         // SAFETY: the buffer is new, in host memory, and at least as large as the contents.
-        unsafe { std::ptr::copy_nonoverlapping(contents.as_ptr(), memory.address() as *mut u8, contents.len()) };
+        unsafe {
+            std::ptr::copy_nonoverlapping(contents.as_ptr(), memory.address() as *mut u8, contents.len())
+        };
         Ok(Self::new(gpu, memory, object))
     }
 
@@ -85,7 +87,12 @@ impl Module {
         module
     }
 
-    /// Runs the destructors of its globals, if it has any, and waits.
+    /// Whether [`finalize`](Self::finalize) has anything to do.
+    pub fn has_destructors(&self) -> bool {
+        self.object.kernels.values().any(|info| info.role == Role::Destructor)
+    }
+
+    /// Runs the destructors of its globals, and waits.
     pub fn finalize(self: &Arc<Self>) -> Result<()> {
         self.run_all(Role::Destructor)
     }
@@ -94,7 +101,10 @@ impl Module {
         for info in self.object.kernels.values().filter(|info| info.role == role) {
             let kernel = self.prepare(info)?;
             let mut dispatch = Dispatch::simple(&kernel, [1; 3], [1; 3], &[]);
-            dispatch.private_size = info.private_size.max(CONSTRUCTOR_STACK).min(self.gpu.model().max_private_size(info.wave_size));
+            dispatch.private_size = info
+                .private_size
+                .max(CONSTRUCTOR_STACK)
+                .min(self.gpu.model().max_private_size(info.wave_size));
             let mut channel = Channel::urgent(self.gpu);
             channel.dispatch(&dispatch)?;
             channel.finish("the constructors or destructors of device globals")?;
@@ -122,7 +132,12 @@ impl Module {
             Ok((offset, late))
         };
         let late = info.hidden.iter().map(resolve).collect::<Result<_>>()?;
-        Ok(Kernel { info: info.clone(), descriptor: self.memory.address() + info.descriptor_offset, late, module: self.clone() })
+        Ok(Kernel {
+            info: info.clone(),
+            descriptor: self.memory.address() + info.descriptor_offset,
+            late,
+            module: self.clone(),
+        })
     }
 
     /// The names of the kernels that can be launched, sorted.
@@ -138,6 +153,14 @@ impl Module {
         self.object.symbols.get(name).map(|&(offset, size)| (self.memory.address() + offset, size))
     }
 
+    /// The name, address and size of each global.
+    pub fn symbols(&self) -> impl Iterator<Item = (&str, (u64, u64))> {
+        self.object
+            .symbols
+            .iter()
+            .map(|(name, &(offset, size))| (name.as_str(), (self.memory.address() + offset, size)))
+    }
+
     /// The memory that holds its code and globals.
     pub fn memory(&self) -> &Buffer {
         &self.memory
@@ -150,8 +173,13 @@ impl Module {
     }
 
     pub(crate) fn kernel_at(&self, descriptor: u64) -> Option<String> {
-        let offset = descriptor.checked_sub(self.memory.address()).filter(|&offset| offset < self.object.size)?;
-        self.object.kernels.values().find(|info| info.descriptor_offset == offset).map(|info| demangle(&info.name))
+        let offset =
+            descriptor.checked_sub(self.memory.address()).filter(|&offset| offset < self.object.size)?;
+        self.object
+            .kernels
+            .values()
+            .find(|info| info.descriptor_offset == offset)
+            .map(|info| demangle(&info.name))
     }
 }
 

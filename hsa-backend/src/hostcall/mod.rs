@@ -75,7 +75,8 @@ impl Hostcall {
     pub fn start(gpu: &'static Gpu) -> Result<Arc<Self>> {
         let node = gpu.node();
         // A wave assumes that the free stack is never empty.
-        let packets = (node.compute_units * node.simds_per_cu * node.waves_per_simd).next_power_of_two() as usize;
+        let packets =
+            (node.compute_units * node.simds_per_cu * node.waves_per_simd).next_power_of_two() as usize;
         let size = payloads_offset(packets) + (packets * size_of::<Payload>()) as u64;
         let hostcall = Arc::new(Self {
             gpu,
@@ -140,7 +141,8 @@ impl Hostcall {
     /// Returns the next entry of the ready stack.
     fn serve_packet(&self, session: &mut Session, index: usize) -> u64 {
         let header = &self.headers()[index];
-        let payload: &Payload = shared::view(&self.buffer, payloads_offset(self.packets) + (index * size_of::<Payload>()) as u64);
+        let payload: &Payload =
+            shared::view(&self.buffer, payloads_offset(self.packets) + (index * size_of::<Payload>()) as u64);
         // First, because the wave reuses the packet as soon as it is served.
         let next = header.next.load(Relaxed);
         let (active, service) = (header.active_lanes.load(Relaxed), header.service.load(Relaxed));

@@ -91,10 +91,18 @@ fn convert(format: &mut &[u8], message: &mut Message<'_>, text: &mut Vec<u8>) ->
             // SAFETY: the specification takes two ints and one value of this type, and the second
             // call writes the length that the first measured, and a NUL.
             unsafe {
-                let size = libc::snprintf(std::ptr::null_mut(), 0, specification.as_ptr(), width, precision, value);
+                let size =
+                    libc::snprintf(std::ptr::null_mut(), 0, specification.as_ptr(), width, precision, value);
                 let (start, size) = (text.len(), usize::try_from(size).ok()?);
                 text.resize(start + size + 1, 0);
-                libc::snprintf(text[start..].as_mut_ptr().cast(), size + 1, specification.as_ptr(), width, precision, value);
+                libc::snprintf(
+                    text[start..].as_mut_ptr().cast(),
+                    size + 1,
+                    specification.as_ptr(),
+                    width,
+                    precision,
+                    value,
+                );
                 text.pop();
             }
         }};
@@ -144,8 +152,14 @@ mod tests {
 
     #[test]
     fn conversions_match_c() {
-        assert_eq!(printed("%d %lu %hhx %c 100%%", &[u32::MAX.into(), u64::MAX, 0x1ff, 65]), "-1 18446744073709551615 ff A 100%");
-        assert_eq!(printed("%-*.*f|%08.3Le", &[7, 2, 1.5f64.to_bits(), 2.0f64.to_bits()]), "1.50   |2.000e+00");
+        assert_eq!(
+            printed("%d %lu %hhx %c 100%%", &[u32::MAX.into(), u64::MAX, 0x1ff, 65]),
+            "-1 18446744073709551615 ff A 100%"
+        );
+        assert_eq!(
+            printed("%-*.*f|%08.3Le", &[7, 2, 1.5f64.to_bits(), 2.0f64.to_bits()]),
+            "1.50   |2.000e+00"
+        );
         assert_eq!(printed("%10.8s|%05d", &[string("exactly8bytes"), vec![42]].concat()), "  exactly8|00042");
     }
 

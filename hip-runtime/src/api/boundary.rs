@@ -1,0 +1,140 @@
+//! What every entry point does around its work: catch panics, report the error, and remember it.
+
+use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::device::Device;
+use crate::error::{Error, Result, error};
+use crate::handles::Handle;
+use crate::machine::Machine;
+use crate::runtime::{Runtime, usable_machine};
+use crate::stream::{STREAMS, Stream};
+use crate::thread_state::{self, ThreadState};
+use crate::{Status, report};
+
+static ABI: AtomicU8 = AtomicU8::new(6);
+
+pub fn set_abi(major: u8) {
+    ABI.store(major, Relaxed);
+}
+
+/// The major version of HIP that the program was built for.
+#[inline]
+pub fn abi() -> u8 {
+    ABI.load(Relaxed)
+}
+
+/// The runtime, as one thread sees it.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub runtime: &'static Runtime,
+    pub thread: &'a ThreadState,
+}
+
+impl Call<'_> {
+    #[inline]
+    pub fn current(&self) -> &'static Device {
+        &self.runtime.devices[self.thread.device.get()]
+    }
+
+    #[inline]
+    pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
+        if handle.0 > Stream::PER_THREAD.0 {
+            STREAMS.get(handle)
+        } else if handle == Stream::PER_THREAD || handle.is_null() && self.thread.null_is_per_thread.get() {
+            Ok(Stream::per_thread(self.current()))
+        } else {
+            Ok(self.current().null_stream.clone())
+        }
+    }
+
+    #[inline]
+    pub fn device_of(&self, stream: &Stream) -> &'static Device {
+        &self.runtime.devices[stream.device_index()]
+    }
+
+    /// Ends a call that only asks whether work is done.
+    pub fn readiness(&self, done: bool) -> Result {
+        if !done {
+            self.system.poll()?;
+            return Err(Error::not_ready());
+        }
+        self.completions.run_ready();
+        Ok(())
+    }
+}
+
+impl Deref for Call<'_> {
+    type Target = Runtime;
+
+    #[inline]
+    fn deref(&self) -> &Runtime {
+        self.runtime
+    }
+}
+
+/// Runs an entry point that uses the GPUs.
+#[inline]
+pub fn call<F: FnOnce(Call<'_>) -> Result>(body: F) -> Status {
+    enter(std::any::type_name::<F>(), |thread| body(Call { runtime: Runtime::get()?, thread }))
+}
+
+/// Runs an entry point that needs a device to exist, but opens none.
+#[inline]
+pub fn query<F: FnOnce(&'static Machine, &ThreadState) -> Result>(body: F) -> Status {
+    enter(std::any::type_name::<F>(), |thread| {
+        if device_rocm::fork::is_child() {
+            Runtime::get()?;
+        }
+        body(usable_machine()?, thread)
+    })
+}
+
+/// Runs an entry point that works without any device.
+#[inline]
+pub fn anywhere<F: FnOnce() -> Result>(body: F) -> Status {
+    enter(std::any::type_name::<F>(), |_| body())
+}
+
+/// Runs an entry point that returns no status. A panic gives `None`.
+pub fn guarded<T>(body: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(body)).ok()
+}
+
+/// A closure's type name holds the name of the entry point that it is written in.
+#[inline]
+fn enter(name: &'static str, body: impl FnOnce(&ThreadState) -> Result) -> Status {
+    thread_state::with(|thread| {
+        thread.call.set(name);
+        match catch_unwind(AssertUnwindSafe(|| body(thread))) {
+            Ok(Ok(())) => {
+                // Before HIP 7 the last error is that of the last call.
+                if abi() < 7 {
+                    thread.last_error.set(Status::Success);
+                }
+                Status::Success
+            }
+            Ok(Err(error)) => fail(thread, name, &error),
+            Err(_) => {
+                fail(thread, name, &error!(Unknown, "Coxa has a bug, described above; please report it"))
+            }
+        }
+    })
+}
+
+#[cold]
+fn fail(thread: &ThreadState, name: &'static str, error: &Error) -> Status {
+    guarded(|| report::failure(name, error));
+    if error.status() != Status::NotReady {
+        thread.last_error.set(error.status());
+    }
+    error.status()
+}
+
+/// The body of every exported call that is not implemented.
+pub fn unsupported(name: &'static str) -> Status {
+    enter(name, |_| usable_machine().and(Err(error!(NotSupported, "Coxa does not implement this call"))))
+}

@@ -1,0 +1,233 @@
+//! Copies of one run of bytes, between pointers and to and from symbols.
+
+use super::prelude::*;
+use crate::code;
+use crate::memory::{Direction, Transfer};
+
+/// Whether a call returns once its work is done, or puts it in a stream.
+#[derive(Clone, Copy)]
+pub(super) enum When {
+    Now,
+    In(Handle<Stream>),
+}
+
+impl Call<'_> {
+    #[inline]
+    pub(super) fn copy(&self, transfer: Transfer, when: When) -> Result {
+        match when {
+            When::Now => transfer.run(self, &self.stream(Handle::NULL)?),
+            When::In(stream) => transfer.submit(self, &self.stream(stream)?),
+        }
+    }
+}
+
+#[inline]
+pub(super) fn linear(to: Address, from: Address, bytes: u64, kind: u32) -> Result<Transfer> {
+    Ok(Transfer::linear(to, from, bytes, Direction::from_code(kind)?))
+}
+
+pub extern "C" fn hipMemcpy(to: Address, from: Address, bytes: u64, kind: u32) -> Status {
+    call(|hip| hip.copy(linear(to, from, bytes, kind)?, When::Now))
+}
+
+pub extern "C" fn hipMemcpyAsync(
+    to: Address,
+    from: Address,
+    bytes: u64,
+    kind: u32,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| hip.copy(linear(to, from, bytes, kind)?, When::In(stream)))
+}
+
+pub extern "C" fn hipMemcpyWithStream(
+    to: Address,
+    from: Address,
+    bytes: u64,
+    kind: u32,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| linear(to, from, bytes, kind)?.run(&hip, &hip.stream(stream)?))
+}
+
+macro_rules! directed_copies {
+    ($($now:ident, $later:ident: $direction:ident;)*) => {$(
+        pub extern "C" fn $now(to: Address, from: Address, bytes: u64) -> Status {
+            call(|hip| hip.copy(Transfer::linear(to, from, bytes, Direction::$direction), When::Now))
+        }
+
+        pub extern "C" fn $later(to: Address, from: Address, bytes: u64, stream: Handle<Stream>) -> Status {
+            call(|hip| hip.copy(Transfer::linear(to, from, bytes, Direction::$direction), When::In(stream)))
+        }
+    )*};
+}
+
+directed_copies! {
+    hipMemcpyHtoD, hipMemcpyHtoDAsync: HostToDevice;
+    hipMemcpyDtoH, hipMemcpyDtoHAsync: DeviceToHost;
+    hipMemcpyDtoD, hipMemcpyDtoDAsync: DeviceToDevice;
+}
+
+fn between_peers(
+    hip: Call<'_>,
+    to: Address,
+    from: Address,
+    bytes: u64,
+    devices: [c_int; 2],
+    when: When,
+) -> Result {
+    devices.into_iter().try_for_each(|device| hip.device(device).map(drop))?;
+    // The synchronous form is ordered with both devices, not only the current one.
+    if matches!(when, When::Now) {
+        let others = devices.into_iter().filter(|&device| device as usize != hip.current().index());
+        others.into_iter().try_for_each(|device| hip.device(device)?.null_stream.synchronize())?;
+    }
+    hip.copy(Transfer::linear(to, from, bytes, Direction::DeviceToDevice), when)
+}
+
+pub extern "C" fn hipMemcpyPeer(
+    to: Address,
+    to_device: c_int,
+    from: Address,
+    from_device: c_int,
+    bytes: u64,
+) -> Status {
+    call(|hip| between_peers(hip, to, from, bytes, [to_device, from_device], When::Now))
+}
+
+pub extern "C" fn hipMemcpyPeerAsync(
+    to: Address,
+    to_device: c_int,
+    from: Address,
+    from_device: c_int,
+    bytes: u64,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| between_peers(hip, to, from, bytes, [to_device, from_device], When::In(stream)))
+}
+
+/// Each source is read in stream order or during the call, which satisfies every access order.
+pub extern "C" fn hipMemcpyBatchAsync(
+    destinations: Array<Address>,
+    sources: Array<Address>,
+    sizes: Array<u64>,
+    count: usize,
+    _attributes: Address,
+    _attribute_indices: Address,
+    _attribute_count: usize,
+    failed: Out<usize>,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| {
+        ensure!(count != 0, InvalidValue, "the batch is empty");
+        let (to, from, sizes) = (
+            destinations.get(count, "the destinations")?,
+            sources.get(count, "the sources")?,
+            sizes.get(count, "the sizes")?,
+        );
+        let copy = |index: usize| {
+            hip.copy(
+                Transfer::linear(to[index], from[index], sizes[index], Direction::Default),
+                When::In(stream),
+            )
+        };
+        let failure = (0..count).find_map(|index| Some((index, copy(index).err()?)));
+        failed.offer(failure.as_ref().map_or(usize::MAX, |(index, _)| *index));
+        failure.map_or(Ok(()), |(_, error)| Err(error))
+    })
+}
+
+/// The address of `bytes` bytes at `offset` of a variable.
+fn inside_symbol(hip: Call<'_>, symbol: Address, bytes: u64, offset: u64) -> Result<Address> {
+    let (address, size) = code::variable_of(hip.runtime, hip.current(), symbol)?;
+    ensure!(
+        offset.checked_add(bytes).is_some_and(|end| end <= size),
+        InvalidValue,
+        "{bytes} bytes at offset {offset} run past the variable's {size}"
+    );
+    Ok(address + offset)
+}
+
+fn symbol_direction(kind: u32, forbidden: Direction) -> Result<Direction> {
+    let direction = Direction::from_code(kind)?;
+    ensure!(
+        ![forbidden, Direction::HostToHost].contains(&direction),
+        InvalidMemcpyDirection,
+        "the symbol is on the device, so the copy cannot be {direction:?}"
+    );
+    Ok(direction)
+}
+
+pub(super) fn to_symbol(
+    hip: Call<'_>,
+    symbol: Address,
+    from: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result<Transfer> {
+    let direction = symbol_direction(kind, Direction::DeviceToHost)?;
+    Ok(Transfer::linear(inside_symbol(hip, symbol, bytes, offset)?, from, bytes, direction))
+}
+
+pub(super) fn from_symbol(
+    hip: Call<'_>,
+    to: Address,
+    symbol: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result<Transfer> {
+    let direction = symbol_direction(kind, Direction::HostToDevice)?;
+    Ok(Transfer::linear(to, inside_symbol(hip, symbol, bytes, offset)?, bytes, direction))
+}
+
+pub extern "C" fn hipMemcpyToSymbol(
+    symbol: Address,
+    from: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Status {
+    call(|hip| hip.copy(to_symbol(hip, symbol, from, bytes, offset, kind)?, When::Now))
+}
+
+pub extern "C" fn hipMemcpyToSymbolAsync(
+    symbol: Address,
+    from: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| hip.copy(to_symbol(hip, symbol, from, bytes, offset, kind)?, When::In(stream)))
+}
+
+pub extern "C" fn hipMemcpyFromSymbol(
+    to: Address,
+    symbol: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Status {
+    call(|hip| hip.copy(from_symbol(hip, to, symbol, bytes, offset, kind)?, When::Now))
+}
+
+pub extern "C" fn hipMemcpyFromSymbolAsync(
+    to: Address,
+    symbol: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| hip.copy(from_symbol(hip, to, symbol, bytes, offset, kind)?, When::In(stream)))
+}
+
+pub extern "C" fn hipGetSymbolAddress(address: Out<Address>, symbol: Address) -> Status {
+    call(|hip| address.fill(|| Ok(code::variable_of(hip.runtime, hip.current(), symbol)?.0)))
+}
+
+pub extern "C" fn hipGetSymbolSize(size: Out<u64>, symbol: Address) -> Status {
+    call(|hip| size.fill(|| Ok(code::variable_of(hip.runtime, hip.current(), symbol)?.1)))
+}

@@ -1,0 +1,258 @@
+//! A kernel's attributes and occupancy.
+
+use hsa_backend::Occupancy;
+
+use super::device::check_hint;
+use super::prelude::*;
+use crate::code::{self, FUNCTIONS, Function};
+use crate::launch::MAX_BLOCK_SIZE;
+
+const MAX_DYNAMIC_SHARED_SIZE: u32 = 8;
+const PREFERRED_CARVEOUT: u32 = 9;
+
+#[repr(C)]
+pub struct FunctionAttributes {
+    binary_version: c_int,
+    cache_mode: c_int,
+    constant_size: u64,
+    local_size: u64,
+    max_dynamic_shared_size: c_int,
+    max_threads_per_block: c_int,
+    registers: c_int,
+    preferred_carveout: c_int,
+    ptx_version: c_int,
+    shared_size: u64,
+}
+
+fn by_address(hip: Call<'_>, host_address: Address) -> Result<Arc<Function>> {
+    code::function_of(hip.runtime, hip.current(), host_address)
+}
+
+fn attributes(function: &Function) -> FunctionAttributes {
+    let (info, (major, minor)) = (&function.kernel.info, super::properties::capability(function.device.info));
+    FunctionAttributes {
+        binary_version: major * 10 + minor,
+        cache_mode: 0,
+        constant_size: 0,
+        local_size: info.private_size.into(),
+        max_dynamic_shared_size: function.max_dynamic_lds.load(Relaxed) as c_int,
+        max_threads_per_block: info.max_block_size as c_int,
+        registers: info.vgprs as c_int,
+        preferred_carveout: function.carveout.load(Relaxed),
+        ptx_version: major * 10 + minor,
+        shared_size: info.lds_size.into(),
+    }
+}
+
+pub extern "C" fn hipFuncGetAttributes(out: Out<FunctionAttributes>, function: Address) -> Status {
+    call(|hip| out.fill(|| Ok(attributes(&*by_address(hip, function)?))))
+}
+
+pub extern "C" fn hipFuncGetAttribute(
+    value: Out<c_int>,
+    attribute: u32,
+    function: Handle<Function>,
+) -> Status {
+    call(|_| {
+        value.fill(|| {
+            let all = attributes(&*FUNCTIONS.get(function)?);
+            let sizes = [all.shared_size, all.constant_size, all.local_size].map(|size| size as c_int);
+            let rest = [
+                all.registers,
+                all.ptx_version,
+                all.binary_version,
+                all.cache_mode,
+                all.max_dynamic_shared_size,
+                all.preferred_carveout,
+            ];
+            let value =
+                [all.max_threads_per_block].into_iter().chain(sizes).chain(rest).nth(attribute as usize);
+            value.ok_or_else(|| error!(InvalidValue, "{} is not a hipFunction_attribute", attribute as i32))
+        })
+    })
+}
+
+pub extern "C" fn hipFuncSetAttribute(function: Address, attribute: u32, value: c_int) -> Status {
+    call(|hip| {
+        let function = by_address(hip, function)?;
+        let room =
+            function.device.info.model.node.lds_size.saturating_sub(function.kernel.info.lds_size) as c_int;
+        match attribute {
+            MAX_DYNAMIC_SHARED_SIZE if (0..=room).contains(&value) => {
+                function.max_dynamic_lds.store(value as u32, Relaxed)
+            }
+            MAX_DYNAMIC_SHARED_SIZE => {
+                return Err(error!(
+                    InvalidValue,
+                    "{function} has room for {room} bytes of dynamic shared memory"
+                ));
+            }
+            PREFERRED_CARVEOUT if (-1..=100).contains(&value) => function.carveout.store(value, Relaxed),
+            _ => {
+                return Err(error!(
+                    InvalidValue,
+                    "function attribute {} cannot be set to {value}", attribute as i32
+                ));
+            }
+        }
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipFuncSetCacheConfig(function: Address, config: u32) -> Status {
+    call(|hip| by_address(hip, function).and_then(|_| check_hint(config, 4, "hipFuncCache_t")))
+}
+
+pub extern "C" fn hipFuncSetSharedMemConfig(function: Address, config: u32) -> Status {
+    call(|hip| by_address(hip, function).and_then(|_| check_hint(config, 3, "hipSharedMemConfig")))
+}
+
+pub extern "C" fn hipGetFuncBySymbol(handle: Out<Handle<Function>>, function: Address) -> Status {
+    call(|hip| handle.fill(|| Ok(by_address(hip, function)?.handle)))
+}
+
+pub extern "C" fn hipKernelNameRef(function: Handle<Function>) -> *const c_char {
+    FUNCTIONS.find(function).map_or(std::ptr::null(), |function| function.name.as_ptr())
+}
+
+pub extern "C" fn hipKernelNameRefByPtr(function: Address, _stream: Handle<Stream>) -> *const c_char {
+    code::name_of(function).map_or(std::ptr::null(), |name| name.as_ptr())
+}
+
+fn by_handle(function: Handle<Function>) -> Result<Arc<Function>> {
+    FUNCTIONS.get(function).map_err(|error| error.with_status(Status::InvalidValue))
+}
+
+fn occupancy(function: &Function) -> Occupancy {
+    Occupancy::new(&function.device.info.model, &function.kernel.info)
+}
+
+fn check_flags(flags: c_uint) -> Result {
+    ensure!(flags <= 1, InvalidValue, "the occupancy flags {flags:#x} are unknown");
+    Ok(())
+}
+
+fn active_blocks(function: &Function, block: c_int, dynamic_lds: u64) -> Result<c_int> {
+    ensure!(block > 0, InvalidValue, "a block cannot have {block} threads");
+    Ok(if block as u32 > MAX_BLOCK_SIZE {
+        0
+    } else {
+        occupancy(function).workgroups(block as u32, dynamic_lds) as c_int
+    })
+}
+
+pub extern "C" fn hipOccupancyMaxActiveBlocksPerMultiprocessor(
+    blocks: Out<c_int>,
+    function: Address,
+    block: c_int,
+    dynamic_lds: u64,
+) -> Status {
+    call(|hip| blocks.fill(|| active_blocks(&*by_address(hip, function)?, block, dynamic_lds)))
+}
+
+pub extern "C" fn hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    blocks: Out<c_int>,
+    function: Address,
+    block: c_int,
+    dynamic_lds: u64,
+    flags: c_uint,
+) -> Status {
+    call(|hip| {
+        check_flags(flags)
+            .and_then(|()| blocks.fill(|| active_blocks(&*by_address(hip, function)?, block, dynamic_lds)))
+    })
+}
+
+pub extern "C" fn hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
+    blocks: Out<c_int>,
+    function: Handle<Function>,
+    block: c_int,
+    dynamic_lds: u64,
+) -> Status {
+    call(|_| blocks.fill(|| active_blocks(&*by_handle(function)?, block, dynamic_lds)))
+}
+
+pub extern "C" fn hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    blocks: Out<c_int>,
+    function: Handle<Function>,
+    block: c_int,
+    dynamic_lds: u64,
+    flags: c_uint,
+) -> Status {
+    call(|_| {
+        check_flags(flags)
+            .and_then(|()| blocks.fill(|| active_blocks(&*by_handle(function)?, block, dynamic_lds)))
+    })
+}
+
+/// The largest block that the kernel can run, and the grid of those that fills the GPU.
+fn best_size(
+    grid: Out<c_int>,
+    block: Out<c_int>,
+    function: Result<Arc<Function>>,
+    dynamic_lds: u64,
+    limit: c_int,
+) -> Result {
+    grid.check().and(block.check())?;
+    let function = function?;
+    let (info, occupancy) = (&function.kernel.info, occupancy(&function));
+    let limit = u32::try_from(limit).ok().filter(|&limit| limit != 0).unwrap_or(MAX_BLOCK_SIZE);
+    let size = limit.min(info.max_block_size).min(occupancy.threads).max(1);
+    let blocks = occupancy.workgroups(size, dynamic_lds) * function.device.info.model.multiprocessors();
+    grid.set(blocks as c_int).and(block.set(size as c_int))
+}
+
+pub extern "C" fn hipOccupancyMaxPotentialBlockSize(
+    grid: Out<c_int>,
+    block: Out<c_int>,
+    function: Address,
+    dynamic_lds: u64,
+    limit: c_int,
+) -> Status {
+    call(|hip| best_size(grid, block, by_address(hip, function), dynamic_lds, limit))
+}
+
+pub extern "C" fn hipModuleOccupancyMaxPotentialBlockSize(
+    grid: Out<c_int>,
+    block: Out<c_int>,
+    function: Handle<Function>,
+    dynamic_lds: u64,
+    limit: c_int,
+) -> Status {
+    call(|_| best_size(grid, block, by_handle(function), dynamic_lds, limit))
+}
+
+pub extern "C" fn hipModuleOccupancyMaxPotentialBlockSizeWithFlags(
+    grid: Out<c_int>,
+    block: Out<c_int>,
+    function: Handle<Function>,
+    dynamic_lds: u64,
+    limit: c_int,
+    flags: c_uint,
+) -> Status {
+    call(|_| {
+        check_flags(flags).and_then(|()| best_size(grid, block, by_handle(function), dynamic_lds, limit))
+    })
+}
+
+pub extern "C" fn hipOccupancyAvailableDynamicSMemPerBlock(
+    bytes: Out<u64>,
+    function: Address,
+    blocks: c_int,
+    block: c_int,
+) -> Status {
+    call(|hip| {
+        bytes.fill(|| {
+            let function = by_address(hip, function)?;
+            let most = active_blocks(&function, block, 0)?;
+            ensure!(
+                (1..=most).contains(&blocks),
+                InvalidValue,
+                "a multiprocessor holds from 1 to {most} such blocks"
+            );
+            Ok((function.device.info.model.node.lds_size / blocks as u32)
+                .saturating_sub(function.kernel.info.lds_size)
+                .into())
+        })
+    })
+}

@@ -1,0 +1,168 @@
+//! Importing another API's memory and semaphores. Only the fields that all HIP versions lay out alike
+//! are read.
+
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+
+use super::prelude::*;
+use crate::interop::{ExternalMemory, MEMORIES, SEMAPHORES, Semaphore};
+
+const OPAQUE_FD: u32 = 1;
+const TIMELINE_SEMAPHORE_FD: u32 = 9;
+const DEDICATED: c_uint = 1;
+
+/// The union that holds a descriptor or a Windows handle.
+#[repr(C, align(8))]
+pub struct OsHandle {
+    fd: c_int,
+    unused: [u32; 3],
+}
+
+#[repr(C)]
+pub struct MemoryDescription {
+    kind: u32,
+    handle: OsHandle,
+    size: u64,
+    flags: c_uint,
+}
+
+#[repr(C)]
+pub struct BufferDescription {
+    offset: u64,
+    size: u64,
+    flags: c_uint,
+}
+
+#[repr(C)]
+pub struct SemaphoreDescription {
+    kind: u32,
+    handle: OsHandle,
+    flags: c_uint,
+}
+
+impl OsHandle {
+    /// A successful import owns the descriptor. It is closed now or never: the program may reuse its number.
+    fn import<T>(&self, import: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
+        // SAFETY: asking for a descriptor's flags has no effect.
+        ensure!(
+            unsafe { libc::fcntl(self.fd, libc::F_GETFD) } >= 0,
+            InvalidValue,
+            "descriptor {} is not open",
+            self.fd
+        );
+        // SAFETY: it is open, and the caller keeps it so during the call.
+        let imported = import(unsafe { BorrowedFd::borrow_raw(self.fd) })?;
+        // SAFETY: HIP's contract hands it to us on success.
+        drop(unsafe { OwnedFd::from_raw_fd(self.fd) });
+        Ok(imported)
+    }
+}
+
+fn wrong_type(kind: u32, last_known: u32) -> crate::error::Error {
+    match (1..=last_known).contains(&kind) {
+        true => error!(
+            InvalidValue,
+            "handle type {kind} is for Windows or NvSci; on Linux, export an opaque descriptor"
+        ),
+        false => error!(InvalidValue, "handle type {} is unknown", kind as i32),
+    }
+}
+
+pub extern "C" fn hipImportExternalMemory(
+    memory: Out<Handle<ExternalMemory>>,
+    description: Option<&MemoryDescription>,
+) -> Status {
+    call(|hip| {
+        let MemoryDescription { kind, handle, size, flags } = required(description, "the description")?;
+        if *kind != OPAQUE_FD {
+            return Err(wrong_type(*kind, 8));
+        }
+        ensure!(*flags <= DEDICATED, InvalidValue, "the flags {flags:#x} are unknown");
+        memory.fill(|| handle.import(|fd| ExternalMemory::import(&hip, hip.current(), fd, *size)))
+    })
+}
+
+pub extern "C" fn hipExternalMemoryGetMappedBuffer(
+    address: Out<Address>,
+    memory: Handle<ExternalMemory>,
+    range: Option<&BufferDescription>,
+) -> Status {
+    call(|hip| {
+        let range = required(range, "the description")?;
+        ensure!(range.flags == 0, InvalidValue, "the flags must be 0");
+        address.fill(|| MEMORIES.get(memory)?.map(&hip, range.offset, range.size))
+    })
+}
+
+pub extern "C" fn hipDestroyExternalMemory(memory: Handle<ExternalMemory>) -> Status {
+    call(|_| MEMORIES.remove(memory).map(drop))
+}
+
+pub extern "C" fn hipImportExternalSemaphore(
+    semaphore: Out<Handle<Semaphore>>,
+    description: Option<&SemaphoreDescription>,
+) -> Status {
+    call(|hip| {
+        let SemaphoreDescription { kind, handle, flags } = required(description, "the description")?;
+        if ![OPAQUE_FD, TIMELINE_SEMAPHORE_FD].contains(kind) {
+            return Err(wrong_type(*kind, 10));
+        }
+        ensure!(*flags == 0, InvalidValue, "the flags must be 0");
+        semaphore
+            .fill(|| handle.import(|fd| Semaphore::import(hip.current(), fd, *kind == TIMELINE_SEMAPHORE_FD)))
+    })
+}
+
+pub extern "C" fn hipDestroyExternalSemaphore(semaphore: Handle<Semaphore>) -> Status {
+    call(|_| SEMAPHORES.remove(semaphore).map(drop))
+}
+
+/// The words of one set of wait or signal parameters. Both start with the value.
+pub(super) fn parameter_words() -> usize {
+    if abi() < 6 { 17 } else { 18 }
+}
+
+/// Each semaphore with its value, all checked before any is used.
+pub(super) fn semaphores(
+    handles: Array<Handle<Semaphore>>,
+    parameters: Array<u64>,
+    count: c_uint,
+) -> Result<Vec<(Arc<Semaphore>, u64)>> {
+    ensure!(
+        !handles.is_null() && !parameters.is_null(),
+        InvalidValue,
+        "the semaphores or their parameters are null"
+    );
+    let (handles, words) = (handles.get(count as usize, "the semaphores")?, parameter_words());
+    let parameters = parameters.get(count as usize * words, "the parameters")?.chunks(words);
+    let decode = |(&handle, parameters): (&Handle<Semaphore>, &[u64])| {
+        ensure!(parameters[words - 9] as u32 == 0, InvalidValue, "the parameters' flags must be 0");
+        Ok((SEMAPHORES.get(handle)?, parameters[0]))
+    };
+    handles.iter().zip(parameters).map(decode).collect()
+}
+
+pub extern "C" fn hipWaitExternalSemaphoresAsync(
+    handles: Array<Handle<Semaphore>>,
+    parameters: Array<u64>,
+    count: c_uint,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| {
+        let (semaphores, stream) = (semaphores(handles, parameters, count)?, hip.stream(stream)?);
+        semaphores.into_iter().try_for_each(|(semaphore, value)| semaphore.wait(&stream, value))
+    })
+}
+
+pub extern "C" fn hipSignalExternalSemaphoresAsync(
+    handles: Array<Handle<Semaphore>>,
+    parameters: Array<u64>,
+    count: c_uint,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| {
+        let (semaphores, stream) = (semaphores(handles, parameters, count)?, hip.stream(stream)?);
+        semaphores
+            .into_iter()
+            .try_for_each(|(semaphore, value)| semaphore.signal(hip.runtime, &stream, value))
+    })
+}

@@ -1,0 +1,379 @@
+//! Launching kernels.
+
+use std::cell::RefCell;
+
+use hsa_backend::{Arguments, GridSync};
+
+use super::compiler::{__hipPushCallConfiguration, pop_configuration};
+use super::prelude::*;
+use crate::code::{self, FUNCTIONS, Function};
+use crate::event::{EVENTS, Event};
+use crate::launch::{Geometry, Launch, MAX_GRID_SIZE};
+
+const ANY_ORDER: c_uint = 1;
+const ATTRIBUTE_COOPERATIVE: u32 = 2;
+
+/// An array with a pointer to each of a kernel's arguments.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Parameters(pub(super) *const *const u8);
+
+/// The `extra` list of the module API: tags, each followed by its value.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Extra(pub(super) *const u64);
+
+impl Extra {
+    pub(super) const NONE: Self = Self(std::ptr::null());
+
+    fn buffer<'a>(self) -> Result<&'a [u8]> {
+        const BUFFER_POINTER: u64 = 1;
+        const BUFFER_SIZE: u64 = 2;
+        const END: [u64; 2] = [0, 3];
+        let (mut buffer, mut size) = (0, 0);
+        for index in [0, 2, 4] {
+            // SAFETY: HIP's contract: the list goes on until an end tag, and each other tag has a value.
+            let word = |index: usize| unsafe { *self.0.add(index) };
+            match word(index) {
+                BUFFER_POINTER if index < 4 => buffer = word(index + 1),
+                BUFFER_SIZE if index < 4 => size = word(index + 1),
+                end if END.contains(&end) => break,
+                _ => {
+                    return Err(error!(
+                        InvalidValue,
+                        "`extra` holds something other than a buffer, its size and an end"
+                    ));
+                }
+            }
+        }
+        ensure!(buffer != 0 && size != 0, InvalidValue, "`extra` lacks the buffer or its size");
+        // SAFETY: HIP's contract for those two values. Some programs point at a 32-bit size.
+        Ok(unsafe { std::slice::from_raw_parts(buffer as *const u8, *(size as *const u32) as usize) })
+    }
+}
+
+#[inline]
+pub(super) fn arguments<'a>(
+    function: &Function,
+    parameters: Parameters,
+    extra: Extra,
+) -> Result<Arguments<'a>> {
+    if !extra.0.is_null() {
+        ensure!(
+            parameters.0.is_null(),
+            InvalidValue,
+            "the arguments are given both as kernelParams and as `extra`"
+        );
+        return extra.buffer().map(Arguments::packed);
+    }
+    let count = function.kernel.info.parameters.len();
+    // SAFETY: HIP's contract: one pointer for each of the kernel's parameters.
+    let is_whole = count == 0
+        || !parameters.0.is_null()
+            && unsafe { std::slice::from_raw_parts(parameters.0, count) }
+                .iter()
+                .all(|pointer| !pointer.is_null());
+    ensure!(
+        is_whole,
+        InvalidValue,
+        "{function} takes {count} arguments, and the array of them, or an entry, is null"
+    );
+    // SAFETY: the same contract.
+    Ok(unsafe { Arguments::pointers(parameters.0) })
+}
+
+/// What the variants of a launch add to it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Options {
+    pub cooperative: Option<GridSync>,
+    any_order: bool,
+    events: [u64; 2],
+}
+
+impl Call<'_> {
+    #[inline]
+    pub(super) fn launch_stream(&self, stream: Handle<Stream>) -> Result<Arc<Stream>> {
+        self.stream(stream)
+            .map_err(|error| if abi() < 7 { error.with_status(Status::InvalidValue) } else { error })
+    }
+
+    #[inline]
+    fn launch(&self, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
+        launch.submit(self, stream)
+    }
+
+    pub(super) fn launch_with(
+        &self,
+        mut launch: Launch<'_>,
+        stream: &Arc<Stream>,
+        options: Options,
+    ) -> Result {
+        let [start, stop] = options
+            .events
+            .map(|event| (event != 0).then(|| EVENTS.get(Handle::from_bits(event))).transpose());
+        let (start, stop) = (start?, stop?);
+        launch.dispatch.in_order = !options.any_order;
+        start.map_or(Ok(()), |event| event.record(self.runtime, stream))?;
+        match options.cooperative {
+            Some(sync) => launch.submit_cooperative(stream, sync)?,
+            None => self.launch(&launch, stream)?,
+        }
+        stop.map_or(Ok(()), |event| event.record(self.runtime, stream))
+    }
+}
+
+pub extern "C" fn hipLaunchKernel(
+    function: Address,
+    grid: Dim3,
+    block: Dim3,
+    parameters: Parameters,
+    dynamic_lds: u64,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| {
+        let (stream, geometry) =
+            (hip.launch_stream(stream)?, Geometry::of_blocks(grid.0, block.0, dynamic_lds));
+        code::with_function(hip.runtime, hip.device_of(&stream), function, |function| {
+            hip.launch(
+                &Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
+                &stream,
+            )
+        })
+    })
+}
+
+fn by_address(
+    hip: Call<'_>,
+    function: Address,
+    geometry: Geometry,
+    parameters: Parameters,
+    stream: Handle<Stream>,
+    options: Options,
+) -> Result {
+    let stream = hip.launch_stream(stream)?;
+    code::with_function(hip.runtime, hip.device_of(&stream), function, |function| {
+        hip.launch_with(
+            Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
+            &stream,
+            options,
+        )
+    })
+}
+
+/// The module API has one code for every bad size.
+pub(super) fn module_launch<'a>(
+    function: &'a Arc<Function>,
+    geometry: &Geometry,
+    arguments: Arguments<'a>,
+) -> Result<Launch<'a>> {
+    let is_in_range = (0..3).all(|axis| {
+        geometry.grid[axis] / u64::from(geometry.block[axis].max(1)) <= MAX_GRID_SIZE[axis].into()
+    });
+    ensure!(is_in_range, InvalidValue, "the grid of {function} has more than {MAX_GRID_SIZE:?} blocks");
+    Launch::new(function, geometry, arguments).map_err(|error| match error.status() {
+        Status::InvalidConfiguration => error.with_status(Status::InvalidValue),
+        _ => error,
+    })
+}
+
+fn by_handle(
+    hip: Call<'_>,
+    function: Handle<Function>,
+    geometry: Geometry,
+    given: (Parameters, Extra),
+    stream: Handle<Stream>,
+    options: Options,
+) -> Result {
+    let (stream, function) = (hip.stream(stream)?, FUNCTIONS.get(function)?);
+    let launch = module_launch(&function, &geometry, arguments(&function, given.0, given.1)?)?;
+    let is_uniform = (0..3).all(|axis| geometry.grid[axis].is_multiple_of(geometry.block[axis].into()));
+    ensure!(
+        is_uniform || !function.kernel.info.uniform_blocks,
+        InvalidValue,
+        "{function} was compiled for grids of whole blocks"
+    );
+    hip.launch_with(launch, &stream, options)
+}
+
+fn cooperative() -> Options {
+    Options { cooperative: Some(GridSync::default()), ..Options::default() }
+}
+
+fn extended(start: Handle<Event>, stop: Handle<Event>, flags: c_uint) -> Result<Options> {
+    ensure!(flags <= ANY_ORDER, InvalidValue, "the launch flags {flags:#x} are unknown");
+    Ok(Options { cooperative: None, any_order: flags == ANY_ORDER, events: [start.0, stop.0] })
+}
+
+pub extern "C" fn hipExtLaunchKernel(
+    function: Address,
+    grid: Dim3,
+    block: Dim3,
+    parameters: Parameters,
+    dynamic_lds: u64,
+    stream: Handle<Stream>,
+    start: Handle<Event>,
+    stop: Handle<Event>,
+    flags: c_uint,
+) -> Status {
+    call(|hip| {
+        by_address(
+            hip,
+            function,
+            Geometry::of_blocks(grid.0, block.0, dynamic_lds),
+            parameters,
+            stream,
+            extended(start, stop, flags)?,
+        )
+    })
+}
+
+pub extern "C" fn hipLaunchCooperativeKernel(
+    function: Address,
+    grid: Dim3,
+    block: Dim3,
+    parameters: Parameters,
+    dynamic_lds: c_uint,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| {
+        by_address(
+            hip,
+            function,
+            Geometry::of_blocks(grid.0, block.0, dynamic_lds.into()),
+            parameters,
+            stream,
+            cooperative(),
+        )
+    })
+}
+
+/// The module launches, which spell out six sizes.
+macro_rules! module_launches {
+    ($($name:ident($($parameter:ident: $type:ty),*) |$sizes:ident, $block:ident| $geometry:expr, $given:expr, $stream:ident, $options:expr;)*) => {$(
+        pub extern "C" fn $name(function: Handle<Function>, x: u32, y: u32, z: u32, bx: u32, by: u32, bz: u32, $($parameter: $type),*) -> Status {
+            let ($sizes, $block) = ([x, y, z], [bx, by, bz]);
+            call(|hip| by_handle(hip, function, $geometry, $given, $stream, $options))
+        }
+    )*};
+}
+
+/// A grid that is given in work-items. A block larger than the grid is cut to it.
+fn of_items(items: [u32; 3], block: [u32; 3], dynamic_lds: u64) -> Geometry {
+    let is_legal = block
+        .iter()
+        .try_fold(1u32, |size, &length| size.checked_mul(length))
+        .is_some_and(|size| size <= crate::launch::MAX_BLOCK_SIZE);
+    let block = if is_legal { [0, 1, 2].map(|axis| block[axis].min(items[axis])) } else { block };
+    Geometry { grid: items.map(u64::from), block, dynamic_lds }
+}
+
+module_launches! {
+    hipModuleLaunchKernel(lds: c_uint, stream: Handle<Stream>, parameters: Parameters, extra: Extra)
+        |blocks, block| Geometry::of_blocks(blocks, block, lds.into()), (parameters, extra), stream, Options::default();
+    hipModuleLaunchCooperativeKernel(lds: c_uint, stream: Handle<Stream>, parameters: Parameters)
+        |blocks, block| Geometry::of_blocks(blocks, block, lds.into()), (parameters, Extra::NONE), stream, cooperative();
+    hipExtModuleLaunchKernel(lds: u64, stream: Handle<Stream>, parameters: Parameters, extra: Extra, start: Handle<Event>, stop: Handle<Event>, flags: u32)
+        |items, block| of_items(items, block, lds), (parameters, extra), stream, extended(start, stop, flags)?;
+    hipHccModuleLaunchKernel(lds: u64, stream: Handle<Stream>, parameters: Parameters, extra: Extra, start: Handle<Event>, stop: Handle<Event>)
+        |items, block| of_items(items, block, lds), (parameters, extra), stream, extended(start, stop, 0)?;
+}
+
+#[repr(C)]
+pub struct LaunchAttribute {
+    id: u64,
+    value: [u32; 16],
+}
+
+/// `hipLaunchConfig_t` and `HIP_LAUNCH_CONFIG`, which differ in the width of one size.
+#[repr(C)]
+pub struct LaunchConfiguration<Size> {
+    grid: Dim3,
+    block: Dim3,
+    dynamic_lds: Size,
+    stream: Handle<Stream>,
+    attributes: Array<LaunchAttribute>,
+    attribute_count: c_uint,
+}
+
+impl<Size: Copy + Into<u64>> LaunchConfiguration<Size> {
+    /// Every attribute but one is a hint.
+    fn decode(&self) -> Result<(Geometry, Options)> {
+        let mut options = Options::default();
+        for attribute in self.attributes.get(self.attribute_count as usize, "the attributes")? {
+            match attribute.id as u32 {
+                ATTRIBUTE_COOPERATIVE if attribute.value[0] != 0 => options = cooperative(),
+                0..=3 | 8..=10 => {}
+                other => return Err(error!(InvalidValue, "{other} is not a hipLaunchAttributeID")),
+            }
+        }
+        Ok((Geometry::of_blocks(self.grid.0, self.block.0, self.dynamic_lds.into()), options))
+    }
+}
+
+pub extern "C" fn hipLaunchKernelExC(
+    configuration: Option<&LaunchConfiguration<u64>>,
+    function: Address,
+    parameters: Parameters,
+) -> Status {
+    call(|hip| {
+        let configuration = required(configuration, "the configuration")?;
+        let (geometry, options) = configuration.decode()?;
+        by_address(hip, function, geometry, parameters, configuration.stream, options)
+    })
+}
+
+pub extern "C" fn hipDrvLaunchKernelEx(
+    configuration: Option<&LaunchConfiguration<u32>>,
+    function: Handle<Function>,
+    parameters: Parameters,
+    extra: Extra,
+) -> Status {
+    call(|hip| {
+        let configuration = required(configuration, "the configuration")?;
+        let (geometry, options) = configuration.decode()?;
+        by_handle(hip, function, geometry, (parameters, extra), configuration.stream, options)
+    })
+}
+
+thread_local! {
+    /// What `hipSetupArgument` has collected.
+    static SET_UP: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+pub extern "C" fn hipConfigureCall(
+    grid: Dim3,
+    block: Dim3,
+    dynamic_lds: u64,
+    stream: Handle<Stream>,
+) -> Status {
+    __hipPushCallConfiguration(grid, block, dynamic_lds, stream)
+}
+
+pub extern "C" fn hipSetupArgument(value: Array<u8>, size: usize, offset: usize) -> Status {
+    query(|_, _| {
+        let end =
+            offset.checked_add(size).filter(|&end| end <= hsa_backend::code::MAX_ARGUMENT_SIZE as usize);
+        let (end, value) = (
+            end.ok_or_else(|| error!(InvalidValue, "the argument lies past the limit of all arguments"))?,
+            value.get(size, "the argument")?,
+        );
+        SET_UP.with_borrow_mut(|bytes| {
+            bytes.resize(end.max(bytes.len()), 0);
+            bytes[offset..end].copy_from_slice(value);
+        });
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipLaunchByPtr(function: Address) -> Status {
+    call(|hip| {
+        let bytes = SET_UP.take();
+        let configuration = pop_configuration()
+            .ok_or_else(|| error!(MissingConfiguration, "hipConfigureCall must come first"))?;
+        let stream = hip.launch_stream(configuration.stream)?;
+        let function = code::function_of(hip.runtime, hip.device_of(&stream), function)?;
+        let geometry =
+            Geometry::of_blocks(configuration.grid.0, configuration.block.0, configuration.dynamic_lds);
+        hip.launch(&Launch::new(&function, &geometry, Arguments::packed(&bytes))?, &stream)
+    })
+}

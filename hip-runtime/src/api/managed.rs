@@ -1,0 +1,210 @@
+//! Managed memory. It lives in coherent host memory, as it does on AMD's runtime without SVM.
+
+use std::ops::Range;
+
+use device_rocm::{Caching, PAGE};
+
+use super::c_types::Location;
+use super::prelude::*;
+use crate::memory::{Allocation, Hints, Kind, NO_LOCATION};
+
+const ATTACH_GLOBAL: c_uint = 1;
+const ATTACH_HOST: c_uint = 2;
+const ATTACH_SINGLE: c_uint = 4;
+const CPU: c_int = -1;
+
+pub extern "C" fn hipMallocManaged(address: Out<Address>, size: u64, flags: c_uint) -> Status {
+    call(|hip| {
+        ensure!(
+            [ATTACH_GLOBAL, ATTACH_HOST].contains(&flags),
+            InvalidValue,
+            "the flags must be hipMemAttachGlobal or hipMemAttachHost"
+        );
+        ensure!(size != 0, InvalidValue, "the size is 0");
+        super::memory::allocate(hip, address, size, Kind::Managed, Caching::Coherent, flags)
+    })
+}
+
+/// The allocation of a range, and the range's pages.
+fn pages(hip: Call<'_>, address: Address, size: u64) -> Result<(Arc<Allocation>, Range<u64>)> {
+    ensure!(size != 0, InvalidValue, "the range is empty");
+    let allocation = hip.find_range(address, size)?.ok_or_else(|| hip.memory.allocations.unknown(address))?;
+    ensure!(
+        allocation.kind.is_on_host(),
+        InvalidValue,
+        "{address:#x} is in a {allocation}, not in managed memory"
+    );
+    Ok((allocation, address / PAGE..(address + size).div_ceil(PAGE)))
+}
+
+fn check_processor(hip: Call<'_>, device: c_int) -> Result {
+    if device == CPU { Ok(()) } else { hip.device(device).map(drop) }
+}
+
+fn processor_at(location: Location) -> Result<c_int> {
+    if (2..=4).contains(&location.kind) { Ok(CPU) } else { location.device() }
+}
+
+fn advise(hip: Call<'_>, address: Address, size: u64, advice: u32, device: c_int) -> Result {
+    ensure!(matches!(advice, 1..=6 | 100 | 101), InvalidValue, "{} is not a hipMemoryAdvise", advice as i32);
+    if (3..=6).contains(&advice) {
+        check_processor(hip, device)?;
+    }
+    let (allocation, pages) = pages(hip, address, size)?;
+    allocation.advice.lock().change(pages, |hints| match advice {
+        1 | 2 => hints.read_mostly = advice == 1,
+        3 => hints.preferred = device,
+        4 => hints.preferred = NO_LOCATION,
+        5 | 6 if device == CPU => hints.accessed_by.1 = advice == 5,
+        5 => hints.accessed_by.0 |= 1 << device,
+        6 => hints.accessed_by.0 &= !(1 << device),
+        _ => hints.coarse_grained = advice == 100,
+    });
+    Ok(())
+}
+
+pub extern "C" fn hipMemAdvise(address: Address, size: u64, advice: u32, device: c_int) -> Status {
+    call(|hip| advise(hip, address, size, advice, device))
+}
+
+pub extern "C" fn hipMemAdvise_v2(address: Address, size: u64, advice: u32, location: Location) -> Status {
+    call(|hip| {
+        advise(
+            hip,
+            address,
+            size,
+            advice,
+            if (3..=6).contains(&advice) { processor_at(location)? } else { CPU },
+        )
+    })
+}
+
+fn prefetch(hip: Call<'_>, address: Address, size: u64, device: c_int, stream: Handle<Stream>) -> Result {
+    hip.stream(stream)?;
+    let (allocation, pages) = pages(hip, address, size)?;
+    check_processor(hip, device)?;
+    allocation.advice.lock().change(pages, |hints| hints.last_prefetch = device);
+    Ok(())
+}
+
+pub extern "C" fn hipMemPrefetchAsync(
+    address: Address,
+    size: u64,
+    device: c_int,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| prefetch(hip, address, size, device, stream))
+}
+
+pub extern "C" fn hipMemPrefetchAsync_v2(
+    address: Address,
+    size: u64,
+    location: Location,
+    flags: c_uint,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| {
+        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        prefetch(hip, address, size, processor_at(location)?, stream)
+    })
+}
+
+fn range_attribute(
+    hip: Call<'_>,
+    data: Array<c_int>,
+    data_size: usize,
+    attribute: u32,
+    address: Address,
+    size: u64,
+) -> Result {
+    const ACCESSED_BY: u32 = 3;
+    let fits = data_size == 4 || attribute == ACCESSED_BY && data_size != 0 && data_size.is_multiple_of(4);
+    ensure!(fits, InvalidValue, "the attribute's value cannot have {data_size} bytes");
+    let (allocation, pages) = pages(hip, address, size)?;
+    ensure!(
+        allocation.kind.is_managed() || attribute == 100,
+        InvalidValue,
+        "{address:#x} is in a {allocation}, not in managed memory"
+    );
+    let hints = allocation.advice.lock().within(pages);
+    let common = |field: &dyn Fn(&Hints) -> c_int, mixed| {
+        Some(field(&hints[0]))
+            .filter(|&first| hints.iter().all(|other| field(other) == first))
+            .unwrap_or(mixed)
+    };
+    let values = match attribute {
+        1 => vec![common(&|hints| hints.read_mostly.into(), 0)],
+        2 => vec![common(&|hints| hints.preferred, NO_LOCATION)],
+        ACCESSED_BY => {
+            let devices = (0..hip.devices.len() as c_int)
+                .filter(|device| hints.iter().all(|hints| hints.accessed_by.0 >> device & 1 != 0));
+            devices.chain(hints.iter().all(|hints| hints.accessed_by.1).then_some(CPU)).collect()
+        }
+        4 => vec![common(&|hints| hints.last_prefetch, NO_LOCATION)],
+        // Fine-grained, coarse-grained, or some of each.
+        100 => {
+            vec![common(&|hints| (hints.coarse_grained || allocation.caching == Caching::Cached).into(), 2)]
+        }
+        _ => return Err(error!(InvalidValue, "{} is not a hipMemRangeAttribute", attribute as i32)),
+    };
+    data.write(
+        data_size / 4,
+        "the pointer for the result",
+        values.into_iter().chain(std::iter::repeat(NO_LOCATION)),
+    )
+    .map(drop)
+}
+
+pub extern "C" fn hipMemRangeGetAttribute(
+    data: Array<c_int>,
+    data_size: usize,
+    attribute: u32,
+    address: Address,
+    size: u64,
+) -> Status {
+    call(|hip| range_attribute(hip, data, data_size, attribute, address, size))
+}
+
+pub extern "C" fn hipMemRangeGetAttributes(
+    data: Array<Array<c_int>>,
+    data_sizes: Array<usize>,
+    attributes: Array<u32>,
+    count: usize,
+    address: Address,
+    size: u64,
+) -> Status {
+    call(|hip| {
+        ensure!(count != 0, InvalidValue, "there are no attributes");
+        let (data, data_sizes) = (data.get(count, "the results")?, data_sizes.get(count, "their sizes")?);
+        let attributes = attributes.get(count, "the attributes")?;
+        (0..count).try_for_each(|index| {
+            range_attribute(hip, data[index], data_sizes[index], attributes[index], address, size)
+        })
+    })
+}
+
+/// Every stream and the CPU can use managed memory at all times, so only the arguments matter.
+pub extern "C" fn hipStreamAttachMemAsync(
+    stream: Handle<Stream>,
+    address: Address,
+    size: u64,
+    flags: c_uint,
+) -> Status {
+    call(|hip| {
+        hip.stream(stream)?;
+        let is_valid =
+            [ATTACH_GLOBAL, ATTACH_HOST].contains(&flags) || flags == ATTACH_SINGLE && !stream.is_null();
+        ensure!(
+            is_valid,
+            InvalidValue,
+            "the flags {flags:#x} are unknown, or attach to the null stream alone"
+        );
+        let (allocation, _) = pages(hip, address, 1)?;
+        ensure!(
+            size == 0 || size == allocation.size,
+            InvalidValue,
+            "the length must be 0 or that of the whole {allocation}"
+        );
+        Ok(())
+    })
+}

@@ -1,0 +1,163 @@
+//! Allocating, registering and freeing memory.
+
+use device_rocm::Caching;
+
+use super::c_types::{PitchedPointer, Size3};
+use super::prelude::*;
+use super::properties::PITCH_ALIGNMENT;
+use crate::memory::Kind;
+
+const HOST_PORTABLE_MAPPED_COMBINED: c_uint = 7;
+const HOST_MAPPED: c_uint = 2;
+const HOST_UNCACHED: c_uint = 0x1000_0000;
+const HOST_NUMA_USER: c_uint = 0x2000_0000;
+const HOST_COHERENT: c_uint = 0x4000_0000;
+const HOST_NON_COHERENT: c_uint = 0x8000_0000;
+const REGISTER_COARSE_GRAINED: c_uint = 8;
+const REGISTER_UNCACHED: c_uint = 0x8000_0000;
+
+#[inline]
+pub(super) fn allocate(
+    hip: Call<'_>,
+    address: Out<Address>,
+    size: u64,
+    kind: Kind,
+    caching: Caching,
+    flags: c_uint,
+) -> Result {
+    address.preset(0).fill(|| {
+        if size == 0 { Ok(0) } else { hip.runtime.allocate(hip.current(), size, kind, caching, flags) }
+    })
+}
+
+pub extern "C" fn hipMalloc(address: Out<Address>, size: u64) -> Status {
+    call(|hip| allocate(hip, address, size, Kind::Device, Caching::Cached, 0))
+}
+
+pub extern "C" fn hipExtMallocWithFlags(address: Out<Address>, size: u64, flags: c_uint) -> Status {
+    call(|hip| {
+        let (kind, caching) = match flags {
+            0 => (Kind::Device, Caching::Cached),
+            1 => (Kind::Device, Caching::Coherent),
+            2 if size == 8 => (Kind::Pinned, Caching::Uncached),
+            2 => return Err(error!(InvalidValue, "signal memory is 8 bytes long")),
+            3 => (Kind::Device, Caching::Uncached),
+            4 => return Err(error!(NotSupported, "physically contiguous memory is not supported")),
+            _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
+        };
+        allocate(hip, address, size, kind, caching, flags)
+    })
+}
+
+/// Returns the pitch.
+fn allocate_pitched(
+    hip: Call<'_>,
+    address: Out<Address>,
+    Size3([width, height, depth]): Size3,
+) -> Result<u64> {
+    let pitch = width
+        .checked_next_multiple_of(PITCH_ALIGNMENT)
+        .ok_or_else(|| error!(InvalidValue, "a row cannot have {width} bytes"))?;
+    allocate(
+        hip,
+        address,
+        pitch.saturating_mul(height).saturating_mul(depth),
+        Kind::Device,
+        Caching::Cached,
+        0,
+    )?;
+    Ok(pitch)
+}
+
+pub extern "C" fn hipMallocPitch(address: Out<Address>, pitch: Out<u64>, width: u64, height: u64) -> Status {
+    call(|hip| pitch.fill(|| allocate_pitched(hip, address, Size3([width, height, 1]))))
+}
+
+pub extern "C" fn hipMemAllocPitch(
+    address: Out<Address>,
+    pitch: Out<u64>,
+    width: u64,
+    height: u64,
+    element_size: c_uint,
+) -> Status {
+    call(|hip| {
+        ensure!([4, 8, 16].contains(&element_size), InvalidValue, "the element size must be 4, 8 or 16");
+        pitch.fill(|| allocate_pitched(hip, address, Size3([width, height, 1])))
+    })
+}
+
+pub extern "C" fn hipMalloc3D(pointer: Out<PitchedPointer>, extent: Size3) -> Status {
+    call(|hip| {
+        pointer.fill(|| {
+            let mut pointer = PitchedPointer { xsize: extent.0[0], ysize: extent.0[1], ..Default::default() };
+            pointer.pitch = allocate_pitched(hip, Out::to(&mut pointer.ptr), extent)?;
+            Ok(pointer)
+        })
+    })
+}
+
+fn allocate_pinned(hip: Call<'_>, address: Out<Address>, size: u64, flags: c_uint) -> Result {
+    let known =
+        HOST_PORTABLE_MAPPED_COMBINED | HOST_UNCACHED | HOST_NUMA_USER | HOST_COHERENT | HOST_NON_COHERENT;
+    ensure!(flags & !known == 0, InvalidValue, "the flags {flags:#x} are unknown");
+    let (asks_coherent, asks_cached) =
+        (flags & (HOST_COHERENT | HOST_UNCACHED) != 0, flags & HOST_NON_COHERENT != 0);
+    ensure!(!(asks_coherent && asks_cached), InvalidValue, "memory cannot be both coherent and non-coherent");
+    let by_default =
+        flags == 0 || flags & (HOST_MAPPED | HOST_NUMA_USER) != 0 || hip.machine.settings.host_coherent;
+    let caching =
+        if asks_coherent || by_default && !asks_cached { Caching::Uncached } else { Caching::Cached };
+    allocate(hip, address, size, Kind::Pinned, caching, flags)
+}
+
+pub extern "C" fn hipHostMalloc(address: Out<Address>, size: u64, flags: c_uint) -> Status {
+    call(|hip| allocate_pinned(hip, address, size, flags))
+}
+
+pub extern "C" fn hipHostAlloc(address: Out<Address>, size: u64, flags: c_uint) -> Status {
+    call(|hip| allocate_pinned(hip, address, size, flags))
+}
+
+pub extern "C" fn hipMallocHost(address: Out<Address>, size: u64) -> Status {
+    call(|hip| allocate_pinned(hip, address, size, 0))
+}
+
+pub extern "C" fn hipFree(address: Address) -> Status {
+    let accepts =
+        |kind| matches!(kind, Kind::Device | Kind::Pinned | Kind::Managed | Kind::Pooled | Kind::External);
+    call(|hip| if address == 0 { Ok(()) } else { hip.release(address, accepts) })
+}
+
+pub extern "C" fn hipHostFree(address: Address) -> Status {
+    call(|hip| {
+        if address == 0 {
+            Ok(())
+        } else {
+            hip.release(address, |kind| matches!(kind, Kind::Pinned | Kind::Managed))
+        }
+    })
+}
+
+pub extern "C" fn hipHostRegister(address: Address, size: u64, flags: c_uint) -> Status {
+    call(|hip| {
+        ensure!(flags & !(0xf | REGISTER_UNCACHED) == 0, InvalidValue, "the flags {flags:#x} are unknown");
+        let caching = if flags & REGISTER_COARSE_GRAINED != 0 { Caching::Cached } else { Caching::Uncached };
+        hip.register(hip.current(), address, size, caching, flags)
+    })
+}
+
+pub extern "C" fn hipHostUnregister(address: Address) -> Status {
+    call(|hip| {
+        ensure!(address != 0, InvalidValue, "the pointer is null");
+        hip.unregister(address)
+    })
+}
+
+pub extern "C" fn hipMemGetInfo(free: Out<u64>, total: Out<u64>) -> Status {
+    call(|hip| {
+        let (free_bytes, total_bytes) = hip.memory_info(hip.current())?;
+        free.offer(free_bytes);
+        total.offer(total_bytes);
+        Ok(())
+    })
+}

@@ -1,0 +1,183 @@
+//! What a pointer is.
+
+use super::c_types::MemoryType;
+use super::context::Context;
+use super::prelude::*;
+use crate::memory::{Allocation, Backing, Kind, NO_LOCATION};
+
+const SYNC_MEMOPS: u32 = 6;
+
+#[repr(C)]
+#[derive(Default)]
+pub struct PointerAttributes {
+    memory_type: u32,
+    device: c_int,
+    device_pointer: Address,
+    host_pointer: Address,
+    is_managed: c_int,
+    flags: c_uint,
+}
+
+/// Programs ask about arbitrary pointers to find out, so a miss is not worth a message.
+fn ask(hip: Call<'_>, address: Address) -> Result<Arc<Allocation>> {
+    hip.memory.allocations.get(address).map_err(|error| error.expected())
+}
+
+fn memory_type(kind: Kind) -> MemoryType {
+    if kind.is_on_host() { MemoryType::Host } else { MemoryType::Device }
+}
+
+pub extern "C" fn hipPointerGetAttributes(attributes: Out<PointerAttributes>, address: Address) -> Status {
+    call(|hip| {
+        attributes.fill(|| match ask(hip, address) {
+            Ok(allocation) => {
+                let kind = allocation.kind;
+                Ok(PointerAttributes {
+                    // HIP 5.2 has no value for managed memory.
+                    memory_type: if kind.is_managed() && abi() >= 6 {
+                        MemoryType::Managed
+                    } else {
+                        memory_type(kind)
+                    }
+                    .code(),
+                    device: allocation.device as c_int,
+                    device_pointer: address,
+                    host_pointer: if kind.is_on_host() { address } else { 0 },
+                    is_managed: kind.is_managed().into(),
+                    flags: allocation.flags,
+                })
+            }
+            Err(_) if abi() >= 6 && address != 0 => {
+                Ok(PointerAttributes { device: NO_LOCATION, ..Default::default() })
+            }
+            Err(error) => Err(error),
+        })
+    })
+}
+
+/// The value of a `hipPointer_attribute`, and its width in bytes.
+fn attribute(allocation: &Allocation, address: Address, attribute: u32) -> Result<(u64, usize)> {
+    let kind = allocation.kind;
+    Ok(match attribute {
+        1 => (Context::of(allocation.device).bits(), 8),
+        2 => (memory_type(kind).code().into(), 4),
+        3 => (address, 8),
+        4 if kind.is_on_host() => (address, 8),
+        4 => return Err(error!(InvalidValue, "device memory has no host pointer").expected()),
+        SYNC_MEMOPS => (allocation.synchronous.load(Relaxed).into(), 1),
+        // AMD's runtime writes these two in 32 bits, and programs pass variables of that size.
+        7 => (allocation.id.load(Relaxed), 4),
+        12 => (allocation.size, if abi() < 7 { 4 } else { 8 }),
+        8 => (kind.is_managed().into(), 1),
+        9 => (allocation.device as u64, 4),
+        10 => ((kind == Kind::Device && allocation.buffer().check_exportable().is_ok()).into(), 1),
+        11 => (allocation.address, 8),
+        13 => (1, 1),
+        16 => (allocation.flags.into(), 4),
+        17 => (if let Backing::Lease(lease) = &allocation.backing { lease.pool.handle.0 } else { 0 }, 8),
+        5 | 14 | 15 => return Err(error!(NotSupported, "pointer attribute {attribute} is not supported")),
+        _ => return Err(error!(InvalidValue, "{} is not a hipPointer_attribute", attribute as i32)),
+    })
+}
+
+fn write_attribute(hip: Call<'_>, data: Array<u8>, code: u32, address: Address) -> Result {
+    let (value, width) = attribute(&*ask(hip, address)?, address, code)?;
+    data.write(width, "the pointer for the result", value.to_le_bytes()).map(drop)
+}
+
+pub extern "C" fn hipPointerGetAttribute(data: Array<u8>, code: u32, address: Address) -> Status {
+    call(|hip| write_attribute(hip, data, code, address))
+}
+
+/// As in CUDA, an attribute that the pointer does not have is no error here.
+pub extern "C" fn hipDrvPointerGetAttributes(
+    count: c_uint,
+    codes: Array<u32>,
+    data: Array<Array<u8>>,
+    address: Address,
+) -> Status {
+    call(|hip| {
+        ensure!(count != 0 && address != 0, InvalidValue, "there are no attributes, or the pointer is null");
+        for (&code, &data) in
+            codes.get(count as usize, "the attributes")?.iter().zip(data.get(count as usize, "the results")?)
+        {
+            if write_attribute(hip, data, code, address).is_err() {
+                let width = if matches!(code, 1 | 3 | 4 | 11 | 17) {
+                    8
+                } else if matches!(code, 6 | 8 | 10 | 13) {
+                    1
+                } else {
+                    4
+                };
+                data.write(width, "a pointer for a result", [0; 8])?;
+            }
+        }
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipPointerSetAttribute(value: Option<&c_uint>, code: u32, address: Address) -> Status {
+    call(|hip| {
+        let value = *required(value, "the value")?;
+        ensure!(
+            code == SYNC_MEMOPS && value <= 1 && address != 0,
+            InvalidValue,
+            "only a pointer's SYNC_MEMOPS can be set, to 0 or 1"
+        );
+        let allocation = hip
+            .memory
+            .allocations
+            .get(address)
+            .map_err(|error| error.with_status(Status::InvalidDevicePointer))?;
+        allocation.synchronous.store(value == 1, Relaxed);
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipMemGetAddressRange(base: Out<Address>, size: Out<u64>, address: Address) -> Status {
+    call(|hip| {
+        let allocation = ask(hip, address).map_err(|error| error.with_status(Status::NotFound))?;
+        base.offer(allocation.address);
+        size.offer(allocation.size);
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipMemPtrGetInfo(address: Address, size: Out<u64>) -> Status {
+    call(|hip| size.fill(|| if address == 0 { Ok(0) } else { Ok(ask(hip, address)?.size) }))
+}
+
+fn host_allocation(hip: Call<'_>, address: Address) -> Result<Arc<Allocation>> {
+    let allocation = ask(hip, address)?;
+    ensure!(
+        allocation.kind.is_on_host(),
+        InvalidValue,
+        "{address:#x} is in a {allocation}, not in host memory"
+    );
+    Ok(allocation)
+}
+
+pub extern "C" fn hipHostGetDevicePointer(
+    device_pointer: Out<Address>,
+    address: Address,
+    flags: c_uint,
+) -> Status {
+    call(|hip| {
+        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        device_pointer.fill(|| host_allocation(hip, address).map(|_| address))
+    })
+}
+
+pub extern "C" fn hipHostGetFlags(flags: Out<c_uint>, address: Address) -> Status {
+    call(|hip| {
+        flags.fill(|| {
+            let allocation = host_allocation(hip, address)?;
+            ensure!(
+                allocation.kind == Kind::Pinned,
+                InvalidValue,
+                "a {allocation} has no hipHostMalloc flags"
+            );
+            Ok(allocation.flags)
+        })
+    })
+}

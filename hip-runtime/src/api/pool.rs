@@ -1,0 +1,189 @@
+//! Stream-ordered allocation and its pools.
+
+use super::c_types::Location;
+use super::prelude::*;
+use crate::memory::{POOLS, Pool};
+
+pub(super) const ALLOCATION_PINNED: u32 = 1;
+pub(super) const ACCESS_NONE: u32 = 0;
+pub(super) const ACCESS_READ_WRITE: u32 = 3;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct PoolProperties {
+    pub allocation_type: u32,
+    pub handle_types: u32,
+    pub location: Location,
+    windows_attributes: Address,
+    /// Reserved, and so 0, before HIP 6.
+    max_size: u64,
+    reserved: [u64; 7],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct AccessDescription {
+    pub location: Location,
+    pub flags: u32,
+}
+
+pub extern "C" fn hipDeviceGetDefaultMemPool(pool: Out<Handle<Pool>>, device: c_int) -> Status {
+    call(|hip| {
+        pool.fill(|| {
+            hip.device(device).and_then(|device| device.pools.default_pool(device)).map(|pool| pool.handle)
+        })
+    })
+}
+
+pub extern "C" fn hipDeviceGetMemPool(pool: Out<Handle<Pool>>, device: c_int) -> Status {
+    call(|hip| {
+        let device = hip.device(device).map_err(|error| error.with_status(Status::InvalidValue))?;
+        pool.fill(|| Ok(device.pools.current(device)?.handle))
+    })
+}
+
+pub extern "C" fn hipDeviceSetMemPool(device: c_int, pool: Handle<Pool>) -> Status {
+    call(|hip| {
+        let (device, pool) =
+            (hip.device(device).map_err(|error| error.with_status(Status::InvalidValue))?, POOLS.get(pool)?);
+        ensure!(
+            pool.device.index() == device.index(),
+            InvalidDevice,
+            "the pool is of device {}",
+            pool.device.index()
+        );
+        device.pools.set_current(pool);
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipMemPoolCreate(pool: Out<Handle<Pool>>, properties: Option<&PoolProperties>) -> Status {
+    call(|hip| {
+        let properties = required(properties, "the properties")?;
+        ensure!(
+            properties.allocation_type == ALLOCATION_PINNED,
+            InvalidValue,
+            "the allocation type must be hipMemAllocationTypePinned"
+        );
+        ensure!(
+            properties.handle_types <= 1,
+            InvalidValue,
+            "on Linux a pool can be shared only as a file descriptor"
+        );
+        let device = hip
+            .device(properties.location.device()?)
+            .map_err(|error| error.with_status(Status::InvalidValue))?;
+        pool.fill(|| Ok(Pool::create(device, properties.handle_types, properties.max_size)?.handle))
+    })
+}
+
+pub extern "C" fn hipMemPoolDestroy(pool: Handle<Pool>) -> Status {
+    call(|hip| Pool::destroy(hip.runtime, pool))
+}
+
+fn allocate(
+    hip: Call<'_>,
+    address: Out<Address>,
+    size: u64,
+    pool: Option<Arc<Pool>>,
+    stream: Handle<Stream>,
+) -> Result {
+    address.preset(0).fill(|| {
+        let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
+        let device = hip.device_of(&stream);
+        let pool = pool.map_or_else(|| device.pools.current(device), Ok)?;
+        if size == 0 { Ok(0) } else { pool.allocate(hip.runtime, &stream, size) }
+    })
+}
+
+pub extern "C" fn hipMallocAsync(address: Out<Address>, size: u64, stream: Handle<Stream>) -> Status {
+    call(|hip| allocate(hip, address, size, None, stream))
+}
+
+pub extern "C" fn hipMallocFromPoolAsync(
+    address: Out<Address>,
+    size: u64,
+    pool: Handle<Pool>,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| allocate(hip, address, size, Some(POOLS.get(pool)?), stream))
+}
+
+pub extern "C" fn hipFreeAsync(address: Address, stream: Handle<Stream>) -> Status {
+    call(|hip| {
+        let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
+        hip.runtime.release_after(&stream, address)
+    })
+}
+
+pub extern "C" fn hipMemPoolTrimTo(pool: Handle<Pool>, keep: u64) -> Status {
+    call(|_| POOLS.get(pool).map(|pool| pool.trim_to(keep)))
+}
+
+/// The first three attributes are `int`, and the rest 64 bits wide.
+pub extern "C" fn hipMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, value: Array<u8>) -> Status {
+    call(|_| {
+        let pool = POOLS.get(pool)?;
+        let usage = pool.with_usage(|usage| *usage);
+        let (number, width) = match attribute {
+            1..=3 => (pool.reuse[attribute as usize - 1].load(Relaxed).into(), 4),
+            4 => (pool.release_threshold.load(Relaxed), 8),
+            5..=8 => (
+                [usage.reserved, usage.reserved_high, usage.used, usage.used_high][attribute as usize - 5],
+                8,
+            ),
+            _ => return Err(error!(InvalidValue, "{} is not a hipMemPoolAttr", attribute as i32)),
+        };
+        value.write(width, "the pointer for the result", number.to_le_bytes()).map(drop)
+    })
+}
+
+pub extern "C" fn hipMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: Array<u8>) -> Status {
+    call(|_| {
+        let pool = POOLS.get(pool)?;
+        let bytes = value.get(if attribute <= 3 { 4 } else { 8 }, "the value")?;
+        match (attribute, bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))) {
+            (1..=3, on) => pool.reuse[attribute as usize - 1].store(on != 0, Relaxed),
+            (4, threshold) => pool.release_threshold.store(threshold, Relaxed),
+            (6, 0) => pool.with_usage(|usage| usage.reserved_high = usage.reserved),
+            (8, 0) => pool.with_usage(|usage| usage.used_high = usage.used),
+            _ => {
+                return Err(error!(
+                    InvalidValue,
+                    "pool attribute {} cannot be set, or only to 0", attribute as i32
+                ));
+            }
+        }
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipMemPoolSetAccess(
+    pool: Handle<Pool>,
+    descriptions: Array<AccessDescription>,
+    count: usize,
+) -> Status {
+    call(|hip| {
+        let pool = POOLS.get(pool)?;
+        ensure!(count <= hip.devices.len(), InvalidDevice, "there are more descriptions than devices");
+        descriptions.get(count, "the descriptions")?.iter().try_for_each(
+            |AccessDescription { location, flags }| {
+                ensure!(matches!(flags, 0 | 1 | 3), InvalidValue, "{flags} is not a hipMemAccessFlags");
+                pool.set_access(&hip, hip.device(location.device()?)?, *flags != ACCESS_NONE)
+            },
+        )
+    })
+}
+
+pub extern "C" fn hipMemPoolGetAccess(
+    flags: Out<u32>,
+    pool: Handle<Pool>,
+    location: Option<&Location>,
+) -> Status {
+    call(|hip| {
+        let device = hip
+            .device(required(location, "the location")?.device()?)
+            .map_err(|error| error.with_status(Status::InvalidValue))?;
+        flags.set(if POOLS.get(pool)?.is_open_to(device.index()) { ACCESS_READ_WRITE } else { ACCESS_NONE })
+    })
+}

@@ -1,0 +1,12 @@
+//! Kernels and device variables: those that a program carries, and those of the module API.
+
+mod fat_binary;
+mod managed;
+mod module;
+
+pub use fat_binary::{
+    function_of, name_of, register_binary, register_function, register_variable, unload_fat_binaries,
+};
+pub use fat_binary::{register_managed, unregister_binary, variable_of, with_function};
+pub use managed::ManagedVariable;
+pub use module::{FUNCTIONS, Function, MODULES, Module};

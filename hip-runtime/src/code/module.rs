@@ -1,0 +1,120 @@
+//! A code object that is loaded on one device, and the functions taken from it.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, AtomicU32};
+
+use hsa_backend::code::{self, Image, Kernel};
+use parking_lot::Mutex;
+
+use super::ManagedVariable;
+use crate::Status;
+use crate::device::Device;
+use crate::error::{Result, error};
+use crate::handles::{Handle, Table, Tag};
+use crate::memory::{Allocation, Backing, Kind};
+use crate::runtime::Runtime;
+
+pub static MODULES: Table<Module> = Table::new(Tag::Module, "module", Status::InvalidHandle);
+pub static FUNCTIONS: Table<Function> = Table::new(Tag::Function, "function", Status::InvalidHandle);
+
+pub struct Module {
+    pub device: &'static Device,
+    pub code: Arc<code::Module>,
+    functions: Mutex<HashMap<String, Arc<Function>>>,
+    /// The managed variables of a module that no host code declares.
+    managed: Mutex<HashMap<String, ManagedVariable>>,
+}
+
+pub struct Function {
+    pub handle: Handle<Self>,
+    pub device: &'static Device,
+    pub kernel: Kernel,
+    pub name: CString,
+    /// Kept for `hipFuncGetAttributes`. AMD GPUs need neither to be set.
+    pub max_dynamic_lds: AtomicU32,
+    pub carveout: AtomicI32,
+}
+
+impl Module {
+    pub fn load(runtime: &Runtime, device: &'static Device, image: Image<'_>) -> Result<Self> {
+        let load = || Ok(code::Module::load(device.gpu, code::select(image, &device.info.model)?)?);
+        let code = runtime.with_room(device, load)?;
+        // So that the addresses of its variables work in copies and queries.
+        let (address, size) = (code.memory().address(), code.memory().size());
+        runtime.publish(Allocation::new(
+            address,
+            size,
+            Kind::Code,
+            device.index(),
+            Backing::Code(code.clone()),
+        ))?;
+        Ok(Self { device, code, functions: Mutex::default(), managed: Mutex::default() })
+    }
+
+    /// Loads a module of the module API, which owns its managed variables.
+    pub fn open(
+        runtime: &'static Runtime,
+        device: &'static Device,
+        image: Image<'_>,
+    ) -> Result<Handle<Self>> {
+        let module = Self::load(runtime, device, image)?;
+        match ManagedVariable::all_in(runtime, &module) {
+            Ok(managed) => *module.managed.lock() = managed,
+            Err(error) => {
+                module.unload(runtime);
+                return Err(error);
+            }
+        }
+        MODULES.add(module)
+    }
+
+    pub fn function(&self, name: &str) -> Result<Arc<Function>> {
+        let mut functions = self.functions.lock();
+        if let Some(function) = functions.get(name) {
+            return Ok(function.clone());
+        }
+        let kernel = self
+            .code
+            .kernel(name)?
+            .ok_or_else(|| error!(NotFound, "the code object has no kernel {name}").expected())?;
+        let max_dynamic_lds =
+            self.device.info.model.node.lds_size.saturating_sub(kernel.info.lds_size).into();
+        let (device, c_name) = (self.device, CString::new(name).unwrap_or_default());
+        let make = |handle| {
+            Arc::new(Function { handle, device, kernel, name: c_name, max_dynamic_lds, carveout: 0.into() })
+        };
+        let function = FUNCTIONS.get(FUNCTIONS.insert(make)?)?;
+        functions.insert(name.into(), function.clone());
+        Ok(function)
+    }
+
+    /// The address and size of a variable.
+    pub fn variable(&self, name: &str) -> Result<(u64, u64)> {
+        let found =
+            self.managed.lock().get(name).map(ManagedVariable::range).or_else(|| self.code.symbol(name));
+        found.ok_or_else(|| error!(NotFound, "the code object has no variable {name}").expected())
+    }
+
+    /// Invalidates its functions now, and frees its memory once the work on its device is done.
+    pub fn unload(&self, runtime: &'static Runtime) {
+        for (_, function) in self.functions.lock().drain() {
+            FUNCTIONS.remove(function.handle).ok();
+        }
+        if self.code.has_destructors()
+            && let Err(error) = runtime.synchronize(self.device).and_then(|()| Ok(self.code.finalize()?))
+        {
+            log::info!("the destructors of device globals did not run: {error}");
+        }
+        let memory = runtime.memory.allocations.remove(self.code.memory().address(), |_| true);
+        runtime.retire([self.device], (memory.ok(), std::mem::take(&mut *self.managed.lock())));
+    }
+}
+
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&code::demangle(&self.kernel.info.name))
+    }
+}

@@ -1,0 +1,124 @@
+//! A device in use: its null stream, its peers, and synchronising or resetting all of it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use hsa_backend::Gpu;
+
+use crate::error::{Result, ensure, error};
+use crate::machine::DeviceInfo;
+use crate::memory::{Kind, Pools};
+use crate::runtime::Runtime;
+use crate::stream::{DeviceStreams, STREAMS, Stream};
+use crate::{code, event};
+
+pub struct Device {
+    pub gpu: &'static Gpu,
+    pub info: &'static DeviceInfo,
+    pub streams: &'static DeviceStreams,
+    pub null_stream: Arc<Stream>,
+    pub pools: Pools,
+    /// The devices that have enabled access to this one's memory, as bits.
+    open_to: AtomicU64,
+}
+
+impl Device {
+    pub fn new(gpu: &'static Gpu, info: &'static DeviceInfo) -> Self {
+        let streams = Box::leak(Box::default());
+        Self {
+            gpu,
+            info,
+            streams,
+            null_stream: Stream::null(gpu, streams),
+            pools: Pools::default(),
+            open_to: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.gpu.index()
+    }
+
+    /// The devices on which new memory of this one must be mapped too.
+    #[inline]
+    pub fn enabled_peers(&self) -> impl Iterator<Item = &'static Gpu> + use<> {
+        let (mask, gpus) = (self.open_to.load(SeqCst), self.gpu.system().gpus());
+        gpus.iter()
+            .take(if mask == 0 { 0 } else { gpus.len() })
+            .filter(move |gpu| mask >> gpu.index() & 1 != 0)
+    }
+}
+
+impl Runtime {
+    /// Waits for everything that was submitted to a device before this call.
+    pub fn synchronize(&self, device: &Device) -> Result {
+        device.streams.synchronize()?;
+        self.after_synchronize();
+        Ok(())
+    }
+
+    /// Makes the effects of finished work visible before a synchronising call returns.
+    #[inline]
+    pub fn after_synchronize(&self) {
+        self.completions.run_ready();
+        self.devices.iter().for_each(|device| device.pools.after_synchronize());
+    }
+
+    pub fn enable_peer(&self, user: &Device, owner: &Device) -> Result {
+        let (user_index, owner_index) = (user.index(), owner.index());
+        ensure!(user_index != owner_index, InvalidDevice, "device {user_index} cannot be its own peer");
+        ensure!(
+            self.machine.are_peers(user_index, owner_index),
+            InvalidDevice,
+            "device {user_index} has no path to the memory of device {owner_index}; `coxa doctor` says why"
+        );
+        // The bit first: an allocation that the loop below misses then sees it.
+        if owner.open_to.fetch_or(1 << user_index, SeqCst) >> user_index & 1 != 0 {
+            return Err(error!(PeerAccessAlreadyEnabled, "device {owner_index} is a peer already").expected());
+        }
+        let owned = self
+            .memory
+            .allocations
+            .matching(|allocation| allocation.device == owner_index && allocation.follows_peer_access());
+        let mapped = owned.iter().try_for_each(|allocation| allocation.map_on(user.gpu));
+        if mapped.is_err() {
+            owner.open_to.fetch_and(!(1 << user_index), SeqCst);
+        }
+        mapped
+    }
+
+    /// Existing mappings stay: copies between the two use them, and queued kernels may.
+    pub fn disable_peer(&self, user: &Device, owner: &Device) -> Result {
+        let was_enabled = owner.open_to.fetch_and(!(1 << user.index()), SeqCst) >> user.index() & 1 != 0;
+        ensure!(was_enabled, PeerAccessNotEnabled, "access to device {} is not enabled", owner.index());
+        Ok(())
+    }
+
+    /// Destroys a device's streams, events, memory and loaded fat binaries. Pinned and registered
+    /// host memory serves every device, and stays.
+    pub fn reset(&'static self, device: &'static Device) -> Result {
+        self.synchronize(device)?;
+        let index = device.index();
+        STREAMS.remove_where(|stream| stream.device_index() == index);
+        event::EVENTS.remove_where(|event| event.device == index);
+        code::unload_fat_binaries(self, index);
+        self.close_imports(device);
+        let is_ours = |kind| matches!(kind, Kind::Device | Kind::Managed | Kind::Pooled | Kind::External);
+        for allocation in self
+            .memory
+            .allocations
+            .matching(|allocation| allocation.device == index && is_ours(allocation.kind))
+        {
+            self.release(allocation.address, is_ours)?;
+        }
+        device.pools.reset();
+        for other in self.devices {
+            other.open_to.fetch_and(if other.index() == index { 0 } else { !(1 << index) }, SeqCst);
+        }
+        device.info.reset_limits();
+        self.trim(device);
+        Ok(())
+    }
+}

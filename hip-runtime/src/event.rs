@@ -1,0 +1,137 @@
+//! Events: the last record of a point in a stream.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::Status;
+use crate::error::{Error, Result, ensure};
+use crate::handles::{Handle, Table, Tag};
+use crate::ipc::{SharedEvent, Ticket};
+use crate::runtime::Runtime;
+use crate::stream::{Marker, Stream};
+
+pub static EVENTS: Table<Event> = Table::new(Tag::Event, "event", Status::InvalidHandle);
+
+pub const BLOCKING_SYNC: u32 = 1;
+pub const DISABLE_TIMING: u32 = 2;
+pub const INTERPROCESS: u32 = 4;
+/// No system fence, release to the device, release to the system. Every record releases to the system.
+const FENCE_FLAGS: u32 = 0xe000_0000;
+
+pub struct Event {
+    pub handle: Handle<Self>,
+    pub device: usize,
+    pub timed: bool,
+    /// For an event that other processes may record and wait for.
+    pub shared: Option<Arc<SharedEvent>>,
+    last: Mutex<Option<Record>>,
+}
+
+#[derive(Clone)]
+struct Record {
+    /// `None` if the stream had never had work.
+    marker: Option<Marker>,
+    /// Which of the shared event's records this was.
+    ticket: Option<Ticket>,
+}
+
+/// What a wait that starts now must wait for.
+enum Target {
+    Nothing,
+    Local(Marker),
+    Remote(Arc<SharedEvent>, Ticket),
+}
+
+impl Event {
+    pub fn create(runtime: &'static Runtime, device: usize, flags: u32) -> Result<Handle<Self>> {
+        let unknown = flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS | FENCE_FLAGS);
+        ensure!(unknown == 0, InvalidValue, "the event flags {unknown:#x} are unknown");
+        ensure!(
+            (flags & FENCE_FLAGS).count_ones() <= 1,
+            InvalidValue,
+            "an event takes at most one of the release flags"
+        );
+        let timed = flags & DISABLE_TIMING == 0;
+        ensure!(
+            flags & INTERPROCESS == 0 || !timed,
+            InvalidValue,
+            "hipEventInterprocess needs hipEventDisableTiming"
+        );
+        let shared = (flags & INTERPROCESS != 0).then(|| SharedEvent::create(runtime)).transpose()?;
+        Self::add(device, timed, shared)
+    }
+
+    pub fn add(device: usize, timed: bool, shared: Option<Arc<SharedEvent>>) -> Result<Handle<Self>> {
+        EVENTS.insert(|handle| Arc::new(Self { handle, device, timed, shared, last: Mutex::new(None) }))
+    }
+
+    #[inline]
+    pub fn record(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+        let (own, other) = (self.device, stream.device_index());
+        // A shared event belongs to no device in particular.
+        ensure!(
+            own == other || self.shared.is_some(),
+            InvalidHandle,
+            "the event is of device {own} and the stream of device {other}"
+        );
+        let marker = stream.record(self.timed)?;
+        let ticket =
+            self.shared.as_ref().map(|shared| shared.record(runtime, stream, marker.clone())).transpose()?;
+        *self.last.lock() = Some(Record { marker, ticket });
+        Ok(())
+    }
+
+    fn target(&self) -> Target {
+        let last = self.last.lock().clone();
+        if let Some(shared) = &self.shared
+            && let Some(latest) = shared.latest()
+            && last.as_ref().is_none_or(|record| record.ticket != Some(latest))
+        {
+            return Target::Remote(shared.clone(), latest);
+        }
+        last.and_then(|record| record.marker).map_or(Target::Nothing, Target::Local)
+    }
+
+    pub fn query(&self) -> Result<bool> {
+        match self.target() {
+            Target::Nothing => Ok(true),
+            Target::Local(marker) => marker.query(),
+            Target::Remote(shared, ticket) => shared.query(ticket),
+        }
+    }
+
+    pub fn synchronize(&self, runtime: &Runtime) -> Result {
+        match self.target() {
+            Target::Nothing => Ok(()),
+            Target::Local(marker) => {
+                marker.wait(runtime.system, &format_args!("event {} on GPU {}", self.handle, self.device))
+            }
+            Target::Remote(shared, ticket) => shared.wait(runtime.system, ticket),
+        }
+    }
+
+    /// Makes a stream's later work wait for the record that is the last one now.
+    pub fn hold(&self, stream: &Arc<Stream>) -> Result {
+        match self.target() {
+            Target::Nothing => Ok(()),
+            Target::Local(marker) => stream.wait_for(&marker),
+            Target::Remote(shared, ticket) => shared.hold(stream, ticket),
+        }
+    }
+
+    /// The milliseconds from this event to `end`.
+    pub fn elapsed(&self, runtime: &Runtime, end: &Self) -> Result<f32> {
+        ensure!(self.device == end.device, InvalidHandle, "the events are of different devices");
+        ensure!(self.timed && end.timed, InvalidHandle, "an event was created with hipEventDisableTiming");
+        let (Target::Local(start), Target::Local(end)) = (self.target(), end.target()) else {
+            return Err(crate::error::error!(InvalidHandle, "an event has not been recorded"));
+        };
+        if !(start.query()? && end.query()?) {
+            runtime.system.poll()?;
+            return Err(Error::not_ready());
+        }
+        let ticks = end.timestamp().wrapping_sub(start.timestamp()) as i64;
+        Ok((ticks as f64 / f64::from(runtime.machine.devices[self.device].chip()?.counter_khz)) as f32)
+    }
+}

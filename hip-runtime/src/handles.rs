@@ -1,0 +1,216 @@
+//! Handles are looked up, never followed.
+//!
+//! A handle looks like an aligned 47-bit pointer, and holds a kind, a slot and that slot's generation.
+//! A slot whose generations are used up is never reused, so a stale handle never finds a new object.
+//! A lookup takes only its own slot's lock, so threads with different objects share no cache line.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use crate::Status;
+use crate::error::{Error, Result, error};
+
+const INDEX_SHIFT: u32 = 4;
+const INDEX_BITS: u32 = 24;
+const GENERATION_SHIFT: u32 = INDEX_SHIFT + INDEX_BITS;
+const GENERATION_BITS: u32 = 15;
+const KIND_SHIFT: u32 = GENERATION_SHIFT + GENERATION_BITS;
+/// Chunk N has 2^(N + this) slots, so the table grows without moving any.
+const FIRST_CHUNK_BITS: u32 = 5;
+
+/// The kinds of object, so that a handle of one is never taken for another.
+#[derive(Clone, Copy)]
+pub enum Tag {
+    Stream = 1,
+    Event,
+    Module,
+    Function,
+    Pool,
+    ExternalMemory,
+    ExternalSemaphore,
+}
+
+/// What the application holds for a `T`.
+#[repr(transparent)]
+pub struct Handle<T>(pub u64, PhantomData<fn() -> T>);
+
+impl<T> Handle<T> {
+    pub const NULL: Self = Self::from_bits(0);
+
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits, PhantomData)
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0 == 0
+    }
+}
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Handle<T> {}
+
+impl<T> PartialEq for Handle<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T> Eq for Handle<T> {}
+
+impl<T> std::hash::Hash for Handle<T> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl<T> fmt::Display for Handle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+#[repr(align(64))]
+struct Slot<T>(Mutex<Option<(u64, Arc<T>)>>);
+
+#[derive(Default)]
+struct Vacancies {
+    /// Handles that were never given out, for slots that are empty.
+    next_handles: Vec<u64>,
+    slots_used: u64,
+}
+
+pub struct Table<T> {
+    tag: Tag,
+    noun: &'static str,
+    /// What a bad handle gets.
+    status: Status,
+    chunks: [OnceLock<Box<[Slot<T>]>>; (INDEX_BITS - FIRST_CHUNK_BITS + 1) as usize],
+    vacancies: Mutex<Vacancies>,
+}
+
+impl<T> Table<T> {
+    pub const fn new(tag: Tag, noun: &'static str, status: Status) -> Self {
+        let vacancies = Mutex::new(Vacancies { next_handles: Vec::new(), slots_used: 0 });
+        Self { tag, noun, status, chunks: [const { OnceLock::new() }; _], vacancies }
+    }
+
+    #[inline]
+    fn position(bits: u64) -> (usize, usize) {
+        let biased = (bits >> INDEX_SHIFT) % (1 << INDEX_BITS) + (1 << FIRST_CHUNK_BITS);
+        ((biased.ilog2() - FIRST_CHUNK_BITS) as usize, (biased - (1 << biased.ilog2())) as usize)
+    }
+
+    #[inline]
+    fn slot(&self, bits: u64) -> Option<&Slot<T>> {
+        let (chunk, offset) = Self::position(bits);
+        self.chunks[chunk].get()?.get(offset)
+    }
+
+    /// Adds an object that may want to know its own handle.
+    pub fn insert(&self, make: impl FnOnce(Handle<T>) -> Arc<T>) -> Result<Handle<T>> {
+        let mut vacancies = self.vacancies.lock();
+        let bits = match vacancies.next_handles.pop() {
+            Some(bits) => bits,
+            None if vacancies.slots_used >> INDEX_BITS != 0 => {
+                return Err(error!(OutOfMemory, "too many {}s exist", self.noun));
+            }
+            None => {
+                vacancies.slots_used += 1;
+                (self.tag as u64) << KIND_SHIFT | (vacancies.slots_used - 1) << INDEX_SHIFT
+            }
+        };
+        drop(vacancies);
+        let (chunk, offset) = Self::position(bits);
+        let slots = self.chunks[chunk].get_or_init(|| {
+            (0..1 << (chunk as u32 + FIRST_CHUNK_BITS)).map(|_| Slot(Mutex::new(None))).collect()
+        });
+        let object = make(Handle::from_bits(bits));
+        *slots[offset].0.lock() = Some((bits, object));
+        Ok(Handle::from_bits(bits))
+    }
+
+    pub fn add(&self, object: T) -> Result<Handle<T>> {
+        self.insert(|_| Arc::new(object))
+    }
+
+    #[inline]
+    pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
+        match &*self.slot(handle.0)?.0.lock() {
+            Some((bits, object)) if *bits == handle.0 => Some(object.clone()),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, handle: Handle<T>) -> Result<Arc<T>> {
+        self.find(handle).ok_or_else(|| self.bad(handle))
+    }
+
+    pub fn remove(&self, handle: Handle<T>) -> Result<Arc<T>> {
+        let taken = self.slot(handle.0).and_then(|slot| slot.0.lock().take_if(|(bits, _)| *bits == handle.0));
+        let (bits, object) = taken.ok_or_else(|| self.bad(handle))?;
+        let next = bits + (1 << GENERATION_SHIFT);
+        if next >> KIND_SHIFT == self.tag as u64 {
+            self.vacancies.lock().next_handles.push(next);
+        }
+        Ok(object)
+    }
+
+    pub fn handles_where(&self, wanted: impl Fn(&T) -> bool) -> Vec<Handle<T>> {
+        let entries =
+            self.chunks.iter().filter_map(OnceLock::get).flatten().filter_map(|slot| slot.0.lock().clone());
+        entries.filter(|(_, object)| wanted(object)).map(|(bits, _)| Handle::from_bits(bits)).collect()
+    }
+
+    pub fn remove_where(&self, doomed: impl Fn(&T) -> bool) {
+        self.handles_where(doomed).into_iter().for_each(|handle| drop(self.remove(handle)));
+    }
+
+    #[cold]
+    fn bad(&self, handle: Handle<T>) -> Error {
+        let noun = self.noun;
+        match handle.0 {
+            0 => Error::new(self.status, format_args!("the {noun} is null")),
+            bits if bits >> KIND_SHIFT == self.tag as u64 => {
+                Error::new(self.status, format_args!("{noun} {handle} has been destroyed"))
+            }
+            _ => Error::new(self.status, format_args!("{handle} names no {noun}")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stale_handle_never_finds_a_later_object() {
+        let table = Table::new(Tag::Event, "event", Status::InvalidHandle);
+        let first = table.add(0).unwrap();
+        table.remove(first).unwrap();
+        for value in 1..3 << GENERATION_BITS {
+            let handle = table.add(value).unwrap();
+            assert!(table.find(first).is_none() && handle.0 < 1 << 47);
+            assert_eq!(*table.remove(handle).unwrap(), value);
+        }
+    }
+
+    #[test]
+    fn made_up_and_foreign_handles_are_errors() {
+        let events = Table::new(Tag::Event, "event", Status::InvalidHandle);
+        let streams = Table::new(Tag::Stream, "stream", Status::InvalidHandle);
+        let handles: Vec<_> = (0..1000).map(|value| events.add(value).unwrap()).collect();
+        assert!((0..).zip(&handles).all(|(value, &handle)| *events.get(handle).unwrap() == value));
+        for bits in [0, 1, u64::MAX, handles[0].0 + 1, streams.add(0).unwrap().0] {
+            assert_eq!(events.get(Handle::from_bits(bits)).unwrap_err().status(), Status::InvalidHandle);
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! An event that several processes record and wait for: one shared page.
+//!
+//! Records on one stream complete in order, so each recording stream takes a *lane* with two counters,
+//! records made and records completed. A *ticket* is a lane and a count; the page holds the latest.
+//! A wait binds to that ticket, and later records on other lanes cannot end it early.
+//!
+//! A GPU cannot interrupt another process. So the recorder's completion thread advances the counter
+//! and wakes the page's futex. Any sharer can write the page: nothing read from it is trusted.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use device_rocm::{Mapping, PAGE};
+use hsa_backend::{Stall, System};
+use parking_lot::Mutex;
+
+use super::board::Board;
+use super::wire::{HandleBytes, Object, Reply};
+use super::{Export, Exported, client};
+use crate::error::{Result, ensure, error};
+use crate::runtime::Runtime;
+use crate::stream::{HostStep, Marker, Stream};
+
+const LANES: usize = 127;
+const COUNT_BITS: u32 = 56;
+
+#[repr(C)]
+struct Page {
+    /// 0 before the first record.
+    latest: AtomicU64,
+    /// The futex: it advances whenever a record completes.
+    changes: AtomicU32,
+    sleepers: AtomicU32,
+    /// The processes that have the page. The last to leave frees it.
+    users: AtomicU64,
+    unused: AtomicU64,
+    lanes: [Lane; LANES],
+}
+
+#[repr(C)]
+struct Lane {
+    /// The board member whose stream has records pending here, or 0.
+    owner: AtomicU32,
+    /// That member's process id, for messages.
+    pid: AtomicU32,
+    recorded: AtomicU64,
+    completed: AtomicU64,
+    /// The last count whose work failed.
+    failed: AtomicU64,
+}
+
+const _: () = assert!(size_of::<Page>() as u64 == PAGE);
+
+/// One record of a shared event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Ticket(u64);
+
+impl Ticket {
+    fn lane(self) -> usize {
+        (self.0 >> COUNT_BITS) as usize % LANES
+    }
+
+    fn count(self) -> u64 {
+        self.0 % (1 << COUNT_BITS)
+    }
+}
+
+pub struct SharedEvent {
+    board: Arc<Board>,
+    offset: u64,
+    mapping: Mapping,
+    /// `None` in a process that opened it.
+    export: Option<OnceLock<Export>>,
+    /// Our streams that have records pending, each with its lane.
+    own_lanes: Mutex<Vec<(Weak<Stream>, usize)>>,
+}
+
+impl SharedEvent {
+    pub fn create(runtime: &Runtime) -> Result<Arc<Self>> {
+        let board = runtime.ipc.boards.own()?;
+        let event = Self::map(board.clone(), board.new_page(), Some(OnceLock::new()))?;
+        event.page().users.store(1, Release);
+        Ok(event)
+    }
+
+    pub fn open(runtime: &Runtime, bytes: &HandleBytes) -> Result<Arc<Self>> {
+        let handle = runtime.ipc.check(bytes, Object::Event)?;
+        let place = runtime.ipc.boards.of(handle.broker);
+        let mut place = place.lock();
+        let known = place.upgrade();
+        let grant = client::request(&runtime.machine.settings.ipc_directory, &handle, known.is_none())?;
+        let board = match (known, grant.descriptor) {
+            (Some(board), _) => board,
+            (None, Some(file)) => Arc::new(Board::join(file)?),
+            (None, None) => return Err(error!(InvalidHandle, "the exporter sent no event board")),
+        };
+        *place = Arc::downgrade(&board);
+        // The exporter counted us as a user when it answered.
+        Self::map(board, grant.offset, None)
+    }
+
+    fn map(board: Arc<Board>, offset: u64, export: Option<OnceLock<Export>>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            mapping: board.map_page(offset)?,
+            board,
+            offset,
+            export,
+            own_lanes: Mutex::default(),
+        }))
+    }
+
+    pub fn export(self: &Arc<Self>, runtime: &'static Runtime) -> Result<HandleBytes> {
+        let place = self.export.as_ref().ok_or_else(|| {
+            error!(InvalidValue, "the event was opened from a handle; pass that handle on instead")
+        })?;
+        if let Some(export) = place.get() {
+            return Ok(export.handle.encode());
+        }
+        let export = Export::new(runtime, Exported::Event(Arc::downgrade(self)))?;
+        Ok(place.get_or_init(|| export).handle.encode())
+    }
+
+    /// Stops other processes from opening it. Pending records may keep the event itself a while.
+    pub fn revoke_export(&self) {
+        self.export.iter().filter_map(OnceLock::get).for_each(Export::revoke);
+    }
+
+    /// The exporter's half of an open.
+    pub(super) fn grant(&self) -> (Reply, Arc<Board>) {
+        self.page().users.fetch_add(1, AcqRel);
+        (Reply::Granted { block: 0, offset: self.offset, size: PAGE, flags: 0 }, self.board.clone())
+    }
+
+    fn page(&self) -> &Page {
+        // SAFETY: a whole page that stays mapped while `self` lives, seen only as atomics.
+        unsafe { &*(self.mapping.address() as *const Page) }
+    }
+
+    pub fn latest(&self) -> Option<Ticket> {
+        Some(self.page().latest.load(Acquire)).filter(|&latest| latest != 0).map(Ticket)
+    }
+
+    /// Makes `marker` of `stream` the latest record.
+    pub fn record(
+        self: &Arc<Self>,
+        runtime: &'static Runtime,
+        stream: &Arc<Stream>,
+        marker: Option<Marker>,
+    ) -> Result<Ticket> {
+        let mut own_lanes = self.own_lanes.lock();
+        let index = match own_lanes.iter().find(|(own, _)| own.as_ptr() == Arc::as_ptr(stream)) {
+            Some(&(_, index)) => index,
+            None => {
+                let index = self.claim_lane()?;
+                own_lanes.push((Arc::downgrade(stream), index));
+                index
+            }
+        };
+        let count = self.page().lanes[index].recorded.fetch_add(1, Relaxed).wrapping_add(1);
+        let ticket = Ticket((index as u64) << COUNT_BITS | count % (1 << COUNT_BITS));
+        self.page().latest.store(ticket.0, Release);
+        drop(own_lanes);
+        let event = self.clone();
+        runtime
+            .after(stream, marker, move |outcome| event.complete(ticket, outcome.is_ok()))
+            .inspect_err(|_| self.complete(ticket, false))?;
+        Ok(ticket)
+    }
+
+    fn claim_lane(&self) -> Result<usize> {
+        static PID: OnceLock<u32> = OnceLock::new();
+        let lanes = &self.page().lanes;
+        let take_from = |lane: &Lane, owner| {
+            lane.owner.compare_exchange(owner, self.board.member, AcqRel, Relaxed).is_ok()
+        };
+        let take_from_the_dead = |lane: &Lane| {
+            let owner = lane.owner.load(Acquire);
+            let taken = !self.board.is_alive(owner) && take_from(lane, owner);
+            if taken {
+                lane.failed.store(lane.recorded.load(Relaxed), Relaxed);
+                lane.completed.store(lane.recorded.load(Relaxed), Release);
+            }
+            taken
+        };
+        let index = lanes
+            .iter()
+            .position(|lane| take_from(lane, 0))
+            .or_else(|| lanes.iter().position(take_from_the_dead));
+        let index = index.ok_or_else(|| {
+            error!(OutOfMemory, "the event has unfinished records on {LANES} streams, which is the limit")
+        })?;
+        lanes[index].pid.store(*PID.get_or_init(std::process::id), Relaxed);
+        Ok(index)
+    }
+
+    fn complete(&self, ticket: Ticket, succeeded: bool) {
+        let (page, lane) = (self.page(), &self.page().lanes[ticket.lane()]);
+        if !succeeded {
+            lane.failed.store(ticket.count(), Relaxed);
+        }
+        lane.completed.fetch_max(ticket.count(), Release);
+        let mut own_lanes = self.own_lanes.lock();
+        if lane.recorded.load(Relaxed) == ticket.count() {
+            own_lanes.retain(|&(_, index)| index != ticket.lane());
+            lane.owner.store(0, Release);
+        }
+        drop(own_lanes);
+        page.changes.fetch_add(1, SeqCst);
+        if page.sleepers.load(SeqCst) != 0 {
+            futex(&page.changes, libc::FUTEX_WAKE, i32::MAX as u32, None);
+        }
+    }
+
+    fn is_done(&self, ticket: Ticket) -> Result<bool> {
+        let lane = &self.page().lanes[ticket.lane()];
+        let done = lane.completed.load(Acquire) >= ticket.count();
+        let failed = done && lane.failed.load(Relaxed) >= ticket.count();
+        ensure!(
+            !failed,
+            LaunchFailure,
+            "the work before the event failed in the process that recorded it, or that process died"
+        );
+        Ok(done)
+    }
+
+    /// Whether a record is complete. Fails if it never will be.
+    pub fn query(&self, ticket: Ticket) -> Result<bool> {
+        let lane = &self.page().lanes[ticket.lane()];
+        if self.is_done(ticket)? {
+            return Ok(true);
+        }
+        let (is_alive, pid) = (self.board.is_alive(lane.owner.load(Acquire)), lane.pid.load(Relaxed));
+        // Again, because it may have completed the record and left in between.
+        let done = self.is_done(ticket)?;
+        ensure!(
+            done || is_alive,
+            LaunchFailure,
+            "process {pid} died or exited before its record of the event completed"
+        );
+        Ok(done)
+    }
+
+    fn subject(&self, ticket: Ticket) -> String {
+        format!(
+            "an interprocess event that process {} recorded",
+            self.page().lanes[ticket.lane()].pid.load(Relaxed)
+        )
+    }
+
+    pub fn wait(&self, system: &System, ticket: Ticket) -> Result {
+        let page = self.page();
+        let stall = || Stall {
+            what: self.subject(ticket),
+            progress: page.lanes[ticket.lane()].completed.load(Relaxed),
+        };
+        system.wait_outside(&stall, |slice| {
+            page.sleepers.fetch_add(1, SeqCst);
+            let changes = page.changes.load(SeqCst);
+            if self.is_done(ticket).is_ok_and(|done| !done) {
+                futex(&page.changes, libc::FUTEX_WAIT, changes, Some(slice));
+            }
+            page.sleepers.fetch_sub(1, SeqCst);
+            self.query(ticket)
+        })
+    }
+
+    /// Makes a stream's later work wait for a record.
+    pub fn hold(self: &Arc<Self>, stream: &Arc<Stream>, ticket: Ticket) -> Result {
+        let (event, system) = (self.clone(), stream.gpu().system());
+        stream.enqueue_wait(
+            || self.is_done(ticket),
+            || HostStep::wait(self.subject(ticket), move || event.wait(system, ticket)),
+        )
+    }
+}
+
+impl Drop for SharedEvent {
+    fn drop(&mut self) {
+        if !device_rocm::fork::is_child() && self.page().users.fetch_sub(1, AcqRel) == 1 {
+            self.mapping.discard_shared_pages().ok();
+        }
+    }
+}
+
+fn futex(word: &AtomicU32, operation: i32, value: u32, timeout: Option<Duration>) {
+    let timeout = timeout
+        .map(|time| libc::timespec { tv_sec: time.as_secs() as i64, tv_nsec: time.subsec_nanos().into() });
+    // SAFETY: the word and the timeout outlive the call. Every caller looks again whatever the result.
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word.as_ptr(),
+            operation,
+            value,
+            timeout.as_ref().map_or(std::ptr::null(), std::ptr::from_ref),
+        )
+    };
+}

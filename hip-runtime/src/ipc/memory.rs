@@ -1,0 +1,188 @@
+//! Exporting device memory, and opening and closing another process's.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use device_rocm::{Buffer, Vm};
+use parking_lot::Mutex;
+
+use super::wire::{BrokerId, HandleBytes, Object, Reply, Secret};
+use super::{Export, Exported, client, upgrade_or_insert};
+use crate::Status;
+use crate::device::Device;
+use crate::error::{Result, ensure, error};
+use crate::memory::{Allocation, Backing, Kind};
+use crate::runtime::Runtime;
+
+#[derive(Default)]
+pub struct Imports(Mutex<Opened>);
+
+#[derive(Default)]
+struct Opened {
+    addresses: HashMap<Secret, u64>,
+    /// How often each address is open.
+    counts: HashMap<u64, (Secret, u64)>,
+    /// Small allocations share a buffer, which is imported once for all of them.
+    buffers: HashMap<(BrokerId, u64), Weak<Buffer>>,
+}
+
+/// The exporter's half of an open.
+pub fn grant(allocation: &Allocation) -> device_rocm::Result<(Reply, OwnedFd)> {
+    let buffer = allocation.buffer();
+    let dmabuf = buffer.export()?;
+    if let Backing::Piece(piece) = &allocation.backing {
+        piece.expose();
+    }
+    let offset = allocation.address - buffer.address();
+    Ok((
+        Reply::Granted { block: buffer.serial(), offset, size: allocation.size, flags: allocation.flags },
+        dmabuf,
+    ))
+}
+
+impl Runtime {
+    /// The handle of the allocation that holds `address`. It opens at the allocation's start.
+    pub fn export_memory(&'static self, address: u64) -> Result<HandleBytes> {
+        let allocation = self.memory.allocations.get(address)?;
+        ensure!(
+            allocation.kind == Kind::Device,
+            InvalidValue,
+            "only hipMalloc's memory has IPC handles, and this is a {allocation}"
+        );
+        if let Some(export) = allocation.export.get() {
+            return Ok(export.handle.encode());
+        }
+        allocation.buffer().check_exportable()?;
+        let export = Export::new(self, Exported::Memory(Arc::downgrade(&allocation)))?;
+        allocation.synchronous.store(true, Relaxed);
+        Ok(allocation.export.get_or_init(|| export).handle.encode())
+    }
+
+    pub fn open_memory(&self, device: &Device, bytes: &HandleBytes) -> Result<u64> {
+        let handle = self.ipc.check(bytes, Object::Memory)?;
+        if let Some(address) = self.open_again(&mut self.ipc.imports.0.lock(), device, &handle.secret)? {
+            return Ok(address);
+        }
+        // Unlocked: one slow exporter must not hold up the opens of others.
+        let grant = client::request(&self.machine.settings.ipc_directory, &handle, true)?;
+        let dmabuf = grant.descriptor.ok_or_else(|| error!(InvalidHandle, "the exporter sent no dma-buf"))?;
+        let mut opened = self.ipc.imports.0.lock();
+        if let Some(address) = self.open_again(&mut opened, device, &handle.secret)? {
+            return Ok(address);
+        }
+        let buffer = upgrade_or_insert(&mut opened.buffers, (handle.broker, grant.block), || {
+            let (owner, size) =
+                self.dmabuf_owner(device, dmabuf.as_fd()).map_err(|error| match error.status() {
+                    Status::InvalidValue => error.with_status(Status::InvalidHandle),
+                    _ => error,
+                })?;
+            Ok(Buffer::import(owner, dmabuf.as_fd(), size)?)
+        })?;
+        let fits =
+            grant.size != 0 && grant.offset.checked_add(grant.size).is_some_and(|end| end <= buffer.size());
+        ensure!(fits, InvalidHandle, "the exporter described memory outside its dma-buf");
+        let mut allocation = self.adopt(device, buffer, grant.offset, grant.size, Kind::Imported)?;
+        allocation.flags = grant.flags;
+        let address = self.publish(allocation)?;
+        opened.addresses.insert(handle.secret, address);
+        opened.counts.insert(address, (handle.secret, 1));
+        Ok(address)
+    }
+
+    fn open_again(&self, opened: &mut Opened, device: &Device, secret: &Secret) -> Result<Option<u64>> {
+        let Some(&address) = opened.addresses.get(secret) else { return Ok(None) };
+        let allocation = self.memory.allocations.get(address)?;
+        check_path(device, allocation.buffer().owner())?;
+        allocation.map_on(device.gpu)?;
+        opened.counts.entry(address).and_modify(|(_, count)| *count += 1);
+        Ok(Some(address))
+    }
+
+    /// The GPU that a dma-buf must be imported on, even one that is hidden from HIP, and its size.
+    pub fn dmabuf_owner(&self, device: &Device, dmabuf: BorrowedFd<'_>) -> Result<(&'static Vm, u64)> {
+        let kfd = self.system.kfd();
+        let info = kfd.dmabuf_info(dmabuf).map_err(|cause| match cause.errno() {
+            Some(libc::EINVAL | libc::EBADF) => error!(
+                InvalidValue,
+                "the descriptor is not a dma-buf of an AMD GPU that this process may use"
+            ),
+            _ => cause.into(),
+        })?;
+        let node = self.machine.nodes.iter().find(|node| node.gpu_id == info.gpu_id);
+        let owner = kfd.vm(node.ok_or_else(|| {
+            error!(InvalidDevice, "the memory is on a GPU that this container cannot open")
+        })?)?;
+        if info.in_vram {
+            check_path(device, owner)?;
+        }
+        Ok((owner, info.size))
+    }
+
+    /// Maps an imported buffer for `device`, and describes a part of it.
+    pub fn adopt(
+        &self,
+        device: &Device,
+        buffer: Arc<Buffer>,
+        offset: u64,
+        size: u64,
+        kind: Kind,
+    ) -> Result<Allocation> {
+        let owner =
+            self.devices.iter().find(|other| std::ptr::eq(other.gpu.vm(), buffer.owner())).unwrap_or(device);
+        let allocation = Allocation::new(
+            buffer.address() + offset,
+            size,
+            kind,
+            owner.index(),
+            Backing::Buffers(vec![buffer]),
+        );
+        allocation.map_on(owner.gpu)?;
+        allocation.map_on(device.gpu)?;
+        Ok(allocation)
+    }
+
+    /// The mapping goes once the work that is queued now is done.
+    pub fn close_memory(&'static self, address: u64) -> Result {
+        let mut opened = self.ipc.imports.0.lock();
+        let not_open = || {
+            error!(
+                InvalidValue,
+                "{address:#x} is not a pointer that hipIpcOpenMemHandle returned and that is still open"
+            )
+        };
+        let (secret, count) = opened.counts.get_mut(&address).ok_or_else(not_open)?;
+        *count -= 1;
+        if *count == 0 {
+            let secret = *secret;
+            opened.counts.remove(&address);
+            opened.addresses.remove(&secret);
+            let allocation = self.memory.allocations.remove(address, |kind| kind == Kind::Imported)?;
+            drop(opened);
+            self.retire(self.users_of(&allocation).collect::<Vec<_>>(), allocation);
+        }
+        Ok(())
+    }
+
+    pub fn close_imports(&'static self, device: &Device) {
+        let is_only_ours = |allocation: &Allocation| {
+            allocation.kind == Kind::Imported && allocation.device == device.index()
+        };
+        for allocation in self.memory.allocations.matching(is_only_ours) {
+            while self.close_memory(allocation.address).is_ok() {}
+        }
+    }
+}
+
+fn check_path(device: &Device, owner: &Vm) -> Result {
+    let (own, other) = (device.gpu.node(), owner.node());
+    ensure!(
+        own.gpu_id == other.gpu_id || own.link_to(other).is_some(),
+        PeerAccessUnsupported,
+        "the memory is on the GPU at {}, and device {} is not its peer; open it with that GPU as the current device",
+        other.pci,
+        device.index()
+    );
+    Ok(())
+}

@@ -1,0 +1,208 @@
+//! The bytes that cross between processes: handles, and the broker's requests and replies.
+//!
+//! Each has a fixed size and starts with a magic number and a version. All are little-endian, and
+//! the same under every soname. `docs/ipc.md` lists the fields.
+
+use std::sync::LazyLock;
+
+const MAGIC: [u8; 4] = *b"COXA";
+const VERSION: u8 = 1;
+/// The size of a request.
+pub const REQUEST_SIZE: usize = 24;
+/// The size of a reply.
+pub const REPLY_SIZE: usize = 48;
+
+/// What the application passes around.
+pub type HandleBytes = [u8; 64];
+/// Names one export, and is the only proof of the right to open it.
+pub type Secret = [u8; 16];
+/// Names an exporting process and its socket.
+pub type BrokerId = [u8; 16];
+
+/// What a handle is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Object {
+    /// Device memory.
+    Memory = 1,
+    /// An event.
+    Event = 2,
+}
+
+/// A decoded handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IpcHandle {
+    /// What it is for.
+    pub object: Object,
+    /// The boot of the machine that it was made on.
+    pub host: [u8; 8],
+    /// The exporter.
+    pub broker: BrokerId,
+    /// The export.
+    pub secret: Secret,
+    /// The exporter's process id in its own namespace, for messages only.
+    pub pid: u32,
+}
+
+/// An importer's question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// What it expects.
+    pub object: Object,
+    /// From the handle.
+    pub secret: Secret,
+    /// False if it has the exporter's event board already.
+    pub wants_descriptor: bool,
+}
+
+/// The broker's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// The object is `size` bytes at `offset` of the descriptor that comes with this.
+    Granted {
+        /// Tells the exporter's buffers apart, so that each is imported once.
+        block: u64,
+        /// The first byte.
+        offset: u64,
+        /// The length.
+        size: u64,
+        /// The allocation's flags.
+        flags: u32,
+    },
+    /// No export has that secret.
+    Unknown,
+    /// The importer is another user.
+    Denied,
+    /// The exporter could not make a descriptor, with this errno.
+    Failed(i32),
+}
+
+impl Object {
+    pub(super) fn noun(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Event => "an event",
+        }
+    }
+
+    fn decode(code: u8) -> Result<Self, String> {
+        [Self::Memory, Self::Event]
+            .into_iter()
+            .find(|object| *object as u8 == code)
+            .ok_or_else(|| format!("its kind, {code}, is unknown"))
+    }
+}
+
+/// The same in every container of one boot, and different on every other machine.
+pub(super) fn this_host() -> [u8; 8] {
+    static HOST: LazyLock<[u8; 8]> =
+        LazyLock::new(|| digest(&std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()));
+    *HOST
+}
+
+fn digest<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    field(&md5::compute(bytes).0, 0)
+}
+
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
+    std::array::from_fn(|index| bytes[offset + index])
+}
+
+fn encode<const N: usize>(code: u8, fields: &[(usize, &[u8])]) -> [u8; N] {
+    let mut bytes = [0; N];
+    for (offset, field) in [(0, &MAGIC[..]), (4, &[VERSION, code])].iter().chain(fields) {
+        bytes[*offset..][..field.len()].copy_from_slice(field);
+    }
+    bytes
+}
+
+/// Checks the size, the magic number and the version, and returns the code that follows them.
+fn open(bytes: &[u8], size: usize, noun: &str) -> Result<u8, String> {
+    match bytes {
+        _ if !bytes.starts_with(&MAGIC) || bytes.len() < 6 => {
+            Err(format!("the bytes are not a Coxa IPC {noun}; both processes must run on Coxa"))
+        }
+        _ if bytes[4] != VERSION => {
+            Err(format!("the {noun} is of version {}, and this Coxa knows version {VERSION}", bytes[4]))
+        }
+        _ if bytes.len() != size => Err(format!("the {noun} has {} bytes, not {size}", bytes.len())),
+        _ => Ok(bytes[5]),
+    }
+}
+
+impl IpcHandle {
+    /// The bytes.
+    pub fn encode(&self) -> HandleBytes {
+        let fields =
+            [(8, &self.host[..]), (16, &self.broker), (32, &self.secret), (48, &self.pid.to_le_bytes())];
+        let mut bytes: HandleBytes = encode(self.object as u8, &fields);
+        let checksum: [u8; 4] = digest(&bytes[..60]);
+        bytes[60..].copy_from_slice(&checksum);
+        bytes
+    }
+
+    /// The fields, or why the bytes have none.
+    pub fn decode(bytes: &HandleBytes) -> Result<Self, String> {
+        let code = open(bytes, 64, "handle")?;
+        if digest::<4>(&bytes[..60]) != bytes[60..] {
+            return Err("the handle is damaged: all 64 bytes must be copied".into());
+        }
+        let (host, broker, secret) = (field(bytes, 8), field(bytes, 16), field(bytes, 32));
+        Ok(Self {
+            object: Object::decode(code)?,
+            host,
+            broker,
+            secret,
+            pid: u32::from_le_bytes(field(bytes, 48)),
+        })
+    }
+}
+
+impl Request {
+    /// The bytes.
+    pub fn encode(&self) -> [u8; REQUEST_SIZE] {
+        encode(self.object as u8, &[(6, &[self.wants_descriptor.into()]), (8, &self.secret)])
+    }
+
+    /// The fields, or why the bytes have none.
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let object = Object::decode(open(bytes, REQUEST_SIZE, "request")?)?;
+        Ok(Self { object, secret: field(bytes, 8), wants_descriptor: bytes[6] != 0 })
+    }
+}
+
+impl Reply {
+    /// The bytes.
+    pub fn encode(&self) -> [u8; REPLY_SIZE] {
+        match *self {
+            Self::Granted { block, offset, size, flags } => encode(
+                0,
+                &[
+                    (8, &block.to_le_bytes()),
+                    (16, &offset.to_le_bytes()),
+                    (24, &size.to_le_bytes()),
+                    (32, &flags.to_le_bytes()),
+                ],
+            ),
+            Self::Unknown => encode(1, &[]),
+            Self::Denied => encode(2, &[]),
+            Self::Failed(errno) => encode(3, &[(8, &errno.to_le_bytes())]),
+        }
+    }
+
+    /// The fields, or why the bytes have none.
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let number = |offset| u64::from_le_bytes(field(bytes, offset));
+        match open(bytes, REPLY_SIZE, "reply")? {
+            0 => Ok(Self::Granted {
+                block: number(8),
+                offset: number(16),
+                size: number(24),
+                flags: number(32) as u32,
+            }),
+            1 => Ok(Self::Unknown),
+            2 => Ok(Self::Denied),
+            3 => Ok(Self::Failed(number(8) as i32)),
+            code => Err(format!("the reply's code, {code}, is unknown")),
+        }
+    }
+}

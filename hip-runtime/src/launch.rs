@@ -1,0 +1,224 @@
+//! Checking a kernel launch and putting it on a stream.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy};
+
+use crate::Status;
+use crate::code::Function;
+use crate::error::{Error, Result, ensure, error};
+use crate::runtime::Runtime;
+use crate::stream::Stream;
+
+pub const MAX_BLOCK_SIZE: u32 = 1024;
+pub const MAX_GRID_SIZE: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
+
+/// The size of a launch, as the application gave it.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    /// In work-items.
+    pub grid: [u64; 3],
+    pub block: [u32; 3],
+    pub dynamic_lds: u64,
+}
+
+impl Geometry {
+    #[inline]
+    pub fn of_blocks(blocks: [u32; 3], block: [u32; 3], dynamic_lds: u64) -> Self {
+        Self {
+            grid: [0, 1, 2].map(|axis| u64::from(blocks[axis]) * u64::from(block[axis])),
+            block,
+            dynamic_lds,
+        }
+    }
+
+    #[inline]
+    fn block_size(&self) -> u64 {
+        self.block.iter().fold(1, |size, &length| size.saturating_mul(length.into()))
+    }
+
+    pub fn work_items(&self) -> u64 {
+        self.grid.iter().fold(1, |count, &length| count.saturating_mul(length))
+    }
+}
+
+/// A launch that has passed its checks.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    function: &'a Arc<Function>,
+    pub dispatch: Dispatch<'a>,
+}
+
+/// A launch that owns its arguments.
+#[derive(Clone)]
+pub struct OwnedLaunch {
+    pub function: Arc<Function>,
+    pub arguments: Vec<u8>,
+    grid: [u32; 3],
+    block: [u16; 3],
+    dynamic_lds: u32,
+    private_size: u32,
+    in_order: bool,
+}
+
+impl<'a> Launch<'a> {
+    #[inline]
+    pub fn new(function: &'a Arc<Function>, geometry: &Geometry, arguments: Arguments<'a>) -> Result<Self> {
+        let (info, model) = (&function.kernel.info, &function.device.info.model);
+        let [x, y, z] = geometry.grid;
+        let lds = geometry.dynamic_lds.saturating_add(info.lds_size.into());
+        // The subtraction wraps for a size of 0, so each comparison tests both ends.
+        let fits = geometry.block_size().wrapping_sub(1) < info.max_block_size.into()
+            && (x.wrapping_sub(1) | y.wrapping_sub(1) | z.wrapping_sub(1) | x | y | z) <= u32::MAX.into()
+            && lds <= model.node.lds_size.into();
+        if !fits {
+            return Err(misfit(function, geometry));
+        }
+        let dispatch = Dispatch {
+            kernel: &function.kernel,
+            grid: geometry.grid.map(|length| length as u32),
+            block: geometry.block.map(|length| length as u16),
+            dynamic_lds: geometry.dynamic_lds as u32,
+            private_size: if info.private_size == 0 && !info.dynamic_stack {
+                0
+            } else {
+                private_size(function)?
+            },
+            in_order: true,
+            arguments,
+        };
+        Ok(Self { function, dispatch })
+    }
+
+    #[inline]
+    pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
+        let dispatch = &self.dispatch;
+        self.check_device(stream)?;
+        stream.enqueue_borrowed(
+            |channel| (!channel.would_block(dispatch)).then(|| Ok(channel.dispatch(dispatch)?)),
+            || {
+                let launch = self.keep();
+                (
+                    move |channel: &mut Channel| Ok(channel.dispatch(&launch.dispatch())?),
+                    dispatch.private_size != 0,
+                )
+            },
+        )?;
+        if runtime.machine.settings.launch_blocking { stream.synchronize() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn check_device(&self, stream: &Stream) -> Result {
+        let (own, other) = (self.function.device.index(), stream.device_index());
+        ensure!(
+            own == other,
+            InvalidHandle,
+            "the function is loaded on device {own} and the stream is of device {other}"
+        );
+        Ok(())
+    }
+
+    /// Checks that the whole grid can be on the GPU at once.
+    pub fn check_cooperative(&self) -> Result {
+        let (dispatch, model) = (&self.dispatch, &self.function.device.info.model);
+        ensure!(
+            model.runs_cooperative_grids(),
+            NotSupported,
+            "this GPU's firmware cannot run cooperative grids"
+        );
+        let block: u32 = dispatch.block.iter().map(|&length| u32::from(length)).product();
+        let blocks = dispatch.grid.iter().fold(1u64, |count, &length| count.saturating_mul(length.into()))
+            / u64::from(block);
+        let room = Occupancy::new(model, &dispatch.kernel.info)
+            .workgroups(block, dispatch.dynamic_lds.into())
+            * model.multiprocessors();
+        ensure!(
+            blocks <= room.into(),
+            CooperativeLaunchTooLarge,
+            "the grid has {blocks} blocks and the GPU holds {room} at once"
+        );
+        Ok(())
+    }
+
+    pub fn submit_cooperative(&self, stream: &Arc<Stream>, sync: GridSync) -> Result {
+        self.check_device(stream)?;
+        self.check_cooperative()?;
+        let launch = self.keep();
+        stream.enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.dispatch(), &sync)?))
+    }
+
+    pub fn keep(&self) -> OwnedLaunch {
+        let Dispatch { kernel, grid, block, dynamic_lds, private_size, in_order, arguments } = self.dispatch;
+        OwnedLaunch {
+            function: self.function.clone(),
+            arguments: arguments.to_vec(kernel),
+            grid,
+            block,
+            dynamic_lds,
+            private_size,
+            in_order,
+        }
+    }
+}
+
+impl OwnedLaunch {
+    #[inline]
+    pub fn dispatch(&self) -> Dispatch<'_> {
+        let Self { grid, block, dynamic_lds, private_size, in_order, .. } = *self;
+        let arguments = Arguments::packed(&self.arguments);
+        Dispatch {
+            kernel: &self.function.kernel,
+            grid,
+            block,
+            dynamic_lds,
+            private_size,
+            in_order,
+            arguments,
+        }
+    }
+}
+
+fn private_size(function: &Function) -> Result<u32> {
+    let (info, device) = (&function.kernel.info, function.device.info);
+    let most = device.model.max_private_size(info.wave_size);
+    ensure!(
+        info.private_size <= most,
+        LaunchOutOfResources,
+        "{function} needs {} bytes of private memory; the limit is {most}",
+        info.private_size
+    );
+    let stack = if info.dynamic_stack { device.stack_size.load(Relaxed) } else { 0 };
+    Ok((info.private_size + stack).min(most))
+}
+
+#[cold]
+fn misfit(function: &Function, geometry: &Geometry) -> Error {
+    let Geometry { grid, block, dynamic_lds } = geometry;
+    let (info, block_size) = (&function.kernel.info, geometry.block_size());
+    if block_size == 0 || grid.contains(&0) {
+        let status = if crate::api::abi() >= 7 { Status::InvalidConfiguration } else { Status::InvalidValue };
+        Error::new(status, format_args!("the grid or the block {block:?} of {function} is empty"))
+    } else if block_size > MAX_BLOCK_SIZE.into() {
+        error!(
+            InvalidConfiguration,
+            "the block {block:?} of {function} has more than {MAX_BLOCK_SIZE} threads"
+        )
+    } else if grid.iter().any(|&length| length > u32::MAX.into()) {
+        error!(
+            InvalidConfiguration,
+            "the grid of {function} is {grid:?} threads; each length must be below 2^32"
+        )
+    } else if block_size > info.max_block_size.into() {
+        error!(
+            LaunchFailure,
+            "the block {block:?} exceeds the launch bounds of {function}: {} threads", info.max_block_size
+        )
+    } else {
+        let (fixed, limit) = (info.lds_size, function.device.info.model.node.lds_size);
+        error!(
+            InvalidValue,
+            "{function} asks for {fixed} + {dynamic_lds} bytes of shared memory; the limit is {limit}"
+        )
+    }
+}

@@ -1,0 +1,31 @@
+//! What HIP means, above `hsa-backend`.
+//!
+//! [`api`] holds the C entry points. Each checks and converts its arguments and makes one call into
+//! the core, which has a module for each of HIP's nouns. The core is safe Rust, except where it
+//! touches memory that the application or another process owns.
+//!
+//! The library starts in two steps. Counting and describing devices needs only the `Machine`, which
+//! opens nothing that a fork would break. The first real use starts the `Runtime`.
+//!
+//! Each soname links its own copy of this crate, and tells it which HIP version's ABI to serve.
+
+pub mod api;
+mod code;
+mod completion;
+mod device;
+mod error;
+mod event;
+mod handles;
+mod interop;
+mod ipc;
+mod launch;
+pub mod machine;
+mod memory;
+mod report;
+mod runtime;
+mod settings;
+mod status;
+mod stream;
+mod thread_state;
+
+pub use status::Status;

@@ -1,0 +1,178 @@
+//! A range of memory that HIP knows, and what keeps it alive.
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use device_rocm::{Buffer, Caching};
+use hsa_backend::{Gpu, code};
+use parking_lot::Mutex;
+
+use super::Advice;
+use super::heap::Piece;
+use super::pool::Lease;
+use crate::error::Result;
+use crate::ipc::Export;
+use crate::report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Device,
+    Pinned,
+    Registered,
+    Managed,
+    ManagedVariable,
+    Pooled,
+    /// Opened from another process's handle.
+    Imported,
+    /// Mapped from another API's memory.
+    External,
+    /// A loaded module's code and variables.
+    Code,
+}
+
+impl Kind {
+    /// Whether the CPU and every GPU can use it.
+    #[inline]
+    pub fn is_on_host(self) -> bool {
+        matches!(self, Self::Pinned | Self::Registered | Self::Managed | Self::ManagedVariable)
+    }
+
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::Managed | Self::ManagedVariable)
+    }
+
+    /// What made it, as a user would say.
+    pub fn origin(self) -> &'static str {
+        match self {
+            Self::Device => "hipMalloc",
+            Self::Pinned => "hipHostMalloc",
+            Self::Registered => "hipHostRegister",
+            Self::Managed => "hipMallocManaged",
+            Self::ManagedVariable => "managed variable",
+            Self::Pooled => "hipMallocAsync",
+            Self::Imported => "hipIpcOpenMemHandle",
+            Self::External => "hipExternalMemoryGetMappedBuffer",
+            Self::Code => "code object",
+        }
+    }
+}
+
+pub enum Backing {
+    Piece(Piece),
+    Lease(Lease),
+    Buffers(Vec<Arc<Buffer>>),
+    Code(Arc<code::Module>),
+}
+
+pub struct Allocation {
+    pub address: u64,
+    pub size: u64,
+    pub kind: Kind,
+    pub device: usize,
+    /// As the application gave them.
+    pub flags: u32,
+    pub caching: Caching,
+    /// Unique in the process; the registry sets it.
+    pub id: AtomicU64,
+    /// Whether copies and fills that could return early must not.
+    pub synchronous: AtomicBool,
+    pub advice: Mutex<Advice>,
+    pub export: OnceLock<Export>,
+    /// The other devices whose streams have been given it, as bits.
+    guests: AtomicU64,
+    pub backing: Backing,
+}
+
+impl Allocation {
+    #[inline]
+    pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing) -> Self {
+        let (id, advice, export, guests) = Default::default();
+        // Another process may look as soon as the call returns.
+        let synchronous = matches!(kind, Kind::Imported | Kind::External).into();
+        Self {
+            address,
+            size,
+            kind,
+            device,
+            flags: 0,
+            caching: Caching::Cached,
+            id,
+            synchronous,
+            advice,
+            export,
+            guests,
+            backing,
+        }
+    }
+
+    /// The buffer that holds its first byte.
+    pub fn buffer(&self) -> &Buffer {
+        match &self.backing {
+            Backing::Piece(piece) => piece.buffer(),
+            Backing::Lease(lease) => lease.buffer(),
+            Backing::Buffers(buffers) => &buffers[0],
+            Backing::Code(module) => module.memory(),
+        }
+    }
+
+    /// Whether `hipDeviceEnablePeerAccess` covers it.
+    #[inline]
+    pub fn follows_peer_access(&self) -> bool {
+        matches!(self.kind, Kind::Device | Kind::Code)
+    }
+
+    pub fn map_on(&self, gpu: &Gpu) -> Result {
+        self.note_user(gpu);
+        Ok(self.buffer().map_on(gpu.vm())?)
+    }
+
+    fn note_user(&self, gpu: &Gpu) {
+        self.guests.fetch_or(1 << gpu.index(), Relaxed);
+    }
+
+    /// Whether a GPU can address it, after mapping it there if the two are peers.
+    #[inline]
+    pub fn reach_from(&self, gpu: &Gpu) -> Result<bool> {
+        if self.device == gpu.index() || self.kind.is_on_host() {
+            return Ok(true);
+        }
+        self.note_user(gpu);
+        let owner = self.buffer().owner().node();
+        let reachable = owner.gpu_id == gpu.node().gpu_id || gpu.node().link_to(owner).is_some();
+        if reachable {
+            self.map_on(gpu)?;
+        }
+        Ok(reachable)
+    }
+
+    /// Whether it is in a GPU's own memory.
+    #[inline]
+    pub fn is_local_to(&self, gpu: &Gpu) -> bool {
+        !self.kind.is_on_host() && std::ptr::eq(self.buffer().owner(), gpu.vm())
+    }
+
+    /// The devices that may be using it, as bits.
+    pub fn users(&self) -> u64 {
+        if self.kind.is_on_host() || self.kind == Kind::Pooled {
+            u64::MAX
+        } else {
+            self.guests.load(Relaxed) | 1 << self.device
+        }
+    }
+
+    /// Stops other processes from opening it. Copies in flight may keep the allocation itself a while.
+    #[inline]
+    pub fn revoke_export(&self) {
+        if let Some(export) = self.export.get() {
+            export.revoke();
+        }
+    }
+}
+
+impl fmt::Display for Allocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} at {:#x}", report::bytes(self.size), self.kind.origin(), self.address)
+    }
+}

@@ -1,0 +1,283 @@
+//! Copies in every direction.
+//!
+//! The pointers decide the path, not the direction that the caller names. A GPU that maps both ends
+//! copies directly. Pageable memory goes through a staging buffer, and two GPUs that are not peers
+//! go through the host.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use device_rocm::{Access, Caching};
+use hsa_backend::{Channel, Extent, Gpu, INLINE_LIMIT, Region, Route, STAGING_SIZE, Staging};
+
+use super::{Allocation, Kind};
+use crate::error::{Result, ensure, error};
+use crate::runtime::Runtime;
+use crate::stream::{HostStep, Stream};
+
+/// `hipMemcpyKind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    HostToHost = 0,
+    HostToDevice = 1,
+    DeviceToHost = 2,
+    DeviceToDevice = 3,
+    Default = 4,
+    /// Between devices, by a copy engine if there is one.
+    WithoutShaders = 1024,
+}
+
+impl Direction {
+    #[inline]
+    pub fn from_code(code: u32) -> Result<Self> {
+        Ok(match code {
+            0 => Self::HostToHost,
+            1 => Self::HostToDevice,
+            2 => Self::DeviceToHost,
+            3 => Self::DeviceToDevice,
+            4 => Self::Default,
+            1024 => Self::WithoutShaders,
+            _ => return Err(error!(InvalidMemcpyDirection, "{} is not a hipMemcpyKind", code as i32)),
+        })
+    }
+}
+
+/// A copy as the application asked for it.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub to: Region,
+    pub from: Region,
+    pub extent: Extent,
+    pub direction: Direction,
+}
+
+/// The allocation at one end, or `None` for pageable memory that the CPU was found able to use.
+type End = Option<Arc<Allocation>>;
+
+impl Transfer {
+    #[inline]
+    pub fn linear(to: u64, from: u64, bytes: u64, direction: Direction) -> Self {
+        Self { to: Region::linear(to), from: Region::linear(from), extent: Extent::linear(bytes), direction }
+    }
+
+    /// Checks both ends of a copy that is not empty.
+    #[inline]
+    pub fn resolve(&self, runtime: &Runtime) -> Result<(End, End)> {
+        let to = resolve_end(runtime, self.to, self.extent, Access::Write)?;
+        let from = resolve_end(runtime, self.from, self.extent, Access::Read)?;
+        let direction = self.direction;
+        ensure!(
+            to.is_some() || from.is_some() || matches!(direction, Direction::HostToHost | Direction::Default),
+            InvalidValue,
+            "the copy is {direction:?}, but neither {:#x} nor {:#x} is device memory",
+            self.to.address,
+            self.from.address
+        );
+        Ok((to, from))
+    }
+
+    /// Puts the copy in a stream. Pageable memory has been read, or written, when this returns.
+    #[inline]
+    pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
+        self.start(runtime, stream).map(drop)
+    }
+
+    /// The same, and waits, unless only this device can ever see the result.
+    pub fn run(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
+        if self.start(runtime, stream)? {
+            stream.wait_on_host(stream.marker()?)?;
+        }
+        runtime.after_synchronize();
+        Ok(())
+    }
+
+    /// Returns whether a synchronous caller has yet to wait.
+    #[inline]
+    fn start(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result<bool> {
+        if self.extent.bytes() == 0 {
+            return Ok(false);
+        }
+        let is_on_host = |end: &End| end.as_ref().is_none_or(|allocation| allocation.kind.is_on_host());
+        match self.resolve(runtime)? {
+            (Some(to), Some(from)) => self.between_allocations(stream, to, from),
+            (Some(to), None) if !to.kind.is_on_host() => self.upload(stream, to).map(|()| true),
+            (None, from) if !is_on_host(&from) => {
+                from.iter().try_for_each(|from| self.download(stream, from)).map(|()| false)
+            }
+            _ => {
+                stream.drain()?;
+                // SAFETY: both ends are host memory that `resolve` checked.
+                unsafe { self.to.copy_on_cpu(self.from, self.extent) };
+                Ok(false)
+            }
+        }
+    }
+
+    #[inline]
+    fn between_allocations(
+        &self,
+        stream: &Arc<Stream>,
+        to: Arc<Allocation>,
+        from: Arc<Allocation>,
+    ) -> Result<bool> {
+        let (gpu, copy) = (stream.gpu(), *self);
+        if !(to.reach_from(gpu)? & from.reach_from(gpu)?) {
+            stream.enqueue_host(HostStep::task("a copy between GPUs", move || {
+                copy.on_other_gpus(gpu, &to, &from)
+            }))?;
+            return Ok(true);
+        }
+        let (to_is_local, from_is_local) = (to.is_local_to(gpu), from.is_local_to(gpu));
+        let is_local = to_is_local && from_is_local;
+        let route = match from.kind.is_on_host() && from.caching != Caching::Cached {
+            true => Route::FromUncached,
+            false if is_local && self.direction != Direction::WithoutShaders => Route::Local,
+            false => Route::Link,
+        };
+        stream.enqueue(move |channel| Ok(channel.copy(copy.to, copy.from, copy.extent, route)?))?;
+        Ok(!is_local || to.synchronous.load(Relaxed) || from.synchronous.load(Relaxed))
+    }
+
+    /// Copies now, between ends that the stream's GPU cannot both map.
+    fn on_other_gpus(&self, own: &'static Gpu, to: &Allocation, from: &Allocation) -> Result {
+        let [receiver, sender] = [to, from].map(|end| &own.system().gpus()[end.device]);
+        for gpu in [receiver, sender] {
+            if to.reach_from(gpu)? && from.reach_from(gpu)? {
+                let mut channel = Channel::urgent(gpu);
+                channel.copy(self.to, self.from, self.extent, Route::Link)?;
+                return Ok(channel.finish("a copy")?);
+            }
+        }
+        Ok(sender.relay(receiver, self.to, self.from, self.extent)?)
+    }
+
+    fn upload(&self, stream: &Arc<Stream>, allocation: Arc<Allocation>) -> Result {
+        let Self { to, from, extent, .. } = *self;
+        let (system, is_reachable) = (stream.gpu().system(), allocation.reach_from(stream.gpu())?);
+        if is_reachable && extent.bytes() <= INLINE_LIMIT {
+            return stream.enqueue_borrowed(
+                // SAFETY: `resolve` checked the source.
+                |channel| Some(unsafe { channel.copy_inline(to, from, extent) }.map_err(Into::into)),
+                || {
+                    let bytes = self.snapshot();
+                    // SAFETY: the source is the snapshot.
+                    (
+                        move |channel: &mut Channel| {
+                            Ok(unsafe { channel.copy_inline(to, packed(&bytes, extent), extent) }?)
+                        },
+                        false,
+                    )
+                },
+            );
+        }
+        if is_reachable && extent.bytes() <= STAGING_SIZE && !stream.is_held() && !Staging::is_scarce(system)
+        {
+            let mut staging = Staging::take(system)?;
+            let staged = staging.region(extent);
+            // SAFETY: the staging buffer holds the box, and `resolve` checked the source.
+            unsafe { staged.copy_on_cpu(from, extent) };
+            return stream.enqueue(move |channel| {
+                channel.copy(to, staged, extent, Route::FromUncached)?;
+                staging.busy_until(channel.mark()?);
+                Ok(())
+            });
+        }
+        let owner = &system.gpus()[allocation.device];
+        let marker = stream.record(false)?;
+        if stream.is_held() {
+            // The hold may end only after this call returns.
+            let bytes = self.snapshot();
+            // SAFETY: the source is the snapshot.
+            let upload =
+                move || Ok(unsafe { Channel::urgent(owner).upload(to, packed(&bytes, extent), extent) }?);
+            return stream.enqueue_host(HostStep::task("a copy to the GPU", upload));
+        }
+        stream.wait_on_host(marker)?;
+        // SAFETY: `resolve` checked the source.
+        unsafe { Channel::urgent(owner).upload(to, from, extent) }?;
+        stream.enqueue(acquire)
+    }
+
+    fn download(&self, stream: &Arc<Stream>, allocation: &Allocation) -> Result {
+        let Self { to, from, extent, .. } = *self;
+        let system = stream.gpu().system();
+        if extent.bytes() > STAGING_SIZE || !allocation.reach_from(stream.gpu())? {
+            stream.drain()?;
+            // SAFETY: `resolve` checked the destination.
+            return Ok(unsafe {
+                Channel::urgent(&system.gpus()[allocation.device]).download(to, from, extent)
+            }?);
+        }
+        let staging = Staging::take(system)?;
+        let staged = staging.region(extent);
+        let route = if allocation.is_local_to(stream.gpu()) { Route::ToUncached } else { Route::Link };
+        stream.enqueue(move |channel| Ok(channel.copy(staged, from, extent, route)?))?;
+        if let Err(error) = stream.marker().and_then(|marker| stream.wait_on_host(marker)) {
+            // The copy may still run.
+            std::mem::forget(staging);
+            return Err(error);
+        }
+        // SAFETY: the staging buffer holds the box, and `resolve` checked the destination.
+        unsafe { to.copy_on_cpu(staged, extent) };
+        Ok(())
+    }
+
+    /// The bytes of a pageable source, without gaps.
+    fn snapshot(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.extent.bytes() as usize];
+        // SAFETY: the vector holds the box, and `resolve` checked the source.
+        unsafe { Region::packed(bytes.as_mut_ptr() as u64, self.extent).copy_on_cpu(self.from, self.extent) };
+        bytes
+    }
+}
+
+fn acquire(channel: &mut Channel) -> Result {
+    channel.acquire_from_system();
+    Ok(())
+}
+
+fn packed(bytes: &[u8], extent: Extent) -> Region {
+    Region::packed(bytes.as_ptr() as u64, extent)
+}
+
+#[inline]
+fn resolve_end(runtime: &Runtime, region: Region, extent: Extent, access: Access) -> Result<End> {
+    let address = region.address;
+    let size = region
+        .span(extent)
+        .ok_or_else(|| error!(InvalidValue, "the box at {address:#x} is larger than the address space"))?;
+    match runtime.find_range(address, size) {
+        Ok(Some(allocation)) => return Ok(Some(allocation)),
+        // Host memory of which only the start is registered is still host memory.
+        Err(error)
+            if runtime
+                .memory
+                .allocations
+                .find(address)
+                .is_none_or(|found| found.kind != Kind::Registered) =>
+        {
+            return Err(error);
+        }
+        _ => {}
+    }
+    if runtime.memory.blocks.contains(address) || !device_rocm::is_accessible(address, 1, Access::Read) {
+        return Err(runtime.memory.allocations.unknown(address));
+    }
+    let verb = if access == Access::Read { "read" } else { "written" };
+    ensure!(
+        is_host_box(region, extent, size, access),
+        InvalidValue,
+        "not all of the {size} bytes of host memory at {address:#x} can be {verb}"
+    );
+    Ok(None)
+}
+
+/// Checking pages them in, so the gaps of a sparse box are left alone.
+fn is_host_box(region: Region, extent: Extent, span: u64, access: Access) -> bool {
+    if span / 8 <= extent.bytes().max(1 << 20) && device_rocm::is_accessible(region.address, span, access) {
+        return true;
+    }
+    let mut rows = extent.tiles(Extent::linear(extent.width));
+    region.address.checked_add(span).is_some()
+        && rows.all(|(corner, _)| device_rocm::is_accessible(region.at(corner).address, extent.width, access))
+}

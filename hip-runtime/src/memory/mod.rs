@@ -1,0 +1,160 @@
+//! Memory: allocating and freeing it, finding what a pointer is, and copying and filling.
+
+mod advice;
+mod allocation;
+mod copy;
+mod fill;
+mod flag;
+mod heap;
+mod pool;
+mod register;
+mod registry;
+
+use std::sync::Arc;
+
+use device_rocm::Caching;
+use hsa_backend::System;
+
+pub use advice::{Advice, Hints, NO_LOCATION};
+pub use allocation::{Allocation, Backing, Kind};
+pub use copy::{Direction, Transfer};
+pub use fill::Fill;
+pub use flag::FlagOperation;
+pub use pool::{POOLS, Pool, Pools};
+
+use self::heap::{BlockMap, Heap, Source};
+use self::register::EdgePages;
+use self::registry::Registry;
+use crate::Status;
+use crate::device::Device;
+use crate::error::{Result, ensure};
+use crate::runtime::Runtime;
+
+const CACHINGS: [Caching; 3] = [Caching::Cached, Caching::Coherent, Caching::Uncached];
+
+pub struct Memory {
+    pub allocations: Registry,
+    /// One for each way of caching, for each device and then for the host.
+    heaps: Vec<[Heap; 3]>,
+    blocks: &'static BlockMap,
+    edge_pages: EdgePages,
+}
+
+impl Memory {
+    pub fn new(system: &'static System, guard: bool) -> Self {
+        let blocks = &*Box::leak(Box::default());
+        let sources = system.gpus().iter().map(Source::Vram).chain([Source::Host(system)]);
+        let heaps =
+            sources.map(|source| CACHINGS.map(|caching| Heap::new(source, caching, guard, blocks))).collect();
+        Self { allocations: Registry::default(), heaps, blocks, edge_pages: EdgePages::default() }
+    }
+
+    fn host_heaps(&self) -> &[Heap; 3] {
+        &self.heaps[self.heaps.len() - 1]
+    }
+}
+
+impl Runtime {
+    /// Allocates `size` bytes, which is not 0, on a device, or on the host for the kinds that live there.
+    #[inline]
+    pub fn allocate(
+        &'static self,
+        device: &Device,
+        size: u64,
+        kind: Kind,
+        caching: Caching,
+        flags: u32,
+    ) -> Result<u64> {
+        let heaps =
+            if kind.is_on_host() { self.memory.host_heaps() } else { &self.memory.heaps[device.index()] };
+        let heap = &heaps[caching as usize];
+        let piece = self.with_room(device, || heap.allocate(size))?;
+        let mut allocation =
+            Allocation::new(piece.address(), size, kind, device.index(), Backing::Piece(piece));
+        (allocation.flags, allocation.caching) = (flags, caching);
+        self.publish(allocation)
+    }
+
+    /// Tries again after giving back what is cached, if memory ran out.
+    #[inline]
+    pub fn with_room<T>(&self, device: &Device, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        match attempt() {
+            Err(error) if error.status() == Status::OutOfMemory => {
+                self.trim(device);
+                attempt()
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Returns a device's unused memory to the kernel.
+    pub fn trim(&self, device: &Device) {
+        self.completions.run_ready();
+        device.pools.trim();
+        self.memory.heaps[device.index()].iter().chain(self.memory.host_heaps()).for_each(Heap::trim);
+        device.gpu.trim();
+    }
+
+    /// Makes an allocation known, and usable by the peers of its device. Returns its address.
+    #[inline]
+    pub fn publish(&self, allocation: Allocation) -> Result<u64> {
+        let (address, device, follows) =
+            (allocation.address, allocation.device, allocation.follows_peer_access());
+        self.memory.allocations.insert(Arc::new(allocation))?;
+        // After the insertion, so that enabling a peer at the same time cannot miss it.
+        for peer in self.devices[device].enabled_peers().filter(|_| follows) {
+            if let Some(Err(error)) =
+                self.memory.allocations.find(address).map(|allocation| allocation.map_on(peer))
+            {
+                self.memory.allocations.remove(address, |_| true)?;
+                return Err(error);
+            }
+        }
+        Ok(address)
+    }
+
+    /// Frees the allocation that starts at `address`, once no GPU can be using it.
+    #[inline]
+    pub fn release(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
+        if self.devices.iter().any(|device| device.streams.may_be_busy())
+            && let Some(allocation) = self
+                .memory
+                .allocations
+                .find(address)
+                .filter(|found| found.address == address && accepts(found.kind))
+        {
+            self.users_of(&allocation).try_for_each(|device| self.synchronize(device))?;
+        }
+        self.memory.allocations.remove(address, accepts)?.revoke_export();
+        Ok(())
+    }
+
+    /// The devices whose work may use an allocation: by a mapping, or by a copy through the host.
+    pub fn users_of(&self, allocation: &Allocation) -> impl Iterator<Item = &'static Device> {
+        let users = allocation.users();
+        self.devices.iter().filter(move |device| users >> device.index() & 1 != 0)
+    }
+
+    /// The allocation that holds `size` bytes at `address`, if any holds the first.
+    #[inline]
+    pub fn find_range(&self, address: u64, size: u64) -> Result<Option<Arc<Allocation>>> {
+        let Some(allocation) = self.memory.allocations.find(address) else { return Ok(None) };
+        let left = allocation.address + allocation.size - address;
+        ensure!(
+            size <= left,
+            InvalidValue,
+            "{size} bytes at {address:#x} run {} past the end of a {allocation}",
+            size - left
+        );
+        Ok(Some(allocation))
+    }
+
+    /// The free and the total memory of a device. What the heaps have cached counts as free.
+    pub fn memory_info(&self, device: &Device) -> Result<(u64, u64)> {
+        self.completions.run_ready();
+        let total = device.gpu.node().vram.size;
+        let cached: u64 = self.memory.heaps[device.index()].iter().map(Heap::unused_bytes).sum();
+        let free = (device.gpu.vm().free_vram()? + cached).min(total);
+        Ok((free.saturating_sub(self.machine.settings.hidden_free_bytes), total))
+    }
+}

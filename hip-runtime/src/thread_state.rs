@@ -1,0 +1,25 @@
+//! What HIP keeps for each thread. None of it has a destructor, so it still works in the program's.
+
+use std::cell::Cell;
+
+use crate::Status;
+
+pub struct ThreadState {
+    pub device: Cell<usize>,
+    pub last_error: Cell<Status>,
+    /// Whether a null stream means the thread's own, as it does inside the `_spt` calls.
+    pub null_is_per_thread: Cell<bool>,
+    /// The Rust path of the entry point that is running.
+    pub call: Cell<&'static str>,
+}
+
+thread_local! {
+    static STATE: ThreadState = const {
+        ThreadState { device: Cell::new(0), last_error: Cell::new(Status::Success), null_is_per_thread: Cell::new(false), call: Cell::new("") }
+    };
+}
+
+#[inline]
+pub fn with<T>(body: impl FnOnce(&ThreadState) -> T) -> T {
+    STATE.with(body)
+}
