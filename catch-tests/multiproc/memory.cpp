@@ -4,6 +4,7 @@
 #include <set>
 
 #include "pair.h"
+#include "support/simulator.h"
 
 static std::string bytes_of(const hipIpcMemHandle_t& handle) { return {handle.reserved, sizeof handle}; }
 
@@ -266,4 +267,13 @@ TEST_CASE("HIP_HIDDEN_FREE_MEM hides that many MiB") {
 TEST_CASE("AMD's runtime cannot export memory on a mainline kernel", "[amd][linux 6.1][simulated]") {
   DeviceArray<int> values(counting(1000));
   REQUIRE(hipIpcGetMemHandle(&mailbox.memory[0], values.get()) != hipSuccess);
+}
+
+TEST_CASE("opened memory is the exporter's own buffer, imported through the driver", "[coxa][simulated]") {
+  export_then_import([] { mailbox.export_counting(0, MiB); },
+                     [] {
+                       REQUIRE(simulator_count("cross_process_imports") == 0);
+                       mailbox.open(0);
+                       REQUIRE(simulator_count("cross_process_imports") == 1);
+                     });
 }

@@ -40,7 +40,7 @@ void in_two_children(const std::function<void()>& first, const std::function<voi
 template <typename T>
 T& new_shared() {
   void* memory = mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  REQUIRE(memory != MAP_FAILED);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
   return *new (memory) T();
 }
 

@@ -81,6 +81,9 @@ TEST_CASE("modules of versions 5 and 6, compressed or bare, run", "[not-amd-5]")
 
 TEST_CASE("the code whose xnack setting matches the GPU's is chosen", "[not-amd-5]") {
   require_file_runs("module-xnack.co");
+}
+
+TEST_CASE("code that needs another xnack setting is refused", "[coxa]") {
   hipModule_t module;
   HIP_FAILS(hipModuleLoad(&module, fixture_path("module-xnack-on.co").c_str()), hipErrorNoBinaryForGpu);
 }

@@ -17,6 +17,7 @@ from pathlib import Path
 from .build import Program, build, programs
 from .cases import PRESET_GPUS, Case, Setup, cases_of
 from .run import Result, Verdict, run
+from .sweep import swept_setups
 
 OUTPUT_LINES_SHOWN = 40
 
@@ -33,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     option("--kernel", action="append", choices=["6.1", "6.12"], help="default: both")
     option("--sim-options", action="append", metavar="'OPTIONS'", help="as in --sim-options='--stress 7'")
     option("--long", action="store_true", help="run the cases tagged [long], in place of the others")
+    option("--sweep", action="store_true", help="rerun cases tagged [sweep] with a failure at each step")
     option("--timeout", type=float, default=60, metavar="SECONDS", help="for each case (default: 60)")
     option("--jobs", "-j", type=int, default=len(os.sched_getaffinity(0)))
     option("--build-only", action="store_true")
@@ -76,6 +78,18 @@ def show(result: Result, verbose: bool) -> None:
     sys.stdout.flush()
 
 
+def run_all(runs: list[tuple[Case, Setup]], arguments: argparse.Namespace) -> list[Result]:
+    results = []
+    pool = ThreadPoolExecutor(arguments.jobs)
+    try:
+        for result in pool.map(lambda pair: run(pair[0], pair[1], arguments.timeout), runs):
+            show(result, arguments.verbose)
+            results.append(result)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
 def summarise(results: list[Result]) -> int:
     ran = {result.case for result in results if result.verdict is not Verdict.SKIPPED}
     never_ran = {result.case.name: result.reason for result in results if result.case not in ran}
@@ -106,12 +120,8 @@ def main() -> int:
     runs = [(case, setup) for setup in setups_of(arguments) for case in cases if case.applies_to(setup)]
     if not runs:
         sys.exit("No case matches these options.")
-    results = []
-    pool = ThreadPoolExecutor(arguments.jobs)
-    try:
-        for result in pool.map(lambda pair: run(pair[0], pair[1], arguments.timeout), runs):
-            show(result, arguments.verbose)
-            results.append(result)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results = run_all(runs, arguments)
+    if arguments.sweep:
+        sound = [result for result in results if "sweep" in result.case.tags and result.verdict is Verdict.PASSED]
+        results += run_all([(result.case, setup) for result in sound for setup in swept_setups(result)], arguments)
     return summarise(results)

@@ -1,0 +1,91 @@
+// A typical program that must end cleanly whatever goes wrong. The harness's --sweep runs it again and again, with
+// a failure injected at each of the steps that it reports.
+#include "support/gpu.h"
+#include "support/process.h"
+#include "support/simulator.h"
+
+namespace {
+
+// Runs clean-ups in reverse, as a careful program would, also after a failure.
+class Undo {
+ public:
+  ~Undo() {
+    for (; !steps_.empty(); steps_.pop_back()) (void)steps_.back()();
+  }
+  void add(std::function<hipError_t()> step) { steps_.push_back(std::move(step)); }
+
+ private:
+  std::vector<std::function<hipError_t()>> steps_;
+};
+
+// Any call may fail, but if none does the result must be right.
+bool typical_program() {
+  constexpr int kCount = 200000;
+  constexpr size_t kBytes = kCount * sizeof(int);
+  std::vector<int> host = counting(kCount);
+  int *large, *small, *pinned;
+  hipStream_t stream;
+  hipEvent_t event;
+  hipModule_t module;
+  hipIpcMemHandle_t handle;
+  Undo undo;
+
+  if (hipMalloc(&large, 8 * MiB)) return false;
+  undo.add([=] { return hipFree(large); });
+  if (hipMalloc(&small, KiB)) return false;
+  undo.add([=] { return hipFree(small); });
+  if (hipHostMalloc(&pinned, kBytes)) return false;
+  undo.add([=] { return hipHostFree(pinned); });
+  if (hipHostRegister(host.data(), 8 * KiB, 0) || hipHostUnregister(host.data())) return false;
+  if (hipStreamCreate(&stream)) return false;
+  undo.add([=] { return hipStreamDestroy(stream); });
+  if (hipEventCreate(&event)) return false;
+  undo.add([=] { return hipEventDestroy(event); });
+  if (hipModuleLoad(&module, fixture_path("module-v5.co").c_str())) return false;
+  undo.add([=] { return hipModuleUnload(module); });
+
+  unsigned hopped;
+  if (hipMemcpy(large, host.data(), kBytes, hipMemcpyHostToDevice) || hipMemset(small, 0, KiB) ||
+      launch(add, threads(256, stream), large, 256, 7) ||
+      launch(hop_small_array, one_thread(stream), reinterpret_cast<unsigned*>(small), 3) ||
+      hipStreamAddCallback(stream, [](hipStream_t, hipError_t, void*) {}, nullptr, 0) ||
+      hipMemcpyAsync(pinned, large, kBytes, hipMemcpyDeviceToHost, stream) || hipEventRecord(event, stream) ||
+      hipEventSynchronize(event) || hipIpcGetMemHandle(&handle, large) ||
+      hipMemcpy(&hopped, small, sizeof hopped, hipMemcpyDeviceToHost)) {
+    return false;
+  }
+  REQUIRE(pinned[255] == 255 + 7);
+  REQUIRE(pinned[kCount - 1] == kCount - 1);
+  REQUIRE(hopped == hop<kSmallArray>(0, 3));
+  return true;
+}
+
+struct Leftovers {
+  int failed_runs;
+  long descriptors, buffers;
+};
+
+// The second run shows that what the first left behind is sound.
+Leftovers run_twice(bool reports_steps) {
+  Leftovers& left = new_shared<Leftovers>();
+  in_child([&] {
+    left.failed_runs += !typical_program();
+    if (reports_steps) {
+      std::printf("to sweep: %ld ioctls, %ld packets\n", simulator_count("ioctls"), simulator_count("packets"));
+    }
+    left.failed_runs += !typical_program();
+    left.descriptors = open_descriptors();
+    left.buffers = simulator_count("live_buffers");
+  });
+  return left;
+}
+
+}  // namespace
+
+TEST_CASE("a typical program neither hangs, crashes nor leaks", "[coxa][simulated][sweep]") {
+  Leftovers troubled = run_twice(true), untroubled = run_twice(false);
+  REQUIRE(untroubled.failed_runs == 0);
+  REQUIRE(troubled.descriptors <= untroubled.descriptors);
+  // If no call reported the failure, it may have been the driver's refusal to free a buffer.
+  REQUIRE(troubled.buffers <= untroubled.buffers + (troubled.failed_runs == 0));
+}
