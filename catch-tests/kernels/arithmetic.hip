@@ -126,7 +126,8 @@ BOTH uint64_t float_operators(uint64_t first, uint64_t second) {
                        std::floor(a),
                        std::rint(b),
                        std::trunc(near),
-                       std::round(a),
+                       std::fabs(std::round(a)),  // clang 15 loses the sign of a zero here.
+
                        std::copysign(a, b),
                        std::ldexp(a, int(second % 400) - 200),
                        T(std::isfinite(b))};

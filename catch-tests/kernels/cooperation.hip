@@ -59,8 +59,8 @@ KERNEL_CASE(static_and_dynamic_lds_of_almost_64_kib, "") {
   require_each(buffer, HERE, [&](size_t i) { return values[values.size() - 1 - i] + i % 3; });
 }
 
-// At -O0, ROCm 5's device library keeps gfx9 instructions in these that gfx1030 cannot assemble.
-#if HIP_VERSION_MAJOR > 5 || defined(__OPTIMIZE__)
+// At -O0, AMD's device library keeps gfx9 instructions in these that gfx1030 cannot assemble.
+#ifdef __OPTIMIZE__
 __global__ void vote_in_group(int* results) {
   const int multiples = __syncthreads_count(threadIdx.x % 3 == 0);
   const bool all = __syncthreads_and(threadIdx.x < 199 + blockIdx.x);
