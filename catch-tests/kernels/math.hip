@@ -34,7 +34,7 @@
   ROW(remainder(x, y), 0, -10, 60) \
   ROW(erf(x), 16, -10, 3)          \
   ROW(erfc(x), 16, -10, 3)         \
-  ROW(tgamma(x), 16, -5, 4)
+  ROW(tgamma(x), 16, -8, 1)
 
 struct Function {
   const char* text;

@@ -1,6 +1,9 @@
 //! Host accesses to memory that other threads and processes use at the same time.
 //!
-//! Each is one volatile access, so an aligned value of up to 8 bytes is never torn.
+//! Each is one volatile access, so an aligned value of up to 16 bytes is never torn.
+
+use std::arch::x86_64::__m128i;
+use std::mem::transmute;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -22,4 +25,22 @@ pub unsafe fn read<T: Copy>(pointer: *mut u8) -> T {
 pub unsafe fn write<T: Copy>(pointer: *mut u8, value: T) {
     // SAFETY: the caller's promise; the wrapper needs no alignment.
     unsafe { pointer.cast::<Unaligned<T>>().write_volatile(Unaligned(value)) }
+}
+
+/// # Safety
+///
+/// The 16 bytes at `pointer` must be readable.
+#[inline(always)]
+pub unsafe fn read_quad(pointer: *mut u8) -> [u32; 4] {
+    // SAFETY: the caller's promise; both types are 16 plain bytes.
+    unsafe { transmute(read::<__m128i>(pointer)) }
+}
+
+/// # Safety
+///
+/// The 16 bytes at `pointer` must be writable.
+#[inline(always)]
+pub unsafe fn write_quad(pointer: *mut u8, words: [u32; 4]) {
+    // SAFETY: the caller's promise; both types are 16 plain bytes.
+    unsafe { write(pointer, transmute::<[u32; 4], __m128i>(words)) }
 }

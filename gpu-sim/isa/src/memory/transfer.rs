@@ -306,7 +306,7 @@ impl<'a> Request<'a> {
         word_stride: usize,
     ) {
         let (result, words) = (self.result.unwrap_or(0), self.transfer.words());
-        // Adjacent words move in pairs, since 64-bit values must not tear.
+        // Adjacent words move together, since values of 64 and 128 bits must not tear.
         let step = if word_stride == 4 { 2 } else { 1 };
         // SAFETY: the caller's promise covers every access below.
         unsafe {
@@ -335,6 +335,20 @@ impl<'a> Request<'a> {
                             host::write(pointer(lane), value as u16)
                         }
                     }
+                }
+                Transfer::Load(_) if words == 4 && word_stride == 4 => {
+                    let registers = &mut vgprs[result..][..4];
+                    lanes::for_each(mask, |lane| {
+                        for (register, word) in registers.iter_mut().zip(host::read_quad(pointer(lane))) {
+                            register[lane] = word;
+                        }
+                    });
+                }
+                Transfer::Store(_) if words == 4 && word_stride == 4 => {
+                    let registers = &vgprs[self.data..][..4];
+                    lanes::for_each(mask, |lane| {
+                        host::write_quad(pointer(lane), [0, 1, 2, 3].map(|word| registers[word][lane]))
+                    });
                 }
                 Transfer::Load(_) => {
                     for (index, registers) in vgprs[result..][..words].chunks_mut(step).enumerate() {
