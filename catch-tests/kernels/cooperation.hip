@@ -231,3 +231,23 @@ KERNEL_CASE(groups_that_spin_on_each_other, "") {
   take_turns<<<8, 1>>>(turn.get(), order.get());
   require_each(order, HERE, [](size_t i) { return 2 * (7 - i); });
 }
+
+using Quad [[gnu::vector_size(16)]] = unsigned;
+
+// rocPRIM's scans rely on this to publish a value and its flag together.
+__global__ void race_on_a_quad(volatile Quad* cell, unsigned* torn) {
+  for (unsigned round = 0; round < 20000; round++) {
+    if (blockIdx.x == 0) {
+      *cell = Quad{round, round, round, round};
+    } else if (const Quad seen = *cell; seen[0] != seen[3]) {
+      ++*torn;
+    }
+  }
+}
+
+KERNEL_CASE(an_aligned_access_of_16_bytes_never_tears, "") {
+  Buffer<Quad> cell(1);
+  Buffer<unsigned> torn(1);
+  race_on_a_quad<<<2, 1>>>(cell.get(), torn.get());
+  require_each(torn, HERE, [](size_t) { return 0; });
+}
