@@ -75,7 +75,7 @@ impl Cu<'_, '_> {
             if let Some(waits) = &mut self.wave.waits {
                 waits.issue(instruction, self.wave.family, self.wave.wave32).map_err(at)?;
             }
-            (instruction.operation.effect)(self, instruction).map_err(at)?;
+            (instruction.effect)(self, instruction).map_err(at)?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A decoded instruction, the same for every encoding and generation.
 
-use crate::operation::{Kind, Operation};
+use crate::operation::{Effect, Kind, Operation};
 
 /// The number that `Operand::Vector` gives to accumulation register `a0`.
 pub const FIRST_ACCUMULATOR: u16 = 256;
@@ -171,6 +171,8 @@ pub enum Extra {
 #[derive(Clone)]
 pub struct Instruction {
     pub operation: &'static Operation,
+    /// The operation's effect, one pointer nearer.
+    pub effect: &'static Effect,
     pub name: &'static str,
     pub address: u64,
     /// Memory instructions order these as in `memory::slot`.
@@ -188,12 +190,15 @@ pub struct Instruction {
     pub output_scale: i8,
     pub placement: Option<Placement>,
     pub extra: Extra,
+    /// It has no modifier of any kind.
+    pub is_plain: bool,
 }
 
 impl Instruction {
     pub fn new(operation: &'static Operation, name: &'static str, address: u64) -> Self {
         Self {
             operation,
+            effect: &*operation.effect,
             name,
             address,
             sources: Default::default(),
@@ -206,7 +211,15 @@ impl Instruction {
             output_scale: 0,
             placement: None,
             extra: Extra::None,
+            is_plain: false,
         }
+    }
+
+    /// Works out `is_plain`, once all else is decoded.
+    pub fn finished(self) -> Self {
+        let changes_result = self.clamp || self.output_scale != 0 || self.placement.is_some();
+        let changes_source = self.sources.iter().any(|source| source.modifiers.is_some());
+        Self { is_plain: !changes_result && !changes_source && matches!(self.extra, Extra::None), ..self }
     }
 
     /// Every operand, with its type.

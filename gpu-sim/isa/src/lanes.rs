@@ -1,6 +1,7 @@
 //! A vector register, and loops over its lanes that the compiler turns into host vector code.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
 
 /// One 32-bit value per lane. Waves of 32 lanes use the first half.
 #[derive(Clone, Copy)]
@@ -85,9 +86,15 @@ impl Lanes {
     /// The lanes of `mask` that hold 1, where each holds 0 or 1.
     #[inline(always)]
     pub fn ballot(&self, mask: u64) -> u64 {
-        let half = |first: usize| (0..32).fold(0, |bits, lane| bits | self[first + lane] << lane);
-        let high = if extent(mask) == 64 { half(32) } else { 0 };
-        (u64::from(high) << 32 | u64::from(half(0))) & mask
+        let mut ballot = 0;
+        for (half, flags) in self.as_chunks::<32>().0.iter().enumerate().take(extent(mask) / 32) {
+            let mut bits = 0;
+            for (lane, flag) in flags.iter().enumerate() {
+                bits |= flag << lane;
+            }
+            ballot |= u64::from(bits) << (32 * half);
+        }
+        ballot & mask
     }
 }
 
@@ -135,33 +142,56 @@ pub fn is_whole(mask: u64) -> bool {
     mask == u64::MAX || mask == u32::MAX.into()
 }
 
-/// Runs `body` as AVX2 and FMA code if the host has them. The closure, and whatever it calls in
-/// its loops, must be `#[inline(always)]` to be compiled that way.
+/// Whether the host has what `for_vector_hosts!` assumes.
 #[inline(always)]
-pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
-    vectorized_into(
-        &mut (),
-        #[inline(always)]
-        |()| body(),
-    )
+pub fn host_has_vectors() -> bool {
+    static DETECTED: LazyLock<bool> = LazyLock::new(|| {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("lzcnt")
+            && is_x86_feature_detected!("popcnt")
+    });
+    *DETECTED
 }
 
-/// The same, for a `body` that writes to `output`. As a parameter, that is known to alias nothing.
+/// Compiles a function, and the closures in it, for hosts with AVX2 and FMA.
+macro_rules! for_vector_hosts {
+    ($function:item) => {
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+        $function
+    };
+}
+pub(crate) use for_vector_hosts;
+
+/// A function of two parameters that calls `function`, which is `#[inline(always)]`, as vector code.
+macro_rules! as_vector_code {
+    ($function:path) => {
+        |first, second| {
+            $crate::lanes::vectorized(
+                #[inline(always)]
+                || $function(first, second),
+            )
+        }
+    };
+}
+pub(crate) use as_vector_code;
+
+/// Runs `body` as vector code if the host can. The closure, and whatever it calls in its loops,
+/// must be `#[inline(always)]` to be compiled that way.
 #[inline(always)]
-pub fn vectorized_into<T, R>(output: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
-    #[target_feature(enable = "avx2,fma")]
-    fn wide<T, R>(output: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
-        body(output)
+pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    for_vector_hosts! {
+        fn wide<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
     }
     #[cold]
     #[inline(never)]
-    fn baseline<T, R>(output: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
-        body(output)
+    fn baseline<R>(body: impl FnOnce() -> R) -> R {
+        body()
     }
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-        // SAFETY: the host has both features.
-        unsafe { wide(output, body) }
-    } else {
-        baseline(output, body)
-    }
+    // SAFETY: the host has the features.
+    if host_has_vectors() { unsafe { wide(body) } } else { baseline(body) }
 }

@@ -26,6 +26,12 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether it is a value in two registers.
+    #[inline(always)]
+    pub fn is_pair(self) -> bool {
+        matches!(self, Self::PackedF32 | Self::B64 | Self::I64 | Self::F64)
+    }
+
     /// How many registers it takes.
     #[inline(always)]
     pub fn words(self, wave32: bool) -> usize {
@@ -84,11 +90,11 @@ pub enum Counter {
     Flat,
 }
 
-type Effect = Box<dyn Fn(&mut Cu, &Instruction) -> Step + Send + Sync>;
+pub type Effect = dyn Fn(&mut Cu, &Instruction) -> Step + Send + Sync;
 
 /// The meaning of one instruction name.
 pub struct Operation {
-    pub effect: Effect,
+    pub effect: Box<Effect>,
     pub result: Kind,
     /// Whether it also gives one bit per lane: a carry or a comparison.
     pub has_flag: bool,

@@ -5,7 +5,7 @@
 
 use super::value::{Function, Integer, Output};
 use crate::float::exact::Rounding;
-use crate::lanes::{Lanes, vectorized_into};
+use crate::lanes::{Lanes, for_vector_hosts, host_has_vectors};
 use crate::operation::{Form, Kind};
 
 /// The low and the high words of each source.
@@ -83,16 +83,16 @@ impl Lanewise {
 }
 
 fn kernel<Operands>(function: impl Function<Operands>) -> Kernel {
-    Box::new(move |inputs, outputs, count| {
-        vectorized_into(
-            outputs,
-            #[inline(always)]
-            |outputs| run(&function, inputs, outputs, count),
-        );
-    })
+    for_vector_hosts! {
+        fn wide<Operands>(function: impl Function<Operands>) -> Kernel {
+            Box::new(move |inputs, outputs, count| run(&function, inputs, outputs, count))
+        }
+    }
+    // SAFETY: the host has the features.
+    if host_has_vectors() { unsafe { wide(function) } } else { slow_kernel(function) }
 }
 
-/// For functions that gain nothing from vector instructions.
+/// For hosts without vectors, and for functions that gain nothing from them.
 fn slow_kernel<Operands>(function: impl Function<Operands>) -> Kernel {
     Box::new(move |inputs, outputs, count| run(&function, inputs, outputs, count))
 }

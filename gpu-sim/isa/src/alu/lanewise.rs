@@ -3,10 +3,10 @@
 use super::kernel::{Inputs, Kernel, Lanewise, Outputs};
 use crate::Dispatch;
 use crate::control::registers::{MODE_DX10_CLAMP, MODE_GPR_INDEXING};
-use crate::cu::Cu;
+use crate::cu::{Cu, Step};
 use crate::float::{Float, Half};
 use crate::instruction::{Dpp, Extra, Field, Instruction, Modifiers, Operand, Placement, Rest, Source};
-use crate::lanes::{self, Lanes, vectorized};
+use crate::lanes::{self, Lanes, for_vector_hosts, host_has_vectors, vectorized};
 use crate::operation::{Form, Kind, Operation};
 use crate::wave::{Wave, sgpr};
 
@@ -23,14 +23,67 @@ pub struct Temporaries {
 impl Lanewise {
     pub(super) fn into_operation(self) -> Operation {
         let Self { result, has_flag, sources, form, .. } = self;
-        let operation = Operation::new(result, &sources, move |cu, instruction| {
-            vectorized(
-                #[inline(always)]
-                || self.run(cu, instruction),
-            );
-            Ok(())
-        });
+        // SAFETY: the host has the features.
+        let operation = if host_has_vectors() {
+            unsafe { self.with_shortcut() }
+        } else {
+            Operation::new(result, &sources, move |cu, instruction| self.run_any(cu, instruction))
+        };
         Operation { has_flag, form, ..operation }
+    }
+
+    for_vector_hosts! {
+        /// Most instructions use no modifier and the default mode. They get a path of their own,
+        /// compiled for each number of sources and lanes.
+        fn with_shortcut(self) -> Operation {
+            macro_rules! for_sources {
+                ($count:literal) => {
+                    Operation::new(self.result, &self.sources.clone(), move |cu, instruction| {
+                        if !instruction.is_plain || cu.wave.mode & (MODE_GPR_INDEXING | 0xff) != DEFAULT_FLOAT_MODE {
+                            return self.run_any(cu, instruction);
+                        }
+                        // The arms differ in what the compiler knows about the number of lanes.
+                        match cu.wave.exec() {
+                            mask @ ..=0xffff_ffff => self.run_plain::<$count>(cu, instruction, mask),
+                            mask => self.run_plain::<$count>(cu, instruction, mask),
+                        }
+                        Ok(())
+                    })
+                };
+            }
+            match self.sources.iter().filter(|kind| **kind != Kind::None).count() {
+                1 => for_sources!(1),
+                2 => for_sources!(2),
+                3 => for_sources!(3),
+                _ => for_sources!(4),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run_plain<const SOURCES: usize>(&self, cu: &mut Cu, instruction: &Instruction, mask: u64) {
+        let (wave, Temporaries { sources: spares, outputs }) = (&*cu.wave, &mut *cu.temporaries);
+        let mut inputs: Inputs = [[&Lanes::ZERO; 2]; 4];
+        for ((input, source), spare) in inputs[..SOURCES].iter_mut().zip(&instruction.sources).zip(spares) {
+            *input = match source.operand {
+                Operand::Vector(first) => registers(wave, first, source.kind),
+                _ => {
+                    spread(spare, wave, cu.dispatch, source, mask);
+                    [&spare[0], &spare[1]]
+                }
+            };
+        }
+        (self.kernel)(&inputs, outputs, lanes_to_compute(mask));
+        self.deliver(cu.wave, outputs, instruction, mask);
+    }
+
+    #[inline(never)]
+    fn run_any(&self, cu: &mut Cu, instruction: &Instruction) -> Step {
+        vectorized(
+            #[inline(always)]
+            || self.run(cu, instruction),
+        );
+        Ok(())
     }
 
     #[inline(always)]
@@ -47,14 +100,18 @@ impl Lanewise {
         };
         self.compute(cu, instruction, &instruction.sources, mask);
         let (wave, outputs) = (&mut *cu.wave, &mut cu.temporaries.outputs);
+        if let (Operand::Vector(first), Some(placement)) = (instruction.result, instruction.placement) {
+            place(&mut outputs.words[0], &wave.vgprs[usize::from(first)], placement, mask);
+        }
+        self.deliver(wave, outputs, instruction, mask);
+    }
+
+    #[inline(always)]
+    fn deliver(&self, wave: &mut Wave, outputs: &Outputs, instruction: &Instruction, mask: u64) {
         if let Operand::Vector(first) = instruction.result {
-            let first = usize::from(first);
-            if let Some(placement) = instruction.placement {
-                place(&mut outputs.words[0], &wave.vgprs[first], placement, mask);
-            }
-            wave.vgprs[first].merge(&outputs.words[0], mask);
-            if self.result.words(true) == 2 {
-                wave.vgprs[first + 1].merge(&outputs.words[1], mask);
+            wave.vgprs[usize::from(first)].merge(&outputs.words[0], mask);
+            if self.result.is_pair() {
+                wave.vgprs[usize::from(first) + 1].merge(&outputs.words[1], mask);
             }
         }
         if self.has_flag {
@@ -84,8 +141,7 @@ impl Lanewise {
                 unusual_mode && !self.sees_denormals && float_mode(wave, self.sources[index]) & 0x10 == 0;
             inputs[index] = match source.operand {
                 Operand::Vector(first) if source.modifiers.is_none() && dpp.is_none() && !flush => {
-                    let first = usize::from(first);
-                    [&wave.vgprs[first], &wave.vgprs[first + source.kind.words(true) - 1]]
+                    registers(wave, first, source.kind)
                 }
                 _ => {
                     load(spare, wave, cu.dispatch, source, mask);
@@ -98,7 +154,7 @@ impl Lanewise {
         }
         let kernel =
             if unusual_mode || instruction.clamp { self.variant(wave, instruction) } else { &self.kernel };
-        kernel(&inputs, outputs, 71 - mask.leading_zeros() as usize);
+        kernel(&inputs, outputs, lanes_to_compute(mask));
         let flush = unusual_mode && !self.sees_denormals && float_mode(wave, self.result) & 0x20 == 0;
         if flush || instruction.clamp || instruction.output_scale != 0 {
             finish(&mut outputs.words, self.result, instruction, wave.mode, flush, mask);
@@ -127,22 +183,40 @@ fn float_mode(wave: &Wave, kind: Kind) -> u32 {
 
 #[inline(always)]
 fn load(to: &mut [Lanes; 2], wave: &Wave, dispatch: &Dispatch, source: &Source, mask: u64) {
-    let words = source.kind.words(wave.wave32);
-    match source.operand {
-        Operand::Vector(first) => to[..words].copy_from_slice(&wave.vgprs[usize::from(first)..][..words]),
-        Operand::LaneId => to[0] = Lanes::IDS,
-        operand => {
-            let value = wave.uniform(operand, words == 2, dispatch);
-            if source.kind == Kind::Mask {
-                to[0].update(mask, |lane, _| (value >> lane) as u32 & 1);
-            } else {
-                to[0].fill_for(mask, value as u32);
-                if words == 2 {
-                    to[1].fill_for(mask, (value >> 32) as u32);
-                }
+    let Operand::Vector(first) = source.operand else { return spread(to, wave, dispatch, source, mask) };
+    let [low, high] = registers(wave, first, source.kind);
+    to[0].update(mask, |lane, _| low[lane]);
+    if source.kind.is_pair() {
+        to[1].update(mask, |lane, _| high[lane]);
+    }
+}
+
+/// The low and the high register of an operand, which are the same if it has only one.
+#[inline(always)]
+fn registers(wave: &Wave, first: u16, kind: Kind) -> [&Lanes; 2] {
+    [&wave.vgprs[usize::from(first)], &wave.vgprs[usize::from(first) + usize::from(kind.is_pair())]]
+}
+
+/// Gives each lane its value of a source that is not in vector registers.
+#[inline(always)]
+fn spread([low, high]: &mut [Lanes; 2], wave: &Wave, dispatch: &Dispatch, source: &Source, mask: u64) {
+    let value = wave.uniform(source.operand, true, dispatch);
+    match source.kind {
+        Kind::LaneId => *low = Lanes::IDS,
+        Kind::Mask => low.update(mask, |lane, _| ((value >> (lane & 32)) as u32) >> (lane % 32) & 1),
+        kind => {
+            low.fill_for(mask, value as u32);
+            if kind.is_pair() {
+                high.fill_for(mask, (value >> 32) as u32);
             }
         }
     }
+}
+
+/// Enough groups of 8 to reach the last lane of `mask`.
+#[inline(always)]
+fn lanes_to_compute(mask: u64) -> usize {
+    (64 - mask.leading_zeros() as usize).next_multiple_of(8)
 }
 
 #[inline(never)]

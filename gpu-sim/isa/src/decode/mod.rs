@@ -55,7 +55,7 @@ pub fn instruction(
     let mut decoder =
         Decoder { arch, family: arch.traits().family, address, bits, length: 4, literal: None, fetch };
     let instruction = match decoder.any() {
-        Ok(instruction) => instruction,
+        Ok(instruction) => instruction.finished(),
         Err(Failure::Illegal) => Instruction::new(&TRAPS, ILLEGAL, address),
         Err(Failure::Unknown(name)) => {
             Instruction { immediate: bits as i32, ..Instruction::new(&STOPS, name, address) }

@@ -7,7 +7,7 @@ use crate::CacheOp;
 use crate::arch::Family;
 use crate::cu::{Cu, Step};
 use crate::instruction::{Extra, Operand};
-use crate::lanes::{self, Lanes};
+use crate::lanes::{self, Lanes, as_vector_code};
 use crate::operation::{Counter, Kind, Operation};
 use crate::wave::Wave;
 
@@ -19,7 +19,7 @@ pub fn operation(name: &str) -> Option<Operation> {
         "invl2" => cache_control(CacheOp::InvalidateL2),
         "wbl2" => cache_control(CacheOp::WriteBackL2),
         _ if name.contains("_format_") => format::operation(name)?,
-        _ => Transfer::named(name)?.operation([Kind::B64, Kind::Words(4)], run),
+        _ => Transfer::named(name)?.operation([Kind::B64, Kind::Words(4)], as_vector_code!(run)),
     };
     Some(operation.counted(Counter::Vector))
 }

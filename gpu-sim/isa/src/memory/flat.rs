@@ -4,7 +4,7 @@ use super::transfer::{Addresses, Request, Transfer, address_register, addresses}
 use super::{scratch, slot};
 use crate::cu::{Cu, Step};
 use crate::instruction::Instruction;
-use crate::lanes::{self, Lanes};
+use crate::lanes::{self, Lanes, as_vector_code};
 use crate::operation::{Counter, Kind, Operation};
 
 /// The operation called `{segment}_{name}`.
@@ -18,9 +18,9 @@ pub fn operation(segment: &str, name: &str) -> Option<Operation> {
     }
     let transfer = Transfer::named(name)?;
     Some(match segment {
-        "global" => transfer.operation(SOURCES, global).counted(Counter::Vector),
-        "scratch" => transfer.operation(SOURCES, private).counted(Counter::Vector),
-        "flat" => transfer.operation(SOURCES, generic).counted(Counter::Flat),
+        "global" => transfer.operation(SOURCES, as_vector_code!(global)).counted(Counter::Vector),
+        "scratch" => transfer.operation(SOURCES, as_vector_code!(private)).counted(Counter::Vector),
+        "flat" => transfer.operation(SOURCES, as_vector_code!(generic)).counted(Counter::Flat),
         _ => return None,
     })
 }

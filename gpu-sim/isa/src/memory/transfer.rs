@@ -76,11 +76,7 @@ impl Transfer {
     }
 
     /// A buffer or flat operation that has `effect`. `address` and `base` are its other sources.
-    pub fn operation(
-        self,
-        [address, base]: [Kind; 2],
-        effect: impl Fn(&mut Cu, &Request) -> Step + Send + Sync + 'static,
-    ) -> Operation {
+    pub fn operation(self, [address, base]: [Kind; 2], effect: fn(&mut Cu, &Request) -> Step) -> Operation {
         let value = Kind::Words(self.words() as u8);
         let (result, data, form) = match self {
             Self::Load(_) => (value, Kind::None, Form::Plain),
@@ -93,13 +89,7 @@ impl Transfer {
         let operation = Operation::new(result, &[address, data, base], move |cu, instruction| {
             let data = instruction.sources[slot::DATA].operand.register();
             let request = Request { second_data: data + self.words(), ..Request::new(self, instruction) };
-            let run = |cu: &mut Cu, request: &Request| {
-                vectorized(
-                    #[inline(always)]
-                    || effect(cu, request),
-                )
-            };
-            if instruction.into_lds { load_into_lds(cu, request, &run) } else { run(cu, &request) }
+            if instruction.into_lds { load_into_lds(cu, request, effect) } else { effect(cu, &request) }
         });
         operation.form(form)
     }
@@ -115,7 +105,7 @@ pub fn with_staging(cu: &mut Cu, body: impl FnOnce(&mut Cu, usize) -> Step) -> S
 }
 
 #[cold]
-fn load_into_lds(cu: &mut Cu, request: Request, load: &dyn Fn(&mut Cu, &Request) -> Step) -> Step {
+fn load_into_lds(cu: &mut Cu, request: Request, load: fn(&mut Cu, &Request) -> Step) -> Step {
     with_staging(cu, |cu, staging| {
         load(cu, &Request { result: Some(staging), ..request })?;
         let base = (cu.wave.m0() & 0xffff).wrapping_add_signed(request.instruction.immediate);
