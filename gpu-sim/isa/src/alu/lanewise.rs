@@ -23,8 +23,8 @@ pub struct Temporaries {
 impl Lanewise {
     pub(super) fn into_operation(self) -> Operation {
         let Self { result, has_flag, sources, form, .. } = self;
-        // SAFETY: the host has the features.
         let operation = if host_has_vectors() {
+            // SAFETY: the host has the features.
             unsafe { self.with_shortcut() }
         } else {
             Operation::new(result, &sources, move |cu, instruction| self.run_any(cu, instruction))
