@@ -56,8 +56,8 @@ TEST_CASE("a stalled wait names its call, GPU, stream and kernel, and goes on", 
                                                Mentions("stream ") && Mentions("spin_until_set("));
 }
 
-TEST_CASE("a wait stalled by a host function says so", "[coxa][gfx1030]") {
-  REQUIRE_THAT(first_notice<HostGate>(), Mentions("host function"));
+TEST_CASE("a wait stalled by a callback says so", "[coxa][gfx1030]") {
+  REQUIRE_THAT(first_notice<HostGate>(), Mentions("callback"));
 }
 
 TEST_CASE("a wait stalled by another process names it", "[coxa][gfx1030]") {
@@ -165,9 +165,12 @@ TEST_CASE("hipDeviceScheduleSpin keeps a waiting thread awake", "[coxa][gfx1030]
 TEST_CASE("COXA_LOG and AMD_LOG_LEVEL turn logging on", "[coxa]") {
   auto lines_with = [](const char* name, const char* value) {
     Captured messages;
+    void* block;
     in_child([&] {
       setenv(name, value, 1);
       require_gpu_works();
+      // Programs probe like this, so it is logged only on request.
+      HIP_FAILS(hipMalloc(&block, size_t(1) << 50), hipErrorOutOfMemory);
     });
     return messages.lines();
   };

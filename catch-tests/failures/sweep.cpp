@@ -1,5 +1,5 @@
-// A typical program that must end cleanly whatever goes wrong. The harness's --sweep runs it again and again, with
-// a failure injected at each of the steps that it reports.
+// A typical program that must end cleanly whatever goes wrong. The harness's --sweep runs it again and again,
+// with a failure injected at each of the steps that it reports.
 #include "support/gpu.h"
 #include "support/process.h"
 #include "support/simulator.h"
@@ -48,7 +48,8 @@ bool typical_program() {
   if (hipMemcpy(large, host.data(), kBytes, hipMemcpyHostToDevice) || hipMemset(small, 0, KiB) ||
       launch(add, threads(256, stream), large, 256, 7) ||
       launch(hop_small_array, one_thread(stream), reinterpret_cast<unsigned*>(small), 3) ||
-      hipStreamAddCallback(stream, [](hipStream_t, hipError_t, void*) {}, nullptr, 0) ||
+      hipStreamAddCallback(
+          stream, [](hipStream_t, hipError_t, void*) {}, nullptr, 0) ||
       hipMemcpyAsync(pinned, large, kBytes, hipMemcpyDeviceToHost, stream) || hipEventRecord(event, stream) ||
       hipEventSynchronize(event) || hipIpcGetMemHandle(&handle, large) ||
       hipMemcpy(&hopped, small, sizeof hopped, hipMemcpyDeviceToHost)) {
@@ -71,7 +72,8 @@ Leftovers run_twice(bool reports_steps) {
   in_child([&] {
     left.failed_runs += !typical_program();
     if (reports_steps) {
-      std::printf("to sweep: %ld ioctls, %ld packets\n", simulator_count("ioctls"), simulator_count("packets"));
+      std::printf("to sweep: %ld ioctls, %ld packets\n", simulator_count("ioctls"),
+                  simulator_count("packets"));
     }
     left.failed_runs += !typical_program();
     left.descriptors = open_descriptors();

@@ -1,6 +1,7 @@
 // Sharing across the walls between processes: users, ptrace rights and containers.
 #include <grp.h>
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,9 +22,11 @@ void become(uid_t user) {
   REQUIRE(prctl(PR_SET_DUMPABLE, 1) == 0);
 }
 
-bool unshare_namespaces() { return unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC) == 0; }
+bool unshare_namespaces() {
+  return unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS) == 0;
+}
 
-// Returns in a new process that has PID 1 in its own PID, network and IPC namespaces.
+// Returns in a new process that has PID 1 in its own PID, network, IPC and mount namespaces.
 void enter_container() {
   uid_t user = getuid();
   gid_t group = getgid();
@@ -39,6 +42,12 @@ void enter_container() {
   int status = 1;
   waitpid(inside, &status, 0);
   _exit(status != 0);
+}
+
+void skip_unless_containers_work() {
+  in_child([] {
+    if (!unshare_namespaces()) skip("the right to make user namespaces");
+  });
 }
 
 }  // namespace
@@ -67,10 +76,23 @@ TEST_CASE("another user cannot open a handle, unless the exporter allows it", "[
 }
 
 TEST_CASE("containers that share one directory share memory and events", "[coxa]") {
-  in_child([] {
-    if (!unshare_namespaces()) skip("the right to make user namespaces");
-  });
+  skip_unless_containers_work();
   std::unique_ptr<char, decltype(&free)> directory(realpath(".", nullptr), free);
   setenv("COXA_IPC_DIR", directory.get(), 1);
   require_sharing_works(enter_container, enter_container);
+}
+
+// Machines are told apart by the kernel's boot id.
+TEST_CASE("a handle from another host is refused, with a message that says so", "[coxa]") {
+  skip_unless_containers_work();
+  std::ofstream("boot_id") << "00000000-1111-2222-3333-444444444444\n";
+  export_then_import(
+      [] { mailbox.export_counting(0, 100); },
+      [] {
+        enter_container();
+        REQUIRE(mount("boot_id", "/proc/sys/kernel/random/boot_id", nullptr, MS_BIND, nullptr) == 0);
+        Captured messages;
+        REQUIRE(mailbox.try_open(0) != hipSuccess);
+        REQUIRE_THAT(messages.text(), Mentions("another host"));
+      });
 }

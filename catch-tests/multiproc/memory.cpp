@@ -46,6 +46,15 @@ TEST_CASE("a handle is stable for its allocation, and never reused", "[coxa]") {
   }
 }
 
+TEST_CASE("one handle tells nothing of the next", "[coxa]") {
+  mailbox.export_counting(0, 100);
+  mailbox.export_counting(1, 100);
+  int differing = 0;
+  for (int byte = 0; byte < 64; byte++)
+    differing += mailbox.memory[0].reserved[byte] != mailbox.memory[1].reserved[byte];
+  REQUIRE(differing >= 12);
+}
+
 TEST_CASE("opens are counted", "[coxa]") {
   export_then_import([] { mailbox.export_counting(0, 100, 5); },
                      [] {

@@ -69,6 +69,9 @@ const void* table_symbol();
 const void* factor_symbol();
 __global__ void scale_table();
 
+// Each block writes its index plus one; after a grid-wide barrier, each adds up what all of them wrote.
+__global__ void sum_across_grid(int* written, int* sums);
+
 __global__ void trap();
 __global__ void illegal_instruction();
 __global__ void assert_positive(int value);

@@ -1,5 +1,8 @@
 #include <hip/hip_runtime.h>
 
+// HIP 5.2's header for groups needs the runtime's before it.
+#include <hip/hip_cooperative_groups.h>
+
 #include <cassert>
 
 #include "support/kernels.h"
@@ -92,6 +95,14 @@ const void* table_symbol() { return &table; }
 const void* factor_symbol() { return &factor; }
 
 __global__ void scale_table() { table[threadIdx.x] *= factor; }
+
+__global__ void sum_across_grid(int* written, int* sums) {
+  if (threadIdx.x == 0) written[blockIdx.x] = blockIdx.x + 1;
+  cooperative_groups::this_grid().sync();
+  int sum = 0;
+  for (unsigned block = 0; block < gridDim.x; block++) sum += written[block];
+  sums[blockIdx.x] = sum;
+}
 
 __global__ void trap() { __builtin_trap(); }
 

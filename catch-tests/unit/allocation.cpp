@@ -23,7 +23,7 @@ hipMemoryType type_of(const void* address) {
 
 }  // namespace
 
-TEST_CASE("allocations of any size are aligned, apart, and usable to their last byte") {
+TEST_CASE("allocations of any size are aligned, apart, and usable to their last byte", "[not-amd-5]") {
   std::map<unsigned char*, size_t> blocks;
   for (size_t bytes : {size_t(1), size_t(255), size_t(257), 4 * KiB, 4 * KiB + 1, 100 * KiB, 2 * MiB - 1,
                        2 * MiB, 33 * MiB}) {
@@ -148,7 +148,7 @@ TEST_CASE("hipFree waits for work that may use the block") {
   REQUIRE_SAME(result.read(), counting(256, 9));
 }
 
-TEST_CASE("kernels can use fine-grained device memory") {
+TEST_CASE("kernels can use fine-grained device memory", "[not-amd-5]") {
   void* block;
   HIP_OK(hipExtMallocWithFlags(&block, 4 * KiB, hipDeviceMallocFinegrained));
   HIP_OK(launch(fill, threads(1024), static_cast<int*>(block), 1024, 3));
@@ -156,7 +156,7 @@ TEST_CASE("kernels can use fine-grained device memory") {
   HIP_OK(hipFree(block));
 }
 
-TEST_CASE("kernels read and write pinned memory in place") {
+TEST_CASE("kernels read and write pinned memory in place", "[not-amd-5]") {
   for (unsigned flags :
        {0u, unsigned(hipHostMallocMapped | hipHostMallocPortable), unsigned(hipHostMallocWriteCombined),
         unsigned(hipHostMallocCoherent), unsigned(hipHostMallocNonCoherent)}) {
@@ -206,7 +206,7 @@ TEST_CASE("two ranges in one page can be registered and unregistered apart") {
   HIP_OK(hipHostUnregister(page + 512));
 }
 
-TEST_CASE("registering refuses bad arguments") {
+TEST_CASE("registering refuses bad arguments", "[not-amd-5]") {
   std::vector<char> buffer(8 * KiB);
   HIP_FAILS(hipHostRegister(nullptr, 16, 0), hipErrorInvalidValue);
   HIP_FAILS(hipHostRegister(buffer.data(), 0, 0), hipErrorInvalidValue);
@@ -281,7 +281,7 @@ TEST_CASE("host and kernels share managed memory") {
   HIP_OK(hipFree(values));
 }
 
-TEST_CASE("stream-ordered allocations are usable in their stream's order") {
+TEST_CASE("stream-ordered allocations are usable in their stream's order", "[not-amd-5]") {
   Stream stream;
   Pinned results(10 * 256);
   for (int round = 0; round < 10; round++) {

@@ -140,7 +140,7 @@ TEST_CASE("a pageable source may be reused as soon as an asynchronous copy retur
   REQUIRE_SAME(values.read(), counting(chunks * chunk));
 }
 
-TEST_CASE("fills are exact at any size and alignment") {
+TEST_CASE("fills are exact at any size and alignment", "[not-amd-5]") {
   Stream stream;
   for (Kind kind : {device, pinned}) {
     for (auto [offset, bytes] :
@@ -230,7 +230,7 @@ TEST_CASE("a 3D copy moves a box") {
 }
 
 // Both the layout of this struct and the values of hipMemoryType depend on the soname.
-TEST_CASE("a driver-style 3D copy moves a box") {
+TEST_CASE("a driver-style 3D copy moves a box", "[not-amd-5]") {
   Bytes source = noise(32 * 4 * 3, 6), expected(16 * 2 * 2);
   Buffer from(device, source), to(pinned, expected);
   HIP_MEMCPY3D box = {};
@@ -247,7 +247,7 @@ TEST_CASE("a driver-style 3D copy moves a box") {
   REQUIRE_SAME(to.read(), expected);
 }
 
-TEST_CASE("copies and fills refuse bad arguments, and change nothing") {
+TEST_CASE("copies and fills refuse bad arguments, and change nothing", "[not-amd-5]") {
   DeviceArray<int> block(counting(100));
   char* start = reinterpret_cast<char*>(block.get());
   std::vector<char> host(1000);

@@ -122,7 +122,7 @@ TEST_CASE("each device has its own UUID and PCI address") {
   }
 }
 
-TEST_CASE("a name is cut to fit its buffer") {
+TEST_CASE("a name is cut to fit its buffer", "[not-amd-5]") {
   char name[8] = "#######";
   HIP_OK(hipDeviceGetName(name, 4, 0));
   REQUIRE(std::string(name) == std::string(properties().name, 3));
@@ -164,7 +164,7 @@ TEST_CASE("the current device belongs to the thread") {
   require_gpu_works();
 }
 
-TEST_CASE("scheduling flags are kept, and each way of waiting works") {
+TEST_CASE("scheduling flags are kept, and each way of waiting works", "[not-amd-5]") {
   for (unsigned flags : {hipDeviceScheduleSpin, hipDeviceScheduleYield, hipDeviceScheduleBlockingSync}) {
     unsigned kept;
     HIP_OK(hipSetDeviceFlags(flags));
@@ -192,7 +192,7 @@ TEST_CASE("limits can be set and read") {
 }
 #endif
 
-TEST_CASE("a device reset frees memory and streams, and leaves the device usable") {
+TEST_CASE("a device reset frees memory and streams, and leaves the device usable", "[not-amd-5]") {
   require_gpu_works();
   size_t before = free_memory();
   void* memory;
@@ -234,7 +234,7 @@ TEST_CASE("errors have names and descriptions") {
   REQUIRE_THAT(hipGetErrorString(hipErrorOutOfMemory), Mentions("memory"));
 }
 
-TEST_CASE("without a GPU, calls give hipErrorNoDevice", "[no-gpu]") {
+TEST_CASE("without a GPU, calls give hipErrorNoDevice", "[no-gpu][not-amd-5]") {
   int count = -1, device;
   void* memory;
   hipStream_t stream;

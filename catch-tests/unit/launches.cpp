@@ -159,3 +159,58 @@ TEST_CASE("kernels can allocate from the device's heap") {
     REQUIRE(sums.read() == std::vector<int>(8, count * (count + 1) / 2));
   }
 }
+
+TEST_CASE("occupancy falls as a block needs more, and its advice can be launched") {
+  auto blocks_for = [](int block_size, size_t shared_bytes) {
+    int blocks = -1;
+    HIP_OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, reinterpret_cast<const void*>(fill),
+                                                        block_size, shared_bytes));
+    return blocks;
+  };
+  REQUIRE(blocks_for(256, 0) * 256 <= properties().maxThreadsPerMultiProcessor);
+  REQUIRE(blocks_for(256, 0) > blocks_for(1024, 0));
+  REQUIRE(blocks_for(256, 0) > blocks_for(256, 32 * KiB));
+  REQUIRE(blocks_for(256, 64 * KiB) >= 1);
+
+  int grid, block;
+  HIP_OK(
+      hipOccupancyMaxPotentialBlockSize(&grid, &block, reinterpret_cast<const void*>(bounded_to_64), 0, 0));
+  REQUIRE(block <= 64);
+  REQUIRE(grid >= properties().multiProcessorCount);
+  DeviceArray<int> ran(1);
+  HIP_OK(launch(bounded_to_64, {1, unsigned(block)}, ran.get()));
+  REQUIRE(ran.read()[0] == 1);
+}
+
+TEST_CASE("a cooperative launch synchronises its whole grid, if that fits", "[not-amd-5]") {
+  if (!properties().cooperativeLaunch) skip("a GPU with cooperative launch");
+  Stream stream;
+  DeviceArray<int> written(20), sums(20);
+  int *written_address = written.get(), *sums_address = sums.get();
+  void* arguments[] = {&written_address, &sums_address};
+  const void* kernel = reinterpret_cast<const void*>(sum_across_grid);
+  HIP_OK(hipMemsetAsync(written.get(), 0, written.bytes(), stream));
+  HIP_OK(hipLaunchCooperativeKernel(kernel, 20, 128, arguments, 0, stream));
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE(sums.read() == std::vector<int>(20, 210));
+  HIP_FAILS(hipLaunchCooperativeKernel(kernel, 100000, 1024, arguments, 0, stream),
+            hipErrorCooperativeLaunchTooLarge);
+}
+
+TEST_CASE("hipExtLaunchKernel records events around its kernel") {
+  Stream stream;
+  Event start, stop;
+  Pinned word(1);
+  int* address = word.get();
+  void* arguments[] = {&address};
+  HIP_OK(hipExtLaunchKernel(reinterpret_cast<const void*>(spin_until_set), 1, 1, arguments, 0, stream, start,
+                            stop, 0));
+  sleep_ms(20);
+  hipError_t while_running = hipEventQuery(stop);
+  word[0] = 1;
+  HIP_FAILS(while_running, hipErrorNotReady);
+  HIP_OK(hipEventSynchronize(stop));
+  float elapsed;
+  HIP_OK(hipEventElapsedTime(&elapsed, start, stop));
+  REQUIRE(elapsed > 0);
+}

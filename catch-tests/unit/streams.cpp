@@ -215,3 +215,34 @@ TEST_CASE("a destroyed stream's handle stays invalid when new streams are made",
   HIP_FAILS(launch(nothing, one_thread(stale)), hipErrorInvalidValue);
   require_gpu_works();
 }
+
+TEST_CASE("a stream waits for a value that another stream writes", "[not-amd-5]") {
+  Stream waiter, writer;
+  Pinned number(1);
+  void* word;
+  HIP_OK(hipExtMallocWithFlags(&word, 8, hipMallocSignalMemory));
+  HIP_OK(hipStreamWriteValue64(writer, word, 0, 0));
+  HIP_OK(hipStreamSynchronize(writer));
+  HIP_OK(hipStreamWaitValue64(waiter, word, 5, hipStreamWaitValueGte));
+  HIP_OK(launch(append_digit, one_thread(waiter), number.get(), 2));
+  HIP_OK(hipStreamWriteValue64(writer, word, 4, 0));
+  HIP_OK(launch(append_digit, one_thread(writer), number.get(), 1));
+  HIP_OK(hipStreamSynchronize(writer));
+  HIP_FAILS(hipStreamQuery(waiter), hipErrorNotReady);
+  HIP_OK(hipStreamWriteValue64(writer, word, 6, 0));
+  HIP_OK(hipStreamSynchronize(waiter));
+  REQUIRE(number[0] == 12);
+}
+
+TEST_CASE("a stream keeps its mask of compute units, and runs under it") {
+  hipStream_t stream;
+  uint32_t mask[4] = {0xff}, kept[4] = {};
+  DeviceArray<int> values(1000);
+  HIP_OK(hipExtStreamCreateWithCUMask(&stream, 4, mask));
+  HIP_OK(hipExtStreamGetCUMask(stream, 4, kept));
+  REQUIRE(kept[0] == 0xff);
+  REQUIRE(kept[1] == 0);
+  HIP_OK(launch(fill, threads(1000, stream), values.get(), 1000, 0));
+  REQUIRE_SAME(values.read(), counting(1000));
+  HIP_OK(hipStreamDestroy(stream));
+}

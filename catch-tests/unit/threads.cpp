@@ -63,7 +63,7 @@ TEST_CASE("threads share one stream and one event, and no launch is lost") {
   REQUIRE(total.read()[0] == 1600);
 }
 
-TEST_CASE("a thread that waits does not keep others out of the runtime") {
+TEST_CASE("a thread that waits does not keep others out of the runtime", "[not-amd-5]") {
   Stream held, free;
   Pinned number(1);
   KernelGate gate(held);

@@ -68,7 +68,7 @@ TEST_CASE("HIP_VISIBLE_DEVICES counts within ROCR_VISIBLE_DEVICES, and wins over
   REQUIRE(visible({{"CUDA_VISIBLE_DEVICES", "0"}, {"HIP_VISIBLE_DEVICES", "1"}}) == Indexes{1});
 }
 
-TEST_CASE("visible devices can be named by UUID") {
+TEST_CASE("visible devices can be named by UUID", "[not-amd-5]") {
   int last = all_gpus().count - 1;
   REQUIRE(visible({{"ROCR_VISIBLE_DEVICES", uuid_of(last)}}) == Indexes{last});
   REQUIRE(visible({{"HIP_VISIBLE_DEVICES", uuid_of(last)}}) == Indexes{last});

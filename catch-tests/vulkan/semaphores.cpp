@@ -168,3 +168,52 @@ TEST_CASE("a semaphore that is never signalled gives a stall notice, and the pro
     REQUIRE_THAT(messages.text(), Mentions("hipDeviceSynchronize") && Mentions("semaphore"));
   });
 }
+
+TEST_CASE("waits and signals can be captured, and run at every launch of the graph", VULKAN) {
+  SharedBuffer buffer(KiB);
+  SharedSemaphore filled(SemaphoreKind::binary), added(SemaphoreKind::binary);
+  Stream stream;
+  int* values = buffer.map(0, KiB);
+  hipGraph_t graph;
+  hipGraphExec_t exec;
+  HIP_OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  filled.wait_in(stream);
+  HIP_OK(launch(add, threads(256, stream), values, 256, 100));
+  added.signal_in(stream);
+  HIP_OK(hipStreamEndCapture(stream, &graph));
+  HIP_OK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
+  for (int frame = 0; frame < 5; frame++) {
+    HIP_OK(hipGraphLaunch(exec, stream));
+    vulkan().submit(buffer.fill_commands(frame), {}, filled.at(0));
+    REQUIRE(buffer.read_in_vulkan(9, added.at(0)) == frame + 100);
+  }
+}
+
+#if HIP_VERSION_MAJOR >= 6
+TEST_CASE("waits and signals can be graph nodes, with values set for each launch", VULKAN) {
+  SharedSemaphore timeline(SemaphoreKind::timeline);
+  Stream stream;
+  hipExternalSemaphoreWaitParams wait = {};
+  hipExternalSemaphoreSignalParams signal = {};
+  hipExternalSemaphoreWaitNodeParams waits = {&timeline.in_hip, &wait, 1};
+  hipExternalSemaphoreSignalNodeParams signals = {&timeline.in_hip, &signal, 1};
+  hipGraph_t graph;
+  hipGraphNode_t wait_node, signal_node;
+  hipGraphExec_t exec;
+  HIP_OK(hipGraphCreate(&graph, 0));
+  HIP_OK(hipGraphAddExternalSemaphoresWaitNode(&wait_node, graph, nullptr, 0, &waits));
+  HIP_OK(hipGraphAddExternalSemaphoresSignalNode(&signal_node, graph, &wait_node, 1, &signals));
+  HIP_OK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
+  for (uint64_t value : {10, 20}) {
+    wait.params.fence.value = value;
+    signal.params.fence.value = value + 1;
+    HIP_OK(hipGraphExecExternalSemaphoresWaitNodeSetParams(exec, wait_node, &waits));
+    HIP_OK(hipGraphExecExternalSemaphoresSignalNodeSetParams(exec, signal_node, &signals));
+    HIP_OK(hipGraphLaunch(exec, stream));
+    HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
+    timeline.signal_on_host(value);
+    HIP_OK(hipStreamSynchronize(stream));
+    REQUIRE(timeline.value() == value + 1);
+  }
+}
+#endif

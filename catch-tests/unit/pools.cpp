@@ -1,0 +1,94 @@
+// Stream-ordered allocation.
+#include "support/gpu.h"
+
+#define POOLS "[not-amd-5]"
+
+namespace {
+
+hipMemPool_t new_pool(uint64_t release_threshold) {
+  hipMemPool_t pool;
+  hipMemPoolProps properties = {};
+  properties.allocType = hipMemAllocationTypePinned;
+  properties.location = {hipMemLocationTypeDevice, 0};
+  HIP_OK(hipMemPoolCreate(&pool, &properties));
+  HIP_OK(hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, &release_threshold));
+  return pool;
+}
+
+uint64_t attribute(hipMemPool_t pool, hipMemPoolAttr which) {
+  uint64_t value;
+  HIP_OK(hipMemPoolGetAttribute(pool, which, &value));
+  return value;
+}
+
+int* allocate(hipMemPool_t pool, size_t bytes, hipStream_t stream) {
+  void* block;
+  HIP_OK(hipMallocFromPoolAsync(&block, bytes, pool, stream));
+  return static_cast<int*>(block);
+}
+
+}  // namespace
+
+TEST_CASE("a pool keeps freed memory up to its threshold, until it is trimmed", POOLS) {
+  Stream stream;
+  hipMemPool_t pool = new_pool(UINT64_MAX);
+  int* block = allocate(pool, 8 * MiB, stream);
+  REQUIRE(attribute(pool, hipMemPoolAttrUsedMemCurrent) == 8 * MiB);
+  HIP_OK(hipFreeAsync(block, stream));
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE(attribute(pool, hipMemPoolAttrUsedMemCurrent) == 0);
+  REQUIRE(attribute(pool, hipMemPoolAttrUsedMemHigh) == 8 * MiB);
+  REQUIRE(attribute(pool, hipMemPoolAttrReservedMemCurrent) >= 8 * MiB);
+  HIP_OK(hipMemPoolTrimTo(pool, 0));
+  REQUIRE(attribute(pool, hipMemPoolAttrReservedMemCurrent) == 0);
+  HIP_OK(hipMemPoolDestroy(pool));
+}
+
+TEST_CASE("a block freed in a busy stream is reused by that stream, and by no other", POOLS) {
+  Stream busy, other;
+  Pinned result(256);
+  hipMemPool_t pool = new_pool(UINT64_MAX);
+  int* first = allocate(pool, MiB, busy);
+  HIP_OK(launch(fill, threads(256, busy), first, 256, 1));
+  KernelGate gate(busy);
+  HIP_OK(launch(copy, threads(256, busy), result.get(), first, 256));
+  HIP_OK(hipFreeAsync(first, busy));
+
+  int* elsewhere = allocate(pool, MiB, other);
+  HIP_OK(launch(fill, threads(256, other), elsewhere, 256, -1000));
+  REQUIRE(elsewhere != first);
+  REQUIRE(allocate(pool, MiB, busy) == first);
+  gate.open();
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE_SAME(result.read(), counting(256, 1));
+}
+
+TEST_CASE("hipMallocAsync draws on the device's current pool", POOLS) {
+  hipMemPool_t own = new_pool(0), current, standard;
+  HIP_OK(hipDeviceGetDefaultMemPool(&standard, 0));
+  HIP_OK(hipDeviceGetMemPool(&current, 0));
+  REQUIRE(current == standard);
+  HIP_FAILS(hipMemPoolDestroy(standard), hipErrorInvalidValue);
+
+  Stream stream;
+  void* block;
+  HIP_OK(hipDeviceSetMemPool(0, own));
+  HIP_OK(hipMallocAsync(&block, MiB, stream));
+  REQUIRE(attribute(own, hipMemPoolAttrUsedMemCurrent) == MiB);
+  REQUIRE(attribute(standard, hipMemPoolAttrUsedMemCurrent) == 0);
+  HIP_OK(hipFree(block));
+}
+
+TEST_CASE("a peer can be given access to a pool", POOLS) {
+  skip_unless_peers();
+  Stream stream;
+  hipMemPool_t pool = new_pool(0);
+  hipMemAccessDesc access = {{hipMemLocationTypeDevice, 1}, hipMemAccessFlagsProtReadWrite};
+  HIP_OK(hipMemPoolSetAccess(pool, &access, 1));
+  int* block = allocate(pool, KiB, stream);
+  HIP_OK(hipStreamSynchronize(stream));
+  HIP_OK(hipSetDevice(1));
+  HIP_OK(launch(fill, threads(256), block, 256, 4));
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE_SAME(read_ints(block, 256), counting(256, 4));
+}
