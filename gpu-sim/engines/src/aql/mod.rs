@@ -228,7 +228,10 @@ impl AqlQueue {
 
     fn acquire(&self, header: u16) {
         if header >> header::SCACQUIRE_FENCE_SCOPE & 3 == scope::SYSTEM {
-            self.context().engines.coherence.acquire(self.context().gpu.index);
+            let (engines, gpu) = (self.context().engines, self.context().gpu.index);
+            engines.coherence.acquire(gpu);
+            // AMD's runtime follows its writes through the BAR with nothing else.
+            engines.windows.flush_hdp(gpu);
         }
     }
 
