@@ -96,7 +96,7 @@ impl Machine {
     pub fn parse(name: &str, text: &str) -> Result<Self, DescriptionError> {
         toml::from_str(text)
             .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))
-            .and_then(MachineTable::check)
+            .and_then(|table: MachineTable| table.check(text))
             .map_err(|(span, message)| DescriptionError::Mistake {
                 name: name.into(),
                 line: 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count(),
@@ -106,14 +106,14 @@ impl Machine {
 }
 
 impl MachineTable {
-    fn check(self) -> Result<Machine, Mistake> {
+    fn check(self, text: &str) -> Result<Machine, Mistake> {
         if let Some(extra) = self.gpu.get(MAX_GPUS) {
             return Err((extra.span(), format!("a machine has at most {MAX_GPUS} GPUs")));
         }
-        let links = self.links.as_ref().map_or(Ok(Links::None), word)?;
+        let links = self.links.as_ref().map_or(Ok(Links::None), |value| word(text, value))?;
         let mut gpus: Vec<Gpu> = Vec::new();
         for (index, table) in self.gpu.iter().map(Spanned::get_ref).enumerate() {
-            let gpu = table.check(index)?;
+            let gpu = table.check(text, index)?;
             let facts = gpu.chip.facts();
             if links == Links::Xgmi && facts.xgmi_engines == 0 {
                 return Err((
@@ -129,7 +129,7 @@ impl MachineTable {
         let host_memory =
             self.host_memory_mib.map_or(Ok(65_536), |mib| number("host_memory_mib", &mib, MEMORY_MIB))?;
         Ok(Machine {
-            kernel: self.kernel.as_ref().map_or(Ok(Kernel::Linux6_12), word)?,
+            kernel: self.kernel.as_ref().map_or(Ok(Kernel::Linux6_12), |value| word(text, value))?,
             svm: self.svm,
             pcie_atomics: self.pcie_atomics.unwrap_or(true),
             links,
@@ -140,8 +140,8 @@ impl MachineTable {
 }
 
 impl GpuTable {
-    fn check(&self, index: usize) -> Result<Gpu, Mistake> {
-        let chip: Chip = word(&self.chip)?;
+    fn check(&self, text: &str, index: usize) -> Result<Gpu, Mistake> {
+        let chip: Chip = word(text, &self.chip)?;
         let arrays = u64::from(chip.facts().arrays());
         let units = arrays..=arrays * u64::from(chip.facts().units_per_array);
         let vram = number("vram_mib", &self.vram_mib, MEMORY_MIB)?;
@@ -158,10 +158,10 @@ impl GpuTable {
 }
 
 /// Parses a setting that names one of a few things. A release may be typed without its quotes.
-fn word<T: FromStr<Err = String>>(value: &Spanned<Value>) -> Result<T, Mistake> {
+fn word<T: FromStr<Err = String>>(file: &str, value: &Spanned<Value>) -> Result<T, Mistake> {
     match value.get_ref() {
         Value::String(text) => text.parse(),
-        Value::Float(release) => release.to_string().parse(),
+        Value::Float(_) => file[value.span()].parse(),
         other => Err(format!("expected a string, found {}", other.type_str())),
     }
     .map_err(|message| (value.span(), message))
