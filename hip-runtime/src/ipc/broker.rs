@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use device_rocm::fork::ParentOnlyFd;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::socket::{self as net, Backlog, ControlMessage, MsgFlags, SockFlag, UnixAddr, sockopt};
+use nix::sys::socket::{self as net, Backlog, ControlMessage, MsgFlags, SockFlag, UnixAddr};
 
 use super::wire::{BrokerId, Object, REQUEST_SIZE, Reply, Request};
 use super::{Exported, os_error, random, socket};
@@ -113,7 +113,9 @@ fn answer(runtime: &'static Runtime, client: &OwnedFd) -> bool {
         received => received.unwrap_or(0),
     };
     let (reply, descriptor) = match Request::decode(&bytes[..length]) {
-        Ok(_) if !is_allowed(runtime, client) => (Reply::Denied, None),
+        Ok(_) if !runtime.machine.settings.ipc_any_user && !socket::peer_is_this_user(client) => {
+            (Reply::Denied, None)
+        }
         Ok(request) => grant(runtime, &request),
         Err(why) => {
             log::debug!("dropping an IPC client: {why}");
@@ -131,12 +133,6 @@ fn answer(runtime: &'static Runtime, client: &OwnedFd) -> bool {
     )
     .ok();
     true
-}
-
-fn is_allowed(runtime: &Runtime, client: &OwnedFd) -> bool {
-    runtime.machine.settings.ipc_any_user
-        || net::getsockopt(client, sockopt::PeerCredentials)
-            .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
 }
 
 enum Descriptor {

@@ -38,14 +38,16 @@ pub fn request(directory: &Path, handle: &IpcHandle, wants_descriptor: bool) -> 
             "the exporter, process {pid}, does not answer; it may be stopped or frozen"
         );
         // A broker drops its oldest clients when it is flooded, and a full backlog refuses new ones.
-        match connect(directory, handle)?
-            .map(|connection| exchange(&connection, &request, pid, deadline))
-            .transpose()?
-            .flatten()
-        {
-            Some(answer) => break answer,
-            None => std::thread::sleep(Duration::from_millis(2)),
+        if let Some(connection) = connect(directory, handle)? {
+            // Anyone can listen under a name that has become free, and must not pass for the exporter.
+            if !handle.any_user && !socket::peer_is_this_user(&connection) {
+                break (Reply::Denied, None);
+            }
+            if let Some(answer) = exchange(&connection, &request, pid, deadline)? {
+                break answer;
+            }
         }
+        std::thread::sleep(Duration::from_millis(2));
     };
     match reply {
         Reply::Granted { block, offset, size, flags } => Ok(Grant { descriptor, block, offset, size, flags }),

@@ -86,6 +86,7 @@ impl Runtime {
         let mut allocation = self.adopt(device, buffer, grant.offset, grant.size, Kind::Imported)?;
         allocation.flags = grant.flags;
         let address = self.publish(allocation)?;
+        log::info!("opened {} bytes of process {} at {address:#x}", grant.size, handle.pid);
         opened.addresses.insert(handle.secret, address);
         opened.counts.insert(address, (handle.secret, 1));
         Ok(address)

@@ -63,6 +63,7 @@ impl Export {
             broker: broker.id,
             secret: random()?,
             pid: std::process::id(),
+            any_user: runtime.machine.settings.ipc_any_user,
         };
         ipc.exports.lock().insert(handle.secret, exported);
         Ok(Self { ipc, handle })

@@ -52,6 +52,11 @@ pub fn connect(address: &UnixAddr) -> nix::Result<OwnedFd> {
     socket::connect(fd.as_raw_fd(), address).map(|()| fd)
 }
 
+pub fn peer_is_this_user(connection: &OwnedFd) -> bool {
+    socket::getsockopt(connection, socket::sockopt::PeerCredentials)
+        .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
+}
+
 /// Removes this user's socket files that nobody listens on: those of killed exporters.
 pub fn sweep(directory: &Path) {
     use std::os::unix::fs::{FileTypeExt, MetadataExt};

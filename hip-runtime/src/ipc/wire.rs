@@ -41,6 +41,8 @@ pub struct IpcHandle {
     pub secret: Secret,
     /// The exporter's process id in its own namespace, for messages only.
     pub pid: u32,
+    /// Whether the exporter serves other users.
+    pub any_user: bool,
 }
 
 /// An importer's question.
@@ -132,8 +134,13 @@ fn open(bytes: &[u8], size: usize, noun: &str) -> Result<u8, String> {
 impl IpcHandle {
     /// The bytes.
     pub fn encode(&self) -> HandleBytes {
-        let fields =
-            [(8, &self.host[..]), (16, &self.broker), (32, &self.secret), (48, &self.pid.to_le_bytes())];
+        let fields = [
+            (6, &[self.any_user.into()][..]),
+            (8, &self.host),
+            (16, &self.broker),
+            (32, &self.secret),
+            (48, &self.pid.to_le_bytes()),
+        ];
         let mut bytes: HandleBytes = encode(self.object as u8, &fields);
         let checksum: [u8; 4] = digest(&bytes[..60]);
         bytes[60..].copy_from_slice(&checksum);
@@ -153,6 +160,7 @@ impl IpcHandle {
             broker,
             secret,
             pid: u32::from_le_bytes(field(bytes, 48)),
+            any_user: bytes[6] != 0,
         })
     }
 }
