@@ -28,4 +28,5 @@ mod status;
 mod stream;
 mod thread_state;
 
+pub use ipc::wire;
 pub use status::Status;

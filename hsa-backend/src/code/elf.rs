@@ -27,6 +27,18 @@ struct Relocation {
     width: usize,
 }
 
+/// What is left of the bytes that parsing may go through. Headers and names can overlap, and a small
+/// file would otherwise take time and memory by the square of its size.
+struct Budget(usize);
+
+impl Budget {
+    fn spend<'a, T>(&mut self, items: &'a [T]) -> Result<&'a [T]> {
+        let left = self.0.checked_sub(size_of_val(items));
+        self.0 = left.ok_or_else(|| Error::invalid_code("its tables overlap"))?;
+        Ok(items)
+    }
+}
+
 /// A parsed and checked code object.
 pub struct CodeObject {
     target: TargetId,
@@ -50,6 +62,7 @@ impl CodeObject {
     pub fn parse(file: &[u8]) -> Result<Self> {
         let header = FileHeader64::<LE>::parse(file)?;
         check_header(header)?;
+        let mut budget = Budget(4 * file.len());
         let (contents, size) = lay_out(header, file)?;
         let sections = header.sections(LE, file)?;
         let table = sections.symbols(LE, file, elf::SHT_DYNSYM)?;
@@ -60,14 +73,14 @@ impl CodeObject {
                 return Err(Error::invalid_code("a symbol lies outside its segments"));
             }
             symbols.insert(
-                String::from_utf8_lossy(table.symbol_name(LE, symbol)?).into_owned(),
+                String::from_utf8_lossy(budget.spend(table.symbol_name(LE, symbol)?)?).into_owned(),
                 (offset, length),
             );
         }
 
         let mut relocations = Vec::new();
         for section in sections.iter().filter(|section| section.sh_flags(LE).contains(elf::SHF_ALLOC)) {
-            for entry in section.rela(LE, file)?.map_or(&[][..], |(entries, _)| entries) {
+            for entry in budget.spend(section.rela(LE, file)?.map_or(&[][..], |(entries, _)| entries))? {
                 let (base, absolute) = match entry.r_sym(LE, false) {
                     0 => (0, false),
                     index => {
@@ -97,7 +110,7 @@ impl CodeObject {
 
         let mut target = None;
         let mut kernels = HashMap::new();
-        for note in metadata_notes(header, file)? {
+        for note in metadata_notes(header, file, &mut budget)? {
             let note = Note::parse(note)?;
             target = TargetId::from_triple(note.target);
             for kernel in &note.kernels {
@@ -116,8 +129,18 @@ impl CodeObject {
         &self.target
     }
 
+    /// The bytes of GPU memory that it occupies.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Its kernels, in no order.
+    pub fn kernels(&self) -> impl Iterator<Item = &KernelInfo> {
+        self.kernels.values()
+    }
+
     /// Takes the initialised part, relocated for `address`.
-    pub(super) fn take_contents(&mut self, address: u64) -> Vec<u8> {
+    pub fn take_contents(&mut self, address: u64) -> Vec<u8> {
         let mut contents = std::mem::take(&mut self.contents);
         for Relocation { offset, value, absolute, shift, width } in self.relocations.drain(..) {
             let value = if absolute { value } else { value.wrapping_add(address) } >> shift;
@@ -191,10 +214,15 @@ fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<(Vec<u8>, u64)> {
 }
 
 /// There are several when objects were linked without merging them.
-fn metadata_notes<'a>(header: &FileHeader64<LE>, file: &'a [u8]) -> Result<Vec<&'a [u8]>> {
+fn metadata_notes<'a>(
+    header: &FileHeader64<LE>,
+    file: &'a [u8],
+    budget: &mut Budget,
+) -> Result<Vec<&'a [u8]>> {
     let mut found = Vec::new();
     for segment in header.program_headers(LE, file)? {
         let Some(mut notes) = segment.notes(LE, file)? else { continue };
+        budget.spend(segment.data(LE, file).unwrap_or_default())?;
         while let Some(note) = notes.next()? {
             if note.name() == b"AMDGPU" && note.n_type(LE).0 == NOTE_METADATA {
                 found.push(note.desc());

@@ -11,20 +11,24 @@ const _: () = assert!(2 * MAX_ARGUMENT_SIZE as u64 <= crate::aql::SEGMENT_BYTES)
 /// From version 5 on, the hidden arguments start with the grid's geometry, in a fixed layout.
 pub(crate) const GEOMETRY_SIZE: u32 = 66;
 
+/// The parts of the note that the runtime needs.
 #[derive(Deserialize)]
-pub(super) struct Note<'a> {
+pub struct Note<'a> {
+    /// The target triple, with the target id at its end.
     #[serde(rename = "amdhsa.target")]
     pub target: &'a str,
+    /// The kernels.
     #[serde(rename = "amdhsa.kernels", default, borrow)]
     pub kernels: Vec<KernelNote<'a>>,
 }
 
+/// One kernel, unchecked.
 #[derive(Deserialize)]
-pub(super) struct KernelNote<'a> {
+pub struct KernelNote<'a> {
     #[serde(rename = ".name")]
     name: &'a str,
     #[serde(rename = ".symbol")]
-    pub symbol: &'a str,
+    pub(super) symbol: &'a str,
     #[serde(rename = ".kind", default)]
     kind: &'a str,
     #[serde(rename = ".args", default)]
@@ -118,6 +122,7 @@ pub struct KernelInfo {
 }
 
 impl<'a> Note<'a> {
+    /// Decodes the note's contents.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
         decoder.set_max_depth(16);
@@ -137,6 +142,9 @@ impl KernelNote<'_> {
         }
         if !self.argument_alignment.is_power_of_two() || self.argument_alignment > MAX_ARGUMENT_ALIGNMENT {
             return Err(bad("an impossible argument alignment"));
+        }
+        if self.max_block_size == 0 {
+            return Err(bad("a largest block size of 0"));
         }
         let word = |index: usize| u32::from_le_bytes(descriptor.as_chunks().0[index]);
         let properties = word(14);
