@@ -165,16 +165,14 @@ TEST_CASE("hipDeviceScheduleSpin keeps a waiting thread awake", "[coxa][gfx1030]
 TEST_CASE("COXA_LOG and AMD_LOG_LEVEL turn logging on", "[coxa]") {
   auto lines_with = [](const char* name, const char* value) {
     Captured messages;
-    void* block;
     in_child([&] {
       setenv(name, value, 1);
       require_gpu_works();
-      // Programs probe like this, so it is logged only on request.
-      HIP_FAILS(hipMalloc(&block, size_t(1) << 50), hipErrorOutOfMemory);
     });
     return messages.lines();
   };
   REQUIRE(lines_with("AMD_LOG_LEVEL", "0") == 0);
   REQUIRE(lines_with("AMD_LOG_LEVEL", "4") > 0);
-  REQUIRE(lines_with("COXA_LOG", "debug") > 0);
+  REQUIRE(lines_with("COXA_LOG", " Info ") > 0);
+  REQUIRE(lines_with("COXA_LOG", "trace") > lines_with("COXA_LOG", "info"));
 }

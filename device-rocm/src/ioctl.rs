@@ -52,6 +52,7 @@ impl DeviceFile {
         if fork::is_child() {
             return Err(Error::errno_of(request.name, libc::EBADF));
         }
+        log::trace!("{}", request.name);
         loop {
             // SAFETY: the request's code carries the size of `T`, so the kernel stays inside `argument`.
             if unsafe { libc::ioctl(self.0.as_fd().as_raw_fd(), request.code, &raw mut argument) } == 0 {
@@ -60,6 +61,7 @@ impl DeviceFile {
             // The kernel has written its progress back, so the same argument resumes the call.
             let error = Error::last(request.name);
             if error.errno() != Some(libc::EINTR) {
+                log::debug!("{error}");
                 return Err(error);
             }
         }

@@ -44,6 +44,7 @@ impl Module {
         let code = runtime.with_room(device, load)?;
         // So that the addresses of its variables work in copies and queries.
         let (address, size) = (code.memory().address(), code.memory().size());
+        log::info!("loaded {size} bytes of code on GPU {} at {address:#x}", device.index());
         runtime.publish(Allocation::new(
             address,
             size,
