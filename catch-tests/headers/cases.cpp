@@ -26,6 +26,16 @@ TEST_CASE("half and bfloat16") {
   require_all_hold(check_narrow_floats);
 }
 
+TEST_CASE("the best block size allows for shared memory that grows with it") {
+  int grid, block, plain_grid, plain_block;
+  HIP_OK(hipOccupancyMaxPotentialBlockSize(&plain_grid, &plain_block, nothing));
+  HIP_OK(hipOccupancyMaxPotentialBlockSizeVariableSMem(&grid, &block, nothing, [](int) { return 0; }));
+  REQUIRE(grid * block == plain_grid * plain_block);
+  HIP_OK(hipOccupancyMaxPotentialBlockSizeVariableSMem(&grid, &block, nothing,
+                                                       [](int size) { return 256 * size; }));
+  REQUIRE(block == 256);
+}
+
 TEST_CASE("each launch syntax converts its arguments") {
   DeviceArray<long> value(std::vector{10l});
   Event stop;

@@ -1,9 +1,11 @@
 // The device side of Coxa's headers. Each kernel checks what it computes, and reports the first line that is
 // wrong.
 #include <hip/hip_bfloat16.h>
+#include <hip/hip_complex.h>
 #include <hip/hip_cooperative_groups.h>
 #include <hip/hip_ext.h>
 #include <hip/hip_fp16.h>
+#include <hip/hip_math_constants.h>
 #include <hip/hip_runtime.h>
 
 #include "device_api.h"
@@ -27,6 +29,7 @@ __global__ void check_integers(Report* report, int one) {
          __uhadd(top, top + 3) == top + 1);
   EXPECT(__sad(-3 * one, 4, 10) == 17 && __usad(one, 5, 1) == 5);
   EXPECT(__byte_perm(0x33221100 * one, 0x77665544, 0x1704) == 0x11770044);
+  EXPECT(__dp4a(0x01ff0203 * one, 0x02030405, 100) == 122 && __dp4a(0xff00u * one, 0x0200u, 1u) == 511);
   EXPECT(__funnelshift_l(top, 1, 33) == 3 && __funnelshift_lc(7, one, 33) == 7);
   EXPECT(__funnelshift_r(2, one, 33) == top + 1 && __funnelshift_rc(one, 7, 33) == 7);
   EXPECT(min(-one, 1u) == 1 && max(-one, 1u) == ~0u && min(-1ll * one, 1ll) == -1 &&
@@ -49,6 +52,9 @@ __global__ void check_conversions_and_math(Report* report, int one) {
   EXPECT(fabsf(__expf(one) - 2.7182818f) < 1e-5f && fabsf(rsqrtf(4 * one) - 0.5f) < 1e-6f &&
          std::sqrt(9.0 * one) == 3);
   EXPECT(ldexpf(tie, 2) == 10 && isnan(logf(-tie)) && fabs(erf(1.0 * one) - 0.8427007929497149) < 1e-15);
+  hipDoubleComplex z = make_hipDoubleComplex(3 * one, 4), huge = make_hipDoubleComplex(0, 1e300 * one);
+  EXPECT(hipCabs(z) == 5 && hipCmul(z, hipConj(z)) == make_hipDoubleComplex(25, 0));
+  EXPECT(hipCdiv(hipCmul(z, huge), huge) == z && cosf(HIP_PI_F * one) == -1);
   report->threads_done = 1;
 }
 
@@ -124,6 +130,8 @@ __global__ void check_warps(Report* report, int one) {
   EXPECT(__shfl_xor(lane, 8, 8) == (lane & ~8));
   EXPECT(__shfl(half(lane), 7) == half(7));
   EXPECT(__match_any_sync(all, lane / 4) == 15ull << lane / 4 * 4);
+  EXPECT(__reduce_add_sync(0xffffffff, lane) == warpSize * (warpSize - 1) / 2);
+  EXPECT(__reduce_max_sync(0x70, lane) == 6 && (__lanemask_lt() | __lanemask_eq() | __lanemask_gt()) == all);
   int is_uniform;
   EXPECT(__match_all_sync(all, one, &is_uniform) == all && is_uniform);
   EXPECT(__match_all_sync(all, lane, &is_uniform) == 0 && !is_uniform);
@@ -153,6 +161,7 @@ __global__ void check_groups(Report* report, int one) {
   EXPECT(sum_over(tile, shared + rank / 8 * 8, rank % 8) == 28);
   EXPECT(tile.shfl(rank, 2) == rank / 8 * 8 + 2);
   EXPECT(tile.shfl_xor(rank, 1) == (rank ^ 1));
+  EXPECT(cg::reduce(tile, rank, cg::plus<unsigned>()) == rank / 8 * 64 + 28);
   EXPECT(tile.ballot(rank % 8 < 3) == 7);
   EXPECT(tile.any(rank == 9) == (rank / 8 == 1));
   EXPECT(cg::tiled_partition(tile, 4).shfl_down(rank, 1) == (rank % 4 == 3 ? rank : rank + 1));
@@ -176,6 +185,10 @@ static __host__ __device__ int first_wrong_narrow_float(int one) {
   HOLDS(__hlt(a, b) && __hmax(a, b) == b && __habs(-a) == a && hrcp(b) == half(0.5));
   half nan = __ushort_as_half(0x7e00 * one);
   HOLDS(__hisnan(nan) && !__hne(nan, a) && nan != a && __hmin(nan, a) == a);
+  HOLDS(__hequ(nan, a) && !__hltu(b, a) && __hadd_sat(a, b) == half(1) && __hmul_sat(nan, b) == half(0));
+  HOLDS(__int2half_ru(2049 * one) == half(2050) && __int2half_rz(-2051 * one) == half(-2050));
+  HOLDS(__half_as_ushort(__float2half_rz(1e9f * one)) == 0x7bff &&
+        __half_as_ushort(__float2half_rd(-1e-20f * one)) == 0x8001);
   half2 pair = __hfma2(__floats2half2_rn(one, 2), __half2half2(b), half2(a, b));
   HOLDS(__low2float(pair) == 3.5f && __half22float2(pair).y == 6 &&
         __hgt2(pair, __float2half2_rn(4)) == half2(0, 1));

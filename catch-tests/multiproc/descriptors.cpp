@@ -15,8 +15,9 @@ class Chute {
   Chute() { REQUIRE(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends_) == 0); }
 
   void send(int descriptor) {
-    control_.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(&control_.header), &descriptor, sizeof descriptor);
+    cmsghdr* header = CMSG_FIRSTHDR(&message_);
+    *header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
     REQUIRE(sendmsg(ends_[0], &message_, 0) == 0);
   }
 
@@ -24,16 +25,13 @@ class Chute {
   void* receive() {
     int descriptor;
     REQUIRE(recvmsg(ends_[1], &message_, 0) == 0);
-    memcpy(&descriptor, CMSG_DATA(&control_.header), sizeof descriptor);
+    memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&message_)), sizeof descriptor);
     return reinterpret_cast<void*>(intptr_t(descriptor));
   }
 
  private:
   int ends_[2];
-  union {
-    char bytes[CMSG_SPACE(sizeof(int))];
-    cmsghdr header;
-  } control_ = {};
+  alignas(cmsghdr) char control_[CMSG_SPACE(sizeof(int))] = {};
   msghdr message_ = {nullptr, 0, nullptr, 0, &control_, sizeof control_, 0};
 };
 

@@ -102,6 +102,9 @@ class coalesced_group : public thread_group {
     return shfl(value, distance < size() - thread_rank() ? thread_rank() + distance : thread_rank());
   }
 
+  template <typename T, typename Combine>
+  friend __COXA_DEVICE T reduce(const coalesced_group& group, T value, Combine combine);
+
  private:
   __coxa_lanes lanes_;
   unsigned tile_, tiles_;
@@ -157,6 +160,24 @@ __COXA_DEVICE thread_block this_thread_block() { return {}; }
 __COXA_DEVICE grid_group this_grid() { return {}; }
 __COXA_DEVICE coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 __COXA_DEVICE thread_block_tile<1> this_thread() { return tiled_partition<1>(this_thread_block()); }
+
+template <typename T, typename Combine>
+__COXA_DEVICE T reduce(const coalesced_group& group, T value, Combine combine) {
+  return __coxa_reduce(group.lanes_, value, combine);
+}
+
+#define __COXA_COMBINER(name, combined)                             \
+  template <typename T>                                             \
+  struct name {                                                     \
+    __COXA_DEVICE T operator()(T a, T b) const { return combined; } \
+  }
+
+__COXA_COMBINER(plus, a + b);
+__COXA_COMBINER(less, b < a ? b : a);
+__COXA_COMBINER(greater, a < b ? b : a);
+__COXA_COMBINER(bit_and, (a & b));
+__COXA_COMBINER(bit_or, a | b);
+__COXA_COMBINER(bit_xor, a ^ b);
 
 template <typename Group>
 __COXA_DEVICE void sync(const Group& group) {

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "hip_runtime_api.h"
+#include "library_types.h"
 
 #ifdef __HIP__
 #include "device/atomics.h"

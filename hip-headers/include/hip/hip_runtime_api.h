@@ -12,7 +12,9 @@
 #include "host/contexts.h"
 #include "host/copies.h"
 #include "host/devices.h"
+#include "host/driver_textures.h"
 #include "host/errors.h"
+#include "host/foreign_images.h"
 #include "host/graph_nodes.h"
 #include "host/graphs.h"
 #include "host/images.h"
@@ -20,8 +22,10 @@
 #include "host/ipc.h"
 #include "host/kernels.h"
 #include "host/memory.h"
+#include "host/per_thread_calls.h"
 #include "host/pools.h"
 #include "host/streams.h"
+#include "host/texture_references.h"
 #include "host/virtual_memory.h"
 
 #ifdef __cplusplus

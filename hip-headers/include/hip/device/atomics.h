@@ -17,6 +17,19 @@
     return __builtin_bit_cast(T, seen);                                                          \
   }
 
+// Through the word that holds it. clang 19 loses the result of its own 16-bit exchange inside a divergent
+// loop.
+#define __COXA_SHORT_CAS(name)                                                                    \
+  __COXA_DEVICE unsigned short name(unsigned short* address, unsigned short expected,             \
+                                    unsigned short value) {                                       \
+    unsigned shift = (uintptr_t)address % 4 * 8, others = 0, seen;                                \
+    unsigned* word = (unsigned*)((char*)address - shift / 8);                                     \
+    for (;; others = seen & ~(0xffffu << shift)) {                                                \
+      seen = name(word, others | (unsigned)expected << shift, others | (unsigned)value << shift); \
+      if ((seen & ~(0xffffu << shift)) == others) return seen >> shift;                           \
+    }                                                                                             \
+  }
+
 #define __COXA_NUMBER_ATOMICS(T, Bits, suffix, scope)                \
   __COXA_ATOMIC(atomicAdd##suffix, __hip_atomic_fetch_add, T, scope) \
   __COXA_ATOMIC(atomicMin##suffix, __hip_atomic_fetch_min, T, scope) \
@@ -40,7 +53,7 @@
   __COXA_INTEGER_ATOMICS(unsigned long long, suffix, scope)                             \
   __COXA_NUMBER_ATOMICS(float, uint32_t, suffix, scope)                                 \
   __COXA_NUMBER_ATOMICS(double, uint64_t, suffix, scope)                                \
-  __COXA_ATOMIC_CAS(atomicCAS##suffix, unsigned short, unsigned short, scope)           \
+  __COXA_SHORT_CAS(atomicCAS##suffix)                                                   \
   __COXA_DEVICE unsigned atomicInc##suffix(unsigned* address, unsigned limit) {         \
     return __builtin_amdgcn_atomic_inc32(address, limit, __ATOMIC_RELAXED, scope_name); \
   }                                                                                     \

@@ -37,6 +37,16 @@ __COXA_DEVICE unsigned __sad(int a, int b, unsigned sum) {
 }
 __COXA_DEVICE unsigned __usad(unsigned a, unsigned b, unsigned sum) { return sum + (a > b ? a - b : b - a); }
 
+// The dot product of two words' four bytes, plus `sum`.
+__COXA_DEVICE int __dp4a(int a, int b, int sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += (int8_t)(a >> shift) * (int8_t)(b >> shift);
+  return sum;
+}
+__COXA_DEVICE unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xff) * (b >> shift & 0xff);
+  return sum;
+}
+
 __COXA_DEVICE uint64_t __coxa_join(unsigned low, unsigned high) { return (uint64_t)high << 32 | low; }
 __COXA_DEVICE unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
   return __coxa_join(low, high) << (shift & 31) >> 32;

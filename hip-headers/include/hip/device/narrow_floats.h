@@ -14,19 +14,32 @@
   template <typename Number, typename = typename std::enable_if<std::is_integral<Number>::value>::type> \
   __host__ __device__ T(Number value) : T((double)value) {}
 
-#define __COXA_NARROW_OPERATOR(T, T2, op, name)                                   \
-  __COXA_ANYWHERE T operator op(T a, T b) { return (float)a op(float) b; }        \
-  __COXA_ANYWHERE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; } \
-  __COXA_ANYWHERE T& operator op##=(T & a, T b) { return a = a op b; }            \
-  __COXA_ANYWHERE T2& operator op##=(T2 & a, T2 b) { return a = a op b; }         \
-  __COXA_ANYWHERE T name(T a, T b) { return a op b; }                             \
+// What the _sat forms do to their result. A NaN gives 0.
+__COXA_ANYWHERE float __coxa_to_unit_range(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
+
+#define __COXA_NARROW_OPERATOR(T, T2, op, name)                                                       \
+  __COXA_ANYWHERE T operator op(T a, T b) { return (float)a op(float) b; }                            \
+  __COXA_ANYWHERE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; }                     \
+  __COXA_ANYWHERE T& operator op##=(T & a, T b) { return a = a op b; }                                \
+  __COXA_ANYWHERE T2& operator op##=(T2 & a, T2 b) { return a = a op b; }                             \
+  __COXA_ANYWHERE T name(T a, T b) { return a op b; }                                                 \
+  __COXA_ANYWHERE T name##_sat(T a, T b) { return __coxa_to_unit_range(a op b); }                     \
+  __COXA_ANYWHERE T2 name##2_sat(T2 a, T2 b) { return {name##_sat(a.x, b.x), name##_sat(a.y, b.y)}; } \
   __COXA_ANYWHERE T2 name##2(T2 a, T2 b) { return a op b; }
 
 // __heq gives a bool, __heq2 a pair of 1.0 and 0.0, and __hbeq2 whether both halves compare so.
+// Those are false for a NaN, and __hequ and its like true.
 #define __COXA_NARROW_COMPARISON(T, T2, op, name)                                                          \
   __COXA_ANYWHERE bool operator op(T a, T b) { return (float)a op(float) b; }                              \
   __COXA_ANYWHERE bool __h##name(T a, T b) { return a op b && a.is_number() && b.is_number(); }            \
   __COXA_ANYWHERE T2 __h##name##2(T2 a, T2 b) { return {T(__h##name(a.x, b.x)), T(__h##name(a.y, b.y))}; } \
+  __COXA_ANYWHERE bool __h##name##u(T a, T b) { return a op b || !a.is_number() || !b.is_number(); }       \
+  __COXA_ANYWHERE T2 __h##name##u2(T2 a, T2 b) {                                                           \
+    return {T(__h##name##u(a.x, b.x)), T(__h##name##u(a.y, b.y))};                                         \
+  }                                                                                                        \
+  __COXA_ANYWHERE bool __hb##name##u2(T2 a, T2 b) {                                                        \
+    return __h##name##u(a.x, b.x) && __h##name##u(a.y, b.y);                                               \
+  }                                                                                                        \
   __COXA_ANYWHERE bool __hb##name##2(T2 a, T2 b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); }
 
 #define __COXA_NARROW_FUNCTION(T, T2, name)                  \
@@ -44,10 +57,33 @@
     return __builtin_bit_cast(T, seen);                                                                  \
   }
 
-#define __COXA_NARROW_ROUNDING(T, name, mode)                                           \
-  __COXA_DEVICE int __##name##2int_##mode(T x) { return __float2int_##mode(x); }        \
-  __COXA_DEVICE unsigned __##name##2uint_##mode(T x) { return __float2uint_##mode(x); } \
-  __COXA_DEVICE long long __##name##2ll_##mode(T x) { return __float2ll_##mode(x); }
+#define __COXA_NARROW_ROUNDING(T, name, mode)                                                   \
+  __COXA_DEVICE int __##name##2int_##mode(T x) { return __float2int_##mode(x); }                \
+  __COXA_DEVICE unsigned __##name##2uint_##mode(T x) { return __float2uint_##mode(x); }         \
+  __COXA_DEVICE long long __##name##2ll_##mode(T x) { return __float2ll_##mode(x); }            \
+  __COXA_DEVICE unsigned long long __##name##2ull_##mode(T x) { return __float2ull_##mode(x); } \
+  __COXA_DEVICE short __##name##2short_##mode(T x) {                                            \
+    return __coxa_saturate<short, float>(__float2int_##mode(x));                                \
+  }                                                                                             \
+  __COXA_DEVICE unsigned short __##name##2ushort_##mode(T x) {                                  \
+    return __coxa_saturate<unsigned short, float>(__float2int_##mode(x));                       \
+  }
+
+// The neighbour of `exact` that lies above it if `up`, and else below it. Both types keep the sign apart from
+// the magnitude, so a step is 1 in the bits.
+template <typename T>
+__COXA_ANYWHERE T __coxa_narrow_toward(double exact, bool up) {
+  T nearest = exact;
+  if (!(up ? (float)nearest < exact : (float)nearest > exact)) return nearest;
+  uint16_t bits = __builtin_bit_cast(uint16_t, nearest);
+  return __builtin_bit_cast(T, (uint16_t)(bits + (up == (bits < 0x8000) ? 1 : -1)));
+}
+
+#define __COXA_TO_NARROW(T, name, From)                                                \
+  __COXA_ANYWHERE T name##_rn(From x) { return x; }                                    \
+  __COXA_ANYWHERE T name##_rz(From x) { return __coxa_narrow_toward<T>(x, !(x > 0)); } \
+  __COXA_ANYWHERE T name##_ru(From x) { return __coxa_narrow_toward<T>(x, true); }     \
+  __COXA_ANYWHERE T name##_rd(From x) { return __coxa_narrow_toward<T>(x, false); }
 
 #ifdef __HIP__
 #define __COXA_NARROW_DEVICE(T, T2, name) \
@@ -92,6 +128,22 @@
   __COXA_ANYWHERE T2 operator-(T2 x) { return {-x.x, -x.y}; }                                                \
   __COXA_ANYWHERE bool operator==(T2 a, T2 b) { return __hbeq2(a, b); }                                      \
   __COXA_ANYWHERE bool operator!=(T2 a, T2 b) { return !__hbeq2(a, b); }                                     \
+  __COXA_ANYWHERE T operator+(T x) { return x; }                                                             \
+  __COXA_ANYWHERE T& operator++(T& x) { return x += T(1); }                                                  \
+  __COXA_ANYWHERE T& operator--(T& x) { return x -= T(1); }                                                  \
+  __COXA_ANYWHERE T operator++(T& x, int) {                                                                  \
+    T old = x;                                                                                               \
+    return ++x, old;                                                                                         \
+  }                                                                                                          \
+  __COXA_ANYWHERE T operator--(T& x, int) {                                                                  \
+    T old = x;                                                                                               \
+    return --x, old;                                                                                         \
+  }                                                                                                          \
+  __COXA_ANYWHERE T __hfma_sat(T a, T b, T c) { return __coxa_to_unit_range(__hfma(a, b, c)); }              \
+  __COXA_ANYWHERE T2 __hfma2_sat(T2 a, T2 b, T2 c) {                                                         \
+    return {__hfma_sat(a.x, b.x, c.x), __hfma_sat(a.y, b.y, c.y)};                                           \
+  }                                                                                                          \
+  __COXA_ANYWHERE T2 __hisnan2(T2 x) { return {T(!x.x.is_number()), T(!x.y.is_number())}; }                  \
   __COXA_ANYWHERE T2 __h2div(T2 a, T2 b) { return a / b; }                                                   \
   __COXA_ANYWHERE T2 __hfma2(T2 a, T2 b, T2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; }    \
   __COXA_ANYWHERE T __hneg(T x) { return -x; }                                                               \
@@ -107,10 +159,14 @@
   __COXA_ANYWHERE bool __hisnan(T x) { return !x.is_number(); }                                              \
   __COXA_ANYWHERE int __hisinf(T x) { return __builtin_isinf_sign((float)x); }                               \
   __COXA_ANYWHERE T __float2##name(float x) { return x; }                                                    \
-  __COXA_ANYWHERE T __float2##name##_rn(float x) { return x; }                                               \
   __COXA_ANYWHERE T __double2##name(double x) { return x; }                                                  \
-  __COXA_ANYWHERE T __int2##name##_rn(int x) { return x; }                                                   \
-  __COXA_ANYWHERE T __uint2##name##_rn(unsigned x) { return x; }                                             \
+  __COXA_TO_NARROW(T, __float2##name, float)                                                                 \
+  __COXA_TO_NARROW(T, __short2##name, short)                                                                 \
+  __COXA_TO_NARROW(T, __ushort2##name, unsigned short)                                                       \
+  __COXA_TO_NARROW(T, __int2##name, int)                                                                     \
+  __COXA_TO_NARROW(T, __uint2##name, unsigned)                                                               \
+  __COXA_ANYWHERE T __ll2##name##_rn(long long x) { return x; }                                              \
+  __COXA_ANYWHERE T __ull2##name##_rn(unsigned long long x) { return x; }                                    \
   __COXA_ANYWHERE float __##name##2float(T x) { return x; }                                                  \
   __COXA_ANYWHERE short __##name##_as_short(T x) { return __builtin_bit_cast(short, x); }                    \
   __COXA_ANYWHERE unsigned short __##name##_as_ushort(T x) { return __builtin_bit_cast(unsigned short, x); } \

@@ -10,6 +10,10 @@ __COXA_DEVICE unsigned __lane_id() {
   return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0));
 }
 
+__COXA_DEVICE __coxa_lanes __lanemask_eq() { return 1ull << __lane_id(); }
+__COXA_DEVICE __coxa_lanes __lanemask_lt() { return __lanemask_eq() - 1; }
+__COXA_DEVICE __coxa_lanes __lanemask_gt() { return ~1ull << __lane_id() & ~0ull >> (64 - warpSize); }
+
 __COXA_DEVICE __coxa_lanes __ballot(int predicate) { return __builtin_amdgcn_ballot_w64(predicate != 0); }
 __COXA_DEVICE __coxa_lanes __activemask() { return __ballot(1); }
 __COXA_DEVICE int __any(int predicate) { return __ballot(predicate) != 0; }
@@ -79,6 +83,27 @@ __COXA_SHUFFLE_SYNC(__shfl)
 __COXA_SHUFFLE_SYNC(__shfl_up)
 __COXA_SHUFFLE_SYNC(__shfl_down)
 __COXA_SHUFFLE_SYNC(__shfl_xor)
+
+// One value combined from those of the lanes in `lanes`, all of which get it.
+template <typename T, typename Combine>
+__COXA_DEVICE T __coxa_reduce(__coxa_lanes lanes, T value, Combine combine) {
+  T total = __coxa_from_lane(value, __builtin_ctzll(lanes));
+  while ((lanes &= lanes - 1) != 0) total = combine(total, __coxa_from_lane(value, __builtin_ctzll(lanes)));
+  return total;
+}
+
+#define __COXA_REDUCE_SYNC(name, combined)                                                       \
+  template <typename T>                                                                          \
+  __COXA_DEVICE T name(__coxa_mask mask, T value) {                                              \
+    return __coxa_reduce(__ballot_sync(mask, 1), value, [](T a, T b) -> T { return combined; }); \
+  }
+
+__COXA_REDUCE_SYNC(__reduce_add_sync, a + b)
+__COXA_REDUCE_SYNC(__reduce_min_sync, b < a ? b : a)
+__COXA_REDUCE_SYNC(__reduce_max_sync, a < b ? b : a)
+__COXA_REDUCE_SYNC(__reduce_and_sync, (a & b))
+__COXA_REDUCE_SYNC(__reduce_or_sync, a | b)
+__COXA_REDUCE_SYNC(__reduce_xor_sync, a ^ b)
 
 // The active lanes that hold the same bits as this one. Each round settles one distinct value.
 template <typename T>

@@ -87,7 +87,7 @@ typedef enum hipError_t {
 } hipError_t;
 
 // The driver API's spelling of success.
-enum { HIP_SUCCESS = 0 };
+enum { HIP_SUCCESS, HIP_ERROR_INVALID_VALUE, HIP_ERROR_NOT_INITIALIZED, HIP_ERROR_LAUNCH_OUT_OF_RESOURCES };
 
 __COXA_BEGIN_C
 

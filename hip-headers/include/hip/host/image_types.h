@@ -11,8 +11,6 @@
 
 typedef struct __hip_texture* hipTextureObject_t;
 typedef struct __hip_surface* hipSurfaceObject_t;
-typedef struct hipMipmappedArray* hipMipmappedArray_t;
-typedef const struct hipMipmappedArray* hipMipmappedArray_const_t;
 
 typedef enum hipChannelFormatKind {
   hipChannelFormatKindSigned = 0,
@@ -36,6 +34,15 @@ typedef enum hipArray_Format {
   HIP_AD_FORMAT_HALF = 0x10,
   HIP_AD_FORMAT_FLOAT = 0x20,
 } hipArray_Format;
+
+typedef struct hipMipmappedArray {
+  void* data;
+  hipChannelFormatDesc desc;
+  unsigned type, width, height, depth, min_mipmap_level, max_mipmap_level, flags;
+  hipArray_Format format;
+  unsigned num_channels;
+} hipMipmappedArray, *hipMipmappedArray_t, *hipmipmappedArray;
+typedef const hipMipmappedArray* hipMipmappedArray_const_t;
 
 typedef struct HIP_ARRAY_DESCRIPTOR {
   size_t Width, Height;
@@ -128,6 +135,12 @@ typedef enum hipTextureAddressMode {
   hipAddressModeMirror = 2,
   hipAddressModeBorder = 3,
 } hipTextureAddressMode;
+
+typedef enum hipSurfaceBoundaryMode {
+  hipBoundaryModeZero = 0,
+  hipBoundaryModeTrap = 1,
+  hipBoundaryModeClamp = 2,
+} hipSurfaceBoundaryMode;
 
 typedef enum hipTextureFilterMode {
   hipFilterModePoint = 0,

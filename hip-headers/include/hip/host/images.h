@@ -1,6 +1,5 @@
 // Arrays, and texture and surface objects. Coxa's library answers these with hipErrorNotSupported, and its
 // devices report no image support: they are declared so that code which checks for that still compiles.
-// Texture references, driver-style texture objects, sparse arrays and OpenGL interop are not declared.
 #pragma once
 
 #include "copies.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "copies.h"
+#include "devices.h"
 #include "kernels.h"
 #include "pools.h"
 
@@ -138,6 +139,52 @@ inline hipError_t hipOccupancyMaxPotentialBlockSize(int* grid_size, int* block_s
                                                     size_t shared_bytes = 0, int block_size_limit = 0) {
   return hipOccupancyMaxPotentialBlockSize(grid_size, block_size, (const void*)kernel, shared_bytes,
                                            block_size_limit);
+}
+
+template <typename Kernel>
+inline hipError_t hipOccupancyMaxPotentialBlockSizeWithFlags(int* grid_size, int* block_size, Kernel kernel,
+                                                             size_t shared_bytes = 0,
+                                                             int block_size_limit = 0, unsigned = 0) {
+  return hipOccupancyMaxPotentialBlockSize(grid_size, block_size, kernel, shared_bytes, block_size_limit);
+}
+
+// `shared_bytes` gives the dynamic shared memory for a block size. Of the sizes that keep the most threads
+// busy, the largest wins.
+template <typename Kernel, typename SharedBytes>
+inline hipError_t hipOccupancyMaxPotentialBlockSizeVariableSMemWithFlags(int* grid_size, int* block_size,
+                                                                         Kernel kernel,
+                                                                         SharedBytes shared_bytes,
+                                                                         int block_size_limit = 0,
+                                                                         unsigned flags = 0) {
+  if (!grid_size || !block_size || block_size_limit < 0) return hipErrorInvalidValue;
+  int device, lanes, processors, most_threads = 0;
+  hipFuncAttributes attributes;
+  hipError_t error;
+  if ((error = hipGetDevice(&device)) ||
+      (error = hipDeviceGetAttribute(&lanes, hipDeviceAttributeWarpSize, device)) ||
+      (error = hipDeviceGetAttribute(&processors, hipDeviceAttributeMultiprocessorCount, device)) ||
+      (error = hipFuncGetAttributes(&attributes, (const void*)kernel))) {
+    return error;
+  }
+  int size = attributes.maxThreadsPerBlock;
+  if (block_size_limit > 0 && block_size_limit < size) size = block_size_limit;
+  for (*grid_size = *block_size = 0; size > 0; size = (size - 1) / lanes * lanes) {
+    int blocks;
+    error = hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&blocks, kernel, size, shared_bytes(size),
+                                                                  flags);
+    if (error) return error;
+    if (blocks * size > most_threads)
+      most_threads = blocks * size, *block_size = size, *grid_size = blocks * processors;
+  }
+  return hipSuccess;
+}
+
+template <typename Kernel, typename SharedBytes>
+inline hipError_t hipOccupancyMaxPotentialBlockSizeVariableSMem(int* grid_size, int* block_size,
+                                                                Kernel kernel, SharedBytes shared_bytes,
+                                                                int block_size_limit = 0) {
+  return hipOccupancyMaxPotentialBlockSizeVariableSMemWithFlags(grid_size, block_size, kernel, shared_bytes,
+                                                                block_size_limit);
 }
 
 }  // extern "C++"
