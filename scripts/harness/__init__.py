@@ -9,3 +9,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "target/release"
 COXA = RELEASE / "coxa"
+
+
+def conclude(checks: list[list[str]]) -> int:
+    """Prints the problems that each check found, and the totals. Returns the exit status."""
+    for problems in checks:
+        for problem in problems:
+            print(f"FAILED: {problem}")
+    failed = sum(map(bool, checks))
+    print(f"{len(checks) - failed} passed, {failed} failed")
+    return 1 if failed else 0
