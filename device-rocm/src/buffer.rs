@@ -66,9 +66,14 @@ impl Buffer {
     /// VRAM for the runtime's own use. The CPU cannot touch it.
     pub fn private_vram(owner: &'static Vm, size: u64) -> Result<Self> {
         let range = reserve(size)?;
-        let (buffer, _) =
-            Self::allocate(owner, range.address(), range.size(), KFD_IOC_ALLOC_MEM_FLAGS_VRAM, 0)?;
-        buffer.within(range).mapped_on_owner()
+        Ok(Self::vram_at(owner, range.address(), range.size())?.within(range))
+    }
+
+    /// The same, in whole pages that the caller has reserved.
+    pub fn vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
+        // Peers over PCIe can map only what is public.
+        let public = if owner.node().vram.large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
+        Self::allocate(owner, address, size, KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public, 0)?.0.mapped_on_owner()
     }
 
     /// VRAM that [`export`](Self::export) can share, where the kernel allows it. With a large BAR
@@ -306,6 +311,7 @@ fn alignment_for(size: u64) -> u64 {
     if size >= LARGE_PAGE { LARGE_PAGE } else { PAGE }
 }
 
-fn reserve(size: u64) -> Result<Mapping> {
+/// Addresses for a buffer of `size` bytes, aligned as the GPU's page tables like them.
+pub fn reserve(size: u64) -> Result<Mapping> {
     Mapping::reserve(size, alignment_for(size))
 }

@@ -21,7 +21,7 @@ pub mod topology;
 mod uapi;
 mod vm;
 
-pub use buffer::{Buffer, Caching, DmaBufInfo};
+pub use buffer::{Buffer, Caching, DmaBufInfo, reserve};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
 pub use kfd::Kfd;

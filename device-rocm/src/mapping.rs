@@ -30,6 +30,12 @@ impl Mapping {
         Ok(Self { address: reserved_at.next_multiple_of(alignment), size, reserved_at, reserved_size })
     }
 
+    /// Reserves exactly these whole pages, with no guard after them, if they are free.
+    pub fn reserve_at(address: u64, size: u64) -> Result<Self> {
+        mmap(address, size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED_NOREPLACE, -1, 0)?;
+        Ok(Self { address, size, reserved_at: address, reserved_size: size })
+    }
+
     /// Maps zeroed private memory.
     pub fn anonymous(size: u64, alignment: u64) -> Result<Self> {
         let mapping = Self::reserve(size, alignment)?;

@@ -9,6 +9,7 @@ use crate::{Buffer, Mapping, Result, Vm};
 const DOORBELL_PAGE: u64 = 8192;
 
 /// The engine that a queue feeds.
+#[expect(clippy::large_enum_variant, reason = "a process has a handful, and none ever moves")]
 pub enum QueueKind {
     /// AQL packets for the shader cores.
     Compute(ComputeAreas),

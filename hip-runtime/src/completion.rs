@@ -130,6 +130,18 @@ impl Runtime {
         Ok(())
     }
 
+    /// Drops `resource` once a marker of `stream` is complete, or never if that cannot be watched.
+    pub fn keep_until<T: Send + Sync + 'static>(
+        &'static self,
+        stream: &Arc<Stream>,
+        marker: Option<Marker>,
+        resource: T,
+    ) -> Result {
+        let resource = Arc::new(resource);
+        let kept = resource.clone();
+        self.after(stream, marker, move |_| drop(kept)).inspect_err(|_| std::mem::forget(resource))
+    }
+
     /// Drops `resource` once the work that is now on `devices` is done, without waiting for that.
     pub fn retire<'a, T: Send + Sync + 'static>(
         &'static self,

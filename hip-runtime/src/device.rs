@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use hsa_backend::Gpu;
 
 use crate::error::{Result, ensure, error};
+use crate::graph::capture;
 use crate::machine::DeviceInfo;
-use crate::memory::{Kind, Pools};
+use crate::memory::{Kind, Plans, Pools};
 use crate::runtime::Runtime;
 use crate::stream::{DeviceStreams, STREAMS, Stream};
 use crate::{code, event};
@@ -19,6 +20,7 @@ pub struct Device {
     pub streams: &'static DeviceStreams,
     pub null_stream: Arc<Stream>,
     pub pools: Pools,
+    pub plans: Plans,
     /// The devices that have enabled access to this one's memory, as bits.
     open_to: AtomicU64,
 }
@@ -32,6 +34,7 @@ impl Device {
             streams,
             null_stream: Stream::null(gpu, streams),
             pools: Pools::default(),
+            plans: Plans::default(),
             open_to: AtomicU64::new(0),
         }
     }
@@ -63,7 +66,10 @@ impl Runtime {
     #[inline]
     pub fn after_synchronize(&self) {
         self.completions.run_ready();
-        self.devices.iter().for_each(|device| device.pools.after_synchronize());
+        for device in self.devices {
+            device.pools.after_synchronize();
+            device.plans.after_synchronize();
+        }
     }
 
     pub fn enable_peer(&self, user: &Device, owner: &Device) -> Result {
@@ -101,11 +107,14 @@ impl Runtime {
     pub fn reset(&'static self, device: &'static Device) -> Result {
         self.synchronize(device)?;
         let index = device.index();
+        capture::abandon(|stream| stream.device_index() == index);
         STREAMS.remove_where(|stream| stream.device_index() == index);
         event::EVENTS.remove_where(|event| event.device == index);
         code::unload_fat_binaries(self, index);
         self.close_imports(device);
-        let is_ours = |kind| matches!(kind, Kind::Device | Kind::Managed | Kind::Pooled | Kind::External);
+        let is_ours = |kind| {
+            matches!(kind, Kind::Device | Kind::Managed | Kind::Pooled | Kind::Planned | Kind::External)
+        };
         for allocation in self
             .memory
             .allocations

@@ -31,6 +31,11 @@ pub enum Tag {
     Pool,
     ExternalMemory,
     ExternalSemaphore,
+    Graph,
+    Node,
+    Exec,
+    UserObject,
+    Physical,
 }
 
 /// What the application holds for a `T`.

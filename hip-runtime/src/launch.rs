@@ -46,7 +46,7 @@ impl Geometry {
 /// A launch that has passed its checks.
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
-    function: &'a Arc<Function>,
+    pub function: &'a Arc<Function>,
     pub dispatch: Dispatch<'a>,
 }
 
@@ -100,7 +100,7 @@ impl<'a> Launch<'a> {
             || {
                 let launch = self.keep();
                 (
-                    move |channel: &mut Channel| Ok(channel.dispatch(&launch.dispatch())?),
+                    move |channel: &mut Channel| Ok(channel.dispatch(&launch.borrow().dispatch)?),
                     dispatch.private_size != 0,
                 )
             },
@@ -109,7 +109,7 @@ impl<'a> Launch<'a> {
     }
 
     #[inline]
-    fn check_device(&self, stream: &Stream) -> Result {
+    pub fn check_device(&self, stream: &Stream) -> Result {
         let (own, other) = (self.function.device.index(), stream.device_index());
         ensure!(
             own == other,
@@ -145,7 +145,7 @@ impl<'a> Launch<'a> {
         self.check_device(stream)?;
         self.check_cooperative()?;
         let launch = self.keep();
-        stream.enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.dispatch(), &sync)?))
+        stream.enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.borrow().dispatch, &sync)?))
     }
 
     pub fn keep(&self) -> OwnedLaunch {
@@ -164,18 +164,11 @@ impl<'a> Launch<'a> {
 
 impl OwnedLaunch {
     #[inline]
-    pub fn dispatch(&self) -> Dispatch<'_> {
+    pub fn borrow(&self) -> Launch<'_> {
         let Self { grid, block, dynamic_lds, private_size, in_order, .. } = *self;
-        let arguments = Arguments::packed(&self.arguments);
-        Dispatch {
-            kernel: &self.function.kernel,
-            grid,
-            block,
-            dynamic_lds,
-            private_size,
-            in_order,
-            arguments,
-        }
+        let (kernel, arguments) = (&self.function.kernel, Arguments::packed(&self.arguments));
+        let dispatch = Dispatch { kernel, grid, block, dynamic_lds, private_size, in_order, arguments };
+        Launch { function: &self.function, dispatch }
     }
 }
 

@@ -15,6 +15,7 @@ mod completion;
 mod device;
 mod error;
 mod event;
+mod graph;
 mod handles;
 mod interop;
 mod ipc;

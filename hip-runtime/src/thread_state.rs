@@ -3,19 +3,21 @@
 use std::cell::Cell;
 
 use crate::Status;
+use crate::graph::capture::Mode;
 
 pub struct ThreadState {
     pub device: Cell<usize>,
     pub last_error: Cell<Status>,
     /// Whether a null stream means the thread's own, as it does inside the `_spt` calls.
     pub null_is_per_thread: Cell<bool>,
+    pub capture_mode: Cell<Mode>,
     /// The Rust path of the entry point that is running.
     pub call: Cell<&'static str>,
 }
 
 thread_local! {
     static STATE: ThreadState = const {
-        ThreadState { device: Cell::new(0), last_error: Cell::new(Status::Success), null_is_per_thread: Cell::new(false), call: Cell::new("") }
+        ThreadState { device: Cell::new(0), last_error: Cell::new(Status::Success), null_is_per_thread: Cell::new(false), capture_mode: Cell::new(Mode::Global), call: Cell::new("") }
     };
 }
 

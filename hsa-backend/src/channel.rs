@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::aql::packet::Scope;
-use crate::aql::{AqlQueue, Ring};
-use crate::{Dispatch, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result, Signal};
+use crate::aql::{AqlQueue, Ring, ScratchNeed};
+use crate::{Batch, Dispatch, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result, Signal};
 
 /// Below this a copy engine's start-up and its two signals cost more than a kernel does.
 const SDMA_THRESHOLD: u64 = 64 << 10;
@@ -146,20 +146,29 @@ impl Channel {
         Ok(())
     }
 
-    /// Launches several kernels with one doorbell.
-    pub fn dispatch_all<'a>(&mut self, dispatches: impl IntoIterator<Item = Dispatch<'a>>) -> Result<()> {
-        let mut ring = self.ring()?;
-        ring.batch(|ring| {
-            dispatches.into_iter().try_for_each(|dispatch| self.dispatch_on(ring, &dispatch, None))
+    /// Launches several kernels, and a signal after them if `then_mark`, with one doorbell.
+    pub fn replay(&mut self, batch: &Batch, then_mark: bool) -> Result<()> {
+        self.ring()?.batch(|ring| {
+            self.tail = Tail::Open;
+            batch.write(ring, self.acquire)?;
+            self.acquire = Scope::Agent;
+            if then_mark { ring.new_signal().and_then(|signal| self.mark_on(ring, &signal)) } else { Ok(()) }
         })
     }
 
     /// Whether launching would wait for earlier work, because the queue's scratch has to grow.
     #[inline]
     pub fn would_block(&self, dispatch: &Dispatch<'_>) -> bool {
-        dispatch.private_size != 0
-            && !self.is_idle()
-            && !self.queue.is_some_and(|queue| queue.lock().has_scratch_for(dispatch.scratch_need()))
+        dispatch.private_size != 0 && self.would_wait_for(dispatch.scratch_need())
+    }
+
+    /// The same for a replay.
+    pub fn would_block_on(&self, batch: &Batch) -> bool {
+        batch.scratch_needs().iter().any(|&need| self.would_wait_for(need))
+    }
+
+    fn would_wait_for(&self, need: ScratchNeed) -> bool {
+        !self.is_idle() && !self.queue.is_some_and(|queue| queue.lock().has_scratch_for(need))
     }
 
     /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.

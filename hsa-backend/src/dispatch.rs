@@ -120,48 +120,73 @@ impl<'a> Dispatch<'a> {
         }
     }
 
+    pub(crate) fn workgroups(&self) -> u32 {
+        (0..3).map(|axis| self.grid[axis].div_ceil(self.block[axis].into())).product()
+    }
+
     #[inline]
     pub(crate) fn scratch_need(&self) -> ScratchNeed {
         ScratchNeed::new(self.private_size, self.kernel.info.wave_size)
     }
 
-    pub(crate) fn workgroups(&self) -> u32 {
-        (0..3).map(|axis| self.grid[axis].div_ceil(self.block[axis].into())).product()
+    /// The bytes of its arguments, and how many more aligning them can take.
+    #[inline]
+    pub(crate) fn argument_room(&self) -> (u64, u64) {
+        let info = &self.kernel.info;
+        (
+            u64::from(info.argument_size).next_multiple_of(16),
+            info.argument_alignment.saturating_sub(64).into(),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn launch(&self, arguments: u64, acquire: Scope) -> Launch {
+        Launch {
+            descriptor: self.kernel.descriptor,
+            arguments,
+            grid: self.grid,
+            block: self.block,
+            private_size: self.private_size,
+            lds_size: self.kernel.info.lds_size + self.dynamic_lds,
+            in_order: self.in_order,
+            acquire,
+        }
     }
 
     /// Writes the arguments and the packet.
     #[inline]
     pub(crate) fn write(&self, ring: &mut Ring, acquire: Scope, grid_sync: Option<&GridSync>) -> Result<()> {
-        let info = &self.kernel.info;
         if !ring.has_scratch_for(self.scratch_need()) {
             ring.grow_scratch(self.scratch_need())?;
         }
-        let size = u64::from(info.argument_size).next_multiple_of(16);
-        let slack = u64::from(info.argument_alignment.saturating_sub(64));
+        let (size, slack) = self.argument_room();
         let extra = if grid_sync.is_some() { GRID_SYNC_SIZE } else { 0 };
         let address = ring.reserve(size + slack + extra)?;
-        let address = (address + slack) & !(u64::from(info.argument_alignment) - 1);
+        let address = (address + slack) & !(u64::from(self.kernel.info.argument_alignment) - 1);
         // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
         let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, (size + extra) as usize) };
-        self.arguments.write(self.kernel, &mut bytes[..info.explicit_size as usize]);
-        if info.argument_size > info.explicit_size {
-            self.write_hidden(bytes, ring, grid_sync.map(|sync| (sync, size as usize)));
-        }
-        ring.dispatch(&Launch {
-            descriptor: self.kernel.descriptor,
-            arguments: address,
-            grid: self.grid,
-            block: self.block,
-            private_size: self.private_size,
-            lds_size: info.lds_size + self.dynamic_lds,
-            in_order: self.in_order,
-            acquire,
-        });
+        self.write_arguments(bytes, ring.descriptor_address(), grid_sync.map(|sync| (sync, size as usize)));
+        ring.dispatch(&self.launch(address, acquire));
         Ok(())
     }
 
+    /// `grid_sync` comes with the offset at which `bytes` has room for it.
     #[inline]
-    fn write_hidden(&self, bytes: &mut [u8], ring: &Ring, grid_sync: Option<(&GridSync, usize)>) {
+    pub(crate) fn write_arguments(
+        &self,
+        bytes: &mut [u8],
+        queue: u64,
+        grid_sync: Option<(&GridSync, usize)>,
+    ) {
+        let info = &self.kernel.info;
+        self.arguments.write(self.kernel, &mut bytes[..info.explicit_size as usize]);
+        if info.argument_size > info.explicit_size {
+            self.write_hidden(bytes, queue, grid_sync);
+        }
+    }
+
+    #[inline]
+    fn write_hidden(&self, bytes: &mut [u8], queue: u64, grid_sync: Option<(&GridSync, usize)>) {
         let info = &self.kernel.info;
         bytes[info.explicit_size as usize..].fill(0);
         if let Some(start) = info.geometry_offset {
@@ -180,7 +205,7 @@ impl<'a> Dispatch<'a> {
                 (Late::Address(address), _) => put(bytes, offset, address.to_le_bytes()),
                 (Late::Word(word), _) => put(bytes, offset, word.to_le_bytes()),
                 (Late::DynamicLds, _) => put(bytes, offset, self.dynamic_lds.to_le_bytes()),
-                (Late::Queue, _) => put(bytes, offset, ring.descriptor_address().to_le_bytes()),
+                (Late::Queue, _) => put(bytes, offset, queue.to_le_bytes()),
                 (Late::GridSync, None) => {}
                 (Late::GridSync, Some((sync, at))) => {
                     put(bytes, offset, (bytes.as_ptr() as u64 + at as u64).to_le_bytes());

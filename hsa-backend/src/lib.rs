@@ -13,6 +13,7 @@
 //! crate validates code objects.
 
 mod aql;
+mod batch;
 mod blit;
 mod channel;
 pub mod code;
@@ -33,6 +34,7 @@ mod system;
 pub mod thread;
 mod wait;
 
+pub use batch::Batch;
 pub use channel::{Channel, INLINE_LIMIT, Route};
 pub use dispatch::{Arguments, Dispatch, GridSync};
 pub use error::{Error, Result};

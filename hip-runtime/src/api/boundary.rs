@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::device::Device;
 use crate::error::{Error, Result, error};
+use crate::graph::capture;
 use crate::handles::Handle;
 use crate::machine::Machine;
 use crate::runtime::{Runtime, usable_machine};
@@ -49,6 +50,19 @@ impl Call<'_> {
         } else {
             Ok(self.current().null_stream.clone())
         }
+    }
+
+    /// The stream of a call that no node of a graph could stand for.
+    #[inline]
+    pub fn uncaptured(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
+        let stream = self.stream(handle)?;
+        capture::refuse_on_stream(&stream).map(|()| stream)
+    }
+
+    /// For a call that a program may wrongly expect to be captured.
+    #[inline]
+    pub fn refuse_during_capture(&self) -> Result {
+        capture::refuse_unless_relaxed(self.thread.capture_mode.get())
     }
 
     #[inline]

@@ -1,7 +1,8 @@
 //! Rust views of the pointers and small structures that C passes.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_int};
 use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
 
 use crate::error::{Result, ensure, error};
 
@@ -13,6 +14,10 @@ pub type Address = u64;
 pub struct Out<'a, T>(Option<&'a mut MaybeUninit<T>>);
 
 impl<'a, T> Out<'a, T> {
+    pub fn none() -> Self {
+        Self(None)
+    }
+
     pub fn to(place: &'a mut T) -> Self {
         // SAFETY: the layouts are the same, and only whole values are ever written through an `Out`.
         Self(Some(unsafe { &mut *std::ptr::from_mut(place).cast() }))
@@ -66,6 +71,15 @@ pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| error!(InvalidValue, "{name} is null"))
 }
 
+/// Runs `body` with a descriptor of the application's.
+pub fn lend<T>(fd: c_int, body: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
+    // SAFETY: asking for a descriptor's flags has no effect.
+    let is_open = unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
+    ensure!(is_open, InvalidValue, "descriptor {fd} is not open");
+    // SAFETY: it is open, and the caller keeps it so during the call.
+    body(unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
 /// A C string. Only C can make one.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
@@ -73,11 +87,15 @@ pub struct Text(*const c_char);
 
 impl Text {
     pub fn get<'a>(self, name: &str) -> Result<&'a CStr> {
-        ensure!(!self.0.is_null(), InvalidValue, "{name} is null");
-        // SAFETY: HIP's contract for a string argument.
-        let text = unsafe { CStr::from_ptr(self.0) };
+        let text = self.get_even_empty(name)?;
         ensure!(!text.is_empty(), InvalidValue, "{name} is empty");
         Ok(text)
+    }
+
+    pub fn get_even_empty<'a>(self, name: &str) -> Result<&'a CStr> {
+        ensure!(!self.0.is_null(), InvalidValue, "{name} is null");
+        // SAFETY: HIP's contract for a string argument.
+        Ok(unsafe { CStr::from_ptr(self.0) })
     }
 }
 
@@ -94,6 +112,11 @@ impl<T> Clone for Array<T> {
 impl<T> Copy for Array<T> {}
 
 impl<T> Array<T> {
+    /// For handing C an array that the runtime keeps.
+    pub fn of(values: &[T]) -> Self {
+        Self(if values.is_empty() { std::ptr::null_mut() } else { values.as_ptr().cast_mut() })
+    }
+
     pub fn is_null(self) -> bool {
         self.0.is_null()
     }
@@ -175,6 +198,10 @@ pub struct Location {
 
 impl Location {
     pub const DEVICE: u32 = 1;
+
+    pub fn of(device: usize) -> Self {
+        Self { kind: Self::DEVICE, id: device as i32 }
+    }
 
     pub fn device(self) -> Result<i32> {
         ensure!(

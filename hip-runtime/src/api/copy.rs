@@ -1,5 +1,6 @@
 //! Copies of one run of bytes, between pointers and to and from symbols.
 
+use super::graph::transfer_task;
 use super::prelude::*;
 use crate::code;
 use crate::memory::{Direction, Transfer};
@@ -15,8 +16,13 @@ impl Call<'_> {
     #[inline]
     pub(super) fn copy(&self, transfer: Transfer, when: When) -> Result {
         match when {
-            When::Now => transfer.run(self, &self.stream(Handle::NULL)?),
-            When::In(stream) => transfer.submit(self, &self.stream(stream)?),
+            When::Now => transfer.run(self, &self.uncaptured(Handle::NULL)?),
+            When::In(stream) => {
+                let stream = self.stream(stream)?;
+                let is_captured = transfer.extent.bytes() != 0
+                    && capture::takes(&stream, || transfer_task(*self, transfer))?;
+                if is_captured { Ok(()) } else { transfer.submit(self, &stream) }
+            }
         }
     }
 }
@@ -47,7 +53,7 @@ pub extern "C" fn hipMemcpyWithStream(
     kind: u32,
     stream: Handle<Stream>,
 ) -> Status {
-    call(|hip| linear(to, from, bytes, kind)?.run(&hip, &hip.stream(stream)?))
+    call(|hip| linear(to, from, bytes, kind)?.run(&hip, &hip.uncaptured(stream)?))
 }
 
 macro_rules! directed_copies {

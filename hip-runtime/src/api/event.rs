@@ -2,6 +2,15 @@
 
 use super::prelude::*;
 use crate::event::{EVENTS, Event};
+use crate::graph::Work;
+
+/// Asks a capture for a node that records or waits, instead of an edge.
+pub(super) const EXTERNAL: c_uint = 1;
+
+fn uncaptured(event: Handle<Event>) -> Result<Arc<Event>> {
+    let event = EVENTS.get(event)?;
+    capture::refuse_on_event(&event).map(|()| event)
+}
 
 pub extern "C" fn hipEventCreate(event: Out<Handle<Event>>) -> Status {
     call(|hip| event.fill(|| Event::create(hip.runtime, hip.current().index(), 0)))
@@ -19,10 +28,14 @@ pub extern "C" fn hipEventDestroy(event: Handle<Event>) -> Status {
 }
 
 #[inline]
-fn record(hip: Call<'_>, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
+pub(super) fn record(hip: Call<'_>, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
     let (event, stream) = (EVENTS.get(event)?, hip.stream(stream)?);
-    ensure!(flags == 0, InvalidValue, "the flags {flags:#x} are unknown");
-    event.record(hip.runtime, &stream)
+    ensure!(flags <= EXTERNAL, InvalidValue, "the flags {flags:#x} are unknown");
+    let is_captured = match flags {
+        EXTERNAL => capture::takes(&stream, || Ok(Work::Record(event.clone()).into()))?,
+        _ => capture::takes_record(&stream, &event)?,
+    };
+    if is_captured { Ok(()) } else { event.record(hip.runtime, &stream) }
 }
 
 pub extern "C" fn hipEventRecord(event: Handle<Event>, stream: Handle<Stream>) -> Status {
@@ -38,11 +51,11 @@ pub extern "C" fn hipEventRecordWithFlags(
 }
 
 pub extern "C" fn hipEventQuery(event: Handle<Event>) -> Status {
-    call(|hip| hip.readiness(EVENTS.get(event)?.query()?))
+    call(|hip| hip.readiness(uncaptured(event)?.query()?))
 }
 
 pub extern "C" fn hipEventSynchronize(event: Handle<Event>) -> Status {
-    call(|hip| EVENTS.get(event)?.synchronize(&hip).map(|()| hip.after_synchronize()))
+    call(|hip| uncaptured(event)?.synchronize(&hip).map(|()| hip.after_synchronize()))
 }
 
 pub extern "C" fn hipEventElapsedTime(
@@ -50,5 +63,5 @@ pub extern "C" fn hipEventElapsedTime(
     start: Handle<Event>,
     end: Handle<Event>,
 ) -> Status {
-    call(|hip| milliseconds.fill(|| EVENTS.get(start)?.elapsed(&hip, &*EVENTS.get(end)?)))
+    call(|hip| milliseconds.fill(|| uncaptured(start)?.elapsed(&hip, &*uncaptured(end)?)))
 }

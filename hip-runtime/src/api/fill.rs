@@ -4,14 +4,20 @@ use hsa_backend::{Extent, Region};
 
 use super::c_types::{PitchedPointer, Size3};
 use super::copy::When;
+use super::graph::fill_task;
 use super::prelude::*;
 use crate::memory::Fill;
 
 impl Call<'_> {
     pub(super) fn fill(&self, fill: Fill, when: When) -> Result {
         match when {
-            When::Now => fill.run(self, &self.stream(Handle::NULL)?),
-            When::In(stream) => fill.submit(self, &self.stream(stream)?),
+            When::Now => fill.run(self, &self.uncaptured(Handle::NULL)?),
+            When::In(stream) => {
+                let stream = self.stream(stream)?;
+                let is_captured =
+                    fill.extent.bytes() != 0 && capture::takes(&stream, || fill_task(*self, fill))?;
+                if is_captured { Ok(()) } else { fill.submit(self, &stream) }
+            }
         }
     }
 }

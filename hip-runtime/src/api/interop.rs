@@ -3,7 +3,9 @@
 
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
 
+use super::c_types::lend;
 use super::prelude::*;
+use crate::graph::{Task, Work};
 use crate::interop::{ExternalMemory, MEMORIES, SEMAPHORES, Semaphore};
 
 const OPAQUE_FD: u32 = 1;
@@ -42,15 +44,7 @@ pub struct SemaphoreDescription {
 impl OsHandle {
     /// A successful import owns the descriptor. It is closed now or never: the program may reuse its number.
     fn import<T>(&self, import: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
-        // SAFETY: asking for a descriptor's flags has no effect.
-        ensure!(
-            unsafe { libc::fcntl(self.fd, libc::F_GETFD) } >= 0,
-            InvalidValue,
-            "descriptor {} is not open",
-            self.fd
-        );
-        // SAFETY: it is open, and the caller keeps it so during the call.
-        let imported = import(unsafe { BorrowedFd::borrow_raw(self.fd) })?;
+        let imported = lend(self.fd, import)?;
         // SAFETY: HIP's contract hands it to us on success.
         drop(unsafe { OwnedFd::from_raw_fd(self.fd) });
         Ok(imported)
@@ -116,29 +110,35 @@ pub extern "C" fn hipDestroyExternalSemaphore(semaphore: Handle<Semaphore>) -> S
     call(|_| SEMAPHORES.remove(semaphore).map(drop))
 }
 
-/// The words of one set of wait or signal parameters. Both start with the value.
-pub(super) fn parameter_words() -> usize {
-    if abi() < 6 { 17 } else { 18 }
+/// The arrays of a wait or a signal, as the application gave them.
+pub(super) struct SemaphoreArrays {
+    pub handles: Vec<Handle<Semaphore>>,
+    pub parameters: Vec<u64>,
 }
 
-/// Each semaphore with its value, all checked before any is used.
-pub(super) fn semaphores(
+/// Checks all the semaphores before any is used. Both kinds of parameters start with the value.
+pub(super) fn semaphore_task(
+    work: fn(Vec<(Arc<Semaphore>, u64)>) -> Work,
     handles: Array<Handle<Semaphore>>,
     parameters: Array<u64>,
     count: c_uint,
-) -> Result<Vec<(Arc<Semaphore>, u64)>> {
+) -> Result<Task> {
     ensure!(
         !handles.is_null() && !parameters.is_null(),
         InvalidValue,
         "the semaphores or their parameters are null"
     );
-    let (handles, words) = (handles.get(count as usize, "the semaphores")?, parameter_words());
-    let parameters = parameters.get(count as usize * words, "the parameters")?.chunks(words);
+    let (handles, words) = (handles.get(count as usize, "the semaphores")?, if abi() < 6 { 17 } else { 18 });
+    let parameters = parameters.get(count as usize * words, "the parameters")?;
     let decode = |(&handle, parameters): (&Handle<Semaphore>, &[u64])| {
         ensure!(parameters[words - 9] as u32 == 0, InvalidValue, "the parameters' flags must be 0");
         Ok((SEMAPHORES.get(handle)?, parameters[0]))
     };
-    handles.iter().zip(parameters).map(decode).collect()
+    let all = handles.iter().zip(parameters.chunks(words)).map(decode).collect::<Result<_>>()?;
+    Ok(Task::described(
+        work(all),
+        SemaphoreArrays { handles: handles.to_vec(), parameters: parameters.to_vec() },
+    ))
 }
 
 pub extern "C" fn hipWaitExternalSemaphoresAsync(
@@ -147,10 +147,7 @@ pub extern "C" fn hipWaitExternalSemaphoresAsync(
     count: c_uint,
     stream: Handle<Stream>,
 ) -> Status {
-    call(|hip| {
-        let (semaphores, stream) = (semaphores(handles, parameters, count)?, hip.stream(stream)?);
-        semaphores.into_iter().try_for_each(|(semaphore, value)| semaphore.wait(&stream, value))
-    })
+    call(|hip| hip.submit(stream, semaphore_task(Work::WaitSemaphores, handles, parameters, count)?))
 }
 
 pub extern "C" fn hipSignalExternalSemaphoresAsync(
@@ -159,10 +156,5 @@ pub extern "C" fn hipSignalExternalSemaphoresAsync(
     count: c_uint,
     stream: Handle<Stream>,
 ) -> Status {
-    call(|hip| {
-        let (semaphores, stream) = (semaphores(handles, parameters, count)?, hip.stream(stream)?);
-        semaphores
-            .into_iter()
-            .try_for_each(|(semaphore, value)| semaphore.signal(hip.runtime, &stream, value))
-    })
+    call(|hip| hip.submit(stream, semaphore_task(Work::SignalSemaphores, handles, parameters, count)?))
 }

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use hsa_backend::{Arguments, GridSync};
 
 use super::compiler::{__hipPushCallConfiguration, pop_configuration};
+use super::graph::launch_task;
 use super::prelude::*;
 use crate::code::{self, FUNCTIONS, Function};
 use crate::event::{EVENTS, Event};
@@ -97,13 +98,15 @@ impl Call<'_> {
             .map_err(|error| if abi() < 7 { error.with_status(Status::InvalidValue) } else { error })
     }
 
+    /// `identity` is what the application calls the function.
     #[inline]
-    fn launch(&self, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
-        launch.submit(self, stream)
+    fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
+        if captures(identity, launch, stream, false)? { Ok(()) } else { launch.submit(self, stream) }
     }
 
     pub(super) fn launch_with(
         &self,
+        identity: u64,
         mut launch: Launch<'_>,
         stream: &Arc<Stream>,
         options: Options,
@@ -112,14 +115,31 @@ impl Call<'_> {
             .events
             .map(|event| (event != 0).then(|| EVENTS.get(Handle::from_bits(event))).transpose());
         let (start, stop) = (start?, stop?);
-        launch.dispatch.in_order = !options.any_order;
-        start.map_or(Ok(()), |event| event.record(self.runtime, stream))?;
-        match options.cooperative {
-            Some(sync) => launch.submit_cooperative(stream, sync)?,
-            None => self.launch(&launch, stream)?,
+        let record = |event: Option<Arc<Event>>| match event {
+            Some(event) if !capture::takes_record(stream, &event)? => event.record(self.runtime, stream),
+            _ => Ok(()),
+        };
+        record(start)?;
+        if !captures(identity, &launch, stream, options.cooperative.is_some())? {
+            launch.dispatch.in_order = !options.any_order;
+            match options.cooperative {
+                Some(sync) => launch.submit_cooperative(stream, sync)?,
+                None => launch.submit(self, stream)?,
+            }
         }
-        stop.map_or(Ok(()), |event| event.record(self.runtime, stream))
+        record(stop)
     }
+}
+
+#[inline]
+fn captures(identity: u64, launch: &Launch<'_>, stream: &Stream, is_cooperative: bool) -> Result<bool> {
+    capture::takes(stream, || {
+        launch.check_device(stream)?;
+        if is_cooperative {
+            launch.check_cooperative()?;
+        }
+        Ok(launch_task(identity, launch, is_cooperative))
+    })
 }
 
 pub extern "C" fn hipLaunchKernel(
@@ -133,8 +153,10 @@ pub extern "C" fn hipLaunchKernel(
     call(|hip| {
         let (stream, geometry) =
             (hip.launch_stream(stream)?, Geometry::of_blocks(grid.0, block.0, dynamic_lds));
+        let identity = function;
         code::with_function(hip.runtime, hip.device_of(&stream), function, |function| {
             hip.launch(
+                identity,
                 &Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
                 &stream,
             )
@@ -151,8 +173,10 @@ fn by_address(
     options: Options,
 ) -> Result {
     let stream = hip.launch_stream(stream)?;
+    let identity = function;
     code::with_function(hip.runtime, hip.device_of(&stream), function, |function| {
         hip.launch_with(
+            identity,
             Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
             &stream,
             options,
@@ -192,7 +216,7 @@ fn by_handle(
         InvalidValue,
         "{function} was compiled for grids of whole blocks"
     );
-    hip.launch_with(launch, &stream, options)
+    hip.launch_with(function.handle.0, launch, &stream, options)
 }
 
 fn cooperative() -> Options {
@@ -371,9 +395,10 @@ pub extern "C" fn hipLaunchByPtr(function: Address) -> Status {
         let configuration = pop_configuration()
             .ok_or_else(|| error!(MissingConfiguration, "hipConfigureCall must come first"))?;
         let stream = hip.launch_stream(configuration.stream)?;
-        let function = code::function_of(hip.runtime, hip.device_of(&stream), function)?;
+        let (identity, function) =
+            (function, code::function_of(hip.runtime, hip.device_of(&stream), function)?);
         let geometry =
             Geometry::of_blocks(configuration.grid.0, configuration.block.0, configuration.dynamic_lds);
-        hip.launch(&Launch::new(&function, &geometry, Arguments::packed(&bytes))?, &stream)
+        hip.launch(identity, &Launch::new(&function, &geometry, Arguments::packed(&bytes))?, &stream)
     })
 }

@@ -26,6 +26,7 @@ pub(super) fn allocate(
     flags: c_uint,
 ) -> Result {
     address.preset(0).fill(|| {
+        hip.refuse_during_capture()?;
         if size == 0 { Ok(0) } else { hip.runtime.allocate(hip.current(), size, kind, caching, flags) }
     })
 }
@@ -122,20 +123,29 @@ pub extern "C" fn hipMallocHost(address: Out<Address>, size: u64) -> Status {
     call(|hip| allocate_pinned(hip, address, size, 0))
 }
 
+#[inline]
+fn release(hip: Call<'_>, address: Address, accepts: impl Fn(Kind) -> bool) -> Result {
+    hip.refuse_during_capture()?;
+    if address == 0 { Ok(()) } else { hip.release(address, accepts) }
+}
+
 pub extern "C" fn hipFree(address: Address) -> Status {
-    let accepts =
-        |kind| matches!(kind, Kind::Device | Kind::Pinned | Kind::Managed | Kind::Pooled | Kind::External);
-    call(|hip| if address == 0 { Ok(()) } else { hip.release(address, accepts) })
+    let accepts = |kind| {
+        matches!(
+            kind,
+            Kind::Device | Kind::Pinned | Kind::Managed | Kind::Pooled | Kind::Planned | Kind::External
+        )
+    };
+    call(|hip| {
+        release(hip, address, accepts).or_else(|error| match hip.memory.allocations.find(address) {
+            Some(allocation) if allocation.is_from_foreign_pool() => hip.runtime.close_memory(address),
+            _ => Err(error),
+        })
+    })
 }
 
 pub extern "C" fn hipHostFree(address: Address) -> Status {
-    call(|hip| {
-        if address == 0 {
-            Ok(())
-        } else {
-            hip.release(address, |kind| matches!(kind, Kind::Pinned | Kind::Managed))
-        }
-    })
+    call(|hip| release(hip, address, |kind| matches!(kind, Kind::Pinned | Kind::Managed)))
 }
 
 pub extern "C" fn hipHostRegister(address: Address, size: u64, flags: c_uint) -> Status {

@@ -16,7 +16,9 @@ mod errors;
 mod event;
 mod export;
 mod fill;
+mod flag;
 mod function;
+mod graph;
 mod hiprtc;
 mod interop;
 mod ipc;
@@ -30,30 +32,34 @@ mod per_thread;
 mod pitched_copy;
 mod pointer;
 mod pool;
+mod pool_sharing;
 mod properties;
 mod property_layouts;
 mod stream;
 mod version;
+mod virtual_memory;
 
 pub(crate) use boundary::abi;
 pub use boundary::{set_abi, unsupported};
 pub use hiprtc::forward_to_hiprtc;
 pub use {
-    compiler::*, context::*, copy::*, device::*, errors::*, event::*, fill::*, function::*, interop::*,
-    ipc::*, launch::*, library::*, managed::*, memory::*, module::*, multi_launch::*, per_thread::*,
-    pitched_copy::*, pointer::*, pool::*, properties::*, stream::*, version::*,
+    compiler::*, context::*, copy::*, device::*, errors::*, event::*, fill::*, flag::*, function::*,
+    graph::*, interop::*, ipc::*, launch::*, library::*, managed::*, memory::*, module::*, multi_launch::*,
+    per_thread::*, pitched_copy::*, pointer::*, pool::*, pool_sharing::*, properties::*, stream::*,
+    version::*, virtual_memory::*,
 };
 
 /// What nearly every file of entry points uses.
 mod prelude {
-    pub(super) use std::ffi::{c_char, c_int, c_uint, c_void};
-    pub(super) use std::sync::Arc;
-    pub(super) use std::sync::atomic::Ordering::Relaxed;
+    pub(in crate::api) use std::ffi::{c_char, c_int, c_uint, c_void};
+    pub(in crate::api) use std::sync::Arc;
+    pub(in crate::api) use std::sync::atomic::Ordering::Relaxed;
 
-    pub(super) use super::boundary::{Call, abi, call, query};
-    pub(super) use super::c_types::{Address, Array, Dim3, Out, Text, required};
-    pub(super) use crate::Status;
-    pub(super) use crate::error::{Result, ensure, error};
-    pub(super) use crate::handles::Handle;
-    pub(super) use crate::stream::Stream;
+    pub(in crate::api) use super::boundary::{Call, abi, call, query};
+    pub(in crate::api) use super::c_types::{Address, Array, Dim3, Out, Text, required};
+    pub(in crate::api) use crate::Status;
+    pub(in crate::api) use crate::error::{Result, ensure, error};
+    pub(in crate::api) use crate::graph::capture;
+    pub(in crate::api) use crate::handles::Handle;
+    pub(in crate::api) use crate::stream::Stream;
 }

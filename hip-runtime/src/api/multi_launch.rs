@@ -43,7 +43,7 @@ struct Part {
 
 impl LaunchParameters {
     fn part(&self, hip: Call<'_>) -> Result<Part> {
-        let stream = hip.stream(self.stream)?;
+        let stream = hip.uncaptured(self.stream)?;
         let function = code::function_of(hip.runtime, hip.device_of(&stream), self.function)?;
         Ok(Part {
             stream,
@@ -58,7 +58,7 @@ impl ModuleLaunchParameters {
     fn part(&self, hip: Call<'_>) -> Result<Part> {
         let geometry = Geometry::of_blocks(self.grid.0, self.block.0, self.dynamic_lds.into());
         let part = Part {
-            stream: hip.stream(self.stream)?,
+            stream: hip.uncaptured(self.stream)?,
             function: FUNCTIONS.get(self.function)?,
             geometry,
             parameters: self.parameters,
@@ -130,7 +130,7 @@ fn launch_all(hip: Call<'_>, parts: &[Part], flags: c_uint, is_cooperative: bool
             items_before: items[..index].iter().sum(),
             items_total: items.iter().sum(),
         });
-        hip.launch_with(launch, &parts[index].stream, options)
+        hip.launch_with(launch.function.handle.0, launch, &parts[index].stream, options)
     });
     hip.runtime.retire(parts.iter().map(|part| part.function.device), shared);
     outcome?;

@@ -5,6 +5,8 @@ use super::c_types::{PitchedPointer, Size3};
 use super::prelude::*;
 use super::*;
 use crate::event::Event;
+use crate::graph::{Exec, Graph, Node};
+use crate::stream::HostFunction;
 use crate::thread_state;
 
 type S = Handle<Stream>;
@@ -25,6 +27,7 @@ macro_rules! per_thread {
 per_thread! {
     hipEventRecord_spt = hipEventRecord(event: Handle<Event>, stream: S);
     hipGetDriverEntryPoint_spt = hipGetDriverEntryPoint(name: Text, function: Out<*mut c_void>, flags: u64, found: Out<u32>);
+    hipGraphLaunch_spt = hipGraphLaunch(exec: Handle<Exec>, stream: S);
     hipLaunchCooperativeKernel_spt = hipLaunchCooperativeKernel(f: u64, grid: Dim3, block: Dim3, args: Parameters, lds: u32, stream: S);
     hipLaunchHostFunc_spt = hipLaunchHostFunc(stream: S, function: Option<HostFunction>, data: u64);
     hipLaunchKernel_spt = hipLaunchKernel(f: u64, grid: Dim3, block: Dim3, args: Parameters, lds: u64, stream: S);
@@ -45,6 +48,11 @@ per_thread! {
     hipMemset3D_spt = hipMemset3D(to: PitchedPointer, value: u32, extent: Size3);
     hipMemset3DAsync_spt = hipMemset3DAsync(to: PitchedPointer, value: u32, extent: Size3, stream: S);
     hipStreamAddCallback_spt = hipStreamAddCallback(stream: S, callback: Option<Callback>, data: u64, flags: u32);
+    hipStreamBeginCapture_spt = hipStreamBeginCapture(stream: S, mode: u32);
+    hipStreamEndCapture_spt = hipStreamEndCapture(stream: S, graph: Out<Handle<Graph>>);
+    hipStreamGetCaptureInfo_spt = hipStreamGetCaptureInfo(stream: S, status: Out<u32>, id: Out<u64>);
+    hipStreamGetCaptureInfo_v2_spt = hipStreamGetCaptureInfo_v2(stream: S, status: Out<u32>, id: Out<u64>, graph: Out<Handle<Graph>>, tail: Out<Array<Handle<Node>>>, count: Out<usize>);
+    hipStreamIsCapturing_spt = hipStreamIsCapturing(stream: S, status: Out<u32>);
     hipStreamGetFlags_spt = hipStreamGetFlags(stream: S, flags: Out<c_uint>);
     hipStreamGetPriority_spt = hipStreamGetPriority(stream: S, priority: Out<c_int>);
     hipStreamQuery_spt = hipStreamQuery(stream: S);

@@ -1,10 +1,13 @@
 //! Stream-ordered allocation and its pools.
 
 use super::c_types::Location;
+use super::graph::{allocation_task, free_task};
 use super::prelude::*;
-use crate::memory::{POOLS, Pool};
+use crate::device::Device;
+use crate::memory::{POOLS, PlannedMemory, Pool, Sharing};
 
 pub(super) const ALLOCATION_PINNED: u32 = 1;
+pub(super) const BY_DESCRIPTOR: u32 = 1;
 pub(super) const ACCESS_NONE: u32 = 0;
 pub(super) const ACCESS_READ_WRITE: u32 = 3;
 
@@ -20,11 +23,49 @@ pub struct PoolProperties {
     reserved: [u64; 7],
 }
 
+impl PoolProperties {
+    fn of(device: usize) -> Self {
+        Self { allocation_type: ALLOCATION_PINNED, location: Location::of(device), ..Self::default() }
+    }
+
+    pub(super) fn device(&self, hip: Call<'_>) -> Result<&'static Device> {
+        ensure!(
+            self.allocation_type == ALLOCATION_PINNED,
+            InvalidValue,
+            "the allocation type must be hipMemAllocationTypePinned"
+        );
+        hip.device_at(self.location)
+    }
+}
+
+/// Whether a set of `hipMemAllocationHandleType`s asks for sharing.
+pub(super) fn is_shareable(handle_types: u32) -> Result<bool> {
+    ensure!(
+        handle_types <= BY_DESCRIPTOR,
+        InvalidValue,
+        "on Linux memory is shared only as a file descriptor"
+    );
+    Ok(handle_types == BY_DESCRIPTOR)
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct AccessDescription {
     pub location: Location,
-    pub flags: u32,
+    flags: u32,
+}
+
+impl AccessDescription {
+    pub(super) fn flags(&self) -> Result<u32> {
+        ensure!(matches!(self.flags, 0 | 1 | 3), InvalidValue, "{} is not a hipMemAccessFlags", self.flags);
+        Ok(self.flags)
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn device_at(&self, location: Location) -> Result<&'static Device> {
+        self.device(location.device()?).map_err(|error| error.with_status(Status::InvalidValue))
+    }
 }
 
 pub extern "C" fn hipDeviceGetDefaultMemPool(pool: Out<Handle<Pool>>, device: c_int) -> Status {
@@ -60,20 +101,9 @@ pub extern "C" fn hipDeviceSetMemPool(device: c_int, pool: Handle<Pool>) -> Stat
 pub extern "C" fn hipMemPoolCreate(pool: Out<Handle<Pool>>, properties: Option<&PoolProperties>) -> Status {
     call(|hip| {
         let properties = required(properties, "the properties")?;
-        ensure!(
-            properties.allocation_type == ALLOCATION_PINNED,
-            InvalidValue,
-            "the allocation type must be hipMemAllocationTypePinned"
-        );
-        ensure!(
-            properties.handle_types <= 1,
-            InvalidValue,
-            "on Linux a pool can be shared only as a file descriptor"
-        );
-        let device = hip
-            .device(properties.location.device()?)
-            .map_err(|error| error.with_status(Status::InvalidValue))?;
-        pool.fill(|| Ok(Pool::create(device, properties.handle_types, properties.max_size)?.handle))
+        let sharing =
+            if is_shareable(properties.handle_types)? { Sharing::Exportable } else { Sharing::Private };
+        pool.fill(|| Ok(Pool::create(properties.device(hip)?, sharing, properties.max_size)?.handle))
     })
 }
 
@@ -92,7 +122,17 @@ fn allocate(
         let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
         let device = hip.device_of(&stream);
         let pool = pool.map_or_else(|| device.pools.current(device), Ok)?;
-        if size == 0 { Ok(0) } else { pool.allocate(hip.runtime, &stream, size) }
+        let mut planned = 0;
+        let plan = || {
+            let memory = PlannedMemory::new(pool.device, size, pool.peers(&hip))?;
+            planned = memory.address();
+            Ok(allocation_task(memory, PoolProperties::of(pool.device.index()), &[]))
+        };
+        if size == 0 || capture::takes(&stream, plan)? {
+            Ok(planned)
+        } else {
+            pool.allocate(hip.runtime, &stream, size)
+        }
     })
 }
 
@@ -112,7 +152,11 @@ pub extern "C" fn hipMallocFromPoolAsync(
 pub extern "C" fn hipFreeAsync(address: Address, stream: Handle<Stream>) -> Status {
     call(|hip| {
         let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
-        hip.runtime.release_after(&stream, address)
+        if capture::takes(&stream, || free_task(hip, address))? {
+            Ok(())
+        } else {
+            hip.runtime.release_after(&stream, address)
+        }
     })
 }
 
@@ -166,12 +210,10 @@ pub extern "C" fn hipMemPoolSetAccess(
     call(|hip| {
         let pool = POOLS.get(pool)?;
         ensure!(count <= hip.devices.len(), InvalidDevice, "there are more descriptions than devices");
-        descriptions.get(count, "the descriptions")?.iter().try_for_each(
-            |AccessDescription { location, flags }| {
-                ensure!(matches!(flags, 0 | 1 | 3), InvalidValue, "{flags} is not a hipMemAccessFlags");
-                pool.set_access(&hip, hip.device(location.device()?)?, *flags != ACCESS_NONE)
-            },
-        )
+        descriptions.get(count, "the descriptions")?.iter().try_for_each(|description| {
+            let allowed = description.flags()? != ACCESS_NONE;
+            pool.set_access(&hip, hip.device(description.location.device()?)?, allowed)
+        })
     })
 }
 
@@ -181,9 +223,7 @@ pub extern "C" fn hipMemPoolGetAccess(
     location: Option<&Location>,
 ) -> Status {
     call(|hip| {
-        let device = hip
-            .device(required(location, "the location")?.device()?)
-            .map_err(|error| error.with_status(Status::InvalidValue))?;
+        let device = hip.device_at(*required(location, "the location")?)?;
         flags.set(if POOLS.get(pool)?.is_open_to(device.index()) { ACCESS_READ_WRITE } else { ACCESS_NONE })
     })
 }

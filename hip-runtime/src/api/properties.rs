@@ -88,6 +88,7 @@ fn cheap_properties(device: &DeviceInfo) -> Properties {
         managedMemory: 1,
         concurrentManagedAccess: 1,
         memoryPoolsSupported: 1,
+        memoryPoolSupportedHandleTypes: 1,
         ipcEventSupported: 1,
         timelineSemaphoreInteropSupported: 1,
         ..Properties::zeroed()
@@ -208,7 +209,7 @@ fn attribute(device: &DeviceInfo, attribute: u32) -> Result<c_int> {
         87 => p.warpSize,
         88 => p.memoryPoolsSupported,
         // Virtual memory management.
-        89 => 0,
+        89 => 1,
         90 => p.hostRegisterSupported,
         91 => p.memoryPoolSupportedHandleTypes as c_int,
         10000 => p.clockInstructionRate,

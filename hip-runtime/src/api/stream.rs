@@ -1,11 +1,12 @@
-//! Streams, and the work that is neither a kernel nor a copy.
+//! Streams, their waits and their host functions.
 
 use hsa_backend::{Priority, QueueClass};
 
+use super::event::EXTERNAL;
 use super::prelude::*;
 use crate::event::{EVENTS, Event};
-use crate::memory::FlagOperation;
-use crate::stream::{HostStep, Role, STREAMS};
+use crate::graph::Work;
+use crate::stream::{HostFunction, HostStep, Role, STREAMS};
 
 const NON_BLOCKING: c_uint = 1;
 const LEAST_PRIORITY: c_int = 1;
@@ -83,8 +84,10 @@ pub extern "C" fn hipStreamDestroy(stream: Handle<Stream>) -> Status {
             InvalidHandle,
             "a default stream cannot be destroyed"
         );
+        let stream = STREAMS.remove(stream)?;
+        capture::abandon(|origin| origin.id == stream.id);
         // The marker lets other streams see when its queue is free again.
-        STREAMS.remove(stream)?.marker().map(drop).or(Ok(()))
+        stream.marker().map(drop).or(Ok(()))
     })
 }
 
@@ -96,14 +99,16 @@ pub extern "C" fn hipDeviceGetStreamPriorityRange(least: Out<c_int>, greatest: O
     })
 }
 
+fn priority_of(stream: &Stream) -> c_int {
+    match stream.class {
+        QueueClass::Plain(Priority::High) => GREATEST_PRIORITY,
+        QueueClass::Plain(Priority::Low) => LEAST_PRIORITY,
+        _ => 0,
+    }
+}
+
 pub extern "C" fn hipStreamGetPriority(stream: Handle<Stream>, priority: Out<c_int>) -> Status {
-    call(|hip| {
-        priority.fill(|| match hip.stream(stream)?.class {
-            QueueClass::Plain(Priority::High) => Ok(GREATEST_PRIORITY),
-            QueueClass::Plain(Priority::Low) => Ok(LEAST_PRIORITY),
-            _ => Ok(0),
-        })
-    })
+    call(|hip| priority.fill(|| Ok(priority_of(&*hip.stream(stream)?))))
 }
 
 pub extern "C" fn hipStreamGetFlags(stream: Handle<Stream>, flags: Out<c_uint>) -> Status {
@@ -129,11 +134,11 @@ pub extern "C" fn hipStreamGetId(stream: Handle<Stream>, id: Out<u64>) -> Status
 }
 
 pub extern "C" fn hipStreamQuery(stream: Handle<Stream>) -> Status {
-    call(|hip| hip.readiness(hip.stream(stream)?.query()?))
+    call(|hip| hip.readiness(hip.uncaptured(stream)?.query()?))
 }
 
 pub extern "C" fn hipStreamSynchronize(stream: Handle<Stream>) -> Status {
-    call(|hip| hip.stream(stream)?.synchronize().map(|()| hip.after_synchronize()))
+    call(|hip| hip.uncaptured(stream)?.synchronize().map(|()| hip.after_synchronize()))
 }
 
 pub extern "C" fn hipStreamWaitEvent(stream: Handle<Stream>, event: Handle<Event>, flags: c_uint) -> Status {
@@ -142,30 +147,23 @@ pub extern "C" fn hipStreamWaitEvent(stream: Handle<Stream>, event: Handle<Event
             EVENTS.get(event)?,
             hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?,
         );
-        ensure!(flags == 0, InvalidValue, "the flags must be 0");
-        event.hold(&stream)
+        let is_captured = match flags {
+            0 => capture::takes_wait(&stream, &event)?,
+            EXTERNAL if abi() >= 7 => capture::takes(&stream, || Ok(Work::Wait(event.clone()).into()))?,
+            _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
+        };
+        if is_captured { Ok(()) } else { event.hold(&stream) }
     })
 }
 
-pub type HostFunction = extern "C" fn(Address);
 pub type Callback = extern "C" fn(Handle<Stream>, Status, Address);
-
-pub(super) fn host_function_step(function: HostFunction, data: Address) -> HostStep {
-    HostStep::task("a host function", move || {
-        function(data);
-        Ok(())
-    })
-}
 
 pub extern "C" fn hipLaunchHostFunc(
     stream: Handle<Stream>,
     function: Option<HostFunction>,
     data: Address,
 ) -> Status {
-    call(|hip| {
-        let (function, stream) = (required(function, "the function")?, hip.stream(stream)?);
-        stream.enqueue_host(host_function_step(function, data))
-    })
+    call(|hip| hip.submit(stream, Work::Host(required(function, "the function")?, data).into()))
 }
 
 pub extern "C" fn hipStreamAddCallback(
@@ -175,7 +173,7 @@ pub extern "C" fn hipStreamAddCallback(
     flags: c_uint,
 ) -> Status {
     call(|hip| {
-        let (callback, stream) = (required(callback, "the callback")?, hip.stream(handle)?);
+        let (callback, stream) = (required(callback, "the callback")?, hip.uncaptured(handle)?);
         ensure!(flags == 0, InvalidValue, "the flags must be 0");
         stream.enqueue_host(HostStep::always("a stream callback", move |earlier| {
             callback(
@@ -188,114 +186,41 @@ pub extern "C" fn hipStreamAddCallback(
     })
 }
 
-fn submit_flags(hip: Call<'_>, stream: Handle<Stream>, operations: Vec<FlagOperation>) -> Result {
-    let stream = hip.stream(stream)?;
-    operations.iter().try_for_each(|operation| operation.resolve(&hip).map(drop))?;
-    operations.into_iter().try_for_each(|operation| operation.submit(hip.runtime, &stream))
-}
+const ATTRIBUTE_WAIT_POLICY: u32 = 3;
+const ATTRIBUTE_PRIORITY: u32 = 8;
 
-pub extern "C" fn hipStreamWaitValue32(
-    stream: Handle<Stream>,
-    address: Address,
-    value: u32,
-    flags: c_uint,
-    mask: u32,
-) -> Status {
+pub extern "C" fn hipStreamGetAttribute(stream: Handle<Stream>, attribute: u32, value: Out<u32>) -> Status {
     call(|hip| {
-        submit_flags(
-            hip,
-            stream,
-            vec![FlagOperation { address, size: 4, value: value.into(), wait: Some((flags, mask.into())) }],
-        )
+        let stream = hip.stream(stream)?;
+        match attribute {
+            ATTRIBUTE_WAIT_POLICY => value.set(stream.wait_policy.load(Relaxed)),
+            ATTRIBUTE_PRIORITY => value.set(priority_of(&stream) as u32),
+            _ => Err(error!(InvalidValue, "a stream has no attribute {attribute}")),
+        }
     })
 }
 
-pub extern "C" fn hipStreamWaitValue64(
+pub extern "C" fn hipStreamSetAttribute(
     stream: Handle<Stream>,
-    address: Address,
-    value: u64,
-    flags: c_uint,
-    mask: u64,
+    attribute: u32,
+    value: Option<&u32>,
 ) -> Status {
     call(|hip| {
-        submit_flags(hip, stream, vec![FlagOperation { address, size: 8, value, wait: Some((flags, mask)) }])
-    })
-}
-
-pub extern "C" fn hipStreamWriteValue32(
-    stream: Handle<Stream>,
-    address: Address,
-    value: u32,
-    _flags: c_uint,
-) -> Status {
-    call(|hip| {
-        submit_flags(hip, stream, vec![FlagOperation { address, size: 4, value: value.into(), wait: None }])
-    })
-}
-
-pub extern "C" fn hipStreamWriteValue64(
-    stream: Handle<Stream>,
-    address: Address,
-    value: u64,
-    _flags: c_uint,
-) -> Status {
-    call(|hip| submit_flags(hip, stream, vec![FlagOperation { address, size: 8, value, wait: None }]))
-}
-
-/// `hipStreamBatchMemOpParams`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct BatchOperation {
-    operation: u32,
-    address: Address,
-    value: u64,
-    flags: c_uint,
-    unused: [u64; 2],
-}
-
-impl BatchOperation {
-    /// `None` for a barrier or a flush: every write here is fenced already.
-    pub(super) fn decode(&self) -> Result<Option<FlagOperation>> {
-        let (size, is_wait) = match self.operation {
-            1 => (4, true),
-            2 => (4, false),
-            4 => (8, true),
-            5 => (8, false),
-            3 | 6 => return Ok(None),
-            other => return Err(error!(InvalidValue, "{other} is not a hipStreamBatchMemOpType")),
-        };
-        let mask = u64::MAX >> (64 - 8 * size);
-        Ok(Some(FlagOperation {
-            address: self.address,
-            size,
-            value: self.value & mask,
-            wait: is_wait.then_some((self.flags, mask)),
-        }))
-    }
-
-    pub(super) fn decode_all(
-        operations: Array<Self>,
-        count: c_uint,
-        flags: c_uint,
-    ) -> Result<Vec<FlagOperation>> {
+        let (stream, &value) = (hip.stream(stream)?, required(value, "the value")?);
         ensure!(
-            (1..=256).contains(&count) && flags == 0,
+            attribute == ATTRIBUTE_WAIT_POLICY,
             InvalidValue,
-            "a batch has from 1 to 256 operations, and no flags"
+            "only a stream's synchronization policy can be set"
         );
-        operations
-            .get(count as usize, "the operations")?
-            .iter()
-            .filter_map(|operation| operation.decode().transpose())
-            .collect()
-    }
+        ensure!((1..=4).contains(&value), InvalidValue, "{value} is not a hipSynchronizationPolicy");
+        stream.wait_policy.store(value, Relaxed);
+        Ok(())
+    })
 }
 
-pub extern "C" fn hipStreamBatchMemOp(
-    stream: Handle<Stream>,
-    count: c_uint,
-    operations: Array<BatchOperation>,
-    flags: c_uint,
-) -> Status {
-    call(|hip| submit_flags(hip, stream, BatchOperation::decode_all(operations, count, flags)?))
+pub extern "C" fn hipStreamCopyAttributes(to: Handle<Stream>, from: Handle<Stream>) -> Status {
+    call(|hip| {
+        hip.stream(to)?.wait_policy.store(hip.stream(from)?.wait_policy.load(Relaxed), Relaxed);
+        Ok(())
+    })
 }

@@ -159,7 +159,7 @@ impl SharedEvent {
             }
         };
         let count = self.page().lanes[index].recorded.fetch_add(1, Relaxed).wrapping_add(1);
-        let ticket = Ticket((index as u64) << COUNT_BITS | count % (1 << COUNT_BITS));
+        let ticket = Ticket(((index as u64) << COUNT_BITS) | (count % (1 << COUNT_BITS)));
         self.page().latest.store(ticket.0, Release);
         drop(own_lanes);
         let event = self.clone();

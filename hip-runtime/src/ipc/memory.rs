@@ -32,14 +32,17 @@ struct Opened {
 pub fn grant(allocation: &Allocation) -> device_rocm::Result<(Reply, OwnedFd)> {
     let buffer = allocation.buffer();
     let dmabuf = buffer.export()?;
-    if let Backing::Piece(piece) = &allocation.backing {
-        piece.expose();
+    let mut flags = allocation.flags;
+    match &allocation.backing {
+        Backing::Piece(piece) => piece.expose(),
+        Backing::Lease(lease) => {
+            lease.piece().expose();
+            flags |= Allocation::FROM_POOL;
+        }
+        _ => {}
     }
     let offset = allocation.address - buffer.address();
-    Ok((
-        Reply::Granted { block: buffer.serial(), offset, size: allocation.size, flags: allocation.flags },
-        dmabuf,
-    ))
+    Ok((Reply::Granted { block: buffer.serial(), offset, size: allocation.size, flags }, dmabuf))
 }
 
 impl Runtime {
@@ -51,11 +54,15 @@ impl Runtime {
             InvalidValue,
             "only hipMalloc's memory has IPC handles, and this is a {allocation}"
         );
+        self.export_allocation(&allocation)
+    }
+
+    pub fn export_allocation(&'static self, allocation: &Arc<Allocation>) -> Result<HandleBytes> {
         if let Some(export) = allocation.export.get() {
             return Ok(export.handle.encode());
         }
         allocation.buffer().check_exportable()?;
-        let export = Export::new(self, Exported::Memory(Arc::downgrade(&allocation)))?;
+        let export = Export::new(self, Exported::Memory(Arc::downgrade(allocation)))?;
         allocation.synchronous.store(true, Relaxed);
         Ok(allocation.export.get_or_init(|| export).handle.encode())
     }

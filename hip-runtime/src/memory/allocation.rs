@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::Advice;
 use super::heap::Piece;
+use super::planned::Tenancy;
 use super::pool::Lease;
 use crate::error::Result;
 use crate::ipc::Export;
@@ -24,6 +25,10 @@ pub enum Kind {
     Managed,
     ManagedVariable,
     Pooled,
+    /// Allocated by a graph.
+    Planned,
+    /// Mapped at addresses that the application reserved.
+    Mapped,
     /// Opened from another process's handle.
     Imported,
     /// Mapped from another API's memory.
@@ -52,6 +57,8 @@ impl Kind {
             Self::Managed => "hipMallocManaged",
             Self::ManagedVariable => "managed variable",
             Self::Pooled => "hipMallocAsync",
+            Self::Planned => "graph allocation",
+            Self::Mapped => "hipMemMap",
             Self::Imported => "hipIpcOpenMemHandle",
             Self::External => "hipExternalMemoryGetMappedBuffer",
             Self::Code => "code object",
@@ -62,6 +69,7 @@ impl Kind {
 pub enum Backing {
     Piece(Piece),
     Lease(Lease),
+    Tenancy(Tenancy),
     Buffers(Vec<Arc<Buffer>>),
     Code(Arc<code::Module>),
 }
@@ -86,6 +94,9 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// In the flags that an exporter sends for memory from a pool. No allocation flag has this bit.
+    pub const FROM_POOL: u32 = 1 << 16;
+
     #[inline]
     pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing) -> Self {
         let (id, advice, export, guests) = Default::default();
@@ -112,6 +123,7 @@ impl Allocation {
         match &self.backing {
             Backing::Piece(piece) => piece.buffer(),
             Backing::Lease(lease) => lease.buffer(),
+            Backing::Tenancy(tenancy) => tenancy.buffer(),
             Backing::Buffers(buffers) => &buffers[0],
             Backing::Code(module) => module.memory(),
         }
@@ -125,7 +137,10 @@ impl Allocation {
 
     pub fn map_on(&self, gpu: &Gpu) -> Result {
         self.note_user(gpu);
-        Ok(self.buffer().map_on(gpu.vm())?)
+        match &self.backing {
+            Backing::Buffers(buffers) => Ok(buffers.iter().try_for_each(|buffer| buffer.map_on(gpu.vm()))?),
+            _ => Ok(self.buffer().map_on(gpu.vm())?),
+        }
     }
 
     fn note_user(&self, gpu: &Gpu) {
@@ -135,7 +150,7 @@ impl Allocation {
     /// Whether a GPU can address it, after mapping it there if the two are peers.
     #[inline]
     pub fn reach_from(&self, gpu: &Gpu) -> Result<bool> {
-        if self.device == gpu.index() || self.kind.is_on_host() {
+        if self.device == gpu.index() && self.kind != Kind::Mapped || self.kind.is_on_host() {
             return Ok(true);
         }
         self.note_user(gpu);
@@ -150,16 +165,26 @@ impl Allocation {
     /// Whether it is in a GPU's own memory.
     #[inline]
     pub fn is_local_to(&self, gpu: &Gpu) -> bool {
-        !self.kind.is_on_host() && std::ptr::eq(self.buffer().owner(), gpu.vm())
+        let is_local = |buffer: &Buffer| std::ptr::eq(buffer.owner(), gpu.vm());
+        match &self.backing {
+            _ if self.kind.is_on_host() => false,
+            Backing::Buffers(buffers) => buffers.iter().all(|buffer| is_local(buffer)),
+            _ => is_local(self.buffer()),
+        }
     }
 
     /// The devices that may be using it, as bits.
     pub fn users(&self) -> u64 {
-        if self.kind.is_on_host() || self.kind == Kind::Pooled {
+        if self.kind.is_on_host() || matches!(self.kind, Kind::Pooled | Kind::Planned) {
             u64::MAX
         } else {
             self.guests.load(Relaxed) | 1 << self.device
         }
+    }
+
+    /// Whether `hipMemPoolImportPointer` opened it.
+    pub fn is_from_foreign_pool(&self) -> bool {
+        self.kind == Kind::Imported && self.flags & Self::FROM_POOL != 0
     }
 
     /// Stops other processes from opening it. Copies in flight may keep the allocation itself a while.

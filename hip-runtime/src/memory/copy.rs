@@ -28,6 +28,11 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// Whether both could describe one copy.
+    pub fn agrees_with(self, other: Self) -> bool {
+        self == other || self == Self::Default || other == Self::Default
+    }
+
     #[inline]
     pub fn from_code(code: u32) -> Result<Self> {
         Ok(match code {
@@ -74,6 +79,45 @@ impl Transfer {
             self.from.address
         );
         Ok((to, from))
+    }
+
+    /// The same for a copy that runs later, when a graph's allocations have their memory.
+    pub fn check(&self, runtime: &Runtime) -> Result {
+        let is_planned =
+            |end: Region| runtime.is_planned(end.address, end.span(self.extent).unwrap_or(u64::MAX));
+        match (is_planned(self.to)?, is_planned(self.from)?) {
+            (false, false) => self.resolve(runtime).map(drop),
+            (false, true) => resolve_end(runtime, self.to, self.extent, Access::Write).map(drop),
+            (true, false) => resolve_end(runtime, self.from, self.extent, Access::Read).map(drop),
+            (true, true) => Ok(()),
+        }
+    }
+
+    /// Puts the copy in a stream. Even pageable memory is touched only when its turn comes.
+    pub fn submit_in_order(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+        let Self { to, from, extent, .. } = *self;
+        if extent.bytes() == 0 {
+            return Ok(());
+        }
+        let ends = match self.resolve(runtime)? {
+            (Some(to), Some(from)) => return self.between_allocations(stream, to, from).map(drop),
+            ends => ends,
+        };
+        stream.enqueue_host(HostStep::task("a copy of pageable memory", move || {
+            let engine = |end: &End| {
+                let gpu = runtime.devices[end.as_ref().filter(|end| !end.kind.is_on_host())?.device].gpu;
+                Some(end.as_ref()?.reach_from(gpu).map(|_| Channel::urgent(gpu)))
+            };
+            // SAFETY: `resolve` checked the host's ends, which HIP's contract keeps until the copy is done.
+            unsafe {
+                match (engine(&ends.0).transpose()?, engine(&ends.1).transpose()?) {
+                    (Some(mut channel), _) => channel.upload(to, from, extent)?,
+                    (_, Some(mut channel)) => channel.download(to, from, extent)?,
+                    _ => to.copy_on_cpu(from, extent),
+                }
+            }
+            Ok(())
+        }))
     }
 
     /// Puts the copy in a stream. Pageable memory has been read, or written, when this returns.
@@ -160,13 +204,11 @@ impl Transfer {
                 |channel| Some(unsafe { channel.copy_inline(to, from, extent) }.map_err(Into::into)),
                 || {
                     let bytes = self.snapshot();
-                    // SAFETY: the source is the snapshot.
-                    (
-                        move |channel: &mut Channel| {
-                            Ok(unsafe { channel.copy_inline(to, packed(&bytes, extent), extent) }?)
-                        },
-                        false,
-                    )
+                    let copy = move |channel: &mut Channel| {
+                        // SAFETY: the source is the snapshot.
+                        Ok(unsafe { channel.copy_inline(to, packed(&bytes, extent), extent) }?)
+                    };
+                    (copy, false)
                 },
             );
         }

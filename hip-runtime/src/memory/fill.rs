@@ -45,6 +45,13 @@ impl Fill {
         runtime.find_range(address, size)?.ok_or_else(|| runtime.memory.allocations.unknown(address))
     }
 
+    /// The same for a fill that runs later, when a graph's allocations have their memory.
+    pub fn check(&self, runtime: &Runtime) -> Result {
+        let is_planned =
+            runtime.is_planned(self.to.address, self.to.span(self.extent).unwrap_or(u64::MAX))?;
+        if is_planned { Ok(()) } else { self.resolve(runtime).map(drop) }
+    }
+
     pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
         self.start(runtime, stream).map(drop)
     }

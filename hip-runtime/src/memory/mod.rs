@@ -6,9 +6,11 @@ mod copy;
 mod fill;
 mod flag;
 mod heap;
+mod planned;
 mod pool;
 mod register;
 mod registry;
+mod virtual_memory;
 
 use std::sync::Arc;
 
@@ -20,11 +22,14 @@ pub use allocation::{Allocation, Backing, Kind};
 pub use copy::{Direction, Transfer};
 pub use fill::Fill;
 pub use flag::FlagOperation;
-pub use pool::{POOLS, Pool, Pools};
+pub use planned::{PlannedMemory, Plans};
+pub use pool::{POOLS, Pool, Pools, Sharing, Usage};
+pub use virtual_memory::{BEST_GRANULARITY, PHYSICAL, Physical};
 
 use self::heap::{BlockMap, Heap, Source};
 use self::register::EdgePages;
 use self::registry::Registry;
+use self::virtual_memory::VirtualMemory;
 use crate::Status;
 use crate::device::Device;
 use crate::error::{Result, ensure};
@@ -34,6 +39,7 @@ const CACHINGS: [Caching; 3] = [Caching::Cached, Caching::Coherent, Caching::Unc
 
 pub struct Memory {
     pub allocations: Registry,
+    pub virtual_memory: VirtualMemory,
     /// One for each way of caching, for each device and then for the host.
     heaps: Vec<[Heap; 3]>,
     blocks: &'static BlockMap,
@@ -46,7 +52,13 @@ impl Memory {
         let sources = system.gpus().iter().map(Source::Vram).chain([Source::Host(system)]);
         let heaps =
             sources.map(|source| CACHINGS.map(|caching| Heap::new(source, caching, guard, blocks))).collect();
-        Self { allocations: Registry::default(), heaps, blocks, edge_pages: EdgePages::default() }
+        Self {
+            allocations: Registry::default(),
+            virtual_memory: VirtualMemory::default(),
+            heaps,
+            blocks,
+            edge_pages: EdgePages::default(),
+        }
     }
 
     fn host_heaps(&self) -> &[Heap; 3] {
@@ -91,6 +103,7 @@ impl Runtime {
     pub fn trim(&self, device: &Device) {
         self.completions.run_ready();
         device.pools.trim();
+        device.plans.trim_to(0);
         self.memory.heaps[device.index()].iter().chain(self.memory.host_heaps()).for_each(Heap::trim);
         device.gpu.trim();
     }
@@ -140,6 +153,9 @@ impl Runtime {
     pub fn find_range(&self, address: u64, size: u64) -> Result<Option<Arc<Allocation>>> {
         let Some(allocation) = self.memory.allocations.find(address) else { return Ok(None) };
         let left = allocation.address + allocation.size - address;
+        if size > left && allocation.kind == Kind::Mapped {
+            return Ok(Some(Arc::new(self.memory.virtual_memory.span(&allocation, address, size)?)));
+        }
         ensure!(
             size <= left,
             InvalidValue,

@@ -24,11 +24,19 @@ use crate::stream::{Marker, Stream};
 
 pub static POOLS: Table<Pool> = Table::new(Tag::Pool, "memory pool", Status::InvalidValue);
 
+/// A pool's part in sharing memory between processes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Private,
+    Exportable,
+    /// It stands for another process's pool, and only opens that one's pointers.
+    Imported,
+}
+
 pub struct Pool {
     pub handle: Handle<Self>,
     pub device: &'static Device,
-    /// The handle types that it may be exported as.
-    pub handle_types: u32,
+    pub sharing: Sharing,
     max_size: u64,
     /// Whether to follow events, to be opportunistic, and to insert dependencies, in HIP's order.
     pub reuse: [AtomicBool; 3],
@@ -43,6 +51,18 @@ pub struct Usage {
     pub reserved_high: u64,
     pub used: u64,
     pub used_high: u64,
+}
+
+impl Usage {
+    pub(super) fn add_used(&mut self, size: u64) {
+        self.used += size;
+        self.used_high = self.used_high.max(self.used);
+    }
+
+    pub(super) fn add_reserved(&mut self, size: u64) {
+        self.reserved += size;
+        self.reserved_high = self.reserved_high.max(self.reserved);
+    }
 }
 
 #[derive(Default)]
@@ -86,11 +106,11 @@ pub struct Pools {
 }
 
 impl Pool {
-    pub fn create(device: &'static Device, handle_types: u32, max_size: u64) -> Result<Arc<Self>> {
+    pub fn create(device: &'static Device, sharing: Sharing, max_size: u64) -> Result<Arc<Self>> {
         let (reuse, release_threshold, state) =
             ([true; 3].map(AtomicBool::new), AtomicU64::new(0), Mutex::default());
         let pool = POOLS.get(POOLS.insert(|handle| {
-            Arc::new(Self { handle, device, handle_types, max_size, reuse, release_threshold, state })
+            Arc::new(Self { handle, device, sharing, max_size, reuse, release_threshold, state })
         })?)?;
         let mut all = device.pools.all.lock();
         all.retain(|pool| pool.strong_count() > 0);
@@ -120,14 +140,18 @@ impl Pool {
         stream: &Arc<Stream>,
         size: u64,
     ) -> Result<u64> {
+        ensure!(
+            self.sharing != Sharing::Imported,
+            InvalidValue,
+            "only the process that made a pool can allocate from it"
+        );
         let reused = self.take_free(stream, size);
         let (capacity, piece) = match reused {
             Some(found) => found,
             None => (size, runtime.with_room(self.device, || self.grow(runtime, size))?),
         };
         let mut state = self.state.lock();
-        state.usage.used += size;
-        state.usage.used_high = state.usage.used_high.max(state.usage.used);
+        state.usage.add_used(size);
         let open_to = state.open_to;
         drop(state);
         let address = piece.address();
@@ -169,8 +193,7 @@ impl Pool {
             self.max_size
         );
         let piece = runtime.memory.heaps[self.device.index()][Caching::Cached as usize].allocate(size)?;
-        state.usage.reserved = wanted;
-        state.usage.reserved_high = state.usage.reserved_high.max(wanted);
+        state.usage.add_reserved(size);
         Ok(piece)
     }
 
@@ -187,6 +210,12 @@ impl Pool {
 
     pub fn with_usage<T>(&self, body: impl FnOnce(&mut Usage) -> T) -> T {
         body(&mut self.state.lock().usage)
+    }
+
+    /// The other devices that may use its memory.
+    pub fn peers(&self, runtime: &Runtime) -> Vec<&'static Device> {
+        let open_to = self.state.lock().open_to;
+        runtime.devices.iter().filter(|peer| open_to >> peer.index() & 1 != 0).collect()
     }
 
     pub fn is_open_to(&self, device: usize) -> bool {
@@ -222,7 +251,7 @@ impl Pool {
 
 impl Pools {
     pub fn default_pool(&self, device: &'static Device) -> Result<Arc<Pool>> {
-        self.default.get_or_try_init(|| Pool::create(device, 0, 0)).cloned()
+        self.default.get_or_try_init(|| Pool::create(device, Sharing::Private, 0)).cloned()
     }
 
     pub fn current(&self, device: &'static Device) -> Result<Arc<Pool>> {
@@ -286,8 +315,11 @@ impl Drop for Lease {
 impl Runtime {
     /// Frees device memory after the work that is now in `stream`.
     pub fn release_after(&'static self, stream: &Arc<Stream>, address: u64) -> Result {
-        let is_device_memory = |kind| matches!(kind, Kind::Pooled | Kind::Device | Kind::Managed);
-        self.memory.allocations.get(address)?;
+        let is_device_memory =
+            |kind| matches!(kind, Kind::Pooled | Kind::Planned | Kind::Device | Kind::Managed);
+        if self.memory.allocations.get(address)?.is_from_foreign_pool() {
+            return self.close_memory(address);
+        }
         let marker = stream.record(false)?;
         let allocation = self.memory.allocations.remove(address, is_device_memory)?;
         allocation.revoke_export();
@@ -296,10 +328,11 @@ impl Runtime {
                 *lease.last_use.lock() = marker.map(|marker| (Arc::downgrade(stream), marker));
                 Ok(())
             }
-            _ => {
-                let kept = allocation.clone();
-                self.after(stream, marker, move |_| drop(kept)).inspect_err(|_| std::mem::forget(allocation))
+            Backing::Tenancy(tenancy) => {
+                tenancy.used_until(marker);
+                Ok(())
             }
+            _ => self.keep_until(stream, marker, allocation),
         }
     }
 }

@@ -27,6 +27,9 @@ pub(super) enum Step {
     Host(HostStep),
 }
 
+/// `hipHostFn_t`.
+pub type HostFunction = extern "C" fn(u64);
+
 /// Something that the host does in a stream's order.
 pub struct HostStep {
     /// What it is, as a noun phrase, should it stall.
@@ -43,7 +46,15 @@ impl HostStep {
         Self::always(what, |earlier| earlier.and_then(|()| run()))
     }
 
-    /// The same, for a step that must run even if earlier work failed.
+    /// A call of the application's.
+    pub fn function(function: HostFunction, data: u64) -> Self {
+        Self::task("a host function", move || {
+            function(data);
+            Ok(())
+        })
+    }
+
+    /// A step that must run even if earlier work failed.
     pub fn always(what: impl Into<String>, run: impl FnOnce(Result) -> Result + Send + 'static) -> Self {
         Self { what: what.into(), after_gpu: true, run: Box::new(run) }
     }

@@ -14,11 +14,12 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use hsa_backend::{Channel, Gpu, Priority, QueueClass, System};
 use parking_lot::{Mutex, MutexGuard};
 
-pub use backlog::HostStep;
+pub use backlog::{HostFunction, HostStep};
 pub use marker::Marker;
 pub use ordering::DeviceStreams;
 
@@ -47,6 +48,8 @@ pub struct Stream {
     pub id: u64,
     pub role: Role,
     pub class: QueueClass,
+    /// Its `hipStreamAttributeSynchronizationPolicy`, which is only a hint.
+    pub wait_policy: AtomicU32,
     gpu: &'static Gpu,
     siblings: &'static DeviceStreams,
     state: Mutex<State>,
@@ -83,7 +86,16 @@ impl Stream {
             failure: None,
             standing: Standing::default(),
         };
-        Arc::new(Self { handle, id, role, class, gpu, siblings, state: Mutex::new(state) })
+        Arc::new(Self {
+            handle,
+            id,
+            role,
+            class,
+            wait_policy: 1.into(),
+            gpu,
+            siblings,
+            state: Mutex::new(state),
+        })
     }
 
     pub fn null(gpu: &'static Gpu, siblings: &'static DeviceStreams) -> Arc<Self> {
@@ -92,6 +104,11 @@ impl Stream {
 
     pub fn create(device: &Device, role: Role, class: QueueClass) -> Result<Handle<Self>> {
         STREAMS.insert(|handle| Self::new(handle, device.gpu, device.streams, role, class))
+    }
+
+    /// One of the runtime's own, which has no handle.
+    pub fn inner(device: &Device) -> Arc<Self> {
+        Self::new(Self::LEGACY, device.gpu, device.streams, Role::NonBlocking, Self::PLAIN)
     }
 
     /// The calling thread's own default stream on a device.
@@ -288,6 +305,7 @@ impl fmt::Display for Stream {
         match self.handle {
             handle if handle.is_null() => write!(f, "the null stream")?,
             handle if handle == Self::PER_THREAD => write!(f, "a per-thread stream")?,
+            handle if handle == Self::LEGACY => write!(f, "a branch of a graph")?,
             handle => write!(f, "stream {handle}")?,
         }
         write!(f, " on GPU {}", self.device_index())

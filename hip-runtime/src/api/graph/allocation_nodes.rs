@@ -1,0 +1,146 @@
+//! Nodes that allocate and free memory, and the memory that graphs hold.
+
+use device_rocm::Access;
+
+use super::*;
+use crate::api::pool::{ACCESS_NONE, AccessDescription, PoolProperties};
+use crate::memory::{Kind, PlannedMemory};
+
+/// `hipMemAllocNodeParams`.
+#[repr(C)]
+pub struct AllocationParameters {
+    properties: PoolProperties,
+    access: Array<AccessDescription>,
+    access_count: usize,
+    size: u64,
+    address: Address,
+}
+
+type Description = (PoolProperties, Vec<AccessDescription>);
+
+pub(in crate::api) fn allocation_task(
+    memory: Arc<PlannedMemory>,
+    properties: PoolProperties,
+    access: &[AccessDescription],
+) -> Task {
+    let description: Description = (properties, access.to_vec());
+    Task::described(Work::Allocate(memory), description)
+}
+
+/// Writes the allocation's address into the parameters.
+pub(super) fn plan_task(hip: Call<'_>, given: Option<&mut AllocationParameters>) -> Result<Task> {
+    let given = required(given, "the parameters")?;
+    let device = given.properties.device(hip)?;
+    ensure!(
+        given.access_count <= hip.devices.len(),
+        InvalidValue,
+        "there are more access descriptions than devices"
+    );
+    let (access, mut peers) = (given.access.get(given.access_count, "the access descriptions")?, Vec::new());
+    for description in access {
+        let peer = hip.device_at(description.location)?;
+        if description.flags()? != ACCESS_NONE && peer.index() != device.index() {
+            let has_path = hip.machine.are_peers(peer.index(), device.index());
+            ensure!(
+                has_path,
+                InvalidDevice,
+                "device {} has no path to the memory of device {}",
+                peer.index(),
+                device.index()
+            );
+            peers.push(peer);
+        }
+    }
+    let memory = PlannedMemory::new(device, given.size, peers)?;
+    given.address = memory.address();
+    Ok(allocation_task(memory, given.properties, access))
+}
+
+pub(in crate::api) fn free_task(hip: Call<'_>, address: Address) -> Result<Task> {
+    let is_planned = hip.planned_at(address).is_some_and(|memory| memory.address() == address);
+    let is_allocated =
+        hip.memory.allocations.find(address).is_some_and(|found| {
+            found.address == address && matches!(found.kind, Kind::Pooled | Kind::Device)
+        });
+    ensure!(is_planned || is_allocated, InvalidValue, "no device allocation starts at {address:#x}");
+    Ok(Task::described(Work::Free(address), address))
+}
+
+pub extern "C" fn hipGraphAddMemAllocNode(
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    given: Option<&mut AllocationParameters>,
+) -> Status {
+    call(|hip| add(node, graph, after, count, || plan_task(hip, given)))
+}
+
+pub extern "C" fn hipGraphMemAllocNodeGetParams(
+    node: Handle<Node>,
+    answer: Out<AllocationParameters>,
+) -> Status {
+    call(|_| {
+        get(node, NodeKind::MemAlloc, answer, |task| {
+            let (properties, access) = task.description::<Description>()?;
+            let (size, address) = if let Work::Allocate(memory) = &task.work {
+                (memory.size, memory.address())
+            } else {
+                (0, 0)
+            };
+            Ok(AllocationParameters {
+                properties: *properties,
+                access: Array::of(access),
+                access_count: access.len(),
+                size,
+                address,
+            })
+        })
+    })
+}
+
+pub extern "C" fn hipGraphAddMemFreeNode(
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    address: Address,
+) -> Status {
+    call(|hip| add(node, graph, after, count, || free_task(hip, address)))
+}
+
+pub extern "C" fn hipGraphMemFreeNodeGetParams(node: Handle<Node>, address: Out<Address>) -> Status {
+    call(|_| get(node, NodeKind::MemFree, address, |task| task.description().copied()))
+}
+
+const USED_HIGH: u32 = 1;
+const RESERVED_HIGH: u32 = 3;
+
+pub extern "C" fn hipDeviceGetGraphMemAttribute(device: c_int, attribute: u32, value: Array<u64>) -> Status {
+    call(|hip| {
+        let usage = hip.device(device)?.plans.with_usage(|usage| *usage);
+        let all = [usage.used, usage.used_high, usage.reserved, usage.reserved_high];
+        let bytes = all
+            .get(attribute as usize)
+            .ok_or_else(|| error!(InvalidValue, "{attribute} is not a hipGraphMemAttributeType"))?;
+        value.write(1, "the value", [*bytes]).map(drop)
+    })
+}
+
+pub extern "C" fn hipDeviceSetGraphMemAttribute(device: c_int, attribute: u32, value: Address) -> Status {
+    call(|hip| {
+        let plans = &hip.device(device)?.plans;
+        ensure!(device_rocm::is_accessible(value, 4, Access::Read), InvalidValue, "the value cannot be read");
+        // SAFETY: the bytes were just found readable. Programs pass an `int` as well as 64 bits.
+        match (attribute, unsafe { (value as *const u32).read_unaligned() }) {
+            (USED_HIGH, 0) => plans.with_usage(|usage| usage.used_high = usage.used),
+            (RESERVED_HIGH, 0) => plans.with_usage(|usage| usage.reserved_high = usage.reserved),
+            _ => return Err(error!(InvalidValue, "only a high-water mark can be set, and only to 0")),
+        }
+        Ok(())
+    })
+}
+
+pub extern "C" fn hipDeviceGraphMemTrim(device: c_int) -> Status {
+    call(|hip| hip.device(device).map(|device| device.plans.trim_to(0)))
+}

@@ -1,0 +1,80 @@
+//! The calls that take a node of any type.
+
+use super::*;
+
+/// `hipGraphNodeParams`.
+#[repr(C)]
+pub struct NodeParameters {
+    kind: u32,
+    reserved: [u32; 3],
+    /// The union of each type's parameters.
+    words: [u64; 29],
+}
+
+impl NodeParameters {
+    /// One member of the union, which starts at a word of it.
+    fn member<T>(&mut self, word: usize) -> Option<&mut T> {
+        assert!(size_of::<T>() <= size_of_val(&self.words[word..]) && align_of::<T>() <= align_of::<u64>());
+        // SAFETY: it fits, and the members hold only integers and pointers that may be null.
+        unsafe { self.words[word..].as_mut_ptr().cast::<T>().as_mut() }
+    }
+
+    fn task(&mut self, hip: Call<'_>) -> Result<Task> {
+        let first = self.words[0];
+        match self.kind {
+            0 => kernel_task(hip, self.member(0).as_deref()),
+            1 => copy_task(hip, self.member(2).as_deref()),
+            2 => memset_task(hip, self.member(0).as_deref()),
+            3 => host_task(self.member(0).as_deref()),
+            4 => child_task(Handle::from_bits(first)),
+            5 => Ok(Work::Empty.into()),
+            6 => event_task(Work::Wait, Handle::from_bits(first)),
+            7 => event_task(Work::Record, Handle::from_bits(first)),
+            8 => semaphores_task(Work::SignalSemaphores, self.member(0).as_deref()),
+            9 => semaphores_task(Work::WaitSemaphores, self.member(0).as_deref()),
+            10 => plan_task(hip, self.member(0)),
+            11 => free_task(hip, first),
+            other => {
+                Err(error!(InvalidValue, "hipGraphNodeParams has no member for node type {}", other as i32))
+            }
+        }
+    }
+
+    fn replacement(&mut self, hip: Call<'_>) -> Result<Task> {
+        let is_memory = [NodeKind::MemAlloc as u32, NodeKind::MemFree as u32].contains(&self.kind);
+        ensure!(!is_memory, NotSupported, "a node that allocates or frees cannot be changed");
+        self.task(hip)
+    }
+}
+
+pub extern "C" fn hipGraphAddNode(
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    given: Option<&mut NodeParameters>,
+) -> Status {
+    call(|hip| add(node, graph, after, count, || required(given, "the parameters")?.task(hip)))
+}
+
+pub extern "C" fn hipGraphNodeSetParams(node: Handle<Node>, given: Option<&mut NodeParameters>) -> Status {
+    call(|hip| set(node, || required(given, "the parameters")?.replacement(hip)))
+}
+
+pub extern "C" fn hipGraphExecNodeSetParams(
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    given: Option<&mut NodeParameters>,
+) -> Status {
+    call(|hip| match required(given, "the parameters")? {
+        given if given.kind == NodeKind::Graph as u32 => {
+            EXECS.get(exec)?.set_child(hip.runtime, node, &*GRAPHS.get(Handle::from_bits(given.words[0]))?)
+        }
+        given => set_in_exec(exec, node, || given.replacement(hip)),
+    })
+}
+
+/// HIP 5.2 counts from 1 and 5.7 from 0, under one soname. Debian 12 has 5.2.
+pub extern "C" fn hipGraphNodeGetType(node: Handle<Node>, kind: Out<u32>) -> Status {
+    call(|_| kind.set(Graph::of(node)?.task(node)?.kind() as u32 + u32::from(abi() == 5)))
+}

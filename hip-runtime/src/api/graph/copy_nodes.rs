@@ -1,0 +1,166 @@
+//! Nodes that copy or fill memory.
+
+use super::*;
+use crate::api::context::Context;
+use crate::api::copy::{from_symbol, linear, to_symbol};
+use crate::api::fill::pitched;
+use crate::api::pitched_copy::{Copy3d, DriverCopy3d};
+use crate::memory::{Fill, Transfer};
+
+fn described_copy(hip: Call<'_>, transfer: Transfer, description: Copy3d) -> Result<Task> {
+    ensure!(transfer.extent.bytes() != 0, InvalidValue, "a node cannot copy 0 bytes");
+    transfer.check(&hip)?;
+    Ok(Task::described(Work::Copy(transfer), description))
+}
+
+pub(in crate::api) fn transfer_task(hip: Call<'_>, transfer: Transfer) -> Result<Task> {
+    described_copy(hip, transfer, Copy3d::of(transfer))
+}
+
+pub(super) fn copy_task(hip: Call<'_>, copy: Option<&Copy3d>) -> Result<Task> {
+    let copy = required(copy, "the parameters")?;
+    described_copy(hip, copy.transfer(hip)?, *copy)
+}
+
+fn linear_task(hip: Call<'_>, transfer: Transfer) -> Result<Task> {
+    let (to, from, bytes) = (transfer.to.address, transfer.from.address, transfer.extent.width);
+    ensure!(to.abs_diff(from) >= bytes, InvalidValue, "the two ends of the copy overlap");
+    transfer_task(hip, transfer)
+}
+
+fn driver_copy_task(hip: Call<'_>, copy: Array<DriverCopy3d>) -> Result<Task> {
+    copy_task(hip, Some(&DriverCopy3d::read(copy)?))
+}
+
+/// `hipMemsetParams`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FillParameters {
+    to: Address,
+    element_size: c_uint,
+    height: u64,
+    pitch: u64,
+    value: c_uint,
+    width: u64,
+}
+
+/// `HIP_MEMSET_NODE_PARAMS`, which the driver-style calls take before HIP 7.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DriverFillParameters {
+    to: Address,
+    pitch: u64,
+    value: c_uint,
+    element_size: c_uint,
+    width: u64,
+    height: u64,
+}
+
+pub(in crate::api) fn fill_task(hip: Call<'_>, fill: Fill) -> Result<Task> {
+    fill.check(&hip)?;
+    let Fill { to, extent, value, element_size } = fill;
+    let (height, width) = (extent.height * extent.depth, extent.width / u64::from(element_size));
+    let description = FillParameters {
+        to: to.address,
+        element_size,
+        height,
+        pitch: to.pitch,
+        value: value as c_uint,
+        width,
+    };
+    Ok(Task::described(Work::Fill(fill), description))
+}
+
+pub(super) fn memset_task(hip: Call<'_>, given: Option<&FillParameters>) -> Result<Task> {
+    let &FillParameters { to, element_size, height, pitch, value, width } =
+        required(given, "the parameters")?;
+    ensure!(matches!(element_size, 1 | 2 | 4), InvalidValue, "the element size must be 1, 2 or 4");
+    ensure!(width != 0 && height != 0, InvalidValue, "a node cannot fill 0 bytes");
+    // One row needs no pitch.
+    let mut fill =
+        pitched(to, if height == 1 { u64::MAX } else { pitch }, value.into(), element_size, width, height)?;
+    fill.to.pitch = pitch;
+    fill_task(hip, fill)
+}
+
+fn driver_memset_task(hip: Call<'_>, given: Array<DriverFillParameters>) -> Result<Task> {
+    if abi() >= 7 {
+        return memset_task(hip, given.cast().get(1, "the parameters")?.first());
+    }
+    let DriverFillParameters { to, pitch, value, element_size, width, height } =
+        given.get(1, "the parameters")?[0];
+    memset_task(hip, Some(&FillParameters { to, element_size, height, pitch, value, width }))
+}
+
+node_calls! {
+    hipGraphAddMemcpyNode, hipGraphMemcpyNodeSetParams, hipGraphExecMemcpyNodeSetParams:
+        |hip, copy: Option<&Copy3d>| copy_task(hip, copy);
+    hipGraphAddMemcpyNode1D, hipGraphMemcpyNodeSetParams1D, hipGraphExecMemcpyNodeSetParams1D:
+        |hip, to: Address, from: Address, bytes: u64, kind: u32| linear_task(hip, linear(to, from, bytes, kind)?);
+    hipGraphAddMemcpyNodeToSymbol, hipGraphMemcpyNodeSetParamsToSymbol, hipGraphExecMemcpyNodeSetParamsToSymbol:
+        |hip, symbol: Address, from: Address, bytes: u64, offset: u64, kind: u32|
+        transfer_task(hip, to_symbol(hip, symbol, from, bytes, offset, kind)?);
+    hipGraphAddMemcpyNodeFromSymbol, hipGraphMemcpyNodeSetParamsFromSymbol, hipGraphExecMemcpyNodeSetParamsFromSymbol:
+        |hip, to: Address, symbol: Address, bytes: u64, offset: u64, kind: u32|
+        transfer_task(hip, from_symbol(hip, to, symbol, bytes, offset, kind)?);
+    hipGraphAddMemsetNode, hipGraphMemsetNodeSetParams, hipGraphExecMemsetNodeSetParams:
+        |hip, fill: Option<&FillParameters>| memset_task(hip, fill);
+}
+
+pub extern "C" fn hipGraphMemcpyNodeGetParams(node: Handle<Node>, answer: Out<Copy3d>) -> Status {
+    call(|_| get(node, NodeKind::Memcpy, answer, |task| task.description().copied()))
+}
+
+pub extern "C" fn hipGraphMemsetNodeGetParams(node: Handle<Node>, answer: Out<FillParameters>) -> Status {
+    call(|_| get(node, NodeKind::Memset, answer, |task| task.description().copied()))
+}
+
+// A node's pointers say where it runs, so the driver-style calls have no use for their context.
+
+pub extern "C" fn hipDrvGraphAddMemcpyNode(
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    copy: Array<DriverCopy3d>,
+    _context: Context,
+) -> Status {
+    call(|hip| add(node, graph, after, count, || driver_copy_task(hip, copy)))
+}
+
+pub extern "C" fn hipDrvGraphMemcpyNodeGetParams(node: Handle<Node>, answer: Out<DriverCopy3d>) -> Status {
+    call(|hip| get(node, NodeKind::Memcpy, answer, |task| Ok(DriverCopy3d::of(hip, task.description()?))))
+}
+
+pub extern "C" fn hipDrvGraphMemcpyNodeSetParams(node: Handle<Node>, copy: Array<DriverCopy3d>) -> Status {
+    call(|hip| set(node, || driver_copy_task(hip, copy)))
+}
+
+pub extern "C" fn hipDrvGraphExecMemcpyNodeSetParams(
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    copy: Array<DriverCopy3d>,
+    _context: Context,
+) -> Status {
+    call(|hip| set_in_exec(exec, node, || driver_copy_task(hip, copy)))
+}
+
+pub extern "C" fn hipDrvGraphAddMemsetNode(
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    fill: Array<DriverFillParameters>,
+    _context: Context,
+) -> Status {
+    call(|hip| add(node, graph, after, count, || driver_memset_task(hip, fill)))
+}
+
+pub extern "C" fn hipDrvGraphExecMemsetNodeSetParams(
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    fill: Array<DriverFillParameters>,
+    _context: Context,
+) -> Status {
+    call(|hip| set_in_exec(exec, node, || driver_memset_task(hip, fill)))
+}

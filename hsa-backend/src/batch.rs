@@ -1,0 +1,87 @@
+//! Kernel launches that are laid out once and then replayed, as a graph's are.
+
+use crate::aql::packet::{self, Packet, Scope};
+use crate::aql::{Ring, ScratchNeed};
+use crate::code::Late;
+use crate::{Dispatch, Result};
+
+/// The word of a dispatch packet that points at the arguments.
+const ARGUMENTS_WORD: usize = 5;
+
+/// Launches that run in order. Their kernels' code must stay loaded while it is in use.
+#[derive(Default)]
+pub struct Batch {
+    launches: Vec<Prepared>,
+    scratch: Vec<ScratchNeed>,
+}
+
+struct Prepared {
+    packet: Packet,
+    kernel: u64,
+    arguments: Box<[u8]>,
+    slack: u64,
+    alignment_mask: u64,
+    /// Where the kernel wants its queue's address, the one argument that differs between replays.
+    queue_offset: Option<u32>,
+}
+
+impl Batch {
+    /// Adds a launch, with a copy of its arguments.
+    pub fn push(&mut self, dispatch: &Dispatch<'_>) {
+        let kernel = dispatch.kernel;
+        let (size, slack) = dispatch.argument_room();
+        let mut arguments = vec![0; size as usize].into_boxed_slice();
+        dispatch.write_arguments(&mut arguments, 0, None);
+        if dispatch.private_size != 0 {
+            self.scratch.push(dispatch.scratch_need());
+        }
+        self.launches.push(Prepared {
+            packet: packet::dispatch(&dispatch.launch(0, Scope::None)),
+            kernel: kernel.descriptor,
+            arguments,
+            slack,
+            alignment_mask: !(u64::from(kernel.info.argument_alignment) - 1),
+            queue_offset: kernel.late.iter().find(|(_, late)| matches!(late, Late::Queue)).map(|late| late.0),
+        });
+    }
+
+    /// Whether it has no launch.
+    pub fn is_empty(&self) -> bool {
+        self.launches.is_empty()
+    }
+
+    /// Whether any launch has private memory.
+    pub fn needs_scratch(&self) -> bool {
+        !self.scratch.is_empty()
+    }
+
+    pub(crate) fn scratch_needs(&self) -> &[ScratchNeed] {
+        &self.scratch
+    }
+
+    /// `acquire` is for the first launch.
+    pub(crate) fn write(&self, ring: &mut Ring, mut acquire: Scope) -> Result<()> {
+        // All at once: growing waits for whatever is in the queue.
+        for &need in &self.scratch {
+            if !ring.has_scratch_for(need) {
+                ring.grow_scratch(need)?;
+            }
+        }
+        for launch in &self.launches {
+            let size = launch.arguments.len();
+            let address = (ring.reserve(size as u64 + launch.slack)? + launch.slack) & launch.alignment_mask;
+            // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) };
+            bytes.copy_from_slice(&launch.arguments);
+            if let Some(offset) = launch.queue_offset {
+                bytes[offset as usize..][..8].copy_from_slice(&ring.descriptor_address().to_le_bytes());
+            }
+            let mut packet = launch.packet;
+            packet[0] |= (acquire as u64) << packet::ACQUIRE_SHIFT;
+            packet[ARGUMENTS_WORD] = address;
+            ring.write(packet, launch.kernel);
+            acquire = Scope::Agent;
+        }
+        Ok(())
+    }
+}
