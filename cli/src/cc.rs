@@ -7,10 +7,12 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
+
+use crate::installation;
 
 const DEFAULT_CLANG: &str = "clang++-19";
 const DEBIAN_DEVICE_LIBS: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
@@ -31,13 +33,14 @@ const STOP_BEFORE_LINKING: [&str; 9] = [
 const TAKE_A_FILE_NAME: [&str; 7] = ["-o", "-include", "-MF", "-MT", "-MQ", "-D", "-I"];
 
 /// Replaces this process with clang, so it returns only an error.
-pub fn run(clang_args: &[OsString], library_dir: &Path) -> Result<ExitCode> {
+pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
     if clang_args.is_empty() {
         bail!("nothing to compile; try: coxa cc program.hip -o program");
     }
     let device_libs = env::var_os("HIP_DEVICE_LIB_PATH").unwrap_or_else(|| DEBIAN_DEVICE_LIBS.into());
     let clang = env::var_os("COXA_CLANG").unwrap_or_else(|| DEFAULT_CLANG.into());
-    let arguments = full_arguments(clang_args, &header_root(library_dir)?, library_dir, &device_libs);
+    let arguments =
+        full_arguments(clang_args, &installation::prefix()?, &installation::libraries()?, &device_libs);
     Err(Command::new(&clang).args(arguments).exec()).with_context(|| {
         format!(
             "cannot run {}; install Debian's clang-19, clang-tools-19, lld-19 and rocm-device-libs, \
@@ -45,16 +48,6 @@ pub fn run(clang_args: &[OsString], library_dir: &Path) -> Result<ExitCode> {
             clang.display()
         )
     })
-}
-
-/// The directory above `include/hip`: the prefix of an installation, or `hip-headers` in the checkout.
-fn header_root(library_dir: &Path) -> Result<PathBuf> {
-    [library_dir.join(".."), library_dir.join("../../hip-headers")]
-        .into_iter()
-        .find(|root| root.join("include/hip/host").is_dir())
-        .with_context(|| format!("Coxa's headers are not beside its libraries in {}", library_dir.display()))?
-        .canonicalize()
-        .context("cannot resolve the path of Coxa's headers")
 }
 
 fn full_arguments(given: &[OsString], root: &Path, library_dir: &Path, device_libs: &OsStr) -> Vec<OsString> {

@@ -1,60 +1,31 @@
 //! The `coxa` command: runs, compiles and diagnoses HIP programs, on real GPUs or simulated ones.
+//!
+//! `arguments` is the command line, and each subcommand has a module. The command is only a
+//! convenience: the libraries work without it. A simulated machine lives in this process, and its
+//! program in a child, so `info` and `doctor` look at one by running the command again inside it.
 
+mod arguments;
 mod cc;
 mod child;
-mod libraries;
+mod doctor;
+mod environment;
+mod info;
+mod install;
+mod installation;
+mod loader;
+mod output;
 mod program;
 mod run;
+mod selftest;
 mod simulation;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::Parser;
 
-use crate::simulation::SimulationArgs;
-
-/// A HIP runtime for AMD GPUs on mainline Linux, with a simulated GPU to try it on.
-#[derive(Parser)]
-#[command(name = "coxa", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run a program on Coxa's library: on the real GPUs, or on a simulated one if there is none
-    Run {
-        /// Simulate this machine: a preset or a TOML file
-        #[arg(long, value_name = "MACHINE", long_help = simulation::machine_help())]
-        sim: Option<String>,
-        #[command(flatten)]
-        simulation: SimulationArgs,
-        /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-        program: Vec<OsString>,
-    },
-    /// Run a program on a simulated machine, with whichever runtime it finds
-    Sim {
-        /// A preset or a TOML file
-        #[arg(long_help = simulation::machine_help())]
-        machine: String,
-        #[command(flatten)]
-        simulation: SimulationArgs,
-        /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-        program: Vec<OsString>,
-    },
-    /// Compile and link HIP sources with Coxa's headers and library
-    #[command(disable_help_flag = true)]
-    Cc {
-        /// Arguments for clang
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        clang_args: Vec<OsString>,
-    },
-}
+use crate::arguments::{Arguments, Command, MachineChoice};
 
 fn main() -> ExitCode {
     execute(Arguments::parse().command).unwrap_or_else(|error| {
@@ -64,9 +35,35 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
+    let flag = |is_set: bool, name: &str| is_set.then(|| OsString::from(name));
     match command {
-        Command::Run { sim, simulation, program } => run::on_coxa(sim.as_deref(), &simulation, &program),
+        Command::Run { trace, machine, program } => run::on_coxa(&machine, trace.as_deref(), &program),
         Command::Sim { machine, simulation, program } => run::on_any_runtime(&machine, &simulation, &program),
-        Command::Cc { clang_args } => cc::run(&clang_args, &libraries::directory()?),
+        Command::Info { json, machine } => {
+            here_or_inside(&machine, [Some("info".into()), flag(json, "--json")], || info::run(json))
+        }
+        Command::Doctor { json, selftest, program, machine } => {
+            let options = [flag(json, "--json"), flag(selftest, "--selftest"), Some("--".into())];
+            let words = [Some("doctor".into())].into_iter().chain(options).chain([program.clone()]);
+            here_or_inside(&machine, words, || doctor::run(program.as_deref(), selftest, json))
+        }
+        Command::Cc { clang_args } => cc::run(&clang_args),
+        Command::Env { plain } => environment::run(plain),
+        Command::Install { prefix } => install::run(&prefix),
+        Command::SelftestStep { name, gpu } => selftest::step(&name, gpu),
     }
+}
+
+/// Runs `here`, or if a simulated machine was chosen, this command with `words` on it.
+fn here_or_inside(
+    machine: &MachineChoice,
+    words: impl IntoIterator<Item = Option<OsString>>,
+    here: impl FnOnce() -> Result<ExitCode>,
+) -> Result<ExitCode> {
+    let Some(name) = &machine.sim else {
+        return machine.simulation.ensure_unused().and_then(|()| here());
+    };
+    let own = std::env::current_exe()?.into();
+    let words: Vec<_> = [own].into_iter().chain(words.into_iter().flatten()).collect();
+    run::on_any_runtime(name, &machine.simulation, &words)
 }

@@ -1,6 +1,5 @@
-//! What a command line needs of a HIP runtime, as far as its files tell.
+//! What a program needs of a HIP runtime, as far as its files tell. None of its code is run.
 
-use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -8,18 +7,31 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anyhow::Result;
+use hsa_backend::code::{Image, TargetId, targets};
 use object::read::ReadCache;
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
-const SONAMES: [&str; 3] = ["libamdhip64.so.5", "libamdhip64.so.6", "libamdhip64.so.7"];
+use crate::installation::SONAMES;
+use crate::loader;
+
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+
+type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
 
 /// The HIP program in a command line.
 pub struct Program {
     /// The runtime that it links, itself or through a library.
     pub soname: &'static str,
     path: PathBuf,
+}
+
+/// A library that a program loads at its start.
+pub struct Library {
+    pub name: String,
+    /// `None` if the loader cannot find it.
+    pub path: Option<PathBuf>,
 }
 
 impl Program {
@@ -31,29 +43,30 @@ impl Program {
                 .into_iter()
                 .find(|soname| strings.split(|&byte| byte == 0).any(|name| name == soname.as_bytes()));
             let indirect = || {
-                let libraries = libraries_of(&path);
-                SONAMES.into_iter().find(|soname| libraries.iter().any(|library| library.0 == *soname))
+                let libraries = libraries_of(&path).ok()?;
+                SONAMES.into_iter().find(|soname| libraries.iter().any(|library| library.name == *soname))
             };
             Some(Self { soname: direct.or_else(indirect)?, path })
         })
     }
 
-    /// The GPUs that it has code for: its own, or if it has none, its libraries'.
-    pub fn targets(&self) -> BTreeSet<String> {
-        let of_file = |path: &Path| section(path, ".hip_fatbin").map(|bundles| targets_in(&bundles));
-        of_file(&self.path)
-            .or_else(|| {
-                libraries_of(&self.path)
-                    .iter()
-                    .filter_map(|library| of_file(library.1.as_deref()?))
-                    .reduce(|all, more| &all & &more)
-            })
-            .unwrap_or_default()
+    /// The GPUs that it has code for: its own, or if it has none, those that all its libraries have.
+    pub fn targets(&self) -> Vec<TargetId> {
+        let of_libraries = || {
+            let libraries = libraries_of(&self.path).ok()?;
+            libraries.iter().filter_map(|library| targets_of(library.path.as_deref()?)).reduce(
+                |mut all, more| {
+                    all.retain(|target| more.iter().any(|other| other.processor == target.processor));
+                    all
+                },
+            )
+        };
+        targets_of(&self.path).or_else(of_libraries).unwrap_or_default()
     }
 }
 
 /// The file that a word names, as a path or as a command.
-fn locate(word: &OsStr) -> Option<PathBuf> {
+pub fn locate(word: &OsStr) -> Option<PathBuf> {
     if word.as_bytes().contains(&b'/') {
         return Some(PathBuf::from(word)).filter(|path| path.is_file());
     }
@@ -64,29 +77,37 @@ fn locate(word: &OsStr) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn section(path: &Path, name: &str) -> Option<Vec<u8>> {
-    let file = ReadCache::new(File::open(path).ok()?);
-    Some(ElfFile64::<Endianness, _>::parse(&file).ok()?.section_by_name(name)?.data().ok()?.to_vec())
+fn with_elf<T>(path: &Path, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
+    read(&Elf::parse(&ReadCache::new(File::open(path).ok()?)).ok()?)
 }
 
-/// The name of each library that a program loads at its start, and its file if the loader finds one.
-fn libraries_of(program: &Path) -> Vec<(String, Option<PathBuf>)> {
+fn section(path: &Path, name: &str) -> Option<Vec<u8>> {
+    with_elf(path, |elf| Some(elf.section_by_name(name)?.data().ok()?.to_vec()))
+}
+
+/// The names that a file takes from libraries, or `None` if it is no 64-bit ELF file.
+pub fn imports_of(path: &Path) -> Option<Vec<String>> {
+    with_elf(path, |elf| {
+        let needed = elf.dynamic_symbols().filter(|symbol| symbol.is_undefined() && !symbol.is_weak());
+        Some(needed.filter_map(|symbol| Some(symbol.name().ok()?.to_owned())).collect())
+    })
+}
+
+/// The targets of a file's first bundle. Its others were built with the same options.
+pub fn targets_of(path: &Path) -> Option<Vec<TargetId>> {
+    targets(Image::new(&section(path, ".hip_fatbin")?)).ok()
+}
+
+/// What the loader would load with Coxa's libraries first on its search path.
+pub fn libraries_of(program: &Path) -> Result<Vec<Library>> {
+    if with_elf(program, |elf| elf.section_by_name(".dynamic").map(drop)).is_none() {
+        return Ok(Vec::new());
+    }
     let mut trace = Command::new(LOADER);
-    trace.arg(program).env("LD_TRACE_LOADED_OBJECTS", "1");
-    let is_dynamic = section(program, ".interp").is_some();
-    let listing =
-        is_dynamic.then(|| trace.output().ok()).flatten().map(|output| output.stdout).unwrap_or_default();
+    loader::search_first(trace.arg(program).env("LD_TRACE_LOADED_OBJECTS", "1").env_remove("LD_PRELOAD"))?;
     let entry = |line: &str| {
         let (name, place) = line.trim().split_once(" => ")?;
-        Some((name.into(), place.rsplit_once(" (").map(|(path, _)| path.into())))
+        Some(Library { name: name.into(), path: place.rsplit_once(" (").map(|(path, _)| path.into()) })
     };
-    String::from_utf8_lossy(&listing).lines().filter_map(entry).collect()
-}
-
-fn targets_in(bundles: &[u8]) -> BTreeSet<String> {
-    let name = |rest: &[u8]| {
-        String::from_utf8_lossy(&rest[..rest.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count()])
-            .into()
-    };
-    (0..bundles.len()).filter_map(|start| bundles[start..].strip_prefix(b"amdhsa--")).map(name).collect()
+    Ok(String::from_utf8_lossy(&trace.output()?.stdout).lines().filter_map(entry).collect())
 }

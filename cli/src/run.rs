@@ -1,39 +1,45 @@
 //! `coxa run` and `coxa sim`.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use gpu_sim_hub::BROKEN_RULE_STATUS;
-use gpu_sim_machine::{Machine, PRESETS};
+use gpu_sim_machine::PRESETS;
 
+use crate::arguments::MachineChoice;
 use crate::child::{self, Supervisor};
-use crate::libraries;
 use crate::program::Program;
-use crate::simulation::{Simulation, SimulationArgs};
+use crate::simulation::{Simulation, SimulationArgs, preset_for};
+use crate::{installation, loader};
 
-/// Runs a program on Coxa's library, and on `machine` or else on the real GPUs if there are any.
-pub fn on_coxa(machine: Option<&str>, options: &SimulationArgs, words: &[OsString]) -> Result<ExitCode> {
+/// Runs a program on Coxa's library, and on the chosen machine or else on the real GPUs if there are any.
+pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString]) -> Result<ExitCode> {
+    let options = &choice.simulation;
     let (mut command, program) = (command(words), Program::find(words));
-    libraries::search_first(&mut command)?;
+    loader::search_first(&mut command)?;
     // A DT_RPATH wins over the search path, but not over a library that is loaded already.
     if let Some(program) = &program {
-        libraries::preload(&mut command, program.soname)?;
+        loader::preload(&mut command, program.soname)?;
     }
-    let machine = match machine {
+    let machine = match choice.sim.as_deref() {
         None if !Path::new("/dev/kfd").exists() => Some(fitting_preset(program.as_ref())),
         given => given,
     };
-    ensure!(
-        machine.is_some() || *options == SimulationArgs::default(),
-        "this machine has an AMD GPU, so the simulator's options need --sim MACHINE"
-    );
+    if machine.is_none() {
+        options.ensure_unused()?;
+    }
+    if let Some(file) = trace {
+        // The processes append to it, from whichever directory they are in.
+        File::create(file).with_context(|| format!("cannot write the trace to {}", file.display()))?;
+        command.env("COXA_TRACE", std::path::absolute(file)?);
+    }
 
     let supervisor = Supervisor::new()?;
     let simulation = machine.map(|machine| Simulation::start(machine, options, &mut command)).transpose()?;
-    let (ours, mut warned) = (libraries::directory()?, false);
+    let (ours, mut warned) = (installation::libraries()?, false);
     let status = supervisor.run(command, |process| {
         if !warned && let Some(library) = foreign_runtime(process, &ours) {
             eprintln!("coxa: warning: the program has loaded AMD's runtime all the same: {library}");
@@ -63,12 +69,7 @@ fn conclude(status: ExitStatus, simulation: Option<Simulation<'_>>) -> Result<Ex
 
 /// The first preset that the program has code for. If there is none, the library will say so.
 fn fitting_preset(program: Option<&Program>) -> &'static str {
-    let targets = program.map(Program::targets).unwrap_or_default();
-    let fits = |name: &&str| {
-        Machine::load(name)
-            .is_ok_and(|machine| machine.gpus.iter().any(|gpu| targets.contains(gpu.chip.facts().target)))
-    };
-    let preset = PRESETS.iter().map(|preset| preset.0).find(fits).unwrap_or(PRESETS[0].0);
+    let preset = program.and_then(|program| preset_for(&program.targets())).unwrap_or(PRESETS[0].0);
     eprintln!("coxa: there is no AMD GPU here (no /dev/kfd), so this runs on a simulated {preset}");
     preset
 }

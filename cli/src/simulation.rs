@@ -4,12 +4,14 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use gpu_sim_hub::{ADDRESS_VARIABLE, Counter, Hub};
-use gpu_sim_machine::{Injection, Kernel, LogLevel, Machine, Options, PRESETS};
+use gpu_sim_machine::{Gpu, Injection, Kernel, LogLevel, Machine, Options, PRESETS};
+use hsa_backend::code::TargetId;
+use hsa_backend::generation::Generation;
 
-use crate::libraries;
+use crate::{installation, loader};
 
 /// How to run a simulated machine.
 #[derive(Args, Default, PartialEq)]
@@ -38,10 +40,34 @@ pub struct SimulationArgs {
     log: Option<LogLevel>,
 }
 
+impl SimulationArgs {
+    /// For a command that is about to use the real machine.
+    pub fn ensure_unused(&self) -> Result<()> {
+        ensure!(*self == Self::default(), "the simulator's options need a machine; add --sim MACHINE");
+        Ok(())
+    }
+}
+
 /// A machine that is running.
 pub struct Simulation<'a> {
     hub: Hub,
     arguments: &'a SimulationArgs,
+}
+
+/// Whether this process runs on a simulated machine.
+pub fn is_inside() -> bool {
+    std::env::var_os(ADDRESS_VARIABLE).is_some()
+}
+
+/// The first preset that a program with code for these processors can run on.
+pub fn preset_for(targets: &[TargetId]) -> Option<&'static str> {
+    let fits = |gpu: &Gpu| {
+        let chip = gpu.chip.facts();
+        let generic = Generation::of(chip.target_version).and_then(|generation| generation.generic_target);
+        targets.iter().any(|code| code.processor == chip.target || Some(&*code.processor) == generic)
+    };
+    let mut names = PRESETS.iter().map(|preset| preset.0);
+    names.find(|name| Machine::load(name).is_ok_and(|machine| machine.gpus.iter().any(fits)))
 }
 
 pub fn machine_help() -> String {
@@ -60,7 +86,7 @@ impl<'a> Simulation<'a> {
             injections: arguments.inject.clone(),
             log: arguments.log.unwrap_or_default(),
         };
-        libraries::preload(command, libraries::SIMULATOR)?;
+        loader::preload(command, installation::SIMULATOR)?;
         let hub = Hub::start(machine, options).context("cannot start the simulated machine")?;
         command.env(ADDRESS_VARIABLE, hub.address().to_string());
         Ok(Self { hub, arguments })

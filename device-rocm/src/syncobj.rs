@@ -2,7 +2,7 @@
 //!
 //! The kernel does not know binary from timeline. Point 0 stands for the binary payload.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use crate::uapi::*;
@@ -15,6 +15,19 @@ pub struct Syncobj {
 }
 
 impl Syncobj {
+    /// A new object, with no payload.
+    pub fn create(render: &'static RenderNode) -> Result<Self> {
+        Ok(Self { render, handle: render.file.call(DRM_IOCTL_SYNCOBJ_CREATE, Default::default())?.handle })
+    }
+
+    /// A new descriptor for the object.
+    pub fn export(&self) -> Result<OwnedFd> {
+        let request = drm_syncobj_handle { handle: self.handle, ..Default::default() };
+        let fd = self.render.file.call(DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD, request)?.fd;
+        // SAFETY: the kernel has just made this descriptor for us.
+        Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+    }
+
     /// Takes a reference to the object behind `fd`, which stays open.
     pub fn import(render: &'static RenderNode, fd: BorrowedFd<'_>) -> Result<Self> {
         let request = drm_syncobj_handle { fd: fd.as_raw_fd(), ..Default::default() };
@@ -24,10 +37,9 @@ impl Syncobj {
     /// Moves the binary payload into an object of its own, leaving this one unsignalled.
     /// `None` if nothing has been submitted to signal it yet.
     pub fn take_fence(&self) -> Result<Option<Self>> {
-        let handle = self.render.file.call(DRM_IOCTL_SYNCOBJ_CREATE, Default::default())?.handle;
-        let taken = Self { render: self.render, handle };
+        let taken = Self::create(self.render)?;
         let request =
-            drm_syncobj_transfer { src_handle: self.handle, dst_handle: handle, ..Default::default() };
+            drm_syncobj_transfer { src_handle: self.handle, dst_handle: taken.handle, ..Default::default() };
         match self.render.file.call(DRM_IOCTL_SYNCOBJ_TRANSFER, request) {
             Ok(_) => self.reset().map(|()| Some(taken)),
             Err(error) if error.errno() == Some(libc::EINVAL) => Ok(None),

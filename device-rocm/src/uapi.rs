@@ -176,6 +176,7 @@ requests! {
     DRM_IOCTL_AMDGPU_INFO = write(b'd', 0x45, drm_amdgpu_info);
     DRM_IOCTL_SYNCOBJ_CREATE = both(b'd', 0xbf, drm_syncobj_create);
     DRM_IOCTL_SYNCOBJ_DESTROY = both(b'd', 0xc0, drm_syncobj_destroy);
+    DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD = both(b'd', 0xc1, drm_syncobj_handle);
     DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE = both(b'd', 0xc2, drm_syncobj_handle);
     DRM_IOCTL_SYNCOBJ_RESET = both(b'd', 0xc4, drm_syncobj_array);
     DRM_IOCTL_SYNCOBJ_SIGNAL = both(b'd', 0xc5, drm_syncobj_array);

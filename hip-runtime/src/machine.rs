@@ -92,6 +92,11 @@ impl Machine {
         Ok(Self { settings, devices: models.into_iter().map(DeviceInfo::new).collect(), nodes })
     }
 
+    /// Where IPC's socket files go.
+    pub fn ipc_directory(&self) -> &std::path::Path {
+        &self.settings.ipc_directory
+    }
+
     /// Why there is no device, if there is none.
     pub fn why_empty(&self) -> Option<String> {
         self.devices.is_empty().then(|| match self.settings.visible_devices.last() {

@@ -1,4 +1,4 @@
-//! Where Coxa's libraries are, and how a program is made to load them.
+//! Making the dynamic loader give a program Coxa's libraries.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -10,24 +10,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// The simulator's preloaded library.
-pub const SIMULATOR: &str = "libcoxa_sim.so";
-
-/// Beside this program in a checkout, or in `lib` beside its `bin` once installed.
-pub fn directory() -> Result<PathBuf> {
-    let program = env::current_exe().context("cannot find the coxa command's own file")?;
-    let beside = program.parent().unwrap_or(&program);
-    let installed = beside.with_file_name("lib");
-    Ok(if !beside.join(SIMULATOR).exists() && installed.join(SIMULATOR).exists() {
-        installed
-    } else {
-        beside.into()
-    })
-}
+use crate::installation;
 
 /// Makes `command` preload one of Coxa's libraries.
 pub fn preload(command: &mut Command, name: &str) -> Result<()> {
-    let directory = directory()?;
+    let directory = installation::libraries()?;
     let library = directory.join(name);
     ensure!(library.exists(), "{} is missing; `cargo build --release` makes it", library.display());
     extend_list(command, "LD_PRELOAD", listable(&directory)?.join(name).as_os_str(), false);
@@ -36,7 +23,7 @@ pub fn preload(command: &mut Command, name: &str) -> Result<()> {
 
 /// Makes `command` look among Coxa's libraries first.
 pub fn search_first(command: &mut Command) -> Result<()> {
-    extend_list(command, "LD_LIBRARY_PATH", listable(&directory()?)?.as_os_str(), true);
+    extend_list(command, "LD_LIBRARY_PATH", listable(&installation::libraries()?)?.as_os_str(), true);
     Ok(())
 }
 

@@ -1,0 +1,124 @@
+//! `coxa doctor`: what will work, what will not, and how to fix it.
+
+mod driver;
+mod gpus;
+mod program;
+
+use std::ffi::OsStr;
+use std::fmt::{self, Display};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use hip_runtime::machine::Machine;
+use serde::Serialize;
+
+use crate::{output, selftest, simulation};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ok,
+    /// Programs run, with a limit.
+    Note,
+    Problem,
+}
+
+/// One thing that was looked at.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub verdict: Verdict,
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Section {
+    title: String,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    version: &'static str,
+    simulated: bool,
+    problems: usize,
+    sections: Vec<Section>,
+}
+
+impl Finding {
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Ok, text: text.into(), fix: None }
+    }
+
+    pub fn note(text: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Note, ..Self::ok(text) }
+    }
+
+    pub fn problem(text: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Problem, ..Self::ok(text) }
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+}
+
+/// Fails if it finds a problem.
+pub fn run(program: Option<&OsStr>, selftest: bool, json: bool) -> Result<ExitCode> {
+    let (version, simulated) = (env!("CARGO_PKG_VERSION"), simulation::is_inside());
+    let mut report = Report { version, simulated, problems: 0, sections: Vec::new() };
+    let machine = Machine::discover();
+    report.add("System", driver::examine(machine.as_ref())?);
+    let driver_works = report.problems == 0;
+    let devices = machine.as_ref().map_or(&[][..], |machine| &machine.devices);
+    if let Ok(machine) = &machine {
+        for (index, device) in devices.iter().enumerate() {
+            report.add(format!("GPU {index}: {}", device.name()), gpus::examine(machine, index));
+        }
+    }
+    if let Some(word) = program {
+        report.add(format!("Program {}", word.display()), program::examine(word, devices)?);
+    }
+    if selftest && driver_works {
+        for index in 0..devices.len() {
+            report.add(format!("Self-test of GPU {index}"), selftest::run(index)?);
+        }
+    } else if selftest {
+        let not_run = Finding::note("Not run, because no GPU can be used.");
+        report.add("Self-test", vec![not_run.fix("To see it on the simulator, add --sim rx6800xt.")]);
+    }
+    output::show(&report, json)?;
+    Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Report {
+    fn add(&mut self, title: impl Into<String>, findings: Vec<Finding>) {
+        self.problems += findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count();
+        self.sections.push(Section { title: title.into(), findings });
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const INDENT: &str = "\n           ";
+        writeln!(f, "Coxa {}{}", self.version, if self.simulated { ", on a simulated machine" } else { "" })?;
+        for Section { title, findings } in &self.sections {
+            writeln!(f, "\n{title}")?;
+            for Finding { verdict, text, fix } in findings {
+                let label = match verdict {
+                    Verdict::Ok => "ok",
+                    Verdict::Note => "note",
+                    Verdict::Problem => "PROBLEM",
+                };
+                let fix = fix.as_ref().map(|fix| format!("{INDENT}-> {fix}")).unwrap_or_default();
+                writeln!(f, "  {label:<9}{}{fix}", text.replace('\n', INDENT))?;
+            }
+        }
+        match self.problems {
+            0 => writeln!(f, "\nNo problems found."),
+            1 => writeln!(f, "\n1 problem found."),
+            count => writeln!(f, "\n{count} problems found."),
+        }
+    }
+}

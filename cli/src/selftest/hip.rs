@@ -1,0 +1,301 @@
+//! The installed `libamdhip64.so.6`, called through its C ABI.
+
+use std::ffi::{CStr, c_char};
+use std::ptr::{from_ref, null};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use hip_runtime::machine::Machine;
+use hsa_backend::GpuModel;
+use libloading::Library;
+
+use super::NotApplicable;
+use crate::installation::{self, SONAMES};
+
+/// The same kernels twice. `add_mark` adds 1 in the first and 2 in the second.
+pub const KERNELS: [&[u8]; 2] =
+    [include_bytes!("../../selftest/kernels-1.co"), include_bytes!("../../selftest/kernels-2.co")];
+/// The work-items in each workgroup.
+pub const GROUP: u32 = 32;
+pub const NULL_STREAM: Handle = 0;
+
+const DIRECTION_FROM_ADDRESSES: u32 = 4;
+const HOST_COHERENT: u32 = 0x4000_0000;
+const STREAM_NON_BLOCKING: u32 = 1;
+
+/// A stream, an event, a module or the like.
+pub type Handle = u64;
+/// Memory that HIP has allocated or registered.
+pub type Address = u64;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct IpcHandle(pub [u8; 64]);
+
+/// A `hipError_t` that is not success.
+#[derive(Debug, thiserror::Error)]
+#[error("{call} gave error {code}")]
+pub struct Failure {
+    call: &'static str,
+    code: u32,
+}
+
+/// The error code of a call that failed.
+pub fn code_of<T>(outcome: &Result<T>) -> Option<u32> {
+    Some(outcome.as_ref().err()?.downcast_ref::<Failure>()?.code)
+}
+
+/// The library, with one GPU current.
+pub struct Gpu {
+    library: Library,
+    pub index: i32,
+    pub machine: Machine,
+}
+
+macro_rules! calls {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {
+        #[allow(non_snake_case, clippy::too_many_arguments, reason = "the signatures are HIP's")]
+        impl Gpu {$(
+            pub fn $name(&self, $($argument: $type),*) -> Result<()> {
+                let name = stringify!($name);
+                // SAFETY: this is HIP 6's signature. The library looks handles and addresses up, and only
+                // this file passes raw pointers, to what outlives their use.
+                let code = unsafe {
+                    self.library.get::<unsafe extern "C" fn($($type),*) -> u32>(name.as_bytes())?($($argument),*)
+                };
+                if code == 0 { Ok(()) } else { Err(Failure { call: name, code }.into()) }
+            }
+        )*}
+    };
+}
+
+calls! {
+    hipSetDevice(device: i32);
+    hipSetDeviceFlags(flags: u32);
+    hipDeviceSynchronize();
+    hipDeviceEnablePeerAccess(peer: i32, flags: u32);
+    hipMemGetInfo(free: &mut usize, total: &mut usize);
+    hipMalloc(address: &mut Address, bytes: usize);
+    hipMallocManaged(address: &mut Address, bytes: usize, flags: u32);
+    hipHostMalloc(address: &mut Address, bytes: usize, flags: u32);
+    hipHostRegister(host: *mut u32, bytes: usize, flags: u32);
+    hipFree(address: Address);
+    hipMemset(address: Address, value: i32, bytes: usize);
+    hipMemcpy(to: Address, from: Address, bytes: usize, direction: u32);
+    hipMemcpyAsync(to: Address, from: Address, bytes: usize, direction: u32, stream: Handle);
+    hipStreamCreateWithFlags(stream: &mut Handle, flags: u32);
+    hipStreamQuery(stream: Handle);
+    hipStreamSynchronize(stream: Handle);
+    hipStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
+    hipEventCreateWithFlags(event: &mut Handle, flags: u32);
+    hipEventRecord(event: Handle, stream: Handle);
+    hipEventElapsedTime(milliseconds: &mut f32, start: Handle, end: Handle);
+    hipModuleLoadData(module: &mut Handle, image: *const u8);
+    hipModuleUnload(module: Handle);
+    hipModuleGetFunction(function: &mut Handle, module: Handle, name: *const c_char);
+    hipModuleLaunchKernel(
+        function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, lds: u32, stream: Handle,
+        arguments: &[*const u8; 2], extra: *const u8
+    );
+    hipModuleLaunchCooperativeKernel(
+        function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, lds: u32, stream: Handle,
+        arguments: &[*const u8; 2]
+    );
+    hipIpcGetMemHandle(handle: &mut IpcHandle, address: Address);
+    hipIpcOpenMemHandle(address: &mut Address, handle: IpcHandle, flags: u32);
+    hipIpcCloseMemHandle(address: Address);
+    hipIpcGetEventHandle(handle: &mut IpcHandle, event: Handle);
+    hipIpcOpenEventHandle(event: &mut Handle, handle: IpcHandle);
+    hipImportExternalSemaphore(semaphore: &mut Handle, description: &[u64; 12]);
+    hipWaitExternalSemaphoresAsync(semaphore: &Handle, parameters: &[u64; 18], count: u32, stream: Handle);
+    hipSignalExternalSemaphoresAsync(semaphore: &Handle, parameters: &[u64; 18], count: u32, stream: Handle);
+}
+
+/// What a call gives through its first argument. Nothing is freed: the process ends with its check.
+pub fn made(call: impl FnOnce(&mut u64) -> Result<()>) -> Result<u64> {
+    let mut value = 0;
+    call(&mut value).map(|()| value)
+}
+
+impl Gpu {
+    pub fn open(index: i32) -> Result<Self> {
+        // SAFETY: it is Coxa's own library.
+        let library = unsafe { Library::new(installation::libraries()?.join(SONAMES[1])) }?;
+        let gpu = Self { library, index, machine: Machine::discover()? };
+        gpu.hipSetDevice(index).map(|()| gpu)
+    }
+
+    pub fn model(&self) -> &GpuModel {
+        &self.machine.devices[self.index as usize].model
+    }
+
+    pub fn module(&self, image: &'static [u8]) -> Result<Handle> {
+        const NO_BINARY_FOR_GPU: u32 = 209;
+        let module = made(|module| self.hipModuleLoadData(module, image.as_ptr()));
+        ensure!(
+            code_of(&module) != Some(NO_BINARY_FOR_GPU),
+            NotApplicable("there are no test kernels for this GPU")
+        );
+        module
+    }
+
+    pub fn kernel_in(&self, module: Handle, name: &CStr) -> Result<Kernel<'_>> {
+        let function = made(|function| self.hipModuleGetFunction(function, module, name.as_ptr()))?;
+        Ok(Kernel { gpu: self, function, stream: NULL_STREAM })
+    }
+
+    pub fn kernel(&self, name: &CStr) -> Result<Kernel<'_>> {
+        self.kernel_in(self.module(KERNELS[0])?, name)
+    }
+
+    pub fn stream(&self) -> Result<Handle> {
+        made(|stream| self.hipStreamCreateWithFlags(stream, STREAM_NON_BLOCKING))
+    }
+
+    pub fn recorded_event(&self, stream: Handle) -> Result<Handle> {
+        let event = made(|event| self.hipEventCreateWithFlags(event, 0))?;
+        self.hipEventRecord(event, stream).map(|()| event)
+    }
+
+    /// Device memory that holds `words`.
+    pub fn upload(&self, words: &[u32]) -> Result<Address> {
+        let address = made(|address| self.hipMalloc(address, size_of_val(words)))?;
+        self.hipMemcpy(address, words.as_ptr() as Address, size_of_val(words), DIRECTION_FROM_ADDRESSES)?;
+        Ok(address)
+    }
+
+    pub fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        self.hipMemcpyAsync(to, from, bytes, DIRECTION_FROM_ADDRESSES, NULL_STREAM)
+    }
+
+    /// Checks device memory, after the null stream's work.
+    pub fn expect(&self, address: Address, expected: &[u32]) -> Result<()> {
+        let mut found = vec![0; expected.len()];
+        self.hipMemcpy(
+            found.as_mut_ptr() as Address,
+            address,
+            size_of_val(expected),
+            DIRECTION_FROM_ADDRESSES,
+        )?;
+        compare(&found, expected)
+    }
+
+    /// Zeroed host memory that kernels can use while the host does.
+    pub fn pinned(&self, words: usize) -> Result<Shared> {
+        Ok(Shared::zeroed(made(|address| self.hipHostMalloc(address, 4 * words, HOST_COHERENT))?, words))
+    }
+
+    pub fn managed(&self, words: usize) -> Result<Shared> {
+        const ATTACH_GLOBAL: u32 = 1;
+        Ok(Shared::zeroed(made(|address| self.hipMallocManaged(address, 4 * words, ATTACH_GLOBAL))?, words))
+    }
+
+    pub fn registered(&self, words: usize) -> Result<Shared> {
+        let host = vec![0; words].leak().as_mut_ptr();
+        self.hipHostRegister(host, 4 * words, 0).map(|()| Shared::zeroed(host as Address, words))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Kernel<'a> {
+    gpu: &'a Gpu,
+    function: Handle,
+    stream: Handle,
+}
+
+impl Kernel<'_> {
+    pub fn on(self, stream: Handle) -> Self {
+        Self { stream, ..self }
+    }
+
+    /// Runs it with `items` work-items: whole workgroups, or fewer than one.
+    pub fn launch(self, items: u32, words: Address, value: u32) -> Result<()> {
+        let (groups, size) = (items.div_ceil(GROUP), items.min(GROUP));
+        let arguments = [from_ref(&words).cast(), from_ref(&value).cast()];
+        self.gpu.hipModuleLaunchKernel(
+            self.function,
+            groups,
+            1,
+            1,
+            size,
+            1,
+            1,
+            0,
+            self.stream,
+            &arguments,
+            null(),
+        )
+    }
+
+    pub fn launch_cooperative(self, groups: u32, words: Address) -> Result<()> {
+        let (Self { gpu, function, stream }, arguments) =
+            (self, [from_ref(&words).cast(), from_ref(&groups).cast()]);
+        gpu.hipModuleLaunchCooperativeKernel(function, groups, 1, 1, GROUP, 1, 1, 0, stream, &arguments)
+    }
+}
+
+/// Words that both the host and kernels use.
+#[derive(Clone, Copy)]
+pub struct Shared {
+    pub address: Address,
+    words: &'static [AtomicU32],
+}
+
+impl Shared {
+    fn zeroed(address: Address, count: usize) -> Self {
+        // SAFETY: the callers above have just got this many words, which are never freed.
+        let shared =
+            Self { address, words: unsafe { std::slice::from_raw_parts(address as *const _, count) } };
+        (0..count).for_each(|index| shared.set(index, 0));
+        shared
+    }
+
+    pub fn set(self, index: usize, value: u32) {
+        self.words[index].store(value, Release);
+    }
+
+    pub fn get(self, index: usize) -> u32 {
+        self.words[index].load(Acquire)
+    }
+
+    pub fn expect(self, expected: &[u32]) -> Result<()> {
+        compare(&(0..self.words.len()).map(|index| self.get(index)).collect::<Vec<_>>(), expected)
+    }
+}
+
+/// A kernel that keeps a stream busy until the host lets it end.
+pub struct Gate(Shared);
+
+impl Gate {
+    /// Returns once the kernel is running.
+    pub fn close(gpu: &Gpu, stream: Handle) -> Result<Self> {
+        let (words, start) = (gpu.pinned(3)?, Instant::now());
+        gpu.kernel(c"shake_hands")?.on(stream).launch(1, words.address, 0)?;
+        while words.get(0) == 0 {
+            ensure!(start.elapsed().as_secs() < 20, "the host does not see what a running kernel wrote");
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        Ok(Self(words))
+    }
+
+    pub fn open(&self) {
+        self.0.set(1, 1);
+    }
+
+    pub fn was_passed(&self) -> bool {
+        self.0.get(2) == 1
+    }
+}
+
+/// `count` different words, each raised by `added`.
+pub fn pattern(count: u32, added: u32) -> Vec<u32> {
+    (0..count).map(|index| index.wrapping_mul(0x0101_0305).wrapping_add(added)).collect()
+}
+
+fn compare(found: &[u32], expected: &[u32]) -> Result<()> {
+    let mut wrong = found.iter().zip(expected).enumerate().filter(|(_, (found, expected))| found != expected);
+    let Some((index, (found, expected))) = wrong.next() else { return Ok(()) };
+    bail!("word {index} is {found:#x}, not {expected:#x}, and {} more are wrong", wrong.count())
+}
