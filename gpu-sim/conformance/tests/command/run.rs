@@ -1,0 +1,90 @@
+//! `coxa run` and `coxa sim`.
+
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+
+use gpu_sim_conformance::{Outcome, coxa, coxa_path, machine_file};
+
+use crate::with_rpath;
+
+/// A shell under `coxa sim`, which has printed its first line.
+fn started(script: &str) -> (Child, impl Read) {
+    let mut child = Command::new(coxa_path())
+        .args(["sim", "rx6800xt", "sh", "-c", script])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    output.read_line(&mut String::new()).unwrap();
+    (child, output)
+}
+
+#[test]
+fn the_exit_status_is_the_programs() {
+    assert_eq!(Outcome::of(&mut coxa(["sim", "none", "--", "sh", "-c", "exit 42"])).status, Some(42));
+    assert_eq!(Outcome::of(&mut coxa(["run", "--sim", "none", "--", "/no/such/program"])).status, Some(127));
+    assert_eq!(started("echo; kill -ABRT $$").0.wait().unwrap().signal(), Some(6));
+}
+
+#[test]
+fn signals_reach_the_program() {
+    let (mut coxa, _) = started("trap 'exit 9' TERM; echo; while :; do sleep 0.01; done");
+    Outcome::of(Command::new("sh").args(["-c", &format!("kill {}", coxa.id())])).passed();
+    assert_eq!(coxa.wait().unwrap().code(), Some(9));
+}
+
+#[test]
+fn the_program_does_not_outlive_a_killed_coxa() {
+    let (mut coxa, mut output) =
+        started("echo; i=0; while [ $i -lt 200 ]; do sleep 0.1; i=$((i + 1)); done; echo alive");
+    coxa.kill().and_then(|()| coxa.wait()).unwrap();
+    assert_eq!(std::io::read_to_string(&mut output).unwrap(), "");
+}
+
+#[test]
+fn mistakes_in_settings_are_named() {
+    let file = machine_file("[[gpu]]\nchip = 'gfx908'\ncompute_units = 500\nvram_mib = 1024\n");
+    for (arguments, message) in [
+        (&["rx6900"][..], "`rx6900` is not a preset (rx6800xt, 2xmi100, mi250x,"),
+        (&[&*file.to_string_lossy()], "line 3: compute_units is 500, but must be between 8 and 128"),
+        (&["mi250x", "--kernel", "6.2"], "use 6.1 or 6.12"),
+        (&["mi250x", "--inject", "reset:soon"], "a reset takes a time such as 500ms"),
+    ] {
+        let outcome = Outcome::of(coxa(["sim"]).args(arguments).args(["--", "true"]));
+        assert!(outcome.status != Some(0) && outcome.stderr.contains(message), "{outcome:?}");
+    }
+    Outcome::of(&mut coxa(["sim", " MI250X ", "--kernel", " 6.1", "--", "true"])).passed();
+}
+
+#[test]
+fn run_picks_a_preset_and_wins_over_an_rpath() {
+    let program = with_rpath();
+    // On the machine with no GPU, the inner command sees none even if this computer has one.
+    let outcome = Outcome::of(
+        coxa(["sim", "none", "--"]).arg(coxa_path()).args(["run", "--", "env", "A=1"]).arg(program),
+    );
+    assert!(
+        outcome.stderr.contains("simulated mi250x") && !outcome.stderr.contains("warning"),
+        "{outcome:?}"
+    );
+    let ours = coxa_path().with_file_name("libamdhip64.so.5");
+    assert!(outcome.passed().starts_with(&format!("{} gfx90a", ours.display())));
+
+    // Inside a script the program cannot be seen, and its RPATH wins.
+    let script = format!("'{}'; true", program.display());
+    let outcome = Outcome::of(&mut coxa(["run", "--sim", "mi250x", "--", "sh", "-c", &script]));
+    assert!(outcome.stderr.contains("has loaded AMD's runtime all the same"), "{outcome:?}");
+}
+
+#[test]
+fn a_trace_starts_empty_and_has_an_absolute_path() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().canonicalize().unwrap().join("my trace");
+    std::fs::write(&file, "old").unwrap();
+    let mut run = coxa(["run", "--sim", "none", "--trace", "my trace", "--", "printenv", "COXA_TRACE"]);
+    assert_eq!(Outcome::of(run.current_dir(&directory)).passed(), format!("{}\n", file.display()));
+    assert_eq!(std::fs::read(file).unwrap(), b"");
+    let outcome = Outcome::of(&mut coxa(["run", "--sim", "none", "--trace", "/no/such/trace", "--", "true"]));
+    assert!(outcome.stderr.contains("cannot write the trace to /no/such/trace"), "{outcome:?}");
+}

@@ -1,0 +1,108 @@
+//! Several processes on one machine, machine files, and the simulator's options.
+
+use gpu_sim_conformance::{Outcome, PRESETS, caught, client, coxa, hold, machine_file, scenario};
+
+const ONE_GPU: &str = "[[gpu]]\nchip = 'gfx90a'\ncompute_units = 104\nvram_mib = 65520\n";
+
+#[test]
+fn buffers_pass_between_processes_and_go_with_their_last_user() {
+    hold("2xmi100", &["outlives_its_creator", "crosses_namespaces", "orphan_holds_nothing"]);
+}
+
+#[test]
+fn a_program_finds_the_machine_after_its_descriptors_and_network_are_taken() {
+    let script = "exec 232>&-; exec unshare --user --net --pid --mount --fork \"$0\" sdma_packets";
+    Outcome::of(coxa(["sim", "rx6800xt", "--", "bash", "-c", script]).arg(client())).passed();
+}
+
+#[test]
+fn waves_of_all_queues_run_side_by_side() {
+    hold("2xmi100", &["side_by_side"]);
+}
+
+#[test]
+fn sdma_runs_every_packet() {
+    PRESETS.into_iter().for_each(|machine| hold(machine, &["sdma_packets"]));
+}
+
+#[test]
+fn the_programs_own_crash_reaches_its_handler() {
+    const SIGSEGV: i32 = 11;
+    assert_eq!(scenario("rx6800xt", &[], &["own_crash_handler"]).status, Some(SIGSEGV));
+}
+
+#[test]
+fn a_machine_file_turns_svm_on() {
+    hold(machine_file(&format!("svm = true\n{ONE_GPU}")), &["shared_virtual_memory"]);
+}
+
+#[test]
+fn a_machine_file_turns_pcie_atomics_off() {
+    caught(
+        machine_file(&format!("pcie_atomics = false\n{ONE_GPU}")),
+        "pcie-atomics",
+        &["atomic_on_host_memory"],
+    );
+}
+
+#[test]
+fn stress_keeps_right_programs_right() {
+    for seed in ["1", "2", "3"] {
+        for name in [
+            "work_runs_late",
+            "side_by_side",
+            "sdma_packets",
+            "neighbours_need_no_fence",
+            "scratch_on_demand",
+        ] {
+            scenario("2xmi100", &["--stress", seed], &[name]).passed();
+        }
+    }
+}
+
+#[test]
+fn options_decide_what_becomes_of_a_dispatch() {
+    for (options, expected) in [
+        (&[][..], "ran ran "),
+        (&["--no-execute"], "skipped skipped "),
+        (&["--inject", "hang:2"], "ran hung "),
+        (&["--inject", " Fault : 2"], "ran fault "),
+        (&["--inject", "reset-at-packet:2"], "ran reset "),
+        (&["--inject", "reset-at-ioctl:10"], "reset reset "),
+    ] {
+        assert_eq!(scenario("rx6800xt", options, &["two_dispatches"]).passed(), expected, "{options:?}");
+    }
+}
+
+#[test]
+fn the_nth_ioctl_fails() {
+    let outcome = scenario("rx6800xt", &["--inject", "fail-ioctl:3"], &["busy_buffers"]);
+    assert!(outcome.stderr.contains("set_memory_policy(&gpus[i]) is 12, not 0"), "{outcome:?}");
+}
+
+#[test]
+fn checks_can_be_turned_off() {
+    scenario("rx6800xt", &["--no-checks"], &["memory_policy", "wrong"]).passed();
+}
+
+#[test]
+fn stats_count_what_all_processes_did() {
+    let file = machine_file("");
+    scenario("2xmi100", &["--stats", &file.to_string_lossy()], &["outlives_its_creator"]).passed();
+    let stats = std::fs::read_to_string(&file).unwrap();
+    for line in [
+        "packets 2",
+        "dispatches 2",
+        "doorbells 2",
+        "queues_created 2",
+        "cross_process_imports 1",
+        "live_buffers 0",
+    ] {
+        assert!(stats.lines().any(|found| found == line), "{line} is not in {stats}");
+    }
+    let outcome = scenario("rx6800xt", &["--stats"], &["memory_policy"]);
+    assert!(
+        outcome.stderr.contains("ioctls 12\n") && outcome.stderr.contains("buffers_at_exit 4\n"),
+        "{outcome:?}"
+    );
+}
