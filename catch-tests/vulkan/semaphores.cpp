@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "interop.h"
+#include "support/simulator.h"
 
 namespace {
 
@@ -53,6 +54,46 @@ TEST_CASE("frames pass back and forth, and leak nothing", VULKAN) {
 
 TEST_CASE("10,000 frames pass back and forth, and leak nothing", VULKAN "[long]") {
   for (SemaphoreKind kind : kKinds) run_frames(kind, 500);
+}
+
+// The calls and arguments of AMD's former sample 20_hip_vulkan, in its order: binary semaphores that are
+// given a value, a size below the allocation's, and a mapping that is never freed.
+TEST_CASE("a render loop in the manner of AMD's old sample shows each frame", VULKAN) {
+  constexpr int kFrames = 30, kHeights = 1000;
+  hipStream_t stream;
+  HIP_OK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  VulkanBuffer heights = vulkan().new_buffer(kHeights * sizeof(int), false),
+               shown = vulkan().new_buffer(kFrames * sizeof(int), true);
+  hipExternalMemoryHandleDesc description = vulkan().exported(heights);
+  description.size = kHeights * sizeof(int);
+  hipExternalMemoryBufferDesc range = {0, description.size, 0};
+  hipExternalMemory_t memory;
+  void* mapped;
+  HIP_OK(hipImportExternalMemory(&memory, &description));
+  HIP_OK(hipExternalMemoryGetMappedBuffer(&mapped, memory, &range));
+  SharedSemaphore drawn(SemaphoreKind::binary), stepped(SemaphoreKind::binary);
+
+  for (int frame = 0; frame < kFrames; frame++) {
+    VkBufferCopy last = {(kHeights - 1) * sizeof(int), frame * sizeof(int), sizeof(int)};
+    VkCommandBuffer draw = vulkan().record(
+        [&](VkCommandBuffer commands) { vkCmdCopyBuffer(commands, heights.buffer, shown.buffer, 1, &last); });
+    vulkan().submit(draw, frame ? stepped.at(0) : SemaphorePoint{}, drawn.at(0));
+    drawn.wait_in(stream, 1);
+    HIP_OK(launch(fill, threads(kHeights, stream), static_cast<int*>(mapped), kHeights, frame));
+    stepped.signal_in(stream, 0);
+  }
+  vulkan().wait_until_idle();
+  REQUIRE_SAME(std::vector<int>(shown.on_host + 1, shown.on_host + kFrames),
+               counting(kFrames - 1, kHeights - 1));
+
+  HIP_OK(hipStreamSynchronize(stream));
+  for (const SharedSemaphore& semaphore : {stepped, drawn}) {
+    HIP_OK(hipDestroyExternalSemaphore(semaphore.in_hip));
+    vkDestroySemaphore(vulkan().device, semaphore.in_vulkan, nullptr);
+  }
+  vkDestroyBuffer(vulkan().device, heights.buffer, nullptr);
+  vkFreeMemory(vulkan().device, heights.memory, nullptr);
+  HIP_OK(hipDestroyExternalMemory(memory));
 }
 
 TEST_CASE("a wait queued before its signal holds up neither the host nor another stream", VULKAN) {
@@ -167,6 +208,31 @@ TEST_CASE("a semaphore that is never signalled gives a stall notice, and the pro
     wait_until([&] { return messages.lines() > 0; });
     REQUIRE_THAT(messages.text(), Mentions("hipDeviceSynchronize") && Mentions("semaphore"));
   });
+}
+
+TEST_CASE("a wait sleeps in the kernel", VULKAN "[simulated]") {
+  SharedSemaphore timeline(SemaphoreKind::timeline);
+  Stream stream;
+  timeline.wait_in(stream, 1);
+  int64_t before = simulator_count("ioctls");
+  Stopwatch watch;
+  sleep_ms(500);
+  // It looks at the GPU's health four times a second.
+  REQUIRE(simulator_count("ioctls") - before <= 4 + 20 * watch.seconds());
+  timeline.signal_on_host(1);
+  HIP_OK(hipStreamSynchronize(stream));
+}
+
+TEST_CASE("a reset ends a wait with an error, and Vulkan is not left waiting",
+          VULKAN "[sim --inject reset:1s]") {
+  SharedSemaphore never(SemaphoreKind::timeline), done(SemaphoreKind::timeline);
+  Stream stream;
+  Pinned value(1);
+  HIP_OK(launch(fill, one_thread(stream), value.get(), 1, 1));
+  never.wait_in(stream, 1);
+  done.signal_in(stream, 1);
+  REQUIRE(hipStreamSynchronize(stream) != hipSuccess);
+  wait_until([&] { return done.value() == 1; });
 }
 
 TEST_CASE("waits and signals can be captured, and run at every launch of the graph", VULKAN) {
