@@ -21,8 +21,9 @@ pub unsafe trait Bus {
     /// The present count of a clock.
     fn clock(&mut self, clock: Clock) -> u64;
 
-    /// A wave ran `s_sendmsg sendmsg(MSG_INTERRUPT)` with this value in `m0`.
-    fn interrupt(&mut self, m0: u32, in_trap_handler: bool);
+    /// A wave ran `s_sendmsg sendmsg(MSG_INTERRUPT)` with this value in `m0`. A trap handler is
+    /// privileged, and so is a dispatch with `PRIV` set.
+    fn interrupt(&mut self, m0: u32, privileged: bool);
 
     /// The answer to `MSG_GET_DOORBELL`: the queue's 10-bit doorbell id.
     fn doorbell_id(&mut self) -> u32;
@@ -54,7 +55,8 @@ pub struct Access {
     pub kind: AccessKind,
     /// The cache that it goes through.
     pub unit: Unit,
-    /// Bypasses the compute unit's cache. Never set for atomics, where the bit asks for a result.
+    /// Bypasses the compute unit's cache: `glc`, or a scope of the whole GPU or more. Never set for
+    /// atomics.
     pub glc: bool,
     /// Streams through L2.
     pub slc: bool,
@@ -91,13 +93,15 @@ pub enum CacheOp {
     InvalidateScalar,
     /// `s_dcache_wb`.
     WriteBackScalar,
-    /// `buffer_wbinvl1`, `buffer_wbinvl1_vol` or `buffer_gl0_inv`: the compute unit's cache.
+    /// `buffer_wbinvl1`, `buffer_gl0_inv`, or an invalidation below system scope.
     InvalidateVector,
     /// `buffer_gl1_inv` or `s_gl1_inv`: the shader array's cache.
     InvalidateShaderArray,
-    /// `buffer_invl2`.
+    /// `buffer_invl2`, or an invalidation at system scope.
     InvalidateL2,
-    /// `buffer_wbl2`.
+    /// A write-back below system scope.
+    WriteBackVector,
+    /// gfx90a's `buffer_wbl2`, or a write-back at system scope.
     WriteBackL2,
 }
 
@@ -106,6 +110,6 @@ pub enum CacheOp {
 pub enum Clock {
     /// Shader cycles: `s_memtime` and the `SHADER_CYCLES` register.
     Shader,
-    /// The constant-rate counter of `s_memrealtime`.
+    /// The constant-rate counter of `s_memrealtime` and `MSG_RTN_GET_REALTIME`.
     RealTime,
 }

@@ -56,8 +56,8 @@ pub(crate) struct Block {
     start: u64,
     pub end: u64,
     pub instructions: Vec<Instruction>,
-    /// One more than the highest ordinary vector register that it names.
-    pub vgprs: usize,
+    /// One more than the highest ordinary vector register that it names, in waves of 64 and of 32.
+    pub vgprs: [usize; 2],
     pub vgprs_and_accumulators: usize,
     next_in_bucket: Link,
 }
@@ -90,17 +90,18 @@ impl Block {
             instructions.push(instruction);
             end = end.wrapping_add(length);
         }
-        let registers_below = |limit: u16| {
+        let registers_below = |limit: u16, wave32: bool| {
             let ends =
                 instructions.iter().flat_map(Instruction::operands).filter_map(|operand| match operand {
                     (Operand::Vector(first), kind) if first < limit => {
-                        Some(usize::from(first) + kind.words(false))
+                        Some(usize::from(first) + kind.words(wave32))
                     }
                     _ => None,
                 });
             ends.max().unwrap_or(0)
         };
-        let (vgprs, vgprs_and_accumulators) = (registers_below(FIRST_ACCUMULATOR), registers_below(u16::MAX));
+        let vgprs = [false, true].map(|wave32| registers_below(FIRST_ACCUMULATOR, wave32));
+        let vgprs_and_accumulators = registers_below(u16::MAX, false);
         Ok(Box::new(Self {
             start,
             end,

@@ -43,6 +43,8 @@ pub struct Cu<'a, 'bus> {
     pub memory: &'a mut Memory<'bus>,
     pub dispatch: &'a Dispatch,
     pub temporaries: &'a mut Temporaries,
+    /// The workgroup's other waves.
+    pub others: [&'a [Wave]; 2],
 }
 
 impl Cu<'_, '_> {
@@ -81,10 +83,9 @@ impl Cu<'_, '_> {
     }
 
     fn provide_registers(&mut self, block: &Block) -> Result<(), Stop> {
-        let allocated = self.wave.vgpr_count;
-        if block.vgprs > allocated {
-            let message =
-                format!("code uses v{}, but the dispatch has {allocated} registers", block.vgprs - 1);
+        let (allocated, used) = (self.wave.vgpr_count, block.vgprs[usize::from(self.wave.wave32)]);
+        if used > allocated {
+            let message = format!("code uses v{}, but the dispatch has {allocated} registers", used - 1);
             return Err(Stop::Violation { pc: self.wave.pc, message });
         }
         if block.vgprs_and_accumulators > self.wave.vgprs.len() {

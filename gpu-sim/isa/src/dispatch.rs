@@ -24,6 +24,8 @@ pub struct Dispatch {
     pub lds_bytes: u32,
     /// Whether waves have 32 lanes and not 64.
     pub wave32: bool,
+    /// The dies that take its workgroups in turn. 0 stands for 1.
+    pub xccs: u32,
     /// Where the waves' private memory lies.
     pub scratch: Scratch,
     /// The base of the flat window onto LDS, or 0 if `SH_MEM_BASES` was never programmed.
@@ -40,7 +42,7 @@ pub struct Dispatch {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scratch {
     /// The start of the queue's scratch memory. The core poisons each wave's part, unless this is
-    /// 0. Waves take the address that they use from their user SGPRs, as on hardware.
+    /// 0. Before gfx942 and gfx11, waves take the address that they use from their user SGPRs.
     pub base: u64,
     /// The distance between two waves' parts: `COMPUTE_TMPRING_SIZE.WAVESIZE`, in bytes.
     pub bytes_per_wave: u32,
@@ -56,6 +58,9 @@ pub struct TrapHandler {
 }
 
 impl Dispatch {
+    /// `PRIV` in `COMPUTE_PGM_RSRC1`.
+    pub const PRIVILEGED: u32 = 1 << 20;
+
     /// The number of workgroups in each dimension.
     pub fn group_counts(&self) -> [u32; 3] {
         [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.group_size[axis].max(1).into()) as u32)
@@ -69,6 +74,11 @@ impl Dispatch {
     /// The number of waves in a whole workgroup, and so the scratch slots that one takes.
     pub fn waves_per_group(&self) -> u32 {
         self.group_size.iter().product::<u32>().div_ceil(self.wave_size())
+    }
+
+    /// Whether its waves have a trap handler's rights: `PRIV` in `COMPUTE_PGM_RSRC1`.
+    pub fn is_privileged(&self) -> bool {
+        self.rsrc1 & Self::PRIVILEGED != 0
     }
 
     /// Whether its waves are given scratch memory.
@@ -96,6 +106,8 @@ pub struct KernelDescriptor {
     pub rsrc3: u32,
     /// Which user SGPRs the kernel wants, and its wave size.
     pub properties: u16,
+    /// How many words of the arguments it wants in scalar registers, and from which word on.
+    pub preload: u16,
 }
 
 /// What an AQL packet and its queue contribute to a launch.
@@ -121,6 +133,8 @@ pub struct AqlLaunch {
     pub scratch_descriptor: [u32; 4],
     /// The queue's scratch address and wave size.
     pub scratch: Scratch,
+    /// The words that [`KernelDescriptor::preloaded_arguments`] names.
+    pub preloaded: [u32; 16],
 }
 
 impl KernelDescriptor {
@@ -137,12 +151,19 @@ impl KernelDescriptor {
             rsrc1: word(48),
             rsrc2: word(52),
             properties: word(56) as u16,
+            preload: (word(56) >> 16) as u16,
         }
     }
 
     /// Whether the kernel was compiled for waves of 32 lanes.
     pub fn wave32(&self) -> bool {
         self.properties & 1 << 10 != 0
+    }
+
+    /// The offset in bytes and the number of the words of its arguments that firmware loads for it.
+    pub fn preloaded_arguments(&self, arch: Arch) -> (u64, usize) {
+        let words = if arch.traits().preloads_arguments { (self.preload & 127).min(16) } else { 0 };
+        (4 * u64::from(self.preload >> 7), words.into())
     }
 
     /// The registers that firmware programs for this kernel. The apertures and the trap handler
@@ -168,11 +189,13 @@ impl KernelDescriptor {
         ];
         let wanted = offered.into_iter().enumerate().filter(|(bit, _)| self.properties >> bit & 1 != 0);
         let mut user_sgprs = [0; 16];
-        for (sgpr, value) in user_sgprs.iter_mut().zip(wanted.flat_map(|(_, words)| words)) {
+        let preloaded = &launch.preloaded[..self.preloaded_arguments(arch).1];
+        for (sgpr, value) in user_sgprs.iter_mut().zip(wanted.flat_map(|(_, words)| words).chain(preloaded)) {
             *sgpr = *value;
         }
         Dispatch {
-            entry: self.entry,
+            // Such a kernel starts with 256 bytes of code for firmware that cannot preload.
+            entry: self.entry.wrapping_add(if preloaded.is_empty() { 0 } else { 256 }),
             rsrc1: self.rsrc1,
             rsrc2: self.rsrc2,
             rsrc3: self.rsrc3,

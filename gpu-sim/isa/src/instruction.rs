@@ -49,6 +49,10 @@ pub struct Field {
 impl Field {
     pub const WHOLE: Self = Self { shift: 0, bits: 32 };
 
+    pub fn byte(index: u32) -> Self {
+        Self { shift: 8 * index as u8, bits: 8 }
+    }
+
     pub fn half(high: bool) -> Self {
         Self { shift: if high { 16 } else { 0 }, bits: 16 }
     }
@@ -142,10 +146,12 @@ pub struct Policy {
     pub glc: bool,
     pub slc: bool,
     pub dlc: bool,
+    /// Where encodings name a scope, this one is the whole system.
+    pub system: bool,
 }
 
 /// Fields that only some encodings have.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub enum Extra {
     #[default]
     None,
@@ -158,6 +164,13 @@ pub enum Extra {
         broadcast_block: u8,
         lane_pattern: u8,
     },
+    /// A `v_wmma`'s or `v_swmmac`'s `op_sel`, `neg_lo` and `neg_hi`.
+    Tile {
+        op_sel: u8,
+        neg: [u8; 2],
+    },
+    /// The two instructions of a dual issue.
+    Dual(Box<[Instruction; 2]>),
     /// Which of an index and an offset a buffer instruction's address registers hold.
     Buffer {
         indexed: bool,
@@ -180,7 +193,7 @@ pub struct Instruction {
     pub result: Operand,
     /// The scalar register that takes a carry or a comparison.
     pub flag: Operand,
-    /// An offset, a 16-bit immediate or, for `v_permlane16`, `op_sel`.
+    /// An offset, a 16-bit immediate, a message or, for `v_permlane16`, `op_sel`.
     pub immediate: i32,
     pub policy: Policy,
     /// A load whose data goes to LDS, at `m0` and up, and not to a register.
@@ -206,7 +219,7 @@ impl Instruction {
             flag: Operand::None,
             immediate: 0,
             policy: Policy::default(),
-            into_lds: false,
+            into_lds: name.contains("_load_lds_"),
             clamp: false,
             output_scale: 0,
             placement: None,
@@ -224,7 +237,18 @@ impl Instruction {
 
     /// Every operand, with its type.
     pub fn operands(&self) -> impl Iterator<Item = (Operand, Kind)> {
-        let sources = self.sources.iter().map(|source| (source.operand, source.kind));
-        [(self.result, self.operation.result), (self.flag, Kind::Mask)].into_iter().chain(sources)
+        self.parts().iter().flat_map(|part| {
+            let sources = part.sources.iter().map(|source| (source.operand, source.kind));
+            [(part.result, part.operation.result), (part.flag, Kind::Mask)].into_iter().chain(sources)
+        })
+    }
+
+    /// Itself, or both halves of a dual issue.
+    #[inline]
+    pub fn parts(&self) -> &[Self] {
+        match &self.extra {
+            Extra::Dual(both) => &both[..],
+            _ => std::slice::from_ref(self),
+        }
     }
 }

@@ -23,6 +23,8 @@ pub enum Kind {
     LaneId,
     /// A run of registers.
     Words(u8),
+    /// A run of so many registers in a wave of 32 lanes, and of half as many in one of 64.
+    Tile(u8),
 }
 
 impl Kind {
@@ -40,7 +42,8 @@ impl Kind {
             Self::Mask if wave32 => 1,
             Self::B16 | Self::F16 | Self::PackedF16 | Self::B32 | Self::F32 => 1,
             Self::PackedF32 | Self::B64 | Self::I64 | Self::F64 | Self::Mask => 2,
-            Self::Words(count) => count.into(),
+            Self::Tile(count) if !wave32 => count.div_ceil(2).into(),
+            Self::Words(count) | Self::Tile(count) => count.into(),
         }
     }
 }
@@ -63,16 +66,20 @@ pub enum Form {
     /// The operation runs once for each half of its operands.
     Packed,
     /// Each source is single or half precision; a half result goes to the given half.
-    Mixed {
-        high: bool,
-    },
-    Matrix,
+    Mixed { high: bool },
+    /// `op_sel` picks a byte of the source.
+    ByteSource,
+    /// `op_sel` picks the byte that takes the result.
+    ByteResult,
+    /// `neg_lo` says which sources are signed, and is passed as the fourth source.
+    Signs,
+    /// `v_mfma`, or with `sparse` `v_smfmac`.
+    Matrix { sparse: bool },
+    /// `v_wmma`, or with `sparse` `v_swmmac`.
+    Tile { sparse: bool },
     /// Moves to, from or between accumulation registers.
-    Accumulators {
-        source: bool,
-        result: bool,
-    },
-    /// A memory atomic, which has a result only if `glc` is set.
+    Accumulators { source: bool, result: bool },
+    /// A memory atomic, which has a result only if the instruction asks for one.
     Atomic,
     /// The program counter may change, or the wave may pause.
     EndsBlock,

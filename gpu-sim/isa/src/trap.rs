@@ -1,12 +1,9 @@
-//! Traps, as the kernel's first-level handler (`cwsr_trap_handler_gfx9.asm` and its gfx10 twin)
-//! passes them on.
+//! Traps, as the kernel's first-level handler (`cwsr_trap_handler_gfx*.asm`) passes them on.
 
 use crate::TrapHandler;
+use crate::arch::Family;
 use crate::control::registers;
 use crate::wave::{State, Wave, sgpr};
-
-const TRAPSTS_MEM_VIOL: u32 = 1 << 8;
-const TRAPSTS_ILLEGAL_INST: u32 = 1 << 11;
 
 /// Why a wave traps.
 #[derive(Clone, Copy, Debug)]
@@ -20,10 +17,12 @@ pub enum Cause {
 
 /// Takes a trap at the instruction at `pc`.
 pub fn enter(wave: &mut Wave, handler: Option<TrapHandler>, cause: Cause, pc: u64) {
+    // The bits of `TRAPSTS`, or of gfx12's `EXCP_FLAG_PRIV`, and where the id lies above the PC.
+    let (violation, illegal, id_shift) = if wave.family >= Family::Gfx12 { (4, 6, 60) } else { (8, 11, 48) };
     let (id, status_bit, reason) = match cause {
         Cause::Software(id) => (id, 0, format!("s_trap {id}")),
-        Cause::IllegalInstruction => (0, TRAPSTS_ILLEGAL_INST, "an illegal instruction".into()),
-        Cause::MemoryViolation => (0, TRAPSTS_MEM_VIOL, "a memory violation".into()),
+        Cause::IllegalInstruction => (0, 1 << illegal, "an illegal instruction".into()),
+        Cause::MemoryViolation => (0, 1 << violation, "a memory violation".into()),
     };
     wave.trap_status |= status_bit;
     wave.waits = None;
@@ -36,9 +35,9 @@ pub fn enter(wave: &mut Wave, handler: Option<TrapHandler>, cause: Cause, pc: u6
     match handler.filter(|handler| handler.entry != 0) {
         Some(handler) => {
             wave.in_trap_handler = true;
-            wave.set_pair(sgpr::TTMP, pc & ((1 << 48) - 1) | u64::from(id) << 48);
+            wave.set_pair(sgpr::TTMP, pc & ((1 << 48) - 1) | u64::from(id) << id_shift);
             wave.set_pair(sgpr::TTMP + 2, handler.entry);
-            wave.sgprs[sgpr::TTMP + 12] = registers::status(wave);
+            wave.sgprs[sgpr::TTMP + 12] = registers::saved_state(wave);
             wave.set_pair(sgpr::TTMP + 14, handler.data);
             wave.pc = handler.entry;
         }

@@ -36,8 +36,10 @@ impl Waits {
     #[inline]
     pub fn issue(&mut self, instruction: &Instruction, family: Family, wave32: bool) -> Step {
         if !self.loads.is_empty() {
-            for source in &instruction.sources {
-                self.check(instruction, source.operand, source.kind.words(wave32))?;
+            for part in instruction.parts() {
+                for source in &part.sources {
+                    self.check(part, source.operand, source.kind.words(wave32))?;
+                }
             }
         }
         if instruction.operation.counter != Counter::None {
@@ -89,20 +91,17 @@ impl Waits {
         }
     }
 
-    /// The wave waits until at most `count` vector memory instructions are outstanding.
-    pub fn wait_for_vector(&mut self, count: u64) {
-        self.loads.retain(|load| match load.counter {
-            Counter::Vector | Counter::Flat => self.vector_issued - load.vector_position < count,
-            _ => true,
-        });
-    }
-
-    /// The wave waits until at most `count` LDS and scalar instructions are outstanding.
-    pub fn wait_for_lds_and_scalar(&mut self, count: u64) {
-        self.loads.retain(|load| match load.counter {
-            Counter::Lds | Counter::Flat => self.lds_issued - load.lds_position < count,
-            Counter::Scalar => count != 0,
-            _ => true,
+    /// The wave waits until at most so many instructions of each kind are outstanding.
+    pub fn wait(&mut self, [vector, lds, scalar]: [Option<u64>; 3]) {
+        self.loads.retain(|load| {
+            let in_vector = vector.is_none_or(|count| self.vector_issued - load.vector_position < count);
+            let in_lds = lds.is_none_or(|count| self.lds_issued - load.lds_position < count);
+            match load.counter {
+                Counter::Vector => in_vector,
+                Counter::Lds => in_lds,
+                Counter::Flat => in_vector && in_lds,
+                _ => scalar != Some(0),
+            }
         });
     }
 }

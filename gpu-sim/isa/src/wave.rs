@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::arch::Family;
+use crate::control::barrier::Phase;
 use crate::instruction::Operand;
 use crate::lanes::Lanes;
 use crate::waits::Waits;
@@ -11,7 +12,7 @@ use crate::{Arch, Dispatch, Outcome};
 /// Fills what hardware leaves undefined: a NaN as a float, and far from any mapping as an address.
 pub const POISON: u32 = 0x7ffb_adbd;
 
-/// Scalar registers with a name, by their encoding.
+/// Scalar registers with a name, by their encoding on gfx9.
 pub mod sgpr {
     /// On gfx9. Later generations reach the pair through `s_setreg`.
     pub const FLAT_SCRATCH: usize = 102;
@@ -53,6 +54,9 @@ pub struct Wave {
     pub trap_status: u32,
     /// Where it sits on the chip: a compute unit in bits 8 and up, and a slot below.
     pub seat: u32,
+    /// The die that it runs on.
+    pub xcc: u32,
+    pub barrier: Phase,
     /// `STATUS.PRIV`.
     pub in_trap_handler: bool,
     /// `STATUS.HALT`, which takes effect outside the trap handler.
@@ -83,14 +87,24 @@ impl Wave {
             wave.set_pair(sgpr::EXEC, u64::MAX >> (64 - lanes));
             let compute_unit = id.iter().fold(0, |sum: u32, id| sum.wrapping_add(*id)) % 8;
             wave.seat = compute_unit << 8 | (index % 8);
+            wave.xcc = id[0] % dispatch.xccs.max(1);
             wave.set_work_item_ids(arch, dispatch, size, lanes, &mut next_item);
-            let scratch_offset = (first_scratch_slot + index).wrapping_mul(dispatch.scratch.bytes_per_wave);
+            let scratch_offset =
+                u64::from(first_scratch_slot + index) * u64::from(dispatch.scratch.bytes_per_wave);
             if dispatch.uses_scratch() && dispatch.scratch.base != 0 {
-                let start = dispatch.scratch.base.saturating_add(scratch_offset.into());
+                let start = dispatch.scratch.base.saturating_add(scratch_offset);
                 wave.scratch = start..start.saturating_add(dispatch.scratch.bytes_per_wave.into());
             }
-            let group_info = u32::from(index == 0) << 31 | index << 20 | index << 6 | count;
-            wave.set_launch_sgprs(dispatch, id, group_info, scratch_offset);
+            let architected = arch.traits().architected_scratch;
+            if architected {
+                wave.set_pair(wave.flat_scratch_register(), wave.scratch.start);
+            }
+            wave.set_launch_sgprs(
+                dispatch,
+                id,
+                [index, count],
+                (!architected).then_some(scratch_offset as u32),
+            );
             // All waves run the same code, so a sample finds a missing wait at little cost.
             if dispatch.check_waits && id == [0; 3] && (index == 0 || index == count - 1) {
                 wave.waits = Some(Box::default());
@@ -121,6 +135,8 @@ impl Wave {
             mode: rsrc1(12, 8) | rsrc1(21, 1) << 8 | rsrc1(23, 1) << 9,
             trap_status: 0,
             seat: 0,
+            xcc: 0,
+            barrier: Phase::Outside,
             in_trap_handler: false,
             halt: false,
             last_trap: None,
@@ -130,11 +146,24 @@ impl Wave {
         }
     }
 
-    fn set_launch_sgprs(&mut self, dispatch: &Dispatch, id: [u32; 3], group_info: u32, scratch_offset: u32) {
+    fn set_launch_sgprs(
+        &mut self,
+        dispatch: &Dispatch,
+        id: [u32; 3],
+        [index, count]: [u32; 2],
+        scratch_offset: Option<u32>,
+    ) {
+        let enabled = |bit: u32, value: u32| (dispatch.rsrc2 >> bit & 1 != 0).then_some(value);
+        let group_info = u32::from(index == 0) << 31 | index << 20 | index << 6 | count;
+        let mut system =
+            [enabled(7, id[0]), enabled(8, id[1]), enabled(9, id[2]), enabled(10, group_info), None];
+        system[4] = scratch_offset.and_then(|offset| enabled(0, offset));
+        if self.family >= Family::Gfx12 {
+            let [x, y, z, ..] = std::mem::take(&mut system).map(Option::unwrap_or_default);
+            self.sgprs[sgpr::TTMP + 7..][..3].copy_from_slice(&[z << 16 | y & 0xffff, index << 25, x]);
+        }
         let user_count = (dispatch.rsrc2 >> 1 & 31) as usize;
-        let by_enable_bit = [(7, id[0]), (8, id[1]), (9, id[2]), (10, group_info), (0, scratch_offset)];
-        let system = by_enable_bit.into_iter().filter(|(bit, _)| dispatch.rsrc2 >> bit & 1 != 0);
-        let values = dispatch.user_sgprs.into_iter().take(user_count).chain(system.map(|(_, value)| value));
+        let values = dispatch.user_sgprs.into_iter().take(user_count).chain(system.into_iter().flatten());
         for (sgpr, value) in self.sgprs.iter_mut().zip(values) {
             *sgpr = value;
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::control::barrier;
 use crate::cu::{Cu, Pause};
 use crate::float::HostDefaults;
 use crate::memory::Memory;
@@ -117,8 +118,11 @@ impl Workgroup {
                 return Ok(Outcome::Yielded { idle: idle_turns >= ready });
             }
             self.next_wave = index + 1;
+            let (before, rest) = self.waves.split_at_mut(index);
+            let (this, after) = rest.split_at_mut(1);
             let mut cu = Cu {
-                wave: &mut self.waves[index],
+                wave: &mut this[0],
+                others: [before, after],
                 lds: &mut self.lds,
                 memory,
                 dispatch: &self.dispatch,
@@ -138,11 +142,7 @@ impl Workgroup {
 
     /// The next wave that can run, opening the barrier if every live wave has reached it.
     fn next_ready(&mut self) -> Option<usize> {
-        if self.waves.iter().all(|wave| matches!(wave.state, State::AtBarrier | State::Ended)) {
-            for wave in self.waves.iter_mut().filter(|wave| wave.state == State::AtBarrier) {
-                wave.state = State::Ready;
-            }
-        }
+        barrier::open_if_all_have_signalled(&mut self.waves);
         (self.next_wave..self.waves.len())
             .chain(0..self.next_wave)
             .find(|&index| self.waves[index].state == State::Ready)

@@ -6,10 +6,11 @@ mod machine;
 
 use std::error::Error;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gpu_sim_isa::{AqlLaunch, Arch, CodeCache, KernelDescriptor, Outcome};
 use machine::Machine;
+use nix::time::{ClockId, clock_gettime};
 use object::{Object, ObjectSegment, ObjectSymbol};
 
 /// Not a power of two, which would slow the C loop with cache conflicts.
@@ -39,11 +40,14 @@ fn compile(source: &str, options: &str) -> Result<String> {
     if status.success() { Ok(output) } else { Err(format!("cannot compile {source}").into()) }
 }
 
+/// In CPU time, so that other work on the machine matters less.
 fn best_time(mut run: impl FnMut()) -> Duration {
+    let now =
+        || Duration::from(clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).expect("Linux has this clock"));
     let time = |_| {
-        let start = Instant::now();
+        let start = now();
         run();
-        start.elapsed()
+        now() - start
     };
     (0..REPEATS).map(time).min().unwrap_or_default()
 }

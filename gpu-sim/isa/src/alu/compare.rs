@@ -44,9 +44,9 @@ pub fn operation(name: &str) -> Option<Lanewise> {
     };
     let (condition, type_name) = rest.split_once('_')?;
     let comparison = match type_name {
-        "f16" => floats::<Half>(condition),
-        "f32" => floats::<f32>(condition),
-        "f64" => floats::<f64>(condition),
+        "f16" => floats::<Half, u16>(condition),
+        "f32" => floats::<f32, u32>(condition),
+        "f64" => floats::<f64, u32>(condition),
         "i16" => integers::<i16>(condition),
         "u16" => integers::<u16>(condition),
         "i32" => integers::<i32>(condition),
@@ -63,9 +63,11 @@ fn integers<T: Value + Ord>(condition: &str) -> Option<Lanewise> {
     Some(each(move |a: T, b: T| ((), condition.holds(a, b))))
 }
 
-fn floats<F: Float>(condition: &str) -> Option<Lanewise> {
+fn floats<F: Float, Classes: Value>(condition: &str) -> Option<Lanewise> {
     if condition == "class" {
-        return Some(each(|a: F, classes: u32| ((), classes >> class(a) & 1 != 0)).seeing_denormals());
+        return Some(
+            each(|a: F, classes: Classes| ((), classes.bits() >> class(a) & 1 != 0)).seeing_denormals(),
+        );
     }
     let condition = Condition::named(condition)?;
     Some(each(move |a: F, b: F| ((), condition.holds(a.widen(), b.widen()))))

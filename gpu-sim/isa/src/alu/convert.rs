@@ -2,6 +2,7 @@
 
 use super::kernel::{Lanewise, each};
 use super::value::{Halves, Integer, Value};
+use crate::float::byte::ByteFloat;
 use crate::float::exact::{self, Rounding};
 use crate::float::{Float, Half};
 use crate::operation::Form;
@@ -43,10 +44,33 @@ pub fn operation(name: &str) -> Option<Lanewise> {
         "cvt_pknorm_u16_f16" => pack(unsigned_normal::<Half>),
         "cvt_pk_i16_i32" => pack(|a: i32| i16::saturate(a.into())),
         "cvt_pk_u16_u32" => pack(|a: u32| u16::saturate(a.into())),
+        "cvt_pk_i16_f32" => pack(|a: f32| a as i16),
+        "cvt_pk_u16_f32" => pack(|a: f32| a as u16),
+        "cvt_i32_i16" => each(|a: i16| i32::from(a)),
+        "cvt_u32_u16" => each(|a: u16| u32::from(a)),
         "cvt_pk_u8_f32" => each(insert_byte),
         "cvt_pkaccum_u8_f32" => each(insert_byte).form(Form::Accumulate),
         "sat_pk_u8_i16" => {
             each(|a: i32| ((a << 16 >> 16).clamp(0, 255) | (a >> 16).clamp(0, 255) << 8) as u16)
+        }
+        _ => return byte_floats(name),
+    })
+}
+
+fn byte_floats(name: &str) -> Option<Lanewise> {
+    let parts: Vec<_> = name.strip_prefix("cvt_")?.split('_').collect();
+    let format = parts.iter().find_map(|part| ByteFloat::named(part))?;
+    let widen = move |bits: u32| format.widen(bits as u8) as f32;
+    Some(match parts[..] {
+        ["f32", _] => each(widen).form(Form::ByteSource),
+        ["pk", "f32", _] => {
+            each(move |a: u16| widen(a.into()).bits() | widen(u32::from(a) >> 8).bits() << 32)
+        }
+        ["pk", _, "f32"] => {
+            each(move |a: f32, b: f32| u16::from_le_bytes([a, b].map(|value| format.narrow(value))))
+        }
+        ["sr", _, "f32"] => {
+            each(move |a, random| u32::from(format.narrow_stochastically(a, random))).form(Form::ByteResult)
         }
         _ => return None,
     })

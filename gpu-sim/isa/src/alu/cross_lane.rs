@@ -1,10 +1,11 @@
 //! Vector operations that move data between lanes or between registers.
 
 use super::integer::byte_differences;
-use crate::cu::{Cu, unimplemented};
+use crate::cu::{Cu, Exit, Step, unimplemented};
 use crate::instruction::{Extra, Instruction, Operand};
 use crate::lanes::{self, Lanes};
 use crate::operation::{Form, Kind, Operation};
+use crate::trap::Cause;
 
 const WORD: Kind = Kind::B32;
 
@@ -17,8 +18,17 @@ pub fn operation(name: &str) -> Option<Operation> {
             let lane = cu.word(instruction.sources[1].operand) as usize % cu.wave.lane_count();
             cu.wave.vgprs[instruction.result.register()][lane] = cu.word(instruction.sources[0].operand);
         }),
-        "permlane16_b32" => permute_rows(0),
-        "permlanex16_b32" => permute_rows(16),
+        "permlane16_b32" => permute_rows(0, &[WORD; 3]),
+        "permlanex16_b32" => permute_rows(16, &[WORD; 3]),
+        "permlane16_var_b32" => permute_rows(0, &[WORD; 2]),
+        "permlanex16_var_b32" => permute_rows(16, &[WORD; 2]),
+        "permlane64_b32" => plain(WORD, &[WORD], |cu, instruction| {
+            let swapped =
+                Lanes(std::array::from_fn(|lane| cu.lane(instruction.sources[0].operand, 0, lane ^ 32)));
+            let mask = if cu.wave.wave32 { 0 } else { cu.wave.exec() };
+            cu.wave.vgprs[instruction.result.register()].merge(&swapped, mask);
+        }),
+        "swap_b16" => Operation::new(Kind::B16, &[Kind::B16], swap_halves),
         "movreld_b32" => relative_move(|m0| (0, m0), false),
         "movrels_b32" => relative_move(|m0| (m0, 0), false),
         "movrelsd_b32" => relative_move(|m0| (m0, m0), false),
@@ -54,8 +64,9 @@ fn read_lane(sources: &[Kind], lane: fn(&Cu, &Instruction) -> u32) -> Operation 
 }
 
 /// Each lane reads any lane of its own row of 16 or, with `row_flip`, of the neighbouring row.
-fn permute_rows(row_flip: usize) -> Operation {
-    plain(WORD, &[WORD; 3], move |cu, instruction| {
+/// The choices are in two scalar sources or in one vector source.
+fn permute_rows(row_flip: usize, sources: &[Kind]) -> Operation {
+    plain(WORD, sources, move |cu, instruction| {
         let [value, low, high, _] = instruction.sources.map(|source| source.operand);
         let selectors = u64::from(cu.word(low)) | u64::from(cu.word(high)) << 32;
         let (reads_inactive, zero_if_missing) =
@@ -63,7 +74,11 @@ fn permute_rows(row_flip: usize) -> Operation {
         let exec = cu.wave.exec();
         let mut result = cu.wave.vgprs[instruction.result.register()];
         for lane in lanes::active(exec) {
-            let from = (lane & 48 ^ row_flip) + (selectors >> (lane % 16 * 4) & 15) as usize;
+            let selector = match high {
+                Operand::None => cu.lane(low, 0, lane).into(),
+                _ => selectors >> (lane % 16 * 4),
+            };
+            let from = (lane & 48 ^ row_flip) + (selector & 15) as usize;
             if reads_inactive || exec >> from & 1 != 0 {
                 result[lane] = cu.lane(value, 0, from);
             } else if zero_if_missing {
@@ -73,6 +88,21 @@ fn permute_rows(row_flip: usize) -> Operation {
         cu.wave.vgprs[instruction.result.register()] = result;
     })
     .form(Form::RawOpSel)
+}
+
+fn swap_halves(cu: &mut Cu, instruction: &Instruction) -> Step {
+    let source = instruction.sources[0];
+    let Operand::Vector(other) = source.operand else { return Err(Exit::Trap(Cause::IllegalInstruction)) };
+    let (result, other) = (instruction.result.register(), usize::from(other));
+    let result_shift = instruction.placement.map_or(0, |placement| placement.field.shift);
+    let other_shift = source.modifiers.map_or(0, |modifiers| modifiers.field.shift);
+    for lane in lanes::active(cu.wave.exec()) {
+        let vgprs = &mut cu.wave.vgprs;
+        let difference = (vgprs[result][lane] >> result_shift ^ vgprs[other][lane] >> other_shift) & 0xffff;
+        vgprs[result][lane] ^= difference << result_shift;
+        vgprs[other][lane] ^= difference << other_shift;
+    }
+    Ok(())
 }
 
 pub fn split_offsets(m0: usize) -> (usize, usize) {

@@ -3,6 +3,7 @@
 //! Hardware approximates reciprocals, roots, logarithms and sines to about one unit in the last
 //! place. Here they are rounded from the host's double-precision results.
 
+use super::extremes;
 use super::kernel::{Lanewise, each};
 use super::value::Integer;
 use crate::float::exact::{self, Rounding};
@@ -71,7 +72,7 @@ fn in_any_format<F: Float>(stem: &str) -> Option<Lanewise> {
         "sqrt" => approximated::<F>(f64::sqrt),
         "rsq" => approximated::<F>(|a| a.sqrt().recip()),
         "div_fixup" | "div_fixup_legacy" => each(division::fix_up::<F>),
-        _ => return None,
+        _ => return extremes::operation::<F>(stem),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use super::kernel::{Inputs, Kernel, Lanewise, Outputs};
 use crate::Dispatch;
+use crate::arch::Family;
 use crate::control::registers::{MODE_DX10_CLAMP, MODE_GPR_INDEXING};
 use crate::cu::{Cu, Step};
 use crate::float::{Float, Half};
@@ -30,6 +31,21 @@ impl Lanewise {
             Operation::new(result, &sources, move |cu, instruction| self.run_any(cu, instruction))
         };
         Operation { has_flag, form, ..operation }
+    }
+
+    /// The same on scalar registers, whatever `exec` says. A flag goes to SCC.
+    pub(super) fn into_scalar_operation(self) -> Operation {
+        let Self { result, sources, form, .. } = self;
+        let operation = Operation::new(result, &sources, move |cu, instruction| {
+            self.compute(cu, instruction, &instruction.sources, 1);
+            let outputs = &cu.temporaries.outputs;
+            match instruction.result {
+                Operand::Scalar(number) => cu.wave.sgprs[usize::from(number)] = outputs.words[0][0],
+                _ => cu.wave.scc = outputs.flags[0] != 0,
+            }
+            Ok(())
+        });
+        operation.form(form)
     }
 
     for_vector_hosts! {
@@ -157,7 +173,9 @@ impl Lanewise {
         kernel(&inputs, outputs, lanes_to_compute(mask));
         let flush = unusual_mode && !self.sees_denormals && float_mode(wave, self.result) & 0x20 == 0;
         if flush || instruction.clamp || instruction.output_scale != 0 {
-            finish(&mut outputs.words, self.result, instruction, wave.mode, flush, mask);
+            // gfx12 has no such bit, and acts as if it were set.
+            let mode = wave.mode | if wave.family >= Family::Gfx12 { MODE_DX10_CLAMP } else { 0 };
+            finish(&mut outputs.words, self.result, instruction, mode, flush, mask);
         }
     }
 

@@ -5,6 +5,8 @@
 mod compare;
 mod convert;
 mod cross_lane;
+mod element;
+mod extremes;
 mod float;
 mod integer;
 mod kernel;
@@ -12,22 +14,27 @@ mod lanewise;
 mod matrix;
 mod packed;
 mod scalar;
+mod tile;
 mod value;
 
 pub use lanewise::Temporaries;
 pub use scalar::operation as scalar;
 pub use value::Value;
 
-use crate::operation::Operation;
+use crate::operation::{Form, Operation};
 use kernel::Lanewise;
 
 /// The operation called `v_{name}`.
 pub fn vector(name: &str) -> Option<Operation> {
+    if let Some(name) = name.strip_prefix("s_") {
+        return Some(lanewise(name)?.into_scalar_operation().form(Form::ScalarResult));
+    }
     lanewise(name)
         .map(Lanewise::into_operation)
         .or_else(|| packed::operation(name))
         .or_else(|| cross_lane::operation(name))
         .or_else(|| matrix::operation(name))
+        .or_else(|| tile::operation(name))
 }
 
 fn lanewise(name: &str) -> Option<Lanewise> {

@@ -3,9 +3,10 @@
 use super::kernel::{Lanewise, each, wrapping};
 use super::value::{Halves, Integer};
 use crate::cu::Cu;
+use crate::float::byte::ByteFloat;
 use crate::float::exact::{self, Rounding};
-use crate::float::{Float, Half};
-use crate::instruction::{Extra, Instruction};
+use crate::float::{Float, Half, brain};
+use crate::instruction::{Extra, Field, Instruction};
 use crate::lanes::vectorized;
 use crate::operation::{Form, Kind, Operation};
 
@@ -64,6 +65,13 @@ pub fn dot_or_mix(name: &str) -> Option<Lanewise> {
             let low = a.0.widen() * b.0.widen() + f64::from(c);
             exact::fma::<f32>(a.1.widen(), b.1.widen(), low, 0, Rounding::Nearest)
         }),
+        "dot2_f16_f16" => each(|a: Halves, b: Halves, c: Half| {
+            Half::narrow(c.widen() + a.0.widen() * b.0.widen() + a.1.widen() * b.1.widen())
+        }),
+        "dot2_f32_bf16" => each(|a, b, c: f32| brain_dot(a, b, c.into()) as f32),
+        "dot2_bf16_bf16" => each(|a, b, c: u16| brain::narrow(brain_dot(a, b, brain::widen(c)))),
+        "dot4_i32_iu8" => dot_with_signs(8),
+        "dot8_i32_iu4" => dot_with_signs(4),
         "dot2_i32_i16" => dot::<i32, 16>(),
         "dot2_u32_u16" => dot::<u32, 16>(),
         "dot4_i32_i8" => dot::<i32, 8>(),
@@ -73,8 +81,36 @@ pub fn dot_or_mix(name: &str) -> Option<Lanewise> {
         "dot2c_f32_f16" | "dot2c_i32_i16" | "dot4c_i32_i8" | "dot8c_i32_i4" => {
             dot_or_mix(&name.replacen('c', "", 1))?.form(Form::Accumulate)
         }
-        _ => return None,
+        _ => {
+            let (first, second) = name.strip_prefix("dot4_f32_")?.split_once('_')?;
+            let (first, second) = (ByteFloat::named(first)?, ByteFloat::named(second)?);
+            each(move |a: u32, b: u32, c: f32| {
+                let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+                pairs.fold(f64::from(c), |sum, (a, b)| sum + first.widen(a) * second.widen(b)) as f32
+            })
+        }
     })
+}
+
+#[inline(always)]
+fn brain_dot(a: u32, b: u32, sum: f64) -> f64 {
+    let product = |shift: u32| brain::widen((a >> shift) as u16) * brain::widen((b >> shift) as u16);
+    sum + product(0) + product(16)
+}
+
+/// A dot product whose fourth source has a bit for each factor that is signed.
+fn dot_with_signs(bits: u8) -> Lanewise {
+    let exact = move |a: u32, b: u32, sum: i32, signs: u32| {
+        let product = |shift: u8| {
+            let element =
+                |word: u32, sign: u32| Field { shift, bits }.extract(word, signs & sign != 0) as i32;
+            element(a, 1) * element(b, 2)
+        };
+        i64::from((0..32 / bits).map(|index| product(index * bits)).sum::<i32>()) + i64::from(sum)
+    };
+    each(move |a, b, sum, signs| exact(a, b, sum, signs) as i32)
+        .saturating(move |a, b, sum, signs| i32::saturate(exact(a, b, sum, signs)))
+        .form(Form::Signs)
 }
 
 /// The dot product of elements of `BITS` bits, signed if `T` is, added to a third source.

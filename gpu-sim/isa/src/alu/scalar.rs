@@ -6,7 +6,8 @@
 use super::compare::Condition;
 use super::cross_lane::split_offsets;
 use super::integer::{add_with_carry, subtract_with_borrow};
-use super::value::{Function, Output, Value};
+use super::value::{Function, Halves, Output, Value};
+use crate::float::Float;
 use crate::instruction::Operand;
 use crate::operation::{Kind, Operation};
 use crate::wave::sgpr;
@@ -17,6 +18,9 @@ pub fn operation(name: &str) -> Option<Operation> {
     arithmetic(name).or_else(|| comparison(stem, type_name)).or_else(|| match type_name {
         "b32" => bitwise::<u32>(stem),
         "b64" => bitwise::<u64>(stem),
+        _ if name.contains("_f16") || name.contains("_f32") => {
+            Some(super::lanewise(name)?.into_scalar_operation())
+        }
         _ => None,
     })
 }
@@ -56,6 +60,10 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "addc_u32" => scalar(add_with_carry),
         "subb_u32" => scalar(subtract_with_borrow),
         "mul_i32" | "mulk_i32" => scalar(i32::wrapping_mul),
+        "add_u64" => scalar(u64::wrapping_add),
+        "sub_u64" => scalar(u64::wrapping_sub),
+        "mul_u64" => scalar(u64::wrapping_mul),
+        "cvt_hi_f32_f16" => scalar(|a: Halves| a.1.widen() as f32),
         "mul_hi_u32" => scalar(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
         "mul_hi_i32" => scalar(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
         "lshl1_add_u32" | "lshl2_add_u32" | "lshl3_add_u32" | "lshl4_add_u32" => {
@@ -95,6 +103,7 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "cmovk_i32" => bitwise::<u32>("cmov")?,
         "pack_ll_b32_b16" => scalar(|a: u32, b: u32| a & 0xffff | b << 16),
         "pack_lh_b32_b16" => scalar(|a: u32, b: u32| a & 0xffff | b & !0xffff),
+        "pack_hl_b32_b16" => scalar(|a: u32, b: u32| a >> 16 | b << 16),
         "pack_hh_b32_b16" => scalar(|a: u32, b: u32| a >> 16 | b & !0xffff),
         "bitreplicate_b64_b32" => {
             scalar(|a: u32| (0..32).map(|bit| (u64::from(a >> bit & 1) * 3) << (2 * bit)).sum::<u64>())

@@ -1,5 +1,7 @@
 //! Scalar instructions that steer a wave: branches, waits, messages and traps.
 
+pub mod barrier;
+mod messages;
 pub mod registers;
 
 use crate::arch::Family;
@@ -9,8 +11,7 @@ use crate::operation::{Form, Kind, Operation};
 use crate::trap::Cause;
 use crate::wave::{State, Wave, sgpr};
 
-const MSG_INTERRUPT: i32 = 1;
-const MSG_GET_DOORBELL: i32 = 10;
+const ABORT_TRAP: u8 = 2;
 
 /// The operation called `s_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {
@@ -45,10 +46,16 @@ pub fn operation(name: &str) -> Option<Operation> {
         .form(Form::EndsBlock),
 
         "endpgm" | "endpgm_saved" | "endpgm_ordered_ps_done" => last(|cu, _| park(cu.wave, State::Ended)),
-        "barrier" => last(|cu, _| park(cu.wave, State::AtBarrier)),
         "sleep" => last(|_, _| Err(Exit::Waiting)),
+        "sleep_var" => {
+            Operation::new(Kind::None, &[Kind::B32], |_, _| Err(Exit::Waiting)).form(Form::EndsBlock)
+        }
         "icache_inv" => last(|_, _| Err(Exit::InvalidateCode)),
-        "trap" => last(|_, instruction| Err(Exit::Trap(Cause::Software(instruction.immediate as u8)))),
+        "trap" => last(|cu, instruction| match instruction.immediate as u8 {
+            // A fault of gfx11, for which compilers add code that tells the host itself.
+            ABORT_TRAP if cu.wave.family == Family::Gfx11 && cu.dispatch.is_privileged() => Ok(()),
+            id => Err(Exit::Trap(Cause::Software(id))),
+        }),
         "code_end" => illegal(),
         "setkill" => last(|cu, instruction| match instruction.immediate & 1 {
             0 => Ok(()),
@@ -58,29 +65,51 @@ pub fn operation(name: &str) -> Option<Operation> {
             cu.wave.halt = instruction.immediate & 1 != 0;
             halt_if_asked(cu.wave)
         }),
-        "sendmsg" => Operation::new(Kind::None, &[], send_message),
-        "sendmsghalt" => last(|cu, instruction| {
-            send_message(cu, instruction)?;
-            cu.wave.halt = true;
-            halt_if_asked(cu.wave)
-        }),
 
-        "waitcnt" => wait(|count, family| {
-            let lgkm_mask = if family == Family::Gfx9 { 15 } else { 63 };
-            [
-                Some(count & 15 | count >> 14 << 4),
-                Some(count >> 8 & lgkm_mask).filter(|&count| count != lgkm_mask),
-            ]
+        "waitcnt" => wait(|counts, family| {
+            let (vector, others, no_wait) = match family {
+                Family::Gfx9 => (counts & 15 | counts >> 14 << 4, counts >> 8 & 15, 15),
+                Family::Gfx10 => (counts & 15 | counts >> 14 << 4, counts >> 8 & 63, 63),
+                _ => (counts >> 10, counts >> 4 & 63, 63),
+            };
+            let others = Some(others).filter(|&count| count != no_wait);
+            [Some(vector), others, others]
         }),
-        "waitcnt_vmcnt" => wait(|count, _| [Some(count & 63), None]),
-        "waitcnt_lgkmcnt" => wait(|count, _| [None, Some(count & 63)]),
-        "wait_idle" => wait(|_, _| [Some(0), Some(0)]),
+        "waitcnt_vmcnt" | "wait_loadcnt" => wait(|count, _| [Some(count & 63), None, None]),
+        "waitcnt_lgkmcnt" => wait(|count, _| [None, Some(count & 63), Some(count & 63)]),
+        "wait_dscnt" | "wait_storecnt_dscnt" => wait(|counts, _| [None, Some(counts & 63), None]),
+        "wait_loadcnt_dscnt" => wait(|counts, _| [Some(counts >> 8 & 63), Some(counts & 63), None]),
+        "wait_kmcnt" => wait(|count, _| [None, None, Some(count & 31)]),
+        "wait_idle" => wait(|_, _| [Some(0); 3]),
 
-        "nop" | "wakeup" | "setprio" | "incperflevel" | "decperflevel" | "ttracedata" | "ttracedata_imm"
-        | "inst_prefetch" | "clause" | "version" | "waitcnt_depctr" | "waitcnt_vscnt" | "waitcnt_expcnt" => {
-            Operation::nothing()
+        // Waits for what is never in flight here, and hints.
+        "waitcnt_depctr"
+        | "waitcnt_vscnt"
+        | "waitcnt_expcnt"
+        | "wait_alu"
+        | "wait_event"
+        | "wait_storecnt"
+        | "wait_samplecnt"
+        | "wait_bvhcnt"
+        | "wait_expcnt"
+        | "nop"
+        | "wakeup"
+        | "setprio"
+        | "incperflevel"
+        | "decperflevel"
+        | "ttracedata"
+        | "ttracedata_imm"
+        | "inst_prefetch"
+        | "set_inst_prefetch_distance"
+        | "clause"
+        | "version"
+        | "delay_alu"
+        | "singleuse_vdst" => Operation::nothing(),
+        _ => {
+            return [barrier::operation, messages::operation, registers::operation]
+                .into_iter()
+                .find_map(|find| find(name));
         }
-        _ => return registers::operation(name),
     })
 }
 
@@ -133,30 +162,12 @@ fn halt_if_asked(wave: &mut Wave) -> Step {
     if wave.halt && !wave.in_trap_handler { park(wave, State::Halted) } else { Ok(()) }
 }
 
-/// `counts` gives the vector memory count and the LDS and scalar count that an immediate allows.
-fn wait(counts: fn(u64, Family) -> [Option<u64>; 2]) -> Operation {
+/// `counts` gives how many vector memory, LDS and scalar instructions an immediate leaves in flight.
+fn wait(counts: fn(u64, Family) -> [Option<u64>; 3]) -> Operation {
     Operation::new(Kind::None, &[], move |cu, instruction| {
         if let Some(waits) = &mut cu.wave.waits {
-            let [vector, lds_and_scalar] = counts((instruction.immediate as u16).into(), cu.wave.family);
-            if let Some(count) = vector {
-                waits.wait_for_vector(count);
-            }
-            if let Some(count) = lds_and_scalar {
-                waits.wait_for_lds_and_scalar(count);
-            }
+            waits.wait(counts((instruction.immediate as u16).into(), cu.wave.family));
         }
         Ok(())
     })
-}
-
-fn send_message(cu: &mut Cu, instruction: &Instruction) -> Step {
-    match instruction.immediate & 15 {
-        MSG_INTERRUPT => cu.memory.bus.interrupt(cu.wave.m0(), cu.wave.in_trap_handler),
-        MSG_GET_DOORBELL => {
-            let id = cu.memory.bus.doorbell_id();
-            cu.wave.set_pair(sgpr::EXEC, id.into());
-        }
-        other => return Err(unimplemented(instruction, &format!(" with message {other}"))),
-    }
-    Ok(())
 }

@@ -14,7 +14,7 @@ pub struct Description {
     pub implemented: bool,
     /// Its length in bytes.
     pub length: usize,
-    /// The registers that it names, in a wave of 64 lanes: `s`, `v` or `a`, and their numbers.
+    /// The registers that it names, in a wave of 64 lanes, or 32 for a dual issue: `s`, `v` or `a`, and their numbers.
     pub registers: Vec<(char, Range<usize>)>,
     /// Its offset or 16-bit immediate.
     pub immediate: i32,
@@ -32,7 +32,7 @@ pub fn describe(arch: Arch, code: &[u32]) -> Option<Description> {
             Operand::Vector(first) => ('v', usize::from(first)),
             _ => return None,
         };
-        Some((file, first..first + kind.words(false)))
+        Some((file, first..first + kind.words(instruction.parts().len() == 2)))
     });
     (instruction.name != super::ILLEGAL).then(|| Description {
         name: instruction.name,

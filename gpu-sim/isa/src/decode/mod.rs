@@ -1,9 +1,13 @@
 //! From machine code to [`Instruction`]s.
 
+mod buffer;
 mod describe;
 mod dpp;
+mod dual;
+mod flat;
 mod memory;
 mod operand;
+mod packed;
 mod scalar;
 mod table;
 mod vector;
@@ -37,8 +41,8 @@ struct Decoder<'a> {
     arch: Arch,
     family: Family,
     address: u64,
-    /// The first two words, as far as they have been read.
-    bits: u64,
+    /// The words before any literal, as far as they have been read.
+    bits: u128,
     length: u64,
     literal: Option<u32>,
     fetch: &'a mut dyn FnMut(u64) -> Result<u32, Stop>,
@@ -67,7 +71,7 @@ pub fn instruction(
 
 impl Decoder<'_> {
     fn any(&mut self) -> Decoded {
-        use Family::{Gfx9, Gfx10};
+        use Family::{Gfx9, Gfx10, Gfx11, Gfx12};
         match self.field(23, 9) {
             0x000..=0x0f7 => return self.vop2(),
             0x0f8..=0x0fb => return self.vopc(),
@@ -80,18 +84,21 @@ impl Decoder<'_> {
             _ => {}
         }
         let long: fn(&mut Self) -> Decoded = match (self.field(26, 6), self.family) {
-            (0x30, Gfx9) | (0x3d, Gfx10) => Self::smem,
+            (0x30, Gfx9) | (0x3d, Gfx10 | Gfx11 | Gfx12) => Self::smem,
             (0x34, Gfx9) if self.field(23, 3) == 7 => Self::vop3p,
-            (0x33, Gfx10) => Self::vop3p,
-            (0x34, Gfx9) | (0x35, Gfx10) => Self::vop3,
+            (0x33, Gfx11 | Gfx12) if self.field(24, 2) != 0 => return Err(Failure::Unknown("interpolation")),
+            (0x33, Gfx10 | Gfx11 | Gfx12) => Self::vop3p,
+            (0x34, Gfx9) | (0x35, Gfx10 | Gfx11 | Gfx12) => Self::vop3,
+            (0x32, Gfx11 | Gfx12) => Self::vopd,
             (0x36, _) => Self::ds,
-            (0x37, _) => Self::flat,
-            (0x38, _) => Self::mubuf,
-            (0x3a, _) => Self::mtbuf,
-            (0x3c, _) => return Err(Failure::Unknown("image instructions")),
+            (0x37, Gfx9 | Gfx10 | Gfx11) | (0x3b, Gfx12) => Self::flat,
+            (0x38 | 0x3a, Gfx9 | Gfx10 | Gfx11) | (0x31, Gfx12) => Self::buffer,
+            (0x3c, Gfx9 | Gfx10 | Gfx11) | (0x34 | 0x39, Gfx12) => {
+                return Err(Failure::Unknown("image instructions"));
+            }
             _ => return Err(Failure::Illegal),
         };
-        self.read_second_word()?;
+        self.extend()?;
         long(self)
     }
 
@@ -101,8 +108,10 @@ impl Decoder<'_> {
         Ok(word)
     }
 
-    fn read_second_word(&mut self) -> Decoded<()> {
-        self.bits |= u64::from(self.next_word()?) << 32;
+    /// Adds the next word to `bits`.
+    fn extend(&mut self) -> Decoded<()> {
+        let position = 8 * self.length;
+        self.bits |= u128::from(self.next_word()?) << position;
         Ok(())
     }
 

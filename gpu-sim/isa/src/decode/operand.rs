@@ -7,7 +7,7 @@ use crate::instruction::{FIRST_ACCUMULATOR, Operand, Source};
 use crate::operation::Kind;
 use crate::wave::sgpr;
 
-pub const NULL: u32 = 125;
+pub const INLINE_FLOATS: std::ops::RangeInclusive<u32> = 240..=248;
 pub const LITERAL: u32 = 255;
 pub const FIRST_VGPR: u32 = 256;
 
@@ -19,8 +19,8 @@ impl Decoder<'_> {
         let operand = match code {
             _ if kind == Kind::None => Operand::None,
             _ if kind == Kind::LaneId => Operand::LaneId,
-            NULL if self.family != Family::Gfx9 => Operand::Constant(0),
-            0..=127 => Operand::Scalar(code as u8),
+            _ if code == self.null() && self.family != Family::Gfx9 => Operand::Constant(0),
+            0..=127 => scalar_register(code),
             128..=192 => Operand::Constant(u64::from(code) - 128),
             193..=208 => Operand::Constant((192 - i64::from(code)) as u64),
             235..=238 => Operand::Aperture { private: code >= 237, limit: matches!(code, 236 | 238) },
@@ -44,9 +44,14 @@ impl Decoder<'_> {
     pub(super) fn scalar_result(&self, code: u32, kind: Kind) -> Operand {
         match code & 127 {
             _ if kind == Kind::None => Operand::None,
-            NULL => Operand::Scalar(sgpr::DISCARD as u8),
-            number => Operand::Scalar(number as u8),
+            number if number == self.null() => Operand::Scalar(sgpr::DISCARD as u8),
+            number => scalar_register(number),
         }
+    }
+
+    /// The code of `null`, which gfx11 swapped with that of `m0`.
+    pub(super) fn null(&self) -> u32 {
+        if self.family >= Family::Gfx11 { 124 } else { 125 }
     }
 
     /// The vector register in the 8 bits from `first`.
@@ -54,6 +59,10 @@ impl Decoder<'_> {
         let bank = if accumulator { FIRST_ACCUMULATOR } else { 0 };
         Source::new(Operand::Vector(bank + self.field(first, 8) as u16), kind)
     }
+}
+
+fn scalar_register(code: u32) -> Operand {
+    Operand::Scalar(if matches!(code, 124 | 125) { sgpr::M0 as u8 } else { code as u8 })
 }
 
 fn inline_float(value: f64, kind: Kind) -> u64 {

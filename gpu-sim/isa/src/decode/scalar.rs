@@ -1,7 +1,7 @@
 //! The scalar ALU and control encodings.
 //!
-//! Where an encoding has no second source, the destination's old value serves as one. The third
-//! source is SCC.
+//! Where an encoding has no second source, the destination's old value serves as one. It is the
+//! third source of `s_fmac`.
 
 use super::operand::LITERAL;
 use super::{Decoded, Decoder};
@@ -11,11 +11,20 @@ use crate::operation::Form;
 impl Decoder<'_> {
     pub(super) fn sop2(&mut self) -> Decoded {
         let instruction = self.start("sop2", self.field(23, 7))?;
-        self.scalar_operands(instruction, [self.field(0, 8), self.field(8, 8)])
+        let (first, second) = (self.field(0, 8), self.field(8, 8));
+        let (second, third) = match instruction.operation.form {
+            Form::Literal(1) => (LITERAL, second),
+            Form::Literal(_) => (second, LITERAL),
+            _ => (second, self.field(16, 7)),
+        };
+        let mut instruction = self.scalar_operands(instruction, [first, second])?;
+        instruction.sources[2] = self.source(third, instruction.operation.sources[2])?;
+        Ok(instruction)
     }
 
     pub(super) fn sop1(&mut self) -> Decoded {
-        let instruction = self.start("sop1", self.field(8, 8))?;
+        let instruction =
+            Instruction { immediate: self.field(0, 8) as i32, ..self.start("sop1", self.field(8, 8))? };
         self.scalar_operands(instruction, [self.field(0, 8), self.field(16, 7)])
     }
 

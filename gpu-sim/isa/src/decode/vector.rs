@@ -1,20 +1,17 @@
 //! The vector ALU encodings.
 
+use super::dpp::DPP16;
 use super::operand::{FIRST_VGPR, LITERAL};
+use super::packed::{brain_constant, packed_half, select_accumulators};
 use super::{Decoded, Decoder, Failure, table};
 use crate::arch::Family;
-use crate::instruction::{
-    Extra, FIRST_ACCUMULATOR, Field, Instruction, Modifiers, Operand, Placement, Rest, Source,
-};
+use crate::instruction::{Extra, Field, Instruction, Modifiers, Operand, Placement, Rest, Source};
 use crate::operation::{Form, Kind};
 use crate::wave::sgpr;
 
 const VCC: u32 = sgpr::VCC as u32;
-// Codes of the first source that announce a second word.
-const DPP8: u32 = 233;
-const DPP8_READING_INACTIVE: u32 = 234;
+/// The code of a first source that announces an SDWA word.
 const SDWA: u32 = 249;
-const DPP16: u32 = 250;
 
 /// The powers of two that the `omod` field selects.
 const OUTPUT_SCALES: [i8; 4] = [0, 1, 2, -1];
@@ -34,30 +31,57 @@ impl Decoder<'_> {
 
     /// The operands of a one-word encoding, with its SDWA or DPP word if it has one.
     fn short(&mut self, instruction: Instruction) -> Decoded {
-        let (first, second) = (self.field(0, 9), FIRST_VGPR + self.field(9, 8));
-        let dpp8 = matches!(first, DPP8 | DPP8_READING_INACTIVE) && self.family != Family::Gfx9;
-        if !dpp8 && first != SDWA && first != DPP16 {
-            let codes = match instruction.operation.form {
-                Form::Literal(1) => [first, LITERAL, second],
-                Form::Literal(_) => [first, second, LITERAL],
-                _ => [first, second, VCC],
-            };
-            return self.vector_operands(instruction, codes, self.field(17, 8), VCC);
-        }
-        self.read_second_word()?;
-        if first == SDWA {
+        let mut codes = [self.field(0, 9), FIRST_VGPR + self.field(9, 8)];
+        if codes[0] == SDWA && self.family < Family::Gfx11 {
+            self.extend()?;
             return self.sdwa(instruction);
         }
-        let codes = [FIRST_VGPR + self.field(32, 8), second, VCC];
-        let mut instruction = self.vector_operands(instruction, codes, self.field(17, 8), VCC)?;
-        let dpp = if dpp8 { self.dpp8(first == DPP8_READING_INACTIVE) } else { self.dpp16()? };
-        instruction.extra = Extra::Dpp(Box::new(dpp));
-        if !dpp8 {
-            for (source, neg) in instruction.sources.iter_mut().zip([52, 54]) {
-                source.modify(Modifiers { neg: self.bit(neg), abs: self.bit(neg + 1), ..Modifiers::NONE });
-            }
+        let has_modifiers = codes[0] == DPP16;
+        let dpp = self.dpp(&mut codes[0])?;
+        let mut instruction = self.plain_operands(instruction, codes, self.field(17, 8))?;
+        if let Some(dpp) = dpp {
+            instruction.extra = Extra::Dpp(dpp);
+        }
+        for (source, index) in instruction.sources.iter_mut().zip(0..3) {
+            let high = self.take_half_bit(&mut source.operand, source.kind);
+            let [neg, abs] = [52, 53].map(|first| has_modifiers && index < 2 && self.bit(first + 2 * index));
+            source.modify(Modifiers {
+                field: if high { Field::half(true) } else { Field::WHOLE },
+                neg,
+                abs,
+                ..Modifiers::NONE
+            });
+        }
+        if self.take_half_bit(&mut instruction.result, instruction.operation.result) {
+            instruction.placement = Some(Placement { field: Field::half(true), rest: Rest::Keep });
         }
         Ok(instruction)
+    }
+
+    /// From gfx11 on, the top bit of a 16-bit operand's register number picks the upper half.
+    fn take_half_bit(&self, operand: &mut Operand, kind: Kind) -> bool {
+        match (operand, kind) {
+            (Operand::Vector(number @ 128..), Kind::B16 | Kind::F16) if self.family >= Family::Gfx11 => {
+                *number -= 128;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// The operands of an encoding that names two sources. A third is a literal, the result or `vcc`.
+    pub(super) fn plain_operands(
+        &mut self,
+        instruction: Instruction,
+        [first, second]: [u32; 2],
+        result: u32,
+    ) -> Decoded {
+        let codes = match instruction.operation.form {
+            Form::Literal(1) => [first, LITERAL, second],
+            Form::Literal(_) => [first, second, LITERAL],
+            _ => [first, second, VCC],
+        };
+        self.vector_operands(instruction, codes, result, VCC)
     }
 
     fn sdwa(&mut self, instruction: Instruction) -> Decoded {
@@ -88,8 +112,8 @@ impl Decoder<'_> {
     }
 
     fn sdwa_field(&self, first: u32) -> Decoded<Field> {
-        match self.field(first, 3) as u8 {
-            byte @ 0..=3 => Ok(Field { shift: 8 * byte, bits: 8 }),
+        match self.field(first, 3) {
+            byte @ 0..=3 => Ok(Field::byte(byte)),
             half @ (4 | 5) => Ok(Field::half(half == 5)),
             6 => Ok(Field::WHOLE),
             _ => Err(Failure::Illegal),
@@ -105,7 +129,7 @@ impl Decoder<'_> {
             256..320 => ("vop2", opcode - 256),
             _ => ("vop1", opcode.wrapping_sub(first_vop1)),
         };
-        let instruction = self.start(section, opcode)?;
+        let mut instruction = self.start(section, opcode)?;
         let operation = instruction.operation;
         if matches!(operation.form, Form::Literal(_) | Form::Packed) {
             return Err(Failure::Illegal);
@@ -114,7 +138,8 @@ impl Decoder<'_> {
         let two_results = operation.has_flag && operation.result != Kind::None;
         let flag = if two_results { self.field(8, 7) } else { self.field(0, 8) };
         let (abs, op_sel) = if two_results { (0, 0) } else { (self.field(8, 3), self.field(11, 4)) };
-        let mut instruction = self.vector_operands(instruction, self.long_codes(), self.field(0, 8), flag)?;
+        let codes = self.long_codes(&mut instruction)?;
+        let mut instruction = self.vector_operands(instruction, codes, self.field(0, 8), flag)?;
         instruction.clamp = self.bit(15);
         instruction.output_scale = OUTPUT_SCALES[self.field(59, 2) as usize];
         if operation.form == Form::RawOpSel {
@@ -123,7 +148,12 @@ impl Decoder<'_> {
         }
         for (source, index) in instruction.sources.iter_mut().zip(0..3) {
             let high = op_sel >> index & 1 != 0 && matches!(source.kind, Kind::B16 | Kind::F16);
-            let field = if high { Field::half(true) } else { Field::WHOLE };
+            let field = match operation.form {
+                Form::ByteSource if index == 0 => Field::byte(op_sel << 1 & 2 | op_sel >> 1 & 1),
+                _ if high => Field::half(true),
+                _ => Field::WHOLE,
+            };
+            source.operand = brain_constant(instruction.name, codes[index as usize], *source);
             source.modify(Modifiers {
                 field,
                 abs: abs >> index & 1 != 0,
@@ -135,72 +165,21 @@ impl Decoder<'_> {
         let keeps = section == "vop3" && !instruction.name.contains("legacy");
         if matches!(operation.result, Kind::B16 | Kind::F16) && (keeps || op_sel & 8 != 0) {
             instruction.placement = Some(Placement { field: Field::half(op_sel & 8 != 0), rest: Rest::Keep });
+        } else if operation.form == Form::ByteResult {
+            instruction.placement = Some(Placement { field: Field::byte(op_sel >> 2), rest: Rest::Keep });
         }
         Ok(instruction)
     }
 
-    pub(super) fn vop3p(&mut self) -> Decoded {
-        let mut instruction = self.start("vop3p", self.field(16, 7))?;
-        let operation = instruction.operation;
-        instruction.result = self.vgpr(0, operation.result, false).operand;
-        instruction.clamp = self.bit(15);
-        let mut upper = [Source::default(); 4];
-        for (index, code) in (0..3).zip(self.long_codes()) {
-            let (op_sel, op_sel_hi) = (self.bit(11 + index), self.bit([59, 60, 14][index as usize]));
-            let (neg, neg_hi) = (self.bit(61 + index), self.bit(8 + index));
-            let kind = operation.sources[index as usize];
-            let mixed = matches!(operation.form, Form::Mixed { .. });
-            let constant_kind = if mixed && op_sel_hi { Kind::F16 } else { kind };
-            let mut source = Source { kind, ..self.source(code, constant_kind)? };
-            match operation.form {
-                Form::Packed => {
-                    upper[index as usize] = packed_half(source, op_sel_hi, neg_hi);
-                    source = packed_half(source, op_sel, neg);
-                }
-                Form::Mixed { .. } => {
-                    let field = if op_sel_hi { Field::half(op_sel) } else { Field::WHOLE };
-                    source.modify(Modifiers { field, widen: op_sel_hi, abs: neg_hi, neg, ..Modifiers::NONE });
-                }
-                Form::Plain if kind == Kind::F32 => source.modify(Modifiers { neg, ..Modifiers::NONE }),
-                Form::Plain if kind != Kind::None && (op_sel || !op_sel_hi || neg || neg_hi) => {
-                    source.modify(Modifiers {
-                        halves: Some([(op_sel, neg), (op_sel_hi, neg_hi)]),
-                        ..Modifiers::NONE
-                    });
-                }
-                _ => {}
-            }
-            instruction.sources[index as usize] = source;
-        }
-        match operation.form {
-            Form::Packed => instruction.extra = Extra::UpperSources(Box::new(upper)),
-            Form::Mixed { high } if operation.result == Kind::F16 => {
-                instruction.placement = Some(Placement { field: Field::half(high), rest: Rest::Keep });
-            }
-            Form::Matrix => self.matrix_fields(&mut instruction),
-            _ => {}
-        }
-        select_accumulators(&mut instruction);
-        Ok(instruction)
-    }
-
-    fn matrix_fields(&self, instruction: &mut Instruction) {
-        let accumulates = self.bit(15) || !self.arch.traits().unified_registers;
-        for (source, accumulator) in
-            instruction.sources.iter_mut().zip([self.bit(59), self.bit(60), accumulates])
+    /// The sources of a two-word encoding. From gfx11 on, a DPP word may follow it.
+    pub(super) fn long_codes(&mut self, instruction: &mut Instruction) -> Decoded<[u32; 3]> {
+        let mut codes = [32, 41, 50].map(|first| self.field(first, 9));
+        if self.family >= Family::Gfx11
+            && let Some(dpp) = self.dpp(&mut codes[0])?
         {
-            to_accumulator(&mut source.operand, accumulator);
+            instruction.extra = Extra::Dpp(dpp);
         }
-        to_accumulator(&mut instruction.result, accumulates);
-        instruction.extra = Extra::Matrix {
-            broadcast_size: self.field(8, 3) as u8,
-            broadcast_block: self.field(11, 4) as u8,
-            lane_pattern: self.field(61, 3) as u8,
-        };
-    }
-
-    fn long_codes(&self) -> [u32; 3] {
-        [32, 41, 50].map(|first| self.field(first, 9))
+        Ok(codes)
     }
 
     fn vector_operands(
@@ -236,25 +215,5 @@ impl Decoder<'_> {
         }
         select_accumulators(&mut instruction);
         Ok(instruction)
-    }
-}
-
-fn packed_half(mut source: Source, high: bool, neg: bool) -> Source {
-    let pair = source.kind == Kind::PackedF32;
-    let field = if high && !pair { Field::half(true) } else { Field::WHOLE };
-    source.modify(Modifiers { second_word: high && pair, field, neg, ..Modifiers::NONE });
-    source
-}
-
-fn select_accumulators(instruction: &mut Instruction) {
-    if let Form::Accumulators { source, result } = instruction.operation.form {
-        to_accumulator(&mut instruction.sources[0].operand, source);
-        to_accumulator(&mut instruction.result, result);
-    }
-}
-
-fn to_accumulator(operand: &mut Operand, wanted: bool) {
-    if let (Operand::Vector(number), true) = (operand, wanted) {
-        *number += FIRST_ACCUMULATOR;
     }
 }

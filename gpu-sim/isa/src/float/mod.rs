@@ -3,6 +3,8 @@
 //! Narrower formats compute in `f64` and round once more. That is exact for add, multiply, divide
 //! and square root, since `f64` has more than twice their digits.
 
+pub mod brain;
+pub mod byte;
 pub mod division;
 pub mod exact;
 pub mod trig;

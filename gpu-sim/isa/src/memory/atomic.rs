@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::alu::Value;
-use crate::float::{self, Float, Half};
+use crate::float::{self, Float, Half, brain};
 
 /// The new value, from the old one and the instruction's two data.
 type Update = fn(u64, u64, u64) -> u64;
@@ -20,18 +20,18 @@ pub struct Atomic {
 impl Atomic {
     /// By the name that follows `atomic_` in a buffer, flat or scalar instruction.
     pub fn global(name: &str) -> Option<Self> {
-        match name {
-            "add_f32" => Self::named("fadd", 1),
-            "add_f64" => Self::named("fadd", 2),
-            "min_f64" => Self::named("fmin", 2),
-            "max_f64" => Self::named("fmax", 2),
-            _ => name.strip_suffix("_x2").map_or_else(|| Self::named(name, 1), |name| Self::named(name, 2)),
-        }
+        let untyped =
+            name.strip_suffix("_x2").map_or_else(|| Self::named(name, 1), |name| Self::named(name, 2));
+        untyped.or_else(|| Self::typed(name))
     }
 
-    /// By the stem and the type of an LDS instruction, such as `min` and `i64`.
-    pub fn lds(stem: &str, type_name: &str) -> Option<Self> {
-        let (class, bits) = type_name.split_at_checked(1)?;
+    /// By a name that ends in its type, such as `min_i64`.
+    pub fn typed(name: &str) -> Option<Self> {
+        if name.starts_with("pk_") {
+            return Self::named(name, 1);
+        }
+        let (stem, type_name) = name.rsplit_once('_')?;
+        let (stem, (class, bits)) = (stem.trim_end_matches("_num"), type_name.split_at_checked(1)?);
         let name = match (class, stem) {
             ("i", "min" | "max") => format!("s{stem}"),
             ("u", "min" | "max") | ("f", _) => format!("{class}{stem}"),
@@ -79,7 +79,8 @@ fn update<Signed: Value + Ord, F: Float>(name: &str) -> Option<Update> {
         "add" => |old, data, _| old.wrapping_add(data),
         "sub" => |old, data, _| old.wrapping_sub(data),
         "rsub" => |old, data, _| data.wrapping_sub(old),
-        "csub" => |old, data, _| old.saturating_sub(data),
+        "csub" | "sub_clamp" => |old, data, _| old.saturating_sub(data),
+        "cond_sub" => |old, data, _| old.checked_sub(data).unwrap_or(old),
         "inc" => |old, limit, _| if old >= limit { 0 } else { old + 1 },
         "dec" => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },
         "wrap" => |old, data, refill| old.checked_sub(data).unwrap_or(old.wrapping_add(refill)),
@@ -91,7 +92,7 @@ fn update<Signed: Value + Ord, F: Float>(name: &str) -> Option<Update> {
         "or" => |old, data, _| old | data,
         "xor" => |old, data, _| old ^ data,
         "mskor" => |old, mask, data| old & !mask | data,
-        // LDS takes the expected value first, and global memory takes it second.
+        // Before gfx11, LDS takes the expected value first, and global memory takes it second.
         "cmpswap" => |old, new, expected| if old == expected { new } else { old },
         "cmpst" => |old, expected, new| if old == expected { new } else { old },
         "fcmpswap" => |old, new, expected| if real::<F>(old) == real::<F>(expected) { new } else { old },
@@ -102,6 +103,14 @@ fn update<Signed: Value + Ord, F: Float>(name: &str) -> Option<Update> {
         "pk_add_f16" => |old, data, _| {
             let sum = |shift: u32| {
                 Half::narrow(real::<Half>(old >> shift) + real::<Half>(data >> shift)).bits() << shift
+            };
+            sum(0) | sum(16)
+        },
+        "pk_add_bf16" => |old, data, _| {
+            let sum = |shift: u32| {
+                u64::from(brain::narrow(
+                    brain::widen((old >> shift) as u16) + brain::widen((data >> shift) as u16),
+                )) << shift
             };
             sum(0) | sum(16)
         },

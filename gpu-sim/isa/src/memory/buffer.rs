@@ -2,10 +2,10 @@
 
 use super::scratch::Swizzle;
 use super::transfer::{Request, Transfer, address_register, addresses};
-use super::{cache_control, format, slot};
+use super::{cache_control, format, scoped_cache_control, slot};
 use crate::CacheOp;
 use crate::arch::Family;
-use crate::cu::{Cu, Step};
+use crate::cu::{Cu, Step, unimplemented};
 use crate::instruction::{Extra, Operand};
 use crate::lanes::{self, Lanes, as_vector_code};
 use crate::operation::{Counter, Kind, Operation};
@@ -18,6 +18,7 @@ pub fn operation(name: &str) -> Option<Operation> {
         "gl1_inv" => cache_control(CacheOp::InvalidateShaderArray),
         "invl2" => cache_control(CacheOp::InvalidateL2),
         "wbl2" => cache_control(CacheOp::WriteBackL2),
+        "inv" | "wb" => scoped_cache_control(name)?,
         _ if name.contains("_format_") => format::operation(name)?,
         _ => Transfer::named(name)?.operation([Kind::B64, Kind::Words(4)], as_vector_code!(run)),
     };
@@ -47,7 +48,7 @@ impl Descriptor {
             base: ((low << 16) as i64 >> 16) as u64,
             stride: (low >> 48) as u32 & 0x3fff,
             records: high as u32,
-            swizzled: low >> 63 != 0,
+            swizzled: low >> if wave.family >= Family::Gfx11 { 62 } else { 63 } != 0,
             index_stride: 8 << (flags >> 21 & 3),
             adds_lane: flags >> 23 & 1 != 0,
             range_check: (wave.family != Family::Gfx9).then_some(flags >> 28 & 3),
@@ -76,6 +77,9 @@ pub fn run(cu: &mut Cu, request: &Request) -> Step {
     let instruction = request.instruction;
     let Extra::Buffer { indexed, offset: has_offset, .. } = instruction.extra else { return Ok(()) };
     let descriptor = Descriptor::read(cu.wave, instruction.sources[slot::BASE].operand);
+    if cu.wave.family >= Family::Gfx11 && cu.pair(instruction.sources[slot::BASE].operand) >> 63 != 0 {
+        return Err(unimplemented(instruction, " with a swizzle of 16 bytes"));
+    }
     let scalar_offset = cu.word(instruction.sources[slot::OFFSET].operand);
     let (base, stride) = (descriptor.base.wrapping_add(scalar_offset.into()), u64::from(descriptor.stride));
     let mask = cu.wave.exec();

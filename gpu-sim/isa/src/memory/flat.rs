@@ -1,7 +1,7 @@
 //! `global_`, `scratch_` and `flat_` instructions.
 
 use super::transfer::{Addresses, Request, Transfer, address_register, addresses};
-use super::{scratch, slot};
+use super::{scoped_cache_control, scratch, slot};
 use crate::cu::{Cu, Step};
 use crate::instruction::Instruction;
 use crate::lanes::{self, Lanes, as_vector_code};
@@ -11,12 +11,11 @@ use crate::operation::{Counter, Kind, Operation};
 pub fn operation(segment: &str, name: &str) -> Option<Operation> {
     // The decoder narrows these to what the instruction has.
     const SOURCES: [Kind; 2] = [Kind::B64, Kind::B64];
-    if let Some(name) = name.strip_suffix("_addtid") {
-        return Some(
-            Transfer::named(name)?.operation([Kind::None, Kind::B64], by_lane).counted(Counter::Vector),
-        );
+    if name.contains("_addtid") {
+        let transfer = Transfer::named(&name.replace("_addtid", ""))?;
+        return Some(transfer.operation([Kind::None, Kind::B64], by_lane).counted(Counter::Vector));
     }
-    let transfer = Transfer::named(name)?;
+    let Some(transfer) = Transfer::named(name) else { return scoped_cache_control(name) };
     Some(match segment {
         "global" => transfer.operation(SOURCES, as_vector_code!(global)).counted(Counter::Vector),
         "scratch" => transfer.operation(SOURCES, as_vector_code!(private)).counted(Counter::Vector),

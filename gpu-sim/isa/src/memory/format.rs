@@ -59,6 +59,8 @@ impl Format {
         }
         let mut formats = WIDTHS.into_iter().flat_map(|widths| {
             let numbers = match widths {
+                [_, _, 10 | 11] if family >= Family::Gfx11 => &NUMBERS[6..],
+                [2, ..] if family >= Family::Gfx11 => &[Unorm, Snorm, Uint, Sint],
                 [32, ..] => &NUMBERS[4..],
                 [16, ..] | [_, _, _] => &NUMBERS,
                 _ => &NUMBERS[..6],
@@ -146,15 +148,11 @@ impl Components {
 
 /// The operation called `buffer_{name}` or `tbuffer_{name}`, such as `load_format_d16_xy`.
 pub fn operation(name: &str) -> Option<Operation> {
-    let (direction, suffix) = name.split_once("_format_")?;
-    let (bits, first_bit) = match suffix.rsplit_once('_') {
-        None => (32, 0),
-        Some(("d16", _)) => (16, 0),
-        Some(_) => (16, 16),
-    };
-    let components = Components { count: suffix.rsplit('_').next()?.len(), bits, first_bit };
+    let bits = if name.contains("_d16_") { 16 } else { 32 };
+    let first_bit = if name.contains("_hi_") { 16 } else { 0 };
+    let components = Components { count: name.rsplit('_').next()?.len(), bits, first_bit };
     let registers = Kind::Words((components.count * bits).div_ceil(32) as u8);
-    let loads = direction == "load";
+    let loads = name.starts_with("load");
     let (result, data) = if loads { (registers, Kind::None) } else { (Kind::None, registers) };
     Some(Operation::new(result, &[Kind::B64, data, Kind::Words(4)], move |cu, instruction| {
         with_staging(cu, |cu, staging| {
@@ -169,7 +167,8 @@ fn format_of(cu: &Cu, instruction: &Instruction) -> (Option<Format>, u32) {
     let (code, selectors) = match (&instruction.extra, cu.wave.family) {
         (Extra::Buffer { format: Some(code), .. }, _) => (u32::from(*code), 0o7654),
         (_, Family::Gfx9) => (flags >> 15 & 15 | (flags >> 12 & 7) << 4, flags),
-        _ => (flags >> 12 & 127, flags),
+        (_, Family::Gfx10) => (flags >> 12 & 127, flags),
+        _ => (flags >> 12 & 63, flags),
     };
     (Format::from_code(code, cu.wave.family), selectors)
 }

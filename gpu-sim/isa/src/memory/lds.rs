@@ -11,17 +11,32 @@ use crate::lanes::{self, Lanes, vectorized};
 use crate::operation::{Counter, Kind, Operation};
 
 const WORD: Kind = Kind::B32;
+/// gfx11 renamed these. Its `cmpstore` also takes its operands in the order of a global `cmpswap`.
+const NEWER_SPELLINGS: [(&str, &str); 6] = [
+    ("cmpstore", "cmpswap"),
+    ("storexchg", "wrxchg"),
+    ("store", "write"),
+    ("load", "read"),
+    ("_2addr", "2"),
+    ("_stride64", "st64"),
+];
 
 /// The operation called `ds_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {
     if let Some(name) = name.strip_prefix("gws_") {
         return gws::operation(name);
     }
+    let name = &*NEWER_SPELLINGS.iter().fold(name.to_owned(), |name, (new, old)| name.replace(new, old));
     let operation = match name {
         "nop" => Operation::nothing(),
         "swizzle_b32" => Operation::new(WORD, &[WORD], swizzle),
         "permute_b32" => Operation::new(WORD, &[WORD, WORD], scatter),
         "bpermute_b32" => Operation::new(WORD, &[WORD, WORD], gather),
+        "bpermute_fi_b32" => Operation::new(WORD, &[WORD, WORD], |cu, instruction| {
+            let values = &cu.wave.vgprs[instruction.sources[slot::DATA].operand.register()];
+            let result = Lanes(std::array::from_fn(|lane| values[addressed_lane(cu, instruction, lane)]));
+            deliver(cu, instruction, &result)
+        }),
         "append" => count_lanes(u32::wrapping_add),
         "consume" => count_lanes(u32::wrapping_sub),
         "read_addtid_b32" => by_lane(WORD, Kind::None, Transfer::Load(Layout::named("b32")?)),
@@ -32,9 +47,8 @@ pub fn operation(name: &str) -> Option<Operation> {
 }
 
 fn addressed(name: &str) -> Option<Operation> {
+    let (returns, name) = (name.starts_with("read") || name.contains("_rtn_"), name.replace("_rtn_", "_"));
     let (stem, rest) = name.split_once('_')?;
-    let (returns, rest) =
-        rest.strip_prefix("rtn_").map_or((stem.starts_with("read"), rest), |rest| (true, rest));
     // A paired instruction has two offsets, counted in elements or in 64s of them.
     let (stem, pair_scale) = match stem {
         "read2" | "write2" | "wrxchg2" => (stem.strip_suffix('2')?, Some(1)),
@@ -43,7 +57,7 @@ fn addressed(name: &str) -> Option<Operation> {
     let transfer = match stem {
         "read" => Transfer::Load(Layout::named(rest)?),
         "write" => Transfer::Store(Layout::named(rest)?),
-        _ => Transfer::Atomic(Atomic::lds(stem, rest)?),
+        _ => Transfer::Atomic(Atomic::typed(&format!("{stem}_{rest}"))?),
     };
     let words = transfer.words() as u8;
     let only_if = |wanted: bool, words: u8| if wanted { Kind::Words(words) } else { Kind::None };
@@ -122,11 +136,14 @@ fn count_lanes(update: fn(u32, u32) -> u32) -> Operation {
     })
 }
 
-/// The lane that `lane` addresses. After gfx9, the two halves of a wave are separate.
+/// The lane that `lane` addresses. On gfx10 and gfx11, the two halves of a wave are separate.
 fn addressed_lane(cu: &Cu, instruction: &Instruction, lane: usize) -> usize {
     let index =
         address_register(cu, instruction, 0)[lane].wrapping_add(instruction.immediate as u32) as usize / 4;
-    if cu.wave.family == Family::Gfx9 { index % 64 } else { index % 32 + (lane & 32) }
+    match cu.wave.family {
+        Family::Gfx10 | Family::Gfx11 => index % 32 + (lane & 32),
+        _ => index % cu.wave.lane_count(),
+    }
 }
 
 /// Each active lane takes the value of lane `from(lane)`, or 0 if that is inactive.

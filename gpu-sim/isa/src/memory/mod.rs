@@ -42,3 +42,19 @@ fn cache_control(operation: CacheOp) -> Operation {
         Ok(())
     })
 }
+
+/// `inv`, `wb` or `wbinv`, which reach the L2 only at system scope.
+fn scoped_cache_control(name: &str) -> Option<Operation> {
+    const INVALIDATE: [CacheOp; 2] = [CacheOp::InvalidateVector, CacheOp::InvalidateL2];
+    const WRITE_BACK: [CacheOp; 2] = [CacheOp::WriteBackVector, CacheOp::WriteBackL2];
+    let steps: &[_] = match name {
+        "inv" => &[INVALIDATE],
+        "wb" => &[WRITE_BACK],
+        "wbinv" => &[WRITE_BACK, INVALIDATE],
+        _ => return None,
+    };
+    Some(Operation::new(Kind::None, &[], move |cu, instruction| {
+        steps.iter().for_each(|step| cu.memory.cache_control(step[usize::from(instruction.policy.system)]));
+        Ok(())
+    }))
+}

@@ -2,9 +2,10 @@
 
 use super::atomic::Atomic;
 use super::buffer::Descriptor;
+use super::transfer::Layout;
 use super::{cache_control, host, slot};
 use crate::cu::{Cu, Exit};
-use crate::instruction::{Instruction, Operand};
+use crate::instruction::{Field, Instruction, Operand};
 use crate::operation::{Counter, Form, Kind, Operation};
 use crate::trap::Cause;
 use crate::{Access, AccessKind, CacheOp, Clock, Stop, Unit};
@@ -16,12 +17,14 @@ pub fn operation(name: &str) -> Option<Operation> {
         "dcache_wb" | "dcache_wb_vol" => cache_control(CacheOp::WriteBackScalar),
         "gl1_inv" => cache_control(CacheOp::InvalidateShaderArray),
         "atc_probe" | "atc_probe_buffer" | "dcache_discard" | "dcache_discard_x2" => Operation::nothing(),
+        _ if name.contains("prefetch_") => Operation::nothing(),
         "memtime" => clock(Clock::Shader),
         "memrealtime" => clock(Clock::RealTime),
         _ => {
             let (base, name) =
                 name.strip_prefix("buffer_").map_or((Kind::B64, name), |name| (Kind::Words(4), name));
             match name.split_once('_')? {
+                ("load", size @ ("i8" | "u8" | "i16" | "u16")) => load_part(base, Layout::named(size)?),
                 ("load", size) => load(base, word_count(size)?),
                 ("store", size) => store(base, word_count(size)?),
                 ("atomic", name) => atomic(base, Atomic::global(name)?),
@@ -33,7 +36,12 @@ pub fn operation(name: &str) -> Option<Operation> {
 }
 
 fn word_count(size: &str) -> Option<u8> {
-    size.strip_prefix("dwordx").map_or((size == "dword").then_some(1), |count| count.parse().ok())
+    match size.strip_prefix('b') {
+        Some(bits) => Some((bits.parse::<u32>().ok()? / 32) as u8),
+        None => {
+            size.strip_prefix("dwordx").map_or((size == "dword").then_some(1), |count| count.parse().ok())
+        }
+    }
 }
 
 fn clock(clock: Clock) -> Operation {
@@ -46,15 +54,20 @@ fn clock(clock: Clock) -> Operation {
 
 /// The address of the first word, and how many bytes from there are in range.
 fn locate(cu: &Cu, instruction: &Instruction) -> (u64, u64) {
+    locate_aligned(cu, instruction, 4)
+}
+
+fn locate_aligned(cu: &Cu, instruction: &Instruction, alignment: u64) -> (u64, u64) {
+    let aligned = |address: u64| address & !(alignment - 1);
     let base = instruction.sources[slot::BASE];
     let offset =
         i64::from(cu.word(instruction.sources[slot::OFFSET].operand)) + i64::from(instruction.immediate);
     if base.kind == Kind::B64 {
-        return (cu.pair(base.operand).wrapping_add_signed(offset) & !3, u64::MAX);
+        return (aligned(cu.pair(base.operand).wrapping_add_signed(offset)), u64::MAX);
     }
     let descriptor = Descriptor::read(cu.wave, base.operand);
     let size = u64::from(descriptor.records) * u64::from(descriptor.stride.max(1));
-    (descriptor.base.wrapping_add_signed(offset) & !3, size.saturating_sub(offset as u64 & !3))
+    (aligned(descriptor.base.wrapping_add_signed(offset)), size.saturating_sub(aligned(offset as u64)))
 }
 
 /// Where `bytes` bytes, aligned to their size, lie in the host.
@@ -97,6 +110,24 @@ fn load(base: Kind, words: u8) -> Operation {
                 }
             }
         }
+        Ok(())
+    })
+}
+
+fn load_part(base: Kind, layout: Layout) -> Operation {
+    Operation::new(Kind::Words(1), &[Kind::None, Kind::None, base, Kind::B32], move |cu, instruction| {
+        let bytes = layout.bytes as u64;
+        let (address, in_range) = locate_aligned(cu, instruction, bytes);
+        let mut value = 0;
+        if in_range >= bytes {
+            let pointer = pointer(cu, instruction, AccessKind::Read, address, bytes)?;
+            // SAFETY: the bus vouches for these bytes.
+            value = unsafe {
+                if bytes == 1 { host::read::<u8>(pointer).into() } else { host::read::<u16>(pointer).into() }
+            };
+        }
+        cu.wave.sgprs[instruction.result.register()] =
+            Field { shift: 0, bits: 8 * bytes as u8 }.extract(value, layout.signed);
         Ok(())
     })
 }

@@ -32,13 +32,14 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// By the end of an instruction's name, such as `dwordx2`, `b64` or `sbyte_d16_hi`.
+    /// By the end of an instruction's name, such as `dwordx2`, `b64`, `sbyte_d16_hi` or `d16_hi_i8`.
     pub fn named(name: &str) -> Option<Self> {
-        let (size, half) = match name.split_once('_') {
-            None => (name, None),
-            Some((size, "d16")) => (size, Some(0)),
-            Some((size, "d16_hi")) => (size, Some(16)),
-            Some(_) => return None,
+        let parts: Vec<_> = name.split('_').collect();
+        let (size, half) = match parts[..] {
+            [size] => (size, None),
+            [size, "d16", "hi"] | ["d16", "hi", size] => (size, Some(16)),
+            [size, "d16"] | ["d16", size] => (size, Some(0)),
+            _ => return None,
         };
         let bytes = match size {
             "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,

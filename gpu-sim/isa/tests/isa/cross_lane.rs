@@ -1,6 +1,6 @@
 //! Instructions that move data between lanes or registers.
 
-use crate::program::{ALL, GFX9, GFX10, GFX90A, expect};
+use crate::program::{ALL, GFX9, GFX10, GFX11, GFX12, SINCE_GFX11, expect};
 
 const KEPT: u32 = 60;
 
@@ -74,20 +74,32 @@ fn indexed_registers() {
 }
 
 #[test]
-fn matrix_products() {
-    // Lane `l` holds A[l % 16][l / 16] = l and B[l / 16][l % 16] = l + 1.
-    let product =
-        |row: u32, column: u32| (0..4).map(|k| (row + 16 * k) * (column + 16 * k + 1)).sum::<u32>() + 2;
-    let single = "v_cvt_f32_u32 v10, v0; v_add_f32 v11, 1.0, v10
-        .irp i, 0, 1, 2, 3; v_accvgpr_write_b32 a\\i, 2.0; .endr
-        v_mfma_f32_16x16x4f32 a[0:3], v10, v11, a[0:3]
-        .irp i, 0, 1, 2, 3; v_accvgpr_read_b32 v12, a\\i; v_cvt_u32_f32 v[2 + \\i], v12; .endr";
-    expect(&GFX9, single, |lane, _| [0, 1, 2, 3].map(|item| product(lane / 16 * 4 + item, lane % 16)));
-    let double = "v_cvt_f64_u32 v[10:11], v0; v_add_f64 v[12:13], 1.0, v[10:11]
-        v_mfma_f64_16x16x4f64 v[16:23], v[10:11], v[12:13], 2.0
-        .irp i, 0, 1, 2, 3; v_cvt_u32_f64 v[2 + \\i], v[16 + 2 * \\i:17 + 2 * \\i]; .endr";
-    expect(&[GFX90A], double, |lane, _| [0, 1, 2, 3].map(|item| product(4 * item + lane / 16, lane % 16)));
-    // Sixteen blocks of four lanes, which all take A from block 3.
-    let broadcast = "v_mfma_i32_4x4x4i8 v[2:5], v0, v0, 0 cbsz:4 abid:3";
-    expect(&[GFX90A], broadcast, |lane, _| [12, 13, 14, 15].map(|a| a * lane));
+fn newer_permutations() {
+    expect(&SINCE_GFX11, "v_permlane64_b32 v2, v0", |lane, size| [if size == 64 { lane ^ 32 } else { 0 }]);
+    expect(&SINCE_GFX11, "v_add3_u32_e64_dpp v2, v0, v0, 1 row_xmask:5", |lane, _| [(lane ^ 5) + lane + 1]);
+    expect(&SINCE_GFX11, "v_mov_b32_e64_dpp v2, v0 dpp8:[7,6,5,4,3,2,1,0]", |lane, _| [lane ^ 7]);
+    expect(&GFX12, "v_not_b32 v3, v0; v_permlanex16_var_b32 v2, v0, v3", |lane, _| [lane ^ 31]);
+    expect(&GFX12, "v_lshlrev_b32 v3, 2, v0; ds_bpermute_b32 v2, v3, v0 offset:20", |lane, size| {
+        [(lane + 5) % size]
+    });
+}
+
+#[test]
+fn both_halves_of_a_dual_issue_read_before_either_writes() {
+    let targets = [GFX11[0], GFX12[0]];
+    expect(
+        &targets,
+        "v_mov_b32 v2, v0; v_mov_b32 v3, 7; v_dual_mov_b32 v2, v3 :: v_dual_mov_b32 v3, v2",
+        |lane, _| [7, lane],
+    );
+    let literal =
+        "v_mov_b32 v4, 2.0; v_dual_fmamk_f32 v3, 4.0, 0x40400000, v4 :: v_dual_add_nc_u32 v2, 0x40400000, v1";
+    expect(&targets, literal, |lane, _| [0x4040_0000 + 32 * lane, 14.0_f32.to_bits()]);
+}
+
+#[test]
+fn the_top_bit_of_a_register_picks_its_upper_half() {
+    // LLVM 19 cannot assemble these: v_mov_b16 v2.h, v0.l; v_mov_b16 v3.l, v2.h; v_swap_b16 v4.h, v3.l.
+    let body = "v_mov_b32 v2, 5; v_mov_b32 v4, 0x70009; .long 0x7f043900, 0x7e063982, 0x7f08cd03";
+    expect(&SINCE_GFX11, body, |lane, _| [lane << 16 | 5, 7, lane << 16 | 9]);
 }

@@ -9,7 +9,17 @@ use gpu_sim_isa::{Arch, Description, describe};
 use crate::machine::{Random, llvm_mc};
 
 /// The starts of the names that the simulator lacks. `docs/instruction-set.md` says why.
-const NOT_IMPLEMENTED: [&str; 10] = [
+const NOT_IMPLEMENTED: [&str; 20] = [
+    "_block",
+    "_gs_reg_",
+    "buffer_load_lds_format",
+    "ds_bvh_stack",
+    "global_atomic_ordered_add",
+    "global_load_tr",
+    "s_barrier_init",
+    "s_barrier_join",
+    "s_barrier_leave",
+    "s_wakeup_barrier",
     "ds_ordered_count",
     "s_cbranch_g_fork",
     "s_cbranch_i_fork",
@@ -23,10 +33,12 @@ const NOT_IMPLEMENTED: [&str; 10] = [
 ];
 /// Bits that the simulator refuses in an instruction that it otherwise has.
 const REFUSED_MODIFIERS: [&str; 3] = [" gds", " lds", " tfe"];
+/// Instructions that LLVM 19 lacks and later compilers use.
+const NEWER_THAN_LLVM: [&str; 2] = ["v_swap_b16", "ds_bpermute_fi_b32"];
 const SEPARATOR: u32 = 0xbf80_1234;
 
 /// An encoding: its fixed bits, where its opcode lies, how many there are, and its other fields.
-struct Encoding(u64, u32, u64, &'static [(u32, u32)]);
+struct Encoding(u128, u32, u128, &'static [(u32, u32)]);
 
 fn encodings(arch: Arch) -> Vec<Encoding> {
     const BYTES: &[(u32, u32)] = &[(0, 8), (8, 8), (16, 7)];
@@ -41,37 +53,77 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
     const DS: &[(u32, u32)] = &[(0, 16), (25, 1), (32, 8), (40, 8), (48, 8), (56, 8)];
     const FLAT: &[(u32, u32)] = &[(0, 13), (16, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)];
     const MUBUF: &[(u32, u32)] = &[(0, 12), (12, 2), (14, 1), (32, 8), (40, 8), (48, 5), (55, 1), (56, 8)];
-    let rdna = arch == Arch::Gfx1030;
+    const DUAL: &[(u32, u32)] = &[(0, 9), (9, 8), (32, 9), (41, 8), (49, 7), (56, 8)];
+    const LONG_DPP: &[(u32, u32)] = &[(0, 8), (64, 8), (72, 8), (41, 9), (50, 9)];
+    const FLAT_11: &[(u32, u32)] = &[(0, 13), (14, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)];
+    const MUBUF_11: &[(u32, u32)] = &[(0, 12), (54, 2), (14, 1), (32, 8), (40, 8), (48, 5), (56, 8)];
+    const SMEM_12: &[(u32, u32)] = &[(0, 6), (6, 7), (32, 24), (57, 7)];
+    const FLAT_12: &[(u32, u32)] = &[(72, 24), (52, 1), (64, 8), (55, 8), (0, 7), (49, 1), (32, 8)];
+    const MUBUF_12: &[(u32, u32)] = &[(72, 23), (62, 2), (52, 1), (64, 8), (32, 8), (43, 5), (0, 7)];
+    let rdna = !arch.name().starts_with("gfx9");
     let either = |gfx9, gfx10| if rdna { gfx10 } else { gfx9 };
     let ds_opcode = if rdna { 18 } else { 17 };
     let mut encodings = vec![
-        Encoding(either(0xc000_0000, 0xf400_0000), 18, 256, &[]),
-        Encoding(0xe000_0000, 18, 128, &[]),
         Encoding(0x8000_0000, 23, 96, BYTES),
         Encoding(0xb000_0000, 23, 29, BYTES),
         Encoding(0xbe80_0000, 8, 256, BYTES),
         Encoding(0xbf00_0000, 16, 128, BYTES),
         Encoding(0xbf80_0000, 16, 128, &[(0, 8)]),
-        Encoding(either(0xc000_0000, 0xf400_0000), 18, 256, SMEM),
         Encoding(either(0xd000_0000, 0xd400_0000), 16, either(896, 1024), LONG),
         Encoding(either(0xd380_0000, 0xcc00_0000), 16, 128, MATRIX),
         Encoding(either(0xd380_4000, 0xcc00_4000) | 3 << 59, 16, 128, LONG),
         Encoding(0xd800_0000, ds_opcode, 256, DS),
         Encoding(0xd800_0000 | 1 << (ds_opcode - 1), ds_opcode, 256, DS),
-        Encoding(0xe000_0000, 18, either(128, 256), MUBUF),
-        Encoding(0xe808_0000, 15, 16, MUBUF),
-        Encoding(0xe808_0000 | 1 << 53, 15, 16, MUBUF),
     ];
-    for segment in [0, 1 << 14, 2 << 14] {
-        encodings.push(Encoding(0xdc00_0000 | segment, 18, 128, FLAT));
-        encodings.push(Encoding(0xdc00_0000 | segment | either(0x7f, 0x7d) << 48, 18, 128, FLAT));
+    let (smem, buffer, flat, segment, no_base) = match arch {
+        Arch::Gfx1201 => (
+            Encoding(0xf400_0000, 13, 64, SMEM_12),
+            MUBUF_12,
+            Encoding(0xec00_0000, 14, 256, FLAT_12),
+            24,
+            0x7c,
+        ),
+        Arch::Gfx1100 => (
+            Encoding(0xf400_0000, 18, 256, SMEM),
+            MUBUF_11,
+            Encoding(0xdc00_0000, 18, 128, FLAT_11),
+            16,
+            0x7c << 48,
+        ),
+        _ => {
+            let smem = Encoding(either(0xc000_0000, 0xf400_0000), 18, 256, SMEM);
+            (smem, MUBUF, Encoding(0xdc00_0000, 18, 128, FLAT), 14, either(0x7f, 0x7d) << 48)
+        }
+    };
+    encodings.extend([Encoding(smem.0, smem.1, smem.2, &[]), smem]);
+    for fixed in [0, 1, 2].map(|number| flat.0 | number << segment) {
+        encodings.extend([0, no_base].map(|base| Encoding(fixed | base, flat.1, flat.2, flat.3)));
+        encodings.push(Encoding(fixed | no_base, flat.1, flat.2, &[]));
     }
-    for (first_source, fields) in [(0, SHORT), (249, SDWA), (250, DPP), (233, DPP)] {
+    if arch == Arch::Gfx1201 {
+        encodings.push(Encoding(0xc400_0000 | 1 << 55, 14, 256, buffer));
+    } else {
+        encodings.extend([buffer, &[]].map(|fields| Encoding(0xe000_0000, 18, either(128, 256), fields)));
+        encodings.extend([0, 1 << 53].map(|more| Encoding(0xe808_0000 | more, 15, 16, buffer)));
+    }
+    let mut short = vec![(0, SHORT), (250, DPP), (233, DPP)];
+    if is_since_gfx11(arch) {
+        encodings.extend([Encoding(0xca00_0000, 17, 32, DUAL), Encoding(0xc810_0000, 22, 16, DUAL)]);
+        encodings.extend([250, 233].map(|code| Encoding(0xd400_0000 | code << 32, 16, 1024, LONG_DPP)));
+        encodings.push(Encoding(0xcc00_4000 | 3 << 59 | 250 << 32, 16, 128, LONG_DPP));
+    } else {
+        short.push((249, SDWA));
+    }
+    for (first_source, fields) in short {
         encodings.push(Encoding(first_source, 25, 62, fields));
         encodings.push(Encoding(0x7e00_0000 | first_source, 9, 256, fields));
         encodings.push(Encoding(0x7c00_0000 | first_source, 17, 256, fields));
     }
     encodings
+}
+
+fn is_since_gfx11(arch: Arch) -> bool {
+    matches!(arch, Arch::Gfx1100 | Arch::Gfx1201)
 }
 
 /// Three words each, of which the instruction takes as many as it needs.
@@ -81,15 +133,15 @@ fn candidates(arch: Arch) -> Vec<[u32; 3]> {
     for Encoding(fixed, shift, count, fields) in encodings(arch) {
         let opcode_mask = (count.next_power_of_two() - 1) << shift;
         for opcode in 0..count {
-            for attempt in 0..14 {
+            for attempt in 0..if fields.is_empty() { 1 } else { 14 } {
                 let mut bits = 0;
                 // An unused field must be 0, and a wide operand aligned.
                 for (index, &(first, width)) in fields.iter().enumerate() {
-                    let value = random.bits() & ((1 << width) - 1);
+                    let value = u128::from(random.bits()) & ((1 << width) - 1);
                     let aligned = if width == 9 { 256 | value & 0xfc } else { value & 0x3c };
                     let used = index + attempt < fields.len() && (first, width) != (8, 7);
                     let value = match attempt {
-                        0..8 => aligned * u64::from(used),
+                        0..8 => aligned * u128::from(used),
                         _ => random.pick(&[0, value, value, aligned, 255]),
                     };
                     bits |= (value & ((1 << width) - 1)) << first;
@@ -98,7 +150,13 @@ fn candidates(arch: Arch) -> Vec<[u32; 3]> {
                 // A matrix instruction whose source is a constant can crash LLVM.
                 let crashes = |first: &u32| matches!(bits >> first & 511, 102..256);
                 if bits as u32 >> 22 != 0x34f || ![32, 41, 50].iter().any(crashes) {
-                    candidates.push([bits as u32, (bits >> 32) as u32, 0x1234_5678]);
+                    let has_third_word = fields.iter().any(|&(first, _)| first >= 64)
+                        || matches!(bits as u32 >> 26, 0x31 | 0x3b);
+                    candidates.push([
+                        bits as u32,
+                        (bits >> 32) as u32,
+                        if has_third_word { (bits >> 64) as u32 } else { 0x1234_5678 },
+                    ]);
                 }
             }
         }
@@ -107,7 +165,7 @@ fn candidates(arch: Arch) -> Vec<[u32; 3]> {
 }
 
 /// LLVM's text and length for each candidate that it encodes back to the same bytes.
-fn disassemble(arch: Arch, candidates: &[[u32; 3]]) -> Vec<Option<(String, usize)>> {
+fn disassemble(arch: Arch, wave32: bool, candidates: &[[u32; 3]]) -> Vec<Option<(String, usize)>> {
     let list = |words: &[u32]| {
         let bytes = words.iter().flat_map(|word| word.to_le_bytes());
         bytes.fold(String::new(), |mut text, byte| write!(text, "{byte:#04x},").map(|()| text).unwrap())
@@ -115,7 +173,7 @@ fn disassemble(arch: Arch, candidates: &[[u32; 3]]) -> Vec<Option<(String, usize
     let separator = list(&[SEPARATOR]);
     let input: String =
         candidates.iter().map(|words| format!("[{}]\n[{separator}]\n", list(words))).collect();
-    let (output, _) = llvm_mc(arch, false, &["--disassemble", "-show-encoding"], &input);
+    let (output, _) = llvm_mc(arch, wave32, &["--disassemble", "-show-encoding"], &input);
     let output = String::from_utf8(output).unwrap();
     let answers: Vec<_> = output.split("s_nop 0x1234").collect();
     assert_eq!(answers.len(), candidates.len() + 1);
@@ -148,7 +206,10 @@ fn outermost(mut registers: BTreeSet<(char, usize, usize)>) -> BTreeSet<(char, u
 
 fn mnemonic(text: &str) -> &str {
     let name = text.split(' ').next().unwrap();
-    ["_e32", "_e64", "_sdwa", "_dpp"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+    ["_e64_dpp", "_e32", "_e64", "_sdwa", "_dpp"]
+        .iter()
+        .find_map(|suffix| name.strip_suffix(suffix))
+        .unwrap_or(name)
 }
 
 fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description>) -> Option<&'static str> {
@@ -163,7 +224,7 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
             .then_some("is not implemented");
     }
     // Above these, scalar registers have names.
-    let numbered = if arch == Arch::Gfx1030 { 106 } else { 102 };
+    let numbered = if arch.name().starts_with("gfx9") { 102 } else { 106 };
     let is_numbered = |(file, range): &&(char, Range<usize>)| *file != 's' || range.start < numbered;
     let our_registers: BTreeSet<_> = ours
         .registers
@@ -171,10 +232,15 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
         .filter(is_numbered)
         .map(|(file, range)| (*file, range.start, range.end))
         .collect();
-    let ignores_operands = ["s_atc_probe", "s_dcache_discard", "s_waitcnt_", "s_rfe_restore"];
+    let ignores_operands =
+        ["s_atc_probe", "s_dcache_discard", "s_waitcnt_", "s_rfe_restore", "s_prefetch", "s_buffer_prefetch"];
     let offset = text.split(' ').find_map(|word| word.strip_prefix("offset:")?.parse::<i32>().ok());
     // Hardware ignores the top bit of a flat offset, which LLVM prints.
-    let flat_range = if arch == Arch::Gfx1030 { 2048 } else { 4096 };
+    let flat_range = match arch {
+        Arch::Gfx1030 => 2048,
+        Arch::Gfx1201 => i32::MAX,
+        _ => 4096,
+    };
     let offset = offset.map(|offset| if name.starts_with("flat") { offset % flat_range } else { offset });
     match () {
         _ if ours.name != name => Some("has another name"),
@@ -189,9 +255,12 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
 }
 
 fn agrees_with_llvm(arch: Arch) {
-    let candidates = candidates(arch);
+    // A dual issue exists only in waves of 32 lanes.
+    let (dual, single): (Vec<_>, Vec<_>) =
+        candidates(arch).into_iter().partition(|words| words[0] >> 26 == 0x32);
+    let answers = [disassemble(arch, false, &single), disassemble(arch, !dual.is_empty(), &dual)].concat();
     let (mut confirmed, mut ours_only, mut failures) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
-    for (words, theirs) in candidates.iter().zip(disassemble(arch, &candidates)) {
+    for (words, theirs) in single.iter().chain(&dual).zip(answers) {
         let ours = describe(arch, words);
         match theirs {
             Some((text, length)) => {
@@ -207,10 +276,15 @@ fn agrees_with_llvm(arch: Arch) {
         }
     }
     assert!(failures.is_empty(), "{}", failures.into_values().collect::<Vec<_>>().join("\n"));
-    ours_only.retain(|name| !confirmed.contains(*name));
+    ours_only.retain(|name| !confirmed.contains(*name) && !NEWER_THAN_LLVM.contains(name));
     assert!(ours_only.is_empty(), "LLVM confirmed no encoding of {ours_only:?}");
     assert!(confirmed.len() > 900);
     println!("{}: {} names", arch.name(), confirmed.len());
+}
+
+#[test]
+fn gfx906_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx906);
 }
 
 #[test]
@@ -224,6 +298,21 @@ fn gfx90a_agrees_with_llvm() {
 }
 
 #[test]
+fn gfx942_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx942);
+}
+
+#[test]
 fn gfx1030_agrees_with_llvm() {
     agrees_with_llvm(Arch::Gfx1030);
+}
+
+#[test]
+fn gfx1100_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx1100);
+}
+
+#[test]
+fn gfx1201_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx1201);
 }

@@ -7,6 +7,7 @@ use std::arch::x86_64::{
 
 use crate::cases::{Case, Operand, binary, check, check_many, sample_float, ternary, unary};
 use crate::machine::Random;
+use crate::program::{GFX12, GFX942, expect};
 
 /// A half, converted by the host's F16C instructions.
 #[derive(Clone, Copy)]
@@ -292,4 +293,55 @@ fn division_is_correctly_rounded() {
         v_div_fixup_f64 v[8:9], v[10:11], v[4:5], v[2:3]"
     );
     check_many(&[binary(single, |a: f32, b: f32| a / b), binary(&double, |a: f64, b: f64| a / b)], 30_000);
+}
+
+#[test]
+fn newer_minima_and_dot_products() {
+    let quiet = |a: f32| if a.is_nan() { f32::NAN } else { a };
+    let brain = |word: u32, shift: u32| f64::from(f32::from_bits(word >> shift << 16));
+    check(&[
+        binary("v_max_num_f32 v8, v2, v4", move |a, b| extreme(quiet(a), quiet(b), true)),
+        binary("v_minimum_f32 v8, v2, v4", |a: f32, b: f32| {
+            if a.is_nan() || b.is_nan() { f32::NAN } else { extreme(a, b, false) }
+        }),
+        ternary("v_maxmin_num_f32 v8, v2, v4, v6", move |a, b, c| {
+            extreme(extreme(quiet(a), quiet(b), true), quiet(c), false)
+        }),
+        ternary("v_dot2_f32_bf16 v8, v2, v4, v6", move |a, b, c: f32| {
+            (f64::from(c) + brain(a, 0) * brain(b, 0) + brain(a, 16) * brain(b, 16)) as f32
+        }),
+        ternary("v_dot4_i32_iu8 v8, v2, v4, v6 neg_lo:[0,1,0]", |a: u32, b: u32, c: i32| {
+            let products = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+            products.fold(c, |sum, (a, b)| sum.wrapping_add(i32::from(a) * i32::from(b as i8)))
+        }),
+        binary("v_cvt_pk_i16_f32 v8, v2, v4", |a: f32, b: f32| {
+            u32::from(a as i16 as u16) | u32::from(b as i16 as u16) << 16
+        }),
+    ]);
+}
+
+#[test]
+fn floats_of_eight_bits() {
+    // A value, and its fp8 and bf8 on gfx942 and on gfx12.
+    for (value, codes) in [
+        (1.0, [[0x40, 0x40], [0x38, 0x3c]]),
+        (-0.0, [[0, 0], [0x80, 0x80]]),
+        (-224.0, [[0xfe, 0xdf], [0xf6, 0xdb]]),
+        (1.0 / 512.0_f32, [[0x02, 0x1c], [0x01, 0x18]]),
+    ] {
+        for (target, [fp8, bf8]) in [GFX942, GFX12[0]].into_iter().zip(codes) {
+            let body = format!(
+                "v_mov_b32 v10, {}; v_cvt_pk_fp8_f32 v2, v10, v10; v_cvt_pk_bf8_f32 v2, v10, v10 op_sel:[0,0,{}1]
+                v_cvt_f32_fp8 v3, v2; v_lshrrev_b32 v11, 16, v2; v_cvt_pk_f32_bf8 v[4:5], v11",
+                value.to_bits(),
+                if target == GFX942 { "0," } else { "" }
+            );
+            let back = if fp8 == 0 { 0 } else { value.to_bits() };
+            expect(&[target], &body, |_, _| [fp8 * 0x101 + bf8 * 0x101_0000, back, back, back]);
+        }
+    }
+    // 1.0625 is halfway between two values of fp8, and 1,000 is beyond them all.
+    let rounding = "v_mov_b32 v10, 1.0625; v_mov_b32 v11, 1000.0; v_cvt_pk_fp8_f32 v2, v10, v11; v_cvt_f32_fp8_e64 v4, v2 byte_sel:1
+        v_lshlrev_b32 v11, 27, v0; v_cvt_sr_fp8_f32 v3, v10, v11 byte_sel:2";
+    expect(&GFX12[..1], rounding, |lane, _| [0x7f38, (0x38 + lane / 16) << 16, f32::NAN.to_bits()]);
 }

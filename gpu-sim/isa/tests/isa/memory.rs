@@ -2,7 +2,10 @@
 
 use gpu_sim_isa::{AccessKind, CacheOp, Outcome, Stop, Unit};
 
-use crate::program::{ALL, GFX9, GFX10, GFX90A, Run, SCRATCH_PER_WAVE, Target, expect};
+use crate::program::{
+    ALL, BEFORE_GFX11, GFX9, GFX10, GFX11, GFX12, GFX90A, GFX942, Run, SCRATCH_PER_WAVE, SINCE_GFX11, Target,
+    expect,
+};
 
 const WAIT: &str = "s_waitcnt vmcnt(0) lgkmcnt(0)";
 /// `v10` is four times the lane's number.
@@ -104,7 +107,17 @@ fn atomics_take_lanes_in_turn() {
         [lane.checked_sub(1).unwrap_or(-2_i32 as u32)]
     });
     expect(&ALL, &lds("1.0", "add_rtn_f32 v2, v10, v11"), |lane, _| [((lane + 1) as f32).to_bits()]);
-    expect(&ALL, &lds("9", "cmpst_rtn_b32 v2, v10, v11, v12"), |lane, _| [if lane == 0 { 9 } else { 5 }]);
+    expect(BEFORE_GFX11, &lds("9", "cmpst_rtn_b32 v2, v10, v11, v12"), |lane, _| {
+        [if lane == 0 { 9 } else { 5 }]
+    });
+    expect(&SINCE_GFX11, &lds("9", "cmpstore_rtn_b32 v2, v10, v12, v11"), |lane, _| {
+        [if lane == 0 { 9 } else { 5 }]
+    });
+    expect(&GFX12, &lds("12", "cond_sub_rtn_u32 v2, v10, v12"), |lane, _| [12 - 5 * lane.min(2)]);
+    expect(&[GFX942, GFX12[0]], &lds("0x40003f80", "pk_add_rtn_bf16 v2, v10, v11"), |lane, _| {
+        let sum = (lane + 1) as f32;
+        [sum.to_bits() >> 16 | (2.0 * sum).to_bits()]
+    });
     let double = "v_mov_b32 v10, 0; v_cvt_f64_u32 v[12:13], 1; global_store_dwordx2 v10, v[12:13], s[2:3]
         global_atomic_add_f64 v[14:15], v10, v[12:13], s[2:3] glc; s_waitcnt vmcnt(0); v_cvt_u32_f64 v2, v[14:15]";
     expect(&[GFX90A], double, |lane, _| [lane + 1]);
@@ -151,7 +164,7 @@ fn buffers_check_their_range() {
 
 #[test]
 fn scratch_is_interleaved_and_the_same_by_every_route() {
-    for target in ALL {
+    for target in [GFX9, GFX10].concat() {
         let flat_scratch = match GFX9.contains(&target) {
             true => "s_mov_b64 flat_scratch, s[4:5]",
             false => "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), s4; s_setreg_b32 hwreg(HW_REG_FLAT_SCR_HI), s5",
@@ -171,11 +184,11 @@ fn scratch_is_interleaved_and_the_same_by_every_route() {
 #[test]
 fn a_store_past_the_wave_s_scratch_is_reported() {
     for target in ALL {
-        let outcome = Run::wave(
-            target,
-            &format!("{}; buffer_store_dword v0, off, s[20:23], s7 offset:128", scratch_descriptor(target)),
-        )
-        .outcome();
+        let store = match GFX9.contains(&target) || GFX10.contains(&target) {
+            true => format!("{}; buffer_store_dword v0, off, s[20:23], s7", scratch_descriptor(target)),
+            false => "scratch_store_dword off, v0, off".into(),
+        };
+        let outcome = Run::wave(target, &format!("{store} offset:128")).outcome();
         assert!(
             matches!(&outcome, Outcome::Stopped(Stop::Violation { message, .. }) if message.contains("scratch")),
             "{outcome:?}"
@@ -201,7 +214,15 @@ fn scalar_loads_stores_and_clocks() {
         &format!("s_mov_b32 s20, 8; s_load_dwordx2 s[24:25], s[2:3], s20 offset:4; {show}"),
         |_, _| [1003, 1004],
     );
-    expect(&ALL, &format!("s_memrealtime s[24:25]; {show}"), |_, _| [0x2222, 2]);
+    expect(BEFORE_GFX11, &format!("s_memrealtime s[24:25]; {show}"), |_, _| [0x2222, 2]);
+    expect(
+        &SINCE_GFX11,
+        &format!("s_sendmsg_rtn_b64 s[24:25], sendmsg(MSG_RTN_GET_REALTIME); {show}"),
+        |_, _| [0x2222, 2],
+    );
+    expect(&GFX12, &format!("s_load_i8 s24, s[2:3], 4; s_load_u16 s25, s[2:3], 8; {show}"), |_, _| {
+        [0xffff_ffe9, 1002]
+    });
     for target in GFX9 {
         let mut run = Run::wave(
             target,
@@ -226,6 +247,7 @@ fn formatted_buffers_convert_each_component() {
             3 << 15 | 4 << 12,
         ),
         (GFX10, "FMT_8_8_8_8_UNORM", "FMT_8_8_SINT", "FMT_16_16_FLOAT", 18 << 12),
+        ([GFX11[0], GFX12[0]], "FMT_8_8_8_8_UNORM", "FMT_8_8_SINT", "FMT_16_16_FLOAT", 18 << 12),
     ] {
         let typed = |name: &str, format: &str| {
             format!("{raw}; tbuffer_{name}, off, s[20:23], 0 format:[BUF_{format}]")
@@ -251,5 +273,41 @@ fn a_load_can_go_straight_to_lds() {
         "{WORDS}; {}; {load}; {WAIT}; ds_read_b32 v2, v10 offset:72",
         descriptor(2, 0, 4096, 0x3000_0000)
     );
-    expect(&ALL, &body, |lane, _| [1002 + lane]);
+    expect(BEFORE_GFX11, &body, |lane, _| [1002 + lane]);
+    let body = format!(
+        "{WORDS}; s_mov_b32 m0, 64; global_load_lds_dword v10, s[2:3]; {WAIT}; ds_read_b32 v2, v10 offset:64"
+    );
+    expect(&[GFX942], &body, |lane, _| [1000 + lane]);
+}
+
+#[test]
+fn hardware_points_newer_waves_at_their_scratch() {
+    for target in [&[GFX942][..], &SINCE_GFX11].concat() {
+        let body = format!(
+            "v_mov_b32 v12, v0; v_not_b32 v13, v0; scratch_store_dwordx2 off, v[12:13], off offset:8
+            v_mov_b32 v10, 8; s_mov_b64 s[24:25], src_private_base; v_mov_b32 v11, s25; s_mov_b32 s20, 4
+            flat_load_dwordx2 v[2:3], v[10:11]; scratch_load_dword v4, v10, s20; scratch_load_dword v5, off, s20 offset:4
+            {WORDS}; global_load_dword v6, v10, s[4:5] offset:{}",
+            8 * target.1
+        );
+        expect(&[target], &body, |lane, _| [lane, !lane, !lane, lane, lane]);
+    }
+}
+
+#[test]
+fn only_system_scope_reaches_the_l2() {
+    use CacheOp::{InvalidateL2, InvalidateVector, WriteBackL2, WriteBackVector};
+    for (target, prefix, write_back, scopes) in [
+        (GFX942, "buffer", "wbl2", ["sc1", "sc0 sc1"]),
+        (GFX12[0], "global", "wb", ["scope:SCOPE_DEV", "scope:SCOPE_SYS"]),
+    ] {
+        let body = scopes.map(|scope| format!("{prefix}_{write_back} {scope}; {prefix}_inv {scope}; global_load_dword v2, v1, s[0:1] {scope}"));
+        let mut run = Run::wave(target, &body.join(";"));
+        run.finish();
+        assert_eq!(
+            run.machine.cache_operations,
+            [WriteBackVector, InvalidateVector, WriteBackL2, InvalidateL2]
+        );
+        assert_eq!(run.machine.accesses.iter().filter(|access| access.glc).count(), 2);
+    }
 }

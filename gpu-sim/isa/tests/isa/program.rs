@@ -10,16 +10,23 @@ pub struct Target(pub Arch, pub usize);
 
 pub const GFX908: Target = Target(Arch::Gfx908, 64);
 pub const GFX90A: Target = Target(Arch::Gfx90a, 64);
+pub const GFX942: Target = Target(Arch::Gfx942, 64);
 pub const GFX9: [Target; 2] = [GFX908, GFX90A];
 pub const GFX10: [Target; 2] = [Target(Arch::Gfx1030, 32), Target(Arch::Gfx1030, 64)];
-pub const ALL: [Target; 4] = [GFX908, GFX90A, GFX10[0], GFX10[1]];
+pub const GFX11: [Target; 2] = [Target(Arch::Gfx1100, 32), Target(Arch::Gfx1100, 64)];
+pub const GFX12: [Target; 2] = [Target(Arch::Gfx1201, 32), Target(Arch::Gfx1201, 64)];
+/// gfx906 is left out, since it has only what gfx908 has.
+pub const ALL: [Target; 7] = [GFX908, GFX90A, GFX942, GFX10[0], GFX10[1], GFX11[0], GFX12[0]];
+pub const BEFORE_GFX11: &[Target] = ALL.split_at(5).0;
+pub const BEFORE_GFX12: &[Target] = ALL.split_at(6).0;
+pub const SINCE_GFX11: [Target; 4] = [GFX11[0], GFX11[1], GFX12[0], GFX12[1]];
 
 /// Each work-item has a record of this many words, which it holds in `v2` and up.
 pub const RECORD: usize = 8;
 pub const SCRATCH_PER_WAVE: u32 = 4096;
 
 /// `s[0:1]` points at the records, `s[2:3]` at `Run::heap` and `s[4:5]` at scratch. `s6` is the
-/// group, `s7` the wave's scratch offset, `v0` the work-item and `v1` its record's offset.
+/// group, `s7` the wave's scratch offset before gfx942 and gfx11, `v0` the work-item and `v1` its record's offset.
 const PROLOGUE: &str = "
     v_lshl_add_u32 v1, s6, 8, v0
     v_lshlrev_b32 v1, 5, v1
@@ -38,7 +45,23 @@ impl Target {
     pub fn source(self, body: &str) -> String {
         let (half, suffix) = if self.1 == 32 { ("_lo", "_b32") } else { ("", "_b64") };
         let body = body.replace("VCC", &format!("vcc{half}")).replace("EXEC", &format!("exec{half}"));
-        format!("{PROLOGUE}\n{}{EPILOGUE}\n", body.replace("_MASK", suffix).replace(';', "\n"))
+        let group = if self.0 == Arch::Gfx1201 { "s_mov_b32 s6, ttmp9" } else { "" };
+        let body = body.replace("_MASK", suffix);
+        let lines: Vec<_> = body.split([';', '\n']).map(|line| self.respell(line.trim())).collect();
+        format!("{group}{PROLOGUE}\n{}{EPILOGUE}\n", lines.join("\n"))
+    }
+
+    /// A line in the words of gfx9, where the assembler does not take them for this target.
+    fn respell(self, line: &str) -> String {
+        match self.0 {
+            Arch::Gfx942 if !line.starts_with("s_") => line.replace(" glc", " sc0"),
+            Arch::Gfx1201 if line == "s_barrier" => "s_barrier_signal -1\ns_barrier_wait -1".into(),
+            Arch::Gfx1201 if line.starts_with("buffer_") || line.starts_with("tbuffer_") => {
+                line.replace("], 0", "], null")
+            }
+            Arch::Gfx1201 => line.replace(" glc", " th:TH_ATOMIC_RETURN"),
+            _ => line.into(),
+        }
     }
 
     pub fn assemble(self, source: &str) -> Vec<u32> {

@@ -37,6 +37,21 @@ fn results_and_scc() {
             (a.wrapping_mul(4).wrapping_add(b), a.checked_mul(4).and_then(|a| a.checked_add(b)).is_none())
         }),
         scalar("s_min_i32 s24, s20, s22", |a: i32, b| if a < b { (a, true) } else { (b, false) }),
+        scalar("s_mul_u64 s[24:25], s[20:21], s[22:23]", |a: u64, b| (a.wrapping_mul(b), a % 2 == 1)),
+        scalar("s_mov_b32 s24, s22; s_fmac_f32 s24, s20, s22", |a: f32, b: f32| {
+            (a.mul_add(b, b), a.to_bits() % 2 == 1)
+        }),
+        scalar("s_fmamk_f32 s24, s20, 0x40400000, s22", |a: f32, b: f32| {
+            (a.mul_add(3.0, b), a.to_bits() % 2 == 1)
+        }),
+        scalar("s_cvt_i32_f32 s24, s20", |a: f32, _: u32| (a as i32, a.to_bits() % 2 == 1)),
+        scalar("s_mov_b32 s24, 0; s_cmp_nlt_f32 s20, s22", |a: f32, b: f32| {
+            (0, a.partial_cmp(&b).is_none_or(|order| order.is_ge()))
+        }),
+        scalar(
+            "s_and_b32 s24, s20, 0x7ffff; s_cvt_f32_u32 s24, s24; v_s_sqrt_f32 s24, s24",
+            |a: u32, _: u32| (((a & 0x7ffff) as f32).sqrt(), a & 0x7ffff != 0),
+        ),
         scalar("s_abs_i32 s24, s20", |a: i32, _: u32| nonzero(a.unsigned_abs())),
         scalar("s_andn2_b64 s[24:25], s[20:21], s[22:23]", |a: u64, b: u64| nonzero(a & !b)),
         scalar("s_orn2_b32 s24, s20, s22", |a: u32, b: u32| nonzero(a | !b)),

@@ -1,11 +1,13 @@
 //! Launch, barriers, traps, the instruction cache and the checks on a wave's code.
 
-use gpu_sim_isa::{Gws, Outcome, Stop, TrapHandler};
+use gpu_sim_isa::{AqlLaunch, Arch, Dispatch, Gws, KernelDescriptor, Outcome, Stop, TrapHandler};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::machine::DOORBELL_ID;
-use crate::program::{ALL, GFX90A, RECORD, Run, Target, expect};
+use crate::program::{
+    ALL, BEFORE_GFX11, BEFORE_GFX12, GFX11, GFX12, GFX90A, GFX942, RECORD, Run, SINCE_GFX11, Target, expect,
+};
 
 const ILLEGAL: &str = ".long 0xffffffff";
 
@@ -16,14 +18,17 @@ fn many(target: Target, items: usize, body: &str) -> Run {
 #[test]
 fn a_partial_group_packs_its_work_items() {
     for target in ALL {
-        let unpack = if target == GFX90A {
-            "v_bfe_u32 v1, v0, 10, 10; v_lshrrev_b32 v2, 20, v0; v_and_b32 v0, 1023, v0"
-        } else {
-            ""
+        let unpack = match target.0 {
+            Arch::Gfx908 | Arch::Gfx1030 => "",
+            _ => "v_bfe_u32 v1, v0, 10, 10; v_lshrrev_b32 v2, 20, v0; v_and_b32 v0, 1023, v0",
+        };
+        let group = match target.0 {
+            Arch::Gfx1201 => "s_mov_b32 s6, ttmp9; s_and_b32 s7, ttmp7, 0xffff; s_lshr_b32 s8, ttmp7, 16",
+            _ => "",
         };
         // Adds 1 to word x + 8 y + 64 z of the heap, for groups of 5 by 3 by 4.
         let body = format!(
-            "{unpack}; v_mad_u32_u24 v0, s6, 5, v0; v_mad_u32_u24 v1, s7, 3, v1; v_mad_u32_u24 v2, s8, 4, v2
+            "{unpack}; {group}; v_mad_u32_u24 v0, s6, 5, v0; v_mad_u32_u24 v1, s7, 3, v1; v_mad_u32_u24 v2, s8, 4, v2
             v_lshl_add_u32 v0, v1, 3, v0; v_lshl_add_u32 v0, v2, 6, v0; v_lshlrev_b32 v0, 2, v0
             v_mov_b32 v1, 1; global_atomic_add v0, v1, s[2:3]; s_endpgm"
         );
@@ -51,7 +56,7 @@ fn a_barrier_waits_for_every_wave_that_has_not_ended() {
 
 #[test]
 fn a_global_barrier_waits_for_every_group() {
-    for target in ALL {
+    for &target in BEFORE_GFX12 {
         let barrier = format!("v_mov_b32 v12, {}; ds_gws_barrier v12 gds", 768 / target.1 - 1);
         let mut init = Run::wave(target, &format!("s_mov_b32 m0, 0; {}", barrier.replace("barrier", "init")));
         assert!(matches!(init.outcome(), Outcome::Halted { .. }), "the queue has no resources yet");
@@ -102,7 +107,7 @@ fn a_handler_sees_the_trap_and_can_resume_or_halt() {
         s_mov_b64 ttmp[2:3], exec; s_sendmsg 10; s_mov_b32 m0, exec_lo; s_mov_b64 exec, ttmp[2:3]; s_sendmsg 1
         s_getreg_b32 ttmp2, hwreg(HW_REG_TRAPSTS, 11, 1); s_lshl_b32 ttmp2, ttmp2, 13; s_or_b32 ttmp12, ttmp12, ttmp2
         s_add_u32 ttmp0, ttmp0, 4; s_setreg_b32 hwreg(HW_REG_STATUS), ttmp12; s_rfe_b64 ttmp[0:1]";
-    for target in ALL {
+    for &target in BEFORE_GFX11 {
         let with_handler = |body: &str| {
             let mut run = Run::wave(target, body);
             let entry = run.machine.map(&target.assemble(&handler.replace(';', "\n")));
@@ -156,7 +161,7 @@ fn a_read_before_its_wait_is_reported() {
     let global = "global_load_dwordx2 v[10:11], v1, s[0:1]; global_load_dword v12, v1, s[0:1]";
     let lds = "ds_read_b32 v11, v1; ds_read_b32 v12, v1";
     let scalar = "s_load_dword s20, s[0:1]; s_load_dword s21, s[0:1]";
-    for target in ALL {
+    for &target in BEFORE_GFX12 {
         for (loads, wait, register, is_early) in [
             (global, "lgkmcnt(0)", "v11", true),
             (global, "vmcnt(1)", "v11", false),
@@ -177,15 +182,96 @@ fn a_read_before_its_wait_is_reported() {
     }
 }
 
+#[test]
+fn gfx12_waits_for_each_kind_of_load_apart() {
+    let loads = "global_load_b32 v10, v1, s[0:1]; ds_load_b32 v11, v1; s_load_b32 s20, s[0:1]";
+    for (wait, covered) in [
+        ("loadcnt 0", &["v10"][..]),
+        ("dscnt 0", &["v11"]),
+        ("kmcnt 0", &["s20"]),
+        ("loadcnt_dscnt 0", &["v10", "v11"]),
+        ("loadcnt_dscnt 0x100", &["v11"]),
+        ("storecnt 0", &[]),
+    ] {
+        for register in ["v10", "v11", "s20"] {
+            let body =
+                format!("{loads}; s_wait_{wait}; v_dual_mov_b32 v2, 0 :: v_dual_mov_b32 v3, {register}");
+            assert_eq!(
+                violation(GFX12[0], &body).is_none(),
+                covered.contains(&register),
+                "{wait}, {register}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_split_barrier_lets_a_wave_work_between_its_halves() {
+    // Each wave counts its arrival in LDS, and reads the count after the wait.
+    let body = "v_mov_b32 v10, 0; ds_store_b32 v10, v10; s_barrier; v_mov_b32 v11, 1; ds_add_u32 v10, v11
+        s_barrier_signal_isfirst -1; s_cselect_b32 s20, 1, 0; v_mov_b32 v3, s20; s_sleep 1; s_barrier_wait -1
+        ds_load_b32 v2, v10; s_bfe_u32 s20, ttmp8, 0x50019; v_mov_b32 v4, s20";
+    for target in GFX12 {
+        let records = many(target, 256, body).finish();
+        assert_eq!(records.iter().filter(|record| record[1] == 1).count(), target.1);
+        for (item, record) in records.iter().enumerate() {
+            assert_eq!([record[0], record[2]], [256, (item / target.1) as u32]);
+        }
+    }
+    assert!(violation(GFX12[0], "s_barrier_wait -1").unwrap().contains("not signalled"));
+}
+
+#[test]
+fn a_gfx12_handler_finds_the_trap_in_other_registers() {
+    let handler =
+        "s_lshr_b32 m0, ttmp1, 28; s_sendmsg 1; s_getreg_b32 m0, hwreg(HW_REG_EXCP_FLAG_PRIV); s_sendmsg 1
+        s_bitset1_b32 ttmp12, 14; s_setreg_b32 hwreg(HW_REG_STATE_PRIV), ttmp12; s_rfe_b64 ttmp[0:1]";
+    for (body, id, flags) in [("s_trap 2", 2, 0), (ILLEGAL, 0, 1 << 6)] {
+        let mut run = Run::wave(GFX12[0], body);
+        let entry = run.machine.map(&GFX12[0].assemble(&handler.replace(';', "\n")));
+        run.dispatch.trap_handler = Some(TrapHandler { entry, data: 0 });
+        assert!(matches!(run.outcome(), Outcome::Halted { .. }));
+        assert_eq!(run.machine.interrupts, [(id, true), (flags, true)]);
+    }
+}
+
+#[test]
+fn a_privileged_gfx11_wave_skips_an_abort_and_tells_the_host_itself() {
+    let mut run = Run::wave(
+        GFX11[0],
+        "s_trap 2; s_sendmsg_rtn_b32 s20, sendmsg(MSG_RTN_GET_DOORBELL); s_waitcnt 0; s_mov_b32 m0, s20; s_sendmsg 1",
+    );
+    run.dispatch.rsrc1 |= Dispatch::PRIVILEGED;
+    run.dispatch.trap_handler = Some(TrapHandler { entry: 64, data: 0 });
+    run.finish();
+    assert_eq!(run.machine.interrupts, [(DOORBELL_ID, true)]);
+    for target in SINCE_GFX11 {
+        assert!(violation(target, "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); s_branch 1f; 1:").is_some());
+    }
+}
+
+#[test]
+fn firmware_preloads_arguments_and_skips_the_code_that_would() {
+    let mut bytes = [0; 64];
+    // The argument pointer, and three words from the third on.
+    bytes[56..60].copy_from_slice(&(1_u32 << 3 | (3 | 2 << 7) << 16).to_le_bytes());
+    let kernel = KernelDescriptor::parse(0x1000, &bytes);
+    let launch = AqlLaunch { kernarg_address: 77, preloaded: [5; 16], ..AqlLaunch::default() };
+    assert_eq!(kernel.preloaded_arguments(GFX942.0), (8, 3));
+    let dispatch = kernel.dispatch(GFX942.0, &launch);
+    assert_eq!((dispatch.entry, &dispatch.user_sgprs[..6]), (0x1100, &[77, 0, 5, 5, 5, 0][..]));
+    assert_eq!(kernel.dispatch(Arch::Gfx1100, &launch).entry, 0x1000);
+}
+
 proptest! {
-    #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 6000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     /// Whatever a damaged kernel holds, the host survives it.
     #[test]
     fn random_code_never_panics(target in prop::sample::select(&ALL[..]), words in any::<[(u32, u32); 6]>(), registers: u32) {
         // Thinning the low bits makes most operands legal.
         let mut code = words.map(|(word, thinning)| word & (thinning | 0xfffc_0000)).to_vec();
-        code.extend([0xbf81_0000; 3]);
+        code.extend([if BEFORE_GFX11.contains(&target) { 0xbf81_0000 } else { 0xbfb0_0000 }; 4]);
         let mut run = Run::new(target, &code, &[[0; RECORD]; 40]);
         run.dispatch.rsrc1 = registers;
         run.outcome();
