@@ -23,7 +23,7 @@ pub struct ComputeAreas {
     pub end_of_pipe: Buffer,
     /// Where preempted waves go, followed by the debugger's area.
     pub save_area: Buffer,
-    /// The size of the save area without the debugger's part.
+    /// The size of one XCC's save area, without the debugger's part.
     pub save_size: u32,
     /// The size of the control stack at its start.
     pub control_stack_size: u32,

@@ -37,6 +37,8 @@ pub struct Node {
     pub compute_units: u32,
     /// SIMDs in each compute unit.
     pub simds_per_cu: u32,
+    /// Compute dies. The units and the engines are counted over all of them.
+    pub xccs: u32,
     /// Shader engines.
     pub shader_engines: u32,
     /// Waves that one SIMD can hold.
@@ -53,7 +55,7 @@ pub struct Node {
     pub sdma_engines: u32,
     /// The highest shader clock.
     pub clock_mhz: u32,
-    /// The control stack and context save sizes of a queue, where the kernel states them.
+    /// The control stack and context save sizes of a queue on one XCC, where the kernel states them.
     pub save_area: Option<(u32, u32)>,
     /// The GPU's own memory.
     pub vram: Vram,
@@ -164,6 +166,7 @@ impl Node {
             ),
             compute_units: own.small("simd_count") / simds_per_cu,
             simds_per_cu,
+            xccs: own.small("num_xcc").max(1),
             shader_engines: (own.small("array_count") / own.small("simd_arrays_per_engine").max(1)).max(1),
             waves_per_simd: own.small("max_waves_per_simd"),
             scratch_slots_per_cu: own.small("max_slots_scratch_cu"),

@@ -49,6 +49,20 @@ impl Settings {
     }
 }
 
+/// The target version whose code the GPU of this topology node is to run, if the user has set one.
+pub fn overridden_version(node: u32) -> Option<u32> {
+    let read = |name: &str| setting(name, "a version such as 10.3.0", parse_version);
+    read(&format!("HSA_OVERRIDE_GFX_VERSION_{node}")).or_else(|| read("HSA_OVERRIDE_GFX_VERSION"))
+}
+
+fn parse_version(value: &str) -> Option<u32> {
+    let parts: Option<Vec<u32>> = value.split('.').map(|part| part.trim().parse().ok()).collect();
+    match parts?[..] {
+        [major @ ..64, minor @ ..16, stepping @ ..16] => Some(major * 10000 + minor * 100 + stepping),
+        _ => None,
+    }
+}
+
 /// The filter for env_logger.
 pub fn log_filter() -> String {
     let amd_level = text("AMD_LOG_LEVEL").and_then(|level| level.parse::<u32>().ok());
@@ -116,6 +130,12 @@ fn parse_seconds(value: &str) -> Option<Option<Duration>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_version_has_three_numbers() {
+        assert_eq!(["10.3.0", "9. 0. 10"].map(parse_version), [Some(100300), Some(90010)]);
+        assert_eq!(["10.3", "gfx1030", "11.0.0.0", "11.0.999"].map(parse_version), [None; 4]);
+    }
 
     #[test]
     fn seconds_are_read_as_people_write_them() {

@@ -11,8 +11,8 @@ use crate::{Dispatch, Error, Extent, Gpu, Region, Result, shared};
 
 const BYTES_PER_ITEM: u64 = 16;
 const GROUP_SIZE: u64 = 256;
-/// A packet counts work-items in 32 bits.
-const LARGEST: Extent = Extent { width: BYTES_PER_ITEM << 31, height: 1 << 31, depth: 1 << 31 };
+/// A packet counts work-items in 32 bits, and gfx12 numbers workgroups along y and z in 16.
+const LARGEST: Extent = Extent { width: BYTES_PER_ITEM << 31, height: 1 << 16, depth: 1 << 16 };
 /// Enough for the arguments of any kernel here.
 pub const ARGUMENT_ROOM: u64 = 512;
 
@@ -99,7 +99,10 @@ fn run(
     };
     if extent.bytes() == 0 {
         Ok(())
-    } else if extent.bytes() <= LARGEST.height {
+    } else if extent.width <= LARGEST.width
+        && extent.height <= LARGEST.height
+        && extent.depth <= LARGEST.depth
+    {
         launch_tile(([0; 3], extent))
     } else {
         extent.tiles(LARGEST).try_for_each(launch_tile)

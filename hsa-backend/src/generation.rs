@@ -19,6 +19,8 @@ pub struct Generation {
     /// The body of the ACQUIRE_MEM packet that invalidates the instruction caches.
     pub(crate) invalidate_code: &'static [u32],
     pub(crate) registers: RegisterFile,
+    /// The bits of the trap handler's status word for a memory violation and an illegal instruction.
+    pub(crate) trap_bits: [u32; 2],
 }
 
 /// The inputs to `kfd_queue_ctx_save_restore_size`, for kernels that do not state its result.
@@ -35,6 +37,8 @@ pub(crate) struct ScratchFormat {
     pub unit: u32,
     /// The width of the field that counts those granules.
     pub size_bits: u32,
+    /// Whether the count of waves is for each shader engine rather than for each XCC.
+    pub waves_per_engine: bool,
     pub swizzle_bit: u32,
     pub descriptor_word_3: u32,
 }
@@ -70,10 +74,25 @@ const GFX908: Generation = Generation {
         max_control_stack: u32::MAX,
         vgpr_bytes_per_cu: 0x80000,
     },
-    scratch: ScratchFormat { unit: 1024, size_bits: 13, swizzle_bit: 31, descriptor_word_3: 0x00ea_4fac },
+    scratch: ScratchFormat {
+        unit: 1024,
+        size_bits: 13,
+        waves_per_engine: false,
+        swizzle_bit: 31,
+        descriptor_word_3: 0x00ea_4fac,
+    },
     sdma: SdmaFormat { max_copy: 0x3f_f000, cache_control: false, fence_header: 5 },
     invalidate_code: &[0x2884_0000, u32::MAX, 0xff, 0, 0, 0],
     registers: RegisterFile { max_waves: 8, vgprs: 256, vgpr_granule: 4, sgprs: Some(800) },
+    trap_bits: [8, 11],
+};
+
+const GFX906: Generation = Generation {
+    versions: &[90006],
+    generic_target: Some("gfx9-generic"),
+    programs: include_bytes!("../programs/gfx906.hsaco"),
+    save_area: SaveArea { vgpr_bytes_per_cu: 0x40000, ..GFX908.save_area },
+    ..GFX908
 };
 
 const GFX90A: Generation = Generation {
@@ -84,13 +103,23 @@ const GFX90A: Generation = Generation {
     ..GFX908
 };
 
+/// gfx950 has more LDS, which the topology tells.
+const GFX942: Generation = Generation {
+    versions: &[90402, 90500],
+    generic_target: Some("gfx9-4-generic"),
+    grid_sync_uses_gws: false,
+    programs: include_bytes!("../programs/gfx942.hsaco"),
+    sdma: GFX908.sdma,
+    ..GFX90A
+};
+
 const GFX1030: Generation = Generation {
-    versions: &[100300],
+    versions: &[100300, 100301, 100302, 100303, 100304, 100305, 100306],
     generic_target: Some("gfx10-3-generic"),
     has_features: false,
     paired_cus: true,
     grid_sync_uses_gws: true,
-    programs: include_bytes!("../programs/gfx1030.hsaco"),
+    programs: include_bytes!("../programs/gfx10-3-generic.hsaco"),
     save_area: SaveArea {
         waves_per_cu: 32,
         max_waves_per_engine: u32::MAX,
@@ -102,10 +131,47 @@ const GFX1030: Generation = Generation {
     sdma: SdmaFormat { max_copy: 0x3fff_f000, cache_control: true, fence_header: 5 | 3 << 16 },
     invalidate_code: &[0, u32::MAX, 0xff, 0, 0, 0, 0x4381],
     registers: RegisterFile { max_waves: 16, vgprs: 1024, vgpr_granule: 16, sgprs: None },
+    trap_bits: [8, 11],
+};
+
+/// The members of RDNA 3 that have the larger register file.
+const GFX1100: Generation = Generation {
+    versions: &[110000, 110001, 110501],
+    generic_target: Some("gfx11-generic"),
+    grid_sync_uses_gws: false,
+    programs: include_bytes!("../programs/gfx11-generic.hsaco"),
+    save_area: SaveArea { max_control_stack: u32::MAX, vgpr_bytes_per_cu: 0x60000, ..GFX1030.save_area },
+    scratch: ScratchFormat {
+        unit: 256,
+        size_bits: 15,
+        waves_per_engine: true,
+        swizzle_bit: 30,
+        descriptor_word_3: 0x2081_4fac,
+    },
+    registers: RegisterFile { vgprs: 1536, vgpr_granule: 24, ..GFX1030.registers },
+    ..GFX1030
+};
+
+const GFX1102: Generation = Generation {
+    versions: &[110002, 110003, 110500, 110502],
+    save_area: SaveArea { vgpr_bytes_per_cu: 0x40000, ..GFX1100.save_area },
+    registers: GFX1030.registers,
+    ..GFX1100
+};
+
+const GFX1201: Generation = Generation {
+    versions: &[120000, 120001],
+    generic_target: Some("gfx12-generic"),
+    programs: include_bytes!("../programs/gfx12-generic.hsaco"),
+    scratch: ScratchFormat { size_bits: 18, ..GFX1100.scratch },
+    // A fence also says that it writes to system memory.
+    sdma: SdmaFormat { fence_header: GFX1100.sdma.fence_header | 1 << 20, ..GFX1100.sdma },
+    trap_bits: [4, 6],
+    ..GFX1100
 };
 
 /// Every supported generation.
-pub static GENERATIONS: &[Generation] = &[GFX908, GFX90A, GFX1030];
+pub static GENERATIONS: &[Generation] = &[GFX906, GFX908, GFX90A, GFX942, GFX1030, GFX1100, GFX1102, GFX1201];
 
 impl Generation {
     /// The generation of a GPU, if it is supported.

@@ -25,20 +25,29 @@ pub struct GpuModel {
     pub node: Node,
     /// Its family.
     pub generation: &'static Generation,
-    /// The code that it runs.
+    /// The target version whose code it runs: its own, unless the user says otherwise.
+    pub version: u32,
+    /// The same as a target id.
     pub target: TargetId,
 }
 
 impl GpuModel {
     /// `None` if the GPU is of no known generation. `xnack` asks for retried page faults.
     pub fn new(node: Node, xnack: bool) -> Option<Self> {
-        let generation = Generation::of(node.target_version)?;
+        let version = node.target_version;
+        Self::posing_as(version, node, xnack)
+    }
+
+    /// A GPU that runs the code of target `version`. It is driven as that target only if its own
+    /// generation is unknown.
+    pub fn posing_as(version: u32, node: Node, xnack: bool) -> Option<Self> {
+        let generation = Generation::of(node.target_version).or(Generation::of(version))?;
         let target = TargetId {
-            processor: processor_name(node.target_version),
+            processor: processor_name(version),
             sramecc: generation.has_features.then(|| node.sram_ecc()),
             xnack: generation.has_features.then(|| xnack && node.has_svm()),
         };
-        Some(Self { node, generation, target })
+        Some(Self { node, generation, version, target })
     }
 
     /// Whether it can run a grid whose workgroups wait for each other.

@@ -15,8 +15,8 @@ use crate::shared::{self, Shared};
 use crate::signal::AmdSignal;
 use crate::{Error, Gpu, Result, System};
 
-const TRAPSTS_MEMORY_VIOLATION: u64 = 1 << 8;
-const TRAPSTS_ILLEGAL_INSTRUCTION: u64 = 1 << 11;
+/// In a queue's error word. gfx11 can skip the trap of an abort, so compilers report it this way too.
+const WAVE_ABORTED: u64 = 1;
 /// How often a caller that only polls makes the ioctl that reveals a fault.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -202,11 +202,12 @@ impl System {
 
     fn gpu_report(&self, gpu: &Gpu) -> Option<Failure> {
         let record = self.health.record(gpu.index());
-        if record.pc.load(Acquire) != 0 {
+        if record.pc.load(Acquire) != 0 || record.queue_error.load(Relaxed) & WAVE_ABORTED != 0 {
             let status = record.trap_status.load(Relaxed);
-            let cause = if status & TRAPSTS_ILLEGAL_INSTRUCTION != 0 {
+            let [bad_address, illegal] = gpu.model().generation.trap_bits.map(|bit| status >> bit & 1 != 0);
+            let cause = if illegal {
                 TrapCause::IllegalInstruction
-            } else if status & TRAPSTS_MEMORY_VIOLATION != 0 {
+            } else if bad_address {
                 TrapCause::BadAddress
             } else {
                 gpu.failed_assertion().map_or(TrapCause::Trap, TrapCause::Assert)

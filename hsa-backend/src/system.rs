@@ -92,13 +92,18 @@ impl System {
 
     /// New process memory that every GPU maps.
     pub fn host_memory(&self, size: u64, caching: Caching) -> Result<Buffer> {
-        on_all(&self.vms, Buffer::host(self.vms[0], size, caching)?)
+        on_all(&self.vms, Buffer::host(self.vms[0], size, on_host(caching))?)
     }
 
     /// Maps whole pages of the caller's on every GPU.
     pub fn user_pages(&self, address: u64, size: u64, caching: Caching) -> Result<Buffer> {
-        on_all(&self.vms, Buffer::user_pages(self.vms[0], address, size, caching)?)
+        on_all(&self.vms, Buffer::user_pages(self.vms[0], address, size, on_host(caching))?)
     }
+}
+
+/// Coherent host memory is uncached on older GPUs. gfx950 and gfx12 would cache it unless told not to.
+fn on_host(caching: Caching) -> Caching {
+    if caching == Caching::Coherent { Caching::Uncached } else { caching }
 }
 
 fn on_all(vms: &[&'static Vm], buffer: Buffer) -> Result<Buffer> {

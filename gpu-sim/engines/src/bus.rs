@@ -131,9 +131,9 @@ unsafe impl Bus for WaveBus<'_> {
         }
     }
 
-    fn interrupt(&mut self, m0: u32, in_trap_handler: bool) {
+    fn interrupt(&mut self, m0: u32, privileged: bool) {
         let data = m0 & 0xff_ffff;
-        self.context.interrupt(if in_trap_handler { Interrupt::Trap(data) } else { Interrupt::Signal(data) });
+        self.context.interrupt(if privileged { Interrupt::Trap(data) } else { Interrupt::Signal(data) });
     }
 
     fn doorbell_id(&mut self) -> u32 {

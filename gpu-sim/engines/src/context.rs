@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use gpu_sim_hub::{Counter, monotonic_now};
 use gpu_sim_isa::{Arch, CodeCache, TrapHandler};
-use gpu_sim_machine::{Chip, Gpu, LogLevel, Rule};
+use gpu_sim_machine::{Gpu, LogLevel, Rule};
 
 use crate::memory::Use;
 use crate::queue::{Halt, Origin};
@@ -63,11 +63,7 @@ impl Context {
         driver: impl Fn(Interrupt) + Send + Sync + 'static,
     ) -> Self {
         hdp_register.inspect(|register| register.store(HDP_IDLE, Ordering::Relaxed));
-        let arch = match gpu.chip {
-            Chip::Gfx908 => Arch::Gfx908,
-            Chip::Gfx90a => Arch::Gfx90a,
-            Chip::Gfx1030 => Arch::Gfx1030,
-        };
+        let arch = Arch::from_name(gpu.chip.facts().target).expect("the shader core knows every chip");
         Self {
             gpu,
             space: AddressSpace::default(),

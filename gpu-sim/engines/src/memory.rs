@@ -30,7 +30,7 @@ pub enum Place {
 pub enum Caching {
     /// Others see its writes, and it sees theirs: `UC` and `CC`.
     Coherent,
-    /// It keeps writes until a release, but others' writes invalidate it: `RW` on gfx90a.
+    /// It keeps writes until a release, but others' writes invalidate it: `RW` on gfx90a and gfx942.
     Probed,
     /// It keeps writes until a release, and old data until an acquire: `NC` and `RW`.
     Cached,

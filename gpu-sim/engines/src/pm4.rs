@@ -9,10 +9,11 @@ use gpu_sim_machine::{LogLevel, Rule};
 use crate::launch::{Fate, Launch};
 use crate::memory::{Use, canonical};
 use crate::queue::{Halt, Origin, poll_satisfied, wide};
-use crate::{Context, Control};
+use crate::{Context, Control, Interrupt};
 
 const NOP: u8 = 0x10;
 const DISPATCH_DIRECT: u8 = 0x15;
+const PRED_EXEC: u8 = 0x23;
 const WRITE_DATA: u8 = 0x37;
 const WAIT_REG_MEM: u8 = 0x3c;
 const INDIRECT_BUFFER: u8 = 0x3f;
@@ -155,6 +156,12 @@ impl Pm4 {
                     body[3],
                 ));
             }
+            // A write to one register and a wait on another: of those, a user queue can flush the HDP.
+            (WAIT_REG_MEM, 6) if body[0] >> 4 & 15 == 4 => {
+                context.engines.windows.flush_hdp(context.gpu.index)
+            }
+            // One interpreter stands for all the XCCs, so it runs what any of them would.
+            (PRED_EXEC, 1) => {}
             (COPY_DATA, 5) if is_memory(body[0] >> 8) => {
                 let is_wide = body[0] >> 16 & 1 != 0;
                 let value = match body[0] & 0xf {
@@ -166,11 +173,7 @@ impl Pm4 {
                 };
                 self.store(pointer(3), value, is_wide)?;
             }
-            (RELEASE_MEM, 7) => match body[1] >> 29 {
-                size @ (1 | 2) => self.store(pointer(2), wide(&body[4..]), size == 2)?,
-                3 => self.store(pointer(2), Context::clock(context.gpu), true)?,
-                _ => {}
-            },
+            (RELEASE_MEM, 7) => self.release(origin, body, pointer(2))?,
             (DMA_DATA, 6) => self.dma(body[0], pointer(1), pointer(3), (body[5] & 0x3ff_ffff).into())?,
             (WRITE_DATA | WAIT_REG_MEM | COPY_DATA, 4..) => {}
             _ if WITHOUT_EFFECT.contains(&opcode) => {}
@@ -188,6 +191,22 @@ impl Pm4 {
     fn store(&self, address: u64, value: u64, is_wide: bool) -> Result<(), Halt> {
         let space = &self.context().space;
         Ok(if is_wide { space.store(address, value) } else { space.store(address, value as u32) }?)
+    }
+
+    fn release(&self, origin: Origin, body: &[u32], address: u64) -> Result<(), Halt> {
+        let context = self.context();
+        let write_back_bit = if context.gpu.chip.is_gfx9() { 15 } else { 21 };
+        self.control_caches(0, 0, body[0] >> write_back_bit & 1);
+        context.engines.coherence.announce(origin);
+        match body[1] >> 29 {
+            size @ (1 | 2) => self.store(address, wide(&body[4..]), size == 2)?,
+            3 => self.store(address, Context::clock(context.gpu), true)?,
+            _ => {}
+        }
+        if matches!(body[1] >> 24 & 7, 1 | 2) {
+            context.interrupt(Interrupt::Signal(body[6]));
+        }
+        Ok(())
     }
 
     fn control_caches(&self, invalidate_code: u32, invalidate_l2: u32, write_back_l2: u32) {

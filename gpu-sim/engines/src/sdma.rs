@@ -1,4 +1,4 @@
-//! An SDMA queue: versions 4 (gfx9) and 5.2 (gfx1030).
+//! An SDMA queue: versions 4 (gfx9) to 7 (gfx12).
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -50,7 +50,7 @@ impl SdmaQueue {
         &self.control.context
     }
 
-    /// Version 5 reaches memory through the GPU's L2, and version 4 goes around it.
+    /// Later versions reach memory through the GPU's L2, and version 4 goes around it.
     fn shares_l2(&self) -> bool {
         !self.context().gpu.chip.is_gfx9()
     }
@@ -203,16 +203,20 @@ impl SdmaQueue {
 
     /// Copies some of one row of a box. Returns the box's size in bytes, and how many it copied.
     fn copy_rectangle(&self, words: &[u32], moved: u64) -> Result<(u64, u64), Halt> {
-        let field = |word: u32, shift: u32, bits: u32| u64::from(word >> shift & ((1 << bits) - 1));
+        let field = |word: u32, shift: u32, bits: u32| u64::from(word) >> shift & ((1 << bits) - 1);
         let element = words[0] >> 29;
-        let row = (field(words[11], 0, 14) + 1) << element;
-        let (rows, slices) = (field(words[11], 16, 14) + 1, field(words[12], 0, 11) + 1);
+        // The widths of x and y, of z, of a pitch and of a slice's pitch.
+        let (xy, depth, pitch_bits, slice_bits) =
+            if self.context().gpu.chip.generation() >= 12 { (16, 14, 16, 32) } else { (14, 11, 19, 28) };
+        let row = (field(words[11], 0, xy) + 1) << element;
+        let (rows, slices) = (field(words[11], 16, xy) + 1, field(words[12], 0, depth) + 1);
         let (x, y, z) = (moved % row, moved / row % rows, moved / row / rows);
         let place = |side: &[u32]| {
-            let (pitch, slice_pitch) = (field(side[3], 13, 19) + 1, field(side[4], 0, 28) + 1);
-            let index = field(side[2], 0, 14)
-                + (field(side[2], 16, 14) + y) * pitch
-                + (field(side[3], 0, 11) + z) * slice_pitch;
+            let (pitch, slice_pitch) =
+                (field(side[3], 32 - pitch_bits, pitch_bits) + 1, field(side[4], 0, slice_bits) + 1);
+            let index = field(side[2], 0, xy)
+                + (field(side[2], 16, xy) + y) * pitch
+                + (field(side[3], 0, depth) + z) * slice_pitch;
             Self::aligned(wide(side), 4).map(|base| base.wrapping_add((index << element) + x))
         };
         let step = self.context().copy(place(&words[1..])?, place(&words[6..])?, row - x, self.observer())?;

@@ -25,7 +25,7 @@ pub fn enter(wave: &mut Wave, handler: Option<TrapHandler>, cause: Cause, pc: u6
         Cause::MemoryViolation => (0, 1 << violation, "a memory violation".into()),
     };
     wave.trap_status |= status_bit;
-    wave.waits = None;
+    wave.waits = wave.waits.take().map(|_| Box::default());
     if wave.in_trap_handler {
         wave.last_trap = Some((pc, format!("{reason} in the trap handler")));
         wave.state = State::Halted;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 
+use gpu_sim_abi::drm::create;
 use gpu_sim_abi::drm::domain;
 use gpu_sim_engines::{Caching, Lock, Place};
 use gpu_sim_hub::Result;
@@ -87,11 +88,17 @@ impl Drop for View {
     }
 }
 
-/// The cache type that `gpu`'s page table gives to memory in `place`.
-pub(crate) fn caching(gpu: &Gpu, place: Place, coherent: bool) -> Caching {
-    match (gpu.chip, place) {
+/// The cache type that `gpu`'s page table gives to memory in `place` that has these creation flags.
+pub(crate) fn caching(gpu: &Gpu, place: Place, flags: u64) -> Caching {
+    let (coherent, own_vram) = (flags & create::COHERENT != 0, place == Place::Vram(gpu.index));
+    match gpu.chip {
+        _ if flags & create::UNCACHED != 0 => Caching::Coherent,
+        // These two leave coherence to the scope of each access.
+        Chip::Gfx942 if own_vram => Caching::Probed,
+        Chip::Gfx942 if !matches!(place, Place::Vram(_)) => Caching::Coherent,
+        Chip::Gfx942 | Chip::Gfx1201 => Caching::Cached,
         _ if coherent => Caching::Coherent,
-        (Chip::Gfx90a, Place::Vram(owner)) if owner == gpu.index => Caching::Probed,
+        Chip::Gfx90a if own_vram => Caching::Probed,
         _ => Caching::Cached,
     }
 }

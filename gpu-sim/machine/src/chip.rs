@@ -4,15 +4,26 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Kernel;
+use crate::chips::*;
+
 /// A GPU model, under LLVM's name for its instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Chip {
+    /// Vega 20: Radeon VII.
+    Gfx906,
     /// Arcturus: Instinct MI100.
     Gfx908,
     /// Aldebaran: Instinct MI250X.
     Gfx90a,
+    /// Aqua Vanjaram: Instinct MI300X.
+    Gfx942,
     /// Navi 21: Radeon RX 6800 XT.
     Gfx1030,
+    /// Navi 31: Radeon RX 7900 XTX.
+    Gfx1100,
+    /// Navi 48: Radeon RX 9070 XT.
+    Gfx1201,
 }
 
 /// What the driver reports of a model, and what its engines can do.
@@ -24,6 +35,10 @@ pub struct ChipFacts {
     pub asic: &'static str,
     /// `gfx_target_version` in the topology.
     pub target_version: u32,
+    /// The versions of its graphics core, its SDMA engines and its bus interface.
+    pub blocks: [[u32; 3]; 3],
+    /// The oldest of the simulated releases that drives it.
+    pub first_kernel: Kernel,
     /// The PCI device id.
     pub device_id: u32,
     /// The PCI revision, which tells libdrm the product's name.
@@ -34,7 +49,9 @@ pub struct ChipFacts {
     pub family: u32,
     /// The revision by which Mesa tells a family's chips apart.
     pub external_revision: u32,
-    /// Shader engines.
+    /// Compute dies.
+    pub xccs: u32,
+    /// Shader engines in each of them.
     pub engines: u32,
     /// Shader arrays in each engine.
     pub arrays_per_engine: u32,
@@ -66,10 +83,14 @@ pub struct ChipFacts {
     pub sdma_engines: u32,
     /// SDMA engines for xGMI. A chip with none cannot join a hive.
     pub xgmi_engines: u32,
+    /// The queues of one SDMA engine that the driver hands out, to all processes together.
+    pub sdma_queues: u32,
     /// The width of an SDMA copy's count.
     pub sdma_count_bits: u32,
     /// Hardware slots for compute queues.
     pub compute_queues: u32,
+    /// The queues that one process may have.
+    pub process_queues: usize,
     /// The command processor's firmware.
     pub firmware: u32,
     /// The SDMA engines' firmware.
@@ -78,115 +99,58 @@ pub struct ChipFacts {
     pub sram_ecc: bool,
     /// Whether the firmware knows the barrier-value packet.
     pub barrier_value: bool,
+    /// The global wave sync resources that the driver offers.
+    pub gws: u32,
+    /// Whether an AQL queue needs a buffer for end-of-pipe events.
+    pub needs_eop_buffer: bool,
+    /// How its firmware finds scratch memory.
+    pub scratch: ScratchFacts,
 }
 
-const GFX908: ChipFacts = ChipFacts {
-    target: "gfx908",
-    asic: "arcturus",
-    target_version: 90008,
-    device_id: 0x738c,
-    revision: 1,
-    pci_class: 0x03_8000,
-    family: 141,
-    external_revision: 0x34,
-    engines: 8,
-    arrays_per_engine: 1,
-    units_per_array: 16,
-    simds_per_unit: 4,
-    waves_per_simd: 10,
-    wave_size: 64,
-    register_file: 0x8_0000,
-    caches_kib: [16, 8192, 0],
-    cache_line: 64,
-    engine_mhz: 1502,
-    memory_mhz: 1200,
-    memory_width: 4096,
-    memory_type: 6,
-    counter_khz: 25_000,
-    sdma_engines: 2,
-    xgmi_engines: 6,
-    sdma_count_bits: 22,
-    compute_queues: 24,
-    firmware: 65,
-    sdma_firmware: 18,
-    sram_ecc: true,
-    barrier_value: false,
-};
-
-const GFX90A: ChipFacts = ChipFacts {
-    target: "gfx90a",
-    asic: "aldebaran",
-    target_version: 90010,
-    device_id: 0x7408,
-    revision: 0,
-    external_revision: 0x3d,
-    units_per_array: 14,
-    waves_per_simd: 8,
-    cache_line: 128,
-    engine_mhz: 1700,
-    memory_mhz: 1600,
-    xgmi_engines: 3,
-    sdma_count_bits: 30,
-    firmware: 78,
-    sdma_firmware: 8,
-    barrier_value: true,
-    ..GFX908
-};
-
-const GFX1030: ChipFacts = ChipFacts {
-    target: "gfx1030",
-    asic: "sienna_cichlid",
-    target_version: 100_300,
-    device_id: 0x73bf,
-    revision: 0xc1,
-    pci_class: 0x03_0000,
-    family: 143,
-    external_revision: 0x29,
-    engines: 4,
-    arrays_per_engine: 2,
-    units_per_array: 10,
-    simds_per_unit: 2,
-    waves_per_simd: 16,
-    wave_size: 32,
-    register_file: 0x4_0000,
-    caches_kib: [16, 4096, 131_072],
-    cache_line: 128,
-    engine_mhz: 2575,
-    memory_mhz: 1000,
-    memory_width: 256,
-    memory_type: 9,
-    counter_khz: 100_000,
-    sdma_engines: 4,
-    xgmi_engines: 0,
-    sdma_count_bits: 30,
-    compute_queues: 8,
-    firmware: 116,
-    sdma_firmware: 83,
-    sram_ecc: false,
-    barrier_value: false,
-};
+/// How firmware reads the scratch fields of a queue.
+#[derive(Debug)]
+pub struct ScratchFacts {
+    /// The bytes that `COMPUTE_TMPRING_SIZE.WAVESIZE` counts.
+    pub unit: u32,
+    /// The width of that field.
+    pub size_bits: u32,
+    /// Whether `WAVES` counts for each shader engine, and not for each XCC.
+    pub waves_per_engine: bool,
+    /// The descriptor's swizzle field, at the top of its second word, for elements of 4 bytes.
+    pub swizzle: u32,
+}
 
 impl Chip {
     /// Every model.
-    pub const ALL: [Self; 3] = [Self::Gfx908, Self::Gfx90a, Self::Gfx1030];
+    pub const ALL: [Self; 7] =
+        [Self::Gfx906, Self::Gfx908, Self::Gfx90a, Self::Gfx942, Self::Gfx1030, Self::Gfx1100, Self::Gfx1201];
 
     /// The figures of this model.
     pub fn facts(self) -> &'static ChipFacts {
         match self {
+            Self::Gfx906 => &GFX906,
             Self::Gfx908 => &GFX908,
             Self::Gfx90a => &GFX90A,
+            Self::Gfx942 => &GFX942,
             Self::Gfx1030 => &GFX1030,
+            Self::Gfx1100 => &GFX1100,
+            Self::Gfx1201 => &GFX1201,
         }
+    }
+
+    /// The number after `gfx`, without its last two digits.
+    pub fn generation(self) -> u32 {
+        self.facts().target_version / 10_000
     }
 
     /// Whether it belongs to the gfx9 generation.
     pub fn is_gfx9(self) -> bool {
-        self.facts().target_version / 10_000 == 9
+        self.generation() == 9
     }
 }
 
 impl ChipFacts {
-    /// The shader arrays of the whole chip.
+    /// The shader arrays of one XCC.
     pub fn arrays(&self) -> u32 {
         self.engines * self.arrays_per_engine
     }

@@ -11,10 +11,14 @@ use toml::{Spanned, Value};
 use crate::{Chip, Gpu, Kernel, Links, Machine};
 
 /// The built-in machines, by name.
-pub const PRESETS: [(&str, &str); 6] = [
+pub const PRESETS: [(&str, &str); 10] = [
     ("rx6800xt", include_str!("../presets/rx6800xt.toml")),
     ("2xmi100", include_str!("../presets/2xmi100.toml")),
     ("mi250x", include_str!("../presets/mi250x.toml")),
+    ("radeonvii", include_str!("../presets/radeonvii.toml")),
+    ("mi300x", include_str!("../presets/mi300x.toml")),
+    ("rx7900xtx", include_str!("../presets/rx7900xtx.toml")),
+    ("rx9070xt", include_str!("../presets/rx9070xt.toml")),
     ("small-bar", include_str!("../presets/small-bar.toml")),
     ("no-peers", include_str!("../presets/no-peers.toml")),
     ("none", include_str!("../presets/none.toml")),
@@ -68,6 +72,7 @@ struct GpuTable {
     compute_units: Spanned<u64>,
     vram_mib: Spanned<u64>,
     bar_mib: Option<Spanned<u64>>,
+    target_version: Option<Spanned<u64>>,
     #[serde(default)]
     denied: bool,
 }
@@ -142,13 +147,17 @@ impl MachineTable {
 impl GpuTable {
     fn check(&self, text: &str, index: usize) -> Result<Gpu, Mistake> {
         let chip: Chip = word(text, &self.chip)?;
-        let arrays = u64::from(chip.facts().arrays());
+        let arrays = u64::from(chip.facts().arrays() * chip.facts().xccs);
         let units = arrays..=arrays * u64::from(chip.facts().units_per_array);
         let vram = number("vram_mib", &self.vram_mib, MEMORY_MIB)?;
         let bar = self.bar_mib.as_ref().map_or(Ok(vram), |mib| number("bar_mib", mib, MEMORY_MIB))?;
         Ok(Gpu {
             index,
             chip,
+            target_version: match &self.target_version {
+                Some(version) => number("target_version", version, 70_000..=999_999)? as u32,
+                None => chip.facts().target_version,
+            },
             compute_units: number("compute_units", &self.compute_units, units)? as u32,
             vram: vram * MIB,
             visible_vram: bar.min(vram) * MIB,

@@ -11,6 +11,8 @@ pub const KFD_MAJOR: u32 = 241;
 
 const PCI_ROOT: &str = "/sys/devices/pci0a00:00";
 const AMD: u32 = 0x1002;
+/// The hardware ids of the graphics core, SDMA and the bus interface.
+const DISCOVERED_BLOCKS: [u32; 3] = [11, 42, 108];
 
 /// The simulator answers for every path that starts with one of these, so that real GPUs stay hidden.
 const CLAIMED: [&str; 9] = [
@@ -137,6 +139,11 @@ impl Tree {
             ("uevent", format!("DRIVER=amdgpu\nPCI_ID=1002:{:04X}\nPCI_SLOT_NAME={slot}", facts.device_id)),
         ] {
             self.text(format!("{device}/{name}"), text + "\n");
+        }
+        for (id, version) in DISCOVERED_BLOCKS.into_iter().zip(facts.blocks) {
+            for (name, number) in ["major", "minor", "revision"].into_iter().zip(version) {
+                self.text(format!("{device}/ip_discovery/die/0/{id}/0/{name}"), format!("{number}\n"));
+            }
         }
         self.add(format!("{device}/subsystem"), Node::Link("/sys/bus/pci".into()));
         self.add(format!("{device}/driver"), Node::Link("/sys/bus/pci/drivers/amdgpu".into()));

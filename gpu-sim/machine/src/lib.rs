@@ -5,6 +5,7 @@
 //! Linux would show of it under `/dev` and `/sys`. Nothing here has behaviour.
 
 mod chip;
+mod chips;
 mod description;
 pub mod files;
 mod machine;
@@ -12,7 +13,7 @@ mod options;
 mod rule;
 mod topology;
 
-pub use chip::{Chip, ChipFacts};
+pub use chip::{Chip, ChipFacts, ScratchFacts};
 pub use description::{DescriptionError, PRESETS};
 pub use machine::{Gpu, Kernel, Links, Machine, SaveArea};
 pub use options::{Injection, LogLevel, Options};

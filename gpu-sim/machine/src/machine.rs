@@ -51,6 +51,8 @@ pub struct Gpu {
     pub index: usize,
     /// Its model.
     pub chip: Chip,
+    /// The `gfx_target_version` that the driver reports: the model's, unless it stands in for another.
+    pub target_version: u32,
     /// Its working compute units.
     pub compute_units: u32,
     /// Its VRAM in bytes.
@@ -61,7 +63,7 @@ pub struct Gpu {
     pub denied: bool,
 }
 
-/// The sizes that the kernel demands of a compute queue's context save area.
+/// The sizes that the kernel demands of a compute queue's context save area, for each XCC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SaveArea {
     /// The control stack.
@@ -73,6 +75,17 @@ pub struct SaveArea {
 }
 
 impl Machine {
+    /// Fails if its kernel is too old for one of its GPUs.
+    pub fn check_kernel(&self) -> Result<(), String> {
+        match self.gpus.iter().map(|gpu| gpu.chip.facts()).find(|facts| facts.first_kernel > self.kernel) {
+            Some(facts) => Err(format!(
+                "Linux {} cannot drive {}: use {}",
+                self.kernel, facts.target, facts.first_kernel
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// The GPUs that the program may use.
     pub fn usable_gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.gpus.iter().filter(|gpu| !gpu.denied)
@@ -95,9 +108,6 @@ impl Machine {
 }
 
 impl Gpu {
-    /// The queues that one SDMA engine has, for all processes together.
-    pub const QUEUES_PER_SDMA_ENGINE: u32 = 8;
-
     /// KFD's id for it. The kernel's is a 16-bit hash, so these follow no order either.
     pub fn id(&self) -> u32 {
         (47_211 + 39_122 * self.index as u32) & 0xffff
@@ -133,14 +143,12 @@ impl Gpu {
     pub fn save_area(&self) -> SaveArea {
         const LDS_AND_SCALAR_STATE: u32 = 0x1_5000;
         let facts = self.chip.facts();
-        let (waves, bytes_per_wave, cap) = if self.chip.is_gfx9() {
-            ((40 * self.compute_units).min(512 * facts.engines), 8, u32::MAX)
-        } else {
-            (32 * self.compute_units, 12, 0x7000)
-        };
+        let units = self.compute_units / facts.xccs;
+        let (waves, bytes_per_wave) =
+            if self.chip.is_gfx9() { ((40 * units).min(512 * facts.engines), 8) } else { (32 * units, 12) };
+        let cap = if self.chip.generation() == 10 { 0x7000 } else { u32::MAX };
         let control_stack = (48 + waves * bytes_per_wave).next_multiple_of(4096).min(cap);
-        let state =
-            (self.compute_units * (facts.register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
+        let state = (units * (facts.register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
         SaveArea { control_stack, size: control_stack + state, debug: (32 * waves).next_multiple_of(64) }
     }
 }

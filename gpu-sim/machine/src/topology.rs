@@ -108,14 +108,14 @@ fn common(machine: &Machine, gpu: &Gpu) -> Properties {
         ("max_waves_per_simd", facts.waves_per_simd.into()),
         ("lds_size_in_kb", 64),
         ("gds_size_in_kb", 0),
-        ("num_gws", 64),
+        ("num_gws", facts.gws.into()),
         ("wave_front_size", facts.wave_size.into()),
-        ("array_count", facts.arrays().into()),
+        ("array_count", (facts.arrays() * facts.xccs).into()),
         ("simd_arrays_per_engine", facts.arrays_per_engine.into()),
         ("cu_per_simd_array", facts.units_per_array.into()),
         ("simd_per_cu", facts.simds_per_unit.into()),
         ("max_slots_scratch_cu", 32),
-        ("gfx_target_version", facts.target_version.into()),
+        ("gfx_target_version", gpu.target_version.into()),
         ("vendor_id", 0x1002),
         ("device_id", facts.device_id.into()),
         ("location_id", (gpu.pci_bus() << 8).into()),
@@ -124,7 +124,7 @@ fn common(machine: &Machine, gpu: &Gpu) -> Properties {
         ("hive_id", if machine.links == Links::Xgmi { HIVE_ID } else { 0 }),
         ("num_sdma_engines", facts.sdma_engines.into()),
         ("num_sdma_xgmi_engines", facts.xgmi_engines.into()),
-        ("num_sdma_queues_per_engine", Gpu::QUEUES_PER_SDMA_ENGINE.into()),
+        ("num_sdma_queues_per_engine", facts.sdma_queues.into()),
         ("num_cp_queues", facts.compute_queues.into()),
     ];
     if machine.kernel >= Kernel::Linux6_12 {
@@ -153,7 +153,10 @@ fn gpu_only(machine: &Machine, gpu: &Gpu) -> Properties {
         ("unique_id", gpu.unique_id()),
     ];
     if recent {
-        properties.extend([("debug_prop", if gpu.chip.is_gfx9() { 1494 } else { 1495 }), ("num_xcc", 1)]);
+        properties.extend([
+            ("debug_prop", if gpu.chip.is_gfx9() { 1494 } else { 1495 }),
+            ("num_xcc", facts.xccs.into()),
+        ]);
     }
     properties
 }

@@ -19,7 +19,7 @@ pub(super) fn text<const N: usize>(text: &str) -> [u8; N] {
 }
 
 pub(super) fn capability(device: &DeviceInfo) -> (c_int, c_int) {
-    let version = device.model.node.target_version as c_int;
+    let version = device.model.version as c_int;
     (version / 10000, version / 100 % 100)
 }
 
@@ -109,8 +109,7 @@ pub extern "C" fn hipGetDeviceProperties(out: Out<OldProperties>, device: c_int)
     query(|machine, _| {
         out.fill(|| {
             let device = machine.device(device)?;
-            let ((major, minor), stepping) =
-                (capability(device), device.model.node.target_version as c_int % 100);
+            let ((major, minor), stepping) = (capability(device), device.model.version as c_int % 100);
             Ok(OldProperties::from_current(&properties(device), major * 100 + minor * 10 + stepping))
         })
     })
@@ -224,7 +223,7 @@ fn attribute(device: &DeviceInfo, attribute: u32) -> Result<c_int> {
         // The wall clock's rate.
         10017 => device.chip()?.counter_khz as c_int,
         // XCCs.
-        10018 => 1,
+        10018 => node.xccs as c_int,
         // The most vector registers of a thread.
         10019 => device.model.max_vgprs() as c_int,
         10020 => node.device_id as c_int,

@@ -50,7 +50,8 @@ impl AqlQueue {
         let hardware = Queue::create(gpu.vm(), spec)?;
         match class {
             QueueClass::Masked(mask) => hardware.set_cu_mask(&gpu.model().compute_unit_mask(mask))?,
-            QueueClass::Cooperative if gpu.model().generation.grid_sync_uses_gws => hardware.claim_gws()?,
+            // Even where grids meet in memory, this keeps two processes' grids from starving each other.
+            QueueClass::Cooperative if gpu.node().gws_count > 0 => hardware.claim_gws()?,
             _ => {}
         }
         let queue: &'static Self = Box::leak(Box::new(Self {

@@ -9,11 +9,12 @@ use device_rocm::{Buffer, Caching, ComputeAreas, PAGE};
 use crate::generation::SaveArea;
 use crate::{Gpu, Result, shared};
 
-/// LDS, scalar registers and hardware registers.
-const OTHER_BYTES_PER_CU: u32 = 0x15000;
+/// Scalar registers and hardware registers.
+const OTHER_BYTES_PER_CU: u32 = 0x5000;
 const HEADER_SIZE: u32 = 48;
 const DEBUG_BYTES_PER_WAVE: u32 = 32;
 
+/// For one XCC.
 #[derive(Debug, PartialEq)]
 struct Sizes {
     control_stack: u32,
@@ -24,15 +25,16 @@ struct Sizes {
 /// Linux 6.12 refuses a queue unless these equal its own figures.
 fn sizes(node: &Node, format: &SaveArea) -> Sizes {
     let page = PAGE as u32;
-    let engine_limit = format.max_waves_per_engine.saturating_mul(node.shader_engines);
-    let waves = (node.compute_units * format.waves_per_cu).min(engine_limit);
+    let (units, engines) = (node.compute_units / node.xccs, node.shader_engines / node.xccs);
+    let engine_limit = format.max_waves_per_engine.saturating_mul(engines);
+    let waves = (units * format.waves_per_cu).min(engine_limit);
     let (control_stack, save) = node.save_area.unwrap_or_else(|| {
         let stack = (HEADER_SIZE + waves * format.control_bytes_per_wave).next_multiple_of(page);
         let stack = stack.min(format.max_control_stack);
         (
             stack,
             stack
-                + (node.compute_units * (format.vgpr_bytes_per_cu + OTHER_BYTES_PER_CU))
+                + (units * (format.vgpr_bytes_per_cu + node.lds_size + OTHER_BYTES_PER_CU))
                     .next_multiple_of(page),
         )
     });
@@ -42,17 +44,21 @@ fn sizes(node: &Node, format: &SaveArea) -> Sizes {
 pub fn allocate(gpu: &Gpu) -> Result<ComputeAreas> {
     let sizes = sizes(gpu.node(), &gpu.model().generation.save_area);
     // The kernel reads the header through the CPU's address, so this is process memory.
-    let save_area = Buffer::host(gpu.vm(), (sizes.save + sizes.debug).into(), Caching::Coherent)?;
+    let xccs = gpu.node().xccs;
+    let save_area = Buffer::host(gpu.vm(), (xccs * (sizes.save + sizes.debug)).into(), Caching::Coherent)?;
     let error_word = shared::address_of(&gpu.system().health.record(gpu.index()).queue_error);
-    let header = [
-        sizes.save,
-        sizes.debug,
-        error_word as u32,
-        (error_word >> 32) as u32,
-        gpu.system().sleepers.event.id(),
-    ];
-    for (place, word) in shared::slice::<AtomicU32>(&save_area, 16, header.len()).iter().zip(header) {
-        place.store(word, Relaxed);
+    // Each XCC's area has a header, and the debugger's part follows them all.
+    for xcc in 0..xccs {
+        let event = gpu.system().sleepers.event.id();
+        let header = [
+            (xccs - xcc) * sizes.save,
+            xccs * sizes.debug,
+            error_word as u32,
+            (error_word >> 32) as u32,
+            event,
+        ];
+        let places = shared::slice::<AtomicU32>(&save_area, u64::from(xcc * sizes.save) + 16, header.len());
+        places.iter().zip(header).for_each(|(place, word)| place.store(word, Relaxed));
     }
     let end_of_pipe = Buffer::private_vram(gpu.vm(), PAGE)?;
     Ok(ComputeAreas {
@@ -75,12 +81,15 @@ mod tests {
             (100300, 80, 4, 0x7000, 0x1a9_7000, 0x1aa_b000),
             (90008, 120, 8, 0x9000, 0x45e_1000, 0x460_1000),
             (90010, 104, 8, 0x9000, 0x3c9_1000, 0x3cb_1000),
+            (90402, 304, 32, 0x3000, 0x162_1000, 0xb16_7000),
+            (110000, 96, 6, 0xa000, 0x2be_a000, 0x2c0_2000),
         ] {
             let mut node = Node::default();
             (node.compute_units, node.shader_engines) = (compute_units, engines);
+            (node.lds_size, node.xccs) = (64 << 10, if version == 90402 { 8 } else { 1 });
             let found = sizes(&node, &Generation::of(version).unwrap().save_area);
             assert_eq!((found.control_stack, found.save), (control_stack, save));
-            assert_eq!((found.save + found.debug).next_multiple_of(4096), mapping);
+            assert_eq!((node.xccs * (found.save + found.debug)).next_multiple_of(4096), mapping);
         }
     }
 }

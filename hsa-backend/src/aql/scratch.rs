@@ -56,7 +56,8 @@ impl Scratch {
         let units = need.0.div_ceil(format.unit).next_power_of_two().min((1 << format.size_bits) - 1);
         let per_wave = u64::from(units * format.unit);
         let engines = u64::from(node.shader_engines);
-        let all_slots = u64::from(node.compute_units * node.scratch_slots_per_cu).min(WAVES_FIELD_MAX);
+        let xccs = u64::from(node.xccs);
+        let all_slots = u64::from(node.compute_units * node.scratch_slots_per_cu).min(WAVES_FIELD_MAX * xccs);
         let mut per_engine = (all_slots.min(BUDGET / per_wave) / engines).max(WAVES_PER_GROUP);
         let memory = loop {
             match Buffer::private_vram(gpu.vm(), per_wave * per_engine * engines) {
@@ -66,7 +67,9 @@ impl Scratch {
                 memory => break memory?,
             }
         };
-        let (address, size) = (memory.address(), per_wave * per_engine * engines);
+        // The fields describe one XCC's part.
+        let (address, size) = (memory.address(), per_wave * per_engine * engines / xccs);
+        let waves = if format.waves_per_engine { per_engine } else { per_engine * engines / xccs };
         let words = [
             address as u32,
             (address >> 32) as u32 | 1 << format.swizzle_bit,
@@ -76,7 +79,7 @@ impl Scratch {
         for (place, word) in queue.scratch_resource_descriptor.iter().zip(words) {
             place.store(word, Relaxed);
         }
-        queue.compute_tmpring_size.store((per_engine * engines) as u32 | units << 12, Relaxed);
+        queue.compute_tmpring_size.store(waves as u32 | units << 12, Relaxed);
         queue.scratch_backing_memory_location.store(address, Relaxed);
         queue.scratch_backing_memory_byte_size.store(size, Relaxed);
         queue.scratch_wave64_lane_byte_size.store((per_wave / 64) as u32, Relaxed);

@@ -5,17 +5,17 @@ use std::sync::atomic::Ordering;
 
 use gpu_sim_abi::hsa::{self, DispatchPacket, queue_property::USE_SCRATCH_ONCE};
 use gpu_sim_abi::kfd::exception;
-use gpu_sim_isa::{AqlLaunch, KernelDescriptor, Scratch};
-use gpu_sim_machine::Rule;
+use gpu_sim_isa::{AqlLaunch, Dispatch, KernelDescriptor, Scratch};
+use gpu_sim_machine::{Chip, Gpu, Kernel, Rule};
 
 use super::{AqlQueue, BadPacket, signal};
 use crate::launch::{Fate, Launch};
+use crate::memory::Use;
 use crate::queue::{Halt, Origin, Queue, wide};
 use crate::{Context, LDS_APERTURE, SCRATCH_APERTURE};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 const MAX_LDS: u32 = 64 << 10;
-const SCRATCH_UNIT: u32 = 1024;
 
 /// What firmware puts in `queue_inactive_signal`.
 const NEEDS_SCRATCH_WAVE64: i64 = 1;
@@ -45,6 +45,25 @@ pub(super) enum ScratchState {
     Returned,
 }
 
+/// What `compute_tmpring_size` says.
+struct ScratchRing {
+    /// The waves that can have scratch at once, on the whole GPU.
+    waves: u32,
+    /// Those on the part of it that the field counts, where a whole workgroup must fit.
+    waves_in_field: u32,
+    bytes_per_wave: u32,
+}
+
+impl ScratchRing {
+    fn of(gpu: &Gpu, queue: &hsa::Queue) -> Self {
+        let (facts, register) = (gpu.chip.facts(), queue.compute_tmpring_size);
+        let parts = facts.xccs * if facts.scratch.waves_per_engine { facts.engines } else { 1 };
+        let units = register >> 12 & ((1 << facts.scratch.size_bits) - 1);
+        let waves_in_field = register & 0xfff;
+        Self { waves: waves_in_field * parts, waves_in_field, bytes_per_wave: units * facts.scratch.unit }
+    }
+}
+
 impl AqlQueue {
     /// Launches a dispatch, unless it has to wait for scratch memory.
     pub(super) fn dispatch(&mut self, packet: DispatchPacket) -> Result<bool, Halt> {
@@ -65,13 +84,20 @@ impl AqlQueue {
             KernelDescriptor::parse(packet.kernel_object, &context.space.read(packet.kernel_object)?);
         self.check_kernel(&packet, &kernel)?;
         let queue = self.descriptor()?;
-        let (scratch_waves, wave_units) =
-            (queue.compute_tmpring_size & 0xfff, queue.compute_tmpring_size >> 12 & 0x1fff);
+        let ring = ScratchRing::of(context.gpu, &queue);
         let uses_scratch = packet.private_segment_size != 0;
-        let scratch = Scratch {
-            base: queue.scratch_backing_memory_location,
-            bytes_per_wave: wave_units * SCRATCH_UNIT,
-        };
+        let scratch =
+            Scratch { base: queue.scratch_backing_memory_location, bytes_per_wave: ring.bytes_per_wave };
+        let (preload_offset, preload_words) = kernel.preloaded_arguments(context.code.arch());
+        let mut preloaded = [0; 16];
+        if preload_words != 0 {
+            let words = bytemuck::cast_slice_mut(&mut preloaded[..preload_words]);
+            context.space.read_bytes(
+                packet.kernarg_address.wrapping_add(preload_offset),
+                words,
+                Use::Read,
+            )?;
+        }
         let mut dispatch = kernel.dispatch(
             context.code.arch(),
             &AqlLaunch {
@@ -85,6 +111,7 @@ impl AqlQueue {
                 private_segment_size: packet.private_segment_size,
                 scratch_descriptor: queue.scratch_resource_descriptor,
                 scratch: if uses_scratch { scratch } else { Scratch::default() },
+                preloaded,
             },
         );
         if !self.scratch_is_settled(&queue)?
@@ -95,6 +122,13 @@ impl AqlQueue {
         (dispatch.shared_aperture, dispatch.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
         dispatch.trap_handler = *context.trap_handler.lock();
         dispatch.check_waits = !options.no_checks;
+        dispatch.xccs = context.gpu.chip.facts().xccs;
+        // Some of gfx1100's firmware runs every wave so. One release stands for it, and one for the rest.
+        if context.gpu.chip == Chip::Gfx1100
+            && context.engines.monitor.link.machine.kernel >= Kernel::Linux6_12
+        {
+            dispatch.rsrc1 |= Dispatch::PRIVILEGED;
+        }
 
         let start_time = Context::clock(context.gpu);
         let work = if Launch::fate(&control)? == Fate::Hang {
@@ -110,7 +144,7 @@ impl AqlQueue {
                 };
                 suspects = context.engines.coherence.suspects(context.gpu.index, unwritten);
             }
-            let scratch_waves = if uses_scratch { scratch_waves } else { u32::MAX };
+            let scratch_waves = if uses_scratch { ring.waves } else { u32::MAX };
             Work::Launched {
                 launch: Launch::start(&control, origin, dispatch, scratch_waves, suspects),
                 uses_scratch,
@@ -216,7 +250,7 @@ impl AqlQueue {
         &mut self,
         queue: &hsa::Queue,
         packet: &DispatchPacket,
-        dispatch: &gpu_sim_isa::Dispatch,
+        dispatch: &Dispatch,
     ) -> Result<bool, Halt> {
         if self
             .running
@@ -249,17 +283,20 @@ impl AqlQueue {
             return Ok(false);
         }
 
-        let ring = queue.compute_tmpring_size;
-        let (waves, per_wave) = (ring & 0xfff, u64::from((ring >> 12 & 0x1fff) * SCRATCH_UNIT));
+        let gpu = self.context().gpu;
+        let ScratchRing { waves, waves_in_field, bytes_per_wave } = ScratchRing::of(gpu, queue);
+        let per_wave = u64::from(bytes_per_wave);
         let (base, descriptor) = (queue.scratch_backing_memory_location, queue.scratch_resource_descriptor);
         let total = u64::from(waves) * per_wave;
         let mapped = self.context().space.overlapping(base..base.saturating_add(total));
         let mapped: u64 =
             mapped.iter().map(|mapping| mapping.end().min(base + total) - mapping.start.max(base)).sum();
         let apertures = [queue.group_segment_aperture_base_hi, queue.private_segment_aperture_base_hi];
-        if per_wave < needed || waves < dispatch.waves_per_group() {
-            broken(format!("has a compute_tmpring_size of {waves} waves of {per_wave} bytes"))
-        } else if wide(&descriptor) & 0xffff_ffff_ffff != base || descriptor[1] >> 31 == 0 {
+        if per_wave < needed || waves_in_field < dispatch.waves_per_group() {
+            broken(format!("has a compute_tmpring_size of {waves_in_field} waves of {per_wave} bytes"))
+        } else if wide(&descriptor) & 0xffff_ffff_ffff != base
+            || descriptor[1] >> 30 != gpu.chip.facts().scratch.swizzle
+        {
             broken(format!("has its scratch at {base:#x} and the descriptor {descriptor:x?}"))
         } else if mapped < total {
             broken(format!("gives {total} bytes at {base:#x}, of which {mapped} are mapped"))

@@ -115,8 +115,8 @@ impl Server {
             all.filter(|&&queue| queue == (gpu, engine)).count() as u32
         };
         let engine = engines.min_by_key(|&engine| taken(engine));
-        let engine =
-            engine.filter(|&engine| taken(engine) < Gpu::QUEUES_PER_SDMA_ENGINE).ok_or(Errno::ENOMEM)?;
+        let limit = self.machine.gpus[gpu].chip.facts().sdma_queues;
+        let engine = engine.filter(|&engine| taken(engine) < limit).ok_or(Errno::ENOMEM)?;
         self.client(client)?.sdma_queues.push((gpu, engine));
         Ok(engine)
     }

@@ -190,7 +190,7 @@ fn disassemble(arch: Arch, wave32: bool, candidates: &[[u32; 3]]) -> Vec<Option<
 fn registers(text: &str) -> BTreeSet<(char, usize, usize)> {
     let register = |word: &str| {
         let (file, numbers) = word.split_at_checked(1).filter(|(file, _)| "sva".contains(file))?;
-        let numbers = numbers.trim_matches(['[', ']']);
+        let numbers = numbers.trim_matches(['[', ']', '.', 'l', 'h']);
         let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
         Some((file.chars().next()?, first.parse().ok()?, last.parse::<usize>().ok()? + 1))
     };
@@ -200,7 +200,9 @@ fn registers(text: &str) -> BTreeSet<(char, usize, usize)> {
 /// Drops ranges inside others: the result of a compare-and-swap is half of what LLVM prints.
 fn outermost(mut registers: BTreeSet<(char, usize, usize)>) -> BTreeSet<(char, usize, usize)> {
     let all = registers.clone();
-    registers.retain(|&(file, first, end)| !all.contains(&(file, first, 2 * end - first)));
+    registers.retain(|&(file, first, end)| {
+        !all.iter().any(|other| (other.0, other.1) == (file, first) && other.2 > end)
+    });
     registers
 }
 
@@ -246,6 +248,8 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
         _ if ours.name != name => Some("has another name"),
         _ if ours.length != length => Some("has another length"),
         _ if ignores_operands.iter().any(|start| name.starts_with(start)) => None,
+        // LLVM 19 does not know that the top bit of this 16-bit source picks a half.
+        _ if arch == Arch::Gfx1201 && name.starts_with("v_cvt_pk_f32_") && !text.contains("_e64") => None,
         _ if outermost(our_registers) != outermost(registers(text)) => Some("has other registers"),
         _ if !name.starts_with("s_") && offset.is_some_and(|offset| offset != ours.immediate) => {
             Some("has another offset")

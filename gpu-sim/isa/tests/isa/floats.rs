@@ -117,8 +117,8 @@ fn single_and_double() {
         ternary("v_mov_b32 v8, v6; v_fmac_f32 v8, v2, v4", f32::mul_add),
         binary("v_fmamk_f32 v8, v2, 0x40400000, v4", |a: f32, b| a.mul_add(3.0, b)),
         binary("v_madak_f32 v8, v2, v4, 0x40400000", |a, b| flush(flush(flush(a) * flush(b)) + 3.0)),
-        binary("v_min_f32 v8, v2, v4", |a, b| extreme(a, b, false)),
-        binary("v_max_f32 v8, v2, v4", |a, b| extreme(a, b, true)),
+        binary("v_min_f32 v8, v2, v4; BEFORE_GFX12", |a, b| extreme(a, b, false)),
+        binary("v_max_f32 v8, v2, v4; BEFORE_GFX12", |a, b| extreme(a, b, true)),
         unary("v_rndne_f32 v8, v2", f32::round_ties_even),
         unary("v_floor_f32 v8, v2", f32::floor),
         unary("v_fract_f32 v8, v2", |a: f32| (a - a.floor()).clamp(0.0, 1.0_f32.next_down())),
@@ -331,10 +331,9 @@ fn floats_of_eight_bits() {
     ] {
         for (target, [fp8, bf8]) in [GFX942, GFX12[0]].into_iter().zip(codes) {
             let body = format!(
-                "v_mov_b32 v10, {}; v_cvt_pk_fp8_f32 v2, v10, v10; v_cvt_pk_bf8_f32 v2, v10, v10 op_sel:[0,0,{}1]
+                "v_mov_b32 v10, {}; v_cvt_pk_fp8_f32 v2, v10, v10; v_cvt_pk_bf8_f32 v2, v10, v10 op_sel:[0,0,1]
                 v_cvt_f32_fp8 v3, v2; v_lshrrev_b32 v11, 16, v2; v_cvt_pk_f32_bf8 v[4:5], v11",
-                value.to_bits(),
-                if target == GFX942 { "0," } else { "" }
+                value.to_bits()
             );
             let back = if fp8 == 0 { 0 } else { value.to_bits() };
             expect(&[target], &body, |_, _| [fp8 * 0x101 + bf8 * 0x101_0000, back, back, back]);

@@ -54,6 +54,9 @@ impl Target {
     /// A line in the words of gfx9, where the assembler does not take them for this target.
     fn respell(self, line: &str) -> String {
         match self.0 {
+            // The assembler takes an old name for gfx12's instruction, which treats NaN otherwise.
+            Arch::Gfx1201 if line == "BEFORE_GFX12" => ".err".into(),
+            _ if line == "BEFORE_GFX12" => String::new(),
             Arch::Gfx942 if !line.starts_with("s_") => line.replace(" glc", " sc0"),
             Arch::Gfx1201 if line == "s_barrier" => "s_barrier_signal -1\ns_barrier_wait -1".into(),
             Arch::Gfx1201 if line.starts_with("buffer_") || line.starts_with("tbuffer_") => {

@@ -165,14 +165,14 @@ impl File {
         if args.map_size == 0 || args.offset_in_bo.saturating_add(args.map_size) > spec.size {
             return Err(Errno::EINVAL);
         }
-        let coherent = self.process.is_6_12() && spec.flags & (create::COHERENT | create::UNCACHED) != 0;
+        let cache_flags = if self.process.is_6_12() { spec.flags } else { 0 };
         let mapping = Mapping {
             start,
             len: args.map_size,
             host: buffer.host() + args.offset_in_bo as usize,
             writable: args.flags & page::WRITEABLE != 0,
             executable: args.flags & page::EXECUTABLE != 0,
-            caching: caching(self.gpu, buffer.place(), coherent),
+            caching: caching(self.gpu, buffer.place(), cache_flags),
             place: buffer.place(),
             written: false.into(),
             owner: Some(buffer),

@@ -87,11 +87,9 @@ impl File {
     }
 
     fn engine_info(self, kind: u32) -> abi::IpInfo {
-        let (major, minor) = match (kind, self.gpu.chip.is_gfx9()) {
-            (ip::GFX | ip::COMPUTE, true) => (9, 0),
-            (ip::GFX | ip::COMPUTE, false) => (10, 3),
-            (ip::DMA, true) => (4, 0),
-            (ip::DMA, false) => (5, 2),
+        let [major, minor, _] = match kind {
+            ip::GFX | ip::COMPUTE => self.gpu.chip.facts().blocks[0],
+            ip::DMA => self.gpu.chip.facts().blocks[1],
             _ => return abi::IpInfo::default(),
         };
         abi::IpInfo {
@@ -110,10 +108,12 @@ impl File {
         let step = if gpu.chip.is_gfx9() { 1 } else { 2 };
         let mut cu_bitmap = [[0; 4]; 4];
         for array in 0..facts.arrays() {
-            let units =
-                step * (gpu.compute_units / step + facts.arrays() - 1 - array).div_euclid(facts.arrays());
+            let units = step
+                * (gpu.compute_units / facts.xccs / step + facts.arrays() - 1 - array)
+                    .div_euclid(facts.arrays());
             let (engine, place) = (array % facts.engines, array / facts.engines);
-            cu_bitmap[engine as usize % 4][(place + engine / 4) as usize] = (1 << units) - 1;
+            cu_bitmap[engine as usize % 4][(place + engine / 4 * facts.arrays_per_engine) as usize] =
+                (1 << units) - 1;
         }
         abi::DeviceInfo {
             device_id: facts.device_id,

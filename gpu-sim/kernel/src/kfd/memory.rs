@@ -223,19 +223,11 @@ impl Kfd {
             }
         }
         // On 6.12 the cache type belongs to the buffer. On 6.1 an import forgets it.
-        let coherent = match allocation.buffer() {
-            Some(buffer) if process.is_6_12() => {
-                buffer.info.spec.flags & (create::COHERENT | create::UNCACHED) != 0
-            }
-            _ => {
-                flags
-                    & (alloc::COHERENT
-                        | alloc::EXT_COHERENT
-                        | alloc::UNCACHED
-                        | alloc::DOORBELL
-                        | alloc::MMIO_REMAP)
-                    != 0
-            }
+        let cache_flags = match allocation.buffer() {
+            Some(buffer) if process.is_6_12() => buffer.info.spec.flags,
+            _ if flags & (alloc::UNCACHED | alloc::DOORBELL | alloc::MMIO_REMAP) != 0 => create::UNCACHED,
+            _ if flags & (alloc::COHERENT | alloc::EXT_COHERENT) != 0 => create::COHERENT,
+            _ => 0,
         };
         let mapping = Mapping {
             start: address,
@@ -243,7 +235,7 @@ impl Kfd {
             host,
             writable: flags & alloc::WRITABLE != 0,
             executable: flags & alloc::EXECUTABLE != 0,
-            caching: caching(gpu, place, coherent),
+            caching: caching(gpu, place, cache_flags),
             place,
             written: false.into(),
             owner,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use gpu_sim_abi::kfd::{self as abi, limit, queue_type};
-use gpu_sim_engines::{AqlQueue, Context, Control, Mapping, QueueHandle, QueueMemory, SdmaQueue};
+use gpu_sim_engines::{AqlQueue, Context, Control, Mapping, Place, QueueHandle, QueueMemory, SdmaQueue};
 use gpu_sim_hub::protocol::Request;
 use gpu_sim_hub::{Counter, Result};
 use gpu_sim_machine::{Gpu, Rule};
@@ -13,7 +13,6 @@ use nix::errno::Errno;
 use super::{Kfd, OFFSET_DOORBELLS, State, gpu_offset};
 use crate::{PAGE, user};
 
-const MAX_QUEUES_PER_GPU: usize = 127;
 const EOP_SIZE: u64 = PAGE;
 /// SDMA queues have fixed doorbells in a range of their own.
 const FIRST_SDMA_DOORBELL: u32 = 0x100;
@@ -76,6 +75,11 @@ impl Kfd {
         };
         let read_pointer = pointer("read pointer", args.read_pointer_address)?;
         let write_pointer = pointer("write pointer", args.write_pointer_address)?;
+        // From gfx11 on, the scheduler reads the write pointer through the GART.
+        if gpu.chip.generation() >= 11 && write_pointer.0.place != Place::Gtt {
+            let address = write_pointer.1;
+            return Err(self.bad_buffer(format_args!("the write pointer at {address:#x} is not in GTT")));
+        }
         let mut buffers = vec![ring.start, read_pointer.0.start, write_pointer.0.start];
         if ring.start != args.ring_base_address {
             return Err(self.bad_buffer(format_args!(
@@ -86,7 +90,7 @@ impl Kfd {
         if sdma_engines.is_none() {
             buffers.extend(self.compute_buffers(args, &context)?);
         }
-        if state.queues_on(gpu.index).count() >= MAX_QUEUES_PER_GPU {
+        if state.queues_on(gpu.index).count() >= gpu.chip.facts().process_queues {
             return Err(Errno::ENOSPC);
         }
 
@@ -142,23 +146,22 @@ impl Kfd {
     fn compute_buffers(&self, args: &abi::CreateQueue, context: &Context) -> Result<[u64; 2]> {
         let (area, eop, save) =
             (context.gpu.save_area(), args.eop_buffer_address, args.ctx_save_restore_address);
-        if args.eop_buffer_size < EOP_SIZE {
-            return Err(self
-                .bad_buffer(format_args!("the EOP buffer at {eop:#x} has {} bytes", args.eop_buffer_size)));
+        let facts = context.gpu.chip.facts();
+        if eop != 0 || facts.needs_eop_buffer {
+            let size = args.eop_buffer_size;
+            if size < EOP_SIZE {
+                return Err(self.bad_buffer(format_args!("the EOP buffer at {eop:#x} has {size} bytes")));
+            }
+            self.own_mapping(context, "EOP buffer", eop, u64::from(size as u32).next_multiple_of(PAGE))?;
         }
-        self.own_mapping(
-            context,
-            "EOP buffer",
-            eop,
-            (args.eop_buffer_size as u32 as u64).next_multiple_of(PAGE),
-        )?;
         if args.ctl_stack_size != area.control_stack || args.ctx_save_restore_size < area.size {
             return Err(self.bad_buffer(format_args!(
                 "the save area at {save:#x} has {:#x} bytes with a control stack of {:#x}, and needs {:#x} with {:#x}",
                 args.ctx_save_restore_size, args.ctl_stack_size, area.size, area.control_stack
             )));
         }
-        let total = (u64::from(args.ctx_save_restore_size) + u64::from(area.debug)).next_multiple_of(PAGE);
+        let total = ((u64::from(args.ctx_save_restore_size) + u64::from(area.debug)) * u64::from(facts.xccs))
+            .next_multiple_of(PAGE);
         if !self.svm.lock().covers(context.gpu, save..save.saturating_add(total)) {
             self.own_mapping(context, "save area", save, total)?;
         }
@@ -235,6 +238,9 @@ impl Kfd {
     pub(super) fn allocate_gws(&self, args: &mut abi::AllocQueueGws) -> Result<()> {
         let mut state = self.state.lock();
         let (gpu, wanted) = (state.queues.get(&args.queue_id).ok_or(Errno::EINVAL)?.gpu(), args.num_gws != 0);
+        if self.process.link.machine.gpus[gpu].chip.facts().gws == 0 {
+            return Err(Errno::ENODEV);
+        }
         if wanted && state.queues_on(gpu).any(|queue| queue.has_gws) {
             return Err(Errno::EBUSY);
         }
