@@ -1,11 +1,17 @@
-// Dot products and the matrix cores. The layouts are those of AMD's CDNA manuals.
+// Dot products and the matrix cores. The layouts are those of AMD's CDNA and RDNA manuals.
 #include "same_as_host.h"
+
+#if defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__)
+#define HAS_MFMA
+#endif
 
 template <typename T, int size>
 using Vector [[gnu::vector_size(size * sizeof(T))]] = T;
 
 BOTH uint64_t dot_products(uint64_t a, uint64_t b) {
-#ifdef __HIP_DEVICE_COMPILE__
+#if defined(__GFX11__) || defined(__GFX12__)
+  return mix(__builtin_amdgcn_sudot4(true, a, true, b, 5, false), __builtin_amdgcn_udot8(a, b, 6, false));
+#elif defined(__HIP_DEVICE_COMPILE__)
   return mix(__builtin_amdgcn_sdot4(a, b, 5, false), __builtin_amdgcn_udot8(a, b, 6, false));
 #else
   int32_t bytes = 5;
@@ -25,7 +31,7 @@ BOTH int right(int k, int column) { return (k * 7 + column * column) % 13 - 6; }
 
 static void require_product(void (*kernel)(int*), int size, Place place) {
   Buffer<int> product(size * size);
-  kernel<<<1, 64>>>(product.get());
+  kernel<<<1, wave_size()>>>(product.get());
   require_each(product, place, [&](int i) {
     int sum = 0;
     for (int k = 0; k < kDepth; k++) sum += left(i / size, k) * right(k, i % size);
@@ -34,7 +40,7 @@ static void require_product(void (*kernel)(int*), int size, Place place) {
 }
 
 __global__ void multiply_floats(int* product) {
-#if defined(__gfx908__) || defined(__gfx90a__)
+#ifdef HAS_MFMA
   const int column = threadIdx.x % 32, group = threadIdx.x / 32;
   Vector<float, 16> sums = {};
   for (int k = group; k < kDepth; k += 2)
@@ -44,7 +50,7 @@ __global__ void multiply_floats(int* product) {
 }
 
 __global__ void multiply_halves(int* product) {
-#if defined(__gfx908__) || defined(__gfx90a__)
+#ifdef HAS_MFMA
   const int column = threadIdx.x % 16, group = threadIdx.x / 16;
   Vector<float, 4> sums = {};
   for (int k = 4 * group; k < kDepth; k += 16) {
@@ -53,6 +59,47 @@ __global__ void multiply_halves(int* product) {
     sums = __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, sums, 0, 0, 0);
   }
   for (int i = 0; i < 4; i++) product[(group * 4 + i) * 16 + column] = sums[i];
+#elif defined(__GFX11__)
+  const int column = threadIdx.x % 16, group = threadIdx.x / 16;
+  Vector<float, 8> sums = {};
+  for (int k = 0; k < kDepth; k += 16) {
+    Vector<_Float16, 16> a, b;
+    for (int i = 0; i < 16; i++) a[i] = left(column, k + i), b[i] = right(k + i, column);
+    sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, sums);
+  }
+  for (int i = 0; i < 8; i++) product[(i * 2 + group) * 16 + column] = sums[i];
+#elif defined(__GFX12__)
+  const int column = threadIdx.x % 16, group = threadIdx.x / 16;
+  Vector<float, 8> sums = {};
+  for (int k = 8 * group; k < kDepth; k += 16) {
+    Vector<_Float16, 8> a, b;
+    for (int i = 0; i < 8; i++) a[i] = left(column, k + i), b[i] = right(k + i, column);
+    sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, sums);
+  }
+  for (int i = 0; i < 8; i++) product[(group * 8 + i) * 16 + column] = sums[i];
+#endif
+}
+
+__global__ void multiply_byte_floats(int* product) {
+#if defined(__gfx942__) || defined(__GFX12__)
+  const int column = threadIdx.x % 16, group = threadIdx.x / 16;
+  Vector<float, 256 / warpSize> sums = {};
+  for (int k = 8 * group; k < kDepth; k += warpSize / 2) {
+    Vector<int, 2> a = {}, b = {};
+    for (int i = 0; i < 2; i++) {
+      const int at = k + 4 * i;
+      a[i] = __builtin_amdgcn_cvt_pk_fp8_f32(left(column, at), left(column, at + 1), a[i], false);
+      a[i] = __builtin_amdgcn_cvt_pk_fp8_f32(left(column, at + 2), left(column, at + 3), a[i], true);
+      b[i] = __builtin_amdgcn_cvt_pk_bf8_f32(right(at, column), right(at + 1, column), b[i], false);
+      b[i] = __builtin_amdgcn_cvt_pk_bf8_f32(right(at + 2, column), right(at + 3, column), b[i], true);
+    }
+#ifdef __gfx942__
+    sums = __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8(bits_as<long>(a), bits_as<long>(b), sums, 0, 0, 0);
+#else
+    sums = __builtin_amdgcn_wmma_f32_16x16x16_fp8_bf8_w32_gfx12(a, b, sums);
+#endif
+  }
+  for (int i = 0; i < 256 / warpSize; i++) product[(group * 256 / warpSize + i) * 16 + column] = sums[i];
 #endif
 }
 
@@ -70,7 +117,7 @@ __global__ void multiply_bytes(int* product) {
 }
 
 __global__ void multiply_doubles(int* product) {
-#ifdef __gfx90a__
+#if defined(__gfx90a__) || defined(__gfx942__)
   const int column = threadIdx.x % 16, group = threadIdx.x / 16;
   Vector<double, 4> sums = {};
   for (int k = group; k < kDepth; k += 4)
@@ -79,10 +126,12 @@ __global__ void multiply_doubles(int* product) {
 #endif
 }
 
-KERNEL_CASE(matrix_cores, "[gfx908][gfx90a]") {
-  require_product(multiply_floats, 32, HERE);
-  require_product(multiply_halves, 16, HERE);
-  require_product(multiply_bytes, 16, HERE);
-}
+KERNEL_CASE(matrix_cores_on_floats, "[gfx908][gfx90a][gfx942]") { require_product(multiply_floats, 32, HERE); }
 
-KERNEL_CASE(double_precision_matrix_cores, "[gfx90a]") { require_product(multiply_doubles, 16, HERE); }
+KERNEL_CASE(matrix_cores_on_halves, "[gfx908][gfx90a][gfx942][gfx1100][gfx1201]") { require_product(multiply_halves, 16, HERE); }
+
+KERNEL_CASE(matrix_cores_on_byte_floats, "[gfx942][gfx1201]") { require_product(multiply_byte_floats, 16, HERE); }
+
+KERNEL_CASE(matrix_cores_on_bytes, "[gfx908][gfx90a]") { require_product(multiply_bytes, 16, HERE); }
+
+KERNEL_CASE(matrix_cores_on_doubles, "[gfx90a][gfx942]") { require_product(multiply_doubles, 16, HERE); }

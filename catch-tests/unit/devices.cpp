@@ -37,6 +37,22 @@ TEST_CASE("an MI250X is described as two GPUs", "[gfx90a][preset]") {
   require_card("gfx90a:sramecc+:xnack-", 2, 64, 110, 64);
 }
 
+TEST_CASE("a Radeon VII is described as the real card", "[gfx906][preset]") {
+  require_card("gfx906:sramecc+:xnack-", 1, 64, 60, 16);
+}
+
+TEST_CASE("an MI300X is described as one GPU", "[gfx942][preset]") {
+  require_card("gfx942:sramecc+:xnack-", 1, 64, 304, 192);
+}
+
+TEST_CASE("an RX 7900 XTX is described as the real card", "[gfx1100][preset]") {
+  require_card("gfx1100", 1, 32, 48, 24);
+}
+
+TEST_CASE("an RX 9070 XT is described as the real card", "[gfx1201][preset]") {
+  require_card("gfx1201", 1, 32, 32, 16);
+}
+
 TEST_CASE("properties give the launch limits") {
   hipDeviceProp_t gpu = properties();
   REQUIRE(strlen(gpu.name) > 0);
@@ -49,7 +65,7 @@ TEST_CASE("properties give the launch limits") {
   REQUIRE(gpu.concurrentKernels == 1);
   REQUIRE(gpu.integrated == 0);
   REQUIRE(gpu.arch.hasDoubles == 1);
-  REQUIRE(gpu.major == (gpu_name() == "gfx1030" ? 10 : 9));
+  REQUIRE(gpu_name().rfind("gfx" + std::to_string(gpu.major * 10 + gpu.minor), 0) == 0);
 }
 
 TEST_CASE("attributes and the driver-style queries agree with the properties") {

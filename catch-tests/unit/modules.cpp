@@ -79,6 +79,14 @@ TEST_CASE("modules of versions 5 and 6, compressed or bare, run", "[not-amd-5]")
   require_file_runs("module-" + gpu_name() + ".elf");
 }
 
+TEST_CASE("a module for a generic target runs", "[not-amd-5][gfx906][gfx1030][gfx1100][gfx1201]") {
+  require_file_runs("module-generic.co");
+}
+
+TEST_CASE("a kernel with preloaded arguments runs", "[not-amd-5][gfx90a][gfx942]") {
+  require_file_runs("module-preloaded.co");
+}
+
 TEST_CASE("the code whose xnack setting matches the GPU's is chosen", "[not-amd-5]") {
   require_file_runs("module-xnack.co");
 }

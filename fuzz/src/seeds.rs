@@ -10,10 +10,10 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 /// A code object for gfx908.
 pub const GFX908: &[u8] = include_bytes!("../../hsa-backend/programs/gfx908.hsaco");
-const GFX1030: &[u8] = include_bytes!("../../hsa-backend/programs/gfx1030.hsaco");
+const GENERIC: &[u8] = include_bytes!("../../hsa-backend/programs/gfx10-3-generic.hsaco");
 
 pub(crate) fn code_objects() -> Vec<Vec<u8>> {
-    vec![GFX908.into(), GFX1030.into()]
+    vec![GFX908.into(), GENERIC.into()]
 }
 
 pub(crate) fn notes() -> Vec<Vec<u8>> {
@@ -22,7 +22,7 @@ pub(crate) fn notes() -> Vec<Vec<u8>> {
         let mut notes = segments.iter().find_map(|segment| segment.notes(LE, file).ok()?)?;
         Some(notes.next().ok()??.desc().to_vec())
     };
-    [GFX908, GFX1030].map(|file| note_of(file).expect("it has a note")).into()
+    [GFX908, GENERIC].map(|file| note_of(file).expect("it has a note")).into()
 }
 
 fn plain_bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {

@@ -1,6 +1,7 @@
 """Compiles samples and suites with one HIP compiler, incrementally, through ninja."""
 
 import fcntl
+import os
 import shlex
 import subprocess
 from dataclasses import dataclass
@@ -11,6 +12,11 @@ from . import COXA, ROOT
 TESTS = ROOT / "catch-tests"
 OUTPUT = ROOT / "target/hip"
 GPUS = ["gfx908", "gfx90a", "gfx1030"]
+# Programs are built for these apart, since Debian 12's hipcc and device libraries lack most of them.
+NEWER_GPUS = ["gfx906", "gfx942", "gfx1100", "gfx1201"]
+NEWER_SUFFIX = "-newer"
+ALL_GPUS = GPUS + NEWER_GPUS
+NEWER_DEVICE_LIBS = Path(os.environ.get("COXA_TEST_DEVICE_LIBS", ROOT / "target/device-libs-6.4.3"))
 COMMON = ["-std=c++17", "-Wall", "-Werror", f"-I{TESTS}"]
 # hipcc asks the machine for its GPUs unless it is given one, even where it does not matter.
 ANY_GPU = ["--offload-arch=gfx908", "-Wno-unused-command-line-argument"]
@@ -27,20 +33,27 @@ def offload(*targets: str) -> list[str]:
 
 
 FIXTURES = {
-    "module-v4.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=4"],
-    "module-v5.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=5"],
-    "module-v6.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=6", "-w"],
-    "module-mark-2.co": [*MODULE, *offload(*GPUS), "-mcode-object-version=5", "-DMARK=2"],
-    "module-compressed.co": [*MODULE, *offload(*GPUS), "--offload-compress"],
+    "module-v4.co": [*MODULE, *offload(*ALL_GPUS), "-mcode-object-version=4"],
+    "module-v5.co": [*MODULE, *offload(*ALL_GPUS), "-mcode-object-version=5"],
+    "module-v6.co": [*MODULE, *offload(*ALL_GPUS), "-mcode-object-version=6", "-w"],
+    "module-mark-2.co": [*MODULE, *offload(*ALL_GPUS), "-mcode-object-version=5", "-DMARK=2"],
+    "module-compressed.co": [*MODULE, *offload(*ALL_GPUS), "--offload-compress"],
     "module-xnack.co": [
         *MODULE,
         *offload("gfx908:xnack+", "gfx908:xnack-", "gfx90a:xnack+", "gfx90a:xnack-", "gfx1030"),
+        *offload("gfx906:xnack+", "gfx906:xnack-", "gfx942:xnack+", "gfx942:xnack-", "gfx1100", "gfx1201"),
     ],
     "module-xnack-on.co": [*MODULE, *offload("gfx908:xnack+", "gfx90a:xnack+")],
+    "module-generic.co": [
+        *MODULE,
+        *offload("gfx9-generic", "gfx10-3-generic", "gfx11-generic", "gfx12-generic"),
+        *["-mcode-object-version=6", "-w"],
+    ],
+    "module-preloaded.co": [*MODULE, *offload("gfx90a", "gfx942"), "-mllvm", "-amdgpu-kernarg-preload-count=16"],
     "module-gfx900.co": [*MODULE, *offload("gfx900")],
-    **{f"module-{gpu}.elf": [*MODULE, *offload(gpu), "--no-gpu-bundle-output"] for gpu in GPUS},
-    "plugin.so": [*PLUGIN, *offload(*GPUS), "-mcode-object-version=4"],
-    "plugin-compressed.so": [*PLUGIN, *offload(*GPUS), "--offload-compress"],
+    **{f"module-{gpu}.elf": [*MODULE, *offload(gpu), "--no-gpu-bundle-output"] for gpu in ALL_GPUS},
+    "plugin.so": [*PLUGIN, *offload(*ALL_GPUS), "-mcode-object-version=4"],
+    "plugin-compressed.so": [*PLUGIN, *offload(*ALL_GPUS), "--offload-compress"],
     "plugin-gfx900.so": [*PLUGIN, *offload("gfx900")],
 }
 
@@ -131,9 +144,14 @@ def build_shared() -> Path:
     return ninja.directory / "main.o"
 
 
-def build(compiler: str, wanted: list[Program]) -> Path:
+def build(compiler: str, wanted: list[Program], newer: bool) -> Path:
     """Builds programs with `coxa cc` or any hipcc-like command, and returns their directory."""
     command = [str(COXA), "cc"] if compiler == "coxa" else [compiler]
+    gpus = offload(*(NEWER_GPUS if newer else GPUS))
+    if newer and compiler == "coxa":
+        subprocess.run([ROOT / "scripts/install-device-libs"], check=True)
+        gpus.append(f"--rocm-device-lib-path={NEWER_DEVICE_LIBS}/lib/amdgcn/bitcode")
+    suffix = NEWER_SUFFIX if newer else ""
     ninja = Ninja(OUTPUT / Path(compiler).name)
     catch_main = [build_shared()] if any(program.is_catch for program in wanted) else []
     for program in wanted:
@@ -141,8 +159,8 @@ def build(compiler: str, wanted: list[Program]) -> Path:
         for source in program.sources:
             stem = f"objects/{source.parent.name}/{source.name}"
             if source.suffix == ".hip":
-                stem += program.optimisation
-                flags = ["-x", "hip", program.optimisation, *offload(*GPUS)]
+                stem += program.optimisation + suffix
+                flags = ["-x", "hip", program.optimisation, *gpus]
             else:
                 flags = HOST_ONLY.copy()
             if source.parent.name != "support":
@@ -151,6 +169,6 @@ def build(compiler: str, wanted: list[Program]) -> Path:
             objects.append(ninja.add(f"{stem}.o", [source], compile_line))
         libraries = ["-lamdhip64", "-pthread", *pkg_config("--libs", program.packages)]
         link_line = [*command, *ANY_GPU, *map(str, objects), *libraries]
-        ninja.add(program.name, objects, link_line, "link")
-    ninja.run([program.name for program in wanted])
+        ninja.add(program.name + suffix, objects, link_line, "link")
+    ninja.run([program.name + suffix for program in wanted])
     return ninja.directory

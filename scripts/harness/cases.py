@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import COXA, RELEASE, ROOT
-from .build import Program
+from .build import NEWER_SUFFIX, Program
 
-PRESET_GPUS = {"rx6800xt": "gfx1030", "2xmi100": "gfx908", "mi250x": "gfx90a"}
+PRESETS = {"rx6800xt": "gfx1030", "2xmi100": "gfx908", "mi250x": "gfx90a"}
+NEWER_PRESETS = {"radeonvii": "gfx906", "mi300x": "gfx942", "rx7900xtx": "gfx1100", "rx9070xt": "gfx1201"}
+PRESET_GPUS = PRESETS | NEWER_PRESETS
+NOT_ON_LINUX_6_1 = ("gfx942", "gfx1201")
 AMD_6_LIBRARIES = Path(os.environ.get("COXA_TEST_ROCM6", ROOT / "target/rocm-6.3.3")) / "lib"
 
 
@@ -63,6 +66,9 @@ class Setup:
     def has_gpu(self, gpu: str) -> bool:
         file = Path(self.machine)
         return gpu in (file.read_text() if file.is_file() else PRESET_GPUS.get(self.machine, ""))
+
+    def exists(self) -> bool:
+        return self.kernel != "6.1" or not any(map(self.has_gpu, NOT_ON_LINUX_6_1))
 
     def library_dirs(self) -> list[Path]:
         """Where the libamdhip64 that answers must come from."""
@@ -121,8 +127,9 @@ def catch_cases(label: str, executable: Path) -> list[Case]:
     return cases
 
 
-def cases_of(program: Program, directory: Path) -> list[Case]:
-    executable, label = directory / program.name, f"{directory.name} {program.name}"
+def cases_of(program: Program, directory: Path, newer: bool) -> list[Case]:
+    executable = directory / (program.name + NEWER_SUFFIX * newer)
+    label = f"{directory.name} {program.name}"
     if program.is_catch:
         return catch_cases(label, executable)
     return [

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .build import Program, build, programs
-from .cases import PRESET_GPUS, Case, Setup, cases_of
+from .cases import NEWER_PRESETS, PRESETS, Case, Setup, cases_of
 from .run import Result, Verdict, run
 from .sweep import swept_setups
 
@@ -28,9 +28,10 @@ def parse_arguments() -> argparse.Namespace:
     option = parser.add_argument
     option("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)} (default: all)")
     option("-k", dest="filters", action="append", metavar="TEXT", help="cases whose name or tags have TEXT")
-    option("--compiler", action="append", help="hipcc (default), coxa, or the path of a command like hipcc")
+    option("--compiler", action="append", help="hipcc (default), coxa (with --newer), or the path of a command like hipcc")
     option("--runtime", action="append", choices=["coxa", "amd"], help="default: coxa")
     option("--machine", action="append", help="a preset, a TOML file or 'real' (default: each preset)")
+    option("--newer", action="store_true", help=f"build for {', '.join(NEWER_PRESETS)} in place of the others")
     option("--kernel", action="append", choices=["6.1", "6.12"], help="default: both")
     option("--sim-options", action="append", metavar="'OPTIONS'", help="as in --sim-options='--stress 7'")
     option("--long", action="store_true", help="run the cases tagged [long], in place of the others")
@@ -42,6 +43,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(suites):
         parser.error(f"no suite is called {unknown.pop()}; there are {', '.join(suites)}")
+    machines = set(arguments.machine or [])
+    arguments.newer |= not machines.isdisjoint(NEWER_PRESETS)
+    if arguments.newer and not machines.isdisjoint(PRESETS):
+        parser.error(f"{', '.join(PRESETS)} need a run of their own, since their programs are built apart")
     return arguments
 
 
@@ -53,11 +58,11 @@ def absolute_if_file(name: str) -> str:
 def setups_of(arguments: argparse.Namespace) -> list[Setup]:
     combinations = itertools.product(
         arguments.runtime or ["coxa"],
-        map(absolute_if_file, arguments.machine or [*PRESET_GPUS, "none"]),
+        map(absolute_if_file, arguments.machine or (NEWER_PRESETS if arguments.newer else [*PRESETS, "none"])),
         arguments.kernel or ["6.1", "6.12"],
         [tuple(shlex.split(options)) for options in arguments.sim_options or [""]],
     )
-    return [Setup(*combination) for combination in combinations]
+    return list(filter(Setup.exists, itertools.starmap(Setup, combinations)))
 
 
 def is_selected(case: Case, arguments: argparse.Namespace) -> bool:
@@ -105,17 +110,17 @@ def main() -> int:
     arguments = parse_arguments()
     wanted = [program for program in programs() if program.suite in (arguments.suites or [program.suite])]
     built: list[tuple[Program, Path]] = []
-    for compiler in map(absolute_if_file, arguments.compiler or ["hipcc"]):
+    for compiler in map(absolute_if_file, arguments.compiler or ["coxa" if arguments.newer else "hipcc"]):
         suited = [program for program in wanted if program.suits(compiler)]
         try:
-            directory = build(compiler, suited)
+            directory = build(compiler, suited, arguments.newer)
         except subprocess.CalledProcessError:
             sys.exit("The build failed. If a tool or header is missing, run scripts/install-packages test.")
         built += [(program, directory) for program in suited]
     if arguments.build_only:
         return 0
 
-    cases = [case for program, directory in built for case in cases_of(program, directory)]
+    cases = [case for program, directory in built for case in cases_of(program, directory, arguments.newer)]
     cases = [case for case in cases if is_selected(case, arguments)]
     runs = [(case, setup) for setup in setups_of(arguments) for case in cases if case.applies_to(setup)]
     if not runs:
