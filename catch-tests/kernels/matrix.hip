@@ -126,11 +126,17 @@ __global__ void multiply_doubles(int* product) {
 #endif
 }
 
-KERNEL_CASE(matrix_cores_on_floats, "[gfx908][gfx90a][gfx942]") { require_product(multiply_floats, 32, HERE); }
+KERNEL_CASE(matrix_cores_on_floats, "[gfx908][gfx90a][gfx942]") {
+  require_product(multiply_floats, 32, HERE);
+}
 
-KERNEL_CASE(matrix_cores_on_halves, "[gfx908][gfx90a][gfx942][gfx1100][gfx1201]") { require_product(multiply_halves, 16, HERE); }
+KERNEL_CASE(matrix_cores_on_halves, "[gfx908][gfx90a][gfx942][gfx1100][gfx1201]") {
+  require_product(multiply_halves, 16, HERE);
+}
 
-KERNEL_CASE(matrix_cores_on_byte_floats, "[gfx942][gfx1201]") { require_product(multiply_byte_floats, 16, HERE); }
+KERNEL_CASE(matrix_cores_on_byte_floats, "[gfx942][gfx1201]") {
+  require_product(multiply_byte_floats, 16, HERE);
+}
 
 KERNEL_CASE(matrix_cores_on_bytes, "[gfx908][gfx90a]") { require_product(multiply_bytes, 16, HERE); }
 

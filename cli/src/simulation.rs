@@ -79,6 +79,7 @@ impl<'a> Simulation<'a> {
     pub fn start(name: &str, arguments: &'a SimulationArgs, command: &mut Command) -> Result<Self> {
         let mut machine = Machine::load(name)?;
         machine.kernel = arguments.kernel.unwrap_or(machine.kernel);
+        machine.check_kernel().map_err(anyhow::Error::msg)?;
         let options = Options {
             no_execute: arguments.no_execute,
             no_checks: arguments.no_checks,

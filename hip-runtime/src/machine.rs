@@ -11,7 +11,7 @@ use hsa_backend::generation::processor_name;
 use once_cell::sync::OnceCell;
 
 use crate::error::{Result, error};
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 use crate::{report, runtime};
 
 /// Sets of devices are the bits of a word.
@@ -74,16 +74,7 @@ impl Machine {
             Err(error) if error.errno() == Some(libc::ENOENT) => Vec::new(),
             nodes => nodes?,
         };
-        let supported = |node: &Node| {
-            GpuModel::new(node.clone(), settings.xnack).or_else(|| {
-                log::warn!(
-                    "skipping the GPU at {}: {} is not supported",
-                    node.pci,
-                    processor_name(node.target_version)
-                );
-                None
-            })
-        };
+        let supported = |node: &Node| model_of(node, settings.xnack);
         let mut models: Vec<_> = nodes.iter().filter_map(supported).take(MAX_DEVICES).collect();
         for (variable, list) in &settings.visible_devices {
             let uuids: Vec<_> = models.iter().map(|model| uuid(&model.node)).collect();
@@ -177,6 +168,28 @@ impl DeviceInfo {
     pub fn uuid(&self) -> String {
         uuid(&self.model.node)
     }
+}
+
+/// What to drive a GPU as. Says why, if that is nothing or not what the user asked for.
+fn model_of(node: &Node, xnack: bool) -> Option<GpuModel> {
+    let (own, name) = (node.target_version, processor_name(node.target_version));
+    // The variable holds for every GPU, and one of another generation would run its code as noise.
+    let version = match settings::overridden_version(node.index) {
+        Some(version) if version / 10000 != own / 10000 => {
+            let other = processor_name(version);
+            log::warn!(
+                "HSA_OVERRIDE_GFX_VERSION is ignored for the {name} at {}: it cannot run {other} code",
+                node.pci
+            );
+            own
+        }
+        version => version.unwrap_or(own),
+    };
+    let model = GpuModel::posing_as(version, node.clone(), xnack);
+    if model.is_none() {
+        log::warn!("skipping the GPU at {}: {name} is not supported", node.pci);
+    }
+    model
 }
 
 fn uuid(node: &Node) -> String {

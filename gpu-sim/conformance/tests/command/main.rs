@@ -1,6 +1,7 @@
 //! The `coxa` command, from outside.
 
 mod doctor;
+mod generations;
 mod info;
 mod install;
 mod run;

@@ -13,6 +13,7 @@ fn rocminfo_describes_each_preset_as_the_real_card() {
         ("rx6800xt", 1, "AMD Radeon RX 6800 XT", "gfx1030", 72, 32, 16_760_832),
         ("2xmi100", 2, "AMD Instinct MI100", "gfx908:sramecc+:xnack-", 120, 64, 33_538_048),
         ("no-peers", 2, "AMD Instinct MI100", "gfx908:sramecc+:xnack-", 120, 64, 33_538_048),
+        ("radeonvii", 1, "AMD Radeon VII", "gfx906:sramecc+:xnack-", 60, 64, 16_760_832),
         ("mi250x", 2, "AMD Instinct MI250X", "gfx90a:sramecc+:xnack-", 110, 64, 67_092_480),
     ] {
         for kernel in KERNELS {

@@ -57,11 +57,12 @@ fn a_missing_s_waitcnt_in_them_would_be_reported() {
     Outcome::of(coxa(["install", "--prefix"]).arg(prefix.path())).passed();
     let (command, library) = (prefix.path().join("bin/coxa"), prefix.path().join("lib/libamdhip64.so.6"));
     let whole = fs::read(&library).unwrap();
-    for (machine, target) in [("2xmi100", "gfx908"), ("mi250x", "gfx90a"), ("rx6800xt", "gfx1030")] {
+    for (machine, target) in [("2xmi100", "gfx908"), ("mi250x", "gfx90a"), ("rx6800xt", "gfx10-3-generic")] {
         for (function, check) in [
             ("coxa_copy", "copy-kernels"),
             ("coxa_fill", "copy-kernels"),
             ("coxa_arm_grid_barrier", "cooperative"),
+            ("coxa_trap_handler", "trap"),
         ] {
             let run = |bytes: &[u8]| {
                 fs::write(&library, bytes).unwrap();
