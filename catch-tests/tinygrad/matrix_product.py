@@ -2,7 +2,7 @@
 
 import sys
 
-from tinygrad import Device, Tensor, dtypes
+from tinygrad import Device, Tensor, dtypes  # type: ignore[import-not-found]
 
 SIZE = 64
 
@@ -10,7 +10,9 @@ SIZE = 64
 def main() -> int:
     left = [[(row * 5 + k * 3) % 11 - 5 for k in range(SIZE)] for row in range(SIZE)]
     right = [[(k * 7 + column * column) % 13 - 6 for column in range(SIZE)] for k in range(SIZE)]
-    expected = [[sum(a * right[k][column] for k, a in enumerate(row)) for column in range(SIZE)] for row in left]
+    expected = [
+        [sum(a * right[k][column] for k, a in enumerate(row)) for column in range(SIZE)] for row in left
+    ]
     failed = 0
     # For halves, tinygrad uses the matrix cores.
     for dtype in (dtypes.float32, dtypes.float16):

@@ -49,7 +49,12 @@ FIXTURES = {
         *offload("gfx9-generic", "gfx10-3-generic", "gfx11-generic", "gfx12-generic"),
         *["-mcode-object-version=6", "-w"],
     ],
-    "module-preloaded.co": [*MODULE, *offload("gfx90a", "gfx942"), "-mllvm", "-amdgpu-kernarg-preload-count=16"],
+    "module-preloaded.co": [
+        *MODULE,
+        *offload("gfx90a", "gfx942"),
+        "-mllvm",
+        "-amdgpu-kernarg-preload-count=16",
+    ],
     "module-gfx900.co": [*MODULE, *offload("gfx900")],
     **{f"module-{gpu}.elf": [*MODULE, *offload(gpu), "--no-gpu-bundle-output"] for gpu in ALL_GPUS},
     "plugin.so": [*PLUGIN, *offload(*ALL_GPUS), "-mcode-object-version=4"],

@@ -28,10 +28,16 @@ def parse_arguments() -> argparse.Namespace:
     option = parser.add_argument
     option("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)} (default: all)")
     option("-k", dest="filters", action="append", metavar="TEXT", help="cases whose name or tags have TEXT")
-    option("--compiler", action="append", help="hipcc (default), coxa (with --newer), or the path of a command like hipcc")
+    option(
+        "--compiler",
+        action="append",
+        help="hipcc (default), coxa (with --newer), or the path of a command like hipcc",
+    )
     option("--runtime", action="append", choices=["coxa", "amd"], help="default: coxa")
     option("--machine", action="append", help="a preset, a TOML file or 'real' (default: each preset)")
-    option("--newer", action="store_true", help=f"build for {', '.join(NEWER_PRESETS)} in place of the others")
+    option(
+        "--newer", action="store_true", help=f"build for {', '.join(NEWER_PRESETS)} in place of the others"
+    )
     option("--kernel", action="append", choices=["6.1", "6.12"], help="default: both")
     option("--sim-options", action="append", metavar="'OPTIONS'", help="as in --sim-options='--stress 7'")
     option("--long", action="store_true", help="run the cases tagged [long], in place of the others")
@@ -58,7 +64,9 @@ def absolute_if_file(name: str) -> str:
 def setups_of(arguments: argparse.Namespace) -> list[Setup]:
     combinations = itertools.product(
         arguments.runtime or ["coxa"],
-        map(absolute_if_file, arguments.machine or (NEWER_PRESETS if arguments.newer else [*PRESETS, "none"])),
+        map(
+            absolute_if_file, arguments.machine or (NEWER_PRESETS if arguments.newer else [*PRESETS, "none"])
+        ),
         arguments.kernel or ["6.1", "6.12"],
         [tuple(shlex.split(options)) for options in arguments.sim_options or [""]],
     )
@@ -127,6 +135,10 @@ def main() -> int:
         sys.exit("No case matches these options.")
     results = run_all(runs, arguments)
     if arguments.sweep:
-        sound = [result for result in results if "sweep" in result.case.tags and result.verdict is Verdict.PASSED]
-        results += run_all([(result.case, setup) for result in sound for setup in swept_setups(result)], arguments)
+        sound = [
+            result for result in results if "sweep" in result.case.tags and result.verdict is Verdict.PASSED
+        ]
+        results += run_all(
+            [(result.case, setup) for result in sound for setup in swept_setups(result)], arguments
+        )
     return summarise(results)

@@ -194,8 +194,8 @@ impl SdmaQueue {
         if !self.context().has_atomics(&mapping) {
             return Err(Halt::Broken(Rule::PcieAtomics, format!("an atomic on host memory at {address:#x}")));
         }
-        // SAFETY: the word is aligned and inside the mapping.
         mapping.touch(address, |word| {
+            // SAFETY: the word is aligned and inside the mapping.
             unsafe { AtomicU64::from_ptr(word) }.fetch_add(operand, Ordering::AcqRel)
         })?;
         Ok(())

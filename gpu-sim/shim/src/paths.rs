@@ -59,6 +59,10 @@ fn open_node(node: &Node, flags: c_int) -> Result<c_int> {
         Node::Kfd => process()?.open_kfd()?,
         Node::Render(gpu) => process()?.open_render(*gpu)?,
         Node::File(bytes) if flags & libc::O_ACCMODE == libc::O_RDONLY => file_holding(bytes)?,
+        // Enough for a program that only holds it. A directory is listed by its path.
+        Node::Directory if flags & (libc::O_ACCMODE | libc::O_DIRECTORY) == libc::O_RDONLY => {
+            file_holding(&[])?
+        }
         Node::Denied => return Err(Errno::EPERM),
         _ => return Err(Errno::EACCES),
     };

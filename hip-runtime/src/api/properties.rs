@@ -175,8 +175,12 @@ fn attribute(device: &DeviceInfo, attribute: u32) -> Result<c_int> {
         25 => p.maxBlocksPerMultiProcessor,
         26..=28 => p.maxThreadsDim[attribute as usize - 26],
         29..=31 => p.maxGridSize[attribute as usize - 29],
-        // The limits of surfaces and textures, and image support.
-        32..=54 | 10014 => 0,
+        // The limits of surfaces and textures.
+        32..=54 => 0,
+        10014 => {
+            log::info!(target: "images", "images are not supported");
+            0
+        }
         55 | 56 => p.maxThreadsPerBlock,
         57 => p.maxThreadsPerMultiProcessor,
         58 => clamp(p.memPitch),

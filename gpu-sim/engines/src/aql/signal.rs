@@ -34,8 +34,8 @@ pub(super) fn complete(control: &Control, signal: u64, times: Option<[u64; 2]>) 
     update(control, signal, |mapping| {
         times.map(|times| mapping.store(signal + TIMESTAMPS, times)).transpose()?;
         if control.context.has_atomics(mapping) {
-            // SAFETY: the value is aligned and inside the mapping.
             mapping.touch(signal + VALUE, |value| {
+                // SAFETY: the value is aligned and inside the mapping.
                 unsafe { AtomicI64::from_ptr(value) }.fetch_sub(1, Ordering::AcqRel)
             })?;
         } else {
