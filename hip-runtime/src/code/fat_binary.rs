@@ -192,9 +192,10 @@ pub fn with_function(
         if cache.iter().flatten().next().is_none_or(|entry| entry.epoch != epoch) {
             *cache = (0..CACHE_SIZE).map(|_| None).collect();
         }
-        let function = function_of(runtime, device, host_address)
-            .ok()
-            .filter(|function| function.handle.0 != host_address)?;
+        let function = match function_of(runtime, device, host_address) {
+            Ok(function) if function.handle.0 != host_address => function,
+            other => return Some(other.and_then(|function| body(&function))),
+        };
         Some(body(&cache[slot].insert(Entry { host_address, epoch, function }).function))
     });
     match cached {
