@@ -42,8 +42,8 @@ impl Settings {
             stall_notice: seconds("COXA_STALL_NOTICE").unwrap_or(Some(Duration::from_secs(30))),
             wait_timeout: seconds("COXA_WAIT_TIMEOUT").flatten(),
             ipc_directory: directory
-                .filter(|path| !path.is_empty())
-                .map_or_else(|| "/tmp".into(), PathBuf::from),
+                .and_then(|path| std::path::absolute(path).ok())
+                .unwrap_or_else(|| "/tmp".into()),
             ipc_any_user: switch("COXA_IPC_ANY_USER").unwrap_or(false),
         }
     }
@@ -65,12 +65,17 @@ fn parse_version(value: &str) -> Option<u32> {
 
 /// The filter for env_logger.
 pub fn log_filter() -> String {
-    let amd_level = text("AMD_LOG_LEVEL").and_then(|level| level.parse::<u32>().ok());
-    let default = match amd_level.unwrap_or(0) {
-        0..=2 => "warn",
-        3 => "info",
-        4 => "debug",
-        _ => "trace",
+    let amd_level = text("AMD_LOG_LEVEL").filter(|level| !level.is_empty());
+    // The logger does not exist yet.
+    let ignore = |name, value, expected| eprintln!("coxa: {name}={value:?} is ignored: expected {expected}");
+    let default = match amd_level.as_ref().map_or(Ok(0), |level| level.parse::<u32>()) {
+        Ok(0..=2) => "warn",
+        Ok(3) => "debug",
+        Ok(_) => "trace",
+        Err(_) => {
+            ignore("AMD_LOG_LEVEL", amd_level.unwrap_or_default(), "a whole number");
+            "warn"
+        }
     };
     let Some(chosen) = text("COXA_LOG").filter(|filter| !filter.is_empty()) else { return default.into() };
     match parse_switch(&chosen) {
@@ -80,10 +85,7 @@ pub fn log_filter() -> String {
         }
         None if chosen == "warning" => "warn".into(),
         None => {
-            // The logger does not exist yet.
-            eprintln!(
-                "coxa: COXA_LOG={chosen:?} is ignored: expected off, error, warn, info, debug or trace"
-            );
+            ignore("COXA_LOG", chosen, "off, error, warn, info, debug or trace");
             default.into()
         }
     }
