@@ -134,7 +134,8 @@ class Ninja:
         with (self.directory / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             (self.directory / "build.ninja").write_text(rules + "".join(self.steps.values()))
-            subprocess.run(["ninja", "--quiet", "-k", "0", *targets], cwd=self.directory, check=True)
+            command = ["ninja", "--quiet", "-k0", f"-j{len(os.sched_getaffinity(0))}", *targets]
+            subprocess.run(command, cwd=self.directory, check=True)
 
 
 def build_shared() -> Path:

@@ -93,6 +93,8 @@ class Case:
     arguments: tuple[str, ...] = ()
     tags: frozenset[str] = frozenset()
     wrapper: tuple[str, ...] = ()
+    # A regular expression, for programs that can succeed without having done anything.
+    must_print: str = ""
 
     def tag_words(self, key: str) -> list[str]:
         """The words after `key` in a tag such as [sim --inject hang]."""

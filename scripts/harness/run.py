@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from .cases import Case, Setup
+from .cases import AMD_6_LIBRARIES, Case, Setup
 
 # The status by which a program says that the machine lacks what it needs, as in Automake.
 SKIP_STATUS = 77
@@ -59,6 +59,8 @@ def judge(case: Case, status: int | None, output: str) -> tuple[Verdict, str]:
         return Verdict.FAILED, "a child process failed"
     if "No test cases matched" in output or "No tests ran" in output:
         return Verdict.FAILED, f"{case.program.name} has no such case"
+    if not re.search(case.must_print, output):
+        return Verdict.FAILED, f"it printed nothing like {case.must_print!r}"
     return Verdict.PASSED, ""
 
 
@@ -70,6 +72,7 @@ def run(case: Case, setup: Setup, timeout: float) -> Result:
         scratch = Path(name)
         environment = {
             **os.environ,
+            "COXA_TEST_ROCM6": str(AMD_6_LIBRARIES.parent),
             "LD_DEBUG": "files",
             "LD_DEBUG_OUTPUT": str(scratch / "ld"),
         }
