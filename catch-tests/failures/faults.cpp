@@ -43,6 +43,12 @@ TEST_CASE("a bad address gives a sticky error that names the page and the kernel
   REQUIRE_THAT(message_of_write_to(address), Mentions(page_of(address)) && Mentions("fill(int*, int, int)"));
 }
 
+TEST_CASE("a fault in the runtime's own first dispatch is sticky too", "[coxa][sim --inject fault]") {
+  std::string message =
+      message_of_sticky(hipErrorIllegalAddress, [] { (void)launch(nothing, one_thread()); });
+  REQUIRE_THAT(message, Mentions("faulted"));
+}
+
 TEST_CASE("a null pointer in a kernel faults", "[coxa]") {
   DeviceArray<int> values(1);
   auto read_null = [&] { HIP_OK(launch(copy, one_thread(), values.get(), nullptr, 1)); };

@@ -1,4 +1,6 @@
 // A GPU reset ends every blocking call. The simulator resets the GPU a while after the first dispatch.
+#include <signal.h>
+
 #include "support/gpu.h"
 #include "support/process.h"
 
@@ -61,6 +63,35 @@ TEST_CASE("a reset ends hipFree", RESET) {
   void* block;
   HIP_OK(hipMalloc(&block, 4 * MiB));
   require_reset_ends([&] { return hipFree(block); });
+}
+
+TEST_CASE("a reset ends hipDeviceReset", RESET) { require_reset_ends(hipDeviceReset); }
+
+TEST_CASE("a reset ends a wait for a stream that the host holds", RESET) {
+  Stream stream;
+  HostGate gate(stream);
+  require_reset_ends([&] { return hipStreamSynchronize(stream); });
+}
+
+TEST_CASE("a reset ends a wait for another process", RESET) {
+  struct Shared : Steps {
+    hipIpcEventHandle_t handle;
+  };
+  Shared& shared = new_shared<Shared>();
+  Child recorder([&] {
+    Event event(hipEventInterprocess | hipEventDisableTiming);
+    HIP_OK(hipIpcGetEventHandle(&shared.handle, event));
+    HostGate gate(nullptr);
+    HIP_OK(hipEventRecord(event, nullptr));
+    shared.reach(1);
+    shared.await(2);
+  });
+  shared.await(1);
+  // Stopped, so that only the waiter itself can notice the reset.
+  hipEvent_t event;
+  HIP_OK(hipIpcOpenEventHandle(&event, shared.handle));
+  kill(recorder.pid(), SIGSTOP);
+  require_reset_ends([&] { return hipEventSynchronize(event); });
 }
 
 TEST_CASE("a reset ends the wait for ring space", RESET) {

@@ -49,6 +49,21 @@ int looks_asleep() {
   return asleep;
 }
 
+// The names of the runtime's own threads, with their states and how often each has left the processor.
+std::string runtime_threads_activity() {
+  std::string activity;
+  for (const std::string& thread : directory_entries("/proc/self/task")) {
+    std::ifstream status("/proc/self/task/" + thread + "/status");
+    std::string name, line;
+    if (!getline(status, name) || !Mentions("coxa-").match(name) || Mentions("coxa-sim").match(name))
+      continue;
+    while (getline(status, line)) {
+      if (Mentions("State:", "ctxt_switches").match(line)) activity += name + line;
+    }
+  }
+  return activity;
+}
+
 }  // namespace
 
 TEST_CASE("a stalled wait names its call, GPU, stream and kernel, and goes on", "[coxa]") {
@@ -130,6 +145,34 @@ TEST_CASE("with COXA_WAIT_TIMEOUT, a stalled wait gives up", "[coxa]") {
   HIP_FAILS(hipDeviceSynchronize(), hipErrorLaunchTimeOut);
   REQUIRE(watch.seconds() >= 0.9);
   REQUIRE_THAT(messages.text(), Mentions("COXA_WAIT_TIMEOUT"));
+}
+
+// The first dispatch is the runtime's own, which copies the program's code.
+TEST_CASE("a GPU that hangs while code loads is named, and the call can give up",
+          "[coxa][sim --inject hang]") {
+  setenv("COXA_STALL_NOTICE", "0.1", 1);
+  setenv("COXA_WAIT_TIMEOUT", "0.5s", 1);
+  Captured messages;
+  HIP_FAILS(launch(nothing, one_thread()), hipErrorLaunchTimeOut);
+  REQUIRE_THAT(messages.text(), Mentions("still waiting") && Mentions("code object"));
+}
+
+TEST_CASE("in an idle process, the runtime's threads never wake", "[coxa]") {
+  DeviceArray<int> block(1);
+  Event event(hipEventInterprocess | hipEventDisableTiming);
+  hipIpcMemHandle_t handle;
+  HIP_OK(hipIpcGetMemHandle(&handle, block.get()));
+  HIP_OK(launch(assert_positive, one_thread(), 1));
+  HostGate gate(nullptr);
+  HIP_OK(hipEventRecord(event, nullptr));
+  gate.open();
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE_THAT(runtime_threads_activity(), Mentions("coxa-broker") && Mentions("coxa-complete"));
+  wait_until([] {
+    std::string before = runtime_threads_activity();
+    sleep_ms(600);
+    return runtime_threads_activity() == before;
+  });
 }
 
 TEST_CASE("a setting that makes no sense is named, and the program runs", "[coxa]") {

@@ -3,6 +3,9 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,11 +78,47 @@ TEST_CASE("another user cannot open a handle, unless the exporter allows it", "[
                         [] { become(kOtherUser); });
 }
 
+TEST_CASE("another user who listens under a dead exporter's name is told no secret", "[coxa]") {
+  if (geteuid() != 0) skip("root, to act as two users");
+  REQUIRE(mkdir("sockets", 0700) == 0);
+  setenv("COXA_IPC_DIR", "sockets", 1);
+  Exporter([] { mailbox.export_counting(0, 100); }).process().kill();
+  std::string name = directory_entries("sockets").at(0);
+  in_two_children(
+      [&] {
+        become(kOtherUser);
+        sockaddr_un address = {AF_UNIX, {}};
+        socklen_t length = offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, 100);
+        int listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+        REQUIRE(bind(listener, reinterpret_cast<sockaddr*>(&address), length) == 0);
+        REQUIRE(listen(listener, 1) == 0);
+        mailbox.reach(1);
+        char request;
+        REQUIRE(read(accept(listener, nullptr, nullptr), &request, 1) == 0);
+      },
+      [] {
+        mailbox.await(1);
+        HIP_FAILS(mailbox.try_open(0), hipErrorInvalidHandle);
+      });
+}
+
 TEST_CASE("containers that share one directory share memory and events", "[coxa]") {
   skip_unless_containers_work();
   std::unique_ptr<char, decltype(&free)> directory(realpath(".", nullptr), free);
   setenv("COXA_IPC_DIR", directory.get(), 1);
   require_sharing_works(enter_container, enter_container);
+}
+
+TEST_CASE("containers that share no directory are told what they lack", "[coxa]") {
+  skip_unless_containers_work();
+  REQUIRE(mkdir("private", 0700) == 0);
+  export_then_import([] { setenv("COXA_IPC_DIR", "private", 1), mailbox.export_counting(0, 100); },
+                     [] {
+                       enter_container();
+                       Captured messages;
+                       HIP_FAILS(mailbox.try_open(0), hipErrorInvalidHandle);
+                       REQUIRE_THAT(messages.text(), Mentions("COXA_IPC_DIR"));
+                     });
 }
 
 // Machines are told apart by the kernel's boot id.

@@ -1,6 +1,7 @@
 // Handles that are no good, and peers that die, stop or misbehave.
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -229,6 +230,17 @@ TEST_CASE("a normal exit leaves no file, and what kills leave does not pile up",
     exporter.process().kill();
   }
   REQUIRE(directory_entries(directory).size() <= 2);
+}
+
+TEST_CASE("an exporter that changes its directory still removes its socket file", "[coxa]") {
+  REQUIRE(mkdir("relative", 0700) == 0);
+  setenv("COXA_IPC_DIR", " relative ", 1);
+  in_child([] {
+    export_both();
+    REQUIRE(directory_entries("relative").size() == 1);
+    REQUIRE(chdir("/") == 0);
+  });
+  REQUIRE(directory_entries("relative").empty());
 }
 
 TEST_CASE("clients that stall or send junk do not harm an exporter", "[coxa]") {
