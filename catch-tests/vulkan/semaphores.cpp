@@ -199,6 +199,22 @@ TEST_CASE("a destroyed semaphore is refused, and what was queued on it still hap
   REQUIRE(timeline.value() == 2);
 }
 
+TEST_CASE("flags and a destroyed stream are invalid values", VULKAN) {
+  SharedSemaphore timeline(SemaphoreKind::timeline);
+  hipExternalSemaphoreWaitParams wait = {};
+  hipExternalSemaphoreSignalParams signal = {};
+  signal.params.fence.value = 1;
+  hipStream_t gone;
+  HIP_OK(hipStreamCreate(&gone));
+  HIP_OK(hipStreamDestroy(gone));
+  HIP_FAILS(hipWaitExternalSemaphoresAsync(&timeline.in_hip, &wait, 1, gone), hipErrorInvalidValue);
+  HIP_FAILS(hipSignalExternalSemaphoresAsync(&timeline.in_hip, &signal, 1, gone), hipErrorInvalidValue);
+  wait.flags = signal.flags = 1;
+  HIP_FAILS(hipWaitExternalSemaphoresAsync(&timeline.in_hip, &wait, 1, nullptr), hipErrorInvalidValue);
+  HIP_FAILS(hipSignalExternalSemaphoresAsync(&timeline.in_hip, &signal, 1, nullptr), hipErrorInvalidValue);
+  REQUIRE(timeline.value() == 0);
+}
+
 TEST_CASE("a semaphore that is never signalled gives a stall notice, and the process can exit", VULKAN) {
   setenv("COXA_STALL_NOTICE", "1", 1);
   in_child([] {

@@ -116,6 +116,11 @@ pub(super) struct SemaphoreArrays {
     pub parameters: Vec<u64>,
 }
 
+/// The words of one set of wait or signal parameters.
+fn parameter_words() -> usize {
+    if abi() < 6 { 17 } else { 18 }
+}
+
 /// Checks all the semaphores before any is used. Both kinds of parameters start with the value.
 pub(super) fn semaphore_task(
     work: fn(Vec<(Arc<Semaphore>, u64)>) -> Work,
@@ -128,17 +133,24 @@ pub(super) fn semaphore_task(
         InvalidValue,
         "the semaphores or their parameters are null"
     );
-    let (handles, words) = (handles.get(count as usize, "the semaphores")?, if abi() < 6 { 17 } else { 18 });
+    let (handles, words) = (handles.get(count as usize, "the semaphores")?, parameter_words());
     let parameters = parameters.get(count as usize * words, "the parameters")?;
-    let decode = |(&handle, parameters): (&Handle<Semaphore>, &[u64])| {
-        ensure!(parameters[words - 9] as u32 == 0, InvalidValue, "the parameters' flags must be 0");
-        Ok((SEMAPHORES.get(handle)?, parameters[0]))
-    };
+    let decode =
+        |(&handle, parameters): (&Handle<Semaphore>, &[u64])| Ok((SEMAPHORES.get(handle)?, parameters[0]));
     let all = handles.iter().zip(parameters.chunks(words)).map(decode).collect::<Result<_>>()?;
     Ok(Task::described(
         work(all),
         SemaphoreArrays { handles: handles.to_vec(), parameters: parameters.to_vec() },
     ))
+}
+
+/// Unlike a graph node's, these calls' flags are checked, and a stale stream is an invalid value.
+fn submit(hip: Call<'_>, stream: Handle<Stream>, task: Task) -> Result {
+    let (SemaphoreArrays { parameters, .. }, words) = (task.description()?, parameter_words());
+    let has_flags = parameters.chunks(words).any(|parameters| parameters[words - 9] as u32 != 0);
+    ensure!(!has_flags, InvalidValue, "the parameters' flags must be 0");
+    hip.stream(stream).map_err(|error| error.with_status(Status::InvalidValue))?;
+    hip.submit(stream, task)
 }
 
 pub extern "C" fn hipWaitExternalSemaphoresAsync(
@@ -147,7 +159,7 @@ pub extern "C" fn hipWaitExternalSemaphoresAsync(
     count: c_uint,
     stream: Handle<Stream>,
 ) -> Status {
-    call(|hip| hip.submit(stream, semaphore_task(Work::WaitSemaphores, handles, parameters, count)?))
+    call(|hip| submit(hip, stream, semaphore_task(Work::WaitSemaphores, handles, parameters, count)?))
 }
 
 pub extern "C" fn hipSignalExternalSemaphoresAsync(
@@ -156,5 +168,5 @@ pub extern "C" fn hipSignalExternalSemaphoresAsync(
     count: c_uint,
     stream: Handle<Stream>,
 ) -> Status {
-    call(|hip| hip.submit(stream, semaphore_task(Work::SignalSemaphores, handles, parameters, count)?))
+    call(|hip| submit(hip, stream, semaphore_task(Work::SignalSemaphores, handles, parameters, count)?))
 }

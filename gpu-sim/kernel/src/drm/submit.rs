@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpu_sim_abi::drm::{self as abi, chunk, context, ip};
 use gpu_sim_engines::{Context, Control, Job, QueueHandle, Ring};
@@ -20,6 +20,8 @@ use crate::{PAGE, user};
 
 /// Rings are numbered apart from KFD's queues.
 const FIRST_RING_ID: u32 = 1000;
+/// The kernel's scheduler starts a job from a thread of its own, after the ioctl has returned.
+const SCHEDULER_DELAY: Duration = Duration::from_micros(500);
 
 /// A render file's address space and contexts.
 pub(super) struct Graphics {
@@ -60,6 +62,7 @@ struct Submission {
     link: &'static Link,
     id: u64,
     sequence: u64,
+    earliest_start: Instant,
     chunks: Chunks,
     /// The wait for its dependencies, and the machine's wake-ups when that was last polled.
     dependencies: (Progress, u32),
@@ -75,7 +78,7 @@ impl Job for Submission {
             self.dependencies =
                 (self.link.call(&Request::Poll(wait, false)).unwrap_or(Progress::Pending(wait)), wakeups);
         }
-        matches!(self.dependencies.0, Progress::Done(_))
+        matches!(self.dependencies.0, Progress::Done(_)) && Instant::now() >= self.earliest_start
     }
 
     fn next_buffer(&mut self) -> Option<(u64, u32)> {
@@ -158,8 +161,8 @@ impl File {
             });
             entity.submitted += 1;
             let (sequence, completion) = (entity.submitted, entity.completion.clone());
-            let job =
-                Submission { link, id, sequence, chunks, dependencies: (progress, wakeups), completion };
+            let (earliest_start, dependencies) = (Instant::now() + SCHEDULER_DELAY, (progress, wakeups));
+            let job = Submission { link, id, sequence, earliest_start, chunks, dependencies, completion };
             entity.jobs.send(Box::new(job)).map(|()| sequence).map_err(|_| Errno::ECANCELED)
         })?;
         self.process.monitor.count(Counter::Submissions);
