@@ -54,3 +54,13 @@ fn radv_fills_and_copies_with_packets_and_shaders() {
 fn radv_submissions_are_asynchronous() {
     scenario("rx6800xt", &["--inject", "hang"], &["radv_pending_fence"]).passed();
 }
+
+#[test]
+fn syncobjs_answer_as_linux_6_12_did() {
+    let (ours, recorded) = (
+        scenario("rx6800xt", &[], &["syncobj_answers"]).passed(),
+        include_str!("../../clients/syncobj_answers.txt"),
+    );
+    ours.lines().zip(recorded.lines()).for_each(|(ours, recorded)| assert_eq!(ours, recorded));
+    assert_eq!(ours.lines().count(), recorded.lines().count());
+}

@@ -72,8 +72,10 @@ impl Fence {
             return Some(self.clone());
         }
         let head = self.points.last().filter(|head| head.value >= value)?;
-        let found =
-            self.points.iter().rposition(|point| point.context != head.context || point.previous < value);
+        // The kernel drops finished points as it walks back from the head.
+        let is_kept = |point: &ChainPoint| std::ptr::eq(point, head) || !finished(&point.jobs);
+        let ends_walk = |point: &ChainPoint| point.context != head.context || point.previous < value;
+        let found = self.points.iter().rposition(|point| is_kept(point) && ends_walk(point));
         Some(Self {
             jobs: self.jobs.clone(),
             points: self.points[..found.map_or(0, |index| index + 1)].to_vec(),
