@@ -1,0 +1,53 @@
+"""Reads the runtime's instructions, without the simulator's, from callgrind's dumps."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from . import Figures
+
+OPTIONS = [
+    "--tool=callgrind",
+    "--quiet",
+    "--instr-atstart=no",
+    "--separate-threads=yes",
+    "--compress-strings=no",
+    "--compress-pos=no",
+    "--fair-sched=yes",
+]
+SIMULATOR = "libcoxa_sim"
+# How long AMD's runtime spins says nothing about its work.
+SPINNING = "hsa_signal_wait"
+
+
+def instructions_in(dump: str) -> int:
+    """Those of all functions, less the simulator's own and those of whatever it calls."""
+    total, in_simulator, calls_simulator, callee, is_call = 0, False, False, "", False
+    for line in dump.splitlines():
+        key, _, value = line.partition("=")
+        if key == "ob":
+            in_simulator = calls_simulator = SIMULATOR in value
+        elif key == "cob":
+            calls_simulator = SIMULATOR in value
+        elif key == "cfn":
+            callee = value
+        elif key == "calls":
+            is_call = True
+        elif cost := re.fullmatch(r"\d+ (\d+)", line):
+            if not is_call:
+                total += 0 if in_simulator else int(cost[1])
+            elif (in_simulator and not calls_simulator) or callee.startswith(SPINNING):
+                total -= int(cost[1])
+            is_call, calls_simulator = False, in_simulator
+    return total
+
+
+def read(directory: Path, all_threads: bool) -> Figures:
+    """Each operation's instructions, on all threads or on the calling thread alone."""
+    figures: Figures = defaultdict(lambda: defaultdict(float))
+    for file in directory.iterdir():
+        dump = file.read_text(errors="replace")
+        request = re.search(r"Client Request: (.+)\t(.+)", dump)
+        if request and (all_threads or "\nthread: 1\n" in dump):
+            figures[request[1]]["instructions"] += max(instructions_in(dump), 0) / float(request[2])
+    return figures

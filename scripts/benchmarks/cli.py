@@ -1,0 +1,36 @@
+"""Runs the benchmark programs alternately on Coxa and on AMD's 6.3.3, and prints the table and a chart.
+
+The exit status is 1 if a goal is missed.
+"""
+
+import argparse
+import subprocess
+from pathlib import Path
+
+from harness import ROOT
+
+from .measure import GROUPS, build, check_library, measure
+from .report import report
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    option = parser.add_argument
+    default_machine = "real" if Path("/dev/kfd").exists() else "rx6800xt"
+    option("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
+    option("--machine", default=default_machine, help="a preset or 'real' (default: %(default)s)")
+    option("--rounds", type=int, default=5, help="how often each runtime runs (default: %(default)s)")
+    option("--no-instructions", action="store_true", help="skip the slow runs under callgrind")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"no group is called {unknown.pop()}; there are {', '.join(GROUPS)}")
+    groups = [GROUPS[name] for name in arguments.groups or GROUPS]
+
+    for command in (["scripts/install-packages", "test"], ["scripts/install-amd-runtime"]):
+        subprocess.run(command, cwd=ROOT, check=True)
+    subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
+    build(arguments.machine, [*groups, GROUPS["start-up"]])
+    for runtime in ("coxa", "amd"):
+        check_library(GROUPS["start-up"], runtime, arguments.machine)
+    results = measure(groups, arguments.machine, arguments.rounds, not arguments.no_instructions)
+    return 0 if report(results["coxa"], results["amd"]) else 1
