@@ -58,6 +58,10 @@ layouts! {
         kfd_process_device_apertures_ptr: u64, num_of_nodes: u32, pad: u32,
     }
     struct kfd_ioctl_acquire_vm_args { drm_fd: u32, gpu_id: u32 }
+    struct kfd_ioctl_get_clock_counters_args {
+        gpu_clock_counter: u64, cpu_clock_counter: u64, system_clock_counter: u64, system_clock_freq: u64,
+        gpu_id: u32, pad: u32
+    }
     struct kfd_ioctl_set_trap_handler_args { tba_addr: u64, tma_addr: u64, gpu_id: u32, pad: u32 }
     struct kfd_ioctl_set_xnack_mode_args { xnack_enabled: i32 }
     struct kfd_ioctl_runtime_enable_args { r_debug: u64, mode_mask: u32, capabilities_mask: u32 }
@@ -150,6 +154,7 @@ requests! {
     AMDKFD_IOC_CREATE_QUEUE = both(b'K', 0x02, kfd_ioctl_create_queue_args);
     AMDKFD_IOC_DESTROY_QUEUE = both(b'K', 0x03, kfd_ioctl_destroy_queue_args);
     AMDKFD_IOC_SET_MEMORY_POLICY = write(b'K', 0x04, kfd_ioctl_set_memory_policy_args);
+    AMDKFD_IOC_GET_CLOCK_COUNTERS = both(b'K', 0x05, kfd_ioctl_get_clock_counters_args);
     AMDKFD_IOC_CREATE_EVENT = both(b'K', 0x08, kfd_ioctl_create_event_args);
     AMDKFD_IOC_DESTROY_EVENT = write(b'K', 0x09, kfd_ioctl_destroy_event_args);
     AMDKFD_IOC_SET_EVENT = write(b'K', 0x0a, kfd_ioctl_set_event_args);

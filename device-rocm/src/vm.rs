@@ -78,6 +78,12 @@ impl Vm {
         self.kfd.file.call(AMDKFD_IOC_SET_TRAP_HANDLER, request).map(drop)
     }
 
+    /// The GPU's clock, which stamps its signals.
+    pub fn clock(&self) -> Result<u64> {
+        let request = kfd_ioctl_get_clock_counters_args { gpu_id: self.node.gpu_id, ..Default::default() };
+        Ok(self.kfd.file.call(AMDKFD_IOC_GET_CLOCK_COUNTERS, request)?.gpu_clock_counter)
+    }
+
     /// The bytes of VRAM that an allocation could still get, counting every process. KFD's own figure
     /// misses GEM buffers and the driver's misses KFD's reserve, so the lower one holds.
     pub fn free_vram(&self) -> Result<u64> {

@@ -12,7 +12,7 @@ use crate::machine::DeviceInfo;
 use crate::memory::{Kind, Plans, Pools};
 use crate::runtime::Runtime;
 use crate::stream::{DeviceStreams, STREAMS, Stream};
-use crate::{code, event};
+use crate::{code, event, trace};
 
 pub struct Device {
     pub gpu: &'static Gpu,
@@ -66,6 +66,7 @@ impl Runtime {
     #[inline]
     pub fn after_synchronize(&self) {
         self.completions.run_ready();
+        trace::flush();
         for device in self.devices {
             device.pools.after_synchronize();
             device.plans.after_synchronize();

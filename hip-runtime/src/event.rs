@@ -10,6 +10,7 @@ use crate::handles::{Handle, Table, Tag};
 use crate::ipc::{SharedEvent, Ticket};
 use crate::runtime::Runtime;
 use crate::stream::{Marker, Stream};
+use crate::trace::{self, Arrow, Label};
 
 pub static EVENTS: Table<Event> = Table::new(Tag::Event, "event", Status::InvalidHandle);
 
@@ -34,6 +35,8 @@ struct Record {
     marker: Option<Marker>,
     /// Which of the shared event's records this was.
     ticket: Option<Ticket>,
+    /// How many came before it in this process.
+    number: u64,
 }
 
 /// What a wait that starts now must wait for.
@@ -75,11 +78,32 @@ impl Event {
             InvalidHandle,
             "the event is of device {own} and the stream of device {other}"
         );
-        let marker = stream.record(self.timed)?;
-        let ticket =
-            self.shared.as_ref().map(|shared| shared.record(runtime, stream, marker.clone())).transpose()?;
-        *self.last.lock() = Some(Record { marker, ticket });
-        Ok(())
+        let submit = || {
+            let marker = stream.record(self.timed)?;
+            let ticket = self
+                .shared
+                .as_ref()
+                .map(|shared| shared.record(runtime, stream, marker.clone()))
+                .transpose()?;
+            let mut last = self.last.lock();
+            *last = Some(Record { marker, ticket, number: last.as_ref().map_or(0, |last| last.number + 1) });
+            Ok(())
+        };
+        trace::work(stream, submit, || self.label("record", self.record_name().map(Arrow::Starts)))
+    }
+
+    fn label(&self, verb: &str, arrow: Option<Arrow>) -> Label {
+        Label { category: "event", name: format!("{verb} event {}", self.handle), arrow }
+    }
+
+    /// Names the last record in a trace, alike in every process that has the event.
+    fn record_name(&self) -> Option<String> {
+        match &self.shared {
+            Some(shared) => shared.record_name(),
+            None => {
+                Some(format!("{} {} {}", std::process::id(), self.handle, self.last.lock().as_ref()?.number))
+            }
+        }
     }
 
     fn target(&self) -> Target {
@@ -102,22 +126,27 @@ impl Event {
     }
 
     pub fn synchronize(&self, runtime: &Runtime) -> Result {
+        let name = trace::is_on().then(|| self.record_name()).flatten();
         match self.target() {
-            Target::Nothing => Ok(()),
+            Target::Nothing => {}
             Target::Local(marker) => {
-                marker.wait(runtime.system, &format_args!("event {} on GPU {}", self.handle, self.device))
+                marker.wait(runtime.system, &format_args!("event {} on GPU {}", self.handle, self.device))?
             }
-            Target::Remote(shared, ticket) => shared.wait(runtime.system, ticket),
+            Target::Remote(shared, ticket) => shared.wait(runtime.system, ticket)?,
         }
+        name.iter().for_each(|name| trace::end_arrow_here(name));
+        Ok(())
     }
 
     /// Makes a stream's later work wait for the record that is the last one now.
     pub fn hold(&self, stream: &Arc<Stream>) -> Result {
-        match self.target() {
+        let name = trace::is_on().then(|| self.record_name()).flatten();
+        let submit = || match self.target() {
             Target::Nothing => Ok(()),
             Target::Local(marker) => stream.wait_for(&marker),
             Target::Remote(shared, ticket) => shared.hold(stream, ticket),
-        }
+        };
+        trace::work(stream, submit, || self.label("wait for", name.map(Arrow::Ends)))
     }
 
     /// The milliseconds from this event to `end`.

@@ -10,6 +10,7 @@ use crate::code::Function;
 use crate::error::{Error, Result, ensure, error};
 use crate::runtime::Runtime;
 use crate::stream::Stream;
+use crate::trace::{self, Label};
 
 pub const MAX_BLOCK_SIZE: u32 = 1024;
 pub const MAX_GRID_SIZE: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
@@ -95,16 +96,19 @@ impl<'a> Launch<'a> {
     pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
         let dispatch = &self.dispatch;
         self.check_device(stream)?;
-        stream.enqueue_borrowed(
-            |channel| (!channel.would_block(dispatch)).then(|| Ok(channel.dispatch(dispatch)?)),
-            || {
-                let launch = self.keep();
-                (
-                    move |channel: &mut Channel| Ok(channel.dispatch(&launch.borrow().dispatch)?),
-                    dispatch.private_size != 0,
-                )
-            },
-        )?;
+        let submit = || {
+            stream.enqueue_borrowed(
+                |channel| (!channel.would_block(dispatch)).then(|| Ok(channel.dispatch(dispatch)?)),
+                || {
+                    let launch = self.keep();
+                    (
+                        move |channel: &mut Channel| Ok(channel.dispatch(&launch.borrow().dispatch)?),
+                        dispatch.private_size != 0,
+                    )
+                },
+            )
+        };
+        trace::work(stream, submit, || Label::plain("kernel", self.function))?;
         if runtime.machine.settings.launch_blocking { stream.synchronize() } else { Ok(()) }
     }
 
@@ -145,7 +149,10 @@ impl<'a> Launch<'a> {
         self.check_device(stream)?;
         self.check_cooperative()?;
         let launch = self.keep();
-        stream.enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.borrow().dispatch, &sync)?))
+        let submit = || {
+            stream.enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.borrow().dispatch, &sync)?))
+        };
+        trace::work(stream, submit, || Label::plain("kernel", self.function))
     }
 
     pub fn keep(&self) -> OwnedLaunch {

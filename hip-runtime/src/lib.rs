@@ -28,6 +28,7 @@ mod settings;
 mod status;
 mod stream;
 mod thread_state;
+mod trace;
 
 pub use ipc::wire;
 pub use status::Status;

@@ -97,9 +97,9 @@ impl Runtime {
         Ok(&self.devices[self.machine.ordinal(ordinal)?])
     }
 
-    /// Whether every kernel must go through the plain launch, which waits for it.
+    /// Whether every kernel must go through the plain launch, which waits for it or times it.
     pub fn watches_each_launch(&self) -> bool {
-        self.machine.settings.launch_blocking
+        self.machine.settings.launch_blocking || crate::trace::is_on()
     }
 
     /// All threads share one way of waiting: the most eager that any device's flags ask for.

@@ -14,12 +14,14 @@ use crate::machine::Machine;
 use crate::runtime::{Runtime, usable_machine};
 use crate::stream::{STREAMS, Stream};
 use crate::thread_state::{self, ThreadState};
-use crate::{Status, report};
+use crate::{Status, report, trace};
 
 static ABI: AtomicU8 = AtomicU8::new(6);
 
+/// Runs as a soname is loaded.
 pub fn set_abi(major: u8) {
     ABI.store(major, Relaxed);
+    guarded(trace::start_if_asked);
 }
 
 /// The major version of HIP that the program was built for.
@@ -123,7 +125,13 @@ pub fn guarded<T>(body: impl FnOnce() -> T) -> Option<T> {
 fn enter(name: &'static str, body: impl FnOnce(&ThreadState) -> Result) -> Status {
     thread_state::with(|thread| {
         thread.call.set(name);
-        match catch_unwind(AssertUnwindSafe(|| body(thread))) {
+        let traced = || {
+            let start = trace::is_on().then(trace::now);
+            let outcome = body(thread);
+            start.into_iter().for_each(|start| trace::call(name, start));
+            outcome
+        };
+        match catch_unwind(AssertUnwindSafe(traced)) {
             Ok(Ok(())) => {
                 // Before HIP 7 the last error is that of the last call.
                 if abi() < 7 {

@@ -13,6 +13,7 @@ use crate::launch::OwnedLaunch;
 use crate::memory::{Fill, FlagOperation, PlannedMemory, Transfer};
 use crate::runtime::Runtime;
 use crate::stream::{HostFunction, HostStep, Stream};
+use crate::trace::{self, Arrow, Label};
 
 /// `hipGraphNodeType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,19 +137,29 @@ impl Work {
             Self::Kernel(kernel) => kernel.launch.borrow().submit(runtime, stream),
             Self::Copy(transfer) => transfer.submit_in_order(runtime, stream),
             Self::Fill(fill) => fill.submit(runtime, stream),
-            Self::Host(function, data) => stream.enqueue_host(HostStep::function(*function, *data)),
+            Self::Host(function, data) => trace::work(
+                stream,
+                || stream.enqueue_host(HostStep::function(*function, *data)),
+                || Label::plain("host", "host function"),
+            ),
             Self::Child(_) | Self::Empty => Ok(()),
             Self::Wait(event) => event.hold(stream),
             Self::Record(event) => event.record(runtime, stream),
-            Self::SignalSemaphores(all) => all
-                .iter()
-                .try_for_each(|(semaphore, value)| semaphore.clone().signal(runtime, stream, *value)),
-            Self::WaitSemaphores(all) => {
-                all.iter().try_for_each(|(semaphore, value)| semaphore.clone().wait(stream, *value))
-            }
+            Self::SignalSemaphores(all) => all.iter().try_for_each(|(semaphore, value)| {
+                let submit = || semaphore.clone().signal(runtime, stream, *value);
+                trace::work(stream, submit, || semaphore_label("signal", *value, Arrow::ToVulkan))
+            }),
+            Self::WaitSemaphores(all) => all.iter().try_for_each(|(semaphore, value)| {
+                let submit = || semaphore.clone().wait(stream, *value);
+                trace::work(stream, submit, || semaphore_label("wait for", *value, Arrow::FromVulkan))
+            }),
             Self::Allocate(memory) => memory.allocate(runtime),
             Self::Free(address) => runtime.release_after(stream, *address),
             Self::Flags(all) => all.iter().try_for_each(|operation| operation.submit(runtime, stream)),
         }
     }
+}
+
+fn semaphore_label(verb: &str, value: u64, arrow: Arrow) -> Label {
+    Label { category: "semaphore", name: format!("{verb} semaphore, value {value}"), arrow: Some(arrow) }
 }

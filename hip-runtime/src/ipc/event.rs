@@ -7,6 +7,7 @@
 //! A GPU cannot interrupt another process. So the recorder's completion thread advances the counter
 //! and wakes the page's futex. Any sharer can write the page: nothing read from it is trusted.
 
+use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
@@ -140,6 +141,12 @@ impl SharedEvent {
 
     pub fn latest(&self) -> Option<Ticket> {
         Some(self.page().latest.load(Acquire)).filter(|&latest| latest != 0).map(Ticket)
+    }
+
+    /// Names the latest record, alike in every process and without giving away the handle.
+    pub fn record_name(&self) -> Option<String> {
+        let file = nix::sys::stat::fstat(self.board.as_fd()).ok()?.st_ino;
+        Some(format!("{file} {} {}", self.offset, self.latest()?.0))
     }
 
     /// Makes `marker` of `stream` the latest record.

@@ -129,6 +129,16 @@ impl Allocation {
         }
     }
 
+    /// The size of its slot, if it is in one of a heap's slabs.
+    #[inline]
+    pub fn slot_size(&self) -> Option<u64> {
+        match &self.backing {
+            Backing::Piece(piece) => piece.slot_size(),
+            Backing::Lease(lease) => lease.piece().slot_size(),
+            _ => None,
+        }
+    }
+
     /// Whether `hipDeviceEnablePeerAccess` covers it.
     #[inline]
     pub fn follows_peer_access(&self) -> bool {

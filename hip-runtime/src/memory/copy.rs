@@ -12,8 +12,10 @@ use hsa_backend::{Channel, Extent, Gpu, INLINE_LIMIT, Region, Route, STAGING_SIZ
 
 use super::{Allocation, Kind};
 use crate::error::{Result, ensure, error};
+use crate::report;
 use crate::runtime::Runtime;
 use crate::stream::{HostStep, Stream};
+use crate::trace::{self, Label};
 
 /// `hipMemcpyKind`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,11 +101,11 @@ impl Transfer {
         if extent.bytes() == 0 {
             return Ok(());
         }
-        let ends = match self.resolve(runtime)? {
-            (Some(to), Some(from)) => return self.between_allocations(stream, to, from).map(drop),
-            ends => ends,
-        };
-        stream.enqueue_host(HostStep::task("a copy of pageable memory", move || {
+        let ends = self.resolve(runtime)?;
+        if ends.0.is_some() && ends.1.is_some() {
+            return trace::work(stream, || self.start_between(stream, ends), || self.label()).map(drop);
+        }
+        let step = HostStep::task("a copy of pageable memory", move || {
             let engine = |end: &End| {
                 let gpu = runtime.devices[end.as_ref().filter(|end| !end.kind.is_on_host())?.device].gpu;
                 Some(end.as_ref()?.reach_from(gpu).map(|_| Channel::urgent(gpu)))
@@ -117,7 +119,8 @@ impl Transfer {
                 }
             }
             Ok(())
-        }))
+        });
+        trace::work(stream, || stream.enqueue_host(step), || self.label())
     }
 
     /// Puts the copy in a stream. Pageable memory has been read, or written, when this returns.
@@ -141,8 +144,21 @@ impl Transfer {
         if self.extent.bytes() == 0 {
             return Ok(false);
         }
+        let ends = self.resolve(runtime)?;
+        trace::work(stream, || self.start_between(stream, ends), || self.label())
+    }
+
+    fn label(&self) -> Label {
+        Label::plain(
+            "copy",
+            format_args!("{} copy, {:?}", report::bytes(self.extent.bytes()), self.direction),
+        )
+    }
+
+    #[inline]
+    fn start_between(&self, stream: &Arc<Stream>, ends: (End, End)) -> Result<bool> {
         let is_on_host = |end: &End| end.as_ref().is_none_or(|allocation| allocation.kind.is_on_host());
-        match self.resolve(runtime)? {
+        match ends {
             (Some(to), Some(from)) => self.between_allocations(stream, to, from),
             (Some(to), None) if !to.kind.is_on_host() => self.upload(stream, to).map(|()| true),
             (None, from) if !is_on_host(&from) => {

@@ -7,8 +7,10 @@ use hsa_backend::{Channel, Extent, Region};
 
 use super::Allocation;
 use crate::error::{Result, error};
+use crate::report;
 use crate::runtime::Runtime;
 use crate::stream::{HostStep, Stream};
+use crate::trace::{self, Label};
 
 /// A fill as the application asked for it.
 #[derive(Clone, Copy)]
@@ -68,15 +70,21 @@ impl Fill {
         }
         let allocation = self.resolve(runtime)?;
         let (to, extent, pattern) = (self.to, self.extent, self.pattern());
-        if allocation.reach_from(stream.gpu())? {
-            stream.enqueue(move |channel| Ok(channel.fill(to, extent, pattern)?))?;
-        } else {
-            let mut channel = Channel::urgent(runtime.devices[allocation.device].gpu);
+        let submit = || {
+            if allocation.reach_from(stream.gpu())? {
+                return stream.enqueue(move |channel| Ok(channel.fill(to, extent, pattern)?));
+            }
+            let owner = runtime.devices[allocation.device].gpu;
+            allocation.reach_from(owner)?;
             stream.enqueue_host(HostStep::task("a fill on another GPU", move || {
+                let mut channel = Channel::urgent(owner);
                 channel.fill(to, extent, pattern)?;
                 Ok(channel.finish("a fill")?)
-            }))?;
-        }
+            }))
+        };
+        trace::work(stream, submit, || {
+            Label::plain("fill", format_args!("{} fill", report::bytes(extent.bytes())))
+        })?;
         Ok(!allocation.is_local_to(stream.gpu()) || allocation.synchronous.load(Relaxed))
     }
 }

@@ -12,7 +12,8 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::error::{Result, error};
 
-const SLAB_SIZE: u64 = 2 << 20;
+/// A buffer of this size is aligned to it.
+pub const SLAB_SIZE: u64 = 2 << 20;
 /// HIP promises this alignment.
 const SMALLEST_SLOT: u64 = 256;
 const LARGEST_SLOT: u64 = 512 << 10;
@@ -260,6 +261,12 @@ impl Piece {
     #[inline]
     pub fn buffer(&self) -> &Buffer {
         &self.block.as_ref().expect("taken only on drop").buffer
+    }
+
+    /// The size of its slot, if it is in a slab.
+    #[inline]
+    pub fn slot_size(&self) -> Option<u64> {
+        self.slab.map(|(_, class)| slot_size(class))
     }
 
     /// Keeps these bytes from serving another allocation: a process that maps them may outlive it.

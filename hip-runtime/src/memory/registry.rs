@@ -1,4 +1,7 @@
 //! Finding the allocation behind a pointer.
+//!
+//! A program may have millions of small allocations, so those are found in constant time: a slab's
+//! slots are aligned to their size, which gives an allocation's start from any pointer into it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -6,7 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use device_rocm::PAGE;
 use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
 
+use super::heap::SLAB_SIZE;
 use super::{Allocation, Kind};
 use crate::error::{Error, Result, error};
 use crate::report;
@@ -21,7 +26,10 @@ pub struct Registry(RwLock<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    live: BTreeMap<u64, Arc<Allocation>>,
+    /// The slot size of each slab that has ever had an allocation, by the slab's number.
+    slot_sizes: FxHashMap<u64, u64>,
+    in_slabs: FxHashMap<u64, Arc<Allocation>>,
+    others: BTreeMap<u64, Arc<Allocation>>,
     /// Address, size and kind, the latest last.
     freed: VecDeque<(u64, u64, Kind)>,
     last_id: u64,
@@ -29,13 +37,37 @@ struct Inner {
 
 impl Inner {
     #[inline]
-    fn at_or_before(&self, address: u64) -> Option<&Arc<Allocation>> {
-        self.live.range(..=address).next_back().map(|(_, allocation)| allocation)
+    fn find(&self, address: u64) -> Option<&Arc<Allocation>> {
+        let slot_size = self.slot_sizes.get(&(address / SLAB_SIZE));
+        let in_slab = slot_size.and_then(|size| self.in_slabs.get(&(address & !(size - 1))));
+        in_slab.or_else(|| self.other_before(address)).filter(|found| address - found.address < found.size)
+    }
+
+    fn other_before(&self, address: u64) -> Option<&Arc<Allocation>> {
+        self.others.range(..=address).next_back().map(|(_, allocation)| allocation)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.others.values().chain(self.in_slabs.values())
     }
 
     fn overlapping(&self, address: u64, size: u64) -> Option<&Arc<Allocation>> {
-        self.at_or_before(address.saturating_add(size - 1))
-            .filter(|found| found.address + found.size > address)
+        let last = address.saturating_add(size - 1);
+        let overlaps =
+            |found: &&Arc<Allocation>| found.address <= last && found.address + found.size > address;
+        let touches_slab =
+            self.slot_sizes.keys().any(|slab| (address / SLAB_SIZE..=last / SLAB_SIZE).contains(slab));
+        let in_slab = || self.in_slabs.values().filter(overlaps).max_by_key(|found| found.address);
+        self.other_before(last).filter(overlaps).or_else(|| touches_slab.then(in_slab)?)
+    }
+
+    #[inline]
+    fn take(&mut self, address: u64, accepts: impl Fn(Kind) -> bool) -> Option<Arc<Allocation>> {
+        match self.in_slabs.remove(&address) {
+            Some(found) if !accepts(found.kind) => self.in_slabs.insert(address, found),
+            None if accepts(self.others.get(&address)?.kind) => self.others.remove(&address),
+            found => found,
+        }
     }
 
     fn freed_within(&self, address: u64, size: u64) -> Option<String> {
@@ -54,11 +86,14 @@ impl Registry {
         let mut inner = self.0.write();
         inner.last_id += 1;
         allocation.id.store(inner.last_id, Relaxed);
-        match inner.live.entry(allocation.address) {
-            std::collections::btree_map::Entry::Vacant(entry) => drop(entry.insert(allocation)),
-            std::collections::btree_map::Entry::Occupied(entry) => {
-                return Err(error!(AlreadyMapped, "a {} is in the way", entry.get()));
-            }
+        let address = allocation.address;
+        if let Some(slot_size) = allocation.slot_size() {
+            inner.slot_sizes.insert(address / SLAB_SIZE, slot_size);
+            inner.in_slabs.insert(address, allocation);
+        } else if let Some(other) = inner.others.get(&address) {
+            return Err(error!(AlreadyMapped, "a {other} is in the way"));
+        } else {
+            inner.others.insert(address, allocation);
         }
         Ok(())
     }
@@ -66,7 +101,7 @@ impl Registry {
     /// The allocation that holds a byte.
     #[inline]
     pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
-        self.0.read().at_or_before(address).filter(|found| address - found.address < found.size).cloned()
+        self.0.read().find(address).cloned()
     }
 
     /// The same, or an error that says what is known about the address.
@@ -80,17 +115,14 @@ impl Registry {
     }
 
     pub fn matching(&self, wanted: impl Fn(&Allocation) -> bool) -> Vec<Arc<Allocation>> {
-        self.0.read().live.values().filter(|allocation| wanted(allocation)).cloned().collect()
+        self.0.read().all().filter(|allocation| wanted(allocation)).cloned().collect()
     }
 
     /// Takes out the allocation that starts at `address`, if it is of an accepted kind.
     #[inline]
     pub fn remove(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result<Arc<Allocation>> {
         let mut inner = self.0.write();
-        if let std::collections::btree_map::Entry::Occupied(entry) = inner.live.entry(address)
-            && accepts(entry.get().kind)
-        {
-            let allocation = entry.remove();
+        if let Some(allocation) = inner.take(address, accepts) {
             if inner.freed.len() == FREED_KEPT {
                 inner.freed.pop_front();
             }
@@ -128,14 +160,12 @@ impl Registry {
         if let Some(freed) = inner.freed_within(page, PAGE) {
             return format!("it is in {freed}");
         }
-        let before =
-            inner.at_or_before(page).map(|found| (page - (found.address + found.size), "after", found));
-        let after =
-            inner.live.range(page..).next().map(|(_, found)| (found.address - page - PAGE, "before", found));
-        match before
-            .into_iter()
-            .chain(after)
-            .min_by_key(|(distance, ..)| distance / PAGE)
+        let sides = inner.all().map(|found| match found.address.checked_sub(page.saturating_add(PAGE)) {
+            Some(distance) => (distance, "before", found),
+            None => (page - (found.address + found.size), "after", found),
+        });
+        match sides
+            .min_by_key(|&(distance, side, _)| (distance / PAGE, side, distance))
             .filter(|(distance, ..)| *distance < NEARBY)
         {
             Some((distance, side, found)) if distance < PAGE => format!("it is the page {side} a {found}"),

@@ -6,7 +6,9 @@
 mod file;
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -17,9 +19,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::error::Result;
+use crate::report;
 use crate::runtime::Runtime;
 use crate::stream::{Marker, Stream};
-use crate::{report, settings};
 
 const FLUSH_AT_BYTES: usize = 64 << 10;
 /// The two clocks drift apart by some microseconds in this time.
@@ -72,7 +74,11 @@ pub fn start_if_asked() {
     extern "C" fn at_exit() {
         with_log(|log| log.is_exiting = true);
     }
-    let Some(path) = settings::trace_file() else { return };
+    let given = std::env::var_os("COXA_TRACE").unwrap_or_default();
+    let path = PathBuf::from(OsStr::from_bytes(given.as_bytes().trim_ascii()));
+    if path.as_os_str().is_empty() {
+        return;
+    }
     *LOG.lock() = Some(Log { path: std::path::absolute(&path).unwrap_or(path), ..Log::default() });
     IS_ON.store(true, Relaxed);
     // SAFETY: the library is never unloaded, so the handler stays valid.
@@ -159,7 +165,13 @@ impl Log {
         Ok(time + since as Nanoseconds)
     }
 
-    fn work(&mut self, stream: &Stream, Label { category, name, arrow }: Label, start: Nanoseconds, end: Nanoseconds) {
+    fn work(
+        &mut self,
+        stream: &Stream,
+        Label { category, name, arrow }: Label,
+        start: Nanoseconds,
+        end: Nanoseconds,
+    ) {
         // An arrow belongs to the slice that it touches, so the slice needs an inside.
         let (track, end) = (FIRST_STREAM_TRACK + stream.id, end.max(start + 4));
         self.name_track(track, stream);
@@ -205,7 +217,11 @@ pub fn flush() {
 
 /// Runs `submit`, which puts work in a stream. `label` is asked afterwards, and only for a trace.
 #[inline]
-pub fn work<T>(stream: &Arc<Stream>, submit: impl FnOnce() -> Result<T>, label: impl FnOnce() -> Label) -> Result<T> {
+pub fn work<T>(
+    stream: &Arc<Stream>,
+    submit: impl FnOnce() -> Result<T>,
+    label: impl FnOnce() -> Label,
+) -> Result<T> {
     let start = if is_on() { begin(stream)? } else { None };
     let outcome = submit()?;
     if let Some(start) = start {
@@ -225,7 +241,9 @@ fn finish(stream: &Arc<Stream>, start: Marker, label: Label) -> Result {
     let (own, device) = (stream.clone(), stream.device_index());
     runtime.after(stream, Some(end.clone()), move |outcome| {
         with_log(|log| {
-            if let (Ok(()), Ok(start), Ok(end)) = (outcome, log.host_time(runtime, device, &start), log.host_time(runtime, device, &end)) {
+            if let (Ok(()), Ok(start), Ok(end)) =
+                (outcome, log.host_time(runtime, device, &start), log.host_time(runtime, device, &end))
+            {
                 log.work(&own, label, start, end);
             }
         });
