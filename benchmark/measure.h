@@ -62,12 +62,13 @@ void measure(const std::string& name, int calls, Call call, int units = 1) {
   for (int done = 0; done < 24; done++) batch(), drain();
   double operations = double(calls) * units;
   if (RUNNING_ON_VALGRIND) {
+    std::string label = name + "\t" + std::to_string(operations);
     CALLGRIND_START_INSTRUMENTATION;
     CALLGRIND_ZERO_STATS;
     batch();
     // So that the runtime's other threads do their part of the work.
     usleep(200'000);
-    CALLGRIND_DUMP_STATS_AT((name + "\t" + std::to_string(operations)).c_str());
+    CALLGRIND_DUMP_STATS_AT(label.c_str());
     CALLGRIND_STOP_INSTRUMENTATION;
     return drain();
   }

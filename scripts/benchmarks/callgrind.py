@@ -1,7 +1,6 @@
 """Reads the runtime's instructions, without the simulator's, from callgrind's dumps."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
 
 from . import Figures
@@ -10,7 +9,6 @@ OPTIONS = [
     "--tool=callgrind",
     "--quiet",
     "--instr-atstart=no",
-    "--separate-threads=yes",
     "--compress-strings=no",
     "--compress-pos=no",
     "--fair-sched=yes",
@@ -42,12 +40,10 @@ def instructions_in(dump: str) -> int:
     return total
 
 
-def read(directory: Path, all_threads: bool) -> Figures:
-    """Each operation's instructions, on all threads or on the calling thread alone."""
-    figures: Figures = defaultdict(lambda: defaultdict(float))
-    for file in directory.iterdir():
+def read(directory: Path) -> Figures:
+    figures = {}
+    for file in sorted(directory.iterdir()):
         dump = file.read_text(errors="replace")
-        request = re.search(r"Client Request: (.+)\t(.+)", dump)
-        if request and (all_threads or "\nthread: 1\n" in dump):
-            figures[request[1]]["instructions"] += max(instructions_in(dump), 0) / float(request[2])
+        if request := re.search(r"Client Request: (.+)\t(.+)", dump):
+            figures[request[1]] = {"instructions": instructions_in(dump) / float(request[2])}
     return figures

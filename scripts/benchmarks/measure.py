@@ -55,7 +55,7 @@ def build(machine: str, groups: list[Group]) -> None:
     for name, (stem, flags) in PROGRAMS.items():
         source = ROOT / f"benchmark/{stem}.hip"
         options = ["-std=c++17", "-O2", "-Wall", "-Werror", f"--offload-arch={target}", *flags]
-        ninja.add(name, [source], [str(COXA), "cc", str(source), *options, "-lamdhip64"])
+        ninja.add(name, [source], [str(COXA), "cc", str(source), *options, "-Wl,-z,now", "-lamdhip64"])
     ninja.run([group.command[0] for group in groups])
 
 
@@ -76,9 +76,11 @@ def check_library(group: Group, runtime: str, machine: str) -> None:
 
 def counted(group: Group, runtime: str, machine: str) -> Figures:
     with tempfile.TemporaryDirectory() as dumps:
-        run(group, runtime, machine, ("valgrind", *callgrind.OPTIONS, f"--callgrind-out-file={dumps}/out"))
-        # AMD's other threads spin, so leaving them out can only favour it.
-        return callgrind.read(Path(dumps), all_threads=runtime == "coxa")
+        # Apart, only the calling thread is dumped. AMD's others spin, and leaving them out favours it.
+        threads = f"--separate-threads={'yes' if runtime == 'amd' else 'no'}"
+        output = f"--callgrind-out-file={dumps}/out"
+        run(group, runtime, machine, ("valgrind", *callgrind.OPTIONS, threads, output))
+        return callgrind.read(Path(dumps))
 
 
 def measure(groups: list[Group], machine: str, rounds: int, count: bool) -> dict[str, Figures]:
