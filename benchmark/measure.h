@@ -62,13 +62,14 @@ void measure(const std::string& name, int calls, Call call, int units = 1) {
   for (int done = 0; done < 24; done++) batch(), drain();
   double operations = double(calls) * units;
   if (RUNNING_ON_VALGRIND) {
-    std::string label = name + "\t" + std::to_string(operations);
+    std::string dump = "dump " + name + ";" + std::to_string(operations);
     CALLGRIND_START_INSTRUMENTATION;
-    CALLGRIND_ZERO_STATS;
+    // Unlike the client requests, these two commands cover every thread.
+    VALGRIND_MONITOR_COMMAND("zero");
     batch();
     // So that the runtime's other threads do their part of the work.
     usleep(200'000);
-    CALLGRIND_DUMP_STATS_AT(label.c_str());
+    VALGRIND_MONITOR_COMMAND(dump.c_str());
     CALLGRIND_STOP_INSTRUMENTATION;
     return drain();
   }

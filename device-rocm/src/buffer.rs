@@ -275,17 +275,20 @@ impl Buffer {
     }
 
     /// The first byte.
-    pub fn address(&self) -> u64 {
+    #[inline]
+pub fn address(&self) -> u64 {
         self.address
     }
 
     /// The length, in whole pages.
-    pub fn size(&self) -> u64 {
+    #[inline]
+pub fn size(&self) -> u64 {
         self.size
     }
 
     /// The GPU that it was allocated or imported on.
-    pub fn owner(&self) -> &'static Vm {
+    #[inline]
+pub fn owner(&self) -> &'static Vm {
         self.owner
     }
 }

@@ -25,7 +25,7 @@ pub use buffer::{Buffer, Caching, DmaBufInfo, reserve};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
 pub use kfd::Kfd;
-pub use mapping::{Access, Mapping, PAGE, is_accessible};
+pub use mapping::{Access, Mapping, Overlay, PAGE, is_accessible};
 pub use queue::{ComputeAreas, Queue, QueueKind, QueueSpec};
 pub use render::{ChipInfo, RenderNode};
 pub use syncobj::Syncobj;

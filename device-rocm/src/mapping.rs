@@ -83,13 +83,18 @@ impl Mapping {
 
     /// Releases the memory but keeps the addresses from ever being used again.
     pub(crate) fn retire(self) {
-        if mmap(self.address, self.size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED, -1, 0).is_ok() {
+        if self.clear().is_ok() {
             std::mem::forget(self);
         }
     }
 
+    fn clear(&self) -> Result<()> {
+        mmap(self.address, self.size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED, -1, 0).map(drop)
+    }
+
     /// The first byte.
-    pub fn address(&self) -> u64 {
+    #[inline]
+pub fn address(&self) -> u64 {
         self.address
     }
 
@@ -106,6 +111,24 @@ impl Drop for Mapping {
             // SAFETY: the range is ours, and whatever points into it is dropped with its owner.
             unsafe { libc::munmap(self.reserved_at as *mut _, self.reserved_size as usize) };
         }
+    }
+}
+
+/// A dma-buf that the CPU can touch at addresses that the caller has reserved, until this is dropped.
+pub struct Overlay(std::mem::ManuallyDrop<Mapping>);
+
+impl Overlay {
+    /// `reserved` must be in the caller's reservations, and stay so while this exists.
+    pub fn new(reserved: std::ops::Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
+        let (address, size) = (reserved.start, reserved.end - reserved.start);
+        let overlay = Self(std::mem::ManuallyDrop::new(Mapping { address, size, reserved_at: address, reserved_size: size }));
+        overlay.0.back_with(dmabuf, 0).map(|()| overlay)
+    }
+}
+
+impl Drop for Overlay {
+    fn drop(&mut self) {
+        self.0.clear().ok();
     }
 }
 

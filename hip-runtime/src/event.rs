@@ -69,8 +69,8 @@ impl Event {
         EVENTS.insert(|handle| Arc::new(Self { handle, device, timed, shared, last: Mutex::new(None) }))
     }
 
-    #[inline]
-    pub fn record(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+    #[inline(always)]
+pub fn record(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
         let (own, other) = (self.device, stream.device_index());
         // A shared event belongs to no device in particular.
         ensure!(

@@ -113,8 +113,8 @@ impl<T> Table<T> {
         ((biased.ilog2() - FIRST_CHUNK_BITS) as usize, (biased - (1 << biased.ilog2())) as usize)
     }
 
-    #[inline]
-    fn slot(&self, bits: u64) -> Option<&Slot<T>> {
+    #[inline(always)]
+fn slot(&self, bits: u64) -> Option<&Slot<T>> {
         let (chunk, offset) = Self::position(bits);
         self.chunks[chunk].get()?.get(offset)
     }
@@ -146,16 +146,16 @@ impl<T> Table<T> {
         self.insert(|_| Arc::new(object))
     }
 
-    #[inline]
-    pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
+    #[inline(always)]
+pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
         match &*self.slot(handle.0)?.0.lock() {
             Some((bits, object)) if *bits == handle.0 => Some(object.clone()),
             _ => None,
         }
     }
 
-    #[inline]
-    pub fn get(&self, handle: Handle<T>) -> Result<Arc<T>> {
+    #[inline(always)]
+pub fn get(&self, handle: Handle<T>) -> Result<Arc<T>> {
         self.find(handle).ok_or_else(|| self.bad(handle))
     }
 

@@ -64,8 +64,8 @@ pub struct OwnedLaunch {
 }
 
 impl<'a> Launch<'a> {
-    #[inline]
-    pub fn new(function: &'a Arc<Function>, geometry: &Geometry, arguments: Arguments<'a>) -> Result<Self> {
+    #[inline(always)]
+pub fn new(function: &'a Arc<Function>, geometry: &Geometry, arguments: Arguments<'a>) -> Result<Self> {
         let (info, model) = (&function.kernel.info, &function.device.info.model);
         let [x, y, z] = geometry.grid;
         let lds = geometry.dynamic_lds.saturating_add(info.lds_size.into());
@@ -74,7 +74,7 @@ impl<'a> Launch<'a> {
             && (x.wrapping_sub(1) | y.wrapping_sub(1) | z.wrapping_sub(1) | x | y | z) <= u32::MAX.into()
             && lds <= model.node.lds_size.into();
         if !fits {
-            return Err(misfit(function, geometry));
+            return Err(misfit(function, *geometry));
         }
         let dispatch = Dispatch {
             kernel: &function.kernel,
@@ -92,28 +92,37 @@ impl<'a> Launch<'a> {
         Ok(Self { function, dispatch })
     }
 
-    #[inline]
-    pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
-        let dispatch = &self.dispatch;
+    #[inline(always)]
+pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
         self.check_device(stream)?;
-        let submit = || {
-            stream.enqueue_borrowed(
-                |channel| (!channel.would_block(dispatch)).then(|| Ok(channel.dispatch(dispatch)?)),
-                || {
-                    let launch = self.keep();
-                    (
-                        move |channel: &mut Channel| Ok(channel.dispatch(&launch.borrow().dispatch)?),
-                        dispatch.private_size != 0,
-                    )
-                },
-            )
+        if !runtime.watches_each_launch() && stream.try_now(#[inline(always)] |channel| self.start(channel))? {
+            return Ok(());
+        }
+        self.submit_slowly(runtime, stream)
+    }
+
+    /// Declines with `None` if that would block.
+    #[inline(always)]
+    fn start(&self, channel: &mut Channel) -> Option<Result> {
+        if channel.would_block(&self.dispatch) { None } else { Some(channel.dispatch(&self.dispatch).map_err(Into::into)) }
+    }
+
+    /// By value, so that the usual path can keep a launch in registers.
+    #[cold]
+    #[inline(never)]
+    fn submit_slowly(self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
+        let later = || {
+            let launch = self.keep();
+            let start = move |channel: &mut Channel| Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch)?);
+            (start, self.dispatch.private_size != 0)
         };
+        let submit = || stream.enqueue_borrowed(|channel| self.start(channel), later);
         trace::work(stream, submit, || Label::plain("kernel", self.function))?;
         if runtime.machine.settings.launch_blocking { stream.synchronize() } else { Ok(()) }
     }
 
-    #[inline]
-    pub fn check_device(&self, stream: &Stream) -> Result {
+    #[inline(always)]
+pub fn check_device(&self, stream: &Stream) -> Result {
         let (own, other) = (self.function.device.index(), stream.device_index());
         ensure!(
             own == other,
@@ -193,7 +202,7 @@ fn private_size(function: &Function) -> Result<u32> {
 }
 
 #[cold]
-fn misfit(function: &Function, geometry: &Geometry) -> Error {
+fn misfit(function: &Function, geometry: Geometry) -> Error {
     let Geometry { grid, block, dynamic_lds } = geometry;
     let (info, block_size) = (&function.kernel.info, geometry.block_size());
     if block_size == 0 || grid.contains(&0) {

@@ -98,7 +98,8 @@ impl Runtime {
     }
 
     /// Whether every kernel must go through the plain launch, which waits for it or times it.
-    pub fn watches_each_launch(&self) -> bool {
+    #[inline]
+pub fn watches_each_launch(&self) -> bool {
         self.machine.settings.launch_blocking || crate::trace::is_on()
     }
 

@@ -18,20 +18,26 @@ pub struct Batch {
 struct Prepared {
     packet: Packet,
     kernel: u64,
-    arguments: Box<[u8]>,
+    /// As far as the kernel reads them.
+    arguments: Box<[Chunk]>,
+    /// The bytes to reserve for them.
+    room: u64,
     slack: u64,
-    alignment_mask: u64,
     /// Where the kernel wants its queue's address, the one argument that differs between replays.
     queue_offset: Option<u32>,
 }
+
+/// Arguments are padded to this.
+type Chunk = [u8; 16];
 
 impl Batch {
     /// Adds a launch, with a copy of its arguments.
     pub fn push(&mut self, dispatch: &Dispatch<'_>) {
         let kernel = dispatch.kernel;
         let (size, slack) = dispatch.argument_room();
-        let mut arguments = vec![0; size as usize].into_boxed_slice();
-        dispatch.write_arguments(&mut arguments, 0, None);
+        let used = kernel.info.explicit_size as usize + kernel.hidden.len();
+        let mut arguments = vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
+        dispatch.write_arguments(arguments.as_flattened_mut(), 0, None);
         if dispatch.private_size != 0 {
             self.scratch.push(dispatch.scratch_need());
         }
@@ -39,8 +45,8 @@ impl Batch {
             packet: packet::dispatch(&dispatch.launch(0, Scope::None)),
             kernel: kernel.descriptor,
             arguments,
+            room: size + slack,
             slack,
-            alignment_mask: !(u64::from(kernel.info.argument_alignment) - 1),
             queue_offset: kernel.late.iter().find(|(_, late)| matches!(late, Late::Queue)).map(|late| late.0),
         });
     }
@@ -68,11 +74,10 @@ impl Batch {
             }
         }
         for launch in &self.launches {
-            let size = launch.arguments.len();
-            let address = (ring.reserve(size as u64 + launch.slack)? + launch.slack) & launch.alignment_mask;
+            let (address, arguments) = ((ring.reserve(launch.room)? + launch.slack) & !launch.slack, launch.arguments.as_flattened());
             // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
-            let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) };
-            bytes.copy_from_slice(&launch.arguments);
+            let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, arguments.len()) };
+            bytes.copy_from_slice(arguments);
             if let Some(offset) = launch.queue_offset {
                 bytes[offset as usize..][..8].copy_from_slice(&ring.descriptor_address().to_le_bytes());
             }

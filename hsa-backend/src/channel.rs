@@ -88,8 +88,8 @@ impl Channel {
     }
 
     /// Locks a queue on which a packet runs after the tail.
-    #[inline]
-    fn ring(&mut self) -> Result<Ring> {
+    #[inline(always)]
+fn ring(&mut self) -> Result<Ring> {
         if let Some(queue) = self.queue
             && !matches!(self.tail, Tail::Foreign(_))
             && queue.user.load(Relaxed) == self.id
@@ -124,15 +124,21 @@ impl Channel {
         Ok(ring)
     }
 
+    /// [`dispatch`](Self::dispatch), for callers that are not worth a copy of it.
+    #[inline(never)]
+    pub fn dispatch_out_of_line(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+        self.dispatch(dispatch)
+    }
+
     /// Launches a kernel.
-    #[inline]
-    pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+    #[inline(always)]
+pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
         let mut ring = self.ring()?;
         self.dispatch_on(&mut ring, dispatch, None)
     }
 
-    #[inline]
-    fn dispatch_on(
+    #[inline(always)]
+fn dispatch_on(
         &mut self,
         ring: &mut Ring,
         dispatch: &Dispatch<'_>,
@@ -200,7 +206,7 @@ impl Channel {
             // The far end may be cached here from an earlier use.
             self.acquire = Scope::System;
         }
-        self.gpu.programs()?.copy(to, from, extent, |dispatch| self.dispatch(dispatch))
+        self.gpu.programs()?.copy(to, from, extent, |dispatch| self.dispatch_out_of_line(dispatch))
     }
 
     fn copy_by_sdma(&mut self, to: u64, from: u64, bytes: u64) -> Result<bool> {
@@ -233,7 +239,7 @@ impl Channel {
 
     /// Fills a box with an eight-byte pattern, which restarts in each row.
     pub fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
-        self.gpu.programs()?.fill(to, extent.flattened(&[to]), pattern, |dispatch| self.dispatch(dispatch))
+        self.gpu.programs()?.fill(to, extent.flattened(&[to]), pattern, |dispatch| self.dispatch_out_of_line(dispatch))
     }
 
     /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction cache.
@@ -283,8 +289,8 @@ impl Channel {
     }
 
     /// A signal for everything so far, with a timestamp of its own.
-    #[inline]
-    pub fn mark_anew(&mut self) -> Result<Signal> {
+    #[inline(always)]
+pub fn mark_anew(&mut self) -> Result<Signal> {
         let mut ring = self.ring()?;
         let signal = ring.new_signal()?;
         self.mark_on(&mut ring, &signal)?;
@@ -297,8 +303,8 @@ impl Channel {
         self.mark_on(&mut ring, signal)
     }
 
-    #[inline]
-    fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
+    #[inline(always)]
+fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
         // With no work since the last signal there is nothing to write back.
         let release = if matches!(self.tail, Tail::Open) { Scope::System } else { Scope::None };
         ring.barrier(None, release, Some(signal))?;

@@ -43,7 +43,7 @@ impl<'a> Arguments<'a> {
         bytes
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(self, kernel: &Kernel, to: &mut [u8]) {
         match self.0 {
             Source::Packed(bytes) => {
@@ -129,7 +129,8 @@ impl<'a> Dispatch<'a> {
         ScratchNeed::new(self.private_size, self.kernel.info.wave_size)
     }
 
-    /// The bytes of its arguments, and how many more aligning them can take.
+    /// The bytes of its arguments, and how many more aligning them can take. Alignments are powers of
+    /// two, so that is also the mask of the bits to clear in an address that the ring has aligned.
     #[inline]
     pub(crate) fn argument_room(&self) -> (u64, u64) {
         let info = &self.kernel.info;
@@ -154,7 +155,7 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Writes the arguments and the packet.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&self, ring: &mut Ring, acquire: Scope, grid_sync: Option<&GridSync>) -> Result<()> {
         if !ring.has_scratch_for(self.scratch_need()) {
             ring.grow_scratch(self.scratch_need())?;
@@ -162,7 +163,7 @@ impl<'a> Dispatch<'a> {
         let (size, slack) = self.argument_room();
         let extra = if grid_sync.is_some() { GRID_SYNC_SIZE } else { 0 };
         let address = ring.reserve(size + slack + extra)?;
-        let address = (address + slack) & !(u64::from(self.kernel.info.argument_alignment) - 1);
+        let address = (address + slack) & !slack;
         // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
         let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, (size + extra) as usize) };
         self.write_arguments(bytes, ring.descriptor_address(), grid_sync.map(|sync| (sync, size as usize)));
@@ -171,51 +172,51 @@ impl<'a> Dispatch<'a> {
     }
 
     /// `grid_sync` comes with the offset at which `bytes` has room for it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write_arguments(
         &self,
         bytes: &mut [u8],
         queue: u64,
         grid_sync: Option<(&GridSync, usize)>,
     ) {
-        let info = &self.kernel.info;
-        self.arguments.write(self.kernel, &mut bytes[..info.explicit_size as usize]);
-        if info.argument_size > info.explicit_size {
-            self.write_hidden(bytes, queue, grid_sync);
+        let (kernel, explicit_size) = (self.kernel, self.kernel.info.explicit_size as usize);
+        self.arguments.write(kernel, &mut bytes[..explicit_size]);
+        if kernel.hidden.is_empty() {
+            return;
         }
-    }
-
-    #[inline]
-    fn write_hidden(&self, bytes: &mut [u8], queue: u64, grid_sync: Option<(&GridSync, usize)>) {
-        let info = &self.kernel.info;
-        bytes[info.explicit_size as usize..].fill(0);
-        if let Some(start) = info.geometry_offset {
-            let block = &mut bytes[start as usize..][..crate::code::GEOMETRY_SIZE as usize];
+        bytes[explicit_size..][..kernel.hidden.len()].copy_from_slice(&kernel.hidden);
+        if let Some(start) = kernel.info.geometry_offset {
+            let geometry = &mut bytes[start as usize..][..24];
             for axis in 0..3 {
                 let (grid, size) = (self.grid[axis], self.block[axis]);
-                put(block, 4 * axis, (grid / u32::from(size)).to_le_bytes());
-                put(block, 12 + 2 * axis, size.to_le_bytes());
-                put(block, 18 + 2 * axis, ((grid % u32::from(size)) as u16).to_le_bytes());
+                put(geometry, 4 * axis, (grid / u32::from(size)).to_le_bytes());
+                put(geometry, 12 + 2 * axis, size.to_le_bytes());
+                put(geometry, 18 + 2 * axis, ((grid % u32::from(size)) as u16).to_le_bytes());
             }
-            put(block, 64, 3u16.to_le_bytes());
         }
-        for &(offset, late) in &self.kernel.late {
-            let offset = offset as usize;
-            match (late, grid_sync) {
-                (Late::Address(address), _) => put(bytes, offset, address.to_le_bytes()),
-                (Late::Word(word), _) => put(bytes, offset, word.to_le_bytes()),
-                (Late::DynamicLds, _) => put(bytes, offset, self.dynamic_lds.to_le_bytes()),
-                (Late::Queue, _) => put(bytes, offset, queue.to_le_bytes()),
-                (Late::GridSync, None) => {}
-                (Late::GridSync, Some((sync, at))) => {
-                    put(bytes, offset, (bytes.as_ptr() as u64 + at as u64).to_le_bytes());
-                    put(bytes, at, sync.shared.to_le_bytes());
-                    put(bytes, at + 8, sync.index.to_le_bytes());
-                    put(bytes, at + 12, sync.count.to_le_bytes());
-                    put(bytes, at + 16, sync.items_before.to_le_bytes());
-                    put(bytes, at + 24, sync.items_total.to_le_bytes());
-                    put(bytes, at + 40, self.workgroups().to_le_bytes());
-                }
+        if !kernel.late.is_empty() {
+            write_late(bytes, &kernel.late, self.dynamic_lds, queue, grid_sync.map(|(sync, at)| (sync, at, self.workgroups())));
+        }
+    }
+}
+
+#[inline(never)]
+fn write_late(bytes: &mut [u8], all: &[(u32, Late)], dynamic_lds: u32, queue: u64, grid_sync: Option<(&GridSync, usize, u32)>) {
+    for &(offset, late) in all {
+        let offset = offset as usize;
+        match (late, grid_sync) {
+            (Late::DynamicLds, _) => put(bytes, offset, dynamic_lds.to_le_bytes()),
+            (Late::Queue, _) => put(bytes, offset, queue.to_le_bytes()),
+            (Late::GridSync, None) => {}
+            (Late::GridSync, Some((sync, at, workgroups))) => {
+                bytes[at..].fill(0);
+                put(bytes, offset, (bytes.as_ptr() as u64 + at as u64).to_le_bytes());
+                put(bytes, at, sync.shared.to_le_bytes());
+                put(bytes, at + 8, sync.index.to_le_bytes());
+                put(bytes, at + 12, sync.count.to_le_bytes());
+                put(bytes, at + 16, sync.items_before.to_le_bytes());
+                put(bytes, at + 24, sync.items_total.to_le_bytes());
+                put(bytes, at + 40, workgroups.to_le_bytes());
             }
         }
     }

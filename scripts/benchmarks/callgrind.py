@@ -1,6 +1,7 @@
 """Reads the runtime's instructions, without the simulator's, from callgrind's dumps."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from . import Figures
@@ -9,6 +10,7 @@ OPTIONS = [
     "--tool=callgrind",
     "--quiet",
     "--instr-atstart=no",
+    "--separate-threads=yes",
     "--compress-strings=no",
     "--compress-pos=no",
     "--fair-sched=yes",
@@ -32,7 +34,10 @@ def instructions_in(dump: str) -> int:
         elif key == "calls":
             is_call = True
         elif cost := re.fullmatch(r"\d+ (\d+)", line):
-            if not is_call:
+            # A call that was under way when the counts were zeroed has a cost that wrapped around.
+            if int(cost[1]) >= 2**63:
+                pass
+            elif not is_call:
                 total += 0 if in_simulator else int(cost[1])
             elif (in_simulator and not calls_simulator) or callee.startswith(SPINNING):
                 total -= int(cost[1])
@@ -40,10 +45,12 @@ def instructions_in(dump: str) -> int:
     return total
 
 
-def read(directory: Path) -> Figures:
-    figures = {}
+def read(directory: Path, all_threads: bool) -> Figures:
+    """Each operation's instructions, on the calling thread and, if asked, on the runtime's others."""
+    figures: Figures = defaultdict(lambda: {"instructions": 0})
     for file in sorted(directory.iterdir()):
         dump = file.read_text(errors="replace")
-        if request := re.search(r"Client Request: (.+)\t(.+)", dump):
-            figures[request[1]] = {"instructions": instructions_in(dump) / float(request[2])}
+        request = re.search(r"Trigger: dump (.+);(.+)", dump)
+        if request and ("\nthread: 1\n" in dump or (all_threads and "libamdhip64" in dump)):
+            figures[request[1]]["instructions"] += instructions_in(dump) / float(request[2])
     return figures

@@ -76,11 +76,9 @@ def check_library(group: Group, runtime: str, machine: str) -> None:
 
 def counted(group: Group, runtime: str, machine: str) -> Figures:
     with tempfile.TemporaryDirectory() as dumps:
-        # Apart, only the calling thread is dumped. AMD's others spin, and leaving them out favours it.
-        threads = f"--separate-threads={'yes' if runtime == 'amd' else 'no'}"
-        output = f"--callgrind-out-file={dumps}/out"
-        run(group, runtime, machine, ("valgrind", *callgrind.OPTIONS, threads, output))
-        return callgrind.read(Path(dumps))
+        run(group, runtime, machine, ("valgrind", *callgrind.OPTIONS, f"--callgrind-out-file={dumps}/out"))
+        # AMD's other threads spin, so leaving them out can only favour it.
+        return callgrind.read(Path(dumps), all_threads=runtime == "coxa")
 
 
 def measure(groups: list[Group], machine: str, rounds: int, count: bool) -> dict[str, Figures]:

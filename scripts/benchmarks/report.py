@@ -39,7 +39,7 @@ def shown(figure: str, value: float | None) -> str:
         return "-"
     if figure == "peak_bytes":
         return f"{value / 2**20:.1f} MiB"
-    if figure.endswith("ns"):
+    if figure in ("ns", "simulator_ns"):
         scale, unit = next((pair for pair in [(1e6, "ms"), (1e3, "µs")] if value >= pair[0]), (1, "ns"))
         return f"{value / scale:.3g} {unit}"
     return f"{value:,.0f}" if value >= 100 else f"{round(value, 2):g}"

@@ -43,8 +43,8 @@ impl Call<'_> {
         &self.runtime.devices[self.thread.device.get()]
     }
 
-    #[inline]
-    pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
+    #[inline(always)]
+pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
         if handle.0 > Stream::PER_THREAD.0 {
             STREAMS.get(handle)
         } else if handle == Stream::PER_THREAD || handle.is_null() && self.thread.null_is_per_thread.get() {
@@ -93,9 +93,9 @@ impl Deref for Call<'_> {
 }
 
 /// Runs an entry point that uses the GPUs.
-#[inline]
+#[inline(always)]
 pub fn call<F: FnOnce(Call<'_>) -> Result>(body: F) -> Status {
-    enter(std::any::type_name::<F>(), |thread| body(Call { runtime: Runtime::get()?, thread }))
+    enter(std::any::type_name::<F>(), #[inline(always)] |thread| body(Call { runtime: Runtime::get()?, thread }))
 }
 
 /// Runs an entry point that needs a device to exist, but opens none.
@@ -121,17 +121,16 @@ pub fn guarded<T>(body: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// A closure's type name holds the name of the entry point that it is written in.
-#[inline]
+#[inline(always)]
 fn enter(name: &'static str, body: impl FnOnce(&ThreadState) -> Result) -> Status {
     thread_state::with(|thread| {
         thread.call.set(name);
-        let traced = || {
-            let start = trace::is_on().then(trace::now);
-            let outcome = body(thread);
-            start.into_iter().for_each(|start| trace::call(name, start));
-            outcome
-        };
-        match catch_unwind(AssertUnwindSafe(traced)) {
+        let start = trace::is_on().then(trace::now);
+        let outcome = catch_unwind(AssertUnwindSafe(#[inline(always)] || body(thread)));
+        if let Some(start) = start {
+            guarded(|| trace::call(name, start));
+        }
+        match outcome {
             Ok(Ok(())) => {
                 // Before HIP 7 the last error is that of the last call.
                 if abi() < 7 {

@@ -68,7 +68,7 @@ impl<'a, T> Out<'a, T> {
 /// A structure that the call cannot do without.
 #[inline]
 pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
-    pointer.ok_or_else(|| error!(InvalidValue, "{name} is null"))
+    pointer.ok_or_else(|| error!(InvalidValue, "the pointer to {name} is null"))
 }
 
 /// Runs `body` with a descriptor of the application's.

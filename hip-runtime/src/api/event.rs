@@ -27,11 +27,11 @@ pub extern "C" fn hipEventDestroy(event: Handle<Event>) -> Status {
     })
 }
 
-#[inline]
-pub(super) fn record(hip: Call<'_>, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
+#[inline(always)]
+fn record(hip: Call<'_>, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
     let (event, stream) = (EVENTS.get(event)?, hip.stream(stream)?);
     ensure!(flags <= EXTERNAL, InvalidValue, "the flags {flags:#x} are unknown");
-    let is_captured = match flags {
+    let is_captured = capture::is_any() && match flags {
         EXTERNAL => capture::takes(&stream, || Ok(Work::Record(event.clone()).into()))?,
         _ => capture::takes_record(&stream, &event)?,
     };

@@ -53,7 +53,7 @@ impl Extra {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn arguments<'a>(
     function: &Function,
     parameters: Parameters,
@@ -92,15 +92,15 @@ pub(super) struct Options {
 }
 
 impl Call<'_> {
-    #[inline]
-    pub(super) fn launch_stream(&self, stream: Handle<Stream>) -> Result<Arc<Stream>> {
+    #[inline(always)]
+pub(super) fn launch_stream(&self, stream: Handle<Stream>) -> Result<Arc<Stream>> {
         self.stream(stream)
             .map_err(|error| if abi() < 7 { error.with_status(Status::InvalidValue) } else { error })
     }
 
     /// `identity` is what the application calls the function.
-    #[inline]
-    fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
+    #[inline(always)]
+fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
         if captures(identity, launch, stream, false)? { Ok(()) } else { launch.submit(self, stream) }
     }
 
@@ -131,14 +131,15 @@ impl Call<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn captures(identity: u64, launch: &Launch<'_>, stream: &Stream, is_cooperative: bool) -> Result<bool> {
-    capture::takes(stream, || {
+    let launch = *launch;
+    capture::takes(stream, move || {
         launch.check_device(stream)?;
         if is_cooperative {
             launch.check_cooperative()?;
         }
-        Ok(launch_task(identity, launch, is_cooperative))
+        Ok(launch_task(identity, &launch, is_cooperative))
     })
 }
 
@@ -154,7 +155,7 @@ pub extern "C" fn hipLaunchKernel(
         let (stream, geometry) =
             (hip.launch_stream(stream)?, Geometry::of_blocks(grid.0, block.0, dynamic_lds));
         let identity = function;
-        code::with_function(hip.runtime, hip.device_of(&stream), function, |function| {
+        code::with_function(hip.runtime, hip.device_of(&stream), function, #[inline(always)] |function| {
             hip.launch(
                 identity,
                 &Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
@@ -392,7 +393,7 @@ pub extern "C" fn hipSetupArgument(value: Array<u8>, size: usize, offset: usize)
 pub extern "C" fn hipLaunchByPtr(function: Address) -> Status {
     call(|hip| {
         let bytes = SET_UP.take();
-        let configuration = pop_configuration()
+        let configuration = pop_configuration(|configuration| configuration)
             .ok_or_else(|| error!(MissingConfiguration, "hipConfigureCall must come first"))?;
         let stream = hip.launch_stream(configuration.stream)?;
         let (identity, function) =

@@ -51,7 +51,7 @@ fn advise(hip: Call<'_>, address: Address, size: u64, advice: u32, device: c_int
         check_processor(hip, device)?;
     }
     let (allocation, pages) = pages(hip, address, size)?;
-    allocation.advice.lock().change(pages, |hints| match advice {
+    allocation.advice().change(pages, |hints| match advice {
         1 | 2 => hints.read_mostly = advice == 1,
         3 => hints.preferred = device,
         4 => hints.preferred = NO_LOCATION,
@@ -83,7 +83,7 @@ fn prefetch(hip: Call<'_>, address: Address, size: u64, device: c_int, stream: H
     hip.stream(stream)?;
     let (allocation, pages) = pages(hip, address, size)?;
     check_processor(hip, device)?;
-    allocation.advice.lock().change(pages, |hints| hints.last_prefetch = device);
+    allocation.advice().change(pages, |hints| hints.last_prefetch = device);
     Ok(())
 }
 
@@ -126,7 +126,7 @@ fn range_attribute(
         InvalidValue,
         "{address:#x} is in a {allocation}, not in managed memory"
     );
-    let hints = allocation.advice.lock().within(pages);
+    let hints = allocation.advice().within(pages);
     let common = |field: &dyn Fn(&Hints) -> c_int, mixed| {
         Some(field(&hints[0]))
             .filter(|&first| hints.iter().all(|other| field(other) == first))

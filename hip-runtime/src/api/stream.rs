@@ -133,12 +133,18 @@ pub extern "C" fn hipStreamGetId(stream: Handle<Stream>, id: Out<u64>) -> Status
     call(|hip| id.fill(|| Ok(hip.stream(stream)?.id)))
 }
 
+#[inline]
+fn to_wait_for(hip: Call<'_>, stream: Handle<Stream>) -> Result<Arc<Stream>> {
+    let stream = hip.uncaptured(stream)?;
+    hip.refuse_during_capture().map(|()| stream)
+}
+
 pub extern "C" fn hipStreamQuery(stream: Handle<Stream>) -> Status {
-    call(|hip| hip.readiness(hip.uncaptured(stream)?.query()?))
+    call(|hip| hip.readiness(to_wait_for(hip, stream)?.query()?))
 }
 
 pub extern "C" fn hipStreamSynchronize(stream: Handle<Stream>) -> Status {
-    call(|hip| hip.uncaptured(stream)?.synchronize().map(|()| hip.after_synchronize()))
+    call(|hip| to_wait_for(hip, stream)?.synchronize().map(|()| hip.after_synchronize()))
 }
 
 pub extern "C" fn hipStreamWaitEvent(stream: Handle<Stream>, event: Handle<Event>, flags: c_uint) -> Status {

@@ -3,7 +3,7 @@
 //! Static constructors register each bundle, and the host addresses that stand for its kernels and
 //! variables. That only fills tables: a bundle is parsed and loaded on a device at its first use there.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
@@ -161,47 +161,59 @@ pub fn function_of(
     })
 }
 
+struct Cached {
+    host_address: u64,
+    epoch: u64,
+    function: Arc<Function>,
+}
+
+thread_local! {
+    static CACHE: Cell<Option<Box<[Option<Cached>; CACHE_SIZE]>>> = const { Cell::new(None) };
+}
+
 /// The same through a cache of the thread's own, so that a launch shares no lock or counter.
-#[inline]
+#[inline(always)]
 pub fn with_function(
     runtime: &'static Runtime,
     device: &'static Device,
     host_address: u64,
-    body: impl Fn(&Arc<Function>) -> Result,
+    body: impl FnOnce(&Arc<Function>) -> Result,
 ) -> Result {
-    struct Entry {
-        host_address: u64,
-        epoch: u64,
-        function: Arc<Function>,
-    }
-    thread_local! {
-        static CACHE: RefCell<Vec<Option<Entry>>> = const { RefCell::new(Vec::new()) };
-    }
+    // Taken out while in use. A thread that is ending has none, and gets one for this call.
+    let mut cache = CACHE.try_with(Cell::take).ok().flatten().unwrap_or_else(empty_cache);
+    let slot = ((host_address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize + device.index()) % CACHE_SIZE;
+    let is_current = |entry: &&Cached| {
+        (entry.host_address, entry.epoch) == (host_address, EPOCH.load(Acquire)) && std::ptr::eq(entry.function.device, device)
+    };
+    let function = match cache[slot].as_ref().filter(is_current) {
+        Some(entry) => &entry.function,
+        None => refill(&mut cache, slot, runtime, device, host_address)?,
+    };
+    let outcome = body(function);
+    CACHE.try_with(|place| place.set(Some(cache))).ok();
+    outcome
+}
+
+#[cold]
+fn empty_cache() -> Box<[Option<Cached>; CACHE_SIZE]> {
+    Box::new([const { None }; CACHE_SIZE])
+}
+
+#[cold]
+fn refill<'a>(
+    cache: &'a mut [Option<Cached>; CACHE_SIZE],
+    slot: usize,
+    runtime: &'static Runtime,
+    device: &'static Device,
+    host_address: u64,
+) -> Result<&'a Arc<Function>> {
     let epoch = EPOCH.load(Acquire);
-    let slot =
-        ((host_address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize + device.index()) % CACHE_SIZE;
-    let cached = CACHE.try_with(|cache| {
-        let mut cache = cache.try_borrow_mut().ok()?;
-        if let Some(Some(entry)) = cache.get(slot)
-            && (entry.host_address, entry.epoch) == (host_address, epoch)
-            && std::ptr::eq(entry.function.device, device)
-        {
-            return Some(body(&entry.function));
-        }
-        // Stale entries would keep their code loaded.
-        if cache.iter().flatten().next().is_none_or(|entry| entry.epoch != epoch) {
-            *cache = (0..CACHE_SIZE).map(|_| None).collect();
-        }
-        let function = match function_of(runtime, device, host_address) {
-            Ok(function) if function.handle.0 != host_address => function,
-            other => return Some(other.and_then(|function| body(&function))),
-        };
-        Some(body(&cache[slot].insert(Entry { host_address, epoch, function }).function))
-    });
-    match cached {
-        Ok(Some(outcome)) => outcome,
-        _ => body(&function_of(runtime, device, host_address)?),
-    }
+    // Stale entries would keep their code loaded.
+    cache.iter_mut().for_each(|entry| drop(entry.take_if(|entry| entry.epoch != epoch)));
+    let function = function_of(runtime, device, host_address)?;
+    // A handle must be looked up every time, so its entry is stale from the start.
+    let epoch = if function.handle.0 == host_address { 0 } else { epoch };
+    Ok(&cache[slot].insert(Cached { host_address, epoch, function }).function)
 }
 
 /// The address and size of the variable behind a host address.

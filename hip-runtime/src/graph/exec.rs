@@ -33,6 +33,7 @@ struct State {
     /// The streams of the lanes. Lane 0 needs its own only for a launch from another device.
     streams: Vec<Arc<Stream>>,
     last_launch: Option<(Arc<Stream>, Marker)>,
+    has_written_pageable: bool,
 }
 
 enum Piece {
@@ -119,9 +120,6 @@ fn check_replacement(old: &Task, new: &Task) -> std::result::Result<(), Mismatch
     match (&old.work, &new.work) {
         _ if old.kind() != new.kind() => Err(Mismatch::NodeType),
         (Work::Kernel(_), _) if old.work.device() != new.work.device() => Err(Mismatch::FunctionDevice),
-        _ if new.work.device().is_some_and(|device| old.work.device() != Some(device)) => {
-            Err(Mismatch::Parameters)
-        }
         (Work::Copy(old), Work::Copy(new)) if !old.direction.agrees_with(new.direction) => {
             Err(Mismatch::Parameters)
         }
@@ -168,6 +166,7 @@ impl Exec {
                 .collect(),
             schedule,
             last_launch: None,
+            has_written_pageable: false,
         };
         let exec = Arc::new(Self { flags, state: Mutex::new(state) });
         exec.register(graph).map_err(|error| (error, Handle::NULL))
@@ -204,22 +203,15 @@ impl Exec {
 
     /// Launches of one exec run one after another, whatever their streams.
     pub fn launch(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
-        let state = &mut *self.state.lock();
-        if let Some((_, marker)) = state.last_launch.as_ref().filter(|(last, _)| !Arc::ptr_eq(last, stream)) {
-            stream.wait_for(marker)?;
-        }
-        let is_home = state.schedule.lanes[0].is_none_or(|device| device == stream.device_index());
-        let is_alone = is_home && state.schedule.lanes.len() == 1;
-        let start = if is_alone { None } else { stream.record(false)? };
-        let first = if is_home { stream.clone() } else { state.streams[0].clone() };
-        start.iter().filter(|_| !is_home).try_for_each(|start| first.wait_for(start))?;
-        let outcome = state.run_steps(runtime, &first, start.as_ref(), is_alone);
-        // Also after a failure, so that nothing runs unseen by the stream.
-        for lane in &state.streams[usize::from(is_home)..] {
-            lane.marker()?.iter().try_for_each(|end| stream.wait_for(end))?;
-        }
-        state.last_launch = stream.record(false)?.map(|marker| (stream.clone(), marker));
-        outcome
+        let was_held = stream.is_held();
+        let mut state = self.state.lock();
+        state.submit(runtime, stream)?;
+        // As after hipMemcpyAsync, pageable memory has been written when the call returns, unless the
+        // caller itself may be what the work waits for.
+        let must_wait = std::mem::take(&mut state.has_written_pageable) && !was_held && !state.may_need_caller();
+        let end = state.last_launch.as_ref().filter(|_| must_wait).map(|(_, marker)| marker.clone());
+        drop(state);
+        stream.wait_on_host(end)
     }
 
     /// The work of its enabled nodes with their dependencies, to put in another graph.
@@ -358,6 +350,28 @@ impl State {
         Ok(range.zip(new).map(swap).collect())
     }
 
+    fn may_need_caller(&self) -> bool {
+        self.flat.entries.iter().any(|entry| entry.task.work.may_wait() || entry.task.kind() == NodeKind::Host)
+    }
+
+    fn submit(&mut self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+        if let Some((_, marker)) = self.last_launch.as_ref().filter(|(last, _)| !Arc::ptr_eq(last, stream)) {
+            stream.wait_for(marker)?;
+        }
+        let is_home = self.schedule.lanes[0].is_none_or(|device| device == stream.device_index());
+        let is_alone = is_home && self.schedule.lanes.len() == 1;
+        let start = if is_alone { None } else { stream.record(false)? };
+        let first = if is_home { stream.clone() } else { self.streams[0].clone() };
+        start.iter().filter(|_| !is_home).try_for_each(|start| first.wait_for(start))?;
+        let outcome = self.run_steps(runtime, &first, start.as_ref(), is_alone);
+        // Also after a failure, so that nothing runs unseen by the stream.
+        for lane in &self.streams[usize::from(is_home)..] {
+            lane.marker()?.iter().try_for_each(|end| stream.wait_for(end))?;
+        }
+        self.last_launch = stream.record(false)?.map(|marker| (stream.clone(), marker));
+        outcome
+    }
+
     /// With `is_alone` the launch ends with the last step, whose doorbell can then cover the marker.
     fn run_steps(
         &mut self,
@@ -378,7 +392,11 @@ impl State {
                 let then_mark = position + 1 == pieces.len() && (is_alone || step.is_awaited);
                 match piece {
                     Piece::Kernels(kernels) => kernels.submit(stream, then_mark)?,
-                    Piece::Node(index) => self.flat.entries[*index].task.work.submit(runtime, stream)?,
+                    Piece::Node(index) => {
+    let work = &self.flat.entries[*index].task.work;
+    self.has_written_pageable |= matches!(work, Work::Copy(copy) if runtime.memory.allocations.find(copy.to.address).is_none());
+    work.submit(runtime, stream)?
+}
                 }
             }
             if !is_alone {

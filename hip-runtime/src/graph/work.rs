@@ -118,7 +118,6 @@ impl Work {
     pub(super) fn device(&self) -> Option<usize> {
         match self {
             Self::Kernel(kernel) => Some(kernel.launch.function.device.index()),
-            Self::Record(event) if event.shared.is_none() => Some(event.device),
             _ => None,
         }
     }
@@ -144,6 +143,12 @@ impl Work {
             ),
             Self::Child(_) | Self::Empty => Ok(()),
             Self::Wait(event) => event.hold(stream),
+            Self::Record(event) if event.device != stream.device_index() && event.shared.is_none() => {
+                let own = Stream::inner(&runtime.devices[event.device]);
+                stream.record(false)?.iter().try_for_each(|marker| own.wait_for(marker))?;
+                event.record(runtime, &own)?;
+                own.marker()?.iter().try_for_each(|marker| stream.wait_for(marker))
+            }
             Self::Record(event) => event.record(runtime, stream),
             Self::SignalSemaphores(all) => all.iter().try_for_each(|(semaphore, value)| {
                 let submit = || semaphore.clone().signal(runtime, stream, *value);

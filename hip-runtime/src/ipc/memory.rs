@@ -64,7 +64,7 @@ impl Runtime {
         allocation.buffer().check_exportable()?;
         let export = Export::new(self, Exported::Memory(Arc::downgrade(allocation)))?;
         allocation.synchronous.store(true, Relaxed);
-        Ok(allocation.export.get_or_init(|| export).handle.encode())
+        Ok(allocation.export.get_or_init(|| Box::new(export)).handle.encode())
     }
 
     pub fn open_memory(&self, device: &Device, bytes: &HandleBytes) -> Result<u64> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use device_rocm::{Buffer, Caching};
 use hsa_backend::{Gpu, code};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Advice;
 use super::heap::Piece;
@@ -86,8 +86,8 @@ pub struct Allocation {
     pub id: AtomicU64,
     /// Whether copies and fills that could return early must not.
     pub synchronous: AtomicBool,
-    pub advice: Mutex<Advice>,
-    pub export: OnceLock<Export>,
+    advice: OnceLock<Box<Mutex<Advice>>>,
+    pub export: OnceLock<Box<Export>>,
     /// The other devices whose streams have been given it, as bits.
     guests: AtomicU64,
     pub backing: Backing,
@@ -97,8 +97,8 @@ impl Allocation {
     /// In the flags that an exporter sends for memory from a pool. No allocation flag has this bit.
     pub const FROM_POOL: u32 = 1 << 16;
 
-    #[inline]
-    pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing) -> Self {
+    #[inline(always)]
+pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing) -> Self {
         let (id, advice, export, guests) = Default::default();
         // Another process may look as soon as the call returns.
         let synchronous = matches!(kind, Kind::Imported | Kind::External).into();
@@ -116,6 +116,10 @@ impl Allocation {
             guests,
             backing,
         }
+    }
+
+    pub fn advice(&self) -> MutexGuard<'_, Advice> {
+        self.advice.get_or_init(Box::default).lock()
     }
 
     /// The buffer that holds its first byte.

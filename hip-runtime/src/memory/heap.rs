@@ -93,8 +93,8 @@ impl Heap {
         Self { source, caching, guard, blocks, state: Mutex::default() }
     }
 
-    #[inline]
-    pub fn allocate(&'static self, size: u64) -> Result<Piece> {
+    #[inline(always)]
+pub fn allocate(&'static self, size: u64) -> Result<Piece> {
         if size > LARGEST_SLOT || self.guard {
             return self.allocate_block(size);
         }
@@ -168,13 +168,14 @@ impl Heap {
     }
 }
 
+#[inline]
 fn slot_size(class: usize) -> u64 {
     SMALLEST_SLOT << class
 }
 
 impl State {
-    #[inline]
-    fn slab(&mut self, index: usize) -> &mut Slab {
+    #[inline(always)]
+fn slab(&mut self, index: usize) -> &mut Slab {
         self.slabs[index].as_mut().expect("a slab in use exists")
     }
 
@@ -197,8 +198,8 @@ impl State {
         slab.block
     }
 
-    #[inline]
-    fn take_slot(&mut self, class: usize) -> Option<(usize, Arc<Block>, u64)> {
+    #[inline(always)]
+fn take_slot(&mut self, class: usize) -> Option<(usize, Arc<Block>, u64)> {
         let index = *self.open[class].last()?;
         let slab = self.slab(index);
         let address = slab.block.buffer.address() + u64::from(slab.free.pop()?) * slot_size(class);
@@ -212,13 +213,13 @@ impl State {
     }
 
     /// Returns the slab's block if nothing needs it any more.
-    #[inline]
-    fn free_slot(&mut self, index: usize, class: usize, address: u64, reusable: bool) -> Option<Arc<Block>> {
+    #[inline(always)]
+fn free_slot(&mut self, index: usize, class: usize, address: u64, reusable: bool) -> Option<Arc<Block>> {
         let slab = self.slab(index);
         slab.live -= 1;
         let is_empty = slab.live == 0;
         if reusable {
-            slab.free.push(((address - slab.block.buffer.address()) / slot_size(class)) as u16);
+            slab.free.push(((address % SLAB_SIZE) >> slot_size(class).ilog2()) as u16);
             if slab.free.len() == 1 {
                 self.open[class].push(index);
             }
@@ -226,7 +227,7 @@ impl State {
         }
         // The only open slab stays, or a loop of one allocation and one free would make and drop it.
         let is_spare = self.open[class] != [index]
-            || (self.slab(index).free.len() as u64) < SLAB_SIZE / slot_size(class);
+            || (self.slab(index).free.len() as u64) * slot_size(class) < SLAB_SIZE;
         (is_empty && is_spare).then(|| self.remove_slab(index, class))
     }
 

@@ -68,8 +68,8 @@ impl Memory {
 
 impl Runtime {
     /// Allocates `size` bytes, which is not 0, on a device, or on the host for the kinds that live there.
-    #[inline]
-    pub fn allocate(
+    #[inline(always)]
+pub fn allocate(
         &'static self,
         device: &Device,
         size: u64,
@@ -88,8 +88,8 @@ impl Runtime {
     }
 
     /// Tries again after giving back what is cached, if memory ran out.
-    #[inline]
-    pub fn with_room<T>(&self, device: &Device, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    #[inline(always)]
+pub fn with_room<T>(&self, device: &Device, attempt: impl Fn() -> Result<T>) -> Result<T> {
         match attempt() {
             Err(error) if error.status() == Status::OutOfMemory => {
                 self.trim(device);
@@ -109,8 +109,8 @@ impl Runtime {
     }
 
     /// Makes an allocation known, and usable by the peers of its device. Returns its address.
-    #[inline]
-    pub fn publish(&self, allocation: Allocation) -> Result<u64> {
+    #[inline(always)]
+pub fn publish(&self, allocation: Allocation) -> Result<u64> {
         let (address, device, follows) =
             (allocation.address, allocation.device, allocation.follows_peer_access());
         self.memory.allocations.insert(Arc::new(allocation))?;
@@ -127,8 +127,8 @@ impl Runtime {
     }
 
     /// Frees the allocation that starts at `address`, once no GPU can be using it.
-    #[inline]
-    pub fn release(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
+    #[inline(always)]
+pub fn release(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
         if self.devices.iter().any(|device| device.streams.may_be_busy())
             && let Some(allocation) = self
                 .memory

@@ -28,6 +28,7 @@ pub struct Registry(RwLock<Inner>);
 struct Inner {
     /// The slot size of each slab that has ever had an allocation, by the slab's number.
     slot_sizes: FxHashMap<u64, u64>,
+    last_slab: (u64, u64),
     in_slabs: FxHashMap<u64, Arc<Allocation>>,
     others: BTreeMap<u64, Arc<Allocation>>,
     /// Address, size and kind, the latest last.
@@ -88,7 +89,10 @@ impl Registry {
         allocation.id.store(inner.last_id, Relaxed);
         let address = allocation.address;
         if let Some(slot_size) = allocation.slot_size() {
-            inner.slot_sizes.insert(address / SLAB_SIZE, slot_size);
+            // Slots of one slab usually follow each other.
+            if std::mem::replace(&mut inner.last_slab, (address / SLAB_SIZE, slot_size)) != inner.last_slab {
+                inner.slot_sizes.insert(address / SLAB_SIZE, slot_size);
+            }
             inner.in_slabs.insert(address, allocation);
         } else if let Some(other) = inner.others.get(&address) {
             return Err(error!(AlreadyMapped, "a {other} is in the way"));

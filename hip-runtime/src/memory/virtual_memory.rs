@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use device_rocm::{Buffer, Caching, Mapping, PAGE, Vm};
+use device_rocm::{Buffer, Caching, Mapping, Overlay, PAGE, Vm};
 use parking_lot::Mutex;
 
 use super::{Allocation, Backing, Kind};
@@ -48,6 +48,8 @@ struct Spaces {
 }
 
 struct Mapped {
+    /// With a large BAR the CPU can touch it, as it can all device memory.
+    _on_cpu: Option<Overlay>,
     buffer: Arc<Buffer>,
     physical: Arc<Physical>,
     /// Each device's `hipMemAccessFlags`.
@@ -209,11 +211,14 @@ impl VirtualMemory {
         let is_reserved = covering(&spaces.reserved, Mapping::size, address, end).is_some();
         ensure!(is_reserved, InvalidValue, "not all of the {size} bytes at {address:#x} are reserved");
         ensure!(!spaces.has_mapping_in(address, end), InvalidValue, "a part of the range is mapped already");
-        let buffer = Arc::new(Buffer::import_at(physical.owner, physical.export()?.as_fd(), address, size)?);
+        let dmabuf = physical.export()?;
+        let buffer = Arc::new(Buffer::import_at(physical.owner, dmabuf.as_fd(), address, size)?);
+        let is_visible = physical.owner.node().vram.large_bar && matches!(physical.source, Source::Own(_));
+        let _on_cpu = is_visible.then(|| Overlay::new(address..end, dmabuf.as_fd())).transpose()?;
         let backing = Backing::Buffers(vec![buffer.clone()]);
         runtime.publish(Allocation::new(address, size, Kind::Mapped, physical.device.index(), backing))?;
         physical.count(0, 1)?;
-        spaces.mapped.insert(address, Mapped { buffer, physical, access: vec![0; runtime.devices.len()] });
+        spaces.mapped.insert(address, Mapped { _on_cpu, buffer, physical, access: vec![0; runtime.devices.len()] });
         Ok(())
     }
 

@@ -143,8 +143,8 @@ impl Stream {
     }
 
     /// Locks the stream for new work, after whatever the null stream's rules put before it.
-    #[inline]
-    fn begin(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
+    #[inline(always)]
+fn begin(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
         let state = self.state.lock();
         if self.siblings.is_in_order(self.role, &state.standing) && state.failure.is_none() {
             return Ok(state);
@@ -160,6 +160,13 @@ impl Stream {
             None => work(&mut state.channel),
             Some(_) => self.defer(&mut state, Step::Gpu(Box::new(work))),
         }
+    }
+
+    /// Runs GPU work now and says so, unless the stream is held or `now` declines with `None`.
+    #[inline(always)]
+    pub fn try_now(self: &Arc<Self>, now: impl FnOnce(&mut Channel) -> Option<Result>) -> Result<bool> {
+        let mut state = self.begin()?;
+        if state.hold.is_some() { Ok(false) } else { Ok(now(&mut state.channel).transpose()?.is_some()) }
     }
 
     /// Adds GPU work that borrows from the caller. `now` runs it, or declines with `None` if that
@@ -217,8 +224,8 @@ impl Stream {
     }
 
     /// An event's record: a marker for the work so far, or `None` if there was never any.
-    #[inline]
-    pub fn record(self: &Arc<Self>, timed: bool) -> Result<Option<Marker>> {
+    #[inline(always)]
+pub fn record(self: &Arc<Self>, timed: bool) -> Result<Option<Marker>> {
         let mut state = self.begin()?;
         self.mark_locked(&mut state, timed)
     }
@@ -233,8 +240,8 @@ impl Stream {
         }
     }
 
-    #[inline]
-    fn mark_locked(self: &Arc<Self>, state: &mut State, timed: bool) -> Result<Option<Marker>> {
+    #[inline(always)]
+fn mark_locked(self: &Arc<Self>, state: &mut State, timed: bool) -> Result<Option<Marker>> {
         if state.hold.is_some() {
             return self.promise_marker(state, timed).map(Some);
         }

@@ -165,7 +165,8 @@ impl Log {
         Ok(time + since as Nanoseconds)
     }
 
-    fn work(
+    #[inline(always)]
+fn work(
         &mut self,
         stream: &Stream,
         Label { category, name, arrow }: Label,
@@ -216,23 +217,20 @@ pub fn flush() {
 }
 
 /// Runs `submit`, which puts work in a stream. `label` is asked afterwards, and only for a trace.
-#[inline]
+#[inline(always)]
 pub fn work<T>(
     stream: &Arc<Stream>,
     submit: impl FnOnce() -> Result<T>,
     label: impl FnOnce() -> Label,
 ) -> Result<T> {
-    let start = if is_on() { begin(stream)? } else { None };
-    let outcome = submit()?;
-    if let Some(start) = start {
-        finish(stream, start, label())?;
-    }
-    Ok(outcome)
+    if is_on() { timed(stream, submit, label) } else { submit() }
 }
 
 #[cold]
-fn begin(stream: &Arc<Stream>) -> Result<Option<Marker>> {
-    stream.record(true)
+#[inline(never)]
+fn timed<T>(stream: &Arc<Stream>, submit: impl FnOnce() -> Result<T>, label: impl FnOnce() -> Label) -> Result<T> {
+    let (start, outcome) = (stream.record(true)?, submit()?);
+    start.map_or(Ok(()), |start| finish(stream, start, label())).map(|()| outcome)
 }
 
 #[cold]

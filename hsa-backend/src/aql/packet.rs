@@ -39,6 +39,7 @@ pub struct Launch {
     pub acquire: Scope,
 }
 
+#[inline]
 const fn header(kind: u64, in_order: bool, acquire: Scope, release: Scope) -> u64 {
     kind | (in_order as u64) << BARRIER_SHIFT
         | (acquire as u64) << ACQUIRE_SHIFT

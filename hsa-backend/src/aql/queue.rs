@@ -17,8 +17,12 @@ use crate::{Gpu, QueueClass, Result, Stall, shared};
 /// A compute queue. It is never destroyed: making one takes milliseconds.
 pub struct AqlQueue {
     pub(super) gpu: &'static Gpu,
-    pub(super) hardware: Queue,
-    pub(super) arguments: Buffer,
+    pub(super) hardware: &'static Queue,
+    /// What is in its ring and in its control page.
+    pub(super) slots: &'static [[AtomicU64; 8]; PACKETS],
+    descriptor: &'static AmdQueue,
+    /// Where its memory for kernel arguments starts.
+    pub(super) arguments: u64,
     /// The kernel descriptor in each slot, or 0. The GPU may clear the slots themselves.
     pub(super) kernels: Box<[AtomicU64; PACKETS]>,
     /// The completion signal of the last packet, or null if it has none.
@@ -54,10 +58,13 @@ impl AqlQueue {
             QueueClass::Cooperative if gpu.node().gws_count > 0 => hardware.claim_gws()?,
             _ => {}
         }
+        let hardware: &'static Queue = Box::leak(Box::new(hardware));
         let queue: &'static Self = Box::leak(Box::new(Self {
             gpu,
             hardware,
-            arguments,
+            slots: shared::view(&hardware.spec().ring, 0),
+            descriptor: shared::view(&hardware.spec().control, 0),
+            arguments: Box::leak(Box::new(arguments)).address(),
             kernels: Box::new([const { AtomicU64::new(0) }; PACKETS]),
             last_signal: AtomicPtr::default(),
             user: AtomicU64::new(0),
@@ -79,7 +86,7 @@ impl AqlQueue {
 
     #[inline]
     pub(super) fn descriptor(&self) -> &AmdQueue {
-        shared::view(&self.hardware.spec().control, 0)
+        self.descriptor
     }
 
     /// Whether all its work is known to be done. That takes a signal on the last packet.

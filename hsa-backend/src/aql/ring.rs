@@ -4,7 +4,6 @@
 //! arguments or signals. Instead the ring is used in four segments. Each ends with a signal, and is
 //! reused only after that signal: then its slots, its arguments and its signals are all free.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::MutexGuard;
@@ -82,19 +81,19 @@ impl Ring {
     /// The address of the queue's descriptor, which kernels may ask for.
     #[inline]
     pub fn descriptor_address(&self) -> u64 {
-        self.queue.hardware.spec().control.address()
+        shared::address_of(self.queue.descriptor())
     }
 
     /// Makes room for one packet and returns the address of `bytes` bytes that stay untouched until
     /// it is done. Blocks only if thousands of packets are unfinished.
-    #[inline]
-    pub fn reserve(&mut self, bytes: u64) -> Result<u64> {
+    #[inline(always)]
+pub fn reserve(&mut self, bytes: u64) -> Result<u64> {
         self.reserve_with_room(bytes, 0)
     }
 
     /// The same, leaving `room` more bytes in the segment for that packet's next reservation.
-    #[inline]
-    pub fn reserve_with_room(&mut self, bytes: u64, room: u64) -> Result<u64> {
+    #[inline(always)]
+pub fn reserve_with_room(&mut self, bytes: u64, room: u64) -> Result<u64> {
         let bytes = bytes.next_multiple_of(ARGUMENT_ALIGNMENT);
         if self.state.packets_used >= SEGMENT_PACKETS || self.state.bytes_used + bytes + room > SEGMENT_BYTES
         {
@@ -103,7 +102,7 @@ impl Ring {
         }
         let state = &mut *self.state;
         let address =
-            self.queue.arguments.address() + state.current as u64 * SEGMENT_BYTES + state.bytes_used;
+            self.queue.arguments + state.current as u64 * SEGMENT_BYTES + state.bytes_used;
         state.bytes_used += bytes;
         Ok(address)
     }
@@ -148,13 +147,13 @@ impl Ring {
     }
 
     /// Writes a dispatch for which [`reserve`](Self::reserve) made room.
-    #[inline]
-    pub fn dispatch(&mut self, launch: &Launch) {
+    #[inline(always)]
+pub fn dispatch(&mut self, launch: &Launch) {
         self.write(packet::dispatch(launch), launch.descriptor);
     }
 
-    #[inline]
-    pub fn barrier(
+    #[inline(always)]
+pub fn barrier(
         &mut self,
         dependency: Option<&Signal>,
         release: Scope,
@@ -165,8 +164,8 @@ impl Ring {
         Ok(())
     }
 
-    #[inline]
-    fn write_barrier(&mut self, dependency: Option<&Signal>, release: Scope, completion: Option<&Signal>) {
+    #[inline(always)]
+fn write_barrier(&mut self, dependency: Option<&Signal>, release: Scope, completion: Option<&Signal>) {
         let current = self.state.current;
         let mut keep = |signal: Option<&Signal>| {
             signal.map_or(0, |signal| {
@@ -195,11 +194,11 @@ impl Ring {
 
     /// Publishes a packet. The header goes last, with release order, because the GPU may be looking
     /// at the slot already. The write pointer follows, since a rescheduled queue reloads it.
-    #[inline]
-    pub fn write(&mut self, packet: Packet, kernel: u64) {
+    #[inline(always)]
+pub fn write(&mut self, packet: Packet, kernel: u64) {
         let (queue, state) = (self.queue, &mut *self.state);
         let index = state.write_index as usize % PACKETS;
-        let slot = &shared::view::<[[AtomicU64; 8]; PACKETS]>(&queue.hardware.spec().ring, 0)[index];
+        let slot = &queue.slots[index];
         queue.last_signal.store(std::ptr::null_mut(), Relaxed);
         queue.kernels[index].store(kernel, Relaxed);
         for word in 1..8 {

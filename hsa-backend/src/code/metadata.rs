@@ -9,7 +9,7 @@ pub const MAX_ARGUMENT_SIZE: u32 = 128 << 10;
 const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
 const _: () = assert!(2 * MAX_ARGUMENT_SIZE as u64 <= crate::aql::SEGMENT_BYTES);
 /// From version 5 on, the hidden arguments start with the grid's geometry, in a fixed layout.
-pub(crate) const GEOMETRY_SIZE: u32 = 66;
+const GEOMETRY_SIZE: u32 = 66;
 
 /// The parts of the note that the runtime needs.
 #[derive(Deserialize)]

@@ -14,7 +14,6 @@ mod target;
 pub use bundle::{MAX_BUNDLE_ENTRIES, select, targets};
 pub use elf::{CodeObject, MAX_LOADED_SIZE};
 pub use image::{Image, MAX_IMAGE_SIZE};
-pub(crate) use metadata::GEOMETRY_SIZE;
 pub use metadata::{KernelInfo, KernelNote, MAX_ARGUMENT_SIZE, Note, Parameter};
 pub(crate) use module::Late;
 pub use module::{Kernel, Module, demangle};

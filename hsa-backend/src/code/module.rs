@@ -13,6 +13,11 @@ const PREFETCH_MARGIN: u64 = 384;
 /// For constructors that call through pointers, as they all do.
 const CONSTRUCTOR_STACK: u32 = 4096;
 
+/// Among the hidden arguments of code object v5 and later.
+const GRID_DIMENSIONS_OFFSET: u32 = 64;
+/// The geometry, and the pointer to a printf buffer, which must be null.
+const ALWAYS_WRITTEN: u32 = 80;
+
 /// Loaded code. Dropping it frees the memory, so no kernel of it may be running then.
 pub struct Module {
     gpu: &'static Gpu,
@@ -20,11 +25,9 @@ pub struct Module {
     object: CodeObject,
 }
 
-/// A hidden argument's value, or how to find it at launch.
+/// A hidden argument that differs from launch to launch.
 #[derive(Clone, Copy)]
 pub(crate) enum Late {
-    Address(u64),
-    Word(u32),
     DynamicLds,
     Queue,
     GridSync,
@@ -35,6 +38,8 @@ pub struct Kernel {
     /// What launching it takes.
     pub info: KernelInfo,
     pub(crate) descriptor: u64,
+    /// The bytes after the explicit arguments, as far as the kernel reads them, with what never changes.
+    pub(crate) hidden: Box<[u8]>,
     pub(crate) late: Vec<(u32, Late)>,
     module: Arc<Module>,
 }
@@ -119,22 +124,30 @@ impl Module {
 
     fn prepare(self: &Arc<Self>, info: &KernelInfo) -> Result<Kernel> {
         let (lds_base, scratch_base) = self.gpu.vm().lds_and_scratch_bases();
-        let resolve = |&(offset, hidden): &(u32, Hidden)| {
-            let late = match hidden {
-                Hidden::Hostcall => Late::Address(self.gpu.hostcall_buffer()?),
-                Hidden::Heap => Late::Address(self.gpu.heap_state()?),
-                Hidden::PrivateBase => Late::Word((scratch_base >> 32) as u32),
-                Hidden::SharedBase => Late::Word((lds_base >> 32) as u32),
-                Hidden::GridSync => Late::GridSync,
-                Hidden::Queue => Late::Queue,
-                Hidden::DynamicLds => Late::DynamicLds,
-            };
-            Ok((offset, late))
-        };
-        let late = info.hidden.iter().map(resolve).collect::<Result<_>>()?;
+        let (mut bytes, mut late) = (vec![0; info.argument_size as usize + 8], Vec::new());
+        let mut put = |offset: u32, value: &[u8]| bytes[offset as usize..][..value.len()].copy_from_slice(value);
+        for &(offset, hidden) in &info.hidden {
+            match hidden {
+                Hidden::Hostcall => put(offset, &self.gpu.hostcall_buffer()?.to_le_bytes()),
+                Hidden::Heap => put(offset, &self.gpu.heap_state()?.to_le_bytes()),
+                Hidden::PrivateBase => put(offset, &scratch_base.to_le_bytes()[4..]),
+                Hidden::SharedBase => put(offset, &lds_base.to_le_bytes()[4..]),
+                Hidden::GridSync => late.push((offset, Late::GridSync)),
+                Hidden::Queue => late.push((offset, Late::Queue)),
+                Hidden::DynamicLds => late.push((offset, Late::DynamicLds)),
+            }
+        }
+        let mut end = info.argument_size;
+        if let Some(start) = info.geometry_offset {
+            put(start + GRID_DIMENSIONS_OFFSET, &3u16.to_le_bytes());
+            // The compiler reserves 256 bytes, and lists those past the first few that the kernel reads.
+            let read = info.hidden.iter().map(|(offset, _)| offset + 8).fold(start + ALWAYS_WRITTEN, u32::max);
+            end = end.min(read);
+        }
         Ok(Kernel {
             info: info.clone(),
             descriptor: self.memory.address() + info.descriptor_offset,
+            hidden: bytes[info.explicit_size as usize..end.max(info.explicit_size) as usize].into(),
             late,
             module: self.clone(),
         })

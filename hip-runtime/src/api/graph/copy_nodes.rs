@@ -5,7 +5,7 @@ use crate::api::context::Context;
 use crate::api::copy::{from_symbol, linear, to_symbol};
 use crate::api::fill::pitched;
 use crate::api::pitched_copy::{Copy3d, DriverCopy3d};
-use crate::memory::{Fill, Transfer};
+use crate::memory::{Direction, Fill, Transfer};
 
 fn described_copy(hip: Call<'_>, transfer: Transfer, description: Copy3d) -> Result<Task> {
     ensure!(transfer.extent.bytes() != 0, InvalidValue, "a node cannot copy 0 bytes");
@@ -25,6 +25,13 @@ pub(super) fn copy_task(hip: Call<'_>, copy: Option<&Copy3d>) -> Result<Task> {
 fn linear_task(hip: Call<'_>, transfer: Transfer) -> Result<Task> {
     let (to, from, bytes) = (transfer.to.address, transfer.from.address, transfer.extent.width);
     ensure!(to.abs_diff(from) >= bytes, InvalidValue, "the two ends of the copy overlap");
+    transfer_task(hip, transfer)
+}
+
+/// `other` is the end that is not the symbol.
+fn symbol_task(hip: Call<'_>, other: Address, transfer: Transfer) -> Result<Task> {
+    let is_known = hip.memory.allocations.find(other).is_some() || hip.planned_at(other).is_some();
+    ensure!(is_known || transfer.direction != Direction::DeviceToDevice, InvalidValue, "the copy is DeviceToDevice, but {other:#x} is not device memory");
     transfer_task(hip, transfer)
 }
 
@@ -99,10 +106,10 @@ node_calls! {
         |hip, to: Address, from: Address, bytes: u64, kind: u32| linear_task(hip, linear(to, from, bytes, kind)?);
     hipGraphAddMemcpyNodeToSymbol, hipGraphMemcpyNodeSetParamsToSymbol, hipGraphExecMemcpyNodeSetParamsToSymbol:
         |hip, symbol: Address, from: Address, bytes: u64, offset: u64, kind: u32|
-        transfer_task(hip, to_symbol(hip, symbol, from, bytes, offset, kind)?);
+        symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?);
     hipGraphAddMemcpyNodeFromSymbol, hipGraphMemcpyNodeSetParamsFromSymbol, hipGraphExecMemcpyNodeSetParamsFromSymbol:
         |hip, to: Address, symbol: Address, bytes: u64, offset: u64, kind: u32|
-        transfer_task(hip, from_symbol(hip, to, symbol, bytes, offset, kind)?);
+        symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?);
     hipGraphAddMemsetNode, hipGraphMemsetNodeSetParams, hipGraphExecMemsetNodeSetParams:
         |hip, fill: Option<&FillParameters>| memset_task(hip, fill);
 }

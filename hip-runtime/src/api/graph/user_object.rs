@@ -29,33 +29,32 @@ pub extern "C" fn hipUserObjectCreate(
     })
 }
 
+/// AMD's runtime ignores counts that do not add up, and its tests demand success. So these only warn.
+fn adjust(object: Handle<UserObject>, count: c_uint, change: impl FnOnce(Arc<UserObject>, u64) -> Result) -> Result {
+    ensure!(!object.is_null(), InvalidValue, "the user object is null");
+    let count = checked(count)?;
+    if let Err(error) = USER_OBJECTS.get(object).and_then(|object| change(object, count)) {
+        log::warn!("a change of a user object's references is ignored: {error}");
+    }
+    Ok(())
+}
+
 pub extern "C" fn hipUserObjectRetain(object: Handle<UserObject>, count: c_uint) -> Status {
-    call(|_| USER_OBJECTS.get(object)?.retain(checked(count)?))
+    call(|_| adjust(object, count, |object, count| object.retain(count)))
 }
 
 pub extern "C" fn hipUserObjectRelease(object: Handle<UserObject>, count: c_uint) -> Status {
-    call(|_| USER_OBJECTS.get(object)?.release(checked(count)?))
+    call(|_| adjust(object, count, |object, count| object.release(count)))
 }
 
-pub extern "C" fn hipGraphRetainUserObject(
-    graph: Handle<Graph>,
-    object: Handle<UserObject>,
-    count: c_uint,
-    flags: c_uint,
-) -> Status {
+pub extern "C" fn hipGraphRetainUserObject(graph: Handle<Graph>, object: Handle<UserObject>, count: c_uint, flags: c_uint) -> Status {
     call(|_| {
-        let (graph, object, count) = (GRAPHS.get(graph)?, USER_OBJECTS.get(object)?, checked(count)?);
+        let graph = GRAPHS.get(graph)?;
         ensure!(flags <= MOVE, InvalidValue, "the flags {flags:#x} are unknown");
-        object.retain(if flags == MOVE { 0 } else { count })?;
-        graph.adopt(object, count);
-        Ok(())
+        adjust(object, count, |object, count| object.retain(if flags == MOVE { 0 } else { count }).map(|()| graph.adopt(object, count)))
     })
 }
 
-pub extern "C" fn hipGraphReleaseUserObject(
-    graph: Handle<Graph>,
-    object: Handle<UserObject>,
-    count: c_uint,
-) -> Status {
-    call(|_| GRAPHS.get(graph)?.release(&*USER_OBJECTS.get(object)?, checked(count)?))
+pub extern "C" fn hipGraphReleaseUserObject(graph: Handle<Graph>, object: Handle<UserObject>, count: c_uint) -> Status {
+    call(|_| GRAPHS.get(graph).and_then(|graph| adjust(object, count, |object, count| graph.release(&object, count))))
 }
