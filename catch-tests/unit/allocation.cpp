@@ -270,6 +270,26 @@ TEST_CASE("pointer queries on memory that the runtime does not know follow the s
   REQUIRE(hipMemGetAddressRange(&start, &bytes, &attributes) != hipSuccess);
 }
 
+TEST_CASE("advice and prefetches of managed memory are remembered, and keep its contents", "[coxa]") {
+  constexpr int kCount = 5000;
+  constexpr size_t kBytes = kCount * sizeof(int);
+  int *values, answer;
+  Stream stream;
+  HIP_OK(hipMallocManaged(&values, kBytes));
+  for (int i = 0; i < kCount; i++) values[i] = i;
+  for (auto advice : {hipMemAdviseSetReadMostly, hipMemAdviseSetPreferredLocation, hipMemAdviseSetAccessedBy, hipMemAdviseUnsetAccessedBy}) {
+    HIP_OK(hipMemAdvise(values, kBytes, advice, 0));
+  }
+  HIP_OK(hipMemPrefetchAsync(values, kBytes, 0, stream));
+  HIP_OK(launch(add, threads(kCount, stream), values, kCount, 3));
+  HIP_OK(hipMemPrefetchAsync(values, kBytes, hipCpuDeviceId, stream));
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE_SAME(std::vector(values, values + kCount), counting(kCount, 3));
+  HIP_OK(hipMemRangeGetAttribute(&answer, sizeof answer, hipMemRangeAttributeReadMostly, values, kBytes));
+  REQUIRE(answer == 1);
+  HIP_OK(hipFree(values));
+}
+
 TEST_CASE("host and kernels share managed memory") {
   int* values;
   HIP_OK(hipMallocManaged(&values, 1000 * sizeof(int)));

@@ -282,7 +282,106 @@ TEST_CASE("a cycle, and a destroyed graph or node, are refused", "[coxa]") {
   require_gpu_works();
 }
 
+TEST_CASE("a graph reads pageable memory at each launch, and has written it when the launch returns", "[coxa]") {
+  Stream stream;
+  int in = 0, out = 0;
+  DeviceArray<int> number(1);
+  hipGraphExec_t exec = instantiate(capture(stream, [&] {
+    HIP_OK(hipMemcpyAsync(number.get(), &in, sizeof in, hipMemcpyHostToDevice, stream));
+    HIP_OK(launch(append_digit, one_thread(stream), number.get(), 7));
+    HIP_OK(hipMemcpyAsync(&out, number.get(), sizeof out, hipMemcpyDeviceToHost, stream));
+  }));
+  for (in = 1; in <= 3; in++) {
+    HIP_OK(hipGraphLaunch(exec, stream));
+    REQUIRE(out == in * 10 + 7);
+  }
+}
+
+TEST_CASE("the branches of a graph run side by side", "[coxa]") {
+  Stream main, side;
+  Event forked, joined;
+  Pinned word(1), values(1);
+  run(instantiate(capture(main, [&] {
+    HIP_OK(hipEventRecord(forked, main));
+    HIP_OK(hipStreamWaitEvent(side, forked, 0));
+    HIP_OK(launch(spin_until_set, one_thread(main), word.get()));
+    HIP_OK(launch(fill_then_set, one_thread(side), values.get(), 1, word.get()));
+    HIP_OK(hipEventRecord(joined, side));
+    HIP_OK(hipStreamWaitEvent(main, joined, 0));
+  })));
+  REQUIRE(word[0] != 0);
+}
+
+TEST_CASE("launches of one graph on two streams take turns", "[coxa]") {
+  Stream first, second;
+  Pinned number(1);
+  hipGraph_t graph = new_graph();
+  add_append(graph, {}, number.get(), 1);
+  hipGraphExec_t exec = instantiate(graph);
+  HostGate gate(first);
+  HIP_OK(hipGraphLaunch(exec, first));
+  HIP_OK(hipGraphLaunch(exec, second));
+  sleep_ms(20);
+  REQUIRE(number[0] == 0);
+  gate.open();
+  HIP_OK(hipStreamSynchronize(second));
+  REQUIRE(number[0] == 11);
+}
+
+TEST_CASE("a graph may record an event of another device", "[coxa]") {
+  skip_unless_two_gpus();
+  Pinned number(1);
+  hipGraph_t graph = new_graph();
+  hipGraphNode_t kernel = add_append(graph, {}, number.get(), 5), record;
+  HIP_OK(hipSetDevice(1));
+  Event done;
+  Stream elsewhere;
+  HIP_OK(hipGraphAddEventRecordNode(&record, graph, &kernel, 1, done));
+  HIP_OK(hipGraphLaunch(instantiate(graph), elsewhere));
+  HIP_OK(hipEventSynchronize(done));
+  REQUIRE(number[0] == 5);
+}
+
+TEST_CASE("unless a capture is relaxed, waiting for any stream spoils it", GRAPHS) {
+  Stream captured, other;
+  hipGraph_t graph;
+  HIP_OK(hipStreamBeginCapture(captured, hipStreamCaptureModeRelaxed));
+  HIP_OK(hipStreamSynchronize(other));
+  HIP_OK(hipStreamEndCapture(captured, &graph));
+  HIP_OK(hipStreamBeginCapture(captured, hipStreamCaptureModeGlobal));
+  HIP_FAILS(hipStreamSynchronize(other), hipErrorStreamCaptureUnsupported);
+  HIP_FAILS(hipStreamEndCapture(captured, &graph), hipErrorStreamCaptureInvalidated);
+}
+
+TEST_CASE("a node that copies to a symbol refuses host memory that is called device memory", GRAPHS) {
+  hipGraphNode_t node;
+  int on_host = 0;
+  HIP_FAILS(hipGraphAddMemcpyNodeToSymbol(&node, new_graph(), nullptr, 0, table_symbol(), &on_host, sizeof on_host, 0, hipMemcpyDeviceToDevice), hipErrorInvalidValue);
+}
+
 #if HIP_VERSION_MAJOR >= 6
+TEST_CASE("a kernel node keeps its attributes when it gets new parameters", "[coxa]") {
+  hipGraphNode_t node = add_append(new_graph(), {}, nullptr, 1);
+  hipKernelNodeAttrValue value = {};
+  value.cooperative = 2;
+  HIP_OK(hipGraphKernelNodeSetAttribute(node, hipKernelNodeAttributeCooperative, &value));
+  Append other(nullptr, 2);
+  HIP_OK(hipGraphKernelNodeSetParams(node, &other.params));
+  value = {};
+  HIP_OK(hipGraphKernelNodeGetAttribute(node, hipKernelNodeAttributeCooperative, &value));
+  REQUIRE(value.cooperative == 2);
+}
+
+TEST_CASE("releasing a user object too often destroys it once", "[coxa]") {
+  int destroyed = 0;
+  hipUserObject_t object;
+  HIP_OK(hipUserObjectCreate(&object, &destroyed, [](void* count) { ++*static_cast<int*>(count); }, 1, hipUserObjectNoDestructorSync));
+  HIP_OK(hipUserObjectRelease(object, 2));
+  REQUIRE(destroyed == 0);
+  for (int time = 0; time < 2; time++) HIP_OK(hipUserObjectRelease(object, 1));
+  REQUIRE(destroyed == 1);
+}
+
 TEST_CASE("a disabled node is skipped, and keeps its neighbours in order") {
   Pinned number(1);
   hipGraph_t graph = new_graph();

@@ -44,14 +44,23 @@ TEST_CASE("one chunk can appear at two addresses", "[coxa]") {
   REQUIRE(retained == chunk);
 }
 
-TEST_CASE("a kernel's write to a read-only mapping faults", "[coxa]") {
+TEST_CASE("a kernel faults on a mapping whose access was taken away", "[coxa]") {
   int* range = reserve_chunks(1);
-  DeviceArray<int> copied(1);
-  map_chunk(range, new_chunk(), hipMemAccessFlagsProtRead);
-  HIP_OK(launch(copy, one_thread(), copied.get(), range, 1));
-  HIP_OK(hipDeviceSynchronize());
+  map_chunk(range, new_chunk());
+  HIP_OK(launch(fill, one_thread(), range, 1, 1));
+  hipMemAccessDesc none = {{hipMemLocationTypeDevice, 0}, hipMemAccessFlagsProtNone};
+  HIP_OK(hipMemSetAccess(range, kChunk, &none, 1));
   HIP_OK(launch(fill, one_thread(), range, 1, 1));
   HIP_FAILS(hipDeviceSynchronize(), hipErrorIllegalAddress);
+}
+
+TEST_CASE("with a large BAR the host can touch mapped memory", "[coxa]") {
+  if (!properties().isLargeBar) skip("a large BAR");
+  int* range = reserve_chunks(1);
+  map_chunk(range, new_chunk());
+  HIP_OK(launch(fill, threads(10), range, 10, 4));
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE_SAME(std::vector(range, range + 10), counting(10, 4));
 }
 
 TEST_CASE("mapping refuses ranges that are not reserved, not free or not whole", "[coxa]") {

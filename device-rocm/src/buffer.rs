@@ -276,19 +276,19 @@ impl Buffer {
 
     /// The first byte.
     #[inline]
-pub fn address(&self) -> u64 {
+    pub fn address(&self) -> u64 {
         self.address
     }
 
     /// The length, in whole pages.
     #[inline]
-pub fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.size
     }
 
     /// The GPU that it was allocated or imported on.
     #[inline]
-pub fn owner(&self) -> &'static Vm {
+    pub fn owner(&self) -> &'static Vm {
         self.owner
     }
 }
@@ -310,7 +310,7 @@ impl Drop for Buffer {
     }
 }
 
-fn alignment_for(size: u64) -> u64 {
+pub(crate) fn alignment_for(size: u64) -> u64 {
     if size >= LARGE_PAGE { LARGE_PAGE } else { PAGE }
 }
 

@@ -29,6 +29,11 @@ impl<T> Request<T> {
         Self::new(name, 2, group, number)
     }
 
+    /// The same request with a longer argument, for an ioctl whose argument ends in an array.
+    pub const fn extended<Longer>(self) -> Request<Longer> {
+        Request::new(self.name, self.code >> 30, (self.code >> 8) as u8, self.code as u8)
+    }
+
     pub const fn both(name: &'static str, group: u8, number: u8) -> Self {
         Self::new(name, 3, group, number)
     }

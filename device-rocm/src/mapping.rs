@@ -94,7 +94,7 @@ impl Mapping {
 
     /// The first byte.
     #[inline]
-pub fn address(&self) -> u64 {
+    pub fn address(&self) -> u64 {
         self.address
     }
 
@@ -121,7 +121,12 @@ impl Overlay {
     /// `reserved` must be in the caller's reservations, and stay so while this exists.
     pub fn new(reserved: std::ops::Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
         let (address, size) = (reserved.start, reserved.end - reserved.start);
-        let overlay = Self(std::mem::ManuallyDrop::new(Mapping { address, size, reserved_at: address, reserved_size: size }));
+        let overlay = Self(std::mem::ManuallyDrop::new(Mapping {
+            address,
+            size,
+            reserved_at: address,
+            reserved_size: size,
+        }));
         overlay.0.back_with(dmabuf, 0).map(|()| overlay)
     }
 }

@@ -62,6 +62,8 @@ layouts! {
         gpu_clock_counter: u64, cpu_clock_counter: u64, system_clock_counter: u64, system_clock_freq: u64,
         gpu_id: u32, pad: u32
     }
+    struct kfd_ioctl_svm_args { start_addr: u64, size: u64, op: u32, nattr: u32 }
+    struct kfd_ioctl_svm_attribute { r#type: u32, value: u32 }
     struct kfd_ioctl_set_trap_handler_args { tba_addr: u64, tma_addr: u64, gpu_id: u32, pad: u32 }
     struct kfd_ioctl_set_xnack_mode_args { xnack_enabled: i32 }
     struct kfd_ioctl_runtime_enable_args { r_debug: u64, mode_mask: u32, capabilities_mask: u32 }
@@ -131,6 +133,15 @@ numbers! {
     KFD_IOC_EVENT_MEMORY: u32 = 8;
     KFD_IOC_WAIT_RESULT_COMPLETE: u32 = 0;
     KFD_SIGNAL_EVENT_LIMIT: u64 = 4096;
+    KFD_IOCTL_SVM_OP_SET_ATTR: u32 = 0;
+    KFD_IOCTL_SVM_ATTR_PREFERRED_LOC: u32 = 0;
+    KFD_IOCTL_SVM_ATTR_PREFETCH_LOC: u32 = 1;
+    KFD_IOCTL_SVM_ATTR_ACCESS: u32 = 2;
+    KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE: u32 = 3;
+    KFD_IOCTL_SVM_ATTR_SET_FLAGS: u32 = 5;
+    KFD_IOCTL_SVM_ATTR_CLR_FLAGS: u32 = 6;
+    KFD_IOCTL_SVM_FLAG_COHERENT: u32 = 2;
+    KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY: u32 = 0x20;
     KFD_IOC_ALLOC_MEM_FLAGS_VRAM: u32 = 1 << 0;
     KFD_IOC_ALLOC_MEM_FLAGS_GTT: u32 = 1 << 1;
     KFD_IOC_ALLOC_MEM_FLAGS_USERPTR: u32 = 1 << 2;
@@ -170,6 +181,7 @@ requests! {
     AMDKFD_IOC_GET_DMABUF_INFO = both(b'K', 0x1c, kfd_ioctl_get_dmabuf_info_args);
     AMDKFD_IOC_IMPORT_DMABUF = both(b'K', 0x1d, kfd_ioctl_import_dmabuf_args);
     AMDKFD_IOC_ALLOC_QUEUE_GWS = both(b'K', 0x1e, kfd_ioctl_alloc_queue_gws_args);
+    AMDKFD_IOC_SVM = both(b'K', 0x20, kfd_ioctl_svm_args);
     AMDKFD_IOC_SET_XNACK_MODE = both(b'K', 0x21, kfd_ioctl_set_xnack_mode_args);
     AMDKFD_IOC_AVAILABLE_MEMORY = both(b'K', 0x23, kfd_ioctl_get_available_memory_args);
     AMDKFD_IOC_EXPORT_DMABUF = both(b'K', 0x24, kfd_ioctl_export_dmabuf_args);

@@ -44,13 +44,15 @@ impl Device {
         self.gpu.index()
     }
 
-    /// The devices on which new memory of this one must be mapped too.
     #[inline]
+    pub fn has_enabled_peers(&self) -> bool {
+        self.open_to.load(SeqCst) != 0
+    }
+
+    /// The devices on which new memory of this one must be mapped too.
     pub fn enabled_peers(&self) -> impl Iterator<Item = &'static Gpu> + use<> {
-        let (mask, gpus) = (self.open_to.load(SeqCst), self.gpu.system().gpus());
-        gpus.iter()
-            .take(if mask == 0 { 0 } else { gpus.len() })
-            .filter(move |gpu| mask >> gpu.index() & 1 != 0)
+        let mask = self.open_to.load(SeqCst);
+        self.gpu.system().gpus().iter().filter(move |gpu| mask >> gpu.index() & 1 != 0)
     }
 }
 

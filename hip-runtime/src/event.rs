@@ -70,7 +70,7 @@ impl Event {
     }
 
     #[inline(always)]
-pub fn record(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+    pub fn record(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
         let (own, other) = (self.device, stream.device_index());
         // A shared event belongs to no device in particular.
         ensure!(
@@ -78,18 +78,23 @@ pub fn record(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result 
             InvalidHandle,
             "the event is of device {own} and the stream of device {other}"
         );
-        let submit = || {
-            let marker = stream.record(self.timed)?;
-            let ticket = self
-                .shared
-                .as_ref()
-                .map(|shared| shared.record(runtime, stream, marker.clone()))
-                .transpose()?;
-            let mut last = self.last.lock();
-            *last = Some(Record { marker, ticket, number: last.as_ref().map_or(0, |last| last.number + 1) });
-            Ok(())
+        if trace::is_on() {
+            let label = || self.label("record", self.record_name().map(Arrow::Starts));
+            return trace::work(stream, || self.mark(runtime, stream), label);
+        }
+        self.mark(runtime, stream)
+    }
+
+    #[inline(always)]
+    fn mark(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+        let marker = stream.record(self.timed)?;
+        let ticket = match &self.shared {
+            Some(shared) => Some(shared.record(runtime, stream, &marker)?),
+            None => None,
         };
-        trace::work(stream, submit, || self.label("record", self.record_name().map(Arrow::Starts)))
+        let mut last = self.last.lock();
+        *last = Some(Record { marker, ticket, number: last.as_ref().map_or(0, |last| last.number + 1) });
+        Ok(())
     }
 
     fn label(&self, verb: &str, arrow: Option<Arrow>) -> Label {

@@ -114,7 +114,7 @@ impl<T> Table<T> {
     }
 
     #[inline(always)]
-fn slot(&self, bits: u64) -> Option<&Slot<T>> {
+    fn slot(&self, bits: u64) -> Option<&Slot<T>> {
         let (chunk, offset) = Self::position(bits);
         self.chunks[chunk].get()?.get(offset)
     }
@@ -147,7 +147,7 @@ fn slot(&self, bits: u64) -> Option<&Slot<T>> {
     }
 
     #[inline(always)]
-pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
+    pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
         match &*self.slot(handle.0)?.0.lock() {
             Some((bits, object)) if *bits == handle.0 => Some(object.clone()),
             _ => None,
@@ -155,7 +155,7 @@ pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
     }
 
     #[inline(always)]
-pub fn get(&self, handle: Handle<T>) -> Result<Arc<T>> {
+    pub fn get(&self, handle: Handle<T>) -> Result<Arc<T>> {
         self.find(handle).ok_or_else(|| self.bad(handle))
     }
 

@@ -65,7 +65,7 @@ pub struct OwnedLaunch {
 
 impl<'a> Launch<'a> {
     #[inline(always)]
-pub fn new(function: &'a Arc<Function>, geometry: &Geometry, arguments: Arguments<'a>) -> Result<Self> {
+    pub fn new(function: &'a Arc<Function>, geometry: &Geometry, arguments: Arguments<'a>) -> Result<Self> {
         let (info, model) = (&function.kernel.info, &function.device.info.model);
         let [x, y, z] = geometry.grid;
         let lds = geometry.dynamic_lds.saturating_add(info.lds_size.into());
@@ -93,9 +93,14 @@ pub fn new(function: &'a Arc<Function>, geometry: &Geometry, arguments: Argument
     }
 
     #[inline(always)]
-pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
+    pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
         self.check_device(stream)?;
-        if !runtime.watches_each_launch() && stream.try_now(#[inline(always)] |channel| self.start(channel))? {
+        if !runtime.watches_each_launch()
+            && stream.try_now(
+                #[inline(always)]
+                |channel| self.start(channel),
+            )?
+        {
             return Ok(());
         }
         self.submit_slowly(runtime, stream)
@@ -104,7 +109,11 @@ pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
     /// Declines with `None` if that would block.
     #[inline(always)]
     fn start(&self, channel: &mut Channel) -> Option<Result> {
-        if channel.would_block(&self.dispatch) { None } else { Some(channel.dispatch(&self.dispatch).map_err(Into::into)) }
+        if channel.would_block(&self.dispatch) {
+            None
+        } else {
+            Some(channel.dispatch(&self.dispatch).map_err(Into::into))
+        }
     }
 
     /// By value, so that the usual path can keep a launch in registers.
@@ -113,7 +122,8 @@ pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
     fn submit_slowly(self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
         let later = || {
             let launch = self.keep();
-            let start = move |channel: &mut Channel| Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch)?);
+            let start =
+                move |channel: &mut Channel| Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch)?);
             (start, self.dispatch.private_size != 0)
         };
         let submit = || stream.enqueue_borrowed(|channel| self.start(channel), later);
@@ -122,7 +132,7 @@ pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
     }
 
     #[inline(always)]
-pub fn check_device(&self, stream: &Stream) -> Result {
+    pub fn check_device(&self, stream: &Stream) -> Result {
         let (own, other) = (self.function.device.index(), stream.device_index());
         ensure!(
             own == other,

@@ -99,7 +99,7 @@ impl Runtime {
 
     /// Whether every kernel must go through the plain launch, which waits for it or times it.
     #[inline]
-pub fn watches_each_launch(&self) -> bool {
+    pub fn watches_each_launch(&self) -> bool {
         self.machine.settings.launch_blocking || crate::trace::is_on()
     }
 

@@ -21,7 +21,9 @@ thread_local! {
     };
 }
 
-#[inline]
+/// The state is lent by address, so that `body` is compiled as a part of its caller.
+#[inline(always)]
 pub fn with<T>(body: impl FnOnce(&ThreadState) -> T) -> T {
-    STATE.with(body)
+    // SAFETY: it has no destructor, so it lasts as long as this thread, and the loan ends with the call.
+    body(unsafe { &*STATE.with(std::ptr::from_ref) })
 }

@@ -34,7 +34,7 @@ impl Batch {
     /// Adds a launch, with a copy of its arguments.
     pub fn push(&mut self, dispatch: &Dispatch<'_>) {
         let kernel = dispatch.kernel;
-        let (size, slack) = dispatch.argument_room();
+        let (size, slack) = (kernel.argument_bytes, kernel.argument_slack);
         let used = kernel.info.explicit_size as usize + kernel.hidden.len();
         let mut arguments = vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
         dispatch.write_arguments(arguments.as_flattened_mut(), 0, None);
@@ -74,7 +74,10 @@ impl Batch {
             }
         }
         for launch in &self.launches {
-            let (address, arguments) = ((ring.reserve(launch.room)? + launch.slack) & !launch.slack, launch.arguments.as_flattened());
+            let (address, arguments) = (
+                (ring.reserve(launch.room)? + launch.slack) & !launch.slack,
+                launch.arguments.as_flattened(),
+            );
             // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
             let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, arguments.len()) };
             bytes.copy_from_slice(arguments);

@@ -89,7 +89,7 @@ impl Channel {
 
     /// Locks a queue on which a packet runs after the tail.
     #[inline(always)]
-fn ring(&mut self) -> Result<Ring> {
+    fn ring(&mut self) -> Result<Ring> {
         if let Some(queue) = self.queue
             && !matches!(self.tail, Tail::Foreign(_))
             && queue.user.load(Relaxed) == self.id
@@ -132,13 +132,13 @@ fn ring(&mut self) -> Result<Ring> {
 
     /// Launches a kernel.
     #[inline(always)]
-pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+    pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
         let mut ring = self.ring()?;
         self.dispatch_on(&mut ring, dispatch, None)
     }
 
     #[inline(always)]
-fn dispatch_on(
+    fn dispatch_on(
         &mut self,
         ring: &mut Ring,
         dispatch: &Dispatch<'_>,
@@ -239,7 +239,9 @@ fn dispatch_on(
 
     /// Fills a box with an eight-byte pattern, which restarts in each row.
     pub fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
-        self.gpu.programs()?.fill(to, extent.flattened(&[to]), pattern, |dispatch| self.dispatch_out_of_line(dispatch))
+        self.gpu
+            .programs()?
+            .fill(to, extent.flattened(&[to]), pattern, |dispatch| self.dispatch_out_of_line(dispatch))
     }
 
     /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction cache.
@@ -290,7 +292,7 @@ fn dispatch_on(
 
     /// A signal for everything so far, with a timestamp of its own.
     #[inline(always)]
-pub fn mark_anew(&mut self) -> Result<Signal> {
+    pub fn mark_anew(&mut self) -> Result<Signal> {
         let mut ring = self.ring()?;
         let signal = ring.new_signal()?;
         self.mark_on(&mut ring, &signal)?;
@@ -304,7 +306,7 @@ pub fn mark_anew(&mut self) -> Result<Signal> {
     }
 
     #[inline(always)]
-fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
+    fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
         // With no work since the last signal there is nothing to write back.
         let release = if matches!(self.tail, Tail::Open) { Scope::System } else { Scope::None };
         ring.barrier(None, release, Some(signal))?;

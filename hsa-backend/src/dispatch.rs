@@ -55,14 +55,15 @@ impl<'a> Arguments<'a> {
             }
             Source::Pointers(pointers, _) => {
                 for (index, parameter) in kernel.info.parameters.iter().enumerate() {
-                    let to = &mut to[parameter.offset as usize..][..parameter.size as usize];
-                    // SAFETY: promised to `Arguments::pointers`.
-                    let from = unsafe { std::slice::from_raw_parts(*pointers.add(index), to.len()) };
-                    // The common sizes, without a call to memcpy.
-                    match to.len() {
-                        4 => to[..4].copy_from_slice(&from[..4]),
-                        8 => to[..8].copy_from_slice(&from[..8]),
-                        _ => to.copy_from_slice(from),
+                    let to = &mut to[parameter.offset as usize..parameter.offset as usize + parameter.size as usize];
+                    // SAFETY: promised to `Arguments::pointers`. The common sizes need no call to memcpy.
+                    unsafe {
+                        let (from, size, to) = (*pointers.add(index), to.len(), to.as_mut_ptr());
+                        match size {
+                            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+                            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+                            _ => to.copy_from_nonoverlapping(from, size),
+                        }
                     }
                 }
             }
@@ -129,19 +130,8 @@ impl<'a> Dispatch<'a> {
         ScratchNeed::new(self.private_size, self.kernel.info.wave_size)
     }
 
-    /// The bytes of its arguments, and how many more aligning them can take. Alignments are powers of
-    /// two, so that is also the mask of the bits to clear in an address that the ring has aligned.
-    #[inline]
-    pub(crate) fn argument_room(&self) -> (u64, u64) {
-        let info = &self.kernel.info;
-        (
-            u64::from(info.argument_size).next_multiple_of(16),
-            info.argument_alignment.saturating_sub(64).into(),
-        )
-    }
-
-    #[inline]
-    pub(crate) fn launch(&self, arguments: u64, acquire: Scope) -> Launch {
+    #[inline(always)]
+pub(crate) fn launch(&self, arguments: u64, acquire: Scope) -> Launch {
         Launch {
             descriptor: self.kernel.descriptor,
             arguments,
@@ -160,7 +150,7 @@ impl<'a> Dispatch<'a> {
         if !ring.has_scratch_for(self.scratch_need()) {
             ring.grow_scratch(self.scratch_need())?;
         }
-        let (size, slack) = self.argument_room();
+        let (size, slack) = (self.kernel.argument_bytes, self.kernel.argument_slack);
         let extra = if grid_sync.is_some() { GRID_SYNC_SIZE } else { 0 };
         let address = ring.reserve(size + slack + extra)?;
         let address = (address + slack) & !slack;
@@ -195,13 +185,25 @@ impl<'a> Dispatch<'a> {
             }
         }
         if !kernel.late.is_empty() {
-            write_late(bytes, &kernel.late, self.dynamic_lds, queue, grid_sync.map(|(sync, at)| (sync, at, self.workgroups())));
+            write_late(
+                bytes,
+                &kernel.late,
+                self.dynamic_lds,
+                queue,
+                grid_sync.map(|(sync, at)| (sync, at, self.workgroups())),
+            );
         }
     }
 }
 
 #[inline(never)]
-fn write_late(bytes: &mut [u8], all: &[(u32, Late)], dynamic_lds: u32, queue: u64, grid_sync: Option<(&GridSync, usize, u32)>) {
+fn write_late(
+    bytes: &mut [u8],
+    all: &[(u32, Late)],
+    dynamic_lds: u32,
+    queue: u64,
+    grid_sync: Option<(&GridSync, usize, u32)>,
+) {
     for &(offset, late) in all {
         let offset = offset as usize;
         match (late, grid_sync) {

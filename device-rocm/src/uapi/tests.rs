@@ -21,6 +21,7 @@ fn compile(claims: impl Iterator<Item = String>) -> Output {
 }
 
 fn field_claim(&(name, field, offset, size): &(&str, &str, usize, usize)) -> String {
+    let field = field.trim_start_matches("r#");
     format!("offsetof(struct {name}, {field}) == {offset} && sizeof(((struct {name} *)0)->{field}) == {size}")
 }
 

@@ -44,7 +44,7 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
+    pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
         if handle.0 > Stream::PER_THREAD.0 {
             STREAMS.get(handle)
         } else if handle == Stream::PER_THREAD || handle.is_null() && self.thread.null_is_per_thread.get() {
@@ -95,7 +95,11 @@ impl Deref for Call<'_> {
 /// Runs an entry point that uses the GPUs.
 #[inline(always)]
 pub fn call<F: FnOnce(Call<'_>) -> Result>(body: F) -> Status {
-    enter(std::any::type_name::<F>(), #[inline(always)] |thread| body(Call { runtime: Runtime::get()?, thread }))
+    enter(
+        std::any::type_name::<F>(),
+        #[inline(always)]
+        |thread| body(Call { runtime: Runtime::get()?, thread }),
+    )
 }
 
 /// Runs an entry point that needs a device to exist, but opens none.
@@ -123,10 +127,13 @@ pub fn guarded<T>(body: impl FnOnce() -> T) -> Option<T> {
 /// A closure's type name holds the name of the entry point that it is written in.
 #[inline(always)]
 fn enter(name: &'static str, body: impl FnOnce(&ThreadState) -> Result) -> Status {
-    thread_state::with(|thread| {
+    thread_state::with(#[inline(always)] |thread| {
         thread.call.set(name);
         let start = trace::is_on().then(trace::now);
-        let outcome = catch_unwind(AssertUnwindSafe(#[inline(always)] || body(thread)));
+        let outcome = catch_unwind(AssertUnwindSafe(
+            #[inline(always)]
+            || body(thread),
+        ));
         if let Some(start) = start {
             guarded(|| trace::call(name, start));
         }

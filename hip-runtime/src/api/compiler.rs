@@ -129,7 +129,12 @@ pub(super) fn pop_configuration<T>(read: impl FnOnce(Configuration) -> T) -> Opt
     })
 }
 
-pub extern "C" fn __hipPushCallConfiguration(grid: Dim3, block: Dim3, dynamic_lds: u64, stream: Handle<Stream>) -> Status {
+pub extern "C" fn __hipPushCallConfiguration(
+    grid: Dim3,
+    block: Dim3,
+    dynamic_lds: u64,
+    stream: Handle<Stream>,
+) -> Status {
     PUSHED.with(|pushed| {
         if pushed.count.replace(pushed.count.get().wrapping_add(1)) != 0 {
             pushed.save_innermost();

@@ -31,10 +31,11 @@ pub extern "C" fn hipEventDestroy(event: Handle<Event>) -> Status {
 fn record(hip: Call<'_>, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
     let (event, stream) = (EVENTS.get(event)?, hip.stream(stream)?);
     ensure!(flags <= EXTERNAL, InvalidValue, "the flags {flags:#x} are unknown");
-    let is_captured = capture::is_any() && match flags {
-        EXTERNAL => capture::takes(&stream, || Ok(Work::Record(event.clone()).into()))?,
-        _ => capture::takes_record(&stream, &event)?,
-    };
+    let is_captured = capture::is_any()
+        && match flags {
+            EXTERNAL => capture::takes(&stream, || Ok(Work::Record(event.clone()).into()))?,
+            _ => capture::takes_record(&stream, &event)?,
+        };
     if is_captured { Ok(()) } else { event.record(hip.runtime, &stream) }
 }
 

@@ -93,14 +93,14 @@ pub(super) struct Options {
 
 impl Call<'_> {
     #[inline(always)]
-pub(super) fn launch_stream(&self, stream: Handle<Stream>) -> Result<Arc<Stream>> {
+    pub(super) fn launch_stream(&self, stream: Handle<Stream>) -> Result<Arc<Stream>> {
         self.stream(stream)
             .map_err(|error| if abi() < 7 { error.with_status(Status::InvalidValue) } else { error })
     }
 
     /// `identity` is what the application calls the function.
     #[inline(always)]
-fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
+    fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
         if captures(identity, launch, stream, false)? { Ok(()) } else { launch.submit(self, stream) }
     }
 
@@ -155,13 +155,19 @@ pub extern "C" fn hipLaunchKernel(
         let (stream, geometry) =
             (hip.launch_stream(stream)?, Geometry::of_blocks(grid.0, block.0, dynamic_lds));
         let identity = function;
-        code::with_function(hip.runtime, hip.device_of(&stream), function, #[inline(always)] |function| {
-            hip.launch(
-                identity,
-                &Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
-                &stream,
-            )
-        })
+        code::with_function(
+            hip.runtime,
+            hip.device_of(&stream),
+            function,
+            #[inline(always)]
+            |function| {
+                hip.launch(
+                    identity,
+                    &Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
+                    &stream,
+                )
+            },
+        )
     })
 }
 

@@ -1,12 +1,13 @@
-//! Managed memory. It lives in coherent host memory, as it does on AMD's runtime without SVM.
+//! Managed memory. Without SVM in the kernel it stays in coherent host memory, as on AMD's runtime.
 
 use std::ops::Range;
 
-use device_rocm::{Caching, PAGE};
+use device_rocm::{PAGE, SvmHint};
 
 use super::c_types::Location;
 use super::prelude::*;
-use crate::memory::{Allocation, Hints, Kind, NO_LOCATION};
+use crate::memory::{Allocation, Backing, Hints, NO_LOCATION};
+use crate::stream::HostStep;
 
 const ATTACH_GLOBAL: c_uint = 1;
 const ATTACH_HOST: c_uint = 2;
@@ -21,7 +22,8 @@ pub extern "C" fn hipMallocManaged(address: Out<Address>, size: u64, flags: c_ui
             "the flags must be hipMemAttachGlobal or hipMemAttachHost"
         );
         ensure!(size != 0, InvalidValue, "the size is 0");
-        super::memory::allocate(hip, address, size, Kind::Managed, Caching::Coherent, flags)
+        hip.refuse_during_capture()?;
+address.preset(0).fill(|| hip.runtime.allocate_managed(hip.current(), size, flags))
     })
 }
 
@@ -45,12 +47,29 @@ fn processor_at(location: Location) -> Result<c_int> {
     if (2..=4).contains(&location.kind) { Ok(CPU) } else { location.device() }
 }
 
+/// `None` for the CPU.
+fn vm_of(hip: Call<'_>, device: c_int) -> Option<&'static device_rocm::Vm> {
+    Some(hip.runtime.devices.get(usize::try_from(device).ok()?)?.gpu.vm())
+}
+
+fn tell_kernel(allocation: &Allocation, pages: Range<u64>, hint: SvmHint<'_>) -> Result {
+    if let Backing::Svm(range) = &allocation.backing { Ok(range.hint(pages, hint)?) } else { Ok(()) }
+}
+
 fn advise(hip: Call<'_>, address: Address, size: u64, advice: u32, device: c_int) -> Result {
     ensure!(matches!(advice, 1..=6 | 100 | 101), InvalidValue, "{} is not a hipMemoryAdvise", advice as i32);
     if (3..=6).contains(&advice) {
         check_processor(hip, device)?;
     }
     let (allocation, pages) = pages(hip, address, size)?;
+    let hint = match (advice, vm_of(hip, device)) {
+        (1 | 2, _) => Some(SvmHint::ReadMostly(advice == 1)),
+        (3, place) => Some(SvmHint::Prefer(place)),
+        (4, _) => Some(SvmHint::PreferNothing),
+        (5 | 6, place) => place.map(|vm| SvmHint::Access(vm, advice == 5)),
+        _ => Some(SvmHint::Coherent(advice != 100)),
+    };
+    hint.map_or(Ok(()), |hint| tell_kernel(&allocation, pages.clone(), hint))?;
     allocation.advice().change(pages, |hints| match advice {
         1 | 2 => hints.read_mostly = advice == 1,
         3 => hints.preferred = device,
@@ -80,11 +99,20 @@ pub extern "C" fn hipMemAdvise_v2(address: Address, size: u64, advice: u32, loca
 }
 
 fn prefetch(hip: Call<'_>, address: Address, size: u64, device: c_int, stream: Handle<Stream>) -> Result {
-    hip.stream(stream)?;
+    let stream = hip.stream(stream)?;
     let (allocation, pages) = pages(hip, address, size)?;
     check_processor(hip, device)?;
-    allocation.advice().change(pages, |hints| hints.last_prefetch = device);
-    Ok(())
+    allocation.advice().change(pages.clone(), |hints| hints.last_prefetch = device);
+    // It is only a hint, so a graph can do without it.
+    if !matches!(allocation.backing, Backing::Svm(_)) || capture::report(&stream, |report| report.is_some())? {
+        return Ok(());
+    }
+    let hint = SvmHint::Prefetch(vm_of(hip, device));
+    stream.enqueue_host(HostStep::task("a prefetch", move || {
+        // The pages are usable wherever they are, as when the GPU has no room for them.
+        tell_kernel(&allocation, pages, hint).unwrap_or_else(|error| log::info!("a prefetch moved nothing: {error}"));
+        Ok(())
+    }))
 }
 
 pub extern "C" fn hipMemPrefetchAsync(

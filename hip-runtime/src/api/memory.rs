@@ -16,8 +16,8 @@ const HOST_NON_COHERENT: c_uint = 0x8000_0000;
 const REGISTER_COARSE_GRAINED: c_uint = 8;
 const REGISTER_UNCACHED: c_uint = 0x8000_0000;
 
-#[inline]
-pub(super) fn allocate(
+#[inline(always)]
+fn allocate(
     hip: Call<'_>,
     address: Out<Address>,
     size: u64,
@@ -25,7 +25,7 @@ pub(super) fn allocate(
     caching: Caching,
     flags: c_uint,
 ) -> Result {
-    address.preset(0).fill(|| {
+    address.preset(0).fill(#[inline(always)] || {
         hip.refuse_during_capture()?;
         if size == 0 { Ok(0) } else { hip.runtime.allocate(hip.current(), size, kind, caching, flags) }
     })
@@ -123,7 +123,7 @@ pub extern "C" fn hipMallocHost(address: Out<Address>, size: u64) -> Status {
     call(|hip| allocate_pinned(hip, address, size, 0))
 }
 
-#[inline]
+#[inline(always)]
 fn release(hip: Call<'_>, address: Address, accepts: impl Fn(Kind) -> bool) -> Result {
     hip.refuse_during_capture()?;
     if address == 0 { Ok(()) } else { hip.release(address, accepts) }

@@ -10,6 +10,7 @@ use super::prelude::*;
 use crate::device::Device;
 use crate::memory::{BEST_GRANULARITY, PHYSICAL, Physical};
 
+const LAST_HANDLE_TYPE: u32 = 4;
 const ALLOCATION_UNCACHED: u32 = 0x4000_0000;
 
 /// `hipMemAllocationProp`.
@@ -126,7 +127,10 @@ pub extern "C" fn hipMemCreate(
         no_flags(flags)?;
         let properties = AllocationProperties::read(properties)?;
         let (device, caching) = properties.place(hip)?;
-        memory.fill(|| Physical::create(&hip, device, size, caching, is_shareable(properties.handle_types)?))
+        // AMD's runtime once ignored the field, and programs leave it uninitialised.
+        let is_exportable =
+            properties.handle_types <= LAST_HANDLE_TYPE && is_shareable(properties.handle_types)?;
+        memory.fill(|| Physical::create(&hip, device, size, caching, is_exportable))
     })
 }
 

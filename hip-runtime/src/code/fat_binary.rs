@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, LazyLock};
@@ -167,8 +168,20 @@ struct Cached {
     function: Arc<Function>,
 }
 
+type Cache = Box<[Option<Cached>; CACHE_SIZE]>;
+
+/// Frees the cache as its thread ends. Were that the cache's own destructor, each use would check for it.
+struct CacheOwner;
+
+impl Drop for CacheOwner {
+    fn drop(&mut self) {
+        CACHE.with(|cache| cache.take());
+    }
+}
+
 thread_local! {
-    static CACHE: Cell<Option<Box<[Option<Cached>; CACHE_SIZE]>>> = const { Cell::new(None) };
+    static CACHE: ManuallyDrop<Cell<Option<Cache>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    static CACHE_OWNER: CacheOwner = const { CacheOwner };
 }
 
 /// The same through a cache of the thread's own, so that a launch shares no lock or counter.
@@ -179,23 +192,26 @@ pub fn with_function(
     host_address: u64,
     body: impl FnOnce(&Arc<Function>) -> Result,
 ) -> Result {
-    // Taken out while in use. A thread that is ending has none, and gets one for this call.
-    let mut cache = CACHE.try_with(Cell::take).ok().flatten().unwrap_or_else(empty_cache);
-    let slot = ((host_address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize + device.index()) % CACHE_SIZE;
+    // Taken out while in use.
+    let mut cache = CACHE.with(|cache| cache.take()).unwrap_or_else(empty_cache);
+    let slot =
+        ((host_address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize + device.index()) % CACHE_SIZE;
     let is_current = |entry: &&Cached| {
-        (entry.host_address, entry.epoch) == (host_address, EPOCH.load(Acquire)) && std::ptr::eq(entry.function.device, device)
+        (entry.host_address, entry.epoch) == (host_address, EPOCH.load(Acquire))
+            && std::ptr::eq(entry.function.device, device)
     };
     let function = match cache[slot].as_ref().filter(is_current) {
         Some(entry) => &entry.function,
         None => refill(&mut cache, slot, runtime, device, host_address)?,
     };
     let outcome = body(function);
-    CACHE.try_with(|place| place.set(Some(cache))).ok();
+    CACHE.with(|place| place.set(Some(cache)));
     outcome
 }
 
 #[cold]
-fn empty_cache() -> Box<[Option<Cached>; CACHE_SIZE]> {
+fn empty_cache() -> Cache {
+    CACHE_OWNER.try_with(|_| ()).ok();
     Box::new([const { None }; CACHE_SIZE])
 }
 

@@ -208,7 +208,8 @@ impl Exec {
         state.submit(runtime, stream)?;
         // As after hipMemcpyAsync, pageable memory has been written when the call returns, unless the
         // caller itself may be what the work waits for.
-        let must_wait = std::mem::take(&mut state.has_written_pageable) && !was_held && !state.may_need_caller();
+        let must_wait =
+            std::mem::take(&mut state.has_written_pageable) && !was_held && !state.may_need_caller();
         let end = state.last_launch.as_ref().filter(|_| must_wait).map(|(_, marker)| marker.clone());
         drop(state);
         stream.wait_on_host(end)
@@ -351,7 +352,10 @@ impl State {
     }
 
     fn may_need_caller(&self) -> bool {
-        self.flat.entries.iter().any(|entry| entry.task.work.may_wait() || entry.task.kind() == NodeKind::Host)
+        self.flat
+            .entries
+            .iter()
+            .any(|entry| entry.task.work.may_wait() || entry.task.kind() == NodeKind::Host)
     }
 
     fn submit(&mut self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
@@ -393,10 +397,10 @@ impl State {
                 match piece {
                     Piece::Kernels(kernels) => kernels.submit(stream, then_mark)?,
                     Piece::Node(index) => {
-    let work = &self.flat.entries[*index].task.work;
-    self.has_written_pageable |= matches!(work, Work::Copy(copy) if runtime.memory.allocations.find(copy.to.address).is_none());
-    work.submit(runtime, stream)?
-}
+                        let work = &self.flat.entries[*index].task.work;
+                        self.has_written_pageable |= matches!(work, Work::Copy(copy) if runtime.memory.allocations.find(copy.to.address).is_none());
+                        work.submit(runtime, stream)?
+                    }
                 }
             }
             if !is_alone {

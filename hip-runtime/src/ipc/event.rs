@@ -23,6 +23,7 @@ use super::{Export, Exported, client};
 use crate::error::{Result, ensure, error};
 use crate::runtime::Runtime;
 use crate::stream::{HostStep, Marker, Stream};
+use crate::trace;
 
 const LANES: usize = 127;
 const COUNT_BITS: u32 = 56;
@@ -59,6 +60,9 @@ const _: () = assert!(size_of::<Page>() as u64 == PAGE);
 pub struct Ticket(u64);
 
 impl Ticket {
+    /// A record of a stream that had nothing left to do. It needs no lane.
+    const DONE: Self = Self(u64::MAX);
+
     fn lane(self) -> usize {
         (self.0 >> COUNT_BITS) as usize % LANES
     }
@@ -150,12 +154,17 @@ impl SharedEvent {
     }
 
     /// Makes `marker` of `stream` the latest record.
-    pub fn record(
-        self: &Arc<Self>,
-        runtime: &'static Runtime,
-        stream: &Arc<Stream>,
-        marker: Option<Marker>,
-    ) -> Result<Ticket> {
+    #[inline]
+    pub fn record(self: &Arc<Self>, runtime: &'static Runtime, stream: &Arc<Stream>, marker: &Option<Marker>) -> Result<Ticket> {
+        // A trace tells records apart by their tickets.
+        if !trace::is_on() && marker.as_ref().is_none_or(|marker| matches!(marker.query(), Ok(true))) {
+            self.page().latest.store(Ticket::DONE.0, Release);
+            return Ok(Ticket::DONE);
+        }
+        self.record_in_lane(runtime, stream, marker.clone())
+    }
+
+    fn record_in_lane(self: &Arc<Self>, runtime: &'static Runtime, stream: &Arc<Stream>, marker: Option<Marker>) -> Result<Ticket> {
         let mut own_lanes = self.own_lanes.lock();
         let index = match own_lanes.iter().find(|(own, _)| own.as_ptr() == Arc::as_ptr(stream)) {
             Some(&(_, index)) => index,
@@ -221,6 +230,9 @@ impl SharedEvent {
     }
 
     fn is_done(&self, ticket: Ticket) -> Result<bool> {
+        if ticket == Ticket::DONE {
+            return Ok(true);
+        }
         let lane = &self.page().lanes[ticket.lane()];
         let done = lane.completed.load(Acquire) >= ticket.count();
         let failed = done && lane.failed.load(Relaxed) >= ticket.count();

@@ -1,7 +1,6 @@
 //! What the application has said about the pages of managed memory.
 //!
-//! Managed memory stays in coherent host memory, which every GPU maps, so no advice moves it. It is
-//! kept so that it can be asked for again.
+//! It is kept so that it can be asked for again, whether or not the kernel has SVM to act on it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

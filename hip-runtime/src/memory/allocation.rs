@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
-use device_rocm::{Buffer, Caching};
+use device_rocm::{Buffer, Caching, SvmRange};
 use hsa_backend::{Gpu, code};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -71,6 +71,7 @@ pub enum Backing {
     Lease(Lease),
     Tenancy(Tenancy),
     Buffers(Vec<Arc<Buffer>>),
+    Svm(SvmRange),
     Code(Arc<code::Module>),
 }
 
@@ -98,7 +99,7 @@ impl Allocation {
     pub const FROM_POOL: u32 = 1 << 16;
 
     #[inline(always)]
-pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing) -> Self {
+    pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing) -> Self {
         let (id, advice, export, guests) = Default::default();
         // Another process may look as soon as the call returns.
         let synchronous = matches!(kind, Kind::Imported | Kind::External).into();
@@ -130,6 +131,7 @@ pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing)
             Backing::Tenancy(tenancy) => tenancy.buffer(),
             Backing::Buffers(buffers) => &buffers[0],
             Backing::Code(module) => module.memory(),
+            Backing::Svm(_) => unreachable!("every GPU maps host memory, so nothing asks for its buffer"),
         }
     }
 

@@ -93,25 +93,25 @@ impl Heap {
         Self { source, caching, guard, blocks, state: Mutex::default() }
     }
 
-    #[inline(always)]
-pub fn allocate(&'static self, size: u64) -> Result<Piece> {
+    pub fn allocate(&'static self, size: u64) -> Result<Piece> {
         if size > LARGEST_SLOT || self.guard {
             return self.allocate_block(size);
         }
-        let class = (size.next_power_of_two().max(SMALLEST_SLOT) / SMALLEST_SLOT).ilog2() as usize;
         loop {
-            if let Some((index, block, address)) = self.state.lock().take_slot(class) {
-                return Ok(Piece {
-                    heap: self,
-                    block: Some(block),
-                    address,
-                    slab: Some((index, class)),
-                    exposed: false.into(),
-                });
+            if let Some(piece) = self.take_slot(size) {
+                return Ok(piece);
             }
             let block = self.new_block(SLAB_SIZE)?;
-            self.state.lock().add_slab(class, block);
+            self.state.lock().add_slab(class_of(size), block);
         }
+    }
+
+    /// The usual way of a small allocation: a free slot of a slab that exists.
+    #[inline(always)]
+    pub fn take_slot(&'static self, size: u64) -> Option<Piece> {
+        let class = (size <= LARGEST_SLOT).then(|| class_of(size))?;
+        let (index, block, address) = self.state.lock().take_slot(class)?;
+        Some(Piece { heap: self, block: Some(block), address, slab: Some((index, class)), exposed: false.into() })
     }
 
     fn allocate_block(&'static self, size: u64) -> Result<Piece> {
@@ -146,6 +146,13 @@ pub fn allocate(&'static self, size: u64) -> Result<Piece> {
         Ok(Arc::new(Block { buffer, map: self.blocks }))
     }
 
+    #[inline(never)]
+    fn cache(&self, block: Arc<Block>) {
+        if block.buffer.size() <= CACHE_BYTES {
+            let _released = self.state.lock().cache_block(block);
+        }
+    }
+
     /// The bytes that the heap has from the kernel and could still hand out.
     pub fn unused_bytes(&self) -> u64 {
         self.state.lock().unused_bytes
@@ -169,13 +176,18 @@ pub fn allocate(&'static self, size: u64) -> Result<Piece> {
 }
 
 #[inline]
+fn class_of(size: u64) -> usize {
+    ((size.max(SMALLEST_SLOT) - 1) / (SMALLEST_SLOT / 2)).ilog2() as usize
+}
+
+#[inline]
 fn slot_size(class: usize) -> u64 {
     SMALLEST_SLOT << class
 }
 
 impl State {
     #[inline(always)]
-fn slab(&mut self, index: usize) -> &mut Slab {
+    fn slab(&mut self, index: usize) -> &mut Slab {
         self.slabs[index].as_mut().expect("a slab in use exists")
     }
 
@@ -190,6 +202,7 @@ fn slab(&mut self, index: usize) -> &mut Slab {
         self.unused_bytes += SLAB_SIZE;
     }
 
+    #[cold]
     fn remove_slab(&mut self, index: usize, class: usize) -> Arc<Block> {
         let slab = self.slabs[index].take().expect("a slab in use exists");
         self.open[class].retain(|&other| other != index);
@@ -199,7 +212,7 @@ fn slab(&mut self, index: usize) -> &mut Slab {
     }
 
     #[inline(always)]
-fn take_slot(&mut self, class: usize) -> Option<(usize, Arc<Block>, u64)> {
+    fn take_slot(&mut self, class: usize) -> Option<(usize, Arc<Block>, u64)> {
         let index = *self.open[class].last()?;
         let slab = self.slab(index);
         let address = slab.block.buffer.address() + u64::from(slab.free.pop()?) * slot_size(class);
@@ -214,12 +227,12 @@ fn take_slot(&mut self, class: usize) -> Option<(usize, Arc<Block>, u64)> {
 
     /// Returns the slab's block if nothing needs it any more.
     #[inline(always)]
-fn free_slot(&mut self, index: usize, class: usize, address: u64, reusable: bool) -> Option<Arc<Block>> {
+    fn free_slot(&mut self, index: usize, class: usize, address: u64, reusable: bool) -> Option<Arc<Block>> {
         let slab = self.slab(index);
         slab.live -= 1;
         let is_empty = slab.live == 0;
         if reusable {
-            slab.free.push(((address % SLAB_SIZE) >> slot_size(class).ilog2()) as u16);
+            slab.free.push(((address % SLAB_SIZE / SMALLEST_SLOT) >> class) as u16);
             if slab.free.len() == 1 {
                 self.open[class].push(index);
             }
@@ -280,15 +293,24 @@ impl Drop for Piece {
     #[inline]
     fn drop(&mut self) {
         let reusable = !*self.exposed.get_mut() && !self.heap.guard;
-        // Whatever is released is dropped after the lock.
-        match (self.slab, self.block.take()) {
-            (Some((index, class)), _) => {
+        match self.slab {
+            // Whatever is released is dropped after the lock.
+            Some((index, class)) => {
                 let _released = self.heap.state.lock().free_slot(index, class, self.address, reusable);
             }
-            (None, Some(block)) if reusable && block.buffer.size() <= CACHE_BYTES => {
-                let _released = self.heap.state.lock().cache_block(block);
-            }
-            (None, _) => {}
+            None => self.block.take().filter(|_| reusable).into_iter().for_each(|block| self.heap.cache(block)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_gets_the_smallest_slot_that_holds_it() {
+        for size in [1, 255, 256, 257, 512, 513, 4096, 4097, LARGEST_SLOT - 1, LARGEST_SLOT] {
+            assert_eq!(slot_size(class_of(size)), size.next_power_of_two().max(SMALLEST_SLOT));
         }
     }
 }

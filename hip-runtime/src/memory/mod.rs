@@ -14,7 +14,7 @@ mod virtual_memory;
 
 use std::sync::Arc;
 
-use device_rocm::Caching;
+use device_rocm::{Caching, SvmRange};
 use hsa_backend::System;
 
 pub use advice::{Advice, Hints, NO_LOCATION};
@@ -69,7 +69,7 @@ impl Memory {
 impl Runtime {
     /// Allocates `size` bytes, which is not 0, on a device, or on the host for the kinds that live there.
     #[inline(always)]
-pub fn allocate(
+    pub fn allocate(
         &'static self,
         device: &Device,
         size: u64,
@@ -80,16 +80,32 @@ pub fn allocate(
         let heaps =
             if kind.is_on_host() { self.memory.host_heaps() } else { &self.memory.heaps[device.index()] };
         let heap = &heaps[caching as usize];
-        let piece = self.with_room(device, || heap.allocate(size))?;
+        let piece = match heap.take_slot(size) {
+            Some(piece) => piece,
+            None => self.with_room(device, || heap.allocate(size))?,
+        };
         let mut allocation =
             Allocation::new(piece.address(), size, kind, device.index(), Backing::Piece(piece));
         (allocation.flags, allocation.caching) = (flags, caching);
         self.publish(allocation)
     }
 
+    /// Allocates managed memory: pages that the kernel can move if it has SVM, else coherent host memory.
+    pub fn allocate_managed(&'static self, device: &Device, size: u64, flags: u32) -> Result<u64> {
+        // Only the heaps can end an allocation at a guard page.
+        if self.machine.settings.guard || !self.devices.iter().all(|device| device.gpu.node().has_svm()) {
+            return self.allocate(device, size, Kind::Managed, Caching::Coherent, flags);
+        }
+        let vms: Vec<_> = self.devices.iter().map(|device| device.gpu.vm()).collect();
+        let range = SvmRange::new(&vms, size)?;
+        let mut allocation = Allocation::new(range.address(), size, Kind::Managed, device.index(), Backing::Svm(range));
+        (allocation.flags, allocation.caching) = (flags, Caching::Coherent);
+        self.publish(allocation)
+    }
+
     /// Tries again after giving back what is cached, if memory ran out.
     #[inline(always)]
-pub fn with_room<T>(&self, device: &Device, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    pub fn with_room<T>(&self, device: &Device, attempt: impl Fn() -> Result<T>) -> Result<T> {
         match attempt() {
             Err(error) if error.status() == Status::OutOfMemory => {
                 self.trim(device);
@@ -110,12 +126,16 @@ pub fn with_room<T>(&self, device: &Device, attempt: impl Fn() -> Result<T>) -> 
 
     /// Makes an allocation known, and usable by the peers of its device. Returns its address.
     #[inline(always)]
-pub fn publish(&self, allocation: Allocation) -> Result<u64> {
+    pub fn publish(&self, allocation: Allocation) -> Result<u64> {
         let (address, device, follows) =
             (allocation.address, allocation.device, allocation.follows_peer_access());
         self.memory.allocations.insert(Arc::new(allocation))?;
         // After the insertion, so that enabling a peer at the same time cannot miss it.
-        for peer in self.devices[device].enabled_peers().filter(|_| follows) {
+        if follows && self.devices[device].has_enabled_peers() { self.map_on_peers(address, device) } else { Ok(address) }
+    }
+
+    fn map_on_peers(&self, address: u64, device: usize) -> Result<u64> {
+        for peer in self.devices[device].enabled_peers() {
             if let Some(Err(error)) =
                 self.memory.allocations.find(address).map(|allocation| allocation.map_on(peer))
             {
@@ -128,7 +148,7 @@ pub fn publish(&self, allocation: Allocation) -> Result<u64> {
 
     /// Frees the allocation that starts at `address`, once no GPU can be using it.
     #[inline(always)]
-pub fn release(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
+    pub fn release(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
         if self.devices.iter().any(|device| device.streams.may_be_busy())
             && let Some(allocation) = self
                 .memory

@@ -3,7 +3,7 @@
 //! A program may have millions of small allocations, so those are found in constant time: a slab's
 //! slots are aligned to their size, which gives an allocation's start from any pointer into it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -31,8 +31,9 @@ struct Inner {
     last_slab: (u64, u64),
     in_slabs: FxHashMap<u64, Arc<Allocation>>,
     others: BTreeMap<u64, Arc<Allocation>>,
-    /// Address, size and kind, the latest last.
-    freed: VecDeque<(u64, u64, Kind)>,
+    /// Address, size and kind, in a ring whose next place is `freed_count`.
+    freed: Vec<(u64, u64, Kind)>,
+    freed_count: usize,
     last_id: u64,
 }
 
@@ -75,7 +76,8 @@ impl Inner {
         let overlaps = |&&(start, length, _): &&(u64, u64, Kind)| {
             start < address.saturating_add(size) && address < start + length
         };
-        let (start, length, kind) = self.freed.iter().rev().find(overlaps)?;
+        let (newer, older) = self.freed.split_at(self.freed_count % FREED_KEPT);
+        let (start, length, kind) = older.iter().chain(newer).rfind(overlaps)?;
         Some(format!("a freed {} {} at {start:#x}", report::bytes(*length), kind.origin()))
     }
 }
@@ -127,10 +129,12 @@ impl Registry {
     pub fn remove(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result<Arc<Allocation>> {
         let mut inner = self.0.write();
         if let Some(allocation) = inner.take(address, accepts) {
-            if inner.freed.len() == FREED_KEPT {
-                inner.freed.pop_front();
+            let (place, freed) = (inner.freed_count % FREED_KEPT, (address, allocation.size, allocation.kind));
+            match inner.freed.get_mut(place) {
+                Some(oldest) => *oldest = freed,
+                None => inner.freed.push(freed),
             }
-            inner.freed.push_back((address, allocation.size, allocation.kind));
+            inner.freed_count += 1;
             return Ok(allocation);
         }
         drop(inner);

@@ -218,7 +218,9 @@ impl VirtualMemory {
         let backing = Backing::Buffers(vec![buffer.clone()]);
         runtime.publish(Allocation::new(address, size, Kind::Mapped, physical.device.index(), backing))?;
         physical.count(0, 1)?;
-        spaces.mapped.insert(address, Mapped { _on_cpu, buffer, physical, access: vec![0; runtime.devices.len()] });
+        spaces
+            .mapped
+            .insert(address, Mapped { _on_cpu, buffer, physical, access: vec![0; runtime.devices.len()] });
         Ok(())
     }
 

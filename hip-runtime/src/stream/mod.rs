@@ -144,7 +144,7 @@ impl Stream {
 
     /// Locks the stream for new work, after whatever the null stream's rules put before it.
     #[inline(always)]
-fn begin(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
+    fn begin(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
         let state = self.state.lock();
         if self.siblings.is_in_order(self.role, &state.standing) && state.failure.is_none() {
             return Ok(state);
@@ -225,7 +225,7 @@ fn begin(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
 
     /// An event's record: a marker for the work so far, or `None` if there was never any.
     #[inline(always)]
-pub fn record(self: &Arc<Self>, timed: bool) -> Result<Option<Marker>> {
+    pub fn record(self: &Arc<Self>, timed: bool) -> Result<Option<Marker>> {
         let mut state = self.begin()?;
         self.mark_locked(&mut state, timed)
     }
@@ -241,7 +241,7 @@ pub fn record(self: &Arc<Self>, timed: bool) -> Result<Option<Marker>> {
     }
 
     #[inline(always)]
-fn mark_locked(self: &Arc<Self>, state: &mut State, timed: bool) -> Result<Option<Marker>> {
+    fn mark_locked(self: &Arc<Self>, state: &mut State, timed: bool) -> Result<Option<Marker>> {
         if state.hold.is_some() {
             return self.promise_marker(state, timed).map(Some);
         }

@@ -166,7 +166,7 @@ impl Log {
     }
 
     #[inline(always)]
-fn work(
+    fn work(
         &mut self,
         stream: &Stream,
         Label { category, name, arrow }: Label,
@@ -228,7 +228,11 @@ pub fn work<T>(
 
 #[cold]
 #[inline(never)]
-fn timed<T>(stream: &Arc<Stream>, submit: impl FnOnce() -> Result<T>, label: impl FnOnce() -> Label) -> Result<T> {
+fn timed<T>(
+    stream: &Arc<Stream>,
+    submit: impl FnOnce() -> Result<T>,
+    label: impl FnOnce() -> Label,
+) -> Result<T> {
     let (start, outcome) = (stream.record(true)?, submit()?);
     start.map_or(Ok(()), |start| finish(stream, start, label())).map(|()| outcome)
 }

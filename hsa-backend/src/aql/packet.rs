@@ -46,7 +46,7 @@ const fn header(kind: u64, in_order: bool, acquire: Scope, release: Scope) -> u6
         | (release as u64) << RELEASE_SHIFT
 }
 
-#[inline]
+#[inline(always)]
 pub fn dispatch(launch: &Launch) -> Packet {
     const DIMENSIONS: u64 = 3;
     let ([bx, by, bz], [gx, gy, gz]) = (launch.block.map(u64::from), launch.grid.map(u64::from));
@@ -67,7 +67,7 @@ pub fn dispatch(launch: &Launch) -> Packet {
 
 /// Waits for earlier packets and for the signal `dependency`, then completes the signal
 /// `completion`. Either may be 0.
-#[inline]
+#[inline(always)]
 pub fn barrier(dependency: u64, release: Scope, completion: u64) -> Packet {
     [header(TYPE_BARRIER_AND, true, Scope::None, release), dependency, 0, 0, 0, 0, 0, completion]
 }

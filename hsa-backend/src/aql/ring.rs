@@ -87,22 +87,21 @@ impl Ring {
     /// Makes room for one packet and returns the address of `bytes` bytes that stay untouched until
     /// it is done. Blocks only if thousands of packets are unfinished.
     #[inline(always)]
-pub fn reserve(&mut self, bytes: u64) -> Result<u64> {
+    pub fn reserve(&mut self, bytes: u64) -> Result<u64> {
         self.reserve_with_room(bytes, 0)
     }
 
     /// The same, leaving `room` more bytes in the segment for that packet's next reservation.
     #[inline(always)]
-pub fn reserve_with_room(&mut self, bytes: u64, room: u64) -> Result<u64> {
-        let bytes = bytes.next_multiple_of(ARGUMENT_ALIGNMENT);
+    pub fn reserve_with_room(&mut self, bytes: u64, room: u64) -> Result<u64> {
+        let bytes = (bytes + ARGUMENT_ALIGNMENT - 1) & !(ARGUMENT_ALIGNMENT - 1);
         if self.state.packets_used >= SEGMENT_PACKETS || self.state.bytes_used + bytes + room > SEGMENT_BYTES
         {
             assert!(bytes + room <= SEGMENT_BYTES);
             self.next_segment()?;
         }
         let state = &mut *self.state;
-        let address =
-            self.queue.arguments + state.current as u64 * SEGMENT_BYTES + state.bytes_used;
+        let address = self.queue.arguments + state.current as u64 * SEGMENT_BYTES + state.bytes_used;
         state.bytes_used += bytes;
         Ok(address)
     }
@@ -148,12 +147,12 @@ pub fn reserve_with_room(&mut self, bytes: u64, room: u64) -> Result<u64> {
 
     /// Writes a dispatch for which [`reserve`](Self::reserve) made room.
     #[inline(always)]
-pub fn dispatch(&mut self, launch: &Launch) {
+    pub fn dispatch(&mut self, launch: &Launch) {
         self.write(packet::dispatch(launch), launch.descriptor);
     }
 
     #[inline(always)]
-pub fn barrier(
+    pub fn barrier(
         &mut self,
         dependency: Option<&Signal>,
         release: Scope,
@@ -165,7 +164,7 @@ pub fn barrier(
     }
 
     #[inline(always)]
-fn write_barrier(&mut self, dependency: Option<&Signal>, release: Scope, completion: Option<&Signal>) {
+    fn write_barrier(&mut self, dependency: Option<&Signal>, release: Scope, completion: Option<&Signal>) {
         let current = self.state.current;
         let mut keep = |signal: Option<&Signal>| {
             signal.map_or(0, |signal| {
@@ -195,7 +194,7 @@ fn write_barrier(&mut self, dependency: Option<&Signal>, release: Scope, complet
     /// Publishes a packet. The header goes last, with release order, because the GPU may be looking
     /// at the slot already. The write pointer follows, since a rescheduled queue reloads it.
     #[inline(always)]
-pub fn write(&mut self, packet: Packet, kernel: u64) {
+    pub fn write(&mut self, packet: Packet, kernel: u64) {
         let (queue, state) = (self.queue, &mut *self.state);
         let index = state.write_index as usize % PACKETS;
         let slot = &queue.slots[index];

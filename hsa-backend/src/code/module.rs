@@ -38,6 +38,11 @@ pub struct Kernel {
     /// What launching it takes.
     pub info: KernelInfo,
     pub(crate) descriptor: u64,
+    /// The bytes of all its arguments.
+    pub(crate) argument_bytes: u64,
+    /// How many more aligning them can take. Alignments are powers of two, so these are also the
+    /// bits to clear in an address that a ring has aligned.
+    pub(crate) argument_slack: u64,
     /// The bytes after the explicit arguments, as far as the kernel reads them, with what never changes.
     pub(crate) hidden: Box<[u8]>,
     pub(crate) late: Vec<(u32, Late)>,
@@ -125,7 +130,8 @@ impl Module {
     fn prepare(self: &Arc<Self>, info: &KernelInfo) -> Result<Kernel> {
         let (lds_base, scratch_base) = self.gpu.vm().lds_and_scratch_bases();
         let (mut bytes, mut late) = (vec![0; info.argument_size as usize + 8], Vec::new());
-        let mut put = |offset: u32, value: &[u8]| bytes[offset as usize..][..value.len()].copy_from_slice(value);
+        let mut put =
+            |offset: u32, value: &[u8]| bytes[offset as usize..][..value.len()].copy_from_slice(value);
         for &(offset, hidden) in &info.hidden {
             match hidden {
                 Hidden::Hostcall => put(offset, &self.gpu.hostcall_buffer()?.to_le_bytes()),
@@ -141,12 +147,15 @@ impl Module {
         if let Some(start) = info.geometry_offset {
             put(start + GRID_DIMENSIONS_OFFSET, &3u16.to_le_bytes());
             // The compiler reserves 256 bytes, and lists those past the first few that the kernel reads.
-            let read = info.hidden.iter().map(|(offset, _)| offset + 8).fold(start + ALWAYS_WRITTEN, u32::max);
+            let read =
+                info.hidden.iter().map(|(offset, _)| offset + 8).fold(start + ALWAYS_WRITTEN, u32::max);
             end = end.min(read);
         }
         Ok(Kernel {
             info: info.clone(),
             descriptor: self.memory.address() + info.descriptor_offset,
+            argument_bytes: u64::from(info.argument_size).next_multiple_of(16),
+            argument_slack: info.argument_alignment.saturating_sub(64).into(),
             hidden: bytes[info.explicit_size as usize..end.max(info.explicit_size) as usize].into(),
             late,
             module: self.clone(),

@@ -31,7 +31,11 @@ fn linear_task(hip: Call<'_>, transfer: Transfer) -> Result<Task> {
 /// `other` is the end that is not the symbol.
 fn symbol_task(hip: Call<'_>, other: Address, transfer: Transfer) -> Result<Task> {
     let is_known = hip.memory.allocations.find(other).is_some() || hip.planned_at(other).is_some();
-    ensure!(is_known || transfer.direction != Direction::DeviceToDevice, InvalidValue, "the copy is DeviceToDevice, but {other:#x} is not device memory");
+    ensure!(
+        is_known || transfer.direction != Direction::DeviceToDevice,
+        InvalidValue,
+        "the copy is DeviceToDevice, but {other:#x} is not device memory"
+    );
     transfer_task(hip, transfer)
 }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::api::launch::{Extra, Parameters, arguments};
 use crate::code;
 use crate::graph::KernelWork;
-use crate::launch::{Geometry, Launch};
+use crate::launch::{Geometry, Launch, OwnedLaunch};
 
 const ACCESS_WINDOW: u32 = 1;
 const COOPERATIVE: u32 = 2;
@@ -32,10 +32,11 @@ pub struct AccessWindow {
     size: u64,
 }
 
-/// The attributes that are hints, which AMD GPUs have no use for.
+/// A node's attributes, as they were set. All but `cooperative` are hints that AMD GPUs have no use for.
 #[derive(Clone, Copy, Default)]
-struct Hints {
+struct Attributes {
     window: AccessWindow,
+    cooperative: c_int,
     priority: c_int,
 }
 
@@ -45,17 +46,18 @@ struct Description {
     identity: u64,
     /// The address of each argument in the node's own copy.
     pointers: Arc<[u64]>,
-    hints: Hints,
+    attributes: Attributes,
 }
 
-fn task_of(kernel: KernelWork, identity: u64, hints: Hints) -> Task {
-    let (start, info) = (kernel.launch.arguments.as_ptr() as u64, &kernel.launch.function.kernel.info);
+fn task_of(launch: OwnedLaunch, identity: u64, attributes: Attributes) -> Task {
+    let (start, info) = (launch.arguments.as_ptr() as u64, &launch.function.kernel.info);
     let pointers = info.parameters.iter().map(|parameter| start + u64::from(parameter.offset)).collect();
-    Task::described(Work::Kernel(Arc::new(kernel)), Description { identity, pointers, hints })
+    let kernel = KernelWork { launch, is_cooperative: attributes.cooperative != 0 };
+    Task::described(Work::Kernel(Arc::new(kernel)), Description { identity, pointers, attributes })
 }
 
 pub(in crate::api) fn launch_task(identity: u64, launch: &Launch<'_>, is_cooperative: bool) -> Task {
-    task_of(KernelWork { launch: launch.keep(), is_cooperative }, identity, Hints::default())
+    task_of(launch.keep(), identity, Attributes { cooperative: is_cooperative.into(), ..Attributes::default() })
 }
 
 pub(super) fn kernel_task(hip: Call<'_>, given: Option<&KernelParameters>) -> Result<Task> {
@@ -77,15 +79,23 @@ fn parts(task: &Task) -> Result<(&KernelWork, &Description)> {
     }
 }
 
-fn with_attributes(task: &Task, is_cooperative: bool, hints: Hints) -> Result<Task> {
+fn with_attributes(task: &Task, attributes: Attributes) -> Result<Task> {
     let (kernel, description) = parts(task)?;
-    Ok(task_of(KernelWork { launch: kernel.launch.clone(), is_cooperative }, description.identity, hints))
+    Ok(task_of(kernel.launch.clone(), description.identity, attributes))
+}
+
+fn attributes_of(node: Handle<Node>) -> Result<Attributes> {
+    Ok(Graph::of(node)?.task(node)?.description::<Description>()?.attributes)
+}
+
+fn set_attributes(node: Handle<Node>, attributes: Attributes) -> Result {
+    let graph = Graph::of(node)?;
+    graph.set_task(node, with_attributes(&graph.task(node)?, attributes)?)
 }
 
 /// New parameters leave a kernel node's attributes as they were.
-pub(super) fn keep_attributes(old: &Task, new: Task) -> Task {
-    let Work::Kernel(kernel) = &old.work else { return new };
-    parts(old).and_then(|(_, old)| with_attributes(&new, kernel.is_cooperative, old.hints)).unwrap_or(new)
+pub(super) fn keep_attributes(old: &Task, new: Task) -> Result<Task> {
+    if old.kind() == NodeKind::Kernel { with_attributes(&new, parts(old)?.1.attributes) } else { Ok(new) }
 }
 
 node_calls! {
@@ -117,12 +127,11 @@ pub extern "C" fn hipGraphKernelNodeGetAttribute(
     value: Array<AccessWindow>,
 ) -> Status {
     call(|_| {
-        let task = Graph::of(node)?.task(node)?;
-        let (kernel, Description { hints, .. }) = parts(&task)?;
+        let attributes = attributes_of(node)?;
         let written = match attribute {
-            ACCESS_WINDOW => value.write(1, "the value", [hints.window]),
-            COOPERATIVE => value.cast().write(1, "the value", [c_int::from(kernel.is_cooperative)]),
-            PRIORITY => value.cast().write(1, "the value", [hints.priority]),
+            ACCESS_WINDOW => value.write(1, "the value", [attributes.window]),
+            COOPERATIVE => value.cast().write(1, "the value", [attributes.cooperative]),
+            PRIORITY => value.cast().write(1, "the value", [attributes.priority]),
             _ => Err(error!(InvalidValue, "a kernel node has no attribute {}", attribute as i32)),
         };
         written.map(drop)
@@ -135,14 +144,11 @@ pub extern "C" fn hipGraphKernelNodeSetAttribute(
     value: Array<AccessWindow>,
 ) -> Status {
     call(|_| {
-        let graph = Graph::of(node)?;
-        let (task, number) = (graph.task(node)?, value.cast::<c_int>().get(1, "the value")?[0]);
-        let (kernel, &Description { mut hints, .. }) = parts(&task)?;
-        let mut is_cooperative = kernel.is_cooperative;
+        let (mut attributes, number) = (attributes_of(node)?, value.cast::<c_int>().get(1, "the value")?[0]);
         match attribute {
-            ACCESS_WINDOW => hints.window = value.get(1, "the value")?[0].checked()?,
-            COOPERATIVE => is_cooperative = number != 0,
-            PRIORITY if (-1..=1).contains(&number) => hints.priority = number,
+            ACCESS_WINDOW => attributes.window = value.get(1, "the value")?[0].checked()?,
+            COOPERATIVE => attributes.cooperative = number,
+            PRIORITY if (-1..=1).contains(&number) => attributes.priority = number,
             _ => {
                 return Err(error!(
                     InvalidValue,
@@ -150,7 +156,7 @@ pub extern "C" fn hipGraphKernelNodeSetAttribute(
                 ));
             }
         }
-        graph.set_task(node, with_attributes(&task, is_cooperative, hints)?)
+        set_attributes(node, attributes)
     })
 }
 
@@ -170,9 +176,5 @@ impl AccessWindow {
 }
 
 pub extern "C" fn hipGraphKernelNodeCopyAttributes(from: Handle<Node>, to: Handle<Node>) -> Status {
-    call(|_| {
-        let (source, graph) = (Graph::of(from)?.task(from)?, Graph::of(to)?);
-        let (kernel, description) = parts(&source)?;
-        graph.set_task(to, with_attributes(&graph.task(to)?, kernel.is_cooperative, description.hints)?)
-    })
+    call(|_| set_attributes(to, attributes_of(from)?))
 }

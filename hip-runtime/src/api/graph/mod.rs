@@ -62,12 +62,12 @@ fn add(
 
 fn set(node: Handle<Node>, task: impl FnOnce() -> Result<Task>) -> Result {
     let graph = Graph::of(node)?;
-    graph.set_task(node, keep_attributes(&graph.task(node)?, task()?))
+    graph.set_task(node, keep_attributes(&graph.task(node)?, task()?)?)
 }
 
 fn set_in_exec(exec: Handle<Exec>, node: Handle<Node>, task: impl FnOnce() -> Result<Task>) -> Result {
     let exec = EXECS.get(exec)?;
-    exec.set_task(node, keep_attributes(&exec.task(node)?, task()?))
+    exec.set_task(node, keep_attributes(&exec.task(node)?, task()?)?)
 }
 
 /// Answers with something of a node's, which must be of the kind that the call is for.

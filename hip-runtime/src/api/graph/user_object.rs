@@ -30,7 +30,11 @@ pub extern "C" fn hipUserObjectCreate(
 }
 
 /// AMD's runtime ignores counts that do not add up, and its tests demand success. So these only warn.
-fn adjust(object: Handle<UserObject>, count: c_uint, change: impl FnOnce(Arc<UserObject>, u64) -> Result) -> Result {
+fn adjust(
+    object: Handle<UserObject>,
+    count: c_uint,
+    change: impl FnOnce(Arc<UserObject>, u64) -> Result,
+) -> Result {
     ensure!(!object.is_null(), InvalidValue, "the user object is null");
     let count = checked(count)?;
     if let Err(error) = USER_OBJECTS.get(object).and_then(|object| change(object, count)) {
@@ -47,14 +51,29 @@ pub extern "C" fn hipUserObjectRelease(object: Handle<UserObject>, count: c_uint
     call(|_| adjust(object, count, |object, count| object.release(count)))
 }
 
-pub extern "C" fn hipGraphRetainUserObject(graph: Handle<Graph>, object: Handle<UserObject>, count: c_uint, flags: c_uint) -> Status {
+pub extern "C" fn hipGraphRetainUserObject(
+    graph: Handle<Graph>,
+    object: Handle<UserObject>,
+    count: c_uint,
+    flags: c_uint,
+) -> Status {
     call(|_| {
         let graph = GRAPHS.get(graph)?;
         ensure!(flags <= MOVE, InvalidValue, "the flags {flags:#x} are unknown");
-        adjust(object, count, |object, count| object.retain(if flags == MOVE { 0 } else { count }).map(|()| graph.adopt(object, count)))
+        adjust(object, count, |object, count| {
+            object.retain(if flags == MOVE { 0 } else { count }).map(|()| graph.adopt(object, count))
+        })
     })
 }
 
-pub extern "C" fn hipGraphReleaseUserObject(graph: Handle<Graph>, object: Handle<UserObject>, count: c_uint) -> Status {
-    call(|_| GRAPHS.get(graph).and_then(|graph| adjust(object, count, |object, count| graph.release(&object, count))))
+pub extern "C" fn hipGraphReleaseUserObject(
+    graph: Handle<Graph>,
+    object: Handle<UserObject>,
+    count: c_uint,
+) -> Status {
+    call(|_| {
+        GRAPHS
+            .get(graph)
+            .and_then(|graph| adjust(object, count, |object, count| graph.release(&object, count)))
+    })
 }
