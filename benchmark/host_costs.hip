@@ -116,7 +116,8 @@ void growth() {
     measure("launch, null stream" + at, 500, [&] { launch(nullptr); });
     measure("device synchronise" + at, 200, [] { CHECK(hipDeviceSynchronize()); });
   }
-  for (int nodes : {100, 10'000}) measure_graph("graph node at " + std::to_string(nodes) + " nodes", nodes, stream);
+  for (int nodes : {100, 10'000})
+    measure_graph("graph node at " + std::to_string(nodes) + " nodes", nodes, stream);
 }
 
 // By each thread's own CPU time, so that the number of cores does not matter.
@@ -155,7 +156,8 @@ struct Table {
 };
 
 void ipc() {
-  auto& table = *static_cast<Table*>(mmap(nullptr, sizeof(Table), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  auto& table = *static_cast<Table*>(
+      mmap(nullptr, sizeof(Table), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   int self = fork() == 0, other = 1 - self;
   auto await_other = [&](long turn) {
     while (table.turns[other] < turn && !table.is_over) std::this_thread::yield();
@@ -200,14 +202,17 @@ void pipelining() {
   std::vector<char> pageable(kBytes, 1);
   void *device = on_device(kBytes), *host = pinned(kBytes);
   measure("64 MiB, pageable to pinned", 1, [&] { std::memcpy(host, pageable.data(), kBytes); });
-  measure("64 MiB, pinned to device", 1, [&] { CHECK(hipMemcpy(device, host, kBytes, hipMemcpyHostToDevice)); });
-  measure("64 MiB, pageable to device", 1, [&] { CHECK(hipMemcpy(device, pageable.data(), kBytes, hipMemcpyHostToDevice)); });
+  measure("64 MiB, pinned to device", 1,
+          [&] { CHECK(hipMemcpy(device, host, kBytes, hipMemcpyHostToDevice)); });
+  measure("64 MiB, pageable to device", 1,
+          [&] { CHECK(hipMemcpy(device, pageable.data(), kBytes, hipMemcpyHostToDevice)); });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::map<std::string, void (*)()> groups = {{"calls", calls}, {"growth", growth}, {"threads", threads}, {"ipc", ipc}, {"pipelining", pipelining}};
+  std::map<std::string, void (*)()> groups = {
+      {"calls", calls}, {"growth", growth}, {"threads", threads}, {"ipc", ipc}, {"pipelining", pipelining}};
   if (argc != 2 || !groups.count(argv[1])) {
     std::fprintf(stderr, "usage: host_costs calls|growth|threads|ipc|pipelining\n");
     return 2;

@@ -277,7 +277,8 @@ TEST_CASE("advice and prefetches of managed memory are remembered, and keep its 
   Stream stream;
   HIP_OK(hipMallocManaged(&values, kBytes));
   for (int i = 0; i < kCount; i++) values[i] = i;
-  for (auto advice : {hipMemAdviseSetReadMostly, hipMemAdviseSetPreferredLocation, hipMemAdviseSetAccessedBy, hipMemAdviseUnsetAccessedBy}) {
+  for (auto advice : {hipMemAdviseSetReadMostly, hipMemAdviseSetPreferredLocation, hipMemAdviseSetAccessedBy,
+                      hipMemAdviseUnsetAccessedBy}) {
     HIP_OK(hipMemAdvise(values, kBytes, advice, 0));
   }
   HIP_OK(hipMemPrefetchAsync(values, kBytes, 0, stream));

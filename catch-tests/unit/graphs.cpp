@@ -282,7 +282,8 @@ TEST_CASE("a cycle, and a destroyed graph or node, are refused", "[coxa]") {
   require_gpu_works();
 }
 
-TEST_CASE("a graph reads pageable memory at each launch, and has written it when the launch returns", "[coxa]") {
+TEST_CASE("a graph reads pageable memory at each launch, and has written it when the launch returns",
+          "[coxa]") {
   Stream stream;
   int in = 0, out = 0;
   DeviceArray<int> number(1);
@@ -356,7 +357,9 @@ TEST_CASE("unless a capture is relaxed, waiting for any stream spoils it", GRAPH
 TEST_CASE("a node that copies to a symbol refuses host memory that is called device memory", GRAPHS) {
   hipGraphNode_t node;
   int on_host = 0;
-  HIP_FAILS(hipGraphAddMemcpyNodeToSymbol(&node, new_graph(), nullptr, 0, table_symbol(), &on_host, sizeof on_host, 0, hipMemcpyDeviceToDevice), hipErrorInvalidValue);
+  HIP_FAILS(hipGraphAddMemcpyNodeToSymbol(&node, new_graph(), nullptr, 0, table_symbol(), &on_host,
+                                          sizeof on_host, 0, hipMemcpyDeviceToDevice),
+            hipErrorInvalidValue);
 }
 
 #if HIP_VERSION_MAJOR >= 6
@@ -375,7 +378,9 @@ TEST_CASE("a kernel node keeps its attributes when it gets new parameters", "[co
 TEST_CASE("releasing a user object too often destroys it once", "[coxa]") {
   int destroyed = 0;
   hipUserObject_t object;
-  HIP_OK(hipUserObjectCreate(&object, &destroyed, [](void* count) { ++*static_cast<int*>(count); }, 1, hipUserObjectNoDestructorSync));
+  HIP_OK(hipUserObjectCreate(
+      &object, &destroyed, [](void* count) { ++*static_cast<int*>(count); }, 1,
+      hipUserObjectNoDestructorSync));
   HIP_OK(hipUserObjectRelease(object, 2));
   REQUIRE(destroyed == 0);
   for (int time = 0; time < 2; time++) HIP_OK(hipUserObjectRelease(object, 1));

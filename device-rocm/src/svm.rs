@@ -38,7 +38,8 @@ struct WithAttribute(kfd_ioctl_svm_args, kfd_ioctl_svm_attribute);
 impl SvmRange {
     /// `vms` is not empty.
     pub fn new(vms: &[&'static Vm], size: u64) -> Result<Self> {
-        let range = Self { kfd: vms[0].kfd, mapping: Mapping::anonymous(size, crate::buffer::alignment_for(size))? };
+        let range =
+            Self { kfd: vms[0].kfd, mapping: Mapping::anonymous(size, crate::buffer::alignment_for(size))? };
         range.mapping.keep_from_children()?;
         let pages = range.address() / PAGE..(range.address() + range.mapping.size()) / PAGE;
         vms.iter().try_for_each(|vm| range.hint(pages.clone(), SvmHint::Access(vm, false)))?;
@@ -65,6 +66,12 @@ impl SvmRange {
         };
         let (start_addr, size) = (pages.start * PAGE, (pages.end - pages.start) * PAGE);
         let request = kfd_ioctl_svm_args { start_addr, size, op: KFD_IOCTL_SVM_OP_SET_ATTR, nattr: 1 };
-        self.kfd.file.call(AMDKFD_IOC_SVM.extended(), WithAttribute(request, kfd_ioctl_svm_attribute { r#type, value })).map(drop)
+        self.kfd
+            .file
+            .call(
+                AMDKFD_IOC_SVM.extended(),
+                WithAttribute(request, kfd_ioctl_svm_attribute { r#type, value }),
+            )
+            .map(drop)
     }
 }

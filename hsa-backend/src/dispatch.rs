@@ -55,7 +55,8 @@ impl<'a> Arguments<'a> {
             }
             Source::Pointers(pointers, _) => {
                 for (index, parameter) in kernel.info.parameters.iter().enumerate() {
-                    let to = &mut to[parameter.offset as usize..parameter.offset as usize + parameter.size as usize];
+                    let to = &mut to
+                        [parameter.offset as usize..parameter.offset as usize + parameter.size as usize];
                     // SAFETY: promised to `Arguments::pointers`. The common sizes need no call to memcpy.
                     unsafe {
                         let (from, size, to) = (*pointers.add(index), to.len(), to.as_mut_ptr());
@@ -131,7 +132,7 @@ impl<'a> Dispatch<'a> {
     }
 
     #[inline(always)]
-pub(crate) fn launch(&self, arguments: u64, acquire: Scope) -> Launch {
+    pub(crate) fn launch(&self, arguments: u64, acquire: Scope) -> Launch {
         Launch {
             descriptor: self.kernel.descriptor,
             arguments,

@@ -127,30 +127,33 @@ pub fn guarded<T>(body: impl FnOnce() -> T) -> Option<T> {
 /// A closure's type name holds the name of the entry point that it is written in.
 #[inline(always)]
 fn enter(name: &'static str, body: impl FnOnce(&ThreadState) -> Result) -> Status {
-    thread_state::with(#[inline(always)] |thread| {
-        thread.call.set(name);
-        let start = trace::is_on().then(trace::now);
-        let outcome = catch_unwind(AssertUnwindSafe(
-            #[inline(always)]
-            || body(thread),
-        ));
-        if let Some(start) = start {
-            guarded(|| trace::call(name, start));
-        }
-        match outcome {
-            Ok(Ok(())) => {
-                // Before HIP 7 the last error is that of the last call.
-                if abi() < 7 {
-                    thread.last_error.set(Status::Success);
+    thread_state::with(
+        #[inline(always)]
+        |thread| {
+            thread.call.set(name);
+            let start = trace::is_on().then(trace::now);
+            let outcome = catch_unwind(AssertUnwindSafe(
+                #[inline(always)]
+                || body(thread),
+            ));
+            if let Some(start) = start {
+                guarded(|| trace::call(name, start));
+            }
+            match outcome {
+                Ok(Ok(())) => {
+                    // Before HIP 7 the last error is that of the last call.
+                    if abi() < 7 {
+                        thread.last_error.set(Status::Success);
+                    }
+                    Status::Success
                 }
-                Status::Success
+                Ok(Err(error)) => fail(thread, name, &error),
+                Err(_) => {
+                    fail(thread, name, &error!(Unknown, "Coxa has a bug, described above; please report it"))
+                }
             }
-            Ok(Err(error)) => fail(thread, name, &error),
-            Err(_) => {
-                fail(thread, name, &error!(Unknown, "Coxa has a bug, described above; please report it"))
-            }
-        }
-    })
+        },
+    )
 }
 
 #[cold]

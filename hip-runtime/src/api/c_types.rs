@@ -36,7 +36,7 @@ impl<'a, T> Out<'a, T> {
 
     /// Stores what `make` returns. It does not run for a null pointer, so nothing can leak.
     #[inline(always)]
-pub fn fill(self, make: impl FnOnce() -> Result<T>) -> Result {
+    pub fn fill(self, make: impl FnOnce() -> Result<T>) -> Result {
         self.check()?;
         self.offer(make()?);
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use device_rocm::{PAGE, SvmHint};
+use device_rocm::{Caching, PAGE, SvmHint};
 
 use super::c_types::Location;
 use super::prelude::*;
@@ -23,7 +23,7 @@ pub extern "C" fn hipMallocManaged(address: Out<Address>, size: u64, flags: c_ui
         );
         ensure!(size != 0, InvalidValue, "the size is 0");
         hip.refuse_during_capture()?;
-address.preset(0).fill(|| hip.runtime.allocate_managed(hip.current(), size, flags))
+        address.preset(0).fill(|| hip.runtime.allocate_managed(hip.current(), size, flags))
     })
 }
 
@@ -104,13 +104,15 @@ fn prefetch(hip: Call<'_>, address: Address, size: u64, device: c_int, stream: H
     check_processor(hip, device)?;
     allocation.advice().change(pages.clone(), |hints| hints.last_prefetch = device);
     // It is only a hint, so a graph can do without it.
-    if !matches!(allocation.backing, Backing::Svm(_)) || capture::report(&stream, |report| report.is_some())? {
+    if !matches!(allocation.backing, Backing::Svm(_)) || capture::report(&stream, |report| report.is_some())?
+    {
         return Ok(());
     }
     let hint = SvmHint::Prefetch(vm_of(hip, device));
     stream.enqueue_host(HostStep::task("a prefetch", move || {
         // The pages are usable wherever they are, as when the GPU has no room for them.
-        tell_kernel(&allocation, pages, hint).unwrap_or_else(|error| log::info!("a prefetch moved nothing: {error}"));
+        tell_kernel(&allocation, pages, hint)
+            .unwrap_or_else(|error| log::info!("a prefetch moved nothing: {error}"));
         Ok(())
     }))
 }

@@ -25,10 +25,13 @@ fn allocate(
     caching: Caching,
     flags: c_uint,
 ) -> Result {
-    address.preset(0).fill(#[inline(always)] || {
-        hip.refuse_during_capture()?;
-        if size == 0 { Ok(0) } else { hip.runtime.allocate(hip.current(), size, kind, caching, flags) }
-    })
+    address.preset(0).fill(
+        #[inline(always)]
+        || {
+            hip.refuse_during_capture()?;
+            if size == 0 { Ok(0) } else { hip.runtime.allocate(hip.current(), size, kind, caching, flags) }
+        },
+    )
 }
 
 pub extern "C" fn hipMalloc(address: Out<Address>, size: u64) -> Status {

@@ -155,7 +155,12 @@ impl SharedEvent {
 
     /// Makes `marker` of `stream` the latest record.
     #[inline]
-    pub fn record(self: &Arc<Self>, runtime: &'static Runtime, stream: &Arc<Stream>, marker: &Option<Marker>) -> Result<Ticket> {
+    pub fn record(
+        self: &Arc<Self>,
+        runtime: &'static Runtime,
+        stream: &Arc<Stream>,
+        marker: &Option<Marker>,
+    ) -> Result<Ticket> {
         // A trace tells records apart by their tickets.
         if !trace::is_on() && marker.as_ref().is_none_or(|marker| matches!(marker.query(), Ok(true))) {
             self.page().latest.store(Ticket::DONE.0, Release);
@@ -164,7 +169,12 @@ impl SharedEvent {
         self.record_in_lane(runtime, stream, marker.clone())
     }
 
-    fn record_in_lane(self: &Arc<Self>, runtime: &'static Runtime, stream: &Arc<Stream>, marker: Option<Marker>) -> Result<Ticket> {
+    fn record_in_lane(
+        self: &Arc<Self>,
+        runtime: &'static Runtime,
+        stream: &Arc<Stream>,
+        marker: Option<Marker>,
+    ) -> Result<Ticket> {
         let mut own_lanes = self.own_lanes.lock();
         let index = match own_lanes.iter().find(|(own, _)| own.as_ptr() == Arc::as_ptr(stream)) {
             Some(&(_, index)) => index,

@@ -111,7 +111,13 @@ impl Heap {
     pub fn take_slot(&'static self, size: u64) -> Option<Piece> {
         let class = (size <= LARGEST_SLOT).then(|| class_of(size))?;
         let (index, block, address) = self.state.lock().take_slot(class)?;
-        Some(Piece { heap: self, block: Some(block), address, slab: Some((index, class)), exposed: false.into() })
+        Some(Piece {
+            heap: self,
+            block: Some(block),
+            address,
+            slab: Some((index, class)),
+            exposed: false.into(),
+        })
     }
 
     fn allocate_block(&'static self, size: u64) -> Result<Piece> {
@@ -298,7 +304,9 @@ impl Drop for Piece {
             Some((index, class)) => {
                 let _released = self.heap.state.lock().free_slot(index, class, self.address, reusable);
             }
-            None => self.block.take().filter(|_| reusable).into_iter().for_each(|block| self.heap.cache(block)),
+            None => {
+                self.block.take().filter(|_| reusable).into_iter().for_each(|block| self.heap.cache(block))
+            }
         }
     }
 }

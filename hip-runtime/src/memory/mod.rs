@@ -98,7 +98,8 @@ impl Runtime {
         }
         let vms: Vec<_> = self.devices.iter().map(|device| device.gpu.vm()).collect();
         let range = SvmRange::new(&vms, size)?;
-        let mut allocation = Allocation::new(range.address(), size, Kind::Managed, device.index(), Backing::Svm(range));
+        let mut allocation =
+            Allocation::new(range.address(), size, Kind::Managed, device.index(), Backing::Svm(range));
         (allocation.flags, allocation.caching) = (flags, Caching::Coherent);
         self.publish(allocation)
     }
@@ -131,7 +132,11 @@ impl Runtime {
             (allocation.address, allocation.device, allocation.follows_peer_access());
         self.memory.allocations.insert(Arc::new(allocation))?;
         // After the insertion, so that enabling a peer at the same time cannot miss it.
-        if follows && self.devices[device].has_enabled_peers() { self.map_on_peers(address, device) } else { Ok(address) }
+        if follows && self.devices[device].has_enabled_peers() {
+            self.map_on_peers(address, device)
+        } else {
+            Ok(address)
+        }
     }
 
     fn map_on_peers(&self, address: u64, device: usize) -> Result<u64> {

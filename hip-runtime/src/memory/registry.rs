@@ -129,7 +129,8 @@ impl Registry {
     pub fn remove(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result<Arc<Allocation>> {
         let mut inner = self.0.write();
         if let Some(allocation) = inner.take(address, accepts) {
-            let (place, freed) = (inner.freed_count % FREED_KEPT, (address, allocation.size, allocation.kind));
+            let (place, freed) =
+                (inner.freed_count % FREED_KEPT, (address, allocation.size, allocation.kind));
             match inner.freed.get_mut(place) {
                 Some(oldest) => *oldest = freed,
                 None => inner.freed.push(freed),

@@ -57,7 +57,11 @@ fn task_of(launch: OwnedLaunch, identity: u64, attributes: Attributes) -> Task {
 }
 
 pub(in crate::api) fn launch_task(identity: u64, launch: &Launch<'_>, is_cooperative: bool) -> Task {
-    task_of(launch.keep(), identity, Attributes { cooperative: is_cooperative.into(), ..Attributes::default() })
+    task_of(
+        launch.keep(),
+        identity,
+        Attributes { cooperative: is_cooperative.into(), ..Attributes::default() },
+    )
 }
 
 pub(super) fn kernel_task(hip: Call<'_>, given: Option<&KernelParameters>) -> Result<Task> {
