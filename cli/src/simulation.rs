@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use gpu_sim_hub::{ADDRESS_VARIABLE, Counter, Hub};
-use gpu_sim_machine::{Gpu, Injection, Kernel, LogLevel, Machine, Options, PRESETS};
+use gpu_sim_machine::{Gpu, Injection, Kernel, LogLevel, Machine, Options, PRESETS, Rule};
 use hsa_backend::code::TargetId;
 use hsa_backend::generation::Generation;
 
@@ -26,6 +26,9 @@ pub struct SimulationArgs {
     /// Do not report what hardware would get wrong in silence
     #[arg(long)]
     no_checks: bool,
+    /// Do not report breaches of this one rule, such as memory-policy
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<Rule>,
     /// Delay and reorder work, and evict queues, as this seed decides
     #[arg(long, value_name = "SEED", value_parser = |text: &str| text.trim().parse::<u64>())]
     stress: Option<u64>,
@@ -83,6 +86,7 @@ impl<'a> Simulation<'a> {
         let options = Options {
             no_execute: arguments.no_execute,
             no_checks: arguments.no_checks,
+            allowed: arguments.allow.clone(),
             stress: arguments.stress,
             injections: arguments.inject.clone(),
             log: arguments.log.unwrap_or_default(),

@@ -17,7 +17,7 @@ pub struct Monitor {
 impl Monitor {
     /// Reports a broken rule, which makes the run fail.
     pub fn report(self, rule: Rule, message: impl Display) {
-        if !self.link.options.no_checks || rule == Rule::Unsupported {
+        if self.link.options.reports(rule) {
             let text = format!("rule {rule}: {message} (process {})", std::process::id());
             // With the hub gone there is no run left to fail.
             let _ = self.link.call::<()>(&Request::Report(text));
@@ -27,7 +27,7 @@ impl Monitor {
     /// Reports a broken rule after which the client would wait for ever, and ends it.
     pub(crate) fn report_fatal(self, rule: Rule, message: impl Display) {
         self.report(rule, message);
-        if !self.link.options.no_checks || rule == Rule::Unsupported {
+        if self.link.options.reports(rule) {
             // SAFETY: ending the process is always sound.
             unsafe { libc::_exit(BROKEN_RULE_STATUS.into()) }
         }

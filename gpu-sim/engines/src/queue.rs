@@ -112,7 +112,9 @@ impl Control {
     /// The mapping of a word that is polled, by this GPU or by whoever waits for it.
     pub(crate) fn polled(&self, address: u64, purpose: Use) -> Result<Arc<Mapping>, Halt> {
         let mapping = self.context.space.translate(address, purpose)?;
-        if mapping.caching != Caching::Coherent && !self.context.engines.monitor.link.options.no_checks {
+        if mapping.caching != Caching::Coherent
+            && self.context.engines.monitor.link.options.reports(Rule::CachedSignal)
+        {
             return Err(Halt::Broken(
                 Rule::CachedSignal,
                 format!("the polled word at {address:#x} is in cached memory"),

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Rule;
+
 /// The settings of one run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
@@ -12,6 +14,8 @@ pub struct Options {
     pub no_execute: bool,
     /// Nothing is reported that hardware would pass over in silence.
     pub no_checks: bool,
+    /// The rules whose breach is not reported.
+    pub allowed: Vec<Rule>,
     /// The seed of the stress mode, if that is on.
     pub stress: Option<u64>,
     /// The failures to cause.
@@ -52,6 +56,11 @@ pub enum LogLevel {
 }
 
 impl Options {
+    /// Whether a breach of this rule is reported. What the simulator lacks always is.
+    pub fn reports(&self, rule: Rule) -> bool {
+        rule == Rule::Unsupported || !self.no_checks && !self.allowed.contains(&rule)
+    }
+
     /// Whether to watch caches, which means something only if kernels run.
     pub fn checks_caches(&self) -> bool {
         !self.no_checks && !self.no_execute

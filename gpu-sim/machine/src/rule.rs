@@ -1,9 +1,12 @@
 //! The rules whose breach hardware would punish without a word.
 
 use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
 
 /// What a report is about. `docs/simulator.md` explains each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rule {
     /// A queue was created before `SET_MEMORY_POLICY`.
     MemoryPolicy,
@@ -13,6 +16,8 @@ pub enum Rule {
     Doorbell,
     /// A packet is malformed, or unknown to this GPU.
     Packet,
+    /// A kernel's arguments lack the alignment of 16 bytes that compilers assume.
+    ArgumentAlignment,
     /// The queue's scratch fields do not cover a dispatch.
     Scratch,
     /// A signal or a polled word lies in cached memory.
@@ -39,25 +44,39 @@ pub enum Rule {
     Unsupported,
 }
 
+const NAMES: [(Rule, &str); 17] = [
+    (Rule::MemoryPolicy, "memory-policy"),
+    (Rule::QueueBuffers, "queue-buffers"),
+    (Rule::Doorbell, "doorbell"),
+    (Rule::Packet, "packet"),
+    (Rule::ArgumentAlignment, "argument-alignment"),
+    (Rule::Scratch, "scratch"),
+    (Rule::CachedSignal, "cached-signal"),
+    (Rule::MissingRelease, "missing-release"),
+    (Rule::MissingAcquire, "missing-acquire"),
+    (Rule::HdpFlush, "hdp-flush"),
+    (Rule::StaleCode, "stale-code"),
+    (Rule::SmallBar, "small-bar"),
+    (Rule::PcieAtomics, "pcie-atomics"),
+    (Rule::TrapHandler, "trap-handler"),
+    (Rule::Shader, "shader"),
+    (Rule::GemHandle, "gem-handle"),
+    (Rule::Unsupported, "unsupported"),
+];
+
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::MemoryPolicy => "memory-policy",
-            Self::QueueBuffers => "queue-buffers",
-            Self::Doorbell => "doorbell",
-            Self::Packet => "packet",
-            Self::Scratch => "scratch",
-            Self::CachedSignal => "cached-signal",
-            Self::MissingRelease => "missing-release",
-            Self::MissingAcquire => "missing-acquire",
-            Self::HdpFlush => "hdp-flush",
-            Self::StaleCode => "stale-code",
-            Self::SmallBar => "small-bar",
-            Self::PcieAtomics => "pcie-atomics",
-            Self::TrapHandler => "trap-handler",
-            Self::Shader => "shader",
-            Self::GemHandle => "gem-handle",
-            Self::Unsupported => "unsupported",
-        })
+        f.write_str(NAMES.iter().find(|(rule, _)| rule == self).ok_or(fmt::Error)?.1)
+    }
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
+        found
+            .map(|&(rule, _)| rule)
+            .ok_or_else(|| format!("use one of {}", NAMES.map(|(_, name)| name).join(", ")))
     }
 }

@@ -83,6 +83,8 @@ fn the_nth_ioctl_fails() {
 #[test]
 fn checks_can_be_turned_off() {
     scenario("rx6800xt", &["--no-checks"], &["memory_policy", "wrong"]).passed();
+    scenario("rx6800xt", &["--allow", " Memory-Policy"], &["memory_policy", "wrong"]).passed();
+    scenario("rx6800xt", &["--allow", "scratch"], &["memory_policy", "wrong"]).broke("memory-policy");
 }
 
 #[test]

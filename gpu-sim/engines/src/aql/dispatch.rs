@@ -121,7 +121,7 @@ impl AqlQueue {
         }
         (dispatch.shared_aperture, dispatch.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
         dispatch.trap_handler = *context.trap_handler.lock();
-        dispatch.check_waits = !options.no_checks;
+        dispatch.check_waits = options.reports(Rule::Shader);
         dispatch.xccs = context.gpu.chip.facts().xccs;
         // Some of gfx1100's firmware runs every wave so. One release stands for it, and one for the rest.
         if context.gpu.chip == Chip::Gfx1100
@@ -203,13 +203,16 @@ impl AqlQueue {
 
     /// Finds what firmware would launch all the same, to the kernel's harm.
     fn check_kernel(&self, packet: &DispatchPacket, kernel: &KernelDescriptor) -> Result<(), Halt> {
+        if !packet.kernarg_address.is_multiple_of(16) {
+            let message = format_args!(
+                "the arguments at {:#x} are not aligned to 16 bytes, in {}",
+                packet.kernarg_address,
+                self.origin()
+            );
+            self.context().engines.monitor.report(Rule::ArgumentAlignment, message);
+        }
         let (rule, problem) = if kernel.entry == packet.kernel_object || !kernel.entry.is_multiple_of(256) {
             (Rule::Packet, format!("has its entry at {:#x}", kernel.entry))
-        } else if !packet.kernarg_address.is_multiple_of(16) {
-            (
-                Rule::Packet,
-                format!("is given arguments at {:#x}, not aligned to 16 bytes", packet.kernarg_address),
-            )
         } else if packet.group_segment_size < kernel.group_segment_size {
             (
                 Rule::Packet,
