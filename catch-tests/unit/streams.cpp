@@ -236,10 +236,10 @@ TEST_CASE("a stream waits for a value that another stream writes", "[not-amd-5]"
 
 TEST_CASE("a stream keeps its mask of compute units, and runs under it") {
   hipStream_t stream;
-  uint32_t mask[4] = {0xff}, kept[4] = {};
+  uint32_t mask[4] = {0xff}, kept[16] = {};
   DeviceArray<int> values(1000);
   HIP_OK(hipExtStreamCreateWithCUMask(&stream, 4, mask));
-  HIP_OK(hipExtStreamGetCUMask(stream, 4, kept));
+  HIP_OK(hipExtStreamGetCUMask(stream, 16, kept));
   REQUIRE(kept[0] == 0xff);
   REQUIRE(kept[1] == 0);
   HIP_OK(launch(fill, threads(1000, stream), values.get(), 1000, 0));

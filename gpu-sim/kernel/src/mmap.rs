@@ -106,12 +106,13 @@ impl Process {
 
     fn watch(&self, token: Token, buffer: &Arc<Buffer>) -> Watch {
         let (spec, options) = (buffer.info.spec, &self.link.options);
+        let gpu = &self.link.machine.gpus[spec.gpu];
         // The kernel flushes the HDP for a graphics driver, and moves its buffers into view.
         if !buffer.info.in_vram || options.no_checks || self.drm.is_graphics(token.id) {
             Watch::Nothing
-        } else if !self.link.machine.gpus[spec.gpu].large_bar() && spec.flags & CPU_ACCESS_REQUIRED == 0 {
+        } else if !gpu.large_bar() && spec.flags & CPU_ACCESS_REQUIRED == 0 {
             Watch::Everything
-        } else if options.checks_caches() {
+        } else if options.checks_caches() && gpu.chip.facts().needs_hdp_flush {
             Watch::Writes(spec.gpu)
         } else {
             Watch::Nothing

@@ -103,6 +103,8 @@ pub struct ChipFacts {
     pub gws: u32,
     /// Whether an AQL queue needs a buffer for end-of-pipe events.
     pub needs_eop_buffer: bool,
+    /// Whether the CPU's writes to VRAM wait for an HDP flush. Where they do not, a read-back is enough.
+    pub needs_hdp_flush: bool,
     /// How its firmware finds scratch memory.
     pub scratch: ScratchFacts,
 }

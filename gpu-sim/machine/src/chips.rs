@@ -40,6 +40,7 @@ pub const GFX908: ChipFacts = ChipFacts {
     barrier_value: false,
     gws: 64,
     needs_eop_buffer: true,
+    needs_hdp_flush: true,
     scratch: ScratchFacts { unit: 1024, size_bits: 13, waves_per_engine: false, swizzle: 2 },
 };
 
@@ -141,6 +142,7 @@ pub const GFX942: ChipFacts = ChipFacts {
     firmware: 150,
     sdma_firmware: 19,
     needs_eop_buffer: false,
+    needs_hdp_flush: false,
     ..GFX90A
 };
 
