@@ -2,7 +2,7 @@
 
 use super::transfer::{Addresses, Request, Transfer, address_register, addresses};
 use super::{scoped_cache_control, scratch, slot};
-use crate::cu::{Cu, Step};
+use crate::cu::{Cu, Step, unimplemented};
 use crate::instruction::Instruction;
 use crate::lanes::{self, Lanes, as_vector_code};
 use crate::operation::{Counter, Kind, Operation};
@@ -14,6 +14,9 @@ pub fn operation(segment: &str, name: &str) -> Option<Operation> {
     if name.contains("_addtid") {
         let transfer = Transfer::named(&name.replace("_addtid", ""))?;
         return Some(transfer.operation([Kind::None, Kind::B64], by_lane).counted(Counter::Vector));
+    }
+    if name == "load_tr_b128" {
+        return Some(Transfer::named("load_b128")?.operation(SOURCES, transposed).counted(Counter::Vector));
     }
     let Some(transfer) = Transfer::named(name) else { return scoped_cache_control(name) };
     Some(match segment {
@@ -47,6 +50,24 @@ fn global(cu: &mut Cu, request: &Request) -> Step {
 fn by_lane(cu: &mut Cu, request: &Request) -> Step {
     let (base, mask) = (base(cu, request.instruction), cu.wave.exec());
     request.global(cu, &addresses(mask, |lane| base.wrapping_add(4 * lane as u64)), mask, 4)
+}
+
+/// Each eight lanes load the rows of a matrix of 16-bit values and receive its columns. All take part if any does.
+fn transposed(cu: &mut Cu, request: &Request) -> Step {
+    const ALL: u64 = u32::MAX as u64;
+    if !cu.wave.wave32 {
+        return Err(unimplemented(request.instruction, " in a wave of 64 lanes"));
+    }
+    let Some(first) = request.result.filter(|_| cu.wave.exec() != 0) else { return Ok(()) };
+    let addresses = lane_addresses(cu, request.instruction, base(cu, request.instruction));
+    request.global(cu, &addresses, ALL, 4)?;
+    let rows: [Lanes; 4] = std::array::from_fn(|word| cu.wave.vgprs[first + word]);
+    let element =
+        |lane: usize, row: usize| rows[lane % 8 / 2][lane / 8 * 8 + row] >> (lane % 2 * 16) & 0xffff;
+    for (word, register) in cu.wave.vgprs[first..][..4].iter_mut().enumerate() {
+        register.update(ALL, |lane, _| element(lane, 2 * word) | element(lane, 2 * word + 1) << 16);
+    }
+    Ok(())
 }
 
 #[inline(always)]

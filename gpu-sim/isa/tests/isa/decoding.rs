@@ -15,7 +15,7 @@ const NOT_IMPLEMENTED: [&str; 20] = [
     "buffer_load_lds_format",
     "ds_bvh_stack",
     "global_atomic_ordered_add",
-    "global_load_tr",
+    "global_load_tr_b64",
     "s_barrier_init",
     "s_barrier_join",
     "s_barrier_leave",
@@ -259,12 +259,13 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
 }
 
 fn agrees_with_llvm(arch: Arch) {
-    // A dual issue exists only in waves of 32 lanes.
-    let (dual, single): (Vec<_>, Vec<_>) =
-        candidates(arch).into_iter().partition(|words| words[0] >> 26 == 0x32);
-    let answers = [disassemble(arch, false, &single), disassemble(arch, !dual.is_empty(), &dual)].concat();
+    // A dual issue exists only in waves of 32 lanes, and the transposing load is implemented only there.
+    let (narrow, wide): (Vec<_>, Vec<_>) = candidates(arch).into_iter().partition(|words| {
+        words[0] >> 26 == 0x32 || describe(arch, words).is_some_and(|ours| ours.name == "global_load_tr_b128")
+    });
+    let answers = [disassemble(arch, false, &wide), disassemble(arch, !narrow.is_empty(), &narrow)].concat();
     let (mut confirmed, mut ours_only, mut failures) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
-    for (words, theirs) in single.iter().chain(&dual).zip(answers) {
+    for (words, theirs) in wide.iter().chain(&narrow).zip(answers) {
         let ours = describe(arch, words);
         match theirs {
             Some((text, length)) => {

@@ -42,6 +42,17 @@ fn global_widths_and_offsets() {
 }
 
 #[test]
+fn a_transposing_load_gives_each_lane_a_column() {
+    let body = "v_lshlrev_b32 v10, 4, v0; global_load_tr_b128 v[2:5], v10, s[2:3]";
+    expect(&GFX12[..1], body, |lane, _| {
+        // The odd columns are the upper halves of the heap's words.
+        let element =
+            |row: u32| if lane % 2 == 0 { 1000 + 4 * (lane / 8 * 8 + row) + lane % 8 / 2 } else { 0 };
+        [0, 2, 4, 6].map(|row| element(row) | element(row + 1) << 16)
+    });
+}
+
+#[test]
 fn an_access_may_cross_spans() {
     for target in ALL {
         let body = "v_mul_u32_u24 v10, 17, v0; v_mov_b32 v12, v0; v_not_b32 v13, v0
