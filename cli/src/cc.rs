@@ -3,6 +3,7 @@
 //! It takes hipcc's place in a build, so it has hipcc's habits: C++ and CUDA files are HIP, the default is
 //! `-O3`, and `--genco` makes a module file. Everything else goes to clang as it is.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -11,11 +12,13 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
+use hip_runtime::machine::Machine;
 
 use crate::installation;
 
 const DEFAULT_CLANG: &str = "clang++-19";
 const DEBIAN_DEVICE_LIBS: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
+/// For a machine with no GPU: those of the presets that Debian 12's device libraries know.
 const DEFAULT_GPUS: [&str; 3] = ["gfx908", "gfx90a", "gfx1030"];
 
 const STOP_BEFORE_LINKING: [&str; 9] = [
@@ -39,8 +42,13 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
     }
     let device_libs = env::var_os("HIP_DEVICE_LIB_PATH").unwrap_or_else(|| DEBIAN_DEVICE_LIBS.into());
     let clang = env::var_os("COXA_CLANG").unwrap_or_else(|| DEFAULT_CLANG.into());
-    let arguments =
-        full_arguments(clang_args, &installation::prefix()?, &installation::libraries()?, &device_libs);
+    let arguments = full_arguments(
+        clang_args,
+        &installation::prefix()?,
+        &installation::libraries()?,
+        &device_libs,
+        &default_gpus(),
+    );
     Err(Command::new(&clang).args(arguments).exec()).with_context(|| {
         format!(
             "cannot run {}; install Debian's clang-19, clang-tools-19, lld-19 and rocm-device-libs, \
@@ -50,7 +58,22 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
     })
 }
 
-fn full_arguments(given: &[OsString], root: &Path, library_dir: &Path, device_libs: &OsStr) -> Vec<OsString> {
+/// Like hipcc, this machine's GPUs.
+fn default_gpus() -> BTreeSet<String> {
+    let devices = Machine::discover().map(|machine| machine.devices).unwrap_or_default();
+    if devices.is_empty() {
+        return DEFAULT_GPUS.map(String::from).into();
+    }
+    devices.into_iter().map(|device| device.model.target.processor).collect()
+}
+
+fn full_arguments(
+    given: &[OsString],
+    root: &Path,
+    library_dir: &Path,
+    device_libs: &OsStr,
+    gpus: &BTreeSet<String>,
+) -> Vec<OsString> {
     let has_prefix =
         |prefix: &str| given.iter().any(|argument| argument.as_bytes().starts_with(prefix.as_bytes()));
 
@@ -63,7 +86,7 @@ fn full_arguments(given: &[OsString], root: &Path, library_dir: &Path, device_li
         all.push(joined("--rocm-device-lib-path=", device_libs));
     }
     if !has_prefix("--offload-arch") && !has_prefix("--cuda-gpu-arch") {
-        all.extend(DEFAULT_GPUS.map(|gpu| joined("--offload-arch=", gpu)));
+        all.extend(gpus.iter().map(|gpu| joined("--offload-arch=", gpu)));
     }
 
     let names_languages = has_prefix("-x");
@@ -110,7 +133,13 @@ mod tests {
 
     fn line_for(given: &str) -> String {
         let given: Vec<OsString> = given.split(' ').map(OsString::from).collect();
-        let all = full_arguments(&given, Path::new("/p"), Path::new("/p/lib"), OsStr::new("/bitcode"));
+        let all = full_arguments(
+            &given,
+            Path::new("/p"),
+            Path::new("/p/lib"),
+            OsStr::new("/bitcode"),
+            &["gfx908".into()].into(),
+        );
         all.join(OsStr::new(" ")).into_string().unwrap()
     }
 
