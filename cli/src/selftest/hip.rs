@@ -103,6 +103,15 @@ calls! {
         function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, lds: u32, stream: Handle,
         arguments: &[*const u8; 2]
     );
+    hipStreamBeginCapture(stream: Handle, mode: u32);
+    hipStreamEndCapture(stream: Handle, graph: &mut Handle);
+    hipGraphInstantiateWithFlags(executable: &mut Handle, graph: Handle, flags: u64);
+    hipGraphLaunch(executable: Handle, stream: Handle);
+    hipMemAddressReserve(address: &mut Address, bytes: usize, alignment: usize, wanted: Address, flags: u64);
+    hipMemCreate(memory: &mut Handle, bytes: usize, properties: &[u32; 8], flags: u64);
+    hipMemMap(address: Address, bytes: usize, offset: usize, memory: Handle, flags: u64);
+    hipMemSetAccess(address: Address, bytes: usize, access: &[u32; 3], count: usize);
+    hipMemUnmap(address: Address, bytes: usize);
     hipIpcGetMemHandle(handle: &mut IpcHandle, address: Address);
     hipIpcOpenMemHandle(address: &mut Address, handle: IpcHandle, flags: u32);
     hipIpcCloseMemHandle(address: Address);

@@ -80,6 +80,28 @@ pub fn exhaustion(gpu: &Gpu) -> Result<()> {
     start(gpu)
 }
 
+pub fn virtual_memory(gpu: &Gpu) -> Result<()> {
+    const SIZE: usize = 2 << 20;
+    let (pinned, on_device, read_and_write) = (1, 1, 3);
+    let properties = [pinned, 0, on_device, gpu.index as u32, 0, 0, 0, 0];
+    let create = || made(|memory| gpu.hipMemCreate(memory, SIZE, &properties, 0));
+    let (blocks, add) = ([create()?, create()?], gpu.kernel(c"add")?);
+    let address = made(|address| gpu.hipMemAddressReserve(address, SIZE, 0, 0, 0))?;
+    for round in 0..2 {
+        for (block, first) in blocks.into_iter().zip([100, 200]) {
+            gpu.hipMemMap(address, SIZE, 0, block, 0)?;
+            gpu.hipMemSetAccess(address, SIZE, &[on_device, gpu.index as u32, read_and_write], 1)?;
+            if round == 0 {
+                gpu.copy(address, gpu.upload(&pattern(WORDS, first))?, BYTES)?;
+            }
+            add.launch(WORDS, address, 1)?;
+            gpu.expect(address, &pattern(WORDS, first + round + 1))?;
+            gpu.hipMemUnmap(address, SIZE)?;
+        }
+    }
+    Ok(())
+}
+
 /// Gives `add_one` each chosen GPU with some memory of its own, and checks that memory from there.
 fn with_others(
     gpu: &Gpu,

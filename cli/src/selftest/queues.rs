@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::hip::{GROUP, Gate, Gpu, Handle, NULL_STREAM, code_of};
+use super::hip::{GROUP, Gate, Gpu, Handle, NULL_STREAM, code_of, made};
 
 pub fn interrupt(gpu: &Gpu) -> Result<()> {
     const BLOCKING_SYNC: u32 = 4;
@@ -66,6 +66,19 @@ pub fn streams(gpu: &Gpu) -> Result<()> {
     gate.open();
     gpu.hipStreamSynchronize(last)?;
     gpu.expect(words, &[STREAMS; GROUP as usize])
+}
+
+pub fn graph(gpu: &Gpu) -> Result<()> {
+    const NODES: u32 = 100;
+    let (words, stream) = (gpu.upload(&[0; GROUP as usize])?, gpu.stream()?);
+    let add = gpu.kernel(c"add")?.on(stream);
+    gpu.hipStreamBeginCapture(stream, 0)?;
+    (1..=NODES).try_for_each(|value| add.launch(GROUP, words, value))?;
+    let graph = made(|graph| gpu.hipStreamEndCapture(stream, graph))?;
+    let executable = made(|executable| gpu.hipGraphInstantiateWithFlags(executable, graph, 0))?;
+    (0..3).try_for_each(|_| gpu.hipGraphLaunch(executable, stream))?;
+    gpu.hipStreamSynchronize(stream)?;
+    gpu.expect(words, &[3 * (1..=NODES).sum::<u32>(); GROUP as usize])
 }
 
 /// Checks that a stream is still waiting after a while.
