@@ -59,9 +59,9 @@ def judge(case: Case, status: int | None, output: str) -> tuple[Verdict, str]:
         return Verdict.FAILED, "a child process failed"
     if "No test cases matched" in output or "No tests ran" in output:
         return Verdict.FAILED, f"{case.program.name} has no such case"
-    if not re.search(case.must_print, output):
-        return Verdict.FAILED, f"it printed nothing like {case.must_print!r}"
-    return Verdict.PASSED, ""
+    if printed := re.search(case.must_print, output):
+        return Verdict.PASSED, printed[0]
+    return Verdict.FAILED, f"it printed nothing like {case.must_print!r}"
 
 
 def run(case: Case, setup: Setup, timeout: float) -> Result:
