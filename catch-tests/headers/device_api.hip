@@ -162,6 +162,8 @@ __global__ void check_groups(Report* report, int one) {
   EXPECT(tile.shfl(rank, 2) == rank / 8 * 8 + 2);
   EXPECT(tile.shfl_xor(rank, 1) == (rank ^ 1));
   EXPECT(cg::reduce(tile, rank, cg::plus<unsigned>()) == rank / 8 * 64 + 28);
+  EXPECT(tile.match_any(rank % 2) == 0x55u << rank % 2);
+  EXPECT(cg::binary_partition(tile, rank % 8 < 3).size() == (rank % 8 < 3 ? 3 : 5));
   EXPECT(tile.ballot(rank % 8 < 3) == 7);
   EXPECT(tile.any(rank == 9) == (rank / 8 == 1));
   EXPECT(cg::tiled_partition(tile, 4).shfl_down(rank, 1) == (rank % 4 == 3 ? rank : rank + 1));
@@ -189,6 +191,7 @@ static __host__ __device__ int first_wrong_narrow_float(int one) {
   HOLDS(__int2half_ru(2049 * one) == half(2050) && __int2half_rz(-2051 * one) == half(-2050));
   HOLDS(__half_as_ushort(__float2half_rz(1e9f * one)) == 0x7bff &&
         __half_as_ushort(__float2half_rd(-1e-20f * one)) == 0x8001);
+  HOLDS(__hisnan(__hmax_nan(a, nan)) && __hfma_relu(-a, b, a) == half(0));
   half2 pair = __hfma2(__floats2half2_rn(one, 2), __half2half2(b), half2(a, b));
   HOLDS(__low2float(pair) == 3.5f && __half22float2(pair).y == 6 &&
         __hgt2(pair, __float2half2_rn(4)) == half2(0, 1));

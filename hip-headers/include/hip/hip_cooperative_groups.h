@@ -80,11 +80,14 @@ class coalesced_group : public thread_group {
   __COXA_DEVICE int any(int predicate) const { return __any_sync(lanes_, predicate); }
   __COXA_DEVICE int all(int predicate) const { return __all_sync(lanes_, predicate); }
   // Bit n of the result stands for rank n.
-  __COXA_DEVICE __coxa_lanes ballot(int predicate) const {
-    __coxa_lanes votes = __ballot(predicate), by_rank = 0, left = lanes_;
-    for (unsigned rank = 0; left != 0; rank++, left &= left - 1)
-      by_rank |= (votes >> __builtin_ctzll(left) & 1) << rank;
-    return by_rank;
+  __COXA_DEVICE __coxa_lanes ballot(int predicate) const { return by_rank(__ballot(predicate)); }
+  template <typename T>
+  __COXA_DEVICE __coxa_lanes match_any(T value) const {
+    return by_rank(__match_any(value));
+  }
+  template <typename T>
+  __COXA_DEVICE __coxa_lanes match_all(T value, int& all_match) const {
+    return by_rank(__match_all_sync(lanes_, value, &all_match));
   }
 
   template <typename T>
@@ -105,10 +108,27 @@ class coalesced_group : public thread_group {
   template <typename T, typename Combine>
   friend __COXA_DEVICE T reduce(const coalesced_group& group, T value, Combine combine);
 
+  friend __COXA_DEVICE coalesced_group labeled_partition(const coalesced_group& group, int label);
+
  private:
+  __COXA_DEVICE __coxa_lanes by_rank(__coxa_lanes chosen) const {
+    __coxa_lanes ranks = 0, left = lanes_;
+    for (unsigned rank = 0; left != 0; rank++, left &= left - 1)
+      ranks |= (chosen >> __builtin_ctzll(left) & 1) << rank;
+    return ranks;
+  }
+
   __coxa_lanes lanes_;
   unsigned tile_, tiles_;
 };
+
+// The members of the group that give the same label as this one.
+__COXA_DEVICE coalesced_group labeled_partition(const coalesced_group& group, int label) {
+  return coalesced_group(__match_any_sync(group.lanes_, label));
+}
+__COXA_DEVICE coalesced_group binary_partition(const coalesced_group& group, bool side) {
+  return labeled_partition(group, side);
+}
 
 // Splits a block or a larger tile. `size` is a power of two, and at most warpSize.
 __COXA_DEVICE coalesced_group tiled_partition(const thread_group& parent, unsigned size) {

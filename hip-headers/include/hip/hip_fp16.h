@@ -7,6 +7,10 @@ struct __half_raw {
   unsigned short x;
 };
 
+struct alignas(4) __half2_raw {
+  unsigned short x, y;
+};
+
 struct __half {
   _Float16 value;
 
@@ -25,6 +29,8 @@ struct alignas(4) __half2 {
 
   __half2() = default;
   __host__ __device__ __half2(__half low, __half high) : x(low), y(high) {}
+  __host__ __device__ __half2(__half2_raw raw) : x(__half_raw{raw.x}), y(__half_raw{raw.y}) {}
+  __host__ __device__ operator __half2_raw() const { return __builtin_bit_cast(__half2_raw, *this); }
 };
 
 using half = __half;

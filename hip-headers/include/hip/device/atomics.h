@@ -66,5 +66,19 @@ __COXA_ATOMICS(, __HIP_MEMORY_SCOPE_AGENT, "agent")
 __COXA_ATOMICS(_system, __HIP_MEMORY_SCOPE_SYSTEM, "")
 
 // HIP's explicit names. Here -munsafe-fp-atomics alone decides whether a hardware float add is used.
-__COXA_DEVICE float unsafeAtomicAdd(float* address, float value) { return atomicAdd(address, value); }
-__COXA_DEVICE double unsafeAtomicAdd(double* address, double value) { return atomicAdd(address, value); }
+#define __COXA_EXPLICIT_ATOMIC(name)                                                                         \
+  __COXA_DEVICE float safeAtomic##name(float* address, float value) { return atomic##name(address, value); } \
+  __COXA_DEVICE double safeAtomic##name(double* address, double value) {                                     \
+    return atomic##name(address, value);                                                                     \
+  }                                                                                                          \
+  __COXA_DEVICE float unsafeAtomic##name(float* address, float value) {                                      \
+    return atomic##name(address, value);                                                                     \
+  }                                                                                                          \
+  __COXA_DEVICE double unsafeAtomic##name(double* address, double value) {                                   \
+    return atomic##name(address, value);                                                                     \
+  }
+
+__COXA_EXPLICIT_ATOMIC(Add)
+__COXA_EXPLICIT_ATOMIC(Min)
+__COXA_EXPLICIT_ATOMIC(Max)
+__COXA_DEVICE void atomicAddNoRet(float* address, float value) { atomicAdd(address, value); }

@@ -74,7 +74,23 @@ __COXA_DEVICE void __nanosleep(unsigned nanoseconds) {
   for (unsigned slept = 0; slept < nanoseconds; slept += 32) __builtin_amdgcn_s_sleep(1);
 }
 
-template <typename T>
-__COXA_DEVICE T __ldg(const T* address) {
-  return *address;
-}
+// CUDA's hints to its caches are plain loads and stores here.
+#define __COXA_LOAD(name)                  \
+  template <typename T>                    \
+  __COXA_DEVICE T name(const T* address) { \
+    return *address;                       \
+  }
+#define __COXA_STORE(name)                           \
+  template <typename T, typename Value>              \
+  __COXA_DEVICE void name(T* address, Value value) { \
+    *address = value;                                \
+  }
+
+__COXA_LOAD(__ldg)
+__COXA_LOAD(__ldca)
+__COXA_LOAD(__ldcg)
+__COXA_LOAD(__ldcs)
+__COXA_LOAD(__ldlu)
+__COXA_STORE(__stwb)
+__COXA_STORE(__stcg)
+__COXA_STORE(__stcs)

@@ -152,6 +152,9 @@ __COXA_ANYWHERE T __coxa_narrow_toward(double exact, bool up) {
   __COXA_ANYWHERE T2 __habs2(T2 x) { return {__habs(x.x), __habs(x.y)}; }                                    \
   __COXA_ANYWHERE T __hmin(T a, T b) { return __builtin_fminf(a, b); }                                       \
   __COXA_ANYWHERE T __hmax(T a, T b) { return __builtin_fmaxf(a, b); }                                       \
+  __COXA_ANYWHERE T __hmin_nan(T a, T b) { return !a.is_number() || a < b ? a : b; }                         \
+  __COXA_ANYWHERE T __hmax_nan(T a, T b) { return !a.is_number() || a > b ? a : b; }                         \
+  __COXA_ANYWHERE T __hfma_relu(T a, T b, T c) { return __hmax_nan(__hfma(a, b, c), T(0)); }                 \
   __COXA_ANYWHERE T2 __hmin2(T2 a, T2 b) { return {__hmin(a.x, b.x), __hmin(a.y, b.y)}; }                    \
   __COXA_ANYWHERE T2 __hmax2(T2 a, T2 b) { return {__hmax(a.x, b.x), __hmax(a.y, b.y)}; }                    \
   __COXA_ANYWHERE T hrcp(T x) { return 1 / (float)x; }                                                       \

@@ -15,6 +15,7 @@ __COXA_DEVICE __coxa_lanes __lanemask_lt() { return __lanemask_eq() - 1; }
 __COXA_DEVICE __coxa_lanes __lanemask_gt() { return ~1ull << __lane_id() & ~0ull >> (64 - warpSize); }
 
 __COXA_DEVICE __coxa_lanes __ballot(int predicate) { return __builtin_amdgcn_ballot_w64(predicate != 0); }
+__COXA_DEVICE __coxa_lanes __ballot64(int predicate) { return __ballot(predicate); }
 __COXA_DEVICE __coxa_lanes __activemask() { return __ballot(1); }
 __COXA_DEVICE int __any(int predicate) { return __ballot(predicate) != 0; }
 __COXA_DEVICE int __all(int predicate) { return __ballot(!predicate) == 0; }
