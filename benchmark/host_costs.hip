@@ -76,6 +76,8 @@ void calls() {
   void *device = on_device(4 * MiB), *host = pinned(4 * KiB);
   measure("launch", 500, [&] { launch(stream); });
   measure("launch, null stream", 500, [&] { launch(nullptr); });
+  measure("launch, new grid each time", 500,
+          [&, blocks = 0]() mutable { store<<<++blocks % 64 + 1, 64, 0, stream>>>(nullptr, 0); });
   measure("launch and synchronise", 100, [&] {
     launch(stream);
     CHECK(hipStreamSynchronize(stream));

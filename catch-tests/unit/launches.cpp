@@ -16,6 +16,18 @@ void require_hops(void (*kernel)(unsigned*, unsigned), unsigned count, hipStream
 
 }  // namespace
 
+TEST_CASE("each launch of a kernel has its own sizes, also after one that was refused") {
+  Pinned values(512);
+  HIP_OK(launch(fill, threads(256), values.get(), 512, 1));
+  REQUIRE(launch(fill, {1, 2048}, values.get(), 512, 1) != hipSuccess);
+  REQUIRE(launch(fill, {1, 2048}, values.get(), 512, 1) != hipSuccess);
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE(values[256] == 0);
+  HIP_OK(launch(fill, threads(512), values.get(), 512, 1));
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE_SAME(values.read(), counting(512, 1));
+}
+
 TEST_CASE("every thread of a 3D grid knows its place") {
   for (Shape shape : {Shape{{3, 2, 4}, {5, 3, 7}}, Shape{1, 1024}, Shape{{1, 300, 1}, {1, 1, 3}}}) {
     dim3 grid = shape.grid, block = shape.block;

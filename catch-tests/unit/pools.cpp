@@ -29,6 +29,21 @@ int* allocate(hipMemPool_t pool, size_t bytes, hipStream_t stream) {
 
 }  // namespace
 
+TEST_CASE("a stream reuses what a busy stream freed only after waiting for it", "[coxa]") {
+  Stream first, second;
+  Event freed;
+  void *block, *early, *late;
+  KernelGate gate(first);
+  HIP_OK(hipMallocAsync(&block, 4 * MiB, first));
+  HIP_OK(hipFreeAsync(block, first));
+  HIP_OK(hipEventRecord(freed, first));
+  HIP_OK(hipMallocAsync(&early, 4 * MiB, second));
+  HIP_OK(hipStreamWaitEvent(second, freed, 0));
+  HIP_OK(hipMallocAsync(&late, 4 * MiB, second));
+  REQUIRE(early != block);
+  REQUIRE(late == block);
+}
+
 TEST_CASE("a pool keeps freed memory up to its threshold, until it is trimmed", POOLS) {
   Stream stream;
   hipMemPool_t pool = new_pool(UINT64_MAX);

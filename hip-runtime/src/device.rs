@@ -15,6 +15,7 @@ use crate::stream::{DeviceStreams, STREAMS, Stream};
 use crate::{code, event, trace};
 
 pub struct Device {
+    index: usize,
     pub gpu: &'static Gpu,
     pub info: &'static DeviceInfo,
     pub streams: &'static DeviceStreams,
@@ -29,6 +30,7 @@ impl Device {
     pub fn new(gpu: &'static Gpu, info: &'static DeviceInfo) -> Self {
         let streams = Box::leak(Box::default());
         Self {
+            index: gpu.index(),
             gpu,
             info,
             streams,
@@ -41,7 +43,7 @@ impl Device {
 
     #[inline]
     pub fn index(&self) -> usize {
-        self.gpu.index()
+        self.index
     }
 
     #[inline]

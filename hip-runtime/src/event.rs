@@ -9,7 +9,7 @@ use crate::error::{Error, Result, ensure};
 use crate::handles::{Handle, Table, Tag};
 use crate::ipc::{SharedEvent, Ticket};
 use crate::runtime::Runtime;
-use crate::stream::{Marker, Stream};
+use crate::stream::{Marker, Moment, Stream};
 use crate::trace::{self, Arrow, Label};
 
 pub static EVENTS: Table<Event> = Table::new(Tag::Event, "event", Status::InvalidHandle);
@@ -33,6 +33,7 @@ pub struct Event {
 struct Record {
     /// `None` if the stream had never had work.
     marker: Option<Marker>,
+    moment: Moment,
     /// Which of the shared event's records this was.
     ticket: Option<Ticket>,
     /// How many came before it in this process.
@@ -42,7 +43,7 @@ struct Record {
 /// What a wait that starts now must wait for.
 enum Target {
     Nothing,
-    Local(Marker),
+    Local(Marker, Moment),
     Remote(Arc<SharedEvent>, Ticket),
 }
 
@@ -87,13 +88,14 @@ impl Event {
 
     #[inline(always)]
     fn mark(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
-        let marker = stream.record(self.timed)?;
+        let (moment, marker) = (stream.moment(), stream.record(self.timed)?);
         let ticket = match &self.shared {
             Some(shared) => Some(shared.record(runtime, stream, &marker)?),
             None => None,
         };
         let mut last = self.last.lock();
-        *last = Some(Record { marker, ticket, number: last.as_ref().map_or(0, |last| last.number + 1) });
+        *last =
+            Some(Record { marker, moment, ticket, number: last.as_ref().map_or(0, |last| last.number + 1) });
         Ok(())
     }
 
@@ -119,13 +121,13 @@ impl Event {
         {
             return Target::Remote(shared.clone(), latest);
         }
-        last.and_then(|record| record.marker).map_or(Target::Nothing, Target::Local)
+        last.and_then(|record| Some(Target::Local(record.marker?, record.moment))).unwrap_or(Target::Nothing)
     }
 
     pub fn query(&self) -> Result<bool> {
         match self.target() {
             Target::Nothing => Ok(true),
-            Target::Local(marker) => marker.query(),
+            Target::Local(marker, _) => marker.query(),
             Target::Remote(shared, ticket) => shared.query(ticket),
         }
     }
@@ -134,7 +136,7 @@ impl Event {
         let name = trace::is_on().then(|| self.record_name()).flatten();
         match self.target() {
             Target::Nothing => {}
-            Target::Local(marker) => {
+            Target::Local(marker, _) => {
                 marker.wait(runtime.system, &format_args!("event {} on GPU {}", self.handle, self.device))?
             }
             Target::Remote(shared, ticket) => shared.wait(runtime.system, ticket)?,
@@ -148,7 +150,7 @@ impl Event {
         let name = trace::is_on().then(|| self.record_name()).flatten();
         let submit = || match self.target() {
             Target::Nothing => Ok(()),
-            Target::Local(marker) => stream.wait_for(&marker),
+            Target::Local(marker, moment) => stream.wait_for(&marker).map(|()| stream.follow(moment)),
             Target::Remote(shared, ticket) => shared.hold(stream, ticket),
         };
         trace::work(stream, submit, || self.label("wait for", name.map(Arrow::Ends)))
@@ -158,7 +160,7 @@ impl Event {
     pub fn elapsed(&self, runtime: &Runtime, end: &Self) -> Result<f32> {
         ensure!(self.device == end.device, InvalidHandle, "the events are of different devices");
         ensure!(self.timed && end.timed, InvalidHandle, "an event was created with hipEventDisableTiming");
-        let (Target::Local(start), Target::Local(end)) = (self.target(), end.target()) else {
+        let (Target::Local(start, _), Target::Local(end, _)) = (self.target(), end.target()) else {
             return Err(crate::error::error!(InvalidHandle, "an event has not been recorded"));
         };
         if !(start.query()? && end.query()?) {

@@ -6,20 +6,21 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 use crate::Status;
 use crate::error::{Error, Result, error};
 
 const INDEX_SHIFT: u32 = 4;
-const INDEX_BITS: u32 = 24;
+const INDEX_BITS: u32 = 22;
 const GENERATION_SHIFT: u32 = INDEX_SHIFT + INDEX_BITS;
-const GENERATION_BITS: u32 = 15;
+const GENERATION_BITS: u32 = 17;
 const KIND_SHIFT: u32 = GENERATION_SHIFT + GENERATION_BITS;
-/// Chunk N has 2^(N + this) slots, so the table grows without moving any.
-const FIRST_CHUNK_BITS: u32 = 5;
+/// The table grows by this many slots at a time, and never moves any.
+const CHUNK_SLOTS: usize = 1024;
 
 /// The kinds of object, so that a handle of one is never taken for another.
 #[derive(Clone, Copy)]
@@ -97,20 +98,20 @@ pub struct Table<T> {
     noun: &'static str,
     /// What a bad handle gets.
     status: Status,
-    chunks: [OnceLock<Box<[Slot<T>]>>; (INDEX_BITS - FIRST_CHUNK_BITS + 1) as usize],
+    chunks: [OnceBox<[Slot<T>; CHUNK_SLOTS]>; (1 << INDEX_BITS) / CHUNK_SLOTS],
     vacancies: Mutex<Vacancies>,
 }
 
 impl<T> Table<T> {
     pub const fn new(tag: Tag, noun: &'static str, status: Status) -> Self {
         let vacancies = Mutex::new(Vacancies { next_handles: Vec::new(), slots_used: 0 });
-        Self { tag, noun, status, chunks: [const { OnceLock::new() }; _], vacancies }
+        Self { tag, noun, status, chunks: [const { OnceBox::new() }; _], vacancies }
     }
 
     #[inline]
     fn position(bits: u64) -> (usize, usize) {
-        let biased = (bits >> INDEX_SHIFT) % (1 << INDEX_BITS) + (1 << FIRST_CHUNK_BITS);
-        ((biased.ilog2() - FIRST_CHUNK_BITS) as usize, (biased - (1 << biased.ilog2())) as usize)
+        let index = (bits >> INDEX_SHIFT) as usize % (1 << INDEX_BITS);
+        (index / CHUNK_SLOTS, index % CHUNK_SLOTS)
     }
 
     #[inline(always)]
@@ -135,7 +136,9 @@ impl<T> Table<T> {
         drop(vacancies);
         let (chunk, offset) = Self::position(bits);
         let slots = self.chunks[chunk].get_or_init(|| {
-            (0..1 << (chunk as u32 + FIRST_CHUNK_BITS)).map(|_| Slot(Mutex::new(None))).collect()
+            // Built on the heap: the caller's stack may be small.
+            let slots: Box<[_]> = (0..CHUNK_SLOTS).map(|_| Slot(Mutex::new(None))).collect();
+            slots.try_into().unwrap_or_else(|_| unreachable!("it has that many"))
         });
         let object = make(Handle::from_bits(bits));
         *slots[offset].0.lock() = Some((bits, object));
@@ -171,7 +174,7 @@ impl<T> Table<T> {
 
     pub fn handles_where(&self, wanted: impl Fn(&T) -> bool) -> Vec<Handle<T>> {
         let entries =
-            self.chunks.iter().filter_map(OnceLock::get).flatten().filter_map(|slot| slot.0.lock().clone());
+            self.chunks.iter().filter_map(OnceBox::get).flatten().filter_map(|slot| slot.0.lock().clone());
         entries.filter(|(_, object)| wanted(object)).map(|(bits, _)| Handle::from_bits(bits)).collect()
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy};
+use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy, Shape, Sizes};
 
 use crate::Status;
 use crate::code::Function;
@@ -48,48 +48,50 @@ impl Geometry {
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
     pub function: &'a Arc<Function>,
-    pub dispatch: Dispatch<'a>,
+    pub shape: &'a Shape,
+    pub arguments: Arguments<'a>,
 }
 
-/// A launch that owns its arguments.
+/// A launch that owns its parts.
 #[derive(Clone)]
 pub struct OwnedLaunch {
     pub function: Arc<Function>,
+    pub shape: Shape,
     pub arguments: Vec<u8>,
-    grid: [u32; 3],
-    block: [u16; 3],
-    dynamic_lds: u32,
-    private_size: u32,
-    in_order: bool,
 }
 
-impl<'a> Launch<'a> {
-    #[inline(always)]
-    pub fn new(function: &'a Arc<Function>, geometry: &Geometry, arguments: Arguments<'a>) -> Result<Self> {
+impl Geometry {
+    /// Checks it against the limits of a kernel and its GPU.
+    #[inline]
+    pub fn shape(&self, function: &Function) -> Result<Shape> {
         let (info, model) = (&function.kernel.info, &function.device.info.model);
-        let [x, y, z] = geometry.grid;
-        let lds = geometry.dynamic_lds.saturating_add(info.lds_size.into());
+        let [x, y, z] = self.grid;
+        let lds = self.dynamic_lds.saturating_add(info.lds_size.into());
         // The subtraction wraps for a size of 0, so each comparison tests both ends.
-        let fits = geometry.block_size().wrapping_sub(1) < info.max_block_size.into()
+        let fits = self.block_size().wrapping_sub(1) < info.max_block_size.into()
             && (x.wrapping_sub(1) | y.wrapping_sub(1) | z.wrapping_sub(1) | x | y | z) <= u32::MAX.into()
             && lds <= model.node.lds_size.into();
         if !fits {
-            return Err(misfit(function, *geometry));
+            return Err(misfit(function, *self));
         }
-        let dispatch = Dispatch {
-            kernel: &function.kernel,
-            grid: geometry.grid.map(|length| length as u32),
-            block: geometry.block.map(|length| length as u16),
-            dynamic_lds: geometry.dynamic_lds as u32,
+        let sizes = Sizes {
+            grid: self.grid.map(|length| length as u32),
+            block: self.block.map(|length| length as u16),
+            dynamic_lds: self.dynamic_lds as u32,
             private_size: if info.private_size == 0 && !info.dynamic_stack {
                 0
             } else {
                 private_size(function)?
             },
-            in_order: true,
-            arguments,
         };
-        Ok(Self { function, dispatch })
+        Ok(Shape::new(&function.kernel, sizes))
+    }
+}
+
+impl<'a> Launch<'a> {
+    #[inline(always)]
+    pub fn dispatch(&self) -> Dispatch<'a> {
+        Dispatch { kernel: &self.function.kernel, shape: self.shape, arguments: self.arguments }
     }
 
     #[inline(always)]
@@ -109,10 +111,10 @@ impl<'a> Launch<'a> {
     /// Declines with `None` if that would block.
     #[inline(always)]
     fn start(&self, channel: &mut Channel) -> Option<Result> {
-        if channel.would_block(&self.dispatch) {
+        if channel.would_block(&self.dispatch()) {
             None
         } else {
-            Some(channel.dispatch(&self.dispatch).map_err(Into::into))
+            Some(channel.dispatch(&self.dispatch()).map_err(Into::into))
         }
     }
 
@@ -123,8 +125,8 @@ impl<'a> Launch<'a> {
         let later = || {
             let launch = self.keep();
             let start =
-                move |channel: &mut Channel| Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch)?);
-            (start, self.dispatch.private_size != 0)
+                move |channel: &mut Channel| Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch())?);
+            (start, self.shape.sizes().private_size != 0)
         };
         let submit = || stream.enqueue_borrowed(|channel| self.start(channel), later);
         trace::work(stream, submit, || Label::plain("kernel", self.function))?;
@@ -144,17 +146,17 @@ impl<'a> Launch<'a> {
 
     /// Checks that the whole grid can be on the GPU at once.
     pub fn check_cooperative(&self) -> Result {
-        let (dispatch, model) = (&self.dispatch, &self.function.device.info.model);
+        let (sizes, model) = (self.shape.sizes(), &self.function.device.info.model);
         ensure!(
             model.runs_cooperative_grids(),
             NotSupported,
             "this GPU's firmware cannot run cooperative grids"
         );
-        let block: u32 = dispatch.block.iter().map(|&length| u32::from(length)).product();
-        let blocks = dispatch.grid.iter().fold(1u64, |count, &length| count.saturating_mul(length.into()))
+        let block: u32 = sizes.block.iter().map(|&length| u32::from(length)).product();
+        let blocks = sizes.grid.iter().fold(1u64, |count, &length| count.saturating_mul(length.into()))
             / u64::from(block);
-        let room = Occupancy::new(model, &dispatch.kernel.info)
-            .workgroups(block, dispatch.dynamic_lds.into())
+        let room = Occupancy::new(model, &self.function.kernel.info)
+            .workgroups(block, sizes.dynamic_lds.into())
             * model.multiprocessors();
         ensure!(
             blocks <= room.into(),
@@ -169,32 +171,21 @@ impl<'a> Launch<'a> {
         self.check_cooperative()?;
         let launch = self.keep();
         let submit = || {
-            stream.enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.borrow().dispatch, &sync)?))
+            stream
+                .enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.borrow().dispatch(), &sync)?))
         };
         trace::work(stream, submit, || Label::plain("kernel", self.function))
     }
 
     pub fn keep(&self) -> OwnedLaunch {
-        let Dispatch { kernel, grid, block, dynamic_lds, private_size, in_order, arguments } = self.dispatch;
-        OwnedLaunch {
-            function: self.function.clone(),
-            arguments: arguments.to_vec(kernel),
-            grid,
-            block,
-            dynamic_lds,
-            private_size,
-            in_order,
-        }
+        let arguments = self.arguments.to_vec(&self.function.kernel);
+        OwnedLaunch { function: self.function.clone(), shape: *self.shape, arguments }
     }
 }
 
 impl OwnedLaunch {
-    #[inline]
     pub fn borrow(&self) -> Launch<'_> {
-        let Self { grid, block, dynamic_lds, private_size, in_order, .. } = *self;
-        let (kernel, arguments) = (&self.function.kernel, Arguments::packed(&self.arguments));
-        let dispatch = Dispatch { kernel, grid, block, dynamic_lds, private_size, in_order, arguments };
-        Launch { function: &self.function, dispatch }
+        Launch { function: &self.function, shape: &self.shape, arguments: Arguments::packed(&self.arguments) }
     }
 }
 

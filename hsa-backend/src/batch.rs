@@ -1,12 +1,9 @@
 //! Kernel launches that are laid out once and then replayed, as a graph's are.
 
-use crate::aql::packet::{self, Packet, Scope};
+use crate::aql::packet::Scope;
 use crate::aql::{Ring, ScratchNeed};
 use crate::code::Late;
-use crate::{Dispatch, Result};
-
-/// The word of a dispatch packet that points at the arguments.
-const ARGUMENTS_WORD: usize = 5;
+use crate::{Dispatch, Result, Shape};
 
 /// Launches that run in order. Their kernels' code must stay loaded while it is in use.
 #[derive(Default)]
@@ -16,7 +13,7 @@ pub struct Batch {
 }
 
 struct Prepared {
-    packet: Packet,
+    shape: Shape,
     kernel: u64,
     /// As far as the kernel reads them.
     arguments: Box<[Chunk]>,
@@ -38,11 +35,11 @@ impl Batch {
         let used = kernel.info.explicit_size as usize + kernel.hidden.len();
         let mut arguments = vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
         dispatch.write_arguments(arguments.as_flattened_mut(), 0, None);
-        if dispatch.private_size != 0 {
-            self.scratch.push(dispatch.scratch_need());
+        if dispatch.shape.sizes().private_size != 0 {
+            self.scratch.push(dispatch.shape.scratch);
         }
         self.launches.push(Prepared {
-            packet: packet::dispatch(&dispatch.launch(0, Scope::None)),
+            shape: *dispatch.shape,
             kernel: kernel.descriptor,
             arguments,
             room: size + slack,
@@ -84,10 +81,7 @@ impl Batch {
             if let Some(offset) = launch.queue_offset {
                 bytes[offset as usize..][..8].copy_from_slice(&ring.descriptor_address().to_le_bytes());
             }
-            let mut packet = launch.packet;
-            packet[0] |= (acquire as u64) << packet::ACQUIRE_SHIFT;
-            packet[ARGUMENTS_WORD] = address;
-            ring.write(packet, launch.kernel);
+            ring.write(launch.shape.packet(address, acquire), launch.kernel);
             acquire = Scope::Agent;
         }
         Ok(())

@@ -7,7 +7,7 @@ use device_rocm::{Buffer, Caching, PAGE};
 
 use crate::aql::packet::{self, Packet};
 use crate::code::{CodeObject, Kernel, Module};
-use crate::{Dispatch, Error, Extent, Gpu, Region, Result, shared};
+use crate::{Dispatch, Error, Extent, Gpu, Region, Result, Shape, shared};
 
 const BYTES_PER_ITEM: u64 = 16;
 const GROUP_SIZE: u64 = 256;
@@ -95,7 +95,8 @@ fn run(
         let [a, b, c, d, e, f] = operands(corner);
         let words = [tile.width, group_x | group_y << 32, a, b, c, d, e, f].map(u64::to_le_bytes);
         let grid = [columns as u32, tile.height as u32, tile.depth as u32];
-        launch(&Dispatch::simple(kernel, grid, [group_x as u16, group_y as u16, 1], words.as_flattened()))
+        let shape = Shape::simple(kernel, grid, [group_x as u16, group_y as u16, 1]);
+        launch(&Dispatch::packed(kernel, &shape, words.as_flattened()))
     };
     if extent.bytes() == 0 {
         Ok(())

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::aql::packet::Scope;
 use crate::aql::{AqlQueue, Ring, ScratchNeed};
-use crate::{Batch, Dispatch, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result, Signal};
+use crate::{Batch, Dispatch, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result, Shape, Signal};
 
 /// Below this a copy engine's start-up and its two signals cost more than a kernel does.
 const SDMA_THRESHOLD: u64 = 64 << 10;
@@ -165,7 +165,7 @@ impl Channel {
     /// Whether launching would wait for earlier work, because the queue's scratch has to grow.
     #[inline]
     pub fn would_block(&self, dispatch: &Dispatch<'_>) -> bool {
-        dispatch.private_size != 0 && self.would_wait_for(dispatch.scratch_need())
+        dispatch.shape.sizes().private_size != 0 && self.would_wait_for(dispatch.shape.scratch)
     }
 
     /// The same for a replay.
@@ -185,8 +185,9 @@ impl Channel {
         }
         let mut ring = cooperative.ring()?;
         if let Some(arm) = &self.gpu.programs()?.arm_grid_barrier {
-            let workgroups = dispatch.workgroups().to_le_bytes();
-            cooperative.dispatch_on(&mut ring, &Dispatch::simple(arm, [1; 3], [1; 3], &workgroups), None)?;
+            let workgroups = dispatch.shape.workgroups().to_le_bytes();
+            let shape = Shape::simple(arm, [1; 3], [1; 3]);
+            cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &workgroups), None)?;
         }
         cooperative.dispatch_on(&mut ring, dispatch, Some(grid_sync))?;
         drop(ring);

@@ -1,11 +1,11 @@
-//! One launch of a kernel: its geometry and its arguments, explicit and hidden.
+//! One launch of a kernel: its arguments, explicit and hidden.
 
 use std::marker::PhantomData;
 
-use crate::Result;
-use crate::aql::packet::{Launch, Scope};
-use crate::aql::{Ring, ScratchNeed};
+use crate::aql::Ring;
+use crate::aql::packet::Scope;
 use crate::code::{Kernel, Late};
+use crate::{Result, Shape};
 
 /// The size of the structure behind the hidden multigrid argument.
 const GRID_SYNC_SIZE: u64 = 48;
@@ -87,69 +87,28 @@ pub struct GridSync {
     pub items_total: u64,
 }
 
-/// A launch. The caller has checked it against the kernel's and the GPU's limits.
+/// A launch.
 #[derive(Clone, Copy)]
 pub struct Dispatch<'a> {
     /// What to run.
     pub kernel: &'a Kernel,
-    /// The grid, in work-items.
-    pub grid: [u32; 3],
-    /// The workgroup, in work-items.
-    pub block: [u16; 3],
-    /// LDS beyond the kernel's own.
-    pub dynamic_lds: u32,
-    /// Private bytes for each work-item, the stack included.
-    pub private_size: u32,
-    /// Whether it waits for the work before it.
-    pub in_order: bool,
+    /// Made for that kernel.
+    pub shape: &'a Shape,
     /// The explicit arguments.
     pub arguments: Arguments<'a>,
 }
 
 impl<'a> Dispatch<'a> {
-    /// A launch of one of the runtime's own kernels, or of a code object's constructor.
     #[inline]
-    pub(crate) fn simple(kernel: &'a Kernel, grid: [u32; 3], block: [u16; 3], arguments: &'a [u8]) -> Self {
-        let private_size = kernel.info.private_size;
-        Self {
-            kernel,
-            grid,
-            block,
-            dynamic_lds: 0,
-            private_size,
-            in_order: true,
-            arguments: Arguments::packed(arguments),
-        }
-    }
-
-    pub(crate) fn workgroups(&self) -> u32 {
-        (0..3).map(|axis| self.grid[axis].div_ceil(self.block[axis].into())).product()
-    }
-
-    #[inline]
-    pub(crate) fn scratch_need(&self) -> ScratchNeed {
-        ScratchNeed::new(self.private_size, self.kernel.info.wave_size)
-    }
-
-    #[inline(always)]
-    pub(crate) fn launch(&self, arguments: u64, acquire: Scope) -> Launch {
-        Launch {
-            descriptor: self.kernel.descriptor,
-            arguments,
-            grid: self.grid,
-            block: self.block,
-            private_size: self.private_size,
-            lds_size: self.kernel.info.lds_size + self.dynamic_lds,
-            in_order: self.in_order,
-            acquire,
-        }
+    pub(crate) fn packed(kernel: &'a Kernel, shape: &'a Shape, arguments: &'a [u8]) -> Self {
+        Self { kernel, shape, arguments: Arguments::packed(arguments) }
     }
 
     /// Writes the arguments and the packet.
     #[inline(always)]
     pub(crate) fn write(&self, ring: &mut Ring, acquire: Scope, grid_sync: Option<&GridSync>) -> Result<()> {
-        if !ring.has_scratch_for(self.scratch_need()) {
-            ring.grow_scratch(self.scratch_need())?;
+        if !ring.has_scratch_for(self.shape.scratch) {
+            ring.grow_scratch(self.shape.scratch)?;
         }
         let (size, slack) = (self.kernel.argument_bytes, self.kernel.argument_slack);
         let extra = if grid_sync.is_some() { GRID_SYNC_SIZE } else { 0 };
@@ -158,7 +117,7 @@ impl<'a> Dispatch<'a> {
         // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
         let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, (size + extra) as usize) };
         self.write_arguments(bytes, ring.descriptor_address(), grid_sync.map(|sync| (sync, size as usize)));
-        ring.dispatch(&self.launch(address, acquire));
+        ring.write(self.shape.packet(address, acquire), self.kernel.descriptor);
         Ok(())
     }
 
@@ -177,21 +136,15 @@ impl<'a> Dispatch<'a> {
         }
         bytes[explicit_size..][..kernel.hidden.len()].copy_from_slice(&kernel.hidden);
         if let Some(start) = kernel.info.geometry_offset {
-            let geometry = &mut bytes[start as usize..][..24];
-            for axis in 0..3 {
-                let (grid, size) = (self.grid[axis], self.block[axis]);
-                put(geometry, 4 * axis, (grid / u32::from(size)).to_le_bytes());
-                put(geometry, 12 + 2 * axis, size.to_le_bytes());
-                put(geometry, 18 + 2 * axis, ((grid % u32::from(size)) as u16).to_le_bytes());
-            }
+            put(bytes, start as usize, self.shape.geometry);
         }
         if !kernel.late.is_empty() {
             write_late(
                 bytes,
                 &kernel.late,
-                self.dynamic_lds,
+                self.shape.sizes().dynamic_lds,
                 queue,
-                grid_sync.map(|(sync, at)| (sync, at, self.workgroups())),
+                grid_sync.map(|(sync, at)| (sync, at, self.shape.workgroups())),
             );
         }
     }

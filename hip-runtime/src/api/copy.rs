@@ -82,13 +82,27 @@ fn between_peers(
     devices: [c_int; 2],
     when: When,
 ) -> Result {
-    devices.into_iter().try_for_each(|device| hip.device(device).map(drop))?;
-    // The synchronous form is ordered with both devices, not only the current one.
-    if matches!(when, When::Now) {
-        let others = devices.into_iter().filter(|&device| device as usize != hip.current().index());
-        others.into_iter().try_for_each(|device| hip.device(device)?.null_stream.synchronize())?;
+    let devices = [hip.device(devices[0])?, hip.device(devices[1])?];
+    let transfer = Transfer::linear(to, from, bytes, Direction::DeviceToDevice);
+    if let When::In(_) = when {
+        return hip.copy(transfer, when);
     }
-    hip.copy(Transfer::linear(to, from, bytes, Direction::DeviceToDevice), when)
+    // The plain form is ordered with both devices, not only the current one, but not with the host.
+    let stream = hip.uncaptured(Handle::NULL)?;
+    let others = devices.map(|device| &device.null_stream).into_iter().filter(|other| other.id != stream.id);
+    others.clone().try_for_each(|other| stream.follow_stream(other))?;
+    let is_shared = |address| {
+        hip.memory
+            .allocations
+            .find(address)
+            .is_none_or(|found| found.kind.is_on_host() || found.synchronous.load(Relaxed))
+    };
+    if is_shared(to) || is_shared(from) {
+        transfer.run(&hip, &stream)
+    } else {
+        transfer.submit(&hip, &stream)
+    }?;
+    others.into_iter().try_for_each(|other| other.follow_stream(&stream))
 }
 
 pub extern "C" fn hipMemcpyPeer(

@@ -1,6 +1,7 @@
 //! Events.
 
 use super::prelude::*;
+use crate::error::Error;
 use crate::event::{EVENTS, Event};
 use crate::graph::Work;
 
@@ -22,7 +23,10 @@ pub extern "C" fn hipEventCreateWithFlags(event: Out<Handle<Event>>, flags: c_ui
 
 pub extern "C" fn hipEventDestroy(event: Handle<Event>) -> Status {
     call(|_| {
-        EVENTS.remove(event)?.shared.iter().for_each(|shared| shared.revoke_export());
+        let is_stale = |error: Error| {
+            if event.is_null() { error } else { error.with_status(Status::ContextIsDestroyed) }
+        };
+        EVENTS.remove(event).map_err(is_stale)?.shared.iter().for_each(|shared| shared.revoke_export());
         Ok(())
     })
 }

@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 
-use hsa_backend::{Arguments, GridSync};
+use hsa_backend::{Arguments, GridSync, Shape};
 
 use super::compiler::{__hipPushCallConfiguration, pop_configuration};
 use super::graph::launch_task;
 use super::prelude::*;
-use crate::code::{self, FUNCTIONS, Function};
+use crate::code::{self, CachedFunction, FUNCTIONS, Function};
 use crate::event::{EVENTS, Event};
 use crate::launch::{Geometry, Launch, MAX_GRID_SIZE};
 
@@ -107,7 +107,7 @@ impl Call<'_> {
     pub(super) fn launch_with(
         &self,
         identity: u64,
-        mut launch: Launch<'_>,
+        launch: Launch<'_>,
         stream: &Arc<Stream>,
         options: Options,
     ) -> Result {
@@ -121,7 +121,8 @@ impl Call<'_> {
         };
         record(start)?;
         if !captures(identity, &launch, stream, options.cooperative.is_some())? {
-            launch.dispatch.in_order = !options.any_order;
+            let unordered = launch.shape.in_any_order();
+            let launch = if options.any_order { Launch { shape: &unordered, ..launch } } else { launch };
             match options.cooperative {
                 Some(sync) => launch.submit_cooperative(stream, sync)?,
                 None => launch.submit(self, stream)?,
@@ -152,20 +153,16 @@ pub extern "C" fn hipLaunchKernel(
     stream: Handle<Stream>,
 ) -> Status {
     call(|hip| {
-        let (stream, geometry) =
-            (hip.launch_stream(stream)?, Geometry::of_blocks(grid.0, block.0, dynamic_lds));
-        let identity = function;
+        let stream = hip.launch_stream(stream)?;
         code::with_function(
             hip.runtime,
             hip.device_of(&stream),
             function,
             #[inline(always)]
-            |function| {
-                hip.launch(
-                    identity,
-                    &Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
-                    &stream,
-                )
+            |cached| {
+                let arguments = arguments(&cached.function, parameters, Extra::NONE)?;
+                let shape = cached.last_shape.for_blocks(&cached.function, grid.0, block.0, dynamic_lds)?;
+                hip.launch(function, &Launch { function: &cached.function, shape, arguments }, &stream)
             },
         )
     })
@@ -173,35 +170,36 @@ pub extern "C" fn hipLaunchKernel(
 
 fn by_address(
     hip: Call<'_>,
-    function: Address,
+    address: Address,
     geometry: Geometry,
     parameters: Parameters,
     stream: Handle<Stream>,
     options: Options,
 ) -> Result {
     let stream = hip.launch_stream(stream)?;
-    let identity = function;
-    code::with_function(hip.runtime, hip.device_of(&stream), function, |function| {
-        hip.launch_with(
-            identity,
-            Launch::new(function, &geometry, arguments(function, parameters, Extra::NONE)?)?,
-            &stream,
-            options,
-        )
-    })
+    code::with_function(
+        hip.runtime,
+        hip.device_of(&stream),
+        address,
+        |CachedFunction { function, .. }| {
+            let arguments = arguments(function, parameters, Extra::NONE)?;
+            hip.launch_with(
+                address,
+                Launch { function, shape: &geometry.shape(function)?, arguments },
+                &stream,
+                options,
+            )
+        },
+    )
 }
 
 /// The module API has one code for every bad size.
-pub(super) fn module_launch<'a>(
-    function: &'a Arc<Function>,
-    geometry: &Geometry,
-    arguments: Arguments<'a>,
-) -> Result<Launch<'a>> {
+pub(super) fn module_shape(function: &Function, geometry: &Geometry) -> Result<Shape> {
     let is_in_range = (0..3).all(|axis| {
         geometry.grid[axis] / u64::from(geometry.block[axis].max(1)) <= MAX_GRID_SIZE[axis].into()
     });
     ensure!(is_in_range, InvalidValue, "the grid of {function} has more than {MAX_GRID_SIZE:?} blocks");
-    Launch::new(function, geometry, arguments).map_err(|error| match error.status() {
+    geometry.shape(function).map_err(|error| match error.status() {
         Status::InvalidConfiguration => error.with_status(Status::InvalidValue),
         _ => error,
     })
@@ -216,7 +214,8 @@ fn by_handle(
     options: Options,
 ) -> Result {
     let (stream, function) = (hip.stream(stream)?, FUNCTIONS.get(function)?);
-    let launch = module_launch(&function, &geometry, arguments(&function, given.0, given.1)?)?;
+    let arguments = arguments(&function, given.0, given.1)?;
+    let launch = Launch { function: &function, shape: &module_shape(&function, &geometry)?, arguments };
     let is_uniform = (0..3).all(|axis| geometry.grid[axis].is_multiple_of(geometry.block[axis].into()));
     ensure!(
         is_uniform || !function.kernel.info.uniform_blocks,
@@ -406,6 +405,7 @@ pub extern "C" fn hipLaunchByPtr(function: Address) -> Status {
             (function, code::function_of(hip.runtime, hip.device_of(&stream), function)?);
         let geometry =
             Geometry::of_blocks(configuration.grid.0, configuration.block.0, configuration.dynamic_lds);
-        hip.launch(identity, &Launch::new(&function, &geometry, Arguments::packed(&bytes))?, &stream)
+        let (shape, arguments) = (&geometry.shape(&function)?, Arguments::packed(&bytes));
+        hip.launch(identity, &Launch { function: &function, shape, arguments }, &stream)
     })
 }

@@ -28,15 +28,21 @@ pub extern "C" fn hipMallocManaged(address: Out<Address>, size: u64, flags: c_ui
 }
 
 /// The allocation of a range, and the range's pages.
-fn pages(hip: Call<'_>, address: Address, size: u64) -> Result<(Arc<Allocation>, Range<u64>)> {
+fn any_pages(hip: Call<'_>, address: Address, size: u64) -> Result<(Arc<Allocation>, Range<u64>)> {
     ensure!(size != 0, InvalidValue, "the range is empty");
     let allocation = hip.find_range(address, size)?.ok_or_else(|| hip.memory.allocations.unknown(address))?;
+    Ok((allocation, address / PAGE..(address + size).div_ceil(PAGE)))
+}
+
+/// The same, for memory that takes advice.
+fn pages(hip: Call<'_>, address: Address, size: u64) -> Result<(Arc<Allocation>, Range<u64>)> {
+    let (allocation, pages) = any_pages(hip, address, size)?;
     ensure!(
         allocation.kind.is_on_host(),
         InvalidValue,
         "{address:#x} is in a {allocation}, not in managed memory"
     );
-    Ok((allocation, address / PAGE..(address + size).div_ceil(PAGE)))
+    Ok((allocation, pages))
 }
 
 fn check_processor(hip: Call<'_>, device: c_int) -> Result {
@@ -150,7 +156,7 @@ fn range_attribute(
     const ACCESSED_BY: u32 = 3;
     let fits = data_size == 4 || attribute == ACCESSED_BY && data_size != 0 && data_size.is_multiple_of(4);
     ensure!(fits, InvalidValue, "the attribute's value cannot have {data_size} bytes");
-    let (allocation, pages) = pages(hip, address, size)?;
+    let (allocation, pages) = any_pages(hip, address, size)?;
     ensure!(
         allocation.kind.is_managed() || attribute == 100,
         InvalidValue,

@@ -3,7 +3,7 @@
 use device_rocm::Caching;
 use hsa_backend::GridSync;
 
-use super::launch::{Extra, Options, Parameters, arguments, module_launch};
+use super::launch::{Extra, Options, Parameters, arguments, module_shape};
 use super::prelude::*;
 use crate::code::{self, FUNCTIONS, Function};
 use crate::launch::{Geometry, Launch};
@@ -63,7 +63,7 @@ impl ModuleLaunchParameters {
             geometry,
             parameters: self.parameters,
         };
-        module_launch(&part.function, &geometry, arguments(&part.function, part.parameters, Extra::NONE)?)?;
+        module_shape(&part.function, &geometry)?;
         Ok(part)
     }
 }
@@ -110,9 +110,10 @@ fn launch_all(hip: Call<'_>, parts: &[Part], flags: c_uint, is_cooperative: bool
             == (parts[0].geometry.grid, parts[0].geometry.block, parts[0].geometry.dynamic_lds);
         let same_model = function.device.info.model.target == parts[0].function.device.info.model.target;
         ensure!(is_alike || !same_model, InvalidValue, "GPUs of one model must get launches of one size");
-        launches.push(Launch::new(function, geometry, arguments(function, *parameters, Extra::NONE)?)?);
+        let arguments = arguments(function, *parameters, Extra::NONE)?;
+        launches.push(Launch { function, shape: &geometry.shape(function)?, arguments }.keep());
         if is_cooperative {
-            launches[index].check_cooperative()?;
+            launches[index].borrow().check_cooperative()?;
         }
     }
     // The words at which the grids meet. New memory is zeroed.
@@ -130,7 +131,7 @@ fn launch_all(hip: Call<'_>, parts: &[Part], flags: c_uint, is_cooperative: bool
             items_before: items[..index].iter().sum(),
             items_total: items.iter().sum(),
         });
-        hip.launch_with(launch.function.handle.0, launch, &parts[index].stream, options)
+        hip.launch_with(launch.function.handle.0, launch.borrow(), &parts[index].stream, options)
     });
     hip.runtime.retire(parts.iter().map(|part| part.function.device), shared);
     outcome?;

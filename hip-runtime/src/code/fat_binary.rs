@@ -3,12 +3,10 @@
 //! Static constructors register each bundle, and the host addresses that stand for its kernels and
 //! variables. That only fills tables: a bundle is parsed and loaded on a device at its first use there.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::CStr;
-use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, LazyLock};
 
 use hsa_backend::code::Image;
@@ -20,11 +18,9 @@ use crate::device::Device;
 use crate::error::{Result, error};
 use crate::runtime::Runtime;
 
-const CACHE_SIZE: usize = 256;
-
 static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
 /// Advances whenever a function is unloaded, which empties every thread's cache.
-static EPOCH: AtomicU64 = AtomicU64::new(1);
+pub(super) static EPOCH: AtomicU64 = AtomicU64::new(1);
 
 /// By the address of the bundle's wrapper, or of the host's stand-in.
 #[derive(Default)]
@@ -160,76 +156,6 @@ pub fn function_of(
             _ => cause,
         }
     })
-}
-
-struct Cached {
-    host_address: u64,
-    epoch: u64,
-    function: Arc<Function>,
-}
-
-type Cache = Box<[Option<Cached>; CACHE_SIZE]>;
-
-/// Frees the cache as its thread ends. Were that the cache's own destructor, each use would check for it.
-struct CacheOwner;
-
-impl Drop for CacheOwner {
-    fn drop(&mut self) {
-        CACHE.with(|cache| cache.take());
-    }
-}
-
-thread_local! {
-    static CACHE: ManuallyDrop<Cell<Option<Cache>>> = const { ManuallyDrop::new(Cell::new(None)) };
-    static CACHE_OWNER: CacheOwner = const { CacheOwner };
-}
-
-/// The same through a cache of the thread's own, so that a launch shares no lock or counter.
-#[inline(always)]
-pub fn with_function(
-    runtime: &'static Runtime,
-    device: &'static Device,
-    host_address: u64,
-    body: impl FnOnce(&Arc<Function>) -> Result,
-) -> Result {
-    // Taken out while in use.
-    let mut cache = CACHE.with(|cache| cache.take()).unwrap_or_else(empty_cache);
-    let slot =
-        ((host_address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize + device.index()) % CACHE_SIZE;
-    let is_current = |entry: &&Cached| {
-        (entry.host_address, entry.epoch) == (host_address, EPOCH.load(Acquire))
-            && std::ptr::eq(entry.function.device, device)
-    };
-    let function = match cache[slot].as_ref().filter(is_current) {
-        Some(entry) => &entry.function,
-        None => refill(&mut cache, slot, runtime, device, host_address)?,
-    };
-    let outcome = body(function);
-    CACHE.with(|place| place.set(Some(cache)));
-    outcome
-}
-
-#[cold]
-fn empty_cache() -> Cache {
-    CACHE_OWNER.try_with(|_| ()).ok();
-    Box::new([const { None }; CACHE_SIZE])
-}
-
-#[cold]
-fn refill<'a>(
-    cache: &'a mut [Option<Cached>; CACHE_SIZE],
-    slot: usize,
-    runtime: &'static Runtime,
-    device: &'static Device,
-    host_address: u64,
-) -> Result<&'a Arc<Function>> {
-    let epoch = EPOCH.load(Acquire);
-    // Stale entries would keep their code loaded.
-    cache.iter_mut().for_each(|entry| drop(entry.take_if(|entry| entry.epoch != epoch)));
-    let function = function_of(runtime, device, host_address)?;
-    // A handle must be looked up every time, so its entry is stale from the start.
-    let epoch = if function.handle.0 == host_address { 0 } else { epoch };
-    Ok(&cache[slot].insert(Cached { host_address, epoch, function }).function)
 }
 
 /// The address and size of the variable behind a host address.

@@ -3,10 +3,12 @@
 mod fat_binary;
 mod managed;
 mod module;
+mod thread_cache;
 
 pub use fat_binary::{
     function_of, name_of, register_binary, register_function, register_variable, unload_fat_binaries,
 };
-pub use fat_binary::{register_managed, unregister_binary, variable_of, with_function};
+pub use fat_binary::{register_managed, unregister_binary, variable_of};
 pub use managed::ManagedVariable;
 pub use module::{FUNCTIONS, Function, MODULES, Module};
+pub use thread_cache::{CachedFunction, with_function};

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use hsa_backend::Sizes;
+
 use super::{Graph, Task, Work};
 
 impl Graph {
@@ -41,8 +43,7 @@ fn title(task: &Task) -> String {
 fn parameters(work: &Work) -> String {
     match work {
         Work::Kernel(kernel) => {
-            let dispatch = kernel.launch.borrow().dispatch;
-            let (grid, block, lds) = (dispatch.grid, dispatch.block, dispatch.dynamic_lds);
+            let Sizes { grid, block, dynamic_lds: lds, .. } = kernel.launch.shape.sizes();
             format!("{grid:?} threads in blocks of {block:?}, {lds} bytes of dynamic shared memory")
         }
         Work::Copy(copy) => {

@@ -419,7 +419,7 @@ fn lay_out(runtime: &Runtime, entries: &[Entry], nodes: &[usize]) -> Vec<Piece> 
     for &index in nodes.iter().filter(|&&index| entries[index].is_enabled) {
         match &entries[index].task.work {
             work @ Work::Kernel(kernel) if !kernel.is_cooperative && !runtime.watches_each_launch() => {
-                run.batch.push(&kernel.launch.borrow().dispatch);
+                run.batch.push(&kernel.launch.borrow().dispatch());
                 run.work.push(work.clone());
             }
             Work::Empty | Work::Child(_) => {}

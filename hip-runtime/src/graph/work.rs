@@ -145,9 +145,9 @@ impl Work {
             Self::Wait(event) => event.hold(stream),
             Self::Record(event) if event.device != stream.device_index() && event.shared.is_none() => {
                 let own = Stream::inner(&runtime.devices[event.device]);
-                stream.record(false)?.iter().try_for_each(|marker| own.wait_for(marker))?;
+                own.follow_stream(stream)?;
                 event.record(runtime, &own)?;
-                own.marker()?.iter().try_for_each(|marker| stream.wait_for(marker))
+                stream.follow_stream(&own)
             }
             Self::Record(event) => event.record(runtime, stream),
             Self::SignalSemaphores(all) => all.iter().try_for_each(|(semaphore, value)| {

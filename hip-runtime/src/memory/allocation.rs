@@ -135,12 +135,12 @@ impl Allocation {
         }
     }
 
-    /// The size of its slot, if it is in one of a heap's slabs.
+    /// The base 2 logarithm of its slot's size, if it is in one of a heap's slabs.
     #[inline]
-    pub fn slot_size(&self) -> Option<u64> {
+    pub fn slot_bits(&self) -> Option<u32> {
         match &self.backing {
-            Backing::Piece(piece) => piece.slot_size(),
-            Backing::Lease(lease) => lease.piece().slot_size(),
+            Backing::Piece(piece) => piece.slot_bits(),
+            Backing::Lease(lease) => lease.piece().slot_bits(),
             _ => None,
         }
     }

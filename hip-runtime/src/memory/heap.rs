@@ -236,18 +236,19 @@ impl State {
     fn free_slot(&mut self, index: usize, class: usize, address: u64, reusable: bool) -> Option<Arc<Block>> {
         let slab = self.slab(index);
         slab.live -= 1;
-        let is_empty = slab.live == 0;
         if reusable {
             slab.free.push(((address % SLAB_SIZE / SMALLEST_SLOT) >> class) as u16);
-            if slab.free.len() == 1 {
+        }
+        let (is_empty, free) = (slab.live == 0, slab.free.len() as u64);
+        if reusable {
+            if free == 1 {
                 self.open[class].push(index);
             }
             self.unused_bytes += slot_size(class);
         }
         // The only open slab stays, or a loop of one allocation and one free would make and drop it.
-        let is_spare = self.open[class] != [index]
-            || (self.slab(index).free.len() as u64) * slot_size(class) < SLAB_SIZE;
-        (is_empty && is_spare).then(|| self.remove_slab(index, class))
+        let is_spare = || free * slot_size(class) < SLAB_SIZE || self.open[class].len() > 1;
+        (is_empty && is_spare()).then(|| self.remove_slab(index, class))
     }
 
     fn take_cached(&mut self, size: u64) -> Option<Arc<Block>> {
@@ -283,10 +284,10 @@ impl Piece {
         &self.block.as_ref().expect("taken only on drop").buffer
     }
 
-    /// The size of its slot, if it is in a slab.
+    /// The base 2 logarithm of its slot's size, if it is in a slab.
     #[inline]
-    pub fn slot_size(&self) -> Option<u64> {
-        self.slab.map(|(_, class)| slot_size(class))
+    pub fn slot_bits(&self) -> Option<u32> {
+        self.slab.map(|(_, class)| SMALLEST_SLOT.ilog2() + class as u32)
     }
 
     /// Keeps these bytes from serving another allocation: a process that maps them may outlive it.

@@ -1,8 +1,8 @@
 //! Stream-ordered allocation.
 //!
 //! A pool takes pieces from its device's heap and keeps the freed ones, each with a marker for the
-//! work that last used it. The stream that freed a piece can reuse it at once; any other stream can
-//! once the marker is complete.
+//! work that last used it. The stream that freed a piece can reuse it at once, and so can one that has
+//! waited for a later event of that stream. Any other can once the marker is complete.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,7 +20,7 @@ use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::handles::{Handle, Table, Tag};
 use crate::runtime::Runtime;
-use crate::stream::{Marker, Stream};
+use crate::stream::{Marker, Moment, Stream};
 
 pub static POOLS: Table<Pool> = Table::new(Tag::Pool, "memory pool", Status::InvalidValue);
 
@@ -76,7 +76,7 @@ struct State {
 
 struct Freed {
     piece: Piece,
-    last_use: Option<(Weak<Stream>, Marker)>,
+    last_use: Option<(Moment, Marker)>,
 }
 
 impl Freed {
@@ -92,7 +92,7 @@ pub struct Lease {
     /// What the piece can hold, and what was asked for.
     capacity: u64,
     size: u64,
-    last_use: Mutex<Option<(Weak<Stream>, Marker)>>,
+    last_use: Mutex<Option<(Moment, Marker)>>,
 }
 
 /// A device's pools.
@@ -169,8 +169,12 @@ impl Pool {
 
     fn take_free(&self, stream: &Arc<Stream>, size: u64) -> Option<(u64, Piece)> {
         let is_usable = |freed: &Freed| match &freed.last_use {
-            Some((last, marker)) => {
-                last.as_ptr() == Arc::as_ptr(stream) || marker.is_complete() && self.reuse[1].load(Relaxed)
+            Some((moment, marker)) => {
+                let [follows_events, is_opportunistic, _] =
+                    self.reuse.each_ref().map(|flag| flag.load(Relaxed));
+                stream.is_own(*moment)
+                    || is_opportunistic && marker.is_complete()
+                    || follows_events && stream.is_after(*moment)
             }
             None => true,
         };
@@ -325,7 +329,7 @@ impl Runtime {
         allocation.revoke_export();
         match &allocation.backing {
             Backing::Lease(lease) if POOLS.find(lease.pool.handle).is_some() => {
-                *lease.last_use.lock() = marker.map(|marker| (Arc::downgrade(stream), marker));
+                *lease.last_use.lock() = marker.map(|marker| (stream.moment_of_free(), marker));
                 Ok(())
             }
             Backing::Tenancy(tenancy) => {

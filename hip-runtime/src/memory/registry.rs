@@ -1,7 +1,7 @@
 //! Finding the allocation behind a pointer.
 //!
-//! A program may have millions of small allocations, so those are found in constant time: a slab's
-//! slots are aligned to their size, which gives an allocation's start from any pointer into it.
+//! A program may have millions of small allocations, so those are found in constant time: a pointer's
+//! upper bits name its slab, and the next ones its slot.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,10 +26,8 @@ pub struct Registry(RwLock<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    /// The slot size of each slab that has ever had an allocation, by the slab's number.
-    slot_sizes: FxHashMap<u64, u64>,
-    last_slab: (u64, u64),
-    in_slabs: FxHashMap<u64, Arc<Allocation>>,
+    /// By their addresses over their size.
+    slabs: FxHashMap<u64, Slab>,
     others: BTreeMap<u64, Arc<Allocation>>,
     /// Address, size and kind, in a ring whose next place is `freed_count`.
     freed: Vec<(u64, u64, Kind)>,
@@ -37,11 +35,30 @@ struct Inner {
     last_id: u64,
 }
 
+#[derive(Default)]
+struct Slab {
+    /// The base 2 logarithm of its slots' size.
+    slot_bits: u32,
+    /// As far as they have been used.
+    slots: Vec<Option<Arc<Allocation>>>,
+}
+
+impl Slab {
+    #[inline]
+    fn index(&self, address: u64) -> usize {
+        (address % SLAB_SIZE) as usize >> self.slot_bits
+    }
+
+    fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.slots.iter().flatten()
+    }
+}
+
 impl Inner {
     #[inline]
     fn find(&self, address: u64) -> Option<&Arc<Allocation>> {
-        let slot_size = self.slot_sizes.get(&(address / SLAB_SIZE));
-        let in_slab = slot_size.and_then(|size| self.in_slabs.get(&(address & !(size - 1))));
+        let slab = self.slabs.get(&(address / SLAB_SIZE));
+        let in_slab = slab.and_then(|slab| slab.slots.get(slab.index(address))?.as_ref());
         in_slab.or_else(|| self.other_before(address)).filter(|found| address - found.address < found.size)
     }
 
@@ -50,26 +67,62 @@ impl Inner {
     }
 
     fn all(&self) -> impl Iterator<Item = &Arc<Allocation>> {
-        self.others.values().chain(self.in_slabs.values())
+        self.others.values().chain(self.slabs.values().flat_map(Slab::allocations))
     }
 
     fn overlapping(&self, address: u64, size: u64) -> Option<&Arc<Allocation>> {
         let last = address.saturating_add(size - 1);
         let overlaps =
             |found: &&Arc<Allocation>| found.address <= last && found.address + found.size > address;
-        let touches_slab =
-            self.slot_sizes.keys().any(|slab| (address / SLAB_SIZE..=last / SLAB_SIZE).contains(slab));
-        let in_slab = || self.in_slabs.values().filter(overlaps).max_by_key(|found| found.address);
-        self.other_before(last).filter(overlaps).or_else(|| touches_slab.then(in_slab)?)
+        let touched =
+            self.slabs.iter().filter(|(slab, _)| (address / SLAB_SIZE..=last / SLAB_SIZE).contains(slab));
+        let in_slab = || {
+            touched
+                .flat_map(|(_, slab)| slab.allocations())
+                .filter(overlaps)
+                .max_by_key(|found| found.address)
+        };
+        self.other_before(last).filter(overlaps).or_else(in_slab)
     }
 
-    #[inline]
-    fn take(&mut self, address: u64, accepts: impl Fn(Kind) -> bool) -> Option<Arc<Allocation>> {
-        match self.in_slabs.remove(&address) {
-            Some(found) if !accepts(found.kind) => self.in_slabs.insert(address, found),
-            None if accepts(self.others.get(&address)?.kind) => self.others.remove(&address),
-            found => found,
+    #[inline(always)]
+    fn put_in_slab(&mut self, allocation: Arc<Allocation>, slot_bits: u32) {
+        let address = allocation.address;
+        if let Some(slab) = self.slabs.get_mut(&(address / SLAB_SIZE))
+            && slab.slot_bits == slot_bits
+            && let Some(slot) = slab.slots.get_mut((address % SLAB_SIZE) as usize >> slot_bits)
+        {
+            *slot = Some(allocation);
+        } else {
+            self.put_in_new_slot(allocation, slot_bits);
         }
+    }
+
+    #[inline(never)]
+    fn put_in_new_slot(&mut self, allocation: Arc<Allocation>, slot_bits: u32) {
+        let number = allocation.address / SLAB_SIZE;
+        // Amortised: only when the map would grow, and then it does unless half of it was unused.
+        if self.slabs.len() == self.slabs.capacity() && !self.slabs.contains_key(&number) {
+            self.slabs.retain(|_, slab| slab.allocations().next().is_some());
+            self.slabs.reserve(self.slabs.len());
+        }
+        // A slab of another size can have had these addresses, but none of its allocations is left.
+        let slab = self.slabs.entry(number).or_default();
+        slab.slot_bits = slot_bits;
+        let index = slab.index(allocation.address);
+        slab.slots.resize(slab.slots.len().max(index + 1), None);
+        slab.slots[index] = Some(allocation);
+    }
+
+    #[inline(always)]
+    fn take(&mut self, address: u64, accepts: impl Fn(Kind) -> bool) -> Option<Arc<Allocation>> {
+        if let Some(slab) = self.slabs.get_mut(&(address / SLAB_SIZE))
+            && let index = slab.index(address)
+            && let Some(slot @ Some(_)) = slab.slots.get_mut(index)
+        {
+            return slot.take_if(|found| found.address == address && accepts(found.kind));
+        }
+        accepts(self.others.get(&address)?.kind).then(|| self.others.remove(&address))?
     }
 
     fn freed_within(&self, address: u64, size: u64) -> Option<String> {
@@ -84,18 +137,14 @@ impl Inner {
 
 impl Registry {
     /// Adds an allocation. Mappings of external memory may overlap; nothing else does.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, allocation: Arc<Allocation>) -> Result {
         let mut inner = self.0.write();
         inner.last_id += 1;
         allocation.id.store(inner.last_id, Relaxed);
         let address = allocation.address;
-        if let Some(slot_size) = allocation.slot_size() {
-            // Slots of one slab usually follow each other.
-            if std::mem::replace(&mut inner.last_slab, (address / SLAB_SIZE, slot_size)) != inner.last_slab {
-                inner.slot_sizes.insert(address / SLAB_SIZE, slot_size);
-            }
-            inner.in_slabs.insert(address, allocation);
+        if let Some(slot_bits) = allocation.slot_bits() {
+            inner.put_in_slab(allocation, slot_bits);
         } else if let Some(other) = inner.others.get(&address) {
             return Err(error!(AlreadyMapped, "a {other} is in the way"));
         } else {

@@ -6,6 +6,7 @@
 //! could not finish by itself ever sits in a hardware queue, and the caller never blocks.
 
 mod backlog;
+mod history;
 mod marker;
 mod ordering;
 mod workers;
@@ -20,10 +21,12 @@ use hsa_backend::{Channel, Gpu, Priority, QueueClass, System};
 use parking_lot::{Mutex, MutexGuard};
 
 pub use backlog::{HostFunction, HostStep};
+pub use history::Moment;
 pub use marker::Marker;
 pub use ordering::DeviceStreams;
 
 use self::backlog::{Hold, Step};
+use self::history::History;
 use self::ordering::Standing;
 use crate::Status;
 use crate::device::Device;
@@ -50,8 +53,10 @@ pub struct Stream {
     pub class: QueueClass,
     /// Its `hipStreamAttributeSynchronizationPolicy`, which is only a hint.
     pub wait_policy: AtomicU32,
+    device_index: usize,
     gpu: &'static Gpu,
     siblings: &'static DeviceStreams,
+    history: History,
     state: Mutex<State>,
 }
 
@@ -92,8 +97,10 @@ impl Stream {
             role,
             class,
             wait_policy: 1.into(),
+            device_index: gpu.index(),
             gpu,
             siblings,
+            history: History::default(),
             state: Mutex::new(state),
         })
     }
@@ -135,7 +142,7 @@ impl Stream {
 
     #[inline]
     pub fn device_index(&self) -> usize {
-        self.gpu.index()
+        self.device_index
     }
 
     fn system(&self) -> &'static System {
@@ -214,6 +221,11 @@ impl Stream {
     pub fn wait_for(self: &Arc<Self>, marker: &Marker) -> Result {
         let mut state = self.begin()?;
         self.wait_locked(&mut state, marker)
+    }
+
+    /// Makes later work wait for what is in another stream now.
+    pub fn follow_stream(self: &Arc<Self>, other: &Arc<Self>) -> Result {
+        other.record(false)?.iter().try_for_each(|marker| self.wait_for(marker))
     }
 
     fn wait_locked(self: &Arc<Self>, state: &mut State, marker: &Marker) -> Result {

@@ -24,8 +24,8 @@ pub(super) struct Standing {
 
 #[derive(Default)]
 pub struct DeviceStreams {
-    null_epoch: AtomicU64,
-    blocking_epoch: AtomicU64,
+    /// For each role, the epoch of the side that it waits for. That of non-blocking streams stays 0.
+    epochs: [AtomicU64; 3],
     /// Taken after a stream's lock, never before.
     listed: Mutex<Vec<Arc<Stream>>>,
     listed_count: AtomicUsize,
@@ -36,11 +36,7 @@ pub struct DeviceStreams {
 impl DeviceStreams {
     #[inline]
     fn other_epoch(&self, role: Role) -> u64 {
-        match role {
-            Role::Null => self.blocking_epoch.load(Acquire),
-            Role::Blocking => self.null_epoch.load(Acquire),
-            Role::NonBlocking => 0,
-        }
+        self.epochs[role as usize].load(Acquire)
     }
 
     #[inline]
@@ -80,8 +76,8 @@ impl DeviceStreams {
         }
         if !std::mem::replace(&mut standing.announced, true) {
             match stream.role {
-                Role::Null => self.null_epoch.fetch_add(1, Release),
-                Role::Blocking => self.blocking_epoch.fetch_add(1, Release),
+                Role::Null => self.epochs[Role::Blocking as usize].fetch_add(1, Release),
+                Role::Blocking => self.epochs[Role::Null as usize].fetch_add(1, Release),
                 Role::NonBlocking => 0,
             };
         }

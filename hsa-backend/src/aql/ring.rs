@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::MutexGuard;
 
-use super::packet::{self, Launch, Packet, Scope};
+use super::packet::{self, Packet, Scope};
 use super::queue::AqlQueue;
 use super::scratch::{Scratch, ScratchNeed};
 use crate::{QueueClass, Result, Signal, shared};
@@ -123,7 +123,7 @@ impl Ring {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn new_signal(&mut self) -> Result<Signal> {
         self.state.spare_signals.pop().map_or_else(|| Signal::new(self.queue.gpu.system()), Ok)
     }
@@ -145,12 +145,6 @@ impl Ring {
         self.state.scratch.grow(self.queue.gpu, self.queue.descriptor(), need)
     }
 
-    /// Writes a dispatch for which [`reserve`](Self::reserve) made room.
-    #[inline(always)]
-    pub fn dispatch(&mut self, launch: &Launch) {
-        self.write(packet::dispatch(launch), launch.descriptor);
-    }
-
     #[inline(always)]
     pub fn barrier(
         &mut self,
@@ -165,14 +159,19 @@ impl Ring {
 
     #[inline(always)]
     fn write_barrier(&mut self, dependency: Option<&Signal>, release: Scope, completion: Option<&Signal>) {
-        let current = self.state.current;
-        let mut keep = |signal: Option<&Signal>| {
-            signal.map_or(0, |signal| {
-                self.state.segments[current].signals.push(signal.clone());
-                signal.address()
-            })
-        };
-        let packet = packet::barrier(keep(dependency), release, keep(completion));
+        let state = &mut *self.state;
+        let kept = &mut state.segments[state.current % SEGMENTS].signals;
+        if let Some(signal) = dependency {
+            kept.push(signal.clone());
+        }
+        if let Some(signal) = completion {
+            kept.push(signal.clone());
+        }
+        let packet = packet::barrier(
+            dependency.map_or(0, Signal::address),
+            release,
+            completion.map_or(0, Signal::address),
+        );
         self.write(packet, 0);
         if let Some(signal) = completion {
             signal.follow(Some(self.queue));
@@ -191,7 +190,8 @@ impl Ring {
         }
     }
 
-    /// Publishes a packet. The header goes last, with release order, because the GPU may be looking
+    /// Publishes a packet for which [`reserve`](Self::reserve) made room.
+    /// The header goes last, with release order, because the GPU may be looking
     /// at the slot already. The write pointer follows, since a rescheduled queue reloads it.
     #[inline(always)]
     pub fn write(&mut self, packet: Packet, kernel: u64) {

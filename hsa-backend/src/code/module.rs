@@ -6,7 +6,7 @@ use device_rocm::{Buffer, Caching};
 
 use super::metadata::{Hidden, Role};
 use super::{CodeObject, KernelInfo};
-use crate::{Channel, Dispatch, Extent, Gpu, INLINE_LIMIT, Region, Result};
+use crate::{Channel, Dispatch, Extent, Gpu, INLINE_LIMIT, Region, Result, Shape, Sizes};
 
 /// Instruction prefetch runs up to three cache lines past the end of the code.
 const PREFETCH_MARGIN: u64 = 384;
@@ -110,13 +110,12 @@ impl Module {
     fn run_all(self: &Arc<Self>, role: Role) -> Result<()> {
         for info in self.object.kernels.values().filter(|info| info.role == role) {
             let kernel = self.prepare(info)?;
-            let mut dispatch = Dispatch::simple(&kernel, [1; 3], [1; 3], &[]);
-            dispatch.private_size = info
-                .private_size
-                .max(CONSTRUCTOR_STACK)
-                .min(self.gpu.model().max_private_size(info.wave_size));
+            let most = self.gpu.model().max_private_size(info.wave_size);
+            let private_size = info.private_size.max(CONSTRUCTOR_STACK).min(most);
+            let shape =
+                Shape::new(&kernel, Sizes { grid: [1; 3], block: [1; 3], dynamic_lds: 0, private_size });
             let mut channel = Channel::urgent(self.gpu);
-            channel.dispatch(&dispatch)?;
+            channel.dispatch_out_of_line(&Dispatch::packed(&kernel, &shape, &[]))?;
             channel.finish("the constructors or destructors of device globals")?;
         }
         Ok(())

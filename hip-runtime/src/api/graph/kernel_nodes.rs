@@ -72,7 +72,8 @@ pub(super) fn kernel_task(hip: Call<'_>, given: Option<&KernelParameters>) -> Re
         required(Some(given.function).filter(|&at| at != 0), "the function")?,
     )?;
     let geometry = Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds.into());
-    let launch = Launch::new(&function, &geometry, arguments(&function, given.parameters, given.extra)?)?;
+    let arguments = arguments(&function, given.parameters, given.extra)?;
+    let launch = Launch { function: &function, shape: &geometry.shape(&function)?, arguments };
     Ok(launch_task(given.function, &launch, false))
 }
 
@@ -111,15 +112,15 @@ pub extern "C" fn hipGraphKernelNodeGetParams(node: Handle<Node>, answer: Out<Ke
     call(|_| {
         get(node, NodeKind::Kernel, answer, |task| {
             let (kernel, description) = parts(task)?;
-            let dispatch = kernel.launch.borrow().dispatch;
-            let block = dispatch.block.map(u32::from);
+            let sizes = kernel.launch.shape.sizes();
+            let block = sizes.block.map(u32::from);
             Ok(KernelParameters {
                 block: Dim3(block),
                 extra: Extra::NONE,
                 function: description.identity,
-                grid: Dim3([0, 1, 2].map(|axis| dispatch.grid[axis].div_ceil(block[axis]))),
+                grid: Dim3([0, 1, 2].map(|axis| sizes.grid[axis].div_ceil(block[axis]))),
                 parameters: Parameters(description.pointers.as_ptr().cast()),
-                dynamic_lds: dispatch.dynamic_lds,
+                dynamic_lds: sizes.dynamic_lds,
             })
         })
     })
