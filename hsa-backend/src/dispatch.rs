@@ -178,7 +178,7 @@ fn write_late(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
     bytes[offset..][..N].copy_from_slice(&value);
 }
