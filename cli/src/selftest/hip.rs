@@ -145,7 +145,9 @@ impl Gpu {
         let module = made(|module| self.hipModuleLoadData(module, image.as_ptr()));
         ensure!(
             code_of(&module) != Some(NO_BINARY_FOR_GPU),
-            NotApplicable("there are no test kernels for this GPU")
+            NotApplicable(
+                "there are no test kernels for this GPU; on a gfx950, set HSA_OVERRIDE_GFX_VERSION=9.4.2"
+            )
         );
         module
     }
