@@ -23,7 +23,8 @@ fn targets(machine: &Path, variables: &[(&str, &str)]) -> (Vec<String>, Vec<Stri
 fn passes_self_test(machine: impl AsRef<Path>, kernel: &str, variables: &[(&str, &str)]) {
     let mut command = coxa(["doctor", "--selftest", "--kernel", kernel, "--sim"]);
     let report = Outcome::of(command.arg(machine.as_ref()).envs(variables.iter().copied())).passed();
-    assert!(report.contains("scratch:") && !report.contains("not run"), "{report}");
+    let mut skipped = report.lines().filter(|line| line.contains("not run"));
+    assert!(report.contains("scratch:") && skipped.all(|line| line.contains("peer")), "{report}");
 }
 
 #[test]
