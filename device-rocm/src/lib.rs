@@ -28,7 +28,7 @@ pub use event::{Event, EventKind, MemoryFault};
 pub use kfd::Kfd;
 pub use mapping::{Access, Mapping, Overlay, PAGE, is_accessible};
 pub use queue::{ComputeAreas, Queue, QueueKind, QueueSpec};
-pub use render::{ChipInfo, RenderNode};
+pub use render::{ChipInfo, RenderNode, ResetWitness};
 pub use svm::{SvmHint, SvmRange};
 pub use syncobj::Syncobj;
 pub use vm::Vm;

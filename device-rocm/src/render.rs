@@ -52,6 +52,29 @@ impl RenderNode {
     }
 }
 
+/// Tells whether a GPU has been reset since it was made, with no need of KFD.
+pub struct ResetWitness {
+    /// Closing it frees the context.
+    render: RenderNode,
+    ctx_id: u32,
+}
+
+impl ResetWitness {
+    /// Makes a graphics context, in which the kernel notes its count of resets.
+    pub fn new(node: &Node) -> Result<Self> {
+        let render = RenderNode::open(node)?;
+        let request = drm_amdgpu_ctx_in { op: AMDGPU_CTX_OP_ALLOC_CTX, ..Default::default() };
+        Ok(Self { ctx_id: render.file.call(DRM_IOCTL_AMDGPU_CTX, request)?.op, render })
+    }
+
+    /// Whether the count has changed.
+    pub fn saw_reset(&self) -> Result<bool> {
+        let request =
+            drm_amdgpu_ctx_in { op: AMDGPU_CTX_OP_QUERY_STATE2, ctx_id: self.ctx_id, ..Default::default() };
+        Ok(self.render.file.call(DRM_IOCTL_AMDGPU_CTX, request)?.op & AMDGPU_CTX_QUERY2_FLAGS_RESET != 0)
+    }
+}
+
 /// A handle to a VRAM buffer on a render node.
 pub(crate) struct GemBuffer {
     pub render: &'static RenderNode,

@@ -94,7 +94,8 @@ layouts! {
     struct kfd_ioctl_import_dmabuf_args { va_addr: u64, handle: u64, gpu_id: u32, dmabuf_fd: u32 }
     struct kfd_ioctl_export_dmabuf_args { handle: u64, flags: u32, dmabuf_fd: u32 }
 
-    // The kernel answers over the start of these two: the handle and the offset.
+    // The kernel answers over the start of these three: the context or its flags, the handle, and the offset.
+    struct drm_amdgpu_ctx_in { op: u32, flags: u32, ctx_id: u32, priority: i32 }
     struct drm_amdgpu_gem_create_in { bo_size: u64, alignment: u64, domains: u64, domain_flags: u64 }
     struct drm_amdgpu_gem_mmap_out { addr_ptr: u64 }
     struct drm_gem_close { handle: u32, pad: u32 }
@@ -155,6 +156,9 @@ numbers! {
     AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED: u64 = 1 << 0;
     AMDGPU_GEM_CREATE_NO_CPU_ACCESS: u64 = 1 << 1;
     AMDGPU_GEM_CREATE_VRAM_CLEARED: u64 = 1 << 3;
+    AMDGPU_CTX_OP_ALLOC_CTX: u32 = 1;
+    AMDGPU_CTX_OP_QUERY_STATE2: u32 = 4;
+    AMDGPU_CTX_QUERY2_FLAGS_RESET: u32 = 1 << 0;
     AMDGPU_INFO_DEV_INFO: u32 = 0x16;
     AMDGPU_INFO_MEMORY: u32 = 0x19;
     DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT: u32 = 1 << 1;
@@ -190,6 +194,7 @@ requests! {
     DRM_IOCTL_PRIME_HANDLE_TO_FD = both(b'd', 0x2d, drm_prime_handle);
     DRM_IOCTL_AMDGPU_GEM_CREATE = both(b'd', 0x40, drm_amdgpu_gem_create_in);
     DRM_IOCTL_AMDGPU_GEM_MMAP = both(b'd', 0x41, drm_amdgpu_gem_mmap_out);
+    DRM_IOCTL_AMDGPU_CTX = both(b'd', 0x42, drm_amdgpu_ctx_in);
     DRM_IOCTL_AMDGPU_INFO = write(b'd', 0x45, drm_amdgpu_info);
     DRM_IOCTL_SYNCOBJ_CREATE = both(b'd', 0xbf, drm_syncobj_create);
     DRM_IOCTL_SYNCOBJ_DESTROY = both(b'd', 0xc0, drm_syncobj_destroy);

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use device_rocm::{Buffer, Event, EventKind, Vm};
+use device_rocm::{Buffer, Event, EventKind, ResetWitness, Vm};
 
 use crate::shared::{self, Shared};
 use crate::signal::AmdSignal;
@@ -121,17 +121,31 @@ pub(crate) struct Health {
 
 impl Health {
     /// `records` is uncached, on every GPU, and has room for a record each.
-    pub fn new(vms: &[&'static Vm], records: Buffer, wake: &Event) -> Result<Self> {
+    ///
+    /// A reset stops the queues of every process that has KFD open, but tells only those that have a reset
+    /// event by then. `witnesses` date from before KFD was opened, and cover the time between.
+    pub fn new(
+        vms: &[&'static Vm],
+        records: Buffer,
+        wake: &Event,
+        witnesses: Vec<ResetWitness>,
+    ) -> Result<Self> {
         for record in shared::slice::<TrapRecord>(&records, 0, vms.len()) {
             record.mailbox.store(wake.mailbox(), Relaxed);
             record.event_id.store(wake.id().into(), Relaxed);
             record.queue_inactive.connect(wake);
         }
+        let (reset, failure) = (Event::new(vms, EventKind::Reset)?, OnceLock::new());
+        for witness in witnesses {
+            if witness.saw_reset()? {
+                failure.get_or_init(|| Failure::Reset);
+            }
+        }
         Ok(Self {
             memory_fault: Event::new(vms, EventKind::MemoryFault)?,
-            reset: Event::new(vms, EventKind::Reset)?,
+            reset,
             records,
-            failure: OnceLock::new(),
+            failure,
             created: Instant::now(),
             last_poll_ms: AtomicU64::new(0),
         })

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, Vm};
+use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, ResetWitness, Vm};
 use parking_lot::Mutex;
 
 use crate::health::{Health, TrapRecord};
@@ -44,6 +44,8 @@ impl System {
     /// Opens KFD and acquires `models`, of which there is at least one. Acquiring is cheap and lets
     /// host memory be mapped everywhere; queues and programs come with a GPU's first work.
     pub fn start(models: &[GpuModel], options: Options) -> Result<&'static Self> {
+        let witnesses =
+            models.iter().map(|model| ResetWitness::new(&model.node)).collect::<device_rocm::Result<_>>()?;
         let kfd = Kfd::open()?;
         let vms = models.iter().map(|model| kfd.vm(&model.node)).collect::<device_rocm::Result<Vec<_>>>()?;
         vms.iter().try_for_each(|vm| vm.set_memory_policy())?;
@@ -58,7 +60,7 @@ impl System {
         }
         let event = Event::new(&vms, EventKind::Signal)?;
         let records = Buffer::gtt(vms[0], (vms.len() * size_of::<TrapRecord>()) as u64, Caching::Uncached)?;
-        let health = Health::new(&vms, on_all(&vms, records)?, &event)?;
+        let health = Health::new(&vms, on_all(&vms, records)?, &event, witnesses)?;
         let system: &'static Self = Box::leak(Box::new(Self {
             options,
             vms,
