@@ -63,6 +63,7 @@ bool typical_program() {
 
 struct Leftovers {
   int failed_runs;
+  bool is_gpu_lost;
   long descriptors, buffers;
 };
 
@@ -76,6 +77,8 @@ Leftovers run_twice(bool reports_steps) {
                   simulator_count("packets"));
     }
     left.failed_runs += !typical_program();
+    // This gives back what the runtime has cached, of which the amount depends on timing.
+    left.is_gpu_lost = hipDeviceReset() != hipSuccess;
     left.descriptors = open_descriptors();
     left.buffers = simulator_count("live_buffers");
   });
@@ -85,9 +88,14 @@ Leftovers run_twice(bool reports_steps) {
 }  // namespace
 
 TEST_CASE("a typical program neither hangs, crashes nor leaks", "[coxa][simulated][sweep]") {
+  // Otherwise the number of queues, and so of buffers, depends on timing.
+  setenv("GPU_MAX_HW_QUEUES", "1", 1);
   Leftovers troubled = run_twice(true), untroubled = run_twice(false);
+  wait_until([] { return simulator_count("live_buffers") == 0; });
   REQUIRE(untroubled.failed_runs == 0);
   REQUIRE(troubled.descriptors <= untroubled.descriptors);
+  // After a reset no call can free memory, so it goes only with the process.
+  if (troubled.is_gpu_lost) return;
   // If no call reported the failure, it may have been the driver's refusal to free a buffer.
   REQUIRE(troubled.buffers <= untroubled.buffers + (troubled.failed_runs == 0));
 }
