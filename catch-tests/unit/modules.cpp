@@ -1,6 +1,7 @@
 // Code loaded at run time: module files of every format, and shared libraries that hold kernels.
 #include <dlfcn.h>
 
+#include <cstring>
 #include <fstream>
 #include <random>
 
@@ -244,4 +245,24 @@ TEST_CASE("closing a library waits for its running kernels, and forgets them", "
   HIP_OK(hipStreamSynchronize(stream));
   REQUIRE_SAME(values.read(), counting(256, 40));
   HIP_FAILS(launch(closed, one_thread(), values.get(), 0), hipErrorInvalidDeviceFunction);
+}
+
+TEST_CASE("buffered printf prints each launch's output, in order", "[not-amd-5]") {
+  hipModule_t module;
+  hipFunction_t function;
+  Pinned format(4);
+  std::strcpy(reinterpret_cast<char*>(format.get()), "just %d\n");
+  HIP_OK(hipModuleLoad(&module, fixture_path("module-printf.co").c_str()));
+  HIP_OK(hipModuleGetFunction(&function, module, "print_buffered"));
+  std::string printed;
+  {
+    Captured output(1);
+    for (int number : {3, -4}) {
+      void *text = format.get(), *arguments[] = {&number, &text};
+      HIP_OK(hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+    }
+    HIP_OK(hipDeviceSynchronize());
+    printed = output.text();
+  }
+  REQUIRE(printed == "3, 1.5 and a long enough text\njust 3\n-4, -2.0 and a long enough text\njust -4\n");
 }

@@ -1,9 +1,10 @@
 //! Checking a kernel launch and putting it on a stream.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy, Shape, Sizes};
+use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy, PrintBuffer, Shape, Sizes};
 
 use crate::Status;
 use crate::code::Function;
@@ -14,6 +15,8 @@ use crate::trace::{self, Label};
 
 pub const MAX_BLOCK_SIZE: u32 = 1024;
 pub const MAX_GRID_SIZE: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
+/// With this many unprinted, a launch that needs another waits for its stream.
+const MOST_PRINT_BUFFERS: usize = 32;
 
 /// The size of a launch, as the application gave it.
 #[derive(Clone, Copy)]
@@ -95,9 +98,9 @@ impl<'a> Launch<'a> {
     }
 
     #[inline(always)]
-    pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
+    pub fn submit(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
         self.check_device(stream)?;
-        if !runtime.watches_each_launch()
+        if self.is_plain(runtime)
             && stream.try_now(
                 #[inline(always)]
                 |channel| self.start(channel),
@@ -106,6 +109,12 @@ impl<'a> Launch<'a> {
             return Ok(());
         }
         self.submit_slowly(runtime, stream)
+    }
+
+    /// Whether a packet is all that it takes.
+    #[inline(always)]
+    pub fn is_plain(&self, runtime: &Runtime) -> bool {
+        !(runtime.machine.settings.launch_blocking || trace::is_on() || self.function.kernel.has_print_buffer)
     }
 
     /// Declines with `None` if that would block.
@@ -121,16 +130,49 @@ impl<'a> Launch<'a> {
     /// By value, so that the usual path can keep a launch in registers.
     #[cold]
     #[inline(never)]
-    fn submit_slowly(self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
-        let later = || {
-            let launch = self.keep();
-            let start =
-                move |channel: &mut Channel| Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch())?);
-            (start, self.shape.sizes().private_size != 0)
-        };
-        let submit = || stream.enqueue_borrowed(|channel| self.start(channel), later);
-        trace::work(stream, submit, || Label::plain("kernel", self.function))?;
-        if runtime.machine.settings.launch_blocking { stream.synchronize() } else { Ok(()) }
+    fn submit_slowly(self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+        self.attend(runtime, stream, |print_buffer| {
+            let now = |channel: &mut Channel| {
+                channel.print_into(print_buffer);
+                self.start(channel)
+            };
+            let later = || {
+                let launch = self.keep();
+                let start = move |channel: &mut Channel| {
+                    channel.print_into(print_buffer);
+                    Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch())?)
+                };
+                (start, self.shape.sizes().private_size != 0)
+            };
+            stream.enqueue_borrowed(now, later)
+        })
+    }
+
+    /// Does what a launch needs besides its packet. `submit` gets the address of its print buffer.
+    fn attend(
+        &self,
+        runtime: &'static Runtime,
+        stream: &Arc<Stream>,
+        submit: impl FnOnce(u64) -> Result,
+    ) -> Result {
+        static UNPRINTED: AtomicUsize = AtomicUsize::new(0);
+        let kernel = &self.function.kernel;
+        let buffer = kernel.has_print_buffer.then(|| PrintBuffer::new(kernel)).transpose()?.map(Arc::new);
+        let address = buffer.as_ref().map_or(0, |buffer| buffer.address());
+        trace::work(stream, || submit(address), || Label::plain("kernel", self.function))?;
+        let mut must_wait = runtime.machine.settings.launch_blocking;
+        if let Some(buffer) = buffer {
+            must_wait |= UNPRINTED.fetch_add(1, Relaxed) >= MOST_PRINT_BUFFERS && !stream.is_held();
+            let printed = buffer.clone();
+            let print = move |_| {
+                printed.print();
+                UNPRINTED.fetch_sub(1, Relaxed);
+            };
+            let watched = stream.marker().and_then(|marker| runtime.after(stream, marker, print));
+            // The kernel may still write to it.
+            watched.inspect_err(|_| std::mem::forget(buffer))?;
+        }
+        if must_wait { stream.synchronize().map(|()| runtime.after_synchronize()) } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -166,15 +208,21 @@ impl<'a> Launch<'a> {
         Ok(())
     }
 
-    pub fn submit_cooperative(&self, stream: &Arc<Stream>, sync: GridSync) -> Result {
+    pub fn submit_cooperative(
+        &self,
+        runtime: &'static Runtime,
+        stream: &Arc<Stream>,
+        sync: GridSync,
+    ) -> Result {
         self.check_device(stream)?;
         self.check_cooperative()?;
         let launch = self.keep();
-        let submit = || {
-            stream
-                .enqueue(move |channel| Ok(channel.dispatch_cooperative(&launch.borrow().dispatch(), &sync)?))
-        };
-        trace::work(stream, submit, || Label::plain("kernel", self.function))
+        self.attend(runtime, stream, |print_buffer| {
+            stream.enqueue(move |channel| {
+                channel.print_into(print_buffer);
+                Ok(channel.dispatch_cooperative(&launch.borrow().dispatch(), &sync)?)
+            })
+        })
     }
 
     pub fn keep(&self) -> OwnedLaunch {

@@ -97,12 +97,6 @@ impl Runtime {
         Ok(&self.devices[self.machine.ordinal(ordinal)?])
     }
 
-    /// Whether every kernel must go through the plain launch, which waits for it or times it.
-    #[inline]
-    pub fn watches_each_launch(&self) -> bool {
-        self.machine.settings.launch_blocking || crate::trace::is_on()
-    }
-
     /// All threads share one way of waiting: the most eager that any device's flags ask for.
     pub fn apply_device_flags(&self) {
         let flags = self.machine.devices.iter().fold(0, |all, device| all | device.flags.load(Relaxed));

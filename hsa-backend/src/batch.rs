@@ -28,13 +28,13 @@ struct Prepared {
 type Chunk = [u8; 16];
 
 impl Batch {
-    /// Adds a launch, with a copy of its arguments.
+    /// Adds a launch, with a copy of its arguments. It cannot have a print buffer.
     pub fn push(&mut self, dispatch: &Dispatch<'_>) {
         let kernel = dispatch.kernel;
         let (size, slack) = (kernel.argument_bytes, kernel.argument_slack);
         let used = kernel.info.explicit_size as usize + kernel.hidden.len();
         let mut arguments = vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
-        dispatch.write_arguments(arguments.as_flattened_mut(), 0, None);
+        dispatch.write_arguments(arguments.as_flattened_mut(), [0; 2], None);
         if dispatch.shape.sizes().private_size != 0 {
             self.scratch.push(dispatch.shape.scratch);
         }

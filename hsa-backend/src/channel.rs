@@ -49,6 +49,7 @@ pub struct Channel {
     queue: Option<&'static AqlQueue>,
     tail: Tail,
     acquire: Scope,
+    print_buffer: u64,
 }
 
 impl Channel {
@@ -56,7 +57,16 @@ impl Channel {
     pub fn new(gpu: &'static Gpu, class: QueueClass) -> Self {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Relaxed) + 1;
-        Self { gpu, id, class, urgent: false, queue: None, tail: Tail::Empty, acquire: Scope::System }
+        Self {
+            gpu,
+            id,
+            class,
+            urgent: false,
+            queue: None,
+            tail: Tail::Empty,
+            acquire: Scope::System,
+            print_buffer: 0,
+        }
     }
 
     /// A channel for work that a thread waits for at once. It avoids sharing a queue.
@@ -130,6 +140,11 @@ impl Channel {
         self.dispatch(dispatch)
     }
 
+    /// Names the buffer for the next launch, if its kernel has a print buffer.
+    pub fn print_into(&mut self, address: u64) {
+        self.print_buffer = address;
+    }
+
     /// Launches a kernel.
     #[inline(always)]
     pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
@@ -144,7 +159,7 @@ impl Channel {
         dispatch: &Dispatch<'_>,
         grid_sync: Option<&GridSync>,
     ) -> Result<()> {
-        dispatch.write(ring, self.acquire, grid_sync)?;
+        dispatch.write(ring, self.acquire, self.print_buffer, grid_sync)?;
         self.acquire = Scope::Agent;
         if !matches!(self.tail, Tail::Open) {
             self.tail = Tail::Open;
@@ -180,6 +195,7 @@ impl Channel {
     /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.
     pub fn dispatch_cooperative(&mut self, dispatch: &Dispatch<'_>, grid_sync: &GridSync) -> Result<()> {
         let mut cooperative = Self::new(self.gpu, QueueClass::Cooperative);
+        cooperative.print_buffer = self.print_buffer;
         if let Some(before) = self.mark()? {
             cooperative.wait_for(&before)?;
         }

@@ -106,7 +106,13 @@ impl<'a> Dispatch<'a> {
 
     /// Writes the arguments and the packet.
     #[inline(always)]
-    pub(crate) fn write(&self, ring: &mut Ring, acquire: Scope, grid_sync: Option<&GridSync>) -> Result<()> {
+    pub(crate) fn write(
+        &self,
+        ring: &mut Ring,
+        acquire: Scope,
+        print_buffer: u64,
+        grid_sync: Option<&GridSync>,
+    ) -> Result<()> {
         if !ring.has_scratch_for(self.shape.scratch) {
             ring.grow_scratch(self.shape.scratch)?;
         }
@@ -116,17 +122,22 @@ impl<'a> Dispatch<'a> {
         let address = (address + slack) & !slack;
         // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
         let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, (size + extra) as usize) };
-        self.write_arguments(bytes, ring.descriptor_address(), grid_sync.map(|sync| (sync, size as usize)));
+        self.write_arguments(
+            bytes,
+            [ring.descriptor_address(), print_buffer],
+            grid_sync.map(|sync| (sync, size as usize)),
+        );
         ring.write(self.shape.packet(address, acquire), self.kernel.descriptor);
         Ok(())
     }
 
-    /// `grid_sync` comes with the offset at which `bytes` has room for it.
+    /// `addresses` are the queue's and the print buffer's. `grid_sync` comes with the offset
+    /// at which `bytes` has room for it.
     #[inline(always)]
     pub(crate) fn write_arguments(
         &self,
         bytes: &mut [u8],
-        queue: u64,
+        addresses: [u64; 2],
         grid_sync: Option<(&GridSync, usize)>,
     ) {
         let (kernel, explicit_size) = (self.kernel, self.kernel.info.explicit_size as usize);
@@ -143,7 +154,7 @@ impl<'a> Dispatch<'a> {
                 bytes,
                 &kernel.late,
                 self.shape.sizes().dynamic_lds,
-                queue,
+                addresses,
                 grid_sync.map(|(sync, at)| (sync, at, self.shape.workgroups())),
             );
         }
@@ -155,7 +166,7 @@ fn write_late(
     bytes: &mut [u8],
     all: &[(u32, Late)],
     dynamic_lds: u32,
-    queue: u64,
+    [queue, print_buffer]: [u64; 2],
     grid_sync: Option<(&GridSync, usize, u32)>,
 ) {
     for &(offset, late) in all {
@@ -163,6 +174,7 @@ fn write_late(
         match (late, grid_sync) {
             (Late::DynamicLds, _) => put(bytes, offset, dynamic_lds.to_le_bytes()),
             (Late::Queue, _) => put(bytes, offset, queue.to_le_bytes()),
+            (Late::PrintBuffer, _) => put(bytes, offset, print_buffer.to_le_bytes()),
             (Late::GridSync, None) => {}
             (Late::GridSync, Some((sync, at, workgroups))) => {
                 bytes[at..].fill(0);

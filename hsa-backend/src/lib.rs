@@ -41,6 +41,7 @@ pub use dispatch::{Arguments, Dispatch, GridSync};
 pub use error::{Error, Result};
 pub use gpu::{Gpu, GpuModel};
 pub use health::{Failure, TrapCause};
+pub use hostcall::PrintBuffer;
 pub use occupancy::Occupancy;
 pub use queue_pool::{Priority, QueueClass};
 pub use region::{Extent, Region};

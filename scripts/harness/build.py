@@ -37,6 +37,7 @@ FIXTURES = {
     "module-v5.co": [*MODULE, *offload(*ALL_GPUS), "-mcode-object-version=5"],
     "module-v6.co": [*MODULE, *offload(*ALL_GPUS), "-mcode-object-version=6", "-w"],
     "module-mark-2.co": [*MODULE, *offload(*ALL_GPUS), "-mcode-object-version=5", "-DMARK=2"],
+    "module-printf.co": [*MODULE, *offload(*ALL_GPUS), "-mprintf-kind=buffered", "-DBUFFERED_PRINTF"],
     "module-compressed.co": [*MODULE, *offload(*ALL_GPUS), "--offload-compress"],
     "module-xnack.co": [
         *MODULE,

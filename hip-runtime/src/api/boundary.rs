@@ -19,9 +19,16 @@ use crate::{Status, report, trace};
 static ABI: AtomicU8 = AtomicU8::new(6);
 
 /// Runs as a soname is loaded.
-pub fn set_abi(major: u8) {
+pub fn on_load(major: u8) {
     ABI.store(major, Relaxed);
     guarded(trace::start_if_asked);
+    // AMD's libhiprtc opens this name, and its RPATH would find AMD's runtime. If the name leads here,
+    // the loader now remembers that.
+    // SAFETY: a C string, and the flags let nothing be loaded. Reading the error clears it.
+    unsafe {
+        libc::dlopen(c"libamdhip64.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        libc::dlerror();
+    }
 }
 
 /// The major version of HIP that the program was built for.

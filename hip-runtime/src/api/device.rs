@@ -145,6 +145,7 @@ fn bad_limit(limit: u32) -> crate::error::Error {
         0x1000..=0x1002 if abi() >= 7 => {
             error!(UnsupportedLimit, "scratch grows by itself, and has no limit to set")
         }
+        _ if (limit as i32) < 0 => error!(UnsupportedLimit, "{} is not a hipLimit_t", limit as i32),
         _ => error!(InvalidValue, "{limit} is not a hipLimit_t"),
     }
 }
@@ -188,8 +189,9 @@ pub extern "C" fn hipDeviceGetCacheConfig(config: Out<u32>) -> Status {
     query(|_, _| config.set(0))
 }
 
-pub extern "C" fn hipDeviceSetCacheConfig(config: u32) -> Status {
-    query(|_, _| check_hint(config, 4, "hipFuncCache_t"))
+/// AMD's tests demand that any value is taken.
+pub extern "C" fn hipDeviceSetCacheConfig(_config: u32) -> Status {
+    query(|_, _| Ok(()))
 }
 
 pub extern "C" fn hipDeviceGetSharedMemConfig(config: Out<u32>) -> Status {

@@ -6,11 +6,11 @@ macro_rules! serve_abi {
     ($major:literal) => {
         #[used]
         #[unsafe(link_section = ".init_array")]
-        static SET_ABI: extern "C" fn() = {
-            extern "C" fn set_abi() {
-                $crate::api::set_abi($major);
+        static ON_LOAD: extern "C" fn() = {
+            extern "C" fn on_load() {
+                $crate::api::on_load($major);
             }
-            set_abi
+            on_load
         };
     };
 }

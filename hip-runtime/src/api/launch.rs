@@ -101,7 +101,7 @@ impl Call<'_> {
     /// `identity` is what the application calls the function.
     #[inline(always)]
     fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
-        if captures(identity, launch, stream, false)? { Ok(()) } else { launch.submit(self, stream) }
+        if captures(identity, launch, stream, false)? { Ok(()) } else { launch.submit(self.runtime, stream) }
     }
 
     pub(super) fn launch_with(
@@ -124,8 +124,8 @@ impl Call<'_> {
             let unordered = launch.shape.in_any_order();
             let launch = if options.any_order { Launch { shape: &unordered, ..launch } } else { launch };
             match options.cooperative {
-                Some(sync) => launch.submit_cooperative(stream, sync)?,
-                None => launch.submit(self, stream)?,
+                Some(sync) => launch.submit_cooperative(self.runtime, stream, sync)?,
+                None => launch.submit(self.runtime, stream)?,
             }
         }
         record(stop)

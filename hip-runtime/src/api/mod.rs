@@ -40,7 +40,7 @@ mod version;
 mod virtual_memory;
 
 pub(crate) use boundary::abi;
-pub use boundary::{set_abi, unsupported};
+pub use boundary::{on_load, unsupported};
 pub use hiprtc::forward_to_hiprtc;
 pub use {
     compiler::*, context::*, copy::*, device::*, errors::*, event::*, fill::*, flag::*, function::*,

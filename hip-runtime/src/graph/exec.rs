@@ -418,7 +418,9 @@ fn lay_out(runtime: &Runtime, entries: &[Entry], nodes: &[usize]) -> Vec<Piece> 
     };
     for &index in nodes.iter().filter(|&&index| entries[index].is_enabled) {
         match &entries[index].task.work {
-            work @ Work::Kernel(kernel) if !kernel.is_cooperative && !runtime.watches_each_launch() => {
+            work @ Work::Kernel(kernel)
+                if !kernel.is_cooperative && kernel.launch.borrow().is_plain(runtime) =>
+            {
                 run.batch.push(&kernel.launch.borrow().dispatch());
                 run.work.push(work.clone());
             }

@@ -131,7 +131,7 @@ impl Work {
     pub fn submit(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
         match self {
             Self::Kernel(kernel) if kernel.is_cooperative => {
-                kernel.launch.borrow().submit_cooperative(stream, GridSync::default())
+                kernel.launch.borrow().submit_cooperative(runtime, stream, GridSync::default())
             }
             Self::Kernel(kernel) => kernel.launch.borrow().submit(runtime, stream),
             Self::Copy(transfer) => transfer.submit_in_order(runtime, stream),

@@ -1,6 +1,7 @@
 //! A code object: an ELF shared object for one GPU target, versions 4 to 6.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
@@ -8,6 +9,7 @@ use object::{LittleEndian as LE, SymbolIndex};
 
 use super::metadata::{KernelInfo, Note};
 use super::{Image, TargetId};
+use crate::hostcall::Formats;
 use crate::{Error, Result};
 
 /// The most GPU memory that a code object can occupy, its zeroed globals included.
@@ -47,6 +49,7 @@ pub struct CodeObject {
     relocations: Vec<Relocation>,
     pub(super) size: u64,
     pub(super) kernels: HashMap<String, KernelInfo>,
+    pub(super) formats: Arc<Formats>,
     /// The offset and size of each global.
     pub(super) symbols: HashMap<String, (u64, u64)>,
 }
@@ -109,10 +112,11 @@ impl CodeObject {
         }
 
         let mut target = None;
-        let mut kernels = HashMap::new();
+        let (mut kernels, mut formats) = (HashMap::new(), Formats::default());
         for note in metadata_notes(header, file, &mut budget)? {
             let note = Note::parse(note)?;
             target = TargetId::from_triple(note.target);
+            formats.extend(note.formats.iter().copied());
             for kernel in &note.kernels {
                 let (offset, descriptor) =
                     descriptor(&contents, symbols.remove(kernel.symbol), kernel.symbol)?;
@@ -121,7 +125,7 @@ impl CodeObject {
             }
         }
         let target = target.ok_or_else(|| Error::invalid_code("its metadata names no target"))?;
-        Ok(Self { target, contents, relocations, size, kernels, symbols })
+        Ok(Self { target, contents, relocations, size, kernels, formats: Arc::new(formats), symbols })
     }
 
     /// The GPUs that it runs on.

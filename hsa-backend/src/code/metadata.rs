@@ -20,6 +20,9 @@ pub struct Note<'a> {
     /// The kernels.
     #[serde(rename = "amdhsa.kernels", default, borrow)]
     pub kernels: Vec<KernelNote<'a>>,
+    /// The formats of buffered `printf` calls. They may hold any bytes.
+    #[serde(rename = "amdhsa.printf", default, borrow)]
+    pub formats: Vec<&'a [u8]>,
 }
 
 /// One kernel, unchecked.
@@ -72,6 +75,7 @@ pub struct Parameter {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Hidden {
     Hostcall,
+    PrintBuffer,
     Heap,
     GridSync,
     Queue,
@@ -176,6 +180,7 @@ impl KernelNote<'_> {
             let end = end.ok_or_else(|| bad("an argument outside its argument block"))?;
             let (hidden, expected_size) = match kind {
                 "hidden_hostcall_buffer" => (Hidden::Hostcall, 8),
+                "hidden_printf_buffer" => (Hidden::PrintBuffer, 8),
                 "hidden_heap_v1" => (Hidden::Heap, 8),
                 "hidden_multigrid_sync_arg" => (Hidden::GridSync, 8),
                 "hidden_queue_ptr" => (Hidden::Queue, 8),

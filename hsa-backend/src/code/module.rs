@@ -6,6 +6,7 @@ use device_rocm::{Buffer, Caching};
 
 use super::metadata::{Hidden, Role};
 use super::{CodeObject, KernelInfo};
+use crate::hostcall::Formats;
 use crate::{Channel, Dispatch, Extent, Gpu, INLINE_LIMIT, Region, Result, Shape, Sizes};
 
 /// Instruction prefetch runs up to three cache lines past the end of the code.
@@ -15,8 +16,8 @@ const CONSTRUCTOR_STACK: u32 = 4096;
 
 /// Among the hidden arguments of code object v5 and later.
 const GRID_DIMENSIONS_OFFSET: u32 = 64;
-/// The geometry, and the pointer to a printf buffer, which must be null.
-const ALWAYS_WRITTEN: u32 = 80;
+/// The geometry, which is all that a kernel reads unless the metadata lists more.
+const ALWAYS_WRITTEN: u32 = 72;
 
 /// Loaded code. Dropping it frees the memory, so no kernel of it may be running then.
 pub struct Module {
@@ -29,6 +30,7 @@ pub struct Module {
 #[derive(Clone, Copy)]
 pub(crate) enum Late {
     DynamicLds,
+    PrintBuffer,
     Queue,
     GridSync,
 }
@@ -37,6 +39,8 @@ pub(crate) enum Late {
 pub struct Kernel {
     /// What launching it takes.
     pub info: KernelInfo,
+    /// Whether each launch needs a [`PrintBuffer`](crate::PrintBuffer).
+    pub has_print_buffer: bool,
     pub(crate) descriptor: u64,
     /// The bytes of all its arguments.
     pub(crate) argument_bytes: u64,
@@ -137,6 +141,7 @@ impl Module {
                 Hidden::Heap => put(offset, &self.gpu.heap_state()?.to_le_bytes()),
                 Hidden::PrivateBase => put(offset, &scratch_base.to_le_bytes()[4..]),
                 Hidden::SharedBase => put(offset, &lds_base.to_le_bytes()[4..]),
+                Hidden::PrintBuffer => late.push((offset, Late::PrintBuffer)),
                 Hidden::GridSync => late.push((offset, Late::GridSync)),
                 Hidden::Queue => late.push((offset, Late::Queue)),
                 Hidden::DynamicLds => late.push((offset, Late::DynamicLds)),
@@ -152,6 +157,7 @@ impl Module {
         }
         Ok(Kernel {
             info: info.clone(),
+            has_print_buffer: late.iter().any(|(_, late)| matches!(late, Late::PrintBuffer)),
             descriptor: self.memory.address() + info.descriptor_offset,
             argument_bytes: u64::from(info.argument_size).next_multiple_of(16),
             argument_slack: info.argument_alignment.saturating_sub(64).into(),
@@ -191,6 +197,10 @@ impl Module {
     #[inline]
     pub fn gpu(&self) -> &'static Gpu {
         self.gpu
+    }
+
+    pub(crate) fn formats(&self) -> &Arc<Formats> {
+        &self.object.formats
     }
 
     pub(crate) fn kernel_at(&self, descriptor: u64) -> Option<String> {

@@ -4,6 +4,7 @@
 //! pops a packet from the free stack, fills it, pushes it on the ready stack and rings the doorbell
 //! signal. It then spins until the host clears the packet's ready bit.
 
+mod buffered;
 mod printf;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use device_rocm::{Buffer, Caching, Event, EventKind, PAGE};
 use parking_lot::Mutex;
 
+pub use self::buffered::{Formats, PrintBuffer};
 use crate::shared::{self, Shared};
 use crate::signal::AmdSignal;
 use crate::{Gpu, Result, thread};

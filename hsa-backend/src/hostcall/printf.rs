@@ -35,8 +35,11 @@ impl<'a> Message<'a> {
 impl Output {
     /// A format that is malformed, or lacks arguments, is printed up to that point.
     pub fn format(words: &[u64]) -> Self {
-        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        let mut message = Message(&bytes);
+        Self::of_message(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
+    }
+
+    pub fn of_message(bytes: &[u8]) -> Self {
+        let mut message = Message(bytes);
         let to_stderr = message.word().is_some_and(|control| control & 1 != 0);
         let mut format = message.string().map_or(&[][..], CStr::to_bytes);
         let mut text = Vec::new();
