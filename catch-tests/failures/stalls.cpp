@@ -158,6 +158,8 @@ TEST_CASE("a GPU that hangs while code loads is named, and the call can give up"
 }
 
 TEST_CASE("in an idle process, the runtime's threads never wake", "[coxa]") {
+  // Other processes knock at each socket in their directory, to find the stale ones.
+  setenv("COXA_IPC_DIR", ".", 1);
   DeviceArray<int> block(1);
   Event event(hipEventInterprocess | hipEventDisableTiming);
   hipIpcMemHandle_t handle;
