@@ -1,6 +1,6 @@
 // Smooths a grid that is split into bands of rows, one for each MPI rank. Every step needs the neighbours'
-// edge rows: within a node a rank reads them from its neighbour's GPU memory by IPC, and between nodes MPI
-// carries them.
+// edge rows: within a node a rank reads them from its neighbour's GPU memory by IPC, and between nodes, or
+// GPUs that are not peers, MPI carries them.
 //
 // samples/cuda/mpi_halo.cu is the original, and hipify-perl makes samples/mpi_halo.hip from it.
 #include <hip/hip_runtime.h>
@@ -43,13 +43,26 @@ struct Handles {
 struct Neighbour {
   int rank;
   int my_edge, my_halo, its_edge;  // offsets of rows within a band
-  int* bands = nullptr;            // null if it is on another node
+  int* bands = nullptr;            // null if IPC cannot reach it
   hipEvent_t step_done = nullptr;
 };
 
 void swap_with(int rank, const void* mine, void* its, int bytes) {
   MPI_Sendrecv(mine, bytes, MPI_BYTE, rank, 0, its, bytes, MPI_BYTE, rank, 0, MPI_COMM_WORLD,
                MPI_STATUS_IGNORE);
+}
+
+// Returns null to both ranks if their GPUs are not peers.
+int* open_if_both_can(int rank, hipIpcMemHandle_t handle) {
+  int* bands = nullptr;
+  hipError_t opened = hipIpcOpenMemHandle((void**)&bands, handle, hipIpcMemLazyEnablePeerAccess), it_opened;
+  if (opened != hipErrorPeerAccessUnsupported) CHECK(opened);
+  (void)hipGetLastError();
+  swap_with(rank, &opened, &it_opened, sizeof opened);
+  if (opened != hipSuccess) return nullptr;
+  if (it_opened == hipSuccess) return bands;
+  CHECK(hipIpcCloseMemHandle(bands));
+  return nullptr;
 }
 
 void fetch_halo(const Neighbour& neighbour, int* bands, int band, hipStream_t stream) {
@@ -115,7 +128,8 @@ int main(int argc, char** argv) {
     Handles its;
     swap_with(neighbour.rank, &mine, &its, sizeof its);
     if (its.node != mine.node) continue;
-    CHECK(hipIpcOpenMemHandle((void**)&neighbour.bands, its.bands, hipIpcMemLazyEnablePeerAccess));
+    neighbour.bands = open_if_both_can(neighbour.rank, its.bands);
+    if (!neighbour.bands) continue;
     CHECK(hipIpcOpenEventHandle(&neighbour.step_done, its.step_done));
     counts.by_ipc += neighbour.rank > rank;
   }

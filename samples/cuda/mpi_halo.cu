@@ -1,6 +1,6 @@
 // Smooths a grid that is split into bands of rows, one for each MPI rank. Every step needs the neighbours'
-// edge rows: within a node a rank reads them from its neighbour's GPU memory by IPC, and between nodes MPI
-// carries them.
+// edge rows: within a node a rank reads them from its neighbour's GPU memory by IPC, and between nodes, or
+// GPUs that are not peers, MPI carries them.
 //
 // samples/cuda/mpi_halo.cu is the original, and hipify-perl makes samples/mpi_halo.hip from it.
 #include <cuda_runtime.h>
@@ -43,13 +43,27 @@ struct Handles {
 struct Neighbour {
   int rank;
   int my_edge, my_halo, its_edge;  // offsets of rows within a band
-  int* bands = nullptr;            // null if it is on another node
+  int* bands = nullptr;            // null if IPC cannot reach it
   cudaEvent_t step_done = nullptr;
 };
 
 void swap_with(int rank, const void* mine, void* its, int bytes) {
   MPI_Sendrecv(mine, bytes, MPI_BYTE, rank, 0, its, bytes, MPI_BYTE, rank, 0, MPI_COMM_WORLD,
                MPI_STATUS_IGNORE);
+}
+
+// Returns null to both ranks if their GPUs are not peers.
+int* open_if_both_can(int rank, cudaIpcMemHandle_t handle) {
+  int* bands = nullptr;
+  cudaError_t opened = cudaIpcOpenMemHandle((void**)&bands, handle, cudaIpcMemLazyEnablePeerAccess),
+              it_opened;
+  if (opened != cudaErrorPeerAccessUnsupported) CHECK(opened);
+  (void)cudaGetLastError();
+  swap_with(rank, &opened, &it_opened, sizeof opened);
+  if (opened != cudaSuccess) return nullptr;
+  if (it_opened == cudaSuccess) return bands;
+  CHECK(cudaIpcCloseMemHandle(bands));
+  return nullptr;
 }
 
 void fetch_halo(const Neighbour& neighbour, int* bands, int band, cudaStream_t stream) {
@@ -116,7 +130,8 @@ int main(int argc, char** argv) {
     Handles its;
     swap_with(neighbour.rank, &mine, &its, sizeof its);
     if (its.node != mine.node) continue;
-    CHECK(cudaIpcOpenMemHandle((void**)&neighbour.bands, its.bands, cudaIpcMemLazyEnablePeerAccess));
+    neighbour.bands = open_if_both_can(neighbour.rank, its.bands);
+    if (!neighbour.bands) continue;
     CHECK(cudaIpcOpenEventHandle(&neighbour.step_done, its.step_done));
     counts.by_ipc += neighbour.rank > rank;
   }
