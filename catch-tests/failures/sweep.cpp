@@ -90,6 +90,8 @@ Leftovers run_twice(bool reports_steps) {
 TEST_CASE("a typical program neither hangs, crashes nor leaks", "[coxa][simulated][sweep]") {
   // Otherwise the number of queues, and so of buffers, depends on timing.
   setenv("GPU_MAX_HW_QUEUES", "1", 1);
+  // Another process that looked for stale sockets would cost a descriptor for a moment.
+  setenv("COXA_IPC_DIR", ".", 1);
   Leftovers troubled = run_twice(true), untroubled = run_twice(false);
   wait_until([] { return simulator_count("live_buffers") == 0; });
   REQUIRE(untroubled.failed_runs == 0);
