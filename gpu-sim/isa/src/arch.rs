@@ -76,6 +76,8 @@ pub(crate) struct Traits {
     pub preloads_arguments: bool,
     /// A gfx9 encoding whose cache bits, `sc0` and `sc1`, name a scope.
     pub scope_bits: bool,
+    /// Registers have ECC, so a load writes all of one: a load of 16 bits clears the other half.
+    pub register_ecc: bool,
 }
 
 const GFX908: Traits = Traits {
@@ -89,6 +91,7 @@ const GFX908: Traits = Traits {
     architected_scratch: false,
     preloads_arguments: false,
     scope_bits: false,
+    register_ecc: true,
 };
 
 const GFX906: Traits =
@@ -118,6 +121,7 @@ const GFX1030: Traits = Traits {
     family: Family::Gfx10,
     opcodes: &[include_str!("../tables/gfx1030.txt")],
     vgpr_granule: 8,
+    register_ecc: false,
     ..GFX908
 };
 

@@ -198,6 +198,8 @@ pub struct Instruction {
     pub policy: Policy,
     /// A load whose data goes to LDS, at `m0` and up, and not to a register.
     pub into_lds: bool,
+    /// A load into half of a register leaves the other half alone.
+    pub keeps_other_half: bool,
     pub clamp: bool,
     /// The power of two by which a float result is multiplied.
     pub output_scale: i8,
@@ -220,6 +222,7 @@ impl Instruction {
             immediate: 0,
             policy: Policy::default(),
             into_lds: name.contains("_load_lds_"),
+            keeps_other_half: true,
             clamp: false,
             output_scale: 0,
             placement: None,

@@ -131,6 +131,7 @@ impl Decoder<'_> {
     fn start(&self, section: &'static str, opcode: u32) -> Decoded {
         let entry = table::find(self.arch, section, opcode).ok_or(Failure::Illegal)?;
         let operation = entry.operation().ok_or(Failure::Unknown(entry.name))?;
-        Ok(Instruction::new(operation, entry.name, self.address))
+        let keeps_other_half = !self.arch.traits().register_ecc;
+        Ok(Instruction { keeps_other_half, ..Instruction::new(operation, entry.name, self.address) })
     }
 }

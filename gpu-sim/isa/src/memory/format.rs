@@ -199,7 +199,9 @@ fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging:
             let (register, shift) = components.place(component);
             let mask = u32::MAX >> (32 - components.bits) << shift;
             let word = &mut cu.wave.vgprs[instruction.result.register() + register][lane];
-            *word = *word & !mask | format.map_or(0, convert) << shift & mask;
+            let begins_word = component == 0 || shift == 0;
+            let old = if begins_word && !instruction.keeps_other_half { 0 } else { *word };
+            *word = old & !mask | format.map_or(0, convert) << shift & mask;
         }
     }
     Ok(())

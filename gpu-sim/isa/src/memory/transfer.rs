@@ -27,7 +27,7 @@ pub enum Transfer {
 pub struct Layout {
     pub bytes: usize,
     pub signed: bool,
-    /// The position of the 16 bits that it uses, if it leaves the rest of the register alone.
+    /// The position of the 16 bits that it uses, if it uses only half of the register.
     pub half: Option<u32>,
 }
 
@@ -312,8 +312,8 @@ impl<'a> Request<'a> {
                             host::read::<u16>(at).into()
                         };
                         let value = (raw << unused >> unused) as u32;
-                        let insert =
-                            |shift: u32| register[lane] & !(0xffff << shift) | (value & 0xffff) << shift;
+                        let old = if self.instruction.keeps_other_half { register[lane] } else { 0 };
+                        let insert = |shift: u32| old & !(0xffff << shift) | (value & 0xffff) << shift;
                         register[lane] = half.map_or(value, insert);
                     }
                 }

@@ -32,13 +32,25 @@ fn global_widths_and_offsets() {
     });
     expect(&ALL, "v_mov_b32 v10, 16; global_load_dword v2, v10, s[2:3] offset:-4", |_, _| [1003]);
     // 1000 is 0x3e8.
-    let narrow = "v_mov_b32 v10, 0; v_mov_b32 v4, -1; global_load_sbyte v2, v10, s[2:3]; global_load_ushort v3, v10, s[2:3] offset:3
+    let narrow = "v_mov_b32 v10, 0; v_mov_b32 v4, 0; global_load_sbyte v2, v10, s[2:3]; global_load_ushort v3, v10, s[2:3] offset:3
         global_load_ubyte_d16_hi v4, v10, s[2:3]";
-    expect(&ALL, narrow, |_, _| [0xffff_ffe8, 0xe900, 0x00e8_ffff]);
+    expect(&ALL, narrow, |_, _| [0xffff_ffe8, 0xe900, 0x00e8_0000]);
     let halves = format!(
         "{WORDS}; v_lshlrev_b32 v11, 16, v0; global_store_short_d16_hi v10, v11, s[2:3] offset:2; global_load_dword v2, v10, s[2:3]"
     );
     expect(&ALL, &halves, |lane, _| [1000 + lane + (lane << 16)]);
+}
+
+#[test]
+fn a_load_into_half_a_register_clears_the_other_half_where_registers_have_ecc() {
+    let body = format!(
+        "v_mov_b32 v10, 0; v_mov_b32 v2, -1; v_mov_b32 v3, -1; v_mov_b32 v4, -1; v_mov_b32 v11, 7; ds_write_b32 v10, v11
+        global_load_short_d16 v2, v10, s[2:3]; {WAIT}; ds_read_u16_d16_hi v3, v10
+        {}; buffer_load_short_d16_hi v4, off, s[20:23], 0",
+        descriptor(2, 0, 0, 0x3102_7fac)
+    );
+    expect(&ALL[..3], &body, |_, _| [1000, 7 << 16, 0]);
+    expect(&ALL[3..], &body, |_, _| [0xffff_0000 | 1000, 7 << 16 | 0xffff, 0xffff]);
 }
 
 #[test]
