@@ -1,6 +1,6 @@
 // What HIP calls cost the host. It uses only HIP's C ABI, so it runs on any runtime.
 //
-//     host_costs calls|growth|threads|ipc|pipelining
+//     host_costs calls|doorbells|growth|threads|ipc|pipelining
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -58,14 +58,34 @@ void upload(void* to, const void* from, hipStream_t stream) {
   CHECK(hipMemcpyAsync(to, from, 4 * KiB, hipMemcpyHostToDevice, stream));
 }
 
-void measure_graph(const std::string& name, int nodes, hipStream_t stream) {
+hipGraphExec_t new_chain(int nodes, hipStream_t stream) {
   hipGraph_t graph;
   hipGraphExec_t exec;
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
   for (int node = 0; node < nodes; node++) launch(stream);
   CHECK(hipStreamEndCapture(stream, &graph));
   CHECK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
+  return exec;
+}
+
+void measure_graph(const std::string& name, int nodes, hipStream_t stream) {
+  hipGraphExec_t exec = new_chain(nodes, stream);
   measure(name, std::max(500 / nodes, 1), [&] { CHECK(hipGraphLaunch(exec, stream)); }, nodes);
+}
+
+// The simulator polls doorbells, so it sees them all only while it is awake. Each launch keeps it so.
+void doorbells() {
+  hipStream_t stream = new_stream();
+  hipGraphExec_t exec = new_chain(500, stream);
+  Figures figures("chain of 500 kernels");
+  for (int batch = 0; batch < kBatches; batch++) {
+    double before = counter("doorbells");
+    for (int time = 0; time < 10; time++) {
+      CHECK(hipGraphLaunch(exec, stream));
+      CHECK(hipStreamSynchronize(stream));
+    }
+    figures.add("doorbells", (counter("doorbells") - before) / 10);
+  }
 }
 
 void calls() {
@@ -213,10 +233,11 @@ void pipelining() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::map<std::string, void (*)()> groups = {
-      {"calls", calls}, {"growth", growth}, {"threads", threads}, {"ipc", ipc}, {"pipelining", pipelining}};
+  std::map<std::string, void (*)()> groups = {{"calls", calls},   {"doorbells", doorbells},
+                                              {"growth", growth}, {"threads", threads},
+                                              {"ipc", ipc},       {"pipelining", pipelining}};
   if (argc != 2 || !groups.count(argv[1])) {
-    std::fprintf(stderr, "usage: host_costs calls|growth|threads|ipc|pipelining\n");
+    std::fprintf(stderr, "usage: host_costs calls|doorbells|growth|threads|ipc|pipelining\n");
     return 2;
   }
   groups[argv[1]]();

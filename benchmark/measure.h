@@ -44,11 +44,11 @@ class Figures {
   std::map<std::string, std::vector<double>> samples_;
 };
 
-constexpr int kBatches = 15;
+constexpr int kBatches = 15, kCountedBatches = 5;
 
 // Measures batches of `calls` calls, each of which is `units` operations. Waiting for the GPU to catch up
 // after a batch is not timed, but its ioctls and packets are counted. Under callgrind it counts the
-// instructions of one batch instead.
+// instructions of a few batches instead.
 template <class Call>
 void measure(const std::string& name, int calls, Call call, int units = 1) {
   auto batch = [&] {
@@ -63,18 +63,21 @@ void measure(const std::string& name, int calls, Call call, int units = 1) {
   double operations = double(calls) * units;
   if (RUNNING_ON_VALGRIND) {
     std::string dump = "dump " + name + ";" + std::to_string(operations);
-    CALLGRIND_START_INSTRUMENTATION;
-    // Unlike the client requests, these two commands cover every thread.
-    VALGRIND_MONITOR_COMMAND("zero");
-    batch();
-    // So that the runtime's other threads do their part of the work.
-    usleep(200'000);
-    VALGRIND_MONITOR_COMMAND(dump.c_str());
-    CALLGRIND_STOP_INSTRUMENTATION;
-    return drain();
+    for (int done = 0; done < kCountedBatches; done++) {
+      CALLGRIND_START_INSTRUMENTATION;
+      // Unlike the client requests, these two commands cover every thread.
+      VALGRIND_MONITOR_COMMAND("zero");
+      batch();
+      // So that the runtime's other threads do their part of the work.
+      usleep(100'000);
+      VALGRIND_MONITOR_COMMAND(dump.c_str());
+      CALLGRIND_STOP_INSTRUMENTATION;
+      drain();
+    }
+    return;
   }
   Figures figures(name);
-  const char* counters[] = {"ioctls", "packets", "doorbells"};
+  const char* counters[] = {"ioctls", "packets"};
   for (int done = 0; done < kBatches; done++) {
     std::map<const char*, double> before;
     for (const char* figure : counters) before[figure] = counter(figure);

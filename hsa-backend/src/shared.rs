@@ -40,3 +40,10 @@ pub fn view<T: Shared>(buffer: &Buffer, offset: u64) -> &T {
 pub fn address_of<T: Shared>(value: &T) -> u64 {
     std::ptr::from_ref(value) as u64
 }
+
+/// Starts to bring a value's cache line to this CPU, for writing.
+#[inline(always)]
+pub fn prepare_to_write<T: Shared>(value: &T) {
+    // SAFETY: a prefetch changes no memory and never faults.
+    unsafe { std::arch::asm!("prefetchw [{}]", in(reg) value, options(readonly, nostack, preserves_flags)) };
+}

@@ -1,6 +1,7 @@
 """Reads the runtime's instructions, without the simulator's, from callgrind's dumps."""
 
 import re
+import statistics
 from collections import defaultdict
 from pathlib import Path
 
@@ -47,10 +48,11 @@ def instructions_in(dump: str) -> int:
 
 def read(directory: Path, all_threads: bool) -> Figures:
     """Each operation's instructions, on the calling thread and, if asked, on the runtime's others."""
-    figures: Figures = defaultdict(lambda: {"instructions": 0})
+    batches: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for file in sorted(directory.iterdir()):
         dump = file.read_text(errors="replace")
         request = re.search(r"Trigger: dump (.+);(.+)", dump)
         if request and ("\nthread: 1\n" in dump or (all_threads and "libamdhip64" in dump)):
-            figures[request[1]]["instructions"] += instructions_in(dump) / float(request[2])
-    return figures
+            # The files are called out.BATCH-THREAD.
+            batches[request[1]][file.name.rpartition("-")[0]] += instructions_in(dump) / float(request[2])
+    return {name: {"instructions": statistics.median(counts.values())} for name, counts in batches.items()}

@@ -38,6 +38,7 @@ class Group:
 
 GROUPS = {
     "calls": Group(("host_costs", "calls"), is_counted=True),
+    "doorbells": Group(("host_costs", "doorbells")),
     "start-up": Group(("start_up",)),
     "growth": Group(("host_costs", "growth"), ("coxa",), is_counted=True),
     "threads": Group(("host_costs", "threads")),

@@ -20,8 +20,8 @@ GOALS = {
     "graph node": {"instructions": 6},
     "start-up": {"ns": 20, "peak_bytes": 8},
 }
-# What Coxa's figures must not exceed. The graph has 100 nodes, and each batch ends with a synchronise.
-LIMITS = {"launch and synchronise": {"packets": 2.02}, "graph node": {"doorbells": 0.01}}
+# What Coxa's figures must not exceed. A queue adds one packet of its own in a thousand.
+LIMITS = {"launch and synchronise": {"packets": 2.01}, "chain of 500 kernels": {"doorbells": 1}}
 MOST_GROWTH = 1.5
 HEADINGS = {
     "ns": "Time",
@@ -40,7 +40,9 @@ def shown(figure: str, value: float | None) -> str:
     if figure == "peak_bytes":
         return f"{value / 2**20:.1f} MiB"
     if figure in ("ns", "simulator_ns"):
-        scale, unit = next((pair for pair in [(1e6, "ms"), (1e3, "µs")] if value >= pair[0]), (1, "ns"))
+        scale, unit = next(
+            (pair for pair in [(1e9, "s"), (1e6, "ms"), (1e3, "µs")] if value >= pair[0]), (1, "ns")
+        )
         return f"{value / scale:.3g} {unit}"
     return f"{value:,.0f}" if value >= 100 else f"{round(value, 2):g}"
 
@@ -56,7 +58,8 @@ def comparison(coxa: Figures, amd: Figures) -> str:
         ours, theirs = coxa[operation].get(figure), amd.get(operation, {}).get(figure)
         return shown(figure, ours) + ("" if theirs is None else f" / {shown(figure, theirs)}")
 
-    rows = [[name, *(cell(name, figure) for figure in HEADINGS)] for name in coxa if not GROWING.match(name)]
+    timed = [name for name in coxa if "ns" in coxa[name] and not GROWING.match(name)]
+    rows = [[name, *(cell(name, figure) for figure in HEADINGS)] for name in timed]
     return table([["Coxa / AMD", *HEADINGS.values()], *rows])
 
 
@@ -79,7 +82,8 @@ def verdicts(coxa: Figures, amd: Figures) -> list[tuple[str, str, str, bool]]:
                 reached = f"{ratio:.1f}x lower ({shown(figure, ours[figure])})"
                 found.append((f"{name}: {figure}", reached, f"{goal:g}x", ratio >= goal))
         for figure, limit in LIMITS.get(name, {}).items():
-            found.append((f"{name}: {figure}", f"{ours[figure]:.3g}", f"{limit:g}", ours[figure] <= limit))
+            reached = f"{ours[figure]:.3g} (AMD: {amd[name][figure]:.3g})"
+            found.append((f"{name}: {figure}", reached, f"{limit:g}", ours[figure] <= limit))
     series = defaultdict(list)
     for name, ours in coxa.items():
         if match := GROWING.match(name):

@@ -23,6 +23,9 @@ pub(super) const ARGUMENT_BYTES: u64 = SEGMENT_BYTES * SEGMENTS as u64;
 /// A cache line, and more than any argument's alignment in practice.
 const ARGUMENT_ALIGNMENT: u64 = 64;
 
+/// The GPU has written every slot since the CPU last did, so each is a cache miss unless fetched early.
+const PREFETCH_SLOTS: usize = 2;
+
 #[derive(Default)]
 struct Segment {
     /// The signals that its packets name.
@@ -109,7 +112,7 @@ impl Ring {
     #[cold]
     fn next_segment(&mut self) -> Result<()> {
         let next = (self.state.current + 1) % SEGMENTS;
-        if let Some(end) = &self.state.segments[next].end {
+        if let Some(end) = self.state.segments[next].end.as_ref().filter(|end| !end.is_complete()) {
             self.ring_doorbell();
             end.wait("room in a queue")?;
         }
@@ -204,6 +207,7 @@ impl Ring {
             slot[word].store(packet[word], Relaxed);
         }
         slot[0].store(packet[0], Release);
+        shared::prepare_to_write(&queue.slots[(index + PREFETCH_SLOTS) % PACKETS]);
         state.write_index += 1;
         state.packets_used += 1;
         if !state.batching {

@@ -279,6 +279,11 @@ impl Queue for AqlQueue {
         if self.retire()? {
             return Ok(true);
         }
+        // A real doorbell costs its writer the same whatever the GPU does. Here each look takes its cache
+        // line away, so an unchecked queue looks only when it has nothing else to do.
+        if self.context().engines.monitor.link.options.no_checks && self.next < self.rung && self.process()? {
+            return Ok(true);
+        }
         self.read_doorbell()?;
         Ok(self.next < self.rung && self.process()?)
     }
