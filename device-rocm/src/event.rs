@@ -79,8 +79,8 @@ impl Event {
             .map(drop)
     }
 
-    /// Sleeps until one of `events` is set, and returns false if `timeout` passes first. The kernel
-    /// does not say which one it was.
+    /// Sleeps until one of `events` is set, and returns false if `timeout` passes first or the kernel
+    /// has no memory for the wait. It does not say which one it was.
     pub fn wait_any<const N: usize>(events: [&Self; N], timeout: Option<Duration>) -> Result<bool> {
         Ok(Self::wait(events, timeout)?.is_some())
     }
@@ -106,8 +106,14 @@ impl Event {
             timeout: timeout.map_or(FOR_EVER, milliseconds),
             ..Default::default()
         };
-        let answer = events[0].kfd.file.call(AMDKFD_IOC_WAIT_EVENTS, request)?;
-        Ok((answer.wait_result == KFD_IOC_WAIT_RESULT_COMPLETE).then_some(entries))
+        match events[0].kfd.file.call(AMDKFD_IOC_WAIT_EVENTS, request) {
+            // The GPU is still at work, so the caller cannot give up. It looks again, more slowly.
+            Err(error) if error.errno() == Some(libc::ENOMEM) => {
+                std::thread::sleep(timeout.unwrap_or(Duration::MAX).min(Duration::from_millis(1)));
+                Ok(None)
+            }
+            answer => Ok((answer?.wait_result == KFD_IOC_WAIT_RESULT_COMPLETE).then_some(entries)),
+        }
     }
 }
 
