@@ -232,7 +232,7 @@ TEST_CASE("events fork and join a capture", GRAPHS) {
   REQUIRE(numbers.read() == std::vector{113, 124});
 }
 
-TEST_CASE("a call that cannot be captured spoils the capture, but not the stream", GRAPHS) {
+TEST_CASE("a call that cannot be captured spoils the capture, but not the stream", "[coxa]") {
   Stream stream;
   hipGraph_t graph;
   Pinned number(1);

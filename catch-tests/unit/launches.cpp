@@ -172,7 +172,7 @@ TEST_CASE("kernels can allocate from the device's heap") {
   }
 }
 
-TEST_CASE("occupancy falls as a block needs more, and its advice can be launched") {
+TEST_CASE("occupancy falls as a block needs more") {
   auto blocks_for = [](int block_size, size_t shared_bytes) {
     int blocks = -1;
     HIP_OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, reinterpret_cast<const void*>(fill),
@@ -183,7 +183,9 @@ TEST_CASE("occupancy falls as a block needs more, and its advice can be launched
   REQUIRE(blocks_for(256, 0) > blocks_for(1024, 0));
   REQUIRE(blocks_for(256, 0) > blocks_for(256, 32 * KiB));
   REQUIRE(blocks_for(256, 64 * KiB) >= 1);
+}
 
+TEST_CASE("the advised block size stays within a kernel's launch bounds", "[coxa]") {
   int grid, block;
   HIP_OK(
       hipOccupancyMaxPotentialBlockSize(&grid, &block, reinterpret_cast<const void*>(bounded_to_64), 0, 0));
