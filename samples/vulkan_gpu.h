@@ -4,6 +4,7 @@
 #include <hip/hip_runtime_api.h>
 #include <vulkan/vulkan.h>
 
+#include <cstring>
 #include <functional>
 #include <stdexcept>
 #include <string>

@@ -82,8 +82,13 @@ __global__ void multiply_halves(int* product) {
 
 __global__ void multiply_byte_floats(int* product) {
 #if defined(__gfx942__) || defined(__GFX12__)
+#ifdef __gfx942__
+  constexpr int kSums = 4;
+#else
+  constexpr int kSums = 8;
+#endif
   const int column = threadIdx.x % 16, group = threadIdx.x / 16;
-  Vector<float, 256 / warpSize> sums = {};
+  Vector<float, kSums> sums = {};
   for (int k = 8 * group; k < kDepth; k += warpSize / 2) {
     Vector<int, 2> a = {}, b = {};
     for (int i = 0; i < 2; i++) {
@@ -99,7 +104,7 @@ __global__ void multiply_byte_floats(int* product) {
     sums = __builtin_amdgcn_wmma_f32_16x16x16_fp8_bf8_w32_gfx12(a, b, sums);
 #endif
   }
-  for (int i = 0; i < 256 / warpSize; i++) product[(group * 256 / warpSize + i) * 16 + column] = sums[i];
+  for (int i = 0; i < kSums; i++) product[(group * kSums + i) * 16 + column] = sums[i];
 #endif
 }
 
