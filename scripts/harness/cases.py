@@ -81,7 +81,7 @@ class Setup:
             return [str(COXA), "run", *([] if self.machine == "real" else ["--sim", *simulated]), "--"]
         machine = [] if self.machine == "real" else [str(COXA), "sim", *simulated, "--"]
         from_conda = [f"LD_LIBRARY_PATH={AMD_6_LIBRARIES}"] if major_of(program) == 6 else []
-        # Otherwise 6.3.3 keeps a graph's arguments in VRAM and omits their flush, which the simulator reports.
+        # Otherwise 6.3.3 keeps a graph's arguments in VRAM with no flush, which the simulator reports.
         return [*machine, "env", "DEBUG_CLR_GRAPH_PACKET_CAPTURE=0", *from_conda]
 
 
