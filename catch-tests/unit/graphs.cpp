@@ -354,7 +354,7 @@ TEST_CASE("unless a capture is relaxed, waiting for any stream spoils it", GRAPH
   HIP_FAILS(hipStreamEndCapture(captured, &graph), hipErrorStreamCaptureInvalidated);
 }
 
-TEST_CASE("a node that copies to a symbol refuses host memory that is called device memory", GRAPHS) {
+TEST_CASE("a node that copies to a symbol refuses host memory that is called device memory", "[coxa]") {
   hipGraphNode_t node;
   int on_host = 0;
   HIP_FAILS(hipGraphAddMemcpyNodeToSymbol(&node, new_graph(), nullptr, 0, table_symbol(), &on_host,
