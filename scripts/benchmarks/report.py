@@ -7,7 +7,7 @@ from collections import defaultdict
 from . import Figures
 
 # How many times lower than AMD's each figure must be.
-GOALS = {
+GOALS: dict[str, dict[str, float]] = {
     "launch": {"instructions": 8, "ns": 3},
     "launch and synchronise": {"ns": 2},
     "event record": {"instructions": 8, "ns": 3},
@@ -21,7 +21,7 @@ GOALS = {
     "start-up": {"ns": 20, "peak_bytes": 8},
 }
 # What Coxa's figures must not exceed. A queue adds one packet of its own in a thousand.
-LIMITS = {"launch and synchronise": {"packets": 2.01}, "chain of 500 kernels": {"doorbells": 1}}
+LIMITS: dict[str, dict[str, float]] = {"launch and synchronise": {"packets": 2.01}, "chain of 500 kernels": {"doorbells": 1}}
 MOST_GROWTH = 1.5
 HEADINGS = {
     "ns": "Time",
