@@ -21,7 +21,10 @@ GOALS: dict[str, dict[str, float]] = {
     "start-up": {"ns": 20, "peak_bytes": 8},
 }
 # What Coxa's figures must not exceed. A queue adds one packet of its own in a thousand.
-LIMITS: dict[str, dict[str, float]] = {"launch and synchronise": {"packets": 2.01}, "chain of 500 kernels": {"doorbells": 1}}
+LIMITS: dict[str, dict[str, float]] = {
+    "launch and synchronise": {"packets": 2.01},
+    "chain of 500 kernels": {"doorbells": 1},
+}
 MOST_GROWTH = 1.5
 HEADINGS = {
     "ns": "Time",
