@@ -169,7 +169,10 @@ TEST_CASE("in an idle process, the runtime's threads never wake", "[coxa]") {
   HIP_OK(hipEventRecord(event, nullptr));
   gate.open();
   HIP_OK(hipDeviceSynchronize());
-  REQUIRE_THAT(runtime_threads_activity(), Mentions("coxa-broker") && Mentions("coxa-complete"));
+  // A thread takes its name only once it runs.
+  wait_until([] {
+    return (Mentions("coxa-broker") && Mentions("coxa-complete")).match(runtime_threads_activity());
+  });
   wait_until([] {
     std::string before = runtime_threads_activity();
     sleep_ms(600);
