@@ -315,3 +315,11 @@ TEST_CASE("stream-ordered allocations are usable in their stream's order", "[not
   HIP_OK(hipStreamSynchronize(stream));
   REQUIRE_SAME(results.read(), counting(10 * 256));
 }
+
+TEST_CASE("device memory says that it is coarse-grained", "[not-amd-5]") {
+  DeviceArray<int> values(1);
+  unsigned mode = hipMemRangeCoherencyModeFineGrain;
+  HIP_OK(hipMemRangeGetAttribute(&mode, sizeof mode, hipMemRangeAttributeCoherencyMode, values.get(),
+                                 values.bytes()));
+  REQUIRE(mode == hipMemRangeCoherencyModeCoarseGrain);
+}

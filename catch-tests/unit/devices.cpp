@@ -270,3 +270,10 @@ TEST_CASE("without a GPU, calls give hipErrorNoDevice", "[no-gpu][not-amd-5]") {
   // Even a call that would not be supported with one.
   HIP_FAILS(hipDestroyTextureObject(nullptr), hipErrorNoDevice);
 }
+
+TEST_CASE("a negative limit is unsupported, and any cache configuration is taken", "[coxa]") {
+  size_t value;
+  int unknown = -1;
+  HIP_FAILS(hipDeviceGetLimit(&value, static_cast<hipLimit_t>(unknown)), hipErrorUnsupportedLimit);
+  HIP_OK(hipDeviceSetCacheConfig(static_cast<hipFuncCache_t>(unknown)));
+}

@@ -183,3 +183,10 @@ TEST_CASE("a destroyed or made-up event is refused", "[coxa]") {
   }
   require_gpu_works();
 }
+
+TEST_CASE("an event cannot be destroyed twice", "[coxa]") {
+  hipEvent_t event;
+  HIP_OK(hipEventCreate(&event));
+  HIP_OK(hipEventDestroy(event));
+  HIP_FAILS(hipEventDestroy(event), hipErrorContextIsDestroyed);
+}

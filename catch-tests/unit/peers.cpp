@@ -89,3 +89,20 @@ TEST_CASE("peer calls refuse a device that is oneself or does not exist") {
   HIP_FAILS(hipDeviceEnablePeerAccess(-1, 0), hipErrorInvalidDevice);
   HIP_FAILS(hipMemcpyPeer(block.get(), 0, block.get() + 1, device_count(), 4), hipErrorInvalidDevice);
 }
+
+TEST_CASE("hipMemcpyPeer is ordered with both devices, and does not wait", "[coxa]") {
+  skip_unless_peers();
+  DeviceArray<int> near(100);
+  HIP_OK(hipSetDevice(1));
+  DeviceArray<int> far(100);
+  KernelGate gate(nullptr);
+  HIP_OK(launch(fill, threads(100), far.get(), 100, 5));
+  HIP_OK(hipSetDevice(0));
+  HIP_OK(hipMemcpyPeer(near.get(), 0, far.get(), 1, near.bytes()));
+  HIP_FAILS(hipStreamQuery(nullptr), hipErrorNotReady);
+  HIP_OK(hipSetDevice(1));
+  HIP_OK(launch(fill, threads(100), far.get(), 100, 0));
+  gate.open();
+  HIP_OK(hipSetDevice(0));
+  REQUIRE_SAME(near.read(), counting(100, 5));
+}

@@ -158,3 +158,48 @@ TEST_CASE("a memory handle from one soname opens under the others", "[coxa]") {
   shared.steps.reach(2);
   exporter.finish();
 }
+
+TEST_CASE("HIP 7 copies a batch of boxes, and names the first that fails", "[coxa]") {
+  struct Operand {
+    unsigned type;
+    const void* pointer;
+    size_t row_length, layer_height, location;
+  };
+  struct Box {
+    Operand from, to;
+    size_t width, height, depth;
+    unsigned order, flags;
+  };
+  in_child([] {
+    Library library(7);
+    void* device;
+    char corner[5] = {};
+    size_t failed;
+    HIP_OK(library.call("hipMalloc", &device, size_t(9)));
+    Box boxes[] = {{{1, "abcdefghi"}, {1, device}, 3, 3, 1, 1}, {{1, device, 3}, {1, corner}, 2, 2, 1, 1}};
+    HIP_OK(library.call("hipMemcpy3DBatchAsync", size_t(2), boxes, &failed, 0ull, hipStream_t()));
+    HIP_OK(library.call("hipDeviceSynchronize"));
+    REQUIRE(std::string(corner) == "abde");
+    boxes[1].from.row_length = 30;
+    HIP_FAILS(library.call("hipMemcpy3DBatchAsync", size_t(2), boxes, &failed, 0ull, hipStream_t()),
+              hipErrorInvalidValue);
+    REQUIRE(failed == 1);
+  });
+}
+
+TEST_CASE("HIP 7 keeps and copies a stream's synchronization policy", "[coxa]") {
+  in_child([] {
+    constexpr int kPolicy = 3;
+    Library library(7);
+    hipStream_t first, second;
+    int value[16] = {4}, copied[16] = {};
+    HIP_OK(library.call("hipStreamCreate", &first));
+    HIP_OK(library.call("hipStreamCreate", &second));
+    HIP_OK(library.call("hipStreamSetAttribute", first, kPolicy, value));
+    HIP_OK(library.call("hipStreamCopyAttributes", second, first));
+    HIP_OK(library.call("hipStreamGetAttribute", second, kPolicy, copied));
+    REQUIRE(copied[0] == 4);
+    value[0] = 5;
+    HIP_FAILS(library.call("hipStreamSetAttribute", first, kPolicy, value), hipErrorInvalidValue);
+  });
+}

@@ -139,22 +139,31 @@ pub extern "C" fn hipMemcpyBatchAsync(
     stream: Handle<Stream>,
 ) -> Status {
     call(|hip| {
-        ensure!(count != 0, InvalidValue, "the batch is empty");
         let (to, from, sizes) = (
             destinations.get(count, "the destinations")?,
             sources.get(count, "the sources")?,
             sizes.get(count, "the sizes")?,
         );
-        let copy = |index: usize| {
-            hip.copy(
-                Transfer::linear(to[index], from[index], sizes[index], Direction::Default),
-                When::In(stream),
-            )
-        };
-        let failure = (0..count).find_map(|index| Some((index, copy(index).err()?)));
-        failed.offer(failure.as_ref().map_or(usize::MAX, |(index, _)| *index));
-        failure.map_or(Ok(()), |(_, error)| Err(error))
+        copy_batch(hip, count, failed, stream, |index| {
+            Ok(Transfer::linear(to[index], from[index], sizes[index], Direction::Default))
+        })
     })
+}
+
+/// Submits copies until one fails, and says in `failed` which that was.
+pub(super) fn copy_batch(
+    hip: Call<'_>,
+    count: usize,
+    failed: Out<usize>,
+    stream: Handle<Stream>,
+    transfer: impl Fn(usize) -> Result<Transfer>,
+) -> Result {
+    ensure!(count != 0, InvalidValue, "the batch is empty");
+    let failure = (0..count).find_map(|index| {
+        Some((index, transfer(index).and_then(|copy| hip.copy(copy, When::In(stream))).err()?))
+    });
+    failed.offer(failure.as_ref().map_or(usize::MAX, |(index, _)| *index));
+    failure.map_or(Ok(()), |(_, error)| Err(error))
 }
 
 /// The address of `bytes` bytes at `offset` of a variable.

@@ -6,6 +6,7 @@
 #![allow(clippy::missing_safety_doc, reason = "the contract above holds for every entry point")]
 #![allow(private_interfaces, reason = "C sees the core's types only as opaque handles")]
 
+mod arguments;
 mod boundary;
 mod c_types;
 mod compiler;

@@ -3,7 +3,8 @@
 use device_rocm::Caching;
 use hsa_backend::GridSync;
 
-use super::launch::{Extra, Options, Parameters, arguments, module_shape};
+use super::arguments::{Extra, Parameters, arguments};
+use super::launch::{Options, module_shape};
 use super::prelude::*;
 use crate::code::{self, FUNCTIONS, Function};
 use crate::launch::{Geometry, Launch};

@@ -1,6 +1,7 @@
 //! The `_spt` calls, which `-fgpu-default-stream=per-thread` selects. Each is the plain call, with a
 //! null stream meaning the calling thread's own.
 
+use super::arguments::Parameters;
 use super::c_types::{PitchedPointer, Size3};
 use super::prelude::*;
 use super::*;

@@ -3,7 +3,7 @@
 use hsa_backend::{Extent, Region};
 
 use super::c_types::{MemoryType, PitchedPointer, Size3};
-use super::copy::When;
+use super::copy::{When, copy_batch};
 use super::prelude::*;
 use super::properties::MAX_PITCH;
 use crate::memory::{Direction, Transfer};
@@ -338,4 +338,60 @@ pub extern "C" fn hipDrvMemcpy3D(copy: Array<DriverCopy3d>) -> Status {
 
 pub extern "C" fn hipDrvMemcpy3DAsync(copy: Array<DriverCopy3d>, stream: Handle<Stream>) -> Status {
     call(|hip| driver_copy_3d(hip, copy, When::In(stream)))
+}
+
+/// `hipMemcpy3DOperand`, as it is for a pointer. The lengths count elements, which are bytes then.
+#[repr(C)]
+pub struct BatchOperand {
+    kind: u32,
+    pointer: Address,
+    row_length: u64,
+    layer_height: u64,
+    location_hint: u64,
+}
+
+/// `hipMemcpy3DBatchOp`. Its source is read in stream order or during the call, which satisfies
+/// every access order.
+#[repr(C)]
+pub struct BatchCopy3d {
+    from: BatchOperand,
+    to: BatchOperand,
+    extent: Size3,
+    access_order: u32,
+    flags: c_uint,
+}
+
+impl BatchOperand {
+    fn operand(&self, Size3([width, height, _]): Size3) -> Result<Operand> {
+        const POINTER: u32 = 1;
+        ensure!(
+            self.kind == POINTER,
+            InvalidValue,
+            "an operand is not a pointer, and arrays are not supported"
+        );
+        let or_packed = |given, packed| if given == 0 { packed } else { given };
+        let (pitch, ysize) = (or_packed(self.row_length, width), or_packed(self.layer_height, height));
+        Ok(Operand {
+            pointer: PitchedPointer { ptr: self.pointer, pitch, xsize: 0, ysize },
+            ..Operand::default()
+        })
+    }
+}
+
+pub extern "C" fn hipMemcpy3DBatchAsync(
+    count: usize,
+    copies: Array<BatchCopy3d>,
+    failed: Out<usize>,
+    flags: u64,
+    stream: Handle<Stream>,
+) -> Status {
+    call(|hip| {
+        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        let copies = copies.get(count, "the copies")?;
+        copy_batch(hip, count, failed, stream, |index| {
+            let BatchCopy3d { from, to, extent, .. } = &copies[index];
+            let (from, to) = (from.operand(*extent)?, to.operand(*extent)?);
+            Copy3d { from, to, extent: *extent, kind: Direction::Default as u32 }.transfer(hip)
+        })
+    })
 }

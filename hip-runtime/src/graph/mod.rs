@@ -7,6 +7,7 @@
 pub mod capture;
 mod dot;
 mod exec;
+mod flat;
 mod schedule;
 mod user_object;
 mod work;

@@ -1,7 +1,7 @@
 //! Kernel nodes and their attributes.
 
 use super::*;
-use crate::api::launch::{Extra, Parameters, arguments};
+use crate::api::arguments::{Extra, Parameters, arguments};
 use crate::code;
 use crate::graph::KernelWork;
 use crate::launch::{Geometry, Launch, OwnedLaunch};

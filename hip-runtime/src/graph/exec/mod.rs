@@ -1,14 +1,16 @@
 //! An instantiated graph.
 
+mod launch;
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use hsa_backend::{Batch, Channel};
 use parking_lot::Mutex;
 
+use self::launch::{Piece, lay_out};
+use super::flat::{Entry, Flat};
 use super::schedule::{Schedule, Shape};
-use super::user_object::References;
 use super::{Graph, NODES, Node, NodeKind, Task, Work};
 use crate::Status;
 use crate::error::{Error, Result, ensure, error};
@@ -36,36 +38,6 @@ struct State {
     has_written_pageable: bool,
 }
 
-enum Piece {
-    Kernels(Arc<Kernels>),
-    Node(usize),
-}
-
-#[derive(Default)]
-struct Kernels {
-    batch: Batch,
-    /// Keeps their code loaded while a held stream has yet to submit them.
-    work: Vec<Work>,
-}
-
-/// A graph's nodes in the order of their creation. A child graph's follow the node that holds it,
-/// which runs before them; an empty node with no handle comes after them all.
-#[derive(Default)]
-struct Flat {
-    entries: Vec<Entry>,
-    objects: Vec<References>,
-}
-
-struct Entry {
-    node: Handle<Node>,
-    task: Task,
-    /// Sorted.
-    dependencies: Vec<usize>,
-    /// The entry that its dependents wait for: itself, or the one that ends its child graph.
-    last: usize,
-    is_enabled: bool,
-}
-
 /// `hipGraphExecUpdateResult`: why a graph cannot update an exec.
 #[derive(Clone, Copy, Debug)]
 pub enum Mismatch {
@@ -74,45 +46,6 @@ pub enum Mismatch {
     Parameters = 5,
     Unsupported = 6,
     FunctionDevice = 7,
-}
-
-impl Flat {
-    fn of(graph: &Graph) -> Self {
-        let mut flat = Self::default();
-        flat.append(graph, None);
-        flat
-    }
-
-    fn push(&mut self, node: Handle<Node>, task: Task, dependencies: Vec<usize>) {
-        self.entries.push(Entry { node, task, dependencies, last: self.entries.len(), is_enabled: true });
-    }
-
-    /// Returns the entries that end the graph.
-    fn append(&mut self, graph: &Graph, holder: Option<usize>) -> Vec<usize> {
-        let state = graph.state.lock();
-        self.objects.extend(state.objects.iter().cloned());
-        let mut places = Vec::with_capacity(state.vertices.len());
-        for (&node, vertex) in &state.vertices {
-            let place = self.entries.len();
-            self.push(node, vertex.task.clone(), Vec::new());
-            if let Work::Child(child) = &vertex.task.work {
-                let ends = self.append(child, Some(place));
-                self.entries[place].last = self.entries.len();
-                self.push(Handle::NULL, Work::Empty.into(), if ends.is_empty() { vec![place] } else { ends });
-            }
-            places.push(place);
-        }
-        let mut ends = Vec::new();
-        for (vertex, &place) in state.vertices.values().zip(&places) {
-            let sources = vertex.dependencies.iter().filter_map(|from| state.vertices.get_index_of(from));
-            let mut dependencies: Vec<_> = sources.map(|from| self.entries[places[from]].last).collect();
-            dependencies.extend(holder.filter(|_| vertex.dependencies.is_empty()));
-            dependencies.sort_unstable();
-            self.entries[place].dependencies = dependencies;
-            ends.extend(vertex.dependents.is_empty().then_some(self.entries[place].last));
-        }
-        ends
-    }
 }
 
 /// Whether new work can take the place of old in a schedule.
@@ -349,104 +282,5 @@ impl State {
         let swap =
             |(index, new): (usize, Entry)| std::mem::replace(&mut self.entry_to_change(index).task, new.task);
         Ok(range.zip(new).map(swap).collect())
-    }
-
-    fn may_need_caller(&self) -> bool {
-        self.flat
-            .entries
-            .iter()
-            .any(|entry| entry.task.work.may_wait() || entry.task.kind() == NodeKind::Host)
-    }
-
-    fn submit(&mut self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
-        if let Some((_, marker)) = self.last_launch.as_ref().filter(|(last, _)| !Arc::ptr_eq(last, stream)) {
-            stream.wait_for(marker)?;
-        }
-        let is_home = self.schedule.lanes[0].is_none_or(|device| device == stream.device_index());
-        let is_alone = is_home && self.schedule.lanes.len() == 1;
-        let start = if is_alone { None } else { stream.record(false)? };
-        let first = if is_home { stream.clone() } else { self.streams[0].clone() };
-        start.iter().filter(|_| !is_home).try_for_each(|start| first.wait_for(start))?;
-        let outcome = self.run_steps(runtime, &first, start.as_ref(), is_alone);
-        // Also after a failure, so that nothing runs unseen by the stream.
-        for lane in &self.streams[usize::from(is_home)..] {
-            lane.marker()?.iter().try_for_each(|end| stream.wait_for(end))?;
-        }
-        self.last_launch = stream.record(false)?.map(|marker| (stream.clone(), marker));
-        outcome
-    }
-
-    /// With `is_alone` the launch ends with the last step, whose doorbell can then cover the marker.
-    fn run_steps(
-        &mut self,
-        runtime: &'static Runtime,
-        first: &Arc<Stream>,
-        start: Option<&Marker>,
-        is_alone: bool,
-    ) -> Result {
-        let mut markers: Vec<Option<Marker>> = Vec::new();
-        for (step, pieces) in self.schedule.steps.iter().zip(&mut self.pieces) {
-            let stream = if step.lane == 0 { first } else { &self.streams[step.lane] };
-            let awaited = step.waits.iter().filter_map(|&other| markers[other].as_ref());
-            awaited
-                .chain(start.filter(|_| step.waits_for_start))
-                .try_for_each(|marker| stream.wait_for(marker))?;
-            let pieces = pieces.get_or_insert_with(|| lay_out(runtime, &self.flat.entries, &step.nodes));
-            for (position, piece) in pieces.iter().enumerate() {
-                let then_mark = position + 1 == pieces.len() && (is_alone || step.is_awaited);
-                match piece {
-                    Piece::Kernels(kernels) => kernels.submit(stream, then_mark)?,
-                    Piece::Node(index) => {
-                        let work = &self.flat.entries[*index].task.work;
-                        self.has_written_pageable |= matches!(work, Work::Copy(copy) if runtime.memory.allocations.find(copy.to.address).is_none());
-                        work.submit(runtime, stream)?
-                    }
-                }
-            }
-            if !is_alone {
-                markers.push(if step.is_awaited { stream.record(false)? } else { None });
-            }
-        }
-        Ok(())
-    }
-}
-
-fn lay_out(runtime: &Runtime, entries: &[Entry], nodes: &[usize]) -> Vec<Piece> {
-    let (mut pieces, mut run) = (Vec::new(), Kernels::default());
-    let end_run = |pieces: &mut Vec<Piece>, run: Kernels| {
-        pieces.extend((!run.batch.is_empty()).then(|| Piece::Kernels(Arc::new(run))));
-    };
-    for &index in nodes.iter().filter(|&&index| entries[index].is_enabled) {
-        match &entries[index].task.work {
-            work @ Work::Kernel(kernel)
-                if !kernel.is_cooperative && kernel.launch.borrow().is_plain(runtime) =>
-            {
-                run.batch.push(&kernel.launch.borrow().dispatch());
-                run.work.push(work.clone());
-            }
-            Work::Empty | Work::Child(_) => {}
-            _ => {
-                end_run(&mut pieces, std::mem::take(&mut run));
-                pieces.push(Piece::Node(index));
-            }
-        }
-    }
-    end_run(&mut pieces, run);
-    pieces
-}
-
-impl Kernels {
-    fn submit(self: &Arc<Self>, stream: &Arc<Stream>, then_mark: bool) -> Result {
-        let batch = &self.batch;
-        stream.enqueue_borrowed(
-            |channel| (!channel.would_block_on(batch)).then(|| Ok(channel.replay(batch, then_mark)?)),
-            || {
-                let kernels = self.clone();
-                (
-                    move |channel: &mut Channel| Ok(channel.replay(&kernels.batch, false)?),
-                    batch.needs_scratch(),
-                )
-            },
-        )
     }
 }
