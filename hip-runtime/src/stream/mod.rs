@@ -268,7 +268,7 @@ impl Stream {
 
     /// Whether a worker holds the stream's work back.
     pub fn is_held(&self) -> bool {
-        self.state.lock().hold.is_some()
+        self.state.lock().hold.as_ref().is_some_and(|hold| !hold.is_ending())
     }
 
     /// Waits for the work so far, and for what the null stream's rules put before new work.
