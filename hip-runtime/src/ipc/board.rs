@@ -30,13 +30,41 @@ pub struct Board {
     /// This process's number on the board; never 0.
     pub member: u32,
     next_page: AtomicU64,
+    /// Dropped after `file` is closed.
+    while_open: Arc<()>,
+}
+
+/// Where this process keeps track of another's board.
+#[derive(Default)]
+pub struct Place {
+    board: Weak<Board>,
+    while_open: Weak<()>,
+}
+
+impl Place {
+    /// The board, or `None` once its descriptor is closed: that close would drop a new one's lock.
+    pub fn get(&self) -> Option<Arc<Board>> {
+        let board = self.board.upgrade();
+        while board.is_none() && self.is_open() {
+            std::thread::yield_now();
+        }
+        board
+    }
+
+    pub fn set(&mut self, board: &Arc<Board>) {
+        *self = Self { board: Arc::downgrade(board), while_open: Arc::downgrade(&board.while_open) };
+    }
+
+    fn is_open(&self) -> bool {
+        self.while_open.strong_count() > 0
+    }
 }
 
 #[derive(Default)]
 pub struct Boards {
     own: OnceCell<Arc<Board>>,
     /// Each is locked for a whole open.
-    others: Mutex<HashMap<BrokerId, Arc<Mutex<Weak<Board>>>>>,
+    others: Mutex<HashMap<BrokerId, Arc<Mutex<Place>>>>,
 }
 
 impl Boards {
@@ -55,9 +83,9 @@ impl Boards {
     }
 
     /// The place of another process's board.
-    pub fn of(&self, broker: BrokerId) -> Arc<Mutex<Weak<Board>>> {
+    pub fn of(&self, broker: BrokerId) -> Arc<Mutex<Place>> {
         let mut others = self.others.lock();
-        others.retain(|_, place| Arc::strong_count(place) > 1 || place.lock().strong_count() > 0);
+        others.retain(|_, place| Arc::strong_count(place) > 1 || place.lock().is_open());
         others.entry(broker).or_default().clone()
     }
 }
@@ -78,7 +106,12 @@ impl Board {
         let member = (members.fetch_add(1, Relaxed) % u64::from(u32::MAX)) as u32 + 1;
         fcntl(&file, FcntlArg::F_SETLK(&lock_of(member)))
             .map_err(|errno| os_error("locking the event board", errno))?;
-        Ok(Self { file: ParentOnlyFd::new(file), member, next_page: AtomicU64::new(PAGE) })
+        Ok(Self {
+            file: ParentOnlyFd::new(file),
+            member,
+            next_page: AtomicU64::new(PAGE),
+            while_open: Arc::default(),
+        })
     }
 
     /// The offset of a page that was never used. Only for the board's owner.

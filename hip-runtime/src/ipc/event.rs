@@ -94,14 +94,14 @@ impl SharedEvent {
         let handle = runtime.ipc.check(bytes, Object::Event)?;
         let place = runtime.ipc.boards.of(handle.broker);
         let mut place = place.lock();
-        let known = place.upgrade();
+        let known = place.get();
         let grant = client::request(&runtime.machine.settings.ipc_directory, &handle, known.is_none())?;
         let board = match (known, grant.descriptor) {
             (Some(board), _) => board,
             (None, Some(file)) => Arc::new(Board::join(file)?),
             (None, None) => return Err(error!(InvalidHandle, "the exporter sent no event board")),
         };
-        *place = Arc::downgrade(&board);
+        place.set(&board);
         // The exporter counted us as a user when it answered.
         Self::map(board, grant.offset, None)
     }
