@@ -63,7 +63,9 @@ def build(machine: str, groups: list[Group]) -> None:
 def run(group: Group, runtime: str, machine: str, wrapper: tuple[str, ...] = ()) -> str:
     setup = Setup(runtime, machine, "6.12", ("--no-checks", *["--no-execute"] * (not group.executes)))
     program = DIRECTORY / group.command[0]
-    command = [*setup.launcher(program, []), *wrapper, str(program), *group.command[1:]]
+    # The suites turn off AMD's fast path for graphs; its speed is measured with its defaults.
+    defaults = ("env", "-u", "DEBUG_CLR_GRAPH_PACKET_CAPTURE")
+    command = [*setup.launcher(program, []), *defaults, *wrapper, str(program), *group.command[1:]]
     return subprocess.check_output(command, text=True)
 
 

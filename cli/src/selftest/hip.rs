@@ -257,8 +257,8 @@ pub struct Shared {
 impl Shared {
     fn zeroed(address: Address, count: usize) -> Self {
         // SAFETY: the callers above have just got this many words, which are never freed.
-        let shared =
-            Self { address, words: unsafe { std::slice::from_raw_parts(address as *const _, count) } };
+        let words = unsafe { std::slice::from_raw_parts(address as *const _, count) };
+        let shared = Self { address, words };
         (0..count).for_each(|index| shared.set(index, 0));
         shared
     }

@@ -17,7 +17,7 @@ pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
 }
 
 pub(crate) fn send(socket: RawFd, bytes: &[u8], fd: Option<RawFd>) -> Result<()> {
-    let rights = fd.is_some().then(|| ControlMessage::ScmRights(fd.as_slice()));
+    let rights = fd.is_some().then_some(ControlMessage::ScmRights(fd.as_slice()));
     loop {
         match sendmsg::<()>(socket, &[IoSlice::new(bytes)], rights.as_slice(), MsgFlags::MSG_NOSIGNAL, None) {
             Err(Errno::EINTR) => {}
