@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <mutex>
 #include <thread>
 
 #include "measure.h"
@@ -144,19 +145,22 @@ void growth() {
 
 // By each thread's own CPU time, so that the number of cores does not matter.
 void threads() {
-  constexpr int kLaunches = 1000;
-  for (int count : {1, 4}) {
-    Figures figures("launch at " + std::to_string(count) + " threads");
-    std::vector<hipStream_t> streams(count);
+  constexpr int kLaunches = 1000, kThreads = 4;
+  // Both rows fill four queues, so that they differ only in whether the threads take turns.
+  for (int at_once : {1, kThreads}) {
+    Figures figures("launch at " + std::to_string(at_once) + " threads");
+    std::mutex turn;
+    std::vector<hipStream_t> streams(kThreads);
     std::generate(streams.begin(), streams.end(), new_stream);
     for (int batch = 0; batch < 4 * kBatches; batch++) {
-      std::vector<double> spent(count);
+      std::vector<double> spent(kThreads);
       std::vector<std::thread> workers;
       std::atomic<int> ready = 0;
-      for (int index = 0; index < count; index++) {
+      for (int index = 0; index < kThreads; index++) {
         workers.emplace_back([&, index] {
           launch(streams[index]);
-          for (ready++; ready < count;) std::this_thread::yield();
+          for (ready++; ready < kThreads;) std::this_thread::yield();
+          auto own_turn = at_once == 1 ? std::unique_lock(turn) : std::unique_lock<std::mutex>();
           double start = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
           for (int done = 0; done < kLaunches; done++) launch(streams[index]);
           spent[index] = nanoseconds(CLOCK_THREAD_CPUTIME_ID) - start;
