@@ -6,7 +6,7 @@
 #include "support/process.h"
 
 // RADV needs a GPU that can draw, and AMD's runtime imports no semaphores.
-#define VULKAN "[coxa][gfx1030]"
+#define VULKAN "[coxa][gfx906][gfx1030][gfx1100]"
 
 inline const VulkanGpu& vulkan() {
   static VulkanGpu gpu;

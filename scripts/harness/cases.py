@@ -36,7 +36,7 @@ SAMPLE_RUNS = {
         SampleRun(" on two machines", (MPIRUN, "two-machines"), tags=("coxa", "gfx908", "simulated")),
     ],
     "vulkan_frames": [
-        SampleRun(tags=("coxa", "gfx1030")),
+        SampleRun(tags=("coxa", "gfx906", "gfx1030", "gfx1100")),
         SampleRun(" for 10,000 frames", arguments=("10000",), tags=("coxa", "gfx1030", "long")),
     ],
 }

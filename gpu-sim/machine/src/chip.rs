@@ -105,6 +105,8 @@ pub struct ChipFacts {
     pub needs_eop_buffer: bool,
     /// Whether the CPU's writes to VRAM wait for an HDP flush. Where they do not, a read-back is enough.
     pub needs_hdp_flush: bool,
+    /// Whether it has a graphics ring, which the Instinct chips lack.
+    pub has_graphics: bool,
     /// How its firmware finds scratch memory.
     pub scratch: ScratchFacts,
 }

@@ -41,6 +41,7 @@ pub const GFX908: ChipFacts = ChipFacts {
     gws: 64,
     needs_eop_buffer: true,
     needs_hdp_flush: true,
+    has_graphics: false,
     scratch: ScratchFacts { unit: 1024, size_bits: 13, waves_per_engine: false, swizzle: 2 },
 };
 
@@ -96,6 +97,7 @@ pub const GFX1030: ChipFacts = ChipFacts {
     firmware: 116,
     sdma_firmware: 83,
     sram_ecc: false,
+    has_graphics: true,
     ..GFX908
 };
 
@@ -116,6 +118,7 @@ pub const GFX906: ChipFacts = ChipFacts {
     xgmi_engines: 0,
     firmware: 472,
     sdma_firmware: 145,
+    has_graphics: true,
     ..GFX908
 };
 

@@ -79,7 +79,7 @@ impl File {
     /// How many rings of a kind take submissions. The compute accelerators have no graphics engine.
     pub(super) fn rings(self, kind: u32) -> u32 {
         match kind {
-            ip::GFX => (!self.gpu.chip.is_gfx9()).into(),
+            ip::GFX => self.gpu.chip.facts().has_graphics.into(),
             ip::COMPUTE => 4,
             ip::DMA => 2,
             _ => 0,
