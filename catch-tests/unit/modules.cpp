@@ -247,7 +247,7 @@ TEST_CASE("closing a library waits for its running kernels, and forgets them", "
   HIP_FAILS(launch(closed, one_thread(), values.get(), 0), hipErrorInvalidDeviceFunction);
 }
 
-TEST_CASE("buffered printf prints each launch's output, in order", "[not-amd-5]") {
+TEST_CASE("buffered printf prints each launch's output, in order", "[coxa]") {
   hipModule_t module;
   hipFunction_t function;
   Pinned format(4);
@@ -265,4 +265,5 @@ TEST_CASE("buffered printf prints each launch's output, in order", "[not-amd-5]"
     printed = output.text();
   }
   REQUIRE(printed == "3, 1.5 and a long enough text\njust 3\n-4, -2.0 and a long enough text\njust -4\n");
+  HIP_OK(hipModuleUnload(module));
 }
