@@ -362,7 +362,35 @@ TEST_CASE("a node that copies to a symbol refuses host memory that is called dev
             hipErrorInvalidValue);
 }
 
+TEST_CASE("an instantiated copy takes new pointers, but no new direction", GRAPHS) {
+  DeviceArray<int> first(counting(4)), second(counting(4, 10)), to(4);
+  hipGraph_t graph = new_graph();
+  hipGraphNode_t node;
+  HIP_OK(hipGraphAddMemcpyNode1D(&node, graph, nullptr, 0, to.get(), first.get(), 16, hipMemcpyDefault));
+  hipGraphExec_t exec = instantiate(graph);
+  auto copy_second = [&](hipMemcpyKind kind) {
+    return hipGraphExecMemcpyNodeSetParams1D(exec, node, to.get(), second.get(), 16, kind);
+  };
+  for (hipMemcpyKind kind : {hipMemcpyHostToDevice, hipMemcpyDeviceToHost, hipMemcpyKind(7)})
+    HIP_FAILS(copy_second(kind), hipErrorInvalidValue);
+  run(exec);
+  REQUIRE_SAME(read_ints(to.get(), 4), counting(4));
+  HIP_OK(copy_second(hipMemcpyDefault));
+  run(exec);
+  REQUIRE_SAME(read_ints(to.get(), 4), counting(4, 10));
+}
+
 #if HIP_VERSION_MAJOR >= 6
+TEST_CASE("instantiating reports a bad upload stream in its parameters too", "[coxa]") {
+  hipGraphExec_t exec;
+  hipGraphInstantiateParams params = {};
+  params.flags = hipGraphInstantiateFlagUpload | hipGraphInstantiateFlagUseNodePriority;
+  HIP_OK(hipGraphInstantiateWithParams(&exec, new_graph(), &params));
+  params.uploadStream = Stream();
+  REQUIRE(hipGraphInstantiateWithParams(&exec, new_graph(), &params) != hipSuccess);
+  REQUIRE(params.result_out == hipGraphInstantiateError);
+}
+
 TEST_CASE("a kernel node keeps its attributes when it gets new parameters", "[coxa]") {
   hipGraphNode_t node = add_append(new_graph(), {}, nullptr, 1);
   hipKernelNodeAttrValue value = {};

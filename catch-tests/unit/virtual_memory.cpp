@@ -6,6 +6,11 @@
 
 constexpr size_t kChunkInts = kChunk / sizeof(int);
 
+static void allow(int* range, size_t bytes, int device, hipMemAccessFlags rights) {
+  hipMemAccessDesc access = {{hipMemLocationTypeDevice, device}, rights};
+  HIP_OK(hipMemSetAccess(range, bytes, &access, 1));
+}
+
 TEST_CASE("a reserved range grows in place, and kernels and copies cross the seam", "[coxa]") {
   int *range = reserve_chunks(4), *across = range + kChunkInts - 100;
   map_chunk(range, new_chunk());
@@ -48,10 +53,78 @@ TEST_CASE("a kernel faults on a mapping whose access was taken away", "[coxa]") 
   int* range = reserve_chunks(1);
   map_chunk(range, new_chunk());
   HIP_OK(launch(fill, one_thread(), range, 1, 1));
-  hipMemAccessDesc none = {{hipMemLocationTypeDevice, 0}, hipMemAccessFlagsProtNone};
-  HIP_OK(hipMemSetAccess(range, kChunk, &none, 1));
+  allow(range, kChunk, 0, hipMemAccessFlagsProtNone);
   HIP_OK(launch(fill, one_thread(), range, 1, 1));
   HIP_FAILS(hipDeviceSynchronize(), hipErrorIllegalAddress);
+}
+
+TEST_CASE("copies and fills cannot write to a read-only mapping until it is writable again", "[coxa]") {
+  int* range = reserve_chunks(1);
+  DeviceArray<int> other(counting(100, 9));
+  map_chunk(range, new_chunk());
+  HIP_OK(launch(fill, threads(100), range, 100, 1));
+  allow(range, kChunk, 0, hipMemAccessFlagsProtRead);
+  HIP_FAILS(hipMemset(range, 0, 400), hipErrorInvalidValue);
+  HIP_FAILS(hipMemcpy(range, other.get(), 400, hipMemcpyDefault), hipErrorInvalidValue);
+  HIP_FAILS(hipMemcpy(range, counting(100).data(), 400, hipMemcpyDefault), hipErrorInvalidValue);
+  REQUIRE_SAME(read_ints(range, 100), counting(100, 1));
+  allow(range, kChunk, 0, hipMemAccessFlagsProtReadWrite);
+  HIP_OK(launch(add, threads(100), range, 100, 1));
+  REQUIRE_SAME(read_ints(range, 100), counting(100, 2));
+}
+
+TEST_CASE("a kernel reads a read-only mapping, and faults if it writes", "[coxa][linux 6.12]") {
+  int *writable = reserve_chunks(1), *read_only = reserve_chunks(1);
+  hipMemGenericAllocationHandle_t chunk = new_chunk();
+  map_chunk(writable, chunk);
+  map_chunk(read_only, chunk, hipMemAccessFlagsProtRead);
+  HIP_OK(launch(fill, threads(100), writable, 100, 5));
+  HIP_OK(launch(copy, threads(100), writable + 100, read_only, 100));
+  REQUIRE_SAME(read_ints(read_only + 100, 100), counting(100, 5));
+  HIP_OK(launch(fill, one_thread(), read_only, 1, 1));
+  HIP_FAILS(hipDeviceSynchronize(), hipErrorIllegalAddress);
+}
+
+TEST_CASE("the start of a chunk can be mapped without the rest", "[coxa][linux 6.12]") {
+  constexpr size_t kHalf = kChunk / 2, kHalfInts = kChunkInts / 2;
+  int *first = reserve_chunks(1), *second = first + kHalfInts;
+  hipMemGenericAllocationHandle_t chunk = new_chunk();
+  for (int* half : {first, second}) {
+    HIP_OK(hipMemMap(half, kHalf, 0, chunk, 0));
+    allow(half, kHalf, 0, hipMemAccessFlagsProtReadWrite);
+  }
+  HIP_OK(hipMemRelease(chunk));
+  HIP_OK(launch(fill, threads(100), second, 100, 3));
+  HIP_OK(hipMemUnmap(second, kHalf));
+  REQUIRE_SAME(read_ints(first, 100), counting(100, 3));
+  size_t before = free_memory();
+  HIP_OK(hipMemUnmap(first, kHalf));
+  REQUIRE(free_memory() >= before + kChunk);
+}
+
+TEST_CASE("a kernel faults on the part of a chunk that is not mapped", "[coxa][linux 6.12]") {
+  int* range = reserve_chunks(1);
+  HIP_OK(hipMemMap(range, kChunk / 2, 0, new_chunk(), 0));
+  allow(range, kChunk / 2, 0, hipMemAccessFlagsProtReadWrite);
+  HIP_OK(launch(fill, one_thread(), range + kChunkInts / 2, 1, 1));
+  HIP_FAILS(hipDeviceSynchronize(), hipErrorIllegalAddress);
+}
+
+TEST_CASE("an old kernel cannot map a part of a chunk", "[coxa][linux 6.1]") {
+  HIP_FAILS(hipMemMap(reserve_chunks(1), kChunk / 2, 0, new_chunk(), 0), hipErrorNotSupported);
+}
+
+TEST_CASE("a peer's large copies need no rights of the owner's", "[coxa]") {
+  skip_unless_peers();
+  int* range = reserve_chunks(4);
+  for (size_t index = 0; index < 4; index++)
+    HIP_OK(hipMemMap(range + index * kChunkInts, kChunk, 0, new_chunk(), 0));
+  allow(range, 4 * kChunk, 1, hipMemAccessFlagsProtReadWrite);
+  HIP_OK(hipSetDevice(1));
+  std::vector<int> numbers = counting(4 * kChunkInts);
+  HIP_OK(hipMemcpy(range, numbers.data(), 4 * kChunk, hipMemcpyHostToDevice));
+  allow(range, 4 * kChunk, 1, hipMemAccessFlagsProtRead);
+  REQUIRE_SAME(read_ints(range, numbers.size()), numbers);
 }
 
 TEST_CASE("with a large BAR the host can touch mapped memory", "[coxa]") {

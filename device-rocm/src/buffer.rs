@@ -150,7 +150,12 @@ impl Buffer {
     }
 
     /// The same, at an address that the caller has reserved.
-    pub fn import_at(owner: &'static Vm, dmabuf: BorrowedFd<'_>, address: u64, size: u64) -> Result<Self> {
+    pub(crate) fn import_at(
+        owner: &'static Vm,
+        dmabuf: BorrowedFd<'_>,
+        address: u64,
+        size: u64,
+    ) -> Result<Self> {
         let request = kfd_ioctl_import_dmabuf_args {
             va_addr: address,
             handle: 0,
@@ -213,7 +218,7 @@ impl Buffer {
     }
 
     /// Takes the buffer from a GPU; does nothing if it is not there.
-    pub fn unmap_from(&self, vm: &Vm) -> Result<()> {
+    pub(crate) fn unmap_from(&self, vm: &Vm) -> Result<()> {
         let gpu_id = vm.node().gpu_id;
         let mut mapped_on = self.mapped_on.lock();
         if mapped_on.contains(&gpu_id) {

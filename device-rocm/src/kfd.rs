@@ -15,6 +15,7 @@ use crate::{Buffer, DmaBufInfo, Error, Result, Vm};
 const OLDEST_MINOR: u32 = 11;
 const MINOR_EXPORT_DMABUF: u32 = 12;
 const MINOR_RUNTIME_ENABLE: u32 = 13;
+const MINOR_GEM_VA: u32 = 15;
 
 /// The process's connection to KFD.
 pub struct Kfd {
@@ -48,6 +49,11 @@ impl Kfd {
     /// Whether any KFD allocation can become a dma-buf.
     pub fn exports_dmabuf(&self) -> bool {
         self.minor >= MINOR_EXPORT_DMABUF
+    }
+
+    /// Whether what GEM_VA maps in an acquired address space survives an eviction.
+    pub(crate) fn keeps_gem_mappings(&self) -> bool {
+        self.minor >= MINOR_GEM_VA
     }
 
     /// The process's address space on a GPU, acquired on the first call.

@@ -7,6 +7,7 @@
 //! Every system call goes through libc, and no ioctl is out of tree. Callers validate their users'
 //! input; this crate reports only what the kernel refused.
 
+mod alias;
 mod buffer;
 mod error;
 mod event;
@@ -22,6 +23,7 @@ pub mod topology;
 mod uapi;
 mod vm;
 
+pub use alias::Alias;
 pub use buffer::{Buffer, Caching, DmaBufInfo, reserve};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};

@@ -145,12 +145,12 @@ fn mmap(address: u64, size: u64, protection: i32, flags: i32, fd: i32, offset: u
     }
 }
 
-/// What the CPU means to do with a range.
+/// What the CPU or a GPU does with a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     /// Read it.
     Read,
-    /// Write it.
+    /// Write it too.
     Write,
 }
 

@@ -1,6 +1,6 @@
 //! A render node: facts about the chip, and GEM buffers.
 
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use crate::Result;
 use crate::ioctl::DeviceFile;
@@ -49,6 +49,16 @@ impl RenderNode {
     pub(crate) fn free_vram(&self) -> Result<u64> {
         let [vram, ..]: [drm_amdgpu_heap_info; 3] = self.info(AMDGPU_INFO_MEMORY)?;
         Ok(vram.usable_heap_size.saturating_sub(vram.heap_usage))
+    }
+
+    /// This file's GEM handle for a dma-buf.
+    pub(crate) fn import(&self, dmabuf: BorrowedFd<'_>) -> Result<u32> {
+        let request = drm_prime_handle { fd: dmabuf.as_raw_fd(), ..Default::default() };
+        Ok(self.file.call(DRM_IOCTL_PRIME_FD_TO_HANDLE, request)?.handle)
+    }
+
+    pub(crate) fn close(&self, handle: u32) {
+        self.file.release(DRM_IOCTL_GEM_CLOSE, drm_gem_close { handle, pad: 0 });
     }
 }
 
@@ -113,6 +123,6 @@ impl GemBuffer {
 
 impl Drop for GemBuffer {
     fn drop(&mut self) {
-        self.render.file.release(DRM_IOCTL_GEM_CLOSE, drm_gem_close { handle: self.handle, pad: 0 });
+        self.render.close(self.handle);
     }
 }

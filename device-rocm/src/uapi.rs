@@ -98,6 +98,9 @@ layouts! {
     struct drm_amdgpu_ctx_in { op: u32, flags: u32, ctx_id: u32, priority: i32 }
     struct drm_amdgpu_gem_create_in { bo_size: u64, alignment: u64, domains: u64, domain_flags: u64 }
     struct drm_amdgpu_gem_mmap_out { addr_ptr: u64 }
+    struct drm_amdgpu_gem_va {
+        handle: u32, _pad: u32, operation: u32, flags: u32, va_address: u64, offset_in_bo: u64, map_size: u64,
+    }
     struct drm_gem_close { handle: u32, pad: u32 }
     struct drm_prime_handle { handle: u32, flags: u32, fd: i32 }
     struct drm_amdgpu_info { return_pointer: u64, return_size: u32, query: u32, read_mmr_reg: [u32; 4] }
@@ -156,6 +159,11 @@ numbers! {
     AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED: u64 = 1 << 0;
     AMDGPU_GEM_CREATE_NO_CPU_ACCESS: u64 = 1 << 1;
     AMDGPU_GEM_CREATE_VRAM_CLEARED: u64 = 1 << 3;
+    AMDGPU_VA_OP_MAP: u32 = 1;
+    AMDGPU_VA_OP_UNMAP: u32 = 2;
+    AMDGPU_VM_PAGE_READABLE: u32 = 1 << 1;
+    AMDGPU_VM_PAGE_WRITEABLE: u32 = 1 << 2;
+    AMDGPU_VM_PAGE_EXECUTABLE: u32 = 1 << 3;
     AMDGPU_CTX_OP_ALLOC_CTX: u32 = 1;
     AMDGPU_CTX_OP_QUERY_STATE2: u32 = 4;
     AMDGPU_CTX_QUERY2_FLAGS_RESET: u32 = 1 << 0;
@@ -192,10 +200,12 @@ requests! {
     AMDKFD_IOC_RUNTIME_ENABLE = both(b'K', 0x25, kfd_ioctl_runtime_enable_args);
     DRM_IOCTL_GEM_CLOSE = write(b'd', 0x09, drm_gem_close);
     DRM_IOCTL_PRIME_HANDLE_TO_FD = both(b'd', 0x2d, drm_prime_handle);
+    DRM_IOCTL_PRIME_FD_TO_HANDLE = both(b'd', 0x2e, drm_prime_handle);
     DRM_IOCTL_AMDGPU_GEM_CREATE = both(b'd', 0x40, drm_amdgpu_gem_create_in);
     DRM_IOCTL_AMDGPU_GEM_MMAP = both(b'd', 0x41, drm_amdgpu_gem_mmap_out);
     DRM_IOCTL_AMDGPU_CTX = both(b'd', 0x42, drm_amdgpu_ctx_in);
     DRM_IOCTL_AMDGPU_INFO = write(b'd', 0x45, drm_amdgpu_info);
+    DRM_IOCTL_AMDGPU_GEM_VA = write(b'd', 0x48, drm_amdgpu_gem_va);
     DRM_IOCTL_SYNCOBJ_CREATE = both(b'd', 0xbf, drm_syncobj_create);
     DRM_IOCTL_SYNCOBJ_DESTROY = both(b'd', 0xc0, drm_syncobj_destroy);
     DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD = both(b'd', 0xc1, drm_syncobj_handle);

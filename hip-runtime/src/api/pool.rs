@@ -9,6 +9,7 @@ use crate::memory::{POOLS, PlannedMemory, Pool, Sharing};
 pub(super) const ALLOCATION_PINNED: u32 = 1;
 pub(super) const BY_DESCRIPTOR: u32 = 1;
 pub(super) const ACCESS_NONE: u32 = 0;
+pub(super) const ACCESS_READ: u32 = 1;
 pub(super) const ACCESS_READ_WRITE: u32 = 3;
 
 #[repr(C)]
@@ -57,7 +58,12 @@ pub struct AccessDescription {
 
 impl AccessDescription {
     pub(super) fn flags(&self) -> Result<u32> {
-        ensure!(matches!(self.flags, 0 | 1 | 3), InvalidValue, "{} is not a hipMemAccessFlags", self.flags);
+        ensure!(
+            matches!(self.flags, ACCESS_NONE | ACCESS_READ | ACCESS_READ_WRITE),
+            InvalidValue,
+            "{} is not a hipMemAccessFlags",
+            self.flags
+        );
         Ok(self.flags)
     }
 }

@@ -2,10 +2,13 @@
 
 use std::os::fd::{BorrowedFd, IntoRawFd};
 
-use device_rocm::{Caching, PAGE};
+use device_rocm::{Access, Caching, PAGE};
 
 use super::c_types::{Location, lend};
-use super::pool::{ALLOCATION_PINNED, AccessDescription, BY_DESCRIPTOR, is_shareable};
+use super::pool::{
+    ACCESS_NONE, ACCESS_READ, ACCESS_READ_WRITE, ALLOCATION_PINNED, AccessDescription, BY_DESCRIPTOR,
+    is_shareable,
+};
 use super::prelude::*;
 use crate::device::Device;
 use crate::memory::{BEST_GRANULARITY, PHYSICAL, Physical};
@@ -79,7 +82,7 @@ pub(super) fn with_descriptor<T>(
     let fd = match c_int::try_from(given) {
         Ok(fd) if fd < 1 << 22 => fd,
         // AMD's runtime before HIP 7 takes the address of the descriptor instead.
-        _ if device_rocm::is_accessible(given, 4, device_rocm::Access::Read) => {
+        _ if device_rocm::is_accessible(given, 4, Access::Read) => {
             // SAFETY: the four bytes were just found readable.
             unsafe { (given as *const c_int).read_unaligned() }
         }
@@ -184,7 +187,12 @@ pub extern "C" fn hipMemSetAccess(
         ensure!(count != 0, InvalidValue, "there are no descriptions");
         descriptions.get(count, "the descriptions")?.iter().try_for_each(|description| {
             let device = hip.device_at(description.location)?;
-            hip.memory.virtual_memory.set_access(&hip, address, size, device, description.flags()?)
+            let access = match description.flags()? {
+                ACCESS_NONE => None,
+                ACCESS_READ => Some(Access::Read),
+                _ => Some(Access::Write),
+            };
+            hip.memory.virtual_memory.set_access(&hip, address, size, device, access)
         })
     })
 }
@@ -192,7 +200,11 @@ pub extern "C" fn hipMemSetAccess(
 pub extern "C" fn hipMemGetAccess(flags: Out<u64>, location: Option<&Location>, address: Address) -> Status {
     call(|hip| {
         let device = hip.device_at(*required(location, "the location")?)?;
-        flags.fill(|| Ok(hip.memory.virtual_memory.access(address, device)?.into()))
+        flags.set(u64::from(match hip.memory.virtual_memory.access(address, device)? {
+            None => ACCESS_NONE,
+            Some(Access::Read) => ACCESS_READ,
+            Some(Access::Write) => ACCESS_READ_WRITE,
+        }))
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
-use device_rocm::{Buffer, Caching, SvmRange};
+use device_rocm::{Access, Alias, Buffer, Caching, SvmRange};
 use hsa_backend::{Gpu, code};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -13,7 +13,7 @@ use super::Advice;
 use super::heap::Piece;
 use super::planned::Tenancy;
 use super::pool::Lease;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::ipc::Export;
 use crate::report;
 
@@ -71,6 +71,7 @@ pub enum Backing {
     Lease(Lease),
     Tenancy(Tenancy),
     Buffers(Vec<Arc<Buffer>>),
+    Aliases(Vec<Arc<Alias>>),
     Svm(SvmRange),
     Code(Arc<code::Module>),
 }
@@ -130,6 +131,7 @@ impl Allocation {
             Backing::Lease(lease) => lease.buffer(),
             Backing::Tenancy(tenancy) => tenancy.buffer(),
             Backing::Buffers(buffers) => &buffers[0],
+            Backing::Aliases(aliases) => aliases[0].buffer(),
             Backing::Code(module) => module.memory(),
             Backing::Svm(_) => unreachable!("every GPU maps host memory, so nothing asks for its buffer"),
         }
@@ -152,8 +154,17 @@ impl Allocation {
     }
 
     pub fn map_on(&self, gpu: &Gpu) -> Result {
+        self.map_for(gpu, Access::Write)
+    }
+
+    fn map_for(&self, gpu: &Gpu, access: Access) -> Result {
         self.note_user(gpu);
         match &self.backing {
+            Backing::Aliases(aliases) => aliases.iter().try_for_each(|alias| {
+                let is_allowed = alias.map_on(gpu.vm())? == Access::Write || access == Access::Read;
+                ensure!(is_allowed, InvalidValue, "device {} may only read the {self}", gpu.index());
+                Ok(())
+            }),
             Backing::Buffers(buffers) => Ok(buffers.iter().try_for_each(|buffer| buffer.map_on(gpu.vm()))?),
             _ => Ok(self.buffer().map_on(gpu.vm())?),
         }
@@ -165,7 +176,7 @@ impl Allocation {
 
     /// Whether a GPU can address it, after mapping it there if the two are peers.
     #[inline]
-    pub fn reach_from(&self, gpu: &Gpu) -> Result<bool> {
+    pub fn reach_from(&self, gpu: &Gpu, access: Access) -> Result<bool> {
         if self.device == gpu.index() && self.kind != Kind::Mapped || self.kind.is_on_host() {
             return Ok(true);
         }
@@ -173,9 +184,19 @@ impl Allocation {
         let owner = self.buffer().owner().node();
         let reachable = owner.gpu_id == gpu.node().gpu_id || gpu.node().link_to(owner).is_some();
         if reachable {
-            self.map_on(gpu)?;
+            self.map_for(gpu, access)?;
         }
         Ok(reachable)
+    }
+
+    /// The GPU that moves it to or from pageable memory for a stream of `own`, with it mapped there.
+    pub fn copier(&self, own: &'static Gpu, access: Access) -> Result<&'static Gpu> {
+        // The owner of such memory need not have the rights that the stream's device has.
+        if self.kind == Kind::Mapped && self.reach_from(own, access)? {
+            return Ok(own);
+        }
+        let owner = &own.system().gpus()[self.device];
+        self.reach_from(owner, access).map(|_| owner)
     }
 
     /// Whether it is in a GPU's own memory.
@@ -184,7 +205,7 @@ impl Allocation {
         let is_local = |buffer: &Buffer| std::ptr::eq(buffer.owner(), gpu.vm());
         match &self.backing {
             _ if self.kind.is_on_host() => false,
-            Backing::Buffers(buffers) => buffers.iter().all(|buffer| is_local(buffer)),
+            Backing::Aliases(aliases) => aliases.iter().all(|alias| is_local(alias.buffer())),
             _ => is_local(self.buffer()),
         }
     }

@@ -30,11 +30,6 @@ pub enum Direction {
 }
 
 impl Direction {
-    /// Whether both could describe one copy.
-    pub fn agrees_with(self, other: Self) -> bool {
-        self == other || self == Self::Default || other == Self::Default
-    }
-
     #[inline]
     pub fn from_code(code: u32) -> Result<Self> {
         Ok(match code {
@@ -65,6 +60,25 @@ impl Transfer {
     #[inline]
     pub fn linear(to: u64, from: u64, bytes: u64, direction: Direction) -> Self {
         Self { to: Region::linear(to), from: Region::linear(from), extent: Extent::linear(bytes), direction }
+    }
+
+    /// Whether two copies go the same way. Where one leaves that to its pointers, the other must not
+    /// have the host at an end where those have device memory.
+    pub fn goes_like(&self, other: &Self, runtime: &Runtime) -> bool {
+        let (unnamed, named) = match (self.direction, other.direction) {
+            (Direction::Default, named) => (self, named),
+            (named, Direction::Default) => (other, named),
+            (own, others) => return own == others,
+        };
+        let is_on_device = |end: Region| {
+            runtime.memory.allocations.find(end.address).is_some_and(|found| !found.kind.is_on_host())
+        };
+        match named {
+            Direction::HostToHost => !is_on_device(unnamed.from) && !is_on_device(unnamed.to),
+            Direction::HostToDevice => !is_on_device(unnamed.from),
+            Direction::DeviceToHost => !is_on_device(unnamed.to),
+            _ => true,
+        }
     }
 
     /// Checks both ends of a copy that is not empty.
@@ -105,16 +119,18 @@ impl Transfer {
         if ends.0.is_some() && ends.1.is_some() {
             return trace::work(stream, || self.start_between(stream, ends), || self.label()).map(drop);
         }
+        let copier = |end: &End, access| {
+            let on_device = end.as_ref().filter(|end| !end.kind.is_on_host());
+            on_device.map(|end| end.copier(stream.gpu(), access)).transpose()
+        };
+        let copiers = (copier(&ends.0, Access::Write)?, copier(&ends.1, Access::Read)?);
         let step = HostStep::task("a copy of pageable memory", move || {
-            let engine = |end: &End| {
-                let gpu = runtime.devices[end.as_ref().filter(|end| !end.kind.is_on_host())?.device].gpu;
-                Some(end.as_ref()?.reach_from(gpu).map(|_| Channel::urgent(gpu)))
-            };
+            let _kept = ends;
             // SAFETY: `resolve` checked the host's ends, which HIP's contract keeps until the copy is done.
             unsafe {
-                match (engine(&ends.0).transpose()?, engine(&ends.1).transpose()?) {
-                    (Some(mut channel), _) => channel.upload(to, from, extent)?,
-                    (_, Some(mut channel)) => channel.download(to, from, extent)?,
+                match copiers {
+                    (Some(gpu), _) => Channel::urgent(gpu).upload(to, from, extent)?,
+                    (_, Some(gpu)) => Channel::urgent(gpu).download(to, from, extent)?,
                     _ => to.copy_on_cpu(from, extent),
                 }
             }
@@ -181,7 +197,7 @@ impl Transfer {
         from: Arc<Allocation>,
     ) -> Result<bool> {
         let (gpu, copy) = (stream.gpu(), *self);
-        if !(to.reach_from(gpu)? & from.reach_from(gpu)?) {
+        if !(to.reach_from(gpu, Access::Write)? & from.reach_from(gpu, Access::Read)?) {
             stream.enqueue_host(HostStep::task("a copy between GPUs", move || {
                 copy.on_other_gpus(gpu, &to, &from)
             }))?;
@@ -200,9 +216,9 @@ impl Transfer {
 
     /// Copies now, between ends that the stream's GPU cannot both map.
     fn on_other_gpus(&self, own: &'static Gpu, to: &Allocation, from: &Allocation) -> Result {
-        let [receiver, sender] = [to, from].map(|end| &own.system().gpus()[end.device]);
+        let (receiver, sender) = (to.copier(own, Access::Write)?, from.copier(own, Access::Read)?);
         for gpu in [receiver, sender] {
-            if to.reach_from(gpu)? && from.reach_from(gpu)? {
+            if to.reach_from(gpu, Access::Write)? && from.reach_from(gpu, Access::Read)? {
                 let mut channel = Channel::urgent(gpu);
                 channel.copy(self.to, self.from, self.extent, Route::Link)?;
                 return Ok(channel.finish("a copy")?);
@@ -213,7 +229,8 @@ impl Transfer {
 
     fn upload(&self, stream: &Arc<Stream>, allocation: Arc<Allocation>) -> Result {
         let Self { to, from, extent, .. } = *self;
-        let (system, is_reachable) = (stream.gpu().system(), allocation.reach_from(stream.gpu())?);
+        let (system, is_reachable) =
+            (stream.gpu().system(), allocation.reach_from(stream.gpu(), Access::Write)?);
         if is_reachable && extent.bytes() <= INLINE_LIMIT {
             return stream.enqueue_borrowed(
                 // SAFETY: `resolve` checked the source.
@@ -240,31 +257,30 @@ impl Transfer {
                 Ok(())
             });
         }
-        let owner = &system.gpus()[allocation.device];
+        let copier = allocation.copier(stream.gpu(), Access::Write)?;
         let marker = stream.record(false)?;
         if stream.is_held() {
             // The hold may end only after this call returns.
             let bytes = self.snapshot();
             // SAFETY: the source is the snapshot.
             let upload =
-                move || Ok(unsafe { Channel::urgent(owner).upload(to, packed(&bytes, extent), extent) }?);
+                move || Ok(unsafe { Channel::urgent(copier).upload(to, packed(&bytes, extent), extent) }?);
             return stream.enqueue_host(HostStep::task("a copy to the GPU", upload));
         }
         stream.wait_on_host(marker)?;
         // SAFETY: `resolve` checked the source.
-        unsafe { Channel::urgent(owner).upload(to, from, extent) }?;
+        unsafe { Channel::urgent(copier).upload(to, from, extent) }?;
         stream.enqueue(acquire)
     }
 
     fn download(&self, stream: &Arc<Stream>, allocation: &Allocation) -> Result {
         let Self { to, from, extent, .. } = *self;
         let system = stream.gpu().system();
-        if extent.bytes() > STAGING_SIZE || !allocation.reach_from(stream.gpu())? {
+        if extent.bytes() > STAGING_SIZE || !allocation.reach_from(stream.gpu(), Access::Read)? {
+            let copier = allocation.copier(stream.gpu(), Access::Read)?;
             stream.drain()?;
             // SAFETY: `resolve` checked the destination.
-            return Ok(unsafe {
-                Channel::urgent(&system.gpus()[allocation.device]).download(to, from, extent)
-            }?);
+            return Ok(unsafe { Channel::urgent(copier).download(to, from, extent) }?);
         }
         let staging = Staging::take(system)?;
         let staged = staging.region(extent);

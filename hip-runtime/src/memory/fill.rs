@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use device_rocm::Access;
 use hsa_backend::{Channel, Extent, Region};
 
 use super::Allocation;
@@ -71,11 +72,10 @@ impl Fill {
         let allocation = self.resolve(runtime)?;
         let (to, extent, pattern) = (self.to, self.extent, self.pattern());
         let submit = || {
-            if allocation.reach_from(stream.gpu())? {
+            if allocation.reach_from(stream.gpu(), Access::Write)? {
                 return stream.enqueue(move |channel| Ok(channel.fill(to, extent, pattern)?));
             }
-            let owner = runtime.devices[allocation.device].gpu;
-            allocation.reach_from(owner)?;
+            let owner = allocation.copier(stream.gpu(), Access::Write)?;
             stream.enqueue_host(HostStep::task("a fill on another GPU", move || {
                 let mut channel = Channel::urgent(owner);
                 channel.fill(to, extent, pattern)?;

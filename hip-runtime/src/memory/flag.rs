@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use hsa_backend::{Channel, Extent, Region, Stall};
+use device_rocm::Access;
+use hsa_backend::{Channel, Extent, Gpu, Region, Stall};
 
 use super::{Allocation, Fill};
 use crate::error::{Result, ensure};
@@ -56,11 +57,11 @@ impl FlagOperation {
             self.fill().submit(runtime, stream)?;
             return stream.record(false).map(drop);
         };
-        let what = format!("the value at {:#x}", self.address);
+        let (what, gpu) = (format!("the value at {:#x}", self.address), stream.gpu());
         stream.enqueue_host(HostStep::task(what.clone(), move || {
             let mut pause = Duration::from_micros(5);
             runtime.system.wait_outside(&|| Stall { what: what.clone(), progress: 0 }, |_| {
-                let (word, wanted) = (self.read(runtime, &allocation)? & mask, self.value);
+                let (word, wanted) = (self.read(gpu, &allocation)? & mask, self.value);
                 let is_met =
                     [word >= wanted, word == wanted, word & wanted != 0, !(word | wanted) & mask != 0]
                         [condition as usize];
@@ -73,7 +74,7 @@ impl FlagOperation {
         }))
     }
 
-    fn read(&self, runtime: &Runtime, allocation: &Allocation) -> Result<u64> {
+    fn read(&self, gpu: &'static Gpu, allocation: &Allocation) -> Result<u64> {
         if allocation.kind.is_on_host() {
             // SAFETY: an aligned word inside host memory that `allocation` keeps mapped.
             return Ok(unsafe {
@@ -85,14 +86,9 @@ impl FlagOperation {
         }
         let mut word = 0u64;
         let (to, from) = (Region::linear(&raw mut word as u64), Region::linear(self.address));
+        let mut channel = Channel::urgent(allocation.copier(gpu, Access::Read)?);
         // SAFETY: the destination is `word`, which holds either size.
-        unsafe {
-            Channel::urgent(runtime.devices[allocation.device].gpu).download(
-                to,
-                from,
-                Extent::linear(self.size.into()),
-            )
-        }?;
+        unsafe { channel.download(to, from, Extent::linear(self.size.into())) }?;
         Ok(word)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use device_rocm::{Buffer, Caching, Mapping, Overlay, PAGE, Vm};
+use device_rocm::{Access, Alias, Buffer, Caching, Mapping, Overlay, PAGE, Vm};
 use parking_lot::Mutex;
 
 use super::{Allocation, Backing, Kind};
@@ -50,10 +50,10 @@ struct Spaces {
 struct Mapped {
     /// With a large BAR the CPU can touch it, as it can all device memory.
     _on_cpu: Option<Overlay>,
-    buffer: Arc<Buffer>,
+    alias: Arc<Alias>,
     physical: Arc<Physical>,
-    /// Each device's `hipMemAccessFlags`.
-    access: Vec<u32>,
+    /// What the application has allowed each device. A copy maps it on others without asking.
+    access: Vec<Option<Access>>,
 }
 
 impl Physical {
@@ -147,28 +147,31 @@ fn covering<T>(
 
 impl Spaces {
     fn mappings(&self, address: u64, size: u64) -> Result<Vec<u64>> {
-        covering(&self.mapped, |mapped| mapped.buffer.size(), address, address.saturating_add(size))
+        covering(&self.mapped, |mapped| mapped.alias.size(), address, address.saturating_add(size))
             .ok_or_else(|| error!(InvalidValue, "not all of the {size} bytes at {address:#x} are mapped"))
     }
 
     fn whole_mappings(&self, address: u64, size: u64) -> Result<Vec<u64>> {
         check_pages(address, size)?;
         let starts = self.mappings(address, size)?;
-        let covered: u64 = starts.iter().map(|start| self.mapped[start].buffer.size()).sum();
+        let covered: u64 = starts.iter().map(|start| self.mapped[start].alias.size()).sum();
         ensure!(covered == size, InvalidValue, "{size} bytes at {address:#x} are only a part of a mapping");
         Ok(starts)
     }
 
     fn at(&self, address: u64) -> Result<&Mapped> {
-        Ok(&self.mapped
-            [self.mappings(address, 1)?.first().ok_or_else(|| error!(InvalidValue, "the address is bad"))?])
+        let before = self.mapped.range(..=address).next_back();
+        let found = before.filter(|(start, mapped)| address - *start < mapped.alias.size());
+        found
+            .map(|(_, mapped)| mapped)
+            .ok_or_else(|| error!(InvalidValue, "nothing is mapped at {address:#x}"))
     }
 
     fn has_mapping_in(&self, address: u64, end: u64) -> bool {
         self.mapped
             .range(..end)
             .next_back()
-            .is_some_and(|(start, mapped)| start + mapped.buffer.size() > address)
+            .is_some_and(|(start, mapped)| start + mapped.alias.size() > address)
     }
 }
 
@@ -205,22 +208,21 @@ impl VirtualMemory {
     pub fn map(&self, runtime: &Runtime, address: u64, size: u64, physical: Arc<Physical>) -> Result {
         let end = check_pages(address, size)?;
         ensure!(size <= physical.size, InvalidValue, "the memory has only {} bytes", physical.size);
-        ensure!(size == physical.size, NotSupported, "all {} bytes must be mapped at once", physical.size);
         ensure!(physical.users.lock().0 != 0, InvalidValue, "the memory handle has been released");
         let mut spaces = self.0.lock();
         let is_reserved = covering(&spaces.reserved, Mapping::size, address, end).is_some();
         ensure!(is_reserved, InvalidValue, "not all of the {size} bytes at {address:#x} are reserved");
         ensure!(!spaces.has_mapping_in(address, end), InvalidValue, "a part of the range is mapped already");
         let dmabuf = physical.export()?;
-        let buffer = Arc::new(Buffer::import_at(physical.owner, dmabuf.as_fd(), address, size)?);
+        let alias = Arc::new(Alias::new(physical.owner, dmabuf.as_fd(), physical.size, address..end)?);
         let is_visible = physical.owner.node().vram.large_bar && matches!(physical.source, Source::Own(_));
         let _on_cpu = is_visible.then(|| Overlay::new(address..end, dmabuf.as_fd())).transpose()?;
-        let backing = Backing::Buffers(vec![buffer.clone()]);
+        let backing = Backing::Aliases(vec![alias.clone()]);
         runtime.publish(Allocation::new(address, size, Kind::Mapped, physical.device.index(), backing))?;
         physical.count(0, 1)?;
         spaces
             .mapped
-            .insert(address, Mapped { _on_cpu, buffer, physical, access: vec![0; runtime.devices.len()] });
+            .insert(address, Mapped { _on_cpu, alias, physical, access: vec![None; runtime.devices.len()] });
         Ok(())
     }
 
@@ -235,35 +237,38 @@ impl VirtualMemory {
         Ok(())
     }
 
-    /// `access` is a `hipMemAccessFlags`. KFD maps an import writable, so reading allows writing too.
     pub fn set_access(
         &self,
         runtime: &Runtime,
         address: u64,
         size: u64,
         device: &Device,
-        access: u32,
+        access: Option<Access>,
     ) -> Result {
-        if access == 0 {
+        let (user, vm) = (device.index(), device.gpu.vm());
+        let mut is_remapped = false;
+        let spaces = self.0.lock();
+        for start in spaces.whole_mappings(address, size)? {
+            let Mapped { alias, physical, .. } = &spaces.mapped[&start];
+            let owner = physical.device.index();
+            let has_path = access.is_none() || user == owner || runtime.machine.are_peers(user, owner);
+            ensure!(has_path, InvalidDevice, "device {user} has no path to the memory of device {owner}");
+            is_remapped |= alias.access(vm).is_some_and(|old| Some(old) != access);
+        }
+        drop(spaces);
+        if is_remapped {
             runtime.synchronize(device)?;
         }
         let mut spaces = self.0.lock();
         for start in spaces.whole_mappings(address, size)? {
             let Some(mapped) = spaces.mapped.get_mut(&start) else { continue };
-            let (user, owner) = (device.index(), mapped.physical.device.index());
-            if access == 0 {
-                mapped.buffer.unmap_from(device.gpu.vm())?;
-            } else {
-                let has_path = user == owner || runtime.machine.are_peers(user, owner);
-                ensure!(has_path, InvalidDevice, "device {user} has no path to the memory of device {owner}");
-                mapped.buffer.map_on(device.gpu.vm())?;
-            }
+            mapped.alias.set_access(vm, access)?;
             mapped.access[user] = access;
         }
         Ok(())
     }
 
-    pub fn access(&self, address: u64, device: &Device) -> Result<u32> {
+    pub fn access(&self, address: u64, device: &Device) -> Result<Option<Access>> {
         Ok(self.0.lock().at(address)?.access[device.index()])
     }
 
@@ -277,8 +282,8 @@ impl VirtualMemory {
     /// The mappings that a copy or a fill crosses, as one allocation.
     pub(super) fn span(&self, first: &Allocation, address: u64, size: u64) -> Result<Allocation> {
         let spaces = self.0.lock();
-        let buffers =
-            spaces.mappings(address, size)?.iter().map(|start| spaces.mapped[start].buffer.clone()).collect();
-        Ok(Allocation::new(address, size, Kind::Mapped, first.device, Backing::Buffers(buffers)))
+        let aliases =
+            spaces.mappings(address, size)?.iter().map(|start| spaces.mapped[start].alias.clone()).collect();
+        Ok(Allocation::new(address, size, Kind::Mapped, first.device, Backing::Aliases(aliases)))
     }
 }

@@ -70,7 +70,7 @@ pub extern "C" fn hipGraphExecNodeSetParams(
         given if given.kind == NodeKind::Graph as u32 => {
             EXECS.get(exec)?.set_child(hip.runtime, node, &*GRAPHS.get(Handle::from_bits(given.words[0]))?)
         }
-        given => set_in_exec(exec, node, || given.replacement(hip)),
+        given => set_in_exec(hip, exec, node, || given.replacement(hip)),
     })
 }
 

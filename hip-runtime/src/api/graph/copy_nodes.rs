@@ -153,7 +153,7 @@ pub extern "C" fn hipDrvGraphExecMemcpyNodeSetParams(
     copy: Array<DriverCopy3d>,
     _context: Context,
 ) -> Status {
-    call(|hip| set_in_exec(exec, node, || driver_copy_task(hip, copy)))
+    call(|hip| set_in_exec(hip, exec, node, || driver_copy_task(hip, copy)))
 }
 
 pub extern "C" fn hipDrvGraphAddMemsetNode(
@@ -173,5 +173,5 @@ pub extern "C" fn hipDrvGraphExecMemsetNodeSetParams(
     fill: Array<DriverFillParameters>,
     _context: Context,
 ) -> Status {
-    call(|hip| set_in_exec(exec, node, || driver_memset_task(hip, fill)))
+    call(|hip| set_in_exec(hip, exec, node, || driver_memset_task(hip, fill)))
 }

@@ -78,11 +78,10 @@ pub extern "C" fn hipGraphInstantiateWithParams(
     call(|hip| {
         let InstantiateParameters { culprit, flags, result, upload_stream } =
             required(parameters, "the parameters")?;
-        if *flags & UPLOAD != 0 {
-            hip.stream(*upload_stream)?;
-        }
         *culprit = Handle::NULL;
-        let outcome = instantiate(hip, exec, graph, *flags & !UPLOAD, Out::to(culprit));
+        let checked = if *flags & UPLOAD == 0 { Ok(()) } else { hip.stream(*upload_stream).map(drop) };
+        let outcome =
+            checked.and_then(|()| instantiate(hip, exec, graph, *flags & !UPLOAD, Out::to(culprit)));
         // Success, some error, or a bad structure.
         *result = u32::from(outcome.is_err()) + u32::from(!culprit.is_null());
         outcome

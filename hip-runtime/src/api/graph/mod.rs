@@ -13,7 +13,10 @@ macro_rules! node_calls {
         }
 
         pub extern "C" fn $set_in_exec(exec: Handle<Exec>, node: Handle<Node>, $($name: $type),*) -> Status {
-            call(|$hip| set_in_exec(exec, node, || $task))
+            call(|hip| {
+                let $hip = hip;
+                set_in_exec(hip, exec, node, || $task)
+            })
         }
     )*};
 }
@@ -65,9 +68,20 @@ fn set(node: Handle<Node>, task: impl FnOnce() -> Result<Task>) -> Result {
     graph.set_task(node, keep_attributes(&graph.task(node)?, task()?)?)
 }
 
-fn set_in_exec(exec: Handle<Exec>, node: Handle<Node>, task: impl FnOnce() -> Result<Task>) -> Result {
+fn set_in_exec(
+    hip: Call<'_>,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    task: impl FnOnce() -> Result<Task>,
+) -> Result {
     let exec = EXECS.get(exec)?;
-    exec.set_task(node, keep_attributes(&exec.task(node)?, task()?)?)
+    let old = exec.task(node)?;
+    // An unknown direction is a change of direction like any other.
+    let new = task().map_err(|error| match error.status() {
+        Status::InvalidMemcpyDirection => error.with_status(Status::InvalidValue),
+        _ => error,
+    })?;
+    exec.set_task(&hip, node, keep_attributes(&old, new)?)
 }
 
 /// Answers with something of a node's, which must be of the kind that the call is for.

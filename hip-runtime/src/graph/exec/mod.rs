@@ -49,13 +49,11 @@ pub enum Mismatch {
 }
 
 /// Whether new work can take the place of old in a schedule.
-fn check_replacement(old: &Task, new: &Task) -> std::result::Result<(), Mismatch> {
+fn check_replacement(runtime: &Runtime, old: &Task, new: &Task) -> std::result::Result<(), Mismatch> {
     match (&old.work, &new.work) {
         _ if old.kind() != new.kind() => Err(Mismatch::NodeType),
         (Work::Kernel(_), _) if old.work.device() != new.work.device() => Err(Mismatch::FunctionDevice),
-        (Work::Copy(old), Work::Copy(new)) if !old.direction.agrees_with(new.direction) => {
-            Err(Mismatch::Parameters)
-        }
+        (Work::Copy(old), Work::Copy(new)) if !old.goes_like(new, runtime) => Err(Mismatch::Parameters),
         (Work::Allocate(old), Work::Allocate(new)) if old.device.index() != new.device.index() => {
             Err(Mismatch::Unsupported)
         }
@@ -173,12 +171,17 @@ impl Exec {
     }
 
     /// Changes one node for later launches.
-    pub fn set_task(&self, node: Handle<Node>, task: Task) -> Result {
+    pub fn set_task(&self, runtime: &Runtime, node: Handle<Node>, task: Task) -> Result {
         let mut state = self.state.lock();
         let index = state.index(node)?;
-        check_replacement(state.flat.entries[index].task.expect(task.kind())?, &task).map_err(|_| {
-            error!(InvalidValue, "an instantiated node cannot change its device or the direction of its copy")
-        })?;
+        check_replacement(runtime, state.flat.entries[index].task.expect(task.kind())?, &task).map_err(
+            |_| {
+                error!(
+                    InvalidValue,
+                    "an instantiated node cannot change its device or the direction of its copy"
+                )
+            },
+        )?;
         state.entry_to_change(index).task = task;
         Ok(())
     }
@@ -191,7 +194,7 @@ impl Exec {
         let entry = &state.flat.entries[holder];
         entry.task.expect(NodeKind::Graph)?;
         let range = holder + 1..entry.last;
-        let replaced = state.adopt(range, new.entries).map_err(|(mismatch, _)| {
+        let replaced = state.adopt(runtime, range, new.entries).map_err(|(mismatch, _)| {
             error!(Unknown, "the new child graph differs from the old: {mismatch:?}")
         })?;
         state.flat.objects.extend(new.objects);
@@ -210,8 +213,10 @@ impl Exec {
         let new = Flat::of(graph);
         let mut state = self.state.lock();
         let all = 0..state.flat.entries.len();
-        let replaced =
-            (state.adopt(all, new.entries)?, std::mem::replace(&mut state.flat.objects, new.objects));
+        let replaced = (
+            state.adopt(runtime, all, new.entries)?,
+            std::mem::replace(&mut state.flat.objects, new.objects),
+        );
         let last_launch = state.last_launch.clone();
         drop(state);
         keep_until(runtime, last_launch, replaced);
@@ -267,6 +272,7 @@ impl State {
     /// Gives the entries in `range` the tasks of `new`, all or none, and returns the old tasks.
     fn adopt(
         &mut self,
+        runtime: &Runtime,
         range: Range<usize>,
         new: Vec<Entry>,
     ) -> std::result::Result<Vec<Task>, (Mismatch, Handle<Node>)> {
@@ -276,7 +282,7 @@ impl State {
         for (old, new) in self.flat.entries[range.clone()].iter().zip(&new) {
             let within = old.dependencies.iter().filter_map(|from| from.checked_sub(range.start));
             let is_alike = within.eq(new.dependencies.iter().copied()) && old.last - range.start == new.last;
-            let checked = check_replacement(&old.task, &new.task);
+            let checked = check_replacement(runtime, &old.task, &new.task);
             checked.and(is_alike.then_some(()).ok_or(Mismatch::Topology)).map_err(|why| (why, new.node))?;
         }
         let swap =
