@@ -64,8 +64,7 @@ pub fn is_inside() -> bool {
 
 /// The first preset that a program with code for these processors can run on.
 pub fn preset_for(targets: &[TargetId]) -> Option<&'static str> {
-    let fits = |gpu: &Gpu| {
-        let chip = gpu.chip.facts();
+    let fits = |&Gpu { chip, .. }: &Gpu| {
         let generic = Generation::of(chip.target_version).and_then(|generation| generation.generic_target);
         targets.iter().any(|code| code.processor == chip.target || Some(&*code.processor) == generic)
     };

@@ -124,9 +124,7 @@ unsafe impl Bus for WaveBus<'_> {
     fn clock(&mut self, clock: Clock) -> u64 {
         let gpu = self.context.gpu;
         match clock {
-            Clock::Shader => {
-                (monotonic_now().as_nanos() * u128::from(gpu.chip.facts().engine_mhz) / 1000) as u64
-            }
+            Clock::Shader => (monotonic_now().as_nanos() * u128::from(gpu.chip.engine_mhz) / 1000) as u64,
             Clock::RealTime => Context::clock(gpu),
         }
     }

@@ -63,7 +63,7 @@ impl Context {
         driver: impl Fn(Interrupt) + Send + Sync + 'static,
     ) -> Self {
         hdp_register.inspect(|register| register.store(HDP_IDLE, Ordering::Relaxed));
-        let arch = Arch::from_name(gpu.chip.facts().target).expect("the shader core knows every chip");
+        let arch = Arch::from_name(gpu.chip.target).expect("the shader core knows every chip");
         Self {
             gpu,
             space: AddressSpace::default(),
@@ -89,7 +89,7 @@ impl Context {
 
     /// The counter behind timestamps.
     pub fn clock(gpu: &Gpu) -> u64 {
-        (monotonic_now().as_nanos() * u128::from(gpu.chip.facts().counter_khz) / 1_000_000) as u64
+        (monotonic_now().as_nanos() * u128::from(gpu.chip.counter_khz) / 1_000_000) as u64
     }
 
     /// Whether a fault or a reset has ended all its work.

@@ -106,8 +106,8 @@ impl Launch {
         suspects: Vec<Suspect>,
     ) -> Arc<Self> {
         let (gpu, waves) = (control.context.gpu, dispatch.waves_per_group());
-        let facts = gpu.chip.facts();
-        let by_waves = gpu.compute_units * facts.simds_per_unit * facts.waves_per_simd / waves;
+        let chip = gpu.chip;
+        let by_waves = gpu.compute_units * chip.simds_per_unit * chip.waves_per_simd / waves;
         let by_lds = gpu.compute_units * (LDS_PER_UNIT / dispatch.lds_bytes.max(1));
         let groups =
             dispatch.group_counts().into_iter().fold(1, |all: u64, count| all.saturating_mul(count.into()));

@@ -101,7 +101,7 @@ impl SdmaQueue {
 
     /// The byte count in `word`, which is stored less one.
     fn count(&self, word: u32) -> Result<u64, Halt> {
-        let bits = self.context().gpu.chip.facts().sdma_count_bits;
+        let bits = self.context().gpu.chip.sdma_count_bits;
         if word >> bits != 0 {
             return Err(Halt::Broken(
                 Rule::Packet,

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 
-use gpu_sim_abi::drm::create;
-use gpu_sim_abi::drm::domain;
+use gpu_sim_abi::drm::{create, domain};
 use gpu_sim_engines::{Caching, Lock, Place};
 use gpu_sim_hub::Result;
 use gpu_sim_hub::protocol::{BufferInfo, Grant, Request};
-use gpu_sim_machine::{Chip, Gpu};
+use gpu_sim_machine::Gpu;
 use nix::errno::Errno;
 
 use crate::Process;
@@ -90,15 +89,12 @@ impl Drop for View {
 
 /// The cache type that `gpu`'s page table gives to memory in `place` that has these creation flags.
 pub(crate) fn caching(gpu: &Gpu, place: Place, flags: u64) -> Caching {
-    let (coherent, own_vram) = (flags & create::COHERENT != 0, place == Place::Vram(gpu.index));
-    match gpu.chip {
+    let chip = gpu.chip;
+    match place {
         _ if flags & create::UNCACHED != 0 => Caching::Coherent,
-        // These two leave coherence to the scope of each access.
-        Chip::Gfx942 if own_vram => Caching::Probed,
-        Chip::Gfx942 if !matches!(place, Place::Vram(_)) => Caching::Coherent,
-        Chip::Gfx942 | Chip::Gfx1201 => Caching::Cached,
-        _ if coherent => Caching::Coherent,
-        Chip::Gfx90a if own_vram => Caching::Probed,
+        _ if flags & create::COHERENT != 0 && !chip.scoped_coherence => Caching::Coherent,
+        Place::Vram(owner) if owner == gpu.index && chip.probes_own_vram => Caching::Probed,
+        Place::Gtt | Place::User if !chip.caches_host_memory => Caching::Coherent,
         _ => Caching::Cached,
     }
 }

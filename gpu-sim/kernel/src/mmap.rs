@@ -112,7 +112,7 @@ impl Process {
             Watch::Nothing
         } else if !gpu.large_bar() && spec.flags & CPU_ACCESS_REQUIRED == 0 {
             Watch::Everything
-        } else if options.checks_caches() && gpu.chip.facts().needs_hdp_flush {
+        } else if options.checks_caches() && gpu.chip.needs_hdp_flush {
             Watch::Writes(spec.gpu)
         } else {
             Watch::Nothing

@@ -1,35 +1,16 @@
-//! The GPU models.
+//! What the simulator knows of a GPU model. `chips` has the figures.
 
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Kernel;
-use crate::chips::*;
+use crate::chips::CHIPS;
 
-/// A GPU model, under LLVM's name for its instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Chip {
-    /// Vega 20: Radeon VII.
-    Gfx906,
-    /// Arcturus: Instinct MI100.
-    Gfx908,
-    /// Aldebaran: Instinct MI250X.
-    Gfx90a,
-    /// Aqua Vanjaram: Instinct MI300X.
-    Gfx942,
-    /// Navi 21: Radeon RX 6800 XT.
-    Gfx1030,
-    /// Navi 31: Radeon RX 7900 XTX.
-    Gfx1100,
-    /// Navi 48: Radeon RX 9070 XT.
-    Gfx1201,
-}
-
-/// What the driver reports of a model, and what its engines can do.
-#[derive(Debug)]
-pub struct ChipFacts {
-    /// LLVM's name.
+/// A GPU model: what the driver reports of it, and what its engines can do.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Chip {
+    /// LLVM's name for its instruction set.
     pub target: &'static str,
     /// The driver's name.
     pub asic: &'static str,
@@ -105,6 +86,14 @@ pub struct ChipFacts {
     pub needs_eop_buffer: bool,
     /// Whether the CPU's writes to VRAM wait for an HDP flush. Where they do not, a read-back is enough.
     pub needs_hdp_flush: bool,
+    /// Whether it leaves coherence to the scope of each access, and so caches memory that is marked coherent.
+    pub scoped_coherence: bool,
+    /// Whether others' accesses to its VRAM probe its cache.
+    pub probes_own_vram: bool,
+    /// Whether it can cache host memory.
+    pub caches_host_memory: bool,
+    /// Whether some of its firmware starts every wave privileged.
+    pub may_start_privileged: bool,
     /// Whether it has a graphics ring, which the Instinct chips lack.
     pub has_graphics: bool,
     /// How its firmware finds scratch memory.
@@ -112,7 +101,7 @@ pub struct ChipFacts {
 }
 
 /// How firmware reads the scratch fields of a queue.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct ScratchFacts {
     /// The bytes that `COMPUTE_TMPRING_SIZE.WAVESIZE` counts.
     pub unit: u32,
@@ -125,52 +114,41 @@ pub struct ScratchFacts {
 }
 
 impl Chip {
-    /// Every model.
-    pub const ALL: [Self; 7] =
-        [Self::Gfx906, Self::Gfx908, Self::Gfx90a, Self::Gfx942, Self::Gfx1030, Self::Gfx1100, Self::Gfx1201];
-
-    /// The figures of this model.
-    pub fn facts(self) -> &'static ChipFacts {
-        match self {
-            Self::Gfx906 => &GFX906,
-            Self::Gfx908 => &GFX908,
-            Self::Gfx90a => &GFX90A,
-            Self::Gfx942 => &GFX942,
-            Self::Gfx1030 => &GFX1030,
-            Self::Gfx1100 => &GFX1100,
-            Self::Gfx1201 => &GFX1201,
-        }
-    }
-
     /// The number after `gfx`, without its last two digits.
-    pub fn generation(self) -> u32 {
-        self.facts().target_version / 10_000
+    pub fn generation(&self) -> u32 {
+        self.target_version / 10_000
     }
 
     /// Whether it belongs to the gfx9 generation.
-    pub fn is_gfx9(self) -> bool {
+    pub fn is_gfx9(&self) -> bool {
         self.generation() == 9
     }
-}
 
-impl ChipFacts {
     /// The shader arrays of one XCC.
     pub fn arrays(&self) -> u32 {
         self.engines * self.arrays_per_engine
     }
 }
 
-impl FromStr for Chip {
+impl FromStr for &'static Chip {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|chip| chip.facts().target.eq_ignore_ascii_case(text.trim())).ok_or_else(
-            || {
-                format!(
-                    "unknown chip `{text}`: use one of {}",
-                    Self::ALL.map(|chip| chip.facts().target).join(", ")
-                )
-            },
-        )
+        let found = CHIPS.into_iter().find(|chip| chip.target.eq_ignore_ascii_case(text.trim()));
+        let names = || CHIPS.map(|chip| chip.target).join(", ");
+        found.ok_or_else(|| format!("unknown chip `{text}`: use one of {}", names()))
+    }
+}
+
+/// A chip passes between processes as its name.
+impl Serialize for Chip {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.target.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Chip {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }

@@ -1,8 +1,11 @@
 //! The figures of each GPU model, from the kernel's driver and from the cards' data sheets.
 
-use crate::{ChipFacts, Kernel, ScratchFacts};
+use crate::{Chip, Kernel, ScratchFacts};
 
-pub const GFX908: ChipFacts = ChipFacts {
+pub const CHIPS: [&Chip; 7] = [&GFX906, &GFX908, &GFX90A, &GFX942, &GFX1030, &GFX1100, &GFX1201];
+
+/// Arcturus: Instinct MI100.
+const GFX908: Chip = Chip {
     target: "gfx908",
     asic: "arcturus",
     target_version: 90008,
@@ -41,11 +44,16 @@ pub const GFX908: ChipFacts = ChipFacts {
     gws: 64,
     needs_eop_buffer: true,
     needs_hdp_flush: true,
+    scoped_coherence: false,
+    probes_own_vram: false,
+    caches_host_memory: true,
+    may_start_privileged: false,
     has_graphics: false,
     scratch: ScratchFacts { unit: 1024, size_bits: 13, waves_per_engine: false, swizzle: 2 },
 };
 
-pub const GFX90A: ChipFacts = ChipFacts {
+/// Aldebaran: Instinct MI250X.
+const GFX90A: Chip = Chip {
     target: "gfx90a",
     asic: "aldebaran",
     target_version: 90010,
@@ -63,10 +71,12 @@ pub const GFX90A: ChipFacts = ChipFacts {
     firmware: 78,
     sdma_firmware: 8,
     barrier_value: true,
+    probes_own_vram: true,
     ..GFX908
 };
 
-pub const GFX1030: ChipFacts = ChipFacts {
+/// Navi 21: Radeon RX 6800 XT.
+const GFX1030: Chip = Chip {
     target: "gfx1030",
     asic: "sienna_cichlid",
     target_version: 100_300,
@@ -101,7 +111,8 @@ pub const GFX1030: ChipFacts = ChipFacts {
     ..GFX908
 };
 
-pub const GFX906: ChipFacts = ChipFacts {
+/// Vega 20: Radeon VII.
+const GFX906: Chip = Chip {
     target: "gfx906",
     asic: "vega20",
     target_version: 90006,
@@ -122,7 +133,8 @@ pub const GFX906: ChipFacts = ChipFacts {
     ..GFX908
 };
 
-pub const GFX942: ChipFacts = ChipFacts {
+/// Aqua Vanjaram: Instinct MI300X.
+const GFX942: Chip = Chip {
     target: "gfx942",
     asic: "ip discovery",
     target_version: 90402,
@@ -146,10 +158,13 @@ pub const GFX942: ChipFacts = ChipFacts {
     sdma_firmware: 19,
     needs_eop_buffer: false,
     needs_hdp_flush: false,
+    scoped_coherence: true,
+    caches_host_memory: false,
     ..GFX90A
 };
 
-pub const GFX1100: ChipFacts = ChipFacts {
+/// Navi 31: Radeon RX 7900 XTX.
+const GFX1100: Chip = Chip {
     target: "gfx1100",
     asic: "ip discovery",
     target_version: 110_000,
@@ -169,11 +184,13 @@ pub const GFX1100: ChipFacts = ChipFacts {
     sdma_queues: 6,
     firmware: 2280,
     sdma_firmware: 21,
+    may_start_privileged: true,
     scratch: ScratchFacts { unit: 256, size_bits: 15, waves_per_engine: true, swizzle: 1 },
     ..GFX1030
 };
 
-pub const GFX1201: ChipFacts = ChipFacts {
+/// Navi 48: Radeon RX 9070 XT.
+const GFX1201: Chip = Chip {
     target: "gfx1201",
     target_version: 120_001,
     blocks: [[12, 0, 1], [7, 0, 1], [6, 3, 1]],
@@ -192,6 +209,8 @@ pub const GFX1201: ChipFacts = ChipFacts {
     firmware: 2550,
     sdma_firmware: 838,
     gws: 0,
+    scoped_coherence: true,
+    may_start_privileged: false,
     scratch: ScratchFacts { size_bits: 18, ..GFX1100.scratch },
     ..GFX1100
 };

@@ -119,11 +119,10 @@ impl MachineTable {
         let mut gpus: Vec<Gpu> = Vec::new();
         for (index, table) in self.gpu.iter().map(Spanned::get_ref).enumerate() {
             let gpu = table.check(text, index)?;
-            let facts = gpu.chip.facts();
-            if links == Links::Xgmi && facts.xgmi_engines == 0 {
+            if links == Links::Xgmi && gpu.chip.xgmi_engines == 0 {
                 return Err((
                     table.chip.span(),
-                    format!("{} has no xGMI links: use pcie or none", facts.target),
+                    format!("{} has no xGMI links: use pcie or none", gpu.chip.target),
                 ));
             }
             if links == Links::Xgmi && gpus.first().is_some_and(|first| first.chip != gpu.chip) {
@@ -146,9 +145,9 @@ impl MachineTable {
 
 impl GpuTable {
     fn check(&self, text: &str, index: usize) -> Result<Gpu, Mistake> {
-        let chip: Chip = word(text, &self.chip)?;
-        let arrays = u64::from(chip.facts().arrays() * chip.facts().xccs);
-        let units = arrays..=arrays * u64::from(chip.facts().units_per_array);
+        let chip: &Chip = word(text, &self.chip)?;
+        let arrays = u64::from(chip.arrays() * chip.xccs);
+        let units = arrays..=arrays * u64::from(chip.units_per_array);
         let vram = number("vram_mib", &self.vram_mib, MEMORY_MIB)?;
         let bar = self.bar_mib.as_ref().map_or(Ok(vram), |mib| number("bar_mib", mib, MEMORY_MIB))?;
         Ok(Gpu {
@@ -156,7 +155,7 @@ impl GpuTable {
             chip,
             target_version: match &self.target_version {
                 Some(version) => number("target_version", version, 70_000..=999_999)? as u32,
-                None => chip.facts().target_version,
+                None => chip.target_version,
             },
             compute_units: number("compute_units", &self.compute_units, units)? as u32,
             vram: vram * MIB,

@@ -114,33 +114,33 @@ impl Tree {
     }
 
     fn add_pci_device(&mut self, gpu: &Gpu) {
-        let facts = gpu.chip.facts();
+        let chip = gpu.chip;
         let slot = format!("0000:{:02x}:00.0", gpu.pci_bus());
         let device = format!("{PCI_ROOT}/{slot}");
         let link = || Node::Link(device.clone());
         let mut config = [0; 16];
-        config[0] = facts.device_id << 16 | AMD;
-        config[2] = facts.pci_class << 8 | facts.revision;
+        config[0] = chip.device_id << 16 | AMD;
+        config[2] = chip.pci_class << 8 | chip.revision;
         config[11] = config[0];
         self.add(format!("{device}/config"), Node::File(config.map(u32::to_le_bytes).concat()));
         for (name, text) in [
             ("vendor", format!("{AMD:#06x}")),
-            ("device", format!("{:#06x}", facts.device_id)),
+            ("device", format!("{:#06x}", chip.device_id)),
             ("subsystem_vendor", format!("{AMD:#06x}")),
-            ("subsystem_device", format!("{:#06x}", facts.device_id)),
-            ("revision", format!("{:#04x}", facts.revision)),
-            ("class", format!("{:#08x}", facts.pci_class)),
+            ("subsystem_device", format!("{:#06x}", chip.device_id)),
+            ("revision", format!("{:#04x}", chip.revision)),
+            ("class", format!("{:#08x}", chip.pci_class)),
             ("irq", "0".into()),
             ("numa_node", "0".into()),
             ("resource", format!("{:#018x} {:#018x} {:#018x}", 0, 0, 0)),
             ("unique_id", format!("{:016x}", gpu.unique_id())),
             ("mem_info_vram_total", gpu.vram.to_string()),
             ("mem_info_vis_vram_total", gpu.visible_vram.to_string()),
-            ("uevent", format!("DRIVER=amdgpu\nPCI_ID=1002:{:04X}\nPCI_SLOT_NAME={slot}", facts.device_id)),
+            ("uevent", format!("DRIVER=amdgpu\nPCI_ID=1002:{:04X}\nPCI_SLOT_NAME={slot}", chip.device_id)),
         ] {
             self.text(format!("{device}/{name}"), text + "\n");
         }
-        for (id, version) in DISCOVERED_BLOCKS.into_iter().zip(facts.blocks) {
+        for (id, version) in DISCOVERED_BLOCKS.into_iter().zip(chip.blocks) {
             for (name, number) in ["major", "minor", "revision"].into_iter().zip(version) {
                 self.text(format!("{device}/ip_discovery/die/0/{id}/0/{name}"), format!("{number}\n"));
             }

@@ -13,7 +13,7 @@ mod options;
 mod rule;
 mod topology;
 
-pub use chip::{Chip, ChipFacts, ScratchFacts};
+pub use chip::{Chip, ScratchFacts};
 pub use description::{DescriptionError, PRESETS};
 pub use machine::{Gpu, Kernel, Links, Machine, SaveArea};
 pub use options::{Injection, LogLevel, Options};

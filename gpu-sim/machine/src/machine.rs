@@ -50,7 +50,7 @@ pub struct Gpu {
     /// Its place in [`Machine::gpus`].
     pub index: usize,
     /// Its model.
-    pub chip: Chip,
+    pub chip: &'static Chip,
     /// The `gfx_target_version` that the driver reports: the model's, unless it stands in for another.
     pub target_version: u32,
     /// Its working compute units.
@@ -77,11 +77,10 @@ pub struct SaveArea {
 impl Machine {
     /// Fails if its kernel is too old for one of its GPUs.
     pub fn check_kernel(&self) -> Result<(), String> {
-        match self.gpus.iter().map(|gpu| gpu.chip.facts()).find(|facts| facts.first_kernel > self.kernel) {
-            Some(facts) => Err(format!(
-                "Linux {} cannot drive {}: use {}",
-                self.kernel, facts.target, facts.first_kernel
-            )),
+        match self.gpus.iter().map(|gpu| gpu.chip).find(|chip| chip.first_kernel > self.kernel) {
+            Some(chip) => {
+                Err(format!("Linux {} cannot drive {}: use {}", self.kernel, chip.target, chip.first_kernel))
+            }
             None => Ok(()),
         }
     }
@@ -130,8 +129,7 @@ impl Gpu {
 
     /// Its serial number.
     pub fn unique_id(&self) -> u64 {
-        0x9e37_79b9_7f4a_7c15_u64
-            .wrapping_mul(u64::from(self.chip.facts().device_id) * 64 + self.node() as u64)
+        0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(u64::from(self.chip.device_id) * 64 + self.node() as u64)
     }
 
     /// Whether the CPU sees all of its VRAM.
@@ -142,13 +140,13 @@ impl Gpu {
     /// Its figures for the context save area, as `kfd_queue_ctx_save_restore_size` finds them.
     pub fn save_area(&self) -> SaveArea {
         const LDS_AND_SCALAR_STATE: u32 = 0x1_5000;
-        let facts = self.chip.facts();
-        let units = self.compute_units / facts.xccs;
+        let chip = self.chip;
+        let units = self.compute_units / chip.xccs;
         let (waves, bytes_per_wave) =
-            if self.chip.is_gfx9() { ((40 * units).min(512 * facts.engines), 8) } else { (32 * units, 12) };
+            if self.chip.is_gfx9() { ((40 * units).min(512 * chip.engines), 8) } else { (32 * units, 12) };
         let cap = if self.chip.generation() == 10 { 0x7000 } else { u32::MAX };
         let control_stack = (48 + waves * bytes_per_wave).next_multiple_of(4096).min(cap);
-        let state = (units * (facts.register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
+        let state = (units * (chip.register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
         SaveArea { control_stack, size: control_stack + state, debug: (32 * waves).next_multiple_of(64) }
     }
 }

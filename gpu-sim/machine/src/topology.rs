@@ -36,19 +36,19 @@ pub(crate) fn describe(tree: &mut Tree, machine: &Machine, cpus: usize) {
 }
 
 fn gpu_folders(machine: &Machine, gpu: &Gpu) -> Folders {
-    let facts = gpu.chip.facts();
+    let chip = gpu.chip;
     let heap = if gpu.large_bar() { 1 } else { 2 };
     let mut folders = Folders {
-        banks: vec![bank(heap, gpu.vram, facts.memory_width, facts.memory_mhz)],
+        banks: vec![bank(heap, gpu.vram, chip.memory_width, chip.memory_mhz)],
         io_links: vec![link(machine, Links::Pcie, gpu.node(), 0)],
         ..Folders::default()
     };
-    for (level, kib) in (1..).zip(facts.caches_kib).filter(|&(_, kib)| kib > 0) {
+    for (level, kib) in (1..).zip(chip.caches_kib).filter(|&(_, kib)| kib > 0) {
         folders.caches.push(vec![
             ("processor_id_low", simd_id_base(gpu)),
             ("level", level),
             ("size", kib.into()),
-            ("cache_line_size", facts.cache_line.into()),
+            ("cache_line_size", chip.cache_line.into()),
             ("cache_lines_per_tag", 0),
             ("association", 0),
             ("latency", 0),
@@ -98,34 +98,34 @@ fn add_node(tree: &mut Tree, machine: &Machine, gpu: Option<&Gpu>, cpus: usize, 
 
     tree.add(format!("{directory}/properties"), file(lines(&properties)));
     tree.add(format!("{directory}/gpu_id"), file(format!("{}\n", gpu.map_or(0, Gpu::id))));
-    tree.add(format!("{directory}/name"), file(format!("{}\n", gpu.map_or("", |gpu| gpu.chip.facts().asic))));
+    tree.add(format!("{directory}/name"), file(format!("{}\n", gpu.map_or("", |gpu| gpu.chip.asic))));
 }
 
 fn common(machine: &Machine, gpu: &Gpu) -> Properties {
-    let facts = gpu.chip.facts();
+    let chip = gpu.chip;
     let mut properties = vec![
         ("simd_id_base", simd_id_base(gpu)),
-        ("max_waves_per_simd", facts.waves_per_simd.into()),
+        ("max_waves_per_simd", chip.waves_per_simd.into()),
         ("lds_size_in_kb", 64),
         ("gds_size_in_kb", 0),
-        ("num_gws", facts.gws.into()),
-        ("wave_front_size", facts.wave_size.into()),
-        ("array_count", (facts.arrays() * facts.xccs).into()),
-        ("simd_arrays_per_engine", facts.arrays_per_engine.into()),
-        ("cu_per_simd_array", facts.units_per_array.into()),
-        ("simd_per_cu", facts.simds_per_unit.into()),
+        ("num_gws", chip.gws.into()),
+        ("wave_front_size", chip.wave_size.into()),
+        ("array_count", (chip.arrays() * chip.xccs).into()),
+        ("simd_arrays_per_engine", chip.arrays_per_engine.into()),
+        ("cu_per_simd_array", chip.units_per_array.into()),
+        ("simd_per_cu", chip.simds_per_unit.into()),
         ("max_slots_scratch_cu", 32),
         ("gfx_target_version", gpu.target_version.into()),
         ("vendor_id", 0x1002),
-        ("device_id", facts.device_id.into()),
+        ("device_id", chip.device_id.into()),
         ("location_id", (gpu.pci_bus() << 8).into()),
         ("domain", 0),
         ("drm_render_minor", gpu.render_minor().into()),
         ("hive_id", if machine.links == Links::Xgmi { HIVE_ID } else { 0 }),
-        ("num_sdma_engines", facts.sdma_engines.into()),
-        ("num_sdma_xgmi_engines", facts.xgmi_engines.into()),
-        ("num_sdma_queues_per_engine", facts.sdma_queues.into()),
-        ("num_cp_queues", facts.compute_queues.into()),
+        ("num_sdma_engines", chip.sdma_engines.into()),
+        ("num_sdma_xgmi_engines", chip.xgmi_engines.into()),
+        ("num_sdma_queues_per_engine", chip.sdma_queues.into()),
+        ("num_cp_queues", chip.compute_queues.into()),
     ];
     if machine.kernel >= Kernel::Linux6_12 {
         let area = gpu.save_area();
@@ -139,30 +139,30 @@ fn gpu_only(machine: &Machine, gpu: &Gpu) -> Properties {
     const DEBUGGER: u64 = 0x2003_8000;
     const SRAM_ECC_AND_RAS: u64 = 0x0430_0000;
     const SVM: u64 = 0x0800_0000;
-    let facts = gpu.chip.facts();
+    let chip = gpu.chip;
     let recent = machine.kernel >= Kernel::Linux6_12;
-    let capability = [(recent, DEBUGGER), (facts.sram_ecc, SRAM_ECC_AND_RAS), (machine.svm, SVM)]
+    let capability = [(recent, DEBUGGER), (chip.sram_ecc, SRAM_ECC_AND_RAS), (machine.svm, SVM)]
         .into_iter()
         .fold(DOORBELLS_WATCH_POINTS_AND_REVISION, |all, (on, bits)| if on { all | bits } else { all });
     let mut properties = vec![
-        ("max_engine_clk_fcompute", facts.engine_mhz.into()),
+        ("max_engine_clk_fcompute", chip.engine_mhz.into()),
         ("local_mem_size", 0),
-        ("fw_version", facts.firmware.into()),
+        ("fw_version", chip.firmware.into()),
         ("capability", capability),
-        ("sdma_fw_version", facts.sdma_firmware.into()),
+        ("sdma_fw_version", chip.sdma_firmware.into()),
         ("unique_id", gpu.unique_id()),
     ];
     if recent {
         properties.extend([
             ("debug_prop", if gpu.chip.is_gfx9() { 1494 } else { 1495 }),
-            ("num_xcc", facts.xccs.into()),
+            ("num_xcc", chip.xccs.into()),
         ]);
     }
     properties
 }
 
 fn simd_count(gpu: &Gpu) -> u64 {
-    (gpu.compute_units * gpu.chip.facts().simds_per_unit).into()
+    (gpu.compute_units * gpu.chip.simds_per_unit).into()
 }
 
 fn simd_id_base(gpu: &Gpu) -> u64 {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gpu_sim_machine::files::{Node, Tree};
-use gpu_sim_machine::{Chip, Injection, Kernel, Links, Machine, PRESETS, SaveArea};
+use gpu_sim_machine::{Injection, Kernel, Links, Machine, PRESETS, SaveArea};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -24,8 +24,8 @@ fn every_setting_is_read() {
         (Kernel::Linux6_1, true, false, Links::Pcie)
     );
     assert_eq!(
-        (machine.gpus[0].chip, machine.gpus[0].vram, machine.gpus[0].visible_vram),
-        (Chip::Gfx908, 32752 << 20, 256 << 20)
+        (machine.gpus[0].chip.target, machine.gpus[0].vram, machine.gpus[0].visible_vram),
+        ("gfx908", 32752 << 20, 256 << 20)
     );
     assert!(machine.reaches_vram(0, 1) && !machine.reaches_vram(1, 0));
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use gpu_sim_abi::hsa::{self, DispatchPacket, queue_property::USE_SCRATCH_ONCE};
 use gpu_sim_abi::kfd::exception;
 use gpu_sim_isa::{AqlLaunch, Dispatch, KernelDescriptor, Scratch};
-use gpu_sim_machine::{Chip, Gpu, Kernel, Rule};
+use gpu_sim_machine::{Gpu, Kernel, Rule};
 
 use super::{AqlQueue, BadPacket, signal};
 use crate::launch::{Fate, Launch};
@@ -56,11 +56,11 @@ struct ScratchRing {
 
 impl ScratchRing {
     fn of(gpu: &Gpu, queue: &hsa::Queue) -> Self {
-        let (facts, register) = (gpu.chip.facts(), queue.compute_tmpring_size);
-        let parts = facts.xccs * if facts.scratch.waves_per_engine { facts.engines } else { 1 };
-        let units = register >> 12 & ((1 << facts.scratch.size_bits) - 1);
+        let (chip, register) = (gpu.chip, queue.compute_tmpring_size);
+        let parts = chip.xccs * if chip.scratch.waves_per_engine { chip.engines } else { 1 };
+        let units = register >> 12 & ((1 << chip.scratch.size_bits) - 1);
         let waves_in_field = register & 0xfff;
-        Self { waves: waves_in_field * parts, waves_in_field, bytes_per_wave: units * facts.scratch.unit }
+        Self { waves: waves_in_field * parts, waves_in_field, bytes_per_wave: units * chip.scratch.unit }
     }
 }
 
@@ -122,9 +122,9 @@ impl AqlQueue {
         (dispatch.shared_aperture, dispatch.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
         dispatch.trap_handler = *context.trap_handler.lock();
         dispatch.check_waits = options.reports(Rule::Shader);
-        dispatch.xccs = context.gpu.chip.facts().xccs;
-        // Some of gfx1100's firmware runs every wave so. One release stands for it, and one for the rest.
-        if context.gpu.chip == Chip::Gfx1100
+        dispatch.xccs = context.gpu.chip.xccs;
+        // It depends on the firmware, so one release stands for each kind.
+        if context.gpu.chip.may_start_privileged
             && context.engines.monitor.link.machine.kernel >= Kernel::Linux6_12
         {
             dispatch.rsrc1 |= Dispatch::PRIVILEGED;
@@ -298,7 +298,7 @@ impl AqlQueue {
         if per_wave < needed || waves_in_field < dispatch.waves_per_group() {
             broken(format!("has a compute_tmpring_size of {waves_in_field} waves of {per_wave} bytes"))
         } else if wide(&descriptor) & 0xffff_ffff_ffff != base
-            || descriptor[1] >> 30 != gpu.chip.facts().scratch.swizzle
+            || descriptor[1] >> 30 != gpu.chip.scratch.swizzle
         {
             broken(format!("has its scratch at {base:#x} and the descriptor {descriptor:x?}"))
         } else if mapped < total {

@@ -163,14 +163,14 @@ impl AqlQueue {
                 wide(&words[14..]),
             ),
         );
-        let facts = self.context().gpu.chip.facts();
+        let chip = self.context().gpu.chip;
         match (kind, format) {
             (packet::KERNEL_DISPATCH, _) => Ok(Waiting::Launch),
             (packet::BARRIER_AND | packet::BARRIER_OR, _) => {
                 let packet: BarrierPacket = bytemuck::cast(*words);
                 Ok(Waiting::Signals(packet.dep_signal, kind == packet::BARRIER_OR))
             }
-            (packet::VENDOR_SPECIFIC, hsa::vendor::BARRIER_VALUE) if facts.barrier_value => {
+            (packet::VENDOR_SPECIFIC, hsa::vendor::BARRIER_VALUE) if chip.barrier_value => {
                 Ok(Waiting::Value(bytemuck::cast(*words)))
             }
             (packet::VENDOR_SPECIFIC, FORMAT_PM4) => {
@@ -190,7 +190,7 @@ impl AqlQueue {
                 Ok(Waiting::Commands(commands))
             }
             (packet::VENDOR_SPECIFIC, _) => {
-                let message = format!("{} has no vendor packet of format {format}", facts.target);
+                let message = format!("{} has no vendor packet of format {format}", chip.target);
                 Err(self.reject(BadPacket(256, exception::VENDOR_UNSUPPORTED), &message))
             }
             _ => Err(self.reject(

@@ -114,7 +114,7 @@ impl Server {
             all.filter(|&&queue| queue == (gpu, engine)).count() as u32
         };
         let engine = engines.min_by_key(|&engine| taken(engine));
-        let limit = self.ledger.machine.gpus[gpu].chip.facts().sdma_queues;
+        let limit = self.ledger.machine.gpus[gpu].chip.sdma_queues;
         let engine = engine.filter(|&engine| taken(engine) < limit).ok_or(Errno::ENOMEM)?;
         self.client(client)?.sdma_queues.push((gpu, engine));
         Ok(engine)

@@ -25,7 +25,7 @@ impl File {
         let answer = |bytes: &[u8]| {
             user::write_all(args.return_pointer, &bytes[..bytes.len().min(args.return_size as usize)])
         };
-        let facts = self.gpu.chip.facts();
+        let chip = self.gpu.chip;
         match args.query {
             info::ACCEL_WORKING => answer(&1u32.to_le_bytes()),
             info::DEV_INFO => {
@@ -38,7 +38,7 @@ impl File {
             }
             info::HW_IP_INFO => answer(bytemuck::bytes_of(&self.engine_info(args.first))),
             info::HW_IP_COUNT => answer(&u32::from(self.rings(args.first) != 0).to_le_bytes()),
-            info::FW_VERSION => answer(bytemuck::bytes_of(&[facts.firmware, 44])),
+            info::FW_VERSION => answer(bytemuck::bytes_of(&[chip.firmware, 44])),
             info::TIMESTAMP => answer(&Context::clock(self.gpu).to_le_bytes()),
             info::READ_MMR_REG if args.second <= 128 => {
                 answer(&GB_ADDR_CONFIG.to_le_bytes().repeat(args.second as usize))
@@ -79,7 +79,7 @@ impl File {
     /// How many rings of a kind take submissions. The compute accelerators have no graphics engine.
     pub(super) fn rings(self, kind: u32) -> u32 {
         match kind {
-            ip::GFX => self.gpu.chip.facts().has_graphics.into(),
+            ip::GFX => self.gpu.chip.has_graphics.into(),
             ip::COMPUTE => 4,
             ip::DMA => 2,
             _ => 0,
@@ -88,8 +88,8 @@ impl File {
 
     fn engine_info(self, kind: u32) -> abi::IpInfo {
         let [major, minor, _] = match kind {
-            ip::GFX | ip::COMPUTE => self.gpu.chip.facts().blocks[0],
-            ip::DMA => self.gpu.chip.facts().blocks[1],
+            ip::GFX | ip::COMPUTE => self.gpu.chip.blocks[0],
+            ip::DMA => self.gpu.chip.blocks[1],
             _ => return abi::IpInfo::default(),
         };
         abi::IpInfo {
@@ -103,29 +103,29 @@ impl File {
     }
 
     fn device_info(self) -> abi::DeviceInfo {
-        let (gpu, facts) = (self.gpu, self.gpu.chip.facts());
+        let (gpu, chip) = (self.gpu, self.gpu.chip);
         // Units are dealt to the arrays in turn, in pairs on RDNA. Engines from the fifth on wrap around.
         let step = if gpu.chip.is_gfx9() { 1 } else { 2 };
         let mut cu_bitmap = [[0; 4]; 4];
-        for array in 0..facts.arrays() {
+        for array in 0..chip.arrays() {
             let units = step
-                * (gpu.compute_units / facts.xccs / step + facts.arrays() - 1 - array)
-                    .div_euclid(facts.arrays());
-            let (engine, place) = (array % facts.engines, array / facts.engines);
-            cu_bitmap[engine as usize % 4][(place + engine / 4 * facts.arrays_per_engine) as usize] =
+                * (gpu.compute_units / chip.xccs / step + chip.arrays() - 1 - array)
+                    .div_euclid(chip.arrays());
+            let (engine, place) = (array % chip.engines, array / chip.engines);
+            cu_bitmap[engine as usize % 4][(place + engine / 4 * chip.arrays_per_engine) as usize] =
                 (1 << units) - 1;
         }
         abi::DeviceInfo {
-            device_id: facts.device_id,
+            device_id: chip.device_id,
             chip_rev: 1,
-            external_rev: facts.external_revision,
-            pci_rev: facts.revision,
-            family: facts.family,
-            num_shader_engines: facts.engines,
-            num_shader_arrays_per_engine: facts.arrays_per_engine,
-            gpu_counter_freq: facts.counter_khz,
-            max_engine_clock: u64::from(facts.engine_mhz) * 1000,
-            max_memory_clock: u64::from(facts.memory_mhz) * 1000,
+            external_rev: chip.external_revision,
+            pci_rev: chip.revision,
+            family: chip.family,
+            num_shader_engines: chip.engines,
+            num_shader_arrays_per_engine: chip.arrays_per_engine,
+            gpu_counter_freq: chip.counter_khz,
+            max_engine_clock: u64::from(chip.engine_mhz) * 1000,
+            max_memory_clock: u64::from(chip.memory_mhz) * 1000,
             cu_active_number: gpu.compute_units,
             cu_bitmap,
             cu_ao_bitmap: cu_bitmap,
@@ -137,19 +137,19 @@ impl File {
             virtual_address_alignment: 4096,
             pte_fragment_size: 2 << 20,
             gart_page_size: 4096,
-            vram_type: facts.memory_type,
-            vram_bit_width: facts.memory_width,
+            vram_type: chip.memory_type,
+            vram_bit_width: chip.memory_width,
             gc_double_offchip_lds_buf: 1,
-            wave_front_size: facts.wave_size,
+            wave_front_size: chip.wave_size,
             num_shader_visible_vgprs: 1024,
-            num_cu_per_sh: facts.units_per_array,
+            num_cu_per_sh: chip.units_per_array,
             num_tcc_blocks: 16,
             gs_vgt_table_depth: 32,
             gs_prim_buffer_depth: 1792,
             max_gs_waves_per_vgt: 32,
             high_va_offset: HIGH_ADDRESSES,
             high_va_max: 0xffff_ffff_ffe0_0000,
-            mall_size: u64::from(facts.caches_kib[2]) << 10,
+            mall_size: u64::from(chip.caches_kib[2]) << 10,
             ..Default::default()
         }
     }

@@ -90,7 +90,7 @@ impl Kfd {
         if sdma_engines.is_none() {
             buffers.extend(self.compute_buffers(args, &context)?);
         }
-        if state.queues_on(gpu.index).count() >= gpu.chip.facts().process_queues {
+        if state.queues_on(gpu.index).count() >= gpu.chip.process_queues {
             return Err(Errno::ENOSPC);
         }
 
@@ -123,12 +123,12 @@ impl Kfd {
 
     /// The range of engines that an SDMA queue may be put on, or `None` for an AQL queue.
     fn sdma_engines(&self, args: &abi::CreateQueue, gpu: &Gpu) -> Result<Option<(u32, u32)>> {
-        let facts = gpu.chip.facts();
-        let all = facts.sdma_engines + facts.xgmi_engines;
+        let chip = gpu.chip;
+        let all = chip.sdma_engines + chip.xgmi_engines;
         match args.queue_type {
             queue_type::COMPUTE_AQL => Ok(None),
-            queue_type::SDMA => Ok(Some((0, facts.sdma_engines))),
-            queue_type::SDMA_XGMI => Ok(Some((facts.sdma_engines, all))),
+            queue_type::SDMA => Ok(Some((0, chip.sdma_engines))),
+            queue_type::SDMA_XGMI => Ok(Some((chip.sdma_engines, all))),
             queue_type::SDMA_BY_ENG_ID if self.process.is_6_12() => (args.sdma_engine_id < all)
                 .then(|| Some((args.sdma_engine_id, args.sdma_engine_id + 1)))
                 .ok_or(Errno::EINVAL),
@@ -146,8 +146,8 @@ impl Kfd {
     fn compute_buffers(&self, args: &abi::CreateQueue, context: &Context) -> Result<[u64; 2]> {
         let (area, eop, save) =
             (context.gpu.save_area(), args.eop_buffer_address, args.ctx_save_restore_address);
-        let facts = context.gpu.chip.facts();
-        if eop != 0 || facts.needs_eop_buffer {
+        let chip = context.gpu.chip;
+        if eop != 0 || chip.needs_eop_buffer {
             let size = args.eop_buffer_size;
             if size < EOP_SIZE {
                 return Err(self.bad_buffer(format_args!("the EOP buffer at {eop:#x} has {size} bytes")));
@@ -160,7 +160,7 @@ impl Kfd {
                 args.ctx_save_restore_size, args.ctl_stack_size, area.size, area.control_stack
             )));
         }
-        let total = ((u64::from(args.ctx_save_restore_size) + u64::from(area.debug)) * u64::from(facts.xccs))
+        let total = ((u64::from(args.ctx_save_restore_size) + u64::from(area.debug)) * u64::from(chip.xccs))
             .next_multiple_of(PAGE);
         if !self.svm.lock().covers(context.gpu, save..save.saturating_add(total)) {
             self.own_mapping(context, "save area", save, total)?;
@@ -238,7 +238,7 @@ impl Kfd {
     pub(super) fn allocate_gws(&self, args: &mut abi::AllocQueueGws) -> Result<()> {
         let mut state = self.state.lock();
         let (gpu, wanted) = (state.queues.get(&args.queue_id).ok_or(Errno::EINVAL)?.gpu(), args.num_gws != 0);
-        if self.process.link.machine.gpus[gpu].chip.facts().gws == 0 {
+        if self.process.link.machine.gpus[gpu].chip.gws == 0 {
             return Err(Errno::ENODEV);
         }
         if wanted && state.queues_on(gpu).any(|queue| queue.has_gws) {
