@@ -1,4 +1,8 @@
 //! Lists the files that the command carries inside it: the libraries and everything in `hip-headers`.
+//!
+//! Stable cargo does not tell a crate where a dependency's `cdylib` is. It links each into `deps`, beside
+//! this script's `build` directory, before it compiles the command. Should that change, the build fails:
+//! here if the directory is gone, and in `install::unpack` if a library is not put there.
 
 use std::fmt::Write;
 use std::fs::{self, File};
@@ -16,6 +20,9 @@ const LIBRARIES: [(&str, &str); 4] = [
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let built = out.ancestors().nth(3).ok_or("OUT_DIR is not inside a target directory")?.join("deps");
+    if !built.is_dir() {
+        return Err(format!("cargo has no {}, where Coxa's libraries should be", built.display()).into());
+    }
     let headers = Path::new("../hip-headers").canonicalize()?;
     let mut files = Vec::new();
     // Not `lib` as a whole: its links lead into the target directory.
@@ -25,8 +32,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     files.sort();
     for (name, file) in LIBRARIES {
-        // Cargo links these before it compiles this crate, which depends on them. `cargo check` links
-        // nothing, and gets an empty file.
+        // `cargo check` links nothing, and gets an empty file.
         let _ = File::create_new(built.join(file));
         files.push((Path::new("lib").join(name), built.join(file)));
     }

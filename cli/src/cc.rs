@@ -40,8 +40,8 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
     if clang_args.is_empty() {
         bail!("nothing to compile; try: coxa cc program.hip -o program");
     }
-    let device_libs = env::var_os("HIP_DEVICE_LIB_PATH").unwrap_or_else(|| DEBIAN_DEVICE_LIBS.into());
-    let clang = env::var_os("COXA_CLANG").unwrap_or_else(|| DEFAULT_CLANG.into());
+    let device_libs = setting("HIP_DEVICE_LIB_PATH", DEBIAN_DEVICE_LIBS);
+    let clang = setting("COXA_CLANG", DEFAULT_CLANG);
     let arguments = full_arguments(
         clang_args,
         &installation::prefix()?,
@@ -56,6 +56,20 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
             clang.display()
         )
     })
+}
+
+/// Whether a file is one to compile, by its name.
+pub fn is_source(path: &Path) -> bool {
+    language_of(path.as_os_str()).is_some() || path.extension().is_some_and(|extension| extension == "hip")
+}
+
+/// A variable without the spaces around it. An empty one counts as unset.
+fn setting(name: &str, default: &str) -> OsString {
+    let value = env::var_os(name).unwrap_or_default();
+    match value.as_bytes().trim_ascii() {
+        [] => default.into(),
+        trimmed => OsStr::from_bytes(trimmed).into(),
+    }
 }
 
 /// Like hipcc, this machine's GPUs.

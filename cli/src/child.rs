@@ -1,7 +1,9 @@
 //! Runs the user's program, standing in for it towards signals and the exit status.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fmt, io, mem};
@@ -10,6 +12,8 @@ use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, raise, signal};
 use nix::unistd::Pid;
+
+use crate::cc::is_source;
 
 const FORWARDED: [Signal; 7] = [
     Signal::SIGHUP,
@@ -37,7 +41,17 @@ impl NotStarted {
 
 impl fmt::Display for NotStarted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot run {}: {}", self.0.display(), self.1)
+        let (path, name) = (Path::new(&self.0), self.0.display());
+        write!(f, "cannot run {name}: {}", self.1)?;
+        if !path.is_file() {
+            Ok(())
+        } else if is_source(path) {
+            write!(f, "; compile it first: coxa cc {name} -o program")
+        } else if !self.0.as_bytes().contains(&b'/') {
+            write!(f, "; for the one in this directory, write ./{name}")
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -1,9 +1,11 @@
-//! Printing a command's result, for people or as JSON.
+//! Where a command's results go: to standard output, for people or as JSON, or to a file.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 pub fn show(result: &(impl Display + Serialize), json: bool) -> Result<()> {
@@ -16,4 +18,21 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Creates or empties the file that an option names, unless that would destroy something else: one
+/// forgotten word makes the program itself the option's value. The option's own files start with `beginning`.
+pub fn create(option: &str, path: &Path, beginning: &str) -> Result<File> {
+    let mut found = Vec::new();
+    let failure = || format!("{option} cannot write to {}", path.display());
+    if path.is_file() {
+        let read = |file: File| file.take(beginning.len() as u64).read_to_end(&mut found);
+        File::open(path).and_then(read).with_context(failure)?;
+    }
+    ensure!(
+        found.is_empty() || found == beginning.as_bytes(),
+        "{option} will not overwrite {}, which holds something else; use `{option} FILE -- PROGRAM` with another file",
+        path.display()
+    );
+    File::create(path).with_context(failure)
 }

@@ -1,11 +1,11 @@
 //! `coxa run` and `coxa sim`.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gpu_sim_hub::BROKEN_RULE_STATUS;
 use gpu_sim_machine::PRESETS;
 
@@ -13,7 +13,9 @@ use crate::arguments::MachineChoice;
 use crate::child::{self, Supervisor};
 use crate::program::Program;
 use crate::simulation::{Simulation, SimulationArgs, preset_for};
-use crate::{installation, loader};
+use crate::{installation, loader, output};
+
+const TRACE_BEGINNING: &str = "[\n{";
 
 /// Runs a program on Coxa's library, and on the chosen machine or else on the real GPUs if there are any.
 pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString]) -> Result<ExitCode> {
@@ -33,13 +35,14 @@ pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString])
     }
     if let Some(file) = trace {
         // The processes append to it, from whichever directory they are in.
-        File::create(file).with_context(|| format!("cannot write the trace to {}", file.display()))?;
+        output::create("--trace", file, TRACE_BEGINNING)?;
         command.env("COXA_TRACE", std::path::absolute(file)?);
     }
 
     let supervisor = Supervisor::new()?;
     let simulation = machine.map(|machine| Simulation::start(machine, options, &mut command)).transpose()?;
-    let (ours, mut warned) = (installation::libraries()?, false);
+    // As the kernel names it among a process's mappings.
+    let (ours, mut warned) = (installation::libraries()?.canonicalize()?, false);
     let status = supervisor.run(command, |process| {
         if !warned && let Some(library) = foreign_runtime(process, &ours) {
             eprintln!("coxa: warning: the program has loaded AMD's runtime all the same: {library}");
@@ -62,7 +65,7 @@ fn command(words: &[OsString]) -> Command {
     command
 }
 
-fn conclude(status: ExitStatus, simulation: Option<Simulation<'_>>) -> Result<ExitCode> {
+fn conclude(status: ExitStatus, simulation: Option<Simulation>) -> Result<ExitCode> {
     let kept_rules = simulation.map_or(Ok(true), Simulation::finish)?;
     if status.success() && !kept_rules { Ok(BROKEN_RULE_STATUS.into()) } else { child::pass_on(status) }
 }

@@ -1,6 +1,6 @@
 //! The simulator's options, and one run of a simulated machine.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -11,7 +11,7 @@ use gpu_sim_machine::{Gpu, Injection, Kernel, LogLevel, Machine, Options, PRESET
 use hsa_backend::code::TargetId;
 use hsa_backend::generation::Generation;
 
-use crate::{installation, loader};
+use crate::{installation, loader, output};
 
 /// How to run a simulated machine.
 #[derive(Args, Default, PartialEq)]
@@ -52,9 +52,10 @@ impl SimulationArgs {
 }
 
 /// A machine that is running.
-pub struct Simulation<'a> {
+pub struct Simulation {
     hub: Hub,
-    arguments: &'a SimulationArgs,
+    /// Where its counters go at the end.
+    stats: Box<dyn Write>,
 }
 
 /// Whether this process runs on a simulated machine.
@@ -76,9 +77,9 @@ pub fn machine_help() -> String {
     format!("A TOML file, or a preset: {}", PRESETS.map(|preset| preset.0).join(", "))
 }
 
-impl<'a> Simulation<'a> {
+impl Simulation {
     /// Starts the machine of that name, and sets `command` up to run on it.
-    pub fn start(name: &str, arguments: &'a SimulationArgs, command: &mut Command) -> Result<Self> {
+    pub fn start(name: &str, arguments: &SimulationArgs, command: &mut Command) -> Result<Self> {
         let mut machine = Machine::load(name)?;
         machine.kernel = arguments.kernel.unwrap_or(machine.kernel);
         machine.check_kernel().map_err(anyhow::Error::msg)?;
@@ -90,24 +91,25 @@ impl<'a> Simulation<'a> {
             injections: arguments.inject.clone(),
             log: arguments.log.unwrap_or_default(),
         };
+        let stats: Box<dyn Write> = match &arguments.stats {
+            Some(Some(file)) => {
+                Box::new(output::create("--stats", file, &format!("{} ", Counter::ALL[0].1))?)
+            }
+            Some(None) => Box::new(io::stderr()),
+            None => Box::new(io::sink()),
+        };
         loader::preload(command, installation::SIMULATOR)?;
         let hub = Hub::start(machine, options).context("cannot start the simulated machine")?;
         command.env(ADDRESS_VARIABLE, hub.address().to_string());
-        Ok(Self { hub, arguments })
+        Ok(Self { hub, stats })
     }
 
     /// Gives out the counters if they were asked for, and returns whether every rule was kept.
-    pub fn finish(self) -> Result<bool> {
+    pub fn finish(mut self) -> Result<bool> {
         let board = self.hub.settled_board().context("the simulated machine has failed")?;
         let counts: String =
             Counter::ALL.iter().map(|&(counter, name)| format!("{name} {}\n", board.get(counter))).collect();
-        match &self.arguments.stats {
-            Some(Some(file)) => {
-                std::fs::write(file, counts).with_context(|| format!("cannot write {}", file.display()))?
-            }
-            Some(None) => std::io::stderr().write_all(counts.as_bytes())?,
-            None => {}
-        }
+        self.stats.write_all(counts.as_bytes()).context("cannot write the counters")?;
         let violations = board.get(Counter::Violations);
         if violations != 0 {
             eprintln!("coxa: the run has failed the simulator's checks (reports: {violations})");

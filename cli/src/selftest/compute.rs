@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::NotApplicable;
-use super::hip::{GROUP, Gpu, KERNELS, code_of, pattern};
+use super::hip::{GROUP, Gpu, KERNELS, code_of};
+use super::words::pattern;
 
 /// Enough workgroups to reach every shader engine.
 const ITEMS: u32 = 256 * GROUP;

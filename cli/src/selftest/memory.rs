@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::NotApplicable;
-use super::hip::{Address, Gate, Gpu, NULL_STREAM, Shared, code_of, made, pattern};
+use super::hip::{Address, Gpu, NULL_STREAM, code_of, made};
+use super::words::{Gate, Shared, pattern};
 
 const WORDS: u32 = 64 << 10;
 const BYTES: usize = 4 * WORDS as usize;

@@ -8,6 +8,7 @@ mod hip;
 mod memory;
 mod queues;
 mod sharing;
+mod words;
 
 use std::fs::File;
 use std::io::{IsTerminal, Read, Seek, stderr};

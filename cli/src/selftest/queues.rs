@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::hip::{GROUP, Gate, Gpu, Handle, NULL_STREAM, code_of, made};
+use super::hip::{GROUP, Gpu, Handle, NULL_STREAM, code_of, made};
+use super::words::Gate;
 
 pub fn interrupt(gpu: &Gpu) -> Result<()> {
     const BLOCKING_SYNC: u32 = 4;

@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use device_rocm::{RenderNode, Syncobj};
 
-use super::hip::{Gate, Gpu, IpcHandle, NULL_STREAM, made, pattern};
+use super::hip::{Gpu, IpcHandle, NULL_STREAM, made};
 use super::queues::ensure_held;
+use super::words::{Gate, pattern};
 use super::{Body, step_command};
 
 /// The second process of a check. It reads a handle from its standard input.

@@ -1,11 +1,12 @@
 //! `coxa install`, `coxa env`, and a command that stands alone. `scripts/check-installs` does more.
 
 use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use gpu_sim_conformance::{Outcome, coxa, coxa_path};
 
-use crate::compile;
+use crate::{compile, with_rpath};
 
 #[test]
 fn an_installed_copy_compiles_and_runs_from_an_awkward_path() {
@@ -26,6 +27,39 @@ fn an_installed_copy_compiles_and_runs_from_an_awkward_path() {
     assert_eq!(Outcome::of(shell.env("LD_LIBRARY_PATH", "/other")).passed(), format!("{libraries}:/other\n"));
     let plain = Outcome::of(installed().args(["env", "--plain"]).env("LD_LIBRARY_PATH", "/other")).passed();
     assert!(plain.starts_with(&format!("LD_LIBRARY_PATH={libraries}\n")), "{plain}");
+}
+
+#[test]
+fn a_tilde_means_home_and_the_umask_hides_nothing() {
+    let home = tempfile::tempdir().unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"umask 077 && "$0" install --prefix=~/coxa"#]).arg(coxa_path());
+    Outcome::of(shell.env("HOME", home.path()).current_dir(&home)).passed();
+    for name in ["coxa", "coxa/include/hip", "coxa/bin/coxa"] {
+        assert_eq!(home.path().join(name).metadata().unwrap().permissions().mode() & 0o777, 0o755, "{name}");
+    }
+}
+
+#[test]
+fn a_library_behind_a_link_is_not_taken_for_amds() {
+    let prefix = tempfile::tempdir().unwrap();
+    fs::create_dir(prefix.path().join("lib64"))
+        .and_then(|()| symlink("lib64", prefix.path().join("lib")))
+        .unwrap();
+    Outcome::of(coxa(["install", "--prefix"]).arg(prefix.path())).passed();
+    // Naming the program has its library preloaded into the shell, which lives long enough to be looked at.
+    let mut run = Command::new(prefix.path().join("bin/coxa"));
+    run.args([
+        "run",
+        "--sim",
+        "none",
+        "--",
+        "sh",
+        "-c",
+        "sleep 0.3; grep -c lib64/libamdhip64 /proc/$$/maps",
+    ]);
+    let outcome = Outcome::of(run.arg(with_rpath()));
+    assert!(outcome.status == Some(0) && outcome.stderr.is_empty(), "{outcome:?}");
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! The `coxa` command, from outside.
 
+mod cc;
 mod doctor;
 mod generations;
+mod help;
 mod info;
 mod install;
 mod run;
@@ -10,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use gpu_sim_conformance::{Outcome, build_directory, coxa, coxa_path};
+use gpu_sim_conformance::{Outcome, build_directory};
 
 /// Prints which runtime answered and which GPU it found.
 const PROGRAM: &str = r#"
@@ -39,29 +41,4 @@ fn with_rpath() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
     let rpath = "-Wl,--disable-new-dtags,-rpath,/usr/lib/x86_64-linux-gnu";
     PATH.get_or_init(|| compile("with-rpath", Command::new("hipcc").args(["--offload-arch=gfx90a", rpath])))
-}
-
-#[test]
-fn cc_compiles_for_the_gpus_that_are_there() {
-    let arguments = |machine| {
-        let mut cc = coxa(["sim", machine, "--"]);
-        Outcome::of(cc.arg(coxa_path()).args(["cc", "a.hip"]).env("COXA_CLANG", "echo")).passed()
-    };
-    assert_eq!(arguments("mi250x").matches("--offload-arch=").count(), 1);
-    assert!(arguments("mi250x").contains("=gfx90a") && arguments("none").contains("=gfx1030"));
-}
-
-#[test]
-fn there_is_a_version_and_each_help_has_examples() {
-    assert_eq!(
-        Outcome::of(&mut coxa(["--version"])).passed(),
-        concat!("coxa ", env!("CARGO_PKG_VERSION"), "\n")
-    );
-    for name in ["run", "sim", "info", "doctor", "cc", "env", "install"] {
-        let help = Outcome::of(&mut coxa([name, "--help"])).passed();
-        assert!(
-            help.split_once("Examples:")
-                .is_some_and(|(_, examples)| examples.contains(&format!("coxa {name}")))
-        );
-    }
 }

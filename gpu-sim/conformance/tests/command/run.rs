@@ -81,10 +81,42 @@ fn run_picks_a_preset_and_wins_over_an_rpath() {
 fn a_trace_starts_empty_and_has_an_absolute_path() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().canonicalize().unwrap().join("my trace");
-    std::fs::write(&file, "old").unwrap();
+    std::fs::write(&file, "[\n{\"name\":\"old\"}\n]\n").unwrap();
     let mut run = coxa(["run", "--sim", "none", "--trace", "my trace", "--", "printenv", "COXA_TRACE"]);
     assert_eq!(Outcome::of(run.current_dir(&directory)).passed(), format!("{}\n", file.display()));
     assert_eq!(std::fs::read(file).unwrap(), b"");
     let outcome = Outcome::of(&mut coxa(["run", "--sim", "none", "--trace", "/no/such/trace", "--", "true"]));
-    assert!(outcome.stderr.contains("cannot write the trace to /no/such/trace"), "{outcome:?}");
+    assert!(outcome.stderr.contains("--trace cannot write to /no/such/trace"), "{outcome:?}");
+}
+
+#[test]
+fn a_forgotten_file_name_does_not_cost_the_program() {
+    let program = machine_file("#!/bin/sh\n");
+    for option in ["--trace", "--stats"] {
+        let outcome = Outcome::of(coxa(["run", "--sim", "none", option]).arg(&program).arg("true"));
+        assert!(outcome.status == Some(1) && outcome.stderr.contains("will not overwrite"), "{outcome:?}");
+        assert_eq!(std::fs::read(&program).unwrap(), b"#!/bin/sh\n");
+    }
+}
+
+#[test]
+fn traces_and_counters_replace_those_of_an_earlier_run() {
+    let directory = tempfile::tempdir().unwrap();
+    let sizes = [(); 2].map(|()| {
+        let mut run = coxa(["run", "--sim", "mi250x", "--trace", "trace", "--stats", "stats", "--"]);
+        Outcome::of(run.arg(with_rpath()).current_dir(&directory)).passed();
+        ["trace", "stats"]
+            .map(|name| std::fs::read_to_string(directory.path().join(name)).unwrap().lines().count())
+    });
+    assert!(sizes[0] == sizes[1] && !sizes[0].contains(&0), "{sizes:?}");
+}
+
+#[test]
+fn a_program_that_cannot_start_comes_with_advice() {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, advice) in [("my-program", "write ./my-program"), ("./a.hip", "coxa cc ./a.hip")] {
+        std::fs::write(directory.path().join(name), "").unwrap();
+        let outcome = Outcome::of(coxa(["run", "--sim", "none", name]).current_dir(&directory));
+        assert!(outcome.stderr.contains(advice), "{outcome:?}");
+    }
 }
