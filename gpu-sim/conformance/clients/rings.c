@@ -214,6 +214,17 @@ SCENARIO(oversized_workgroup) {
   CHECK_EQ(errors, linux_6_12 << 20);
 }
 
+SCENARIO(argument_alignment) {
+  start();
+  struct queue queue = aql_queue(gpus);
+  uint32_t* out = new_words(gpus, HOST);
+  hsa_kernel_dispatch_packet_t packet = kernel(gpus, "store_one", out, NULL, FULL_FENCES);
+  char* arguments = packet.kernarg_address;
+  packet.kernarg_address = memmove(arguments + (wrong ? 8 : 16), arguments, 16);
+  run(&queue, &packet);
+  CHECK_EQ(*out, 1);
+}
+
 SCENARIO(side_by_side) {
   start();
   struct queue queues[] = {aql_queue(&gpus[0]), aql_queue(&gpus[0]), aql_queue(&gpus[1])};

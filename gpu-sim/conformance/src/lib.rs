@@ -1,8 +1,9 @@
-//! Tests of the simulator from outside, through the `coxa` command.
+//! Tests of the simulator and of the `coxa` command, from outside.
 //!
 //! `clients/` holds a C program that uses KFD and DRM as a runtime does, built against the system's
-//! headers. It has many scenarios; those about a rule keep it by default and break it on request.
-//! A test demands both that the right client passes and that the wrong one is caught.
+//! headers. `client*` are its plumbing, and the other files its scenarios. Those about a rule keep it
+//! by default and break it on request. A test demands both that the right client passes and that
+//! the wrong one is caught.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use std::sync::OnceLock;
 
 /// The Linux releases that the simulator models.
 pub const KERNELS: [&str; 2] = ["6.1", "6.12"];
-/// One preset for each instruction set.
+/// The presets for which the client has kernels.
 pub const PRESETS: [&str; 3] = ["rx6800xt", "2xmi100", "mi250x"];
 
 const BROKEN_RULE_STATUS: i32 = 70;

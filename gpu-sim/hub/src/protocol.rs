@@ -31,7 +31,7 @@ pub enum Request {
     Acquire(u64),
     /// Answers with the [`Usage`] of this GPU.
     Usage(usize),
-    /// Takes an SDMA queue of one of the engines `.1..2` of GPU `.0`, and answers with the engine.
+    /// Takes an SDMA queue of one of the engines from `.1` up to `.2` of GPU `.0`, and answers with the engine.
     TakeSdmaQueue(usize, u32, u32),
     /// Gives back a queue of a GPU's engine. No answer.
     ReturnSdmaQueue(usize, u32),

@@ -100,7 +100,7 @@ impl Machine {
     /// The machine that `text` describes. `name` is for messages.
     pub fn parse(name: &str, text: &str) -> Result<Self, DescriptionError> {
         toml::from_str(text)
-            .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))
+            .map_err(|error| (error.span().unwrap_or_default(), plainly(error.message())))
             .and_then(|table: MachineTable| table.check(text))
             .map_err(|(span, message)| DescriptionError::Mistake {
                 name: name.into(),
@@ -165,11 +165,18 @@ impl GpuTable {
     }
 }
 
+/// Serde's message, in TOML's terms. The GPUs are the only sequence.
+fn plainly(message: &str) -> String {
+    message
+        .replace("expected a sequence", "expected [[gpu]], in double brackets, before each GPU")
+        .replace("expected u64", "expected a whole number")
+}
+
 /// Parses a setting that names one of a few things. A release may be typed without its quotes.
 fn word<T: FromStr<Err = String>>(file: &str, value: &Spanned<Value>) -> Result<T, Mistake> {
     match value.get_ref() {
         Value::String(text) => text.parse(),
-        Value::Float(_) => file[value.span()].parse(),
+        Value::Float(_) | Value::Integer(_) => file[value.span()].parse(),
         other => Err(format!("expected a string, found {}", other.type_str())),
     }
     .map_err(|message| (value.span(), message))

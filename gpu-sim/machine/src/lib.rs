@@ -2,7 +2,7 @@
 //!
 //! A [`Machine`] is read from a TOML file; the presets are such files. What differs between GPU
 //! models is in [`Chip`]. [`Options`] say how one run treats the machine, and [`files`] lists what
-//! Linux would show of it under `/dev` and `/sys`. Nothing here has behaviour.
+//! Linux would show of it under `/dev` and `/sys`. Nothing here keeps state.
 
 mod chip;
 mod chips;

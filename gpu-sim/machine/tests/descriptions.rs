@@ -46,7 +46,12 @@ fn mistakes_come_with_their_line() {
         ("kernel = 6.10".into(), "line 1: unknown kernel release `6.10`"),
         (format!("{GPU}vram_gib = 3"), "line 5: unknown field `vram_gib`"),
         (format!("{GPU}{}", GPU.replace("gfx908", "gfx2000")), "line 6: unknown chip `gfx2000`"),
-        (GPU.replace("32752", "'32 GiB'"), "line 4: invalid type: string"),
+        (
+            GPU.replace("32752", "'32 GiB'"),
+            "line 4: invalid type: string \"32 GiB\", expected a whole number",
+        ),
+        (GPU.replace("[[gpu]]", "[gpu]"), "line 1: invalid type: map, expected [[gpu]]"),
+        ("kernel = 6".into(), "line 1: unknown kernel release `6`: use 6.1 or 6.12"),
         (GPU.replace("32752", "32"), "line 4: vram_mib is 32, but must be between 64"),
         (
             format!("\n\n{}", GPU.replace("compute_units = 120\n", "")),

@@ -21,13 +21,19 @@ hooks! {
         token.map(|token| inside(|| process()?.ioctl(token, request as u32, argument)).map(|()| 0))
     };
     [lseek, lseek64](fd: c_int, offset: i64, whence: c_int) -> i64, next => match next(fd, offset, whence) {
-        -1 => token(fd).filter(|token| matches!(token.kind, Kind::DmaBuf(_))).map_or(Some(Ok(-1)), |token| match (offset, whence) {
-            (0, libc::SEEK_SET) => Some(Ok(0)),
-            (0, libc::SEEK_END) => Some(process().and_then(|process| process.dma_buf_size(token)).map(|size| size as i64)),
-            _ => Some(Err(Errno::EINVAL)),
-        }),
+        -1 => Some(seek_in_dma_buf(fd, offset, whence)),
         position => Some(Ok(position)),
     };
+}
+
+/// Follows a seek that the C library has refused. Seeking is how a dma-buf tells its size.
+fn seek_in_dma_buf(fd: c_int, offset: i64, whence: c_int) -> Result<i64> {
+    let token = token(fd).filter(|token| matches!(token.kind, Kind::DmaBuf(_))).ok_or_else(Errno::last)?;
+    match (offset, whence) {
+        (0, libc::SEEK_SET) => Ok(0),
+        (0, libc::SEEK_END) => Ok(process()?.dma_buf_size(token)? as i64),
+        _ => Err(Errno::EINVAL),
+    }
 }
 
 fn inside<T>(action: impl FnOnce() -> T) -> T {

@@ -27,7 +27,10 @@ static INSTALLED: AtomicBool = AtomicBool::new(false);
 hooks! {
     [sigaction](number: c_int, new: *const Action, old: *mut Action) -> c_int, _next => client_action(number).map(|slot| {
         let previous = new.as_ref().map_or(*slot, |&new| slot.replace(new));
-        old.as_mut().map(|old| *old = previous).map_or(Ok(0), |()| Ok(0))
+        if let Some(old) = old.as_mut() {
+            *old = previous;
+        }
+        Ok(0)
     });
     [signal](number: c_int, handler: usize) -> usize, _next => client_action(number).map(|slot| {
         Ok(slot.replace(Action { sa_sigaction: handler, ..mem::zeroed() }).sa_sigaction)

@@ -1,6 +1,7 @@
 //! The simulator, from outside.
 
-mod machine;
+mod options;
 mod outside_software;
 mod own_programs;
+mod shared_machine;
 mod strictness;

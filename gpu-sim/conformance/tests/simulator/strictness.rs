@@ -150,3 +150,8 @@ fn p19_syncobjs_follow_the_kernel() {
 fn p20_ids_minors_nodes_and_clocks_are_awkward() {
     hold("no-peers", &["naive_topology"]);
 }
+
+#[test]
+fn kernel_arguments_are_aligned_to_16_bytes() {
+    caught("rx6800xt", "argument-alignment", &["argument_alignment"]);
+}

@@ -12,7 +12,8 @@ use gpu_sim_machine::{Kernel, Machine};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
-use super::{Handles, Object, Server};
+use super::handles::Handles;
+use super::{Object, Server};
 use crate::protocol::{BufferInfo, BufferName, Grant, Metadata, NewBuffer, Usage};
 use crate::{Board, Counter, Kind, Result};
 

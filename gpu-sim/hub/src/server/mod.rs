@@ -2,10 +2,11 @@
 
 mod buffers;
 mod fence;
+mod handles;
 mod requests;
 mod syncobjs;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -19,6 +20,7 @@ use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, bind, socket
 
 use self::buffers::{Buffer, Held, Ledger};
 use self::fence::{Fence, Job};
+use self::handles::Handles;
 use self::syncobjs::{Syncobj, Wait};
 use crate::protocol::{Request, Welcome};
 use crate::{Address, Board, Counter, Kind, Link, Result, Token, wire};
@@ -117,36 +119,6 @@ struct DrmFile {
     /// The handle of each buffer, by its id.
     buffer_handles: HashMap<u64, u32>,
     syncobjs: Handles<Rc<Syncobj>>,
-}
-
-/// A table that hands out the lowest free number from 1, as the kernel's IDR does.
-struct Handles<T> {
-    entries: HashMap<u32, T>,
-    freed: BTreeSet<u32>,
-}
-
-impl<T> Default for Handles<T> {
-    fn default() -> Self {
-        Self { entries: HashMap::new(), freed: Default::default() }
-    }
-}
-
-impl<T> Handles<T> {
-    fn insert(&mut self, value: T) -> u32 {
-        let handle = self.freed.pop_first().unwrap_or(self.entries.len() as u32 + 1);
-        self.entries.insert(handle, value);
-        handle
-    }
-
-    fn get(&self, handle: u32) -> Result<&T> {
-        self.entries.get(&handle).ok_or(Errno::ENOENT)
-    }
-
-    fn remove(&mut self, handle: u32) -> Result<T> {
-        let value = self.entries.remove(&handle).ok_or(Errno::EINVAL)?;
-        self.freed.insert(handle);
-        Ok(value)
-    }
 }
 
 /// A request that awaits its answer: who sent it, and the descriptor that came with it.

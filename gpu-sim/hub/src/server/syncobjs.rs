@@ -91,7 +91,8 @@ impl Wait {
 
     /// Whether it is an eventfd on a syncobj that nobody can reach any more.
     fn is_orphaned(&self) -> bool {
-        matches!((&self.waiter, &self.entries[..]), (Waiter::Eventfd(_), [Entry::Unsubmitted(syncobj, _)]) if Rc::strong_count(syncobj) == 1)
+        matches!(self.waiter, Waiter::Eventfd(_))
+            && matches!(&self.entries[..], [Entry::Unsubmitted(syncobj, _)] if Rc::strong_count(syncobj) == 1)
     }
 }
 

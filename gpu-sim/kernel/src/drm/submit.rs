@@ -123,7 +123,10 @@ impl File {
                 Ok(graphics.last_context)
             }
             _ if !graphics.contexts.contains_key(&ctx_id) => Err(Errno::EINVAL),
-            context::FREE_CTX => Ok(graphics.contexts.remove(&ctx_id).map_or(0, |_| 0)),
+            context::FREE_CTX => {
+                graphics.contexts.remove(&ctx_id);
+                Ok(0)
+            }
             context::QUERY_STATE2 if graphics.context.is_stopped() => Ok(RESET_AND_VRAM_LOST),
             context::QUERY_STATE..=context::SET_STABLE_PSTATE => Ok(0),
             _ => Err(Errno::EINVAL),

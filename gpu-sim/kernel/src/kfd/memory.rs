@@ -70,7 +70,7 @@ impl Kfd {
         state.allocations_of(offset).find(|allocation| allocation.gpu == gpu)?.buffer().cloned()
     }
 
-    /// Whether a render file's VM holds one of KFD's mappings of a buffer.
+    /// The address at which KFD maps a buffer in a render file's VM, if it does.
     pub fn maps_in(&self, file: u64, buffer: u64) -> Option<u64> {
         let state = self.state.lock();
         let gpu = state.gpu_of_file(file)?;
