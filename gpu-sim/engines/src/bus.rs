@@ -13,6 +13,8 @@ use crate::memory::{Use, canonical};
 use crate::queue::Halt;
 use crate::{Caching, Context, Interrupt, Mapping, PageFault};
 
+const RECENT_MAPPINGS: usize = 16;
+
 pub(crate) struct WaveBus<'a> {
     launch: &'a Launch,
     context: &'a Context,
@@ -48,6 +50,18 @@ impl<'a> WaveBus<'a> {
         }
     }
 
+    /// Where `held` has the mapping for this access. The page table is shared among threads, so it is asked last.
+    fn hold(&mut self, address: u64, purpose: Use) -> Result<usize, PageFault> {
+        let mut recent = self.held.iter().enumerate().rev().take(RECENT_MAPPINGS);
+        let serves =
+            |held: &Mapping| (held.start..held.end()).contains(&address) && held.refusal(purpose).is_none();
+        if let Some((index, _)) = recent.find(|(_, held)| serves(held)) {
+            return Ok(index);
+        }
+        self.held.push(self.context.space.translate(address, purpose)?);
+        Ok(self.held.len() - 1)
+    }
+
     /// Cuts a span short of every suspect byte, so that the core has to ask for that very byte.
     fn avoid_suspects(&self, mapping: &Mapping, address: u64, purpose: Use) -> (u64, u64) {
         let (mut start, mut end) = (mapping.start, mapping.end());
@@ -76,15 +90,16 @@ unsafe impl Bus for WaveBus<'_> {
             AccessKind::Write | AccessKind::Atomic => Use::Write,
             AccessKind::Execute => Use::Execute,
         };
-        let mapping = self.context.space.translate(canonical(address), purpose).map_err(|fault| {
+        let index = self.hold(canonical(address), purpose).map_err(|fault| {
             self.fault = Some(fault);
             Fault
         })?;
+        let mapping = &*self.held[index];
         let (high_bits, address) = (address - canonical(address), canonical(address));
         let engines = self.context.engines;
         if access.kind == AccessKind::Atomic
             && mapping.caching == Caching::Coherent
-            && !self.context.has_atomics(&mapping)
+            && !self.context.has_atomics(mapping)
         {
             let message = format_args!("an atomic on host memory at {address:#x}, in {}", self.launch.origin);
             engines.monitor.report(Rule::PcieAtomics, message);
@@ -97,17 +112,12 @@ unsafe impl Bus for WaveBus<'_> {
         let plain = access.kind != AccessKind::Atomic && !access.glc;
         let (mut start, mut end) = (mapping.start, mapping.end());
         if engines.coherence.is_on() && (plain || access.kind == AccessKind::Write) {
-            (start, end) = self.avoid_suspects(&mapping, address, purpose);
+            (start, end) = self.avoid_suspects(mapping, address, purpose);
             if plain {
-                self.samples.note(&mapping, address, purpose, self.launch.origin);
+                self.samples.note(mapping, address, purpose, self.launch.origin);
             }
         }
-        let span =
-            Span { start: high_bits + start, len: end - start, host: mapping.host_of(start) as *mut u8 };
-        if !self.held.iter().rev().take(16).any(|held| Arc::ptr_eq(held, &mapping)) {
-            self.held.push(mapping);
-        }
-        Ok(span)
+        Ok(Span { start: high_bits + start, len: end - start, host: mapping.host_of(start) as *mut u8 })
     }
 
     fn cache_control(&mut self, operation: CacheOp) {
@@ -124,7 +134,10 @@ unsafe impl Bus for WaveBus<'_> {
     fn clock(&mut self, clock: Clock) -> u64 {
         let gpu = self.context.gpu;
         match clock {
-            Clock::Shader => (monotonic_now().as_nanos() * u128::from(gpu.chip.engine_mhz) / 1000) as u64,
+            Clock::Shader => {
+                let (now, mhz) = (monotonic_now(), u64::from(gpu.chip.engine_mhz));
+                now.as_secs() * 1_000_000 * mhz + u64::from(now.subsec_nanos()) * mhz / 1000
+            }
             Clock::RealTime => Context::clock(gpu),
         }
     }

@@ -46,9 +46,11 @@ pub(crate) struct Launch {
     /// The bytes that its waves should not be reading.
     pub suspects: Vec<Suspect>,
     dispatch: Arc<Dispatch>,
+    group_counts: [u32; 3],
     groups: u64,
     /// The workgroups that the GPU can hold at once.
     capacity: u32,
+    started: AtomicU64,
     unfinished: AtomicU64,
     failed: AtomicBool,
     state: Lock<State>,
@@ -56,7 +58,6 @@ pub(crate) struct Launch {
 
 #[derive(Default)]
 struct State {
-    started: u64,
     waiting: VecDeque<Resident>,
     /// The places in the GPU that workgroups have left, and how many were ever taken.
     free_places: Vec<u32>,
@@ -115,9 +116,11 @@ impl Launch {
             control: control.clone(),
             origin,
             suspects,
+            group_counts: dispatch.group_counts(),
             dispatch: Arc::new(dispatch),
             groups,
             capacity: by_waves.min(by_lds).min(scratch_waves / waves).max(1),
+            started: AtomicU64::new(0),
             unfinished: AtomicU64::new(groups),
             failed: AtomicBool::new(false),
             state: Lock::new(State { patience: PATIENCE, ..State::default() }),
@@ -139,19 +142,28 @@ impl Launch {
         std::mem::take(&mut self.state.lock().samples)
     }
 
-    /// Runs one workgroup for a while.
+    /// Runs one workgroup for a while, or several short ones in a row.
     ///
     /// Few workgroups are started while they finish in good time. One that does not may be waiting
     /// for another, so it makes way for a new one, until the GPU is full.
     pub fn run_turn(&self, engines: &Engines) -> Turn {
-        let Some(mut resident) = self.control.may_run().then(|| self.next_group(engines)).flatten() else {
+        let Some((mut resident, others_wait)) =
+            self.control.may_run().then(|| self.next_group(engines)).flatten()
+        else {
             return Turn::Nothing;
         };
         let budget = engines.stress.as_ref().map_or(TURN, |stress| 200 + stress.below(TURN as usize) as u64);
         let mut bus = WaveBus::new(self);
+        let mut finished = 0;
+        let mut next = || {
+            let id = (!others_wait).then(|| self.claim_group()).flatten();
+            finished += u64::from(id.is_some());
+            id
+        };
+        let code = &self.control.context.code;
         // SAFETY: the core holds no lock while it touches memory, and what it allocates only leaks.
         let outcome =
-            unsafe { guard::guarded(|| resident.group.run(&self.control.context.code, &mut bus, budget)) };
+            unsafe { guard::guarded(|| resident.group.run_series(code, &mut bus, budget, &mut next)) };
         let idle = match outcome {
             Ok(Outcome::Finished) => None,
             Ok(Outcome::Yielded { idle }) => Some(idle),
@@ -166,13 +178,14 @@ impl Launch {
         let mut state = self.state.lock();
         state.samples.merge(bus.into_samples());
         state.idle_turns = if idle == Some(true) { state.idle_turns + 1 } else { 0 };
+        finished += u64::from(idle.is_none());
+        if finished > 0 {
+            (state.patience, resident.turns) = (PATIENCE, 0);
+            self.unfinished.fetch_sub(finished, Ordering::AcqRel);
+        }
         resident.turns += 1;
         match idle {
-            None => {
-                state.free_places.push(resident.place);
-                state.patience = PATIENCE;
-                self.unfinished.fetch_sub(1, Ordering::AcqRel);
-            }
+            None => state.free_places.push(resident.place),
             Some(false) if resident.turns < state.patience && engines.stress.is_none() => {
                 state.waiting.push_front(resident)
             }
@@ -192,25 +205,33 @@ impl Launch {
     }
 
     fn can_start(&self, state: &State) -> bool {
-        state.started < self.groups && (state.places < self.capacity || !state.free_places.is_empty())
+        self.started.load(Ordering::Relaxed) < self.groups
+            && (state.places < self.capacity || !state.free_places.is_empty())
     }
 
-    fn next_group(&self, engines: &Engines) -> Option<Resident> {
+    /// The workgroup whose turn it is, and whether others are waiting for theirs.
+    fn next_group(&self, engines: &Engines) -> Option<(Resident, bool)> {
         let mut state = self.state.lock();
-        if !self.can_start(&state) || state.admissions == 0 && !state.waiting.is_empty() {
+        let admits = self.can_start(&state) && (state.admissions > 0 || state.waiting.is_empty());
+        let resident = if let Some(id) = admits.then(|| self.claim_group()).flatten() {
+            state.admissions = state.admissions.saturating_sub(1);
+            let place = state.free_places.pop().unwrap_or(state.places);
+            state.places = state.places.max(place + 1);
+            let group = Workgroup::new(self.dispatch.clone(), id, place * self.dispatch.waves_per_group());
+            Resident { group, place, turns: 0 }
+        } else {
             let shuffled = engines.stress.as_ref().map(|stress| stress.below(state.waiting.len().max(1)));
-            return state.waiting.remove(shuffled.unwrap_or(0));
-        }
-        state.admissions = state.admissions.saturating_sub(1);
-        let place = state.free_places.pop().unwrap_or(state.places);
-        state.places = state.places.max(place + 1);
-        let index = state.started;
-        state.started += 1;
-        drop(state);
-        let [width, height, _] = self.dispatch.group_counts().map(u64::from);
-        let id = [index % width, index / width % height, index / width / height].map(|part| part as u32);
-        let group = Workgroup::new(self.dispatch.clone(), id, place * self.dispatch.waves_per_group());
-        Some(Resident { group, place, turns: 0 })
+            state.waiting.remove(shuffled.unwrap_or(0))?
+        };
+        Some((resident, !state.waiting.is_empty()))
+    }
+
+    /// The next workgroup that has not started. They start in order, as on hardware.
+    fn claim_group(&self) -> Option<[u32; 3]> {
+        let index = self.started.fetch_add(1, Ordering::Relaxed);
+        let [width, height, _] = self.group_counts.map(u64::from);
+        let id = || [index % width, index / width % height, index / width / height].map(|part| part as u32);
+        (index < self.groups).then(id)
     }
 
     /// A halted workgroup keeps its place for ever, and the others go on.

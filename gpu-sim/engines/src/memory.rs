@@ -100,6 +100,14 @@ impl Mapping {
         self.start + self.len
     }
 
+    pub(crate) fn refusal(&self, purpose: Use) -> Option<FaultKind> {
+        match purpose {
+            Use::Write if !self.writable => Some(FaultKind::ReadOnly),
+            Use::Execute if !self.executable => Some(FaultKind::NoExecute),
+            _ => None,
+        }
+    }
+
     pub(crate) fn host_of(&self, address: u64) -> usize {
         self.host + (address - self.start) as usize
     }
@@ -206,13 +214,8 @@ impl AddressSpace {
     }
 
     pub(crate) fn translate(&self, address: u64, purpose: Use) -> Result<Arc<Mapping>, PageFault> {
-        let kind = match self.find(address) {
-            None => FaultKind::NotPresent,
-            Some(mapping) if purpose == Use::Write && !mapping.writable => FaultKind::ReadOnly,
-            Some(mapping) if purpose == Use::Execute && !mapping.executable => FaultKind::NoExecute,
-            Some(mapping) => return Ok(mapping),
-        };
-        Err(PageFault { address, kind })
+        let mapping = self.find(address).ok_or(PageFault { address, kind: FaultKind::NotPresent })?;
+        mapping.refusal(purpose).map_or(Ok(mapping), |kind| Err(PageFault { address, kind }))
     }
 
     pub(crate) fn read_bytes(

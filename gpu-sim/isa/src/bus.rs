@@ -3,8 +3,8 @@
 /// The GPU as one queue's waves see it.
 ///
 /// The core remembers each [`Span`] together with the exact [`Access`] that obtained it, and asks
-/// again for any other. It forgets them all when [`Workgroup::run`](crate::Workgroup::run) returns
-/// and at each [`Bus::cache_control`]. A checker behind this trait therefore sees every distinct
+/// again for any other. It forgets them all when [`Workgroup::run`](crate::Workgroup::run) returns,
+/// when a workgroup finishes, and at each [`Bus::cache_control`]. A checker behind this trait therefore sees every distinct
 /// kind of access to a span at least once between two cache operations.
 ///
 /// # Safety

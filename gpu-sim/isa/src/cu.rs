@@ -72,6 +72,17 @@ impl Cu<'_, '_> {
 
     #[inline(always)]
     fn run_block(&mut self, block: &Block) -> Result<(), (Exit, u64)> {
+        if self.wave.waits.is_some() {
+            return self.run_block_checking_waits(block);
+        }
+        for instruction in &block.instructions {
+            (instruction.effect)(self, instruction).map_err(|exit| (exit, instruction.address))?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn run_block_checking_waits(&mut self, block: &Block) -> Result<(), (Exit, u64)> {
         for instruction in &block.instructions {
             let at = |exit| (exit, instruction.address);
             if let Some(waits) = &mut self.wave.waits {

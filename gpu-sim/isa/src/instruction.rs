@@ -28,6 +28,11 @@ pub enum Operand {
 }
 
 impl Operand {
+    /// Whether it is worked out from the wave, and is neither a register nor a constant.
+    fn is_wave_state(self) -> bool {
+        matches!(self, Self::Scc | Self::VccIsZero | Self::ExecIsZero | Self::Aperture { .. })
+    }
+
     /// The number of the register that it names.
     #[inline(always)]
     pub fn register(self) -> usize {
@@ -184,7 +189,7 @@ pub enum Extra {
 #[derive(Clone)]
 pub struct Instruction {
     pub operation: &'static Operation,
-    /// The operation's effect, one pointer nearer.
+    /// Whichever of the operation's effects applies.
     pub effect: &'static Effect,
     pub name: &'static str,
     pub address: u64,
@@ -205,8 +210,6 @@ pub struct Instruction {
     pub output_scale: i8,
     pub placement: Option<Placement>,
     pub extra: Extra,
-    /// It has no modifier of any kind.
-    pub is_plain: bool,
 }
 
 impl Instruction {
@@ -227,15 +230,20 @@ impl Instruction {
             output_scale: 0,
             placement: None,
             extra: Extra::None,
-            is_plain: false,
         }
     }
 
-    /// Works out `is_plain`, once all else is decoded.
+    /// Takes the operation's short path if it can, once all else is decoded.
     pub fn finished(self) -> Self {
         let changes_result = self.clamp || self.output_scale != 0 || self.placement.is_some();
-        let changes_source = self.sources.iter().any(|source| source.modifiers.is_some());
-        Self { is_plain: !changes_result && !changes_source && matches!(self.extra, Extra::None), ..self }
+        let changes_source =
+            self.sources.iter().any(|source| source.modifiers.is_some() || source.operand.is_wave_state());
+        match &self.operation.plain_effect {
+            Some(plain) if !changes_result && !changes_source && matches!(self.extra, Extra::None) => {
+                Self { effect: &**plain, ..self }
+            }
+            _ => self,
+        }
     }
 
     /// Every operand, with its type.

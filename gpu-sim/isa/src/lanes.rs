@@ -3,8 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
+use bytemuck::{Pod, Zeroable};
+
 /// One 32-bit value per lane. Waves of 32 lanes use the first half.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(32))]
 pub struct Lanes(pub [u32; 64]);
 
@@ -122,24 +124,24 @@ pub fn active(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Visits the lanes of `mask` in ascending order, faster than [`active`] if that is all of them.
+/// Visits the lanes of `mask` in ascending order, faster than [`active`] if they are the first few.
 #[inline(always)]
 pub fn for_each(mask: u64, mut visit: impl FnMut(usize)) {
-    if is_whole(mask) {
-        for lane in 0..extent(mask) {
-            visit(lane);
+    let count = leading(mask).unwrap_or(0);
+    for group in 0..count / 8 {
+        for lane in 0..8 {
+            visit(group % 8 * 8 + lane);
         }
-    } else {
-        for lane in active(mask) {
-            visit(lane);
-        }
+    }
+    for lane in active(mask & u64::MAX.unbounded_shl(count as u32 & !7)) {
+        visit(lane);
     }
 }
 
-/// Whether `mask` is exactly the first 32 or 64 lanes.
+/// How many lanes `mask` has, if they are the first so many.
 #[inline(always)]
-pub fn is_whole(mask: u64) -> bool {
-    mask == u64::MAX || mask == u32::MAX.into()
+pub fn leading(mask: u64) -> Option<usize> {
+    (mask & mask.wrapping_add(1) == 0).then(|| mask.trailing_ones() as usize)
 }
 
 /// Whether the host has what `for_vector_hosts!` assumes.

@@ -26,6 +26,7 @@ mod float;
 mod gws;
 mod instruction;
 mod lanes;
+mod launch;
 mod memory;
 mod operation;
 mod trap;

@@ -102,6 +102,8 @@ pub type Effect = dyn Fn(&mut Cu, &Instruction) -> Step + Send + Sync;
 /// The meaning of one instruction name.
 pub struct Operation {
     pub effect: Box<Effect>,
+    /// The same, faster, for an instruction with no modifier.
+    pub plain_effect: Option<Box<Effect>>,
     pub result: Kind,
     /// Whether it also gives one bit per lane: a carry or a comparison.
     pub has_flag: bool,
@@ -118,6 +120,7 @@ impl Operation {
     ) -> Self {
         Self {
             effect: Box::new(effect),
+            plain_effect: None,
             result,
             has_flag: false,
             sources: std::array::from_fn(|index| sources.get(index).copied().unwrap_or_default()),

@@ -1,4 +1,4 @@
-//! The registers of one wave, and their values at launch.
+//! The registers of one wave.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use crate::control::barrier::Phase;
 use crate::instruction::Operand;
 use crate::lanes::Lanes;
 use crate::waits::Waits;
-use crate::{Arch, Dispatch, Outcome};
+use crate::{Dispatch, Outcome};
 
 /// Fills what hardware leaves undefined: a NaN as a float, and far from any mapping as an address.
 pub const POISON: u32 = 0x7ffb_adbd;
@@ -72,129 +72,6 @@ pub struct Wave {
 }
 
 impl Wave {
-    /// The waves of workgroup `id`.
-    pub fn launch_group(arch: Arch, dispatch: &Dispatch, id: [u32; 3], first_scratch_slot: u32) -> Vec<Self> {
-        let size = [0, 1, 2].map(|axis| {
-            let whole = u64::from(dispatch.group_size[axis]);
-            dispatch.grid[axis].saturating_sub(u64::from(id[axis]) * whole).min(whole) as u32
-        });
-        let items = size.iter().product::<u32>();
-        let count = items.div_ceil(dispatch.wave_size());
-        let mut next_item = [0; 3];
-        let launch = |index: u32| {
-            let mut wave = Self::blank(arch, dispatch);
-            let lanes = (items - index * dispatch.wave_size()).min(dispatch.wave_size());
-            wave.set_pair(sgpr::EXEC, u64::MAX >> (64 - lanes));
-            let compute_unit = id.iter().fold(0, |sum: u32, id| sum.wrapping_add(*id)) % 8;
-            wave.seat = compute_unit << 8 | (index % 8);
-            wave.xcc = id[0] % dispatch.xccs.max(1);
-            wave.set_work_item_ids(arch, dispatch, size, lanes, &mut next_item);
-            let scratch_offset =
-                u64::from(first_scratch_slot + index) * u64::from(dispatch.scratch.bytes_per_wave);
-            if dispatch.uses_scratch() && dispatch.scratch.base != 0 {
-                let start = dispatch.scratch.base.saturating_add(scratch_offset);
-                wave.scratch = start..start.saturating_add(dispatch.scratch.bytes_per_wave.into());
-            }
-            let architected = arch.traits().architected_scratch;
-            if architected {
-                wave.set_pair(wave.flat_scratch_register(), wave.scratch.start);
-            }
-            wave.set_launch_sgprs(
-                dispatch,
-                id,
-                [index, count],
-                (!architected).then_some(scratch_offset as u32),
-            );
-            // All waves run the same code, so a sample finds a missing wait at little cost.
-            if dispatch.check_waits && id == [0; 3] && (index == 0 || index == count - 1) {
-                wave.waits = Some(Box::default());
-            }
-            wave
-        };
-        (0..count).map(launch).collect()
-    }
-
-    fn blank(arch: Arch, dispatch: &Dispatch) -> Self {
-        let traits = arch.traits();
-        let scale = if dispatch.wave32 { 2 } else { 1 };
-        let requested = ((dispatch.rsrc1 & 63) as usize + 1) * traits.vgpr_count_unit * scale;
-        let vgpr_count = requested.next_multiple_of(traits.vgpr_granule * scale).min(256);
-        let rsrc1 = |shift: u32, bits: u32| dispatch.rsrc1 >> shift & ((1 << bits) - 1);
-        let mut sgprs = [POISON; 256];
-        sgprs[sgpr::TTMP..sgpr::M0].fill(0);
-        Self {
-            family: traits.family,
-            state: State::Ready,
-            pc: dispatch.entry,
-            sgprs,
-            scc: false,
-            vgprs: vec![Lanes([POISON; 64]); vgpr_count],
-            vgpr_count,
-            wave32: dispatch.wave32,
-            // The float modes, DX10_CLAMP and IEEE.
-            mode: rsrc1(12, 8) | rsrc1(21, 1) << 8 | rsrc1(23, 1) << 9,
-            trap_status: 0,
-            seat: 0,
-            xcc: 0,
-            barrier: Phase::Outside,
-            in_trap_handler: false,
-            halt: false,
-            last_trap: None,
-            scratch: 0..0,
-            gws_round: None,
-            waits: None,
-        }
-    }
-
-    fn set_launch_sgprs(
-        &mut self,
-        dispatch: &Dispatch,
-        id: [u32; 3],
-        [index, count]: [u32; 2],
-        scratch_offset: Option<u32>,
-    ) {
-        let enabled = |bit: u32, value: u32| (dispatch.rsrc2 >> bit & 1 != 0).then_some(value);
-        let group_info = u32::from(index == 0) << 31 | index << 20 | index << 6 | count;
-        let mut system =
-            [enabled(7, id[0]), enabled(8, id[1]), enabled(9, id[2]), enabled(10, group_info), None];
-        system[4] = scratch_offset.and_then(|offset| enabled(0, offset));
-        if self.family >= Family::Gfx12 {
-            let [x, y, z, ..] = std::mem::take(&mut system).map(Option::unwrap_or_default);
-            self.sgprs[sgpr::TTMP + 7..][..3].copy_from_slice(&[z << 16 | y & 0xffff, index << 25, x]);
-        }
-        let user_count = (dispatch.rsrc2 >> 1 & 31) as usize;
-        let values = dispatch.user_sgprs.into_iter().take(user_count).chain(system.into_iter().flatten());
-        for (sgpr, value) in self.sgprs.iter_mut().zip(values) {
-            *sgpr = value;
-        }
-    }
-
-    fn set_work_item_ids(
-        &mut self,
-        arch: Arch,
-        dispatch: &Dispatch,
-        size: [u32; 3],
-        lanes: u32,
-        item: &mut [u32; 3],
-    ) {
-        let axes = ((dispatch.rsrc2 >> 11 & 3) as usize + 1).min(3);
-        let packed = arch.traits().packed_work_item_ids;
-        for lane in 0..lanes as usize {
-            if packed {
-                self.vgprs[0][lane] = (0..axes).map(|axis| item[axis] << (10 * axis)).sum();
-            } else {
-                (0..axes).for_each(|axis| self.vgprs[axis][lane] = item[axis]);
-            }
-            for axis in 0..3 {
-                item[axis] += 1;
-                if item[axis] < size[axis] {
-                    break;
-                }
-                item[axis] = 0;
-            }
-        }
-    }
-
     #[inline(always)]
     pub fn lane_count(&self) -> usize {
         if self.wave32 { 32 } else { 64 }

@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
+use crate::alu::Temporaries;
+use crate::code::Blocks;
 use crate::control::barrier;
 use crate::cu::{Cu, Pause};
 use crate::float::HostDefaults;
+use crate::launch::Launcher;
 use crate::memory::Memory;
 use crate::wave::{POISON, State, Wave};
-use crate::{Access, Arch, Bus, CodeCache, Dispatch};
+use crate::{Access, Bus, CodeCache, Dispatch};
 
 /// The instructions that a wave runs before the next gets its turn.
 const TURN: u64 = 4096;
+/// What starting a wave costs, in instructions.
+const LAUNCH_COST: u64 = 8;
 const LDS_GRANULE: u32 = 512;
 const MAX_LDS_BYTES: u32 = 64 << 10;
 
@@ -77,45 +82,94 @@ pub struct Workgroup {
     /// In 64-bit words, so that atomics are aligned on the host.
     lds: Vec<u64>,
     next_wave: usize,
+    launcher: Launcher,
+}
+
+/// What lasts for one call of [`Workgroup::run_series`].
+struct Run<'a> {
+    code: &'a CodeCache,
+    blocks: Arc<Blocks>,
+    memory: Memory<'a>,
+    temporaries: Temporaries,
+    spent: u64,
+    budget: u64,
 }
 
 impl Workgroup {
     /// Sets up group `id`. Its waves take the scratch slots from `first_scratch_slot` on, which no
     /// other live workgroup may hold. The group size must be between 1 and 1024 work-items.
     pub fn new(dispatch: Arc<Dispatch>, id: [u32; 3], first_scratch_slot: u32) -> Self {
-        Self { dispatch, id, first_scratch_slot, waves: Vec::new(), lds: Vec::new(), next_wave: 0 }
+        Self {
+            dispatch,
+            id,
+            first_scratch_slot,
+            waves: Vec::new(),
+            lds: Vec::new(),
+            next_wave: 0,
+            launcher: Launcher::default(),
+        }
     }
 
     /// Runs its waves in turn, for about `budget` instructions in all.
     pub fn run(&mut self, code: &CodeCache, bus: &mut dyn Bus, budget: u64) -> Outcome {
+        self.run_series(code, bus, budget, &mut || None)
+    }
+
+    /// The same, but on finishing with budget to spare it becomes the group that `next` names, in the
+    /// same scratch slots. The outcome is that of the last one.
+    pub fn run_series(
+        &mut self,
+        code: &CodeCache,
+        bus: &mut dyn Bus,
+        budget: u64,
+        next: &mut dyn FnMut() -> Option<[u32; 3]>,
+    ) -> Outcome {
         let _float_mode = HostDefaults::enter();
-        let mut memory = Memory::new(bus);
-        if self.waves.is_empty()
-            && let Err(stop) = self.launch(code.arch(), &mut memory)
-        {
-            return Outcome::Stopped(stop);
-        }
-        self.take_turns(code, &mut memory, budget).unwrap_or_else(Outcome::Stopped)
+        let (memory, blocks, temporaries) = (Memory::new(bus), code.blocks(), Temporaries::default());
+        let mut run = Run { code, blocks, memory, temporaries, spent: 0, budget };
+        let mut series = || {
+            if self.waves.is_empty() {
+                self.launch(&mut run)?;
+            }
+            loop {
+                let outcome = self.take_turns(&mut run)?;
+                let has_room = outcome == Outcome::Finished && run.spent < budget;
+                let Some(id) = has_room.then(&mut *next).flatten() else { return Ok(outcome) };
+                self.id = id;
+                run.memory.forget_spans();
+                self.launch(&mut run)?;
+            }
+        };
+        series().unwrap_or_else(Outcome::Stopped)
     }
 
-    fn launch(&mut self, arch: Arch, memory: &mut Memory) -> Result<(), Stop> {
+    fn launch(&mut self, run: &mut Run) -> Result<(), Stop> {
         let lds_bytes = self.dispatch.lds_bytes.min(MAX_LDS_BYTES).next_multiple_of(LDS_GRANULE);
-        self.lds = vec![u64::from(POISON) << 32 | u64::from(POISON); lds_bytes as usize / 8];
-        self.waves = Wave::launch_group(arch, &self.dispatch, self.id, self.first_scratch_slot);
-        self.waves.iter().try_for_each(|wave| memory.poison_scratch(wave))
+        self.lds.clear();
+        self.lds.resize(lds_bytes as usize / 8, u64::from(POISON) << 32 | u64::from(POISON));
+        self.launcher.launch(
+            &mut self.waves,
+            run.code.arch(),
+            &self.dispatch,
+            self.id,
+            self.first_scratch_slot,
+        );
+        self.next_wave = 0;
+        run.spent += LAUNCH_COST * self.waves.len() as u64;
+        self.waves.iter().try_for_each(|wave| run.memory.poison_scratch(wave))
     }
 
-    fn take_turns(&mut self, code: &CodeCache, memory: &mut Memory, budget: u64) -> Result<Outcome, Stop> {
-        let mut blocks = code.blocks();
-        let mut temporaries = Default::default();
-        let (mut spent, mut idle_turns) = (0, 0);
+    fn take_turns(&mut self, run: &mut Run) -> Result<Outcome, Stop> {
+        let Run { code, blocks, memory, temporaries, spent, budget } = run;
+        let mut idle_turns = 0;
         loop {
             let Some(index) = self.next_ready() else {
                 return Ok(self.waves.iter().find_map(Wave::halt_report).unwrap_or(Outcome::Finished));
             };
-            let ready = self.waves.iter().filter(|wave| wave.state == State::Ready).count();
-            if idle_turns >= ready || spent > budget {
-                return Ok(Outcome::Yielded { idle: idle_turns >= ready });
+            let ready = || self.waves.iter().filter(|wave| wave.state == State::Ready).count();
+            let idle = idle_turns > 0 && idle_turns >= ready();
+            if idle || *spent > *budget {
+                return Ok(Outcome::Yielded { idle });
             }
             self.next_wave = index + 1;
             let (before, rest) = self.waves.split_at_mut(index);
@@ -126,15 +180,15 @@ impl Workgroup {
                 lds: &mut self.lds,
                 memory,
                 dispatch: &self.dispatch,
-                temporaries: &mut temporaries,
+                temporaries,
             };
-            let limit = spent + TURN.min(budget);
-            match cu.run(&blocks, &mut spent, limit)? {
+            let limit = *spent + TURN.min(*budget);
+            match cu.run(blocks, spent, limit)? {
                 Pause::Waiting => idle_turns += 1,
                 Pause::Other => idle_turns = 0,
                 Pause::InvalidateCode => {
                     code.invalidate();
-                    blocks = code.blocks();
+                    *blocks = code.blocks();
                 }
             }
         }

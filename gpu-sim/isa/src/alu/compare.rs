@@ -59,8 +59,20 @@ pub fn operation(name: &str) -> Option<Lanewise> {
 }
 
 fn integers<T: Value + Ord>(condition: &str) -> Option<Lanewise> {
-    let condition = Condition::named(condition)?;
-    Some(each(move |a: T, b: T| ((), condition.holds(a, b))))
+    // Each is compiled by itself: these are among the commonest instructions.
+    Some(match condition {
+        "lt" => each(|a: T, b: T| ((), a < b)),
+        "le" => each(|a: T, b: T| ((), a <= b)),
+        "eq" => each(|a: T, b: T| ((), a == b)),
+        "ne" => each(|a: T, b: T| ((), a != b)),
+        "ge" => each(|a: T, b: T| ((), a >= b)),
+        "gt" => each(|a: T, b: T| ((), a > b)),
+        "f" | "t" => {
+            let always = condition == "t";
+            each(move |_: T, _: T| ((), always))
+        }
+        _ => return None,
+    })
 }
 
 fn floats<F: Float, Classes: Value>(condition: &str) -> Option<Lanewise> {

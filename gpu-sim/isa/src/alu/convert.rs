@@ -83,7 +83,7 @@ fn to_float<From: Value, To: Float>(widen: impl Fn(From) -> f64 + Copy + Send + 
 }
 
 /// Converts two sources into the halves of one register.
-fn pack<From: Value, To: Value>(convert: impl Fn(From) -> To + Send + Sync + 'static) -> Lanewise {
+fn pack<From: Value, To: Value>(convert: impl Fn(From) -> To + Copy + Send + Sync + 'static) -> Lanewise {
     each(move |low, high| (convert(low).bits() | convert(high).bits() << 16) as u32)
 }
 

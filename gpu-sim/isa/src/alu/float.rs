@@ -100,12 +100,12 @@ fn narrow_only<F: Float>(stem: &str) -> Option<Lanewise> {
     })
 }
 
-fn of_one<F: Float>(function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Lanewise {
+fn of_one<F: Float>(function: impl Fn(f64) -> f64 + Copy + Send + Sync + 'static) -> Lanewise {
     each(move |a: F| F::narrow(function(a.widen())))
 }
 
 /// In single precision, these have no denormals in any mode.
-fn approximated<F: Float>(function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Lanewise {
+fn approximated<F: Float>(function: impl Fn(f64) -> f64 + Copy + Send + Sync + 'static) -> Lanewise {
     let flush = |a: F| if F::BITS == 32 { a.flushed() } else { a };
     each(move |a: F| flush(F::narrow(function(flush(a).widen()))))
 }

@@ -1,12 +1,12 @@
 //! Makes a loop over a wave's lanes from a function of one lane.
 //!
-//! Only this loop is compiled once per operation. Operands, modifiers and `exec` are the business
-//! of `lanewise`, which all operations share.
+//! This loop is compiled once per operation. Operands, modifiers and `exec` are the business of
+//! `lanewise`, which all operations share.
 
 use super::value::{Function, Integer, Output};
 use crate::float::exact::Rounding;
 use crate::lanes::{Lanes, for_vector_hosts, host_has_vectors};
-use crate::operation::{Form, Kind};
+use crate::operation::{Effect, Form, Kind};
 
 /// The low and the high words of each source.
 pub type Inputs<'a> = [[&'a Lanes; 2]; 4];
@@ -24,6 +24,8 @@ pub type Kernel = Box<dyn Fn(&Inputs, &mut Outputs, usize) + Send + Sync>;
 /// An operation in which each lane depends only on that lane's operands.
 pub struct Lanewise {
     pub kernel: Kernel,
+    /// The short path, for an instruction with no modifier.
+    pub plain: Option<Box<Effect>>,
     /// Replaces `kernel` when an integer instruction has its clamp bit set.
     pub saturating: Option<Kernel>,
     /// Replace `kernel` when the wave rounds up, down and toward zero.
@@ -37,8 +39,18 @@ pub struct Lanewise {
 }
 
 /// The operation that applies `function` in each lane.
-pub fn each<Operands, F: Function<Operands>>(function: F) -> Lanewise {
-    Lanewise::new(kernel(function), F::Output::RESULT, F::Output::HAS_FLAG, F::SOURCES)
+pub fn each<Operands, F: Function<Operands> + Clone>(function: F) -> Lanewise {
+    Lanewise {
+        plain: super::plain::effect(function.clone()),
+        kernel: kernel(function),
+        saturating: None,
+        directed: None,
+        sees_denormals: false,
+        result: F::Output::RESULT,
+        has_flag: F::Output::HAS_FLAG,
+        sources: F::SOURCES,
+        form: Form::Plain,
+    }
 }
 
 /// An integer operation given by its exact result, which wraps or, with the clamp bit, saturates.
@@ -50,20 +62,6 @@ pub fn wrapping<A: Integer, B: Integer, C: Integer, R: Integer>(
 }
 
 impl Lanewise {
-    fn new(kernel: Kernel, result: Kind, has_flag: bool, sources: [Kind; 4]) -> Self {
-        let form = Form::Plain;
-        Self {
-            kernel,
-            saturating: None,
-            directed: None,
-            sees_denormals: false,
-            result,
-            has_flag,
-            sources,
-            form,
-        }
-    }
-
     pub fn form(self, form: Form) -> Self {
         Self { form, ..self }
     }

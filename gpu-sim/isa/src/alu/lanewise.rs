@@ -4,33 +4,35 @@ use super::kernel::{Inputs, Kernel, Lanewise, Outputs};
 use crate::Dispatch;
 use crate::arch::Family;
 use crate::control::registers::{MODE_DX10_CLAMP, MODE_GPR_INDEXING};
-use crate::cu::{Cu, Step};
+use crate::cu::Cu;
 use crate::float::{Float, Half};
 use crate::instruction::{Dpp, Extra, Field, Instruction, Modifiers, Operand, Placement, Rest, Source};
-use crate::lanes::{self, Lanes, for_vector_hosts, host_has_vectors, vectorized};
+use crate::lanes::{self, Lanes, vectorized};
 use crate::operation::{Form, Kind, Operation};
 use crate::wave::{Wave, sgpr};
 
 /// The bits of `MODE` that say "round to nearest and keep denormals" in every format.
-const DEFAULT_FLOAT_MODE: u32 = 0xf0;
+pub const DEFAULT_FLOAT_MODE: u32 = 0xf0;
 
 /// Room for sources that are not simply a vector register, and for results.
 #[derive(Default)]
 pub struct Temporaries {
-    sources: [[Lanes; 2]; 4],
+    pub(super) sources: [[Lanes; 2]; 4],
     pub(super) outputs: Outputs,
 }
 
 impl Lanewise {
-    pub(super) fn into_operation(self) -> Operation {
+    pub(super) fn into_operation(mut self) -> Operation {
         let Self { result, has_flag, sources, form, .. } = self;
-        let operation = if host_has_vectors() {
-            // SAFETY: the host has the features.
-            unsafe { self.with_shortcut() }
-        } else {
-            Operation::new(result, &sources, move |cu, instruction| self.run_any(cu, instruction))
-        };
-        Operation { has_flag, form, ..operation }
+        let plain_effect = self.plain.take();
+        let operation = Operation::new(result, &sources, move |cu, instruction| {
+            vectorized(
+                #[inline(always)]
+                || self.run(cu, instruction),
+            );
+            Ok(())
+        });
+        Operation { has_flag, form, plain_effect, ..operation }
     }
 
     /// The same on scalar registers, whatever `exec` says. A flag goes to SCC.
@@ -46,60 +48,6 @@ impl Lanewise {
             Ok(())
         });
         operation.form(form)
-    }
-
-    for_vector_hosts! {
-        /// Most instructions use no modifier and the default mode. They get a path of their own,
-        /// compiled for each number of sources and lanes.
-        fn with_shortcut(self) -> Operation {
-            macro_rules! for_sources {
-                ($count:literal) => {
-                    Operation::new(self.result, &self.sources.clone(), move |cu, instruction| {
-                        if !instruction.is_plain || cu.wave.mode & (MODE_GPR_INDEXING | 0xff) != DEFAULT_FLOAT_MODE {
-                            return self.run_any(cu, instruction);
-                        }
-                        // The arms differ in what the compiler knows about the number of lanes.
-                        match cu.wave.exec() {
-                            mask @ ..=0xffff_ffff => self.run_plain::<$count>(cu, instruction, mask),
-                            mask => self.run_plain::<$count>(cu, instruction, mask),
-                        }
-                        Ok(())
-                    })
-                };
-            }
-            match self.sources.iter().filter(|kind| **kind != Kind::None).count() {
-                1 => for_sources!(1),
-                2 => for_sources!(2),
-                3 => for_sources!(3),
-                _ => for_sources!(4),
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn run_plain<const SOURCES: usize>(&self, cu: &mut Cu, instruction: &Instruction, mask: u64) {
-        let (wave, Temporaries { sources: spares, outputs }) = (&*cu.wave, &mut *cu.temporaries);
-        let mut inputs: Inputs = [[&Lanes::ZERO; 2]; 4];
-        for ((input, source), spare) in inputs[..SOURCES].iter_mut().zip(&instruction.sources).zip(spares) {
-            *input = match source.operand {
-                Operand::Vector(first) => registers(wave, first, source.kind),
-                _ => {
-                    spread(spare, wave, cu.dispatch, source, mask);
-                    [&spare[0], &spare[1]]
-                }
-            };
-        }
-        (self.kernel)(&inputs, outputs, lanes_to_compute(mask));
-        self.deliver(cu.wave, outputs, instruction, mask);
-    }
-
-    #[inline(never)]
-    fn run_any(&self, cu: &mut Cu, instruction: &Instruction) -> Step {
-        vectorized(
-            #[inline(always)]
-            || self.run(cu, instruction),
-        );
-        Ok(())
     }
 
     #[inline(always)]

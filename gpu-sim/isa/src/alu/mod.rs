@@ -13,6 +13,7 @@ mod kernel;
 mod lanewise;
 mod matrix;
 mod packed;
+mod plain;
 mod scalar;
 mod tile;
 mod value;

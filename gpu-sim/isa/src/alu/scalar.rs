@@ -146,10 +146,11 @@ fn bitwise<T: Value>(stem: &str) -> Option<Operation> {
     if let Some(name) = stem.strip_suffix("_wrexec") {
         return Some(update_exec::<T>(Logic::named(name)?, false));
     }
-    if let Some(logic) = Logic::named(stem) {
-        return Some(scalar(move |a: T, b: T| tested(logic.apply(a, b))));
-    }
     Some(match stem {
+        // The commonest are spared the truth table.
+        "and" => scalar(|a: T, b: T| tested(T::with_bits(a.bits() & b.bits()))),
+        "or" => scalar(|a: T, b: T| tested(T::with_bits(a.bits() | b.bits()))),
+        "andn2" => scalar(|a: T, b: T| tested(T::with_bits(a.bits() & !b.bits()))),
         "mov" => scalar(|a: T| a),
         "cmov" | "cselect" => scalar(|a: T, b: T, scc: bool| if scc { a } else { b }),
         "not" => scalar(|a: T| tested(T::with_bits(!a.bits()))),
@@ -172,7 +173,10 @@ fn bitwise<T: Value>(stem: &str) -> Option<Operation> {
         "quadmask" => scalar(move |a: T| tested(T::with_bits(quads(a).map(|quad| 1_u64 << quad).sum()))),
         "movrels" => relative_move::<T>(|m0| (m0, 0)),
         "movreld" => relative_move::<T>(|m0| (0, m0)),
-        _ => return None,
+        _ => {
+            let logic = Logic::named(stem)?;
+            scalar(move |a: T, b: T| tested(logic.apply(a, b)))
+        }
     })
 }
 

@@ -4,6 +4,7 @@
 
 use std::arch::x86_64::__m128i;
 use std::mem::transmute;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -43,4 +44,25 @@ pub unsafe fn read_quad(pointer: *mut u8) -> [u32; 4] {
 pub unsafe fn write_quad(pointer: *mut u8, words: [u32; 4]) {
     // SAFETY: the caller's promise; both types are 16 plain bytes.
     unsafe { write(pointer, transmute::<[u32; 4], __m128i>(words)) }
+}
+
+/// Copies up to 64 words, none of which is torn if it is aligned.
+///
+/// # Safety
+///
+/// So many words must be readable at `from` and writable at `to`.
+#[inline(always)]
+pub unsafe fn copy_words(from: *mut u8, to: *mut u8, count: usize) {
+    type Eight = [u32; 8];
+    // SAFETY: the caller's promise.
+    unsafe {
+        for offset in (0..count.min(64) / 8).map(|group| 32 * group) {
+            // The barrier keeps the compiler from calling `memcpy`, which may copy bytewise.
+            compiler_fence(Ordering::Release);
+            to.add(offset).cast::<Eight>().write_unaligned(from.add(offset).cast::<Eight>().read_unaligned());
+        }
+        for offset in (count & !7..count).map(|word| 4 * word) {
+            write(to.add(offset), read::<u32>(from.add(offset)));
+        }
+    }
 }

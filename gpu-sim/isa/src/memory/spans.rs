@@ -76,8 +76,13 @@ impl<'bus> Memory<'bus> {
 
     pub fn cache_control(&mut self, operation: CacheOp) {
         fence(Ordering::SeqCst);
-        self.spans.clear();
+        self.forget_spans();
         self.bus.cache_control(operation);
+    }
+
+    /// Makes the bus see each kind of access again.
+    pub fn forget_spans(&mut self) {
+        self.spans.clear();
     }
 
     /// Fills the start of a new wave's scratch, so that it cannot rely on what was there.
@@ -107,6 +112,14 @@ impl Span {
     #[inline(always)]
     pub(crate) fn holds(&self, address: u64, bytes: u64) -> bool {
         address.wrapping_sub(self.start) < self.len.saturating_sub(bytes - 1)
+    }
+
+    /// The same for many addresses, in a form that suits host vectors. No span has 2^63 bytes.
+    #[inline(always)]
+    pub(crate) fn holds_all(&self, addresses: &[u64], bytes: u64) -> bool {
+        let last = self.len.wrapping_sub(bytes);
+        let offsets = addresses.iter().map(|address| address.wrapping_sub(self.start));
+        offsets.fold(last, |signs, offset| signs | offset | last.wrapping_sub(offset)) >> 63 == 0
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use super::atomic::Atomic;
 use super::{host, slot};
 use crate::cu::{Cu, Exit, Step};
-use crate::instruction::{Instruction, Operand};
+use crate::instruction::{Field, Instruction, Operand};
 use crate::lanes::{self, Lanes, vectorized};
 use crate::operation::{Form, Kind, Operation};
 use crate::trap::Cause;
@@ -189,8 +189,9 @@ impl<'a> Request<'a> {
                 let span =
                     Span { start: 0, len: size_of_val(cu.lds) as u64, host: cu.lds.as_mut_ptr().cast() };
                 let fits = |offset: u32| span.holds(offset.into(), self.transfer.bytes() as u64);
-                let highest =
-                    offsets[..lanes::extent(mask)].iter().fold(0, |highest, &offset| offset.max(highest));
+                let highest = offsets[..64 - mask.leading_zeros() as usize]
+                    .iter()
+                    .fold(0, |highest, &offset| offset.max(highest));
                 let inside =
                     if fits(highest) { mask } else { lanes::select(mask, |lane| fits(offsets[lane])) };
                 // SAFETY: these lanes lie in this workgroup's LDS, and atomics are aligned.
@@ -237,26 +238,18 @@ impl<'a> Request<'a> {
             #[inline(always)]
             || {
                 let reach = ((self.transfer.words() - 1) * word_stride + self.transfer.bytes().min(4)) as u64;
-                let (first, count) = (addresses[0], lanes::extent(mask));
-                let consecutive = || {
-                    let differences = addresses[..count]
-                        .iter()
-                        .zip(0..)
-                        .map(|(at, lane)| at ^ first.wrapping_add(4 * lane));
-                    differences.fold(0, |any, difference| any | difference) == 0
-                };
-                let bytes = self.transfer.bytes();
-                let rows = (bytes == 4 || bytes > 4 && word_stride >= 4 * count)
-                    && !matches!(self.transfer, Transfer::Atomic(_))
-                    && lanes::is_whole(mask)
-                    && span.holds(first, reach + 4 * (count as u64 - 1))
-                    && consecutive();
-                if rows {
+                let used = &addresses[..lanes::leading(mask).unwrap_or(0)];
+                if self.is_rows(used, word_stride) && span.holds(used[0], reach + 4 * (used.len() as u64 - 1))
+                {
                     // SAFETY: the span holds every row, and its owner vouches for the span.
-                    unsafe { self.move_rows(vgprs, span.pointer(first), count, word_stride) };
+                    unsafe { self.move_rows(vgprs, span.pointer(used[0]), used.len(), word_stride) };
                     return mask;
                 }
-                let inside = lanes::select(mask, |lane| span.holds(addresses[lane], reach));
+                let inside = if !used.is_empty() && span.holds_all(used, reach) {
+                    mask
+                } else {
+                    lanes::select(mask, |lane| span.holds(addresses[lane], reach))
+                };
                 // SAFETY: the span holds these lanes, its owner vouches for it, and atomics are aligned.
                 unsafe {
                     self.move_lanes(vgprs, move |lane| span.pointer(addresses[lane]), inside, word_stride)
@@ -266,7 +259,19 @@ impl<'a> Request<'a> {
         )
     }
 
-    /// Loads or stores whole registers, for `count` lanes whose words are consecutive.
+    /// Whether each register is one run of memory, for lanes at these addresses.
+    #[inline(always)]
+    fn is_rows(&self, addresses: &[u64], word_stride: usize) -> bool {
+        let [first, .., last] = *addresses else { return false };
+        let bytes = self.transfer.bytes();
+        let differences = addresses.iter().zip(0..).map(|(at, lane)| at ^ first.wrapping_add(4 * lane));
+        last.wrapping_sub(first) == 4 * (addresses.len() as u64 - 1)
+            && (bytes == 4 || bytes > 4 && word_stride >= 4 * addresses.len())
+            && !matches!(self.transfer, Transfer::Atomic(_))
+            && differences.fold(0, |any, difference| any | difference) == 0
+    }
+
+    /// Loads or stores whole registers, for the first `count` lanes, whose words are consecutive.
     ///
     /// # Safety
     ///
@@ -276,11 +281,11 @@ impl<'a> Request<'a> {
         let loads = matches!(self.transfer, Transfer::Load(_));
         let registers = &mut vgprs[self.result.unwrap_or(self.data)..][..self.transfer.words()];
         for (word, register) in registers.iter_mut().enumerate() {
-            for (index, half) in register.as_chunks_mut::<32>().0.iter_mut().enumerate().take(count / 32) {
-                let row = first.wrapping_add(word * word_stride + index * 128).cast::<[u32; 32]>();
-                // SAFETY: the caller's promise.
-                unsafe { if loads { *half = row.read_unaligned() } else { row.write_unaligned(*half) } }
-            }
+            let (lanes, row) =
+                (register[..count].as_mut_ptr().cast(), first.wrapping_add(word * word_stride));
+            let (from, to) = if loads { (row, lanes) } else { (lanes, row) };
+            // SAFETY: the caller's promise.
+            unsafe { host::copy_words(from, to, count) }
         }
     }
 
@@ -303,28 +308,32 @@ impl<'a> Request<'a> {
         unsafe {
             match self.transfer {
                 Transfer::Load(Layout { bytes: bytes @ ..4, signed, half }) => {
-                    let (register, unused) = (&mut vgprs[result], if signed { 32 - 8 * bytes } else { 0 });
-                    for lane in lanes::active(mask) {
-                        let at = pointer(lane);
-                        let raw: i32 = if bytes == 1 {
-                            host::read::<u8>(at).into()
-                        } else {
-                            host::read::<u16>(at).into()
-                        };
-                        let value = (raw << unused >> unused) as u32;
-                        let old = if self.instruction.keeps_other_half { register[lane] } else { 0 };
-                        let insert = |shift: u32| old & !(0xffff << shift) | (value & 0xffff) << shift;
-                        register[lane] = half.map_or(value, insert);
+                    let mut loaded = Lanes::ZERO;
+                    match bytes {
+                        1 => lanes::for_each(mask, |lane| {
+                            loaded[lane] = host::read::<u8>(pointer(lane)).into()
+                        }),
+                        _ => lanes::for_each(mask, |lane| {
+                            loaded[lane] = host::read::<u16>(pointer(lane)).into()
+                        }),
                     }
+                    let (field, register) = (Field { shift: 0, bits: 8 * bytes as u8 }, &mut vgprs[result]);
+                    loaded.update(mask, |_, value| field.extract(value, signed));
+                    if let Some(shift) = half {
+                        let kept = if self.instruction.keeps_other_half { !(0xffff << shift) } else { 0 };
+                        loaded.update(mask, |lane, value| register[lane] & kept | (value & 0xffff) << shift);
+                    }
+                    register.merge(&loaded, mask);
                 }
                 Transfer::Store(Layout { bytes: bytes @ ..4, half, .. }) => {
-                    for lane in lanes::active(mask) {
-                        let value = vgprs[self.data][lane] >> half.unwrap_or(0);
-                        if bytes == 1 {
-                            host::write(pointer(lane), value as u8)
-                        } else {
-                            host::write(pointer(lane), value as u16)
-                        }
+                    let (register, shift) = (&vgprs[self.data], half.unwrap_or(0));
+                    match bytes {
+                        1 => lanes::for_each(mask, |lane| {
+                            host::write(pointer(lane), (register[lane] >> shift) as u8)
+                        }),
+                        _ => lanes::for_each(mask, |lane| {
+                            host::write(pointer(lane), (register[lane] >> shift) as u16)
+                        }),
                     }
                 }
                 Transfer::Load(_) if words == 4 && word_stride == 4 => {

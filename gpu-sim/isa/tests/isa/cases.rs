@@ -1,10 +1,12 @@
 //! Compares instructions with functions of the host, on edge values and random ones.
 
 use crate::machine::{Random, assemble};
-use crate::program::{ALL, RECORD, Run, Target};
+use crate::program::{ALL, GFX942, RECORD, Run, Target};
 
 /// Each case's code starts at a multiple of this many words.
 const SLOT_WORDS: usize = 128;
+/// Indexes no operand, so it changes no result, but sends every instruction down the general path.
+const NO_SHORT_PATH: &str = "s_set_gpr_idx_on 0, gpr_idx()";
 
 /// A type of operand or result.
 pub trait Operand: Copy + 'static {
@@ -105,8 +107,9 @@ pub fn check(cases: &[Case]) {
 
 pub fn check_many(cases: &[Case], inputs: usize) {
     let (mut runs, mut failures) = (vec![0; cases.len()], Vec::new());
-    for target in ALL {
-        let (indices, code) = assemble_supported(target, cases);
+    let plain = ALL.map(|target| (target, ""));
+    for (target, prefix) in plain.into_iter().chain([(GFX942, NO_SHORT_PATH)]) {
+        let (indices, code) = assemble_supported(target, prefix, cases);
         for (index, code) in indices.into_iter().zip(code.chunks(SLOT_WORDS)) {
             runs[index] += 1;
             failures.extend(first_failure(target, &cases[index], code, inputs));
@@ -118,9 +121,13 @@ pub fn check_many(cases: &[Case], inputs: usize) {
 }
 
 /// The cases that `target` has, and their code.
-fn assemble_supported(target: Target, cases: &[Case]) -> (Vec<usize>, Vec<u32>) {
+fn assemble_supported(target: Target, prefix: &str, cases: &[Case]) -> (Vec<usize>, Vec<u32>) {
     let source = |index: usize| {
-        format!(".p2align {}\n{}", (4 * SLOT_WORDS).ilog2(), target.source(&cases[index].body))
+        format!(
+            ".p2align {}\n{}",
+            (4 * SLOT_WORDS).ilog2(),
+            target.source(&format!("{prefix};{}", cases[index].body))
+        )
     };
     let mut indices: Vec<_> = (0..cases.len()).collect();
     if let Err(errors) =

@@ -6,6 +6,7 @@ mod decoding;
 mod floats;
 mod integers;
 mod machine;
+mod masks;
 mod matrices;
 mod memory;
 mod program;

@@ -23,6 +23,8 @@ pub const SINCE_GFX11: [Target; 4] = [GFX11[0], GFX11[1], GFX12[0], GFX12[1]];
 
 /// Each work-item has a record of this many words, which it holds in `v2` and up.
 pub const RECORD: usize = 8;
+/// What registers and memory hold before they are written.
+pub const POISON: u32 = 0x7ffb_adbd;
 pub const SCRATCH_PER_WAVE: u32 = 4096;
 
 /// `s[0:1]` points at the records, `s[2:3]` at `Run::heap` and `s[4:5]` at scratch. `s6` is the
@@ -126,6 +128,10 @@ impl Run {
     #[track_caller]
     pub fn finish(&mut self) -> Vec<[u32; RECORD]> {
         assert_eq!(self.outcome(), Outcome::Finished);
+        self.records()
+    }
+
+    pub fn records(&mut self) -> Vec<[u32; RECORD]> {
         self.machine.buffer(self.records).as_chunks().0.to_vec()
     }
 

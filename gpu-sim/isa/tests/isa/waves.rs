@@ -1,12 +1,15 @@
 //! Launch, barriers, traps, the instruction cache and the checks on a wave's code.
 
-use gpu_sim_isa::{AqlLaunch, Arch, Dispatch, Gws, KernelDescriptor, Outcome, Stop, TrapHandler};
+use std::sync::Arc;
+
+use gpu_sim_isa::{AqlLaunch, Arch, Dispatch, Gws, KernelDescriptor, Outcome, Stop, TrapHandler, Workgroup};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::machine::DOORBELL_ID;
 use crate::program::{
-    ALL, BEFORE_GFX11, BEFORE_GFX12, GFX11, GFX12, GFX90A, GFX942, RECORD, Run, SINCE_GFX11, Target, expect,
+    ALL, BEFORE_GFX11, BEFORE_GFX12, GFX11, GFX12, GFX90A, GFX942, POISON, RECORD, Run, SINCE_GFX11, Target,
+    expect,
 };
 
 const ILLEGAL: &str = ".long 0xffffffff";
@@ -38,6 +41,25 @@ fn a_partial_group_packs_its_work_items() {
         run.finish();
         for (index, word) in (0..).zip(run.heap()) {
             assert_eq!(*word, 1000 + index + u32::from(index % 8 < 7 && index / 64 < 9));
+        }
+    }
+}
+
+#[test]
+fn a_group_that_follows_another_finds_nothing_of_it() {
+    let body = "v_mov_b32 v2, v20; v_mov_b32 v3, s30; v_lshlrev_b32 v10, 2, v0; ds_read_b32 v4, v10; v_mov_b32 v5, v0
+        v_mov_b32 v20, 1; s_mov_b32 s30, 1; ds_write_b32 v10, v20";
+    for target in ALL {
+        let mut run = many(target, 600, body);
+        let mut group = Workgroup::new(Arc::new(run.dispatch.clone()), [0; 3], 0);
+        // The small group comes between two whole ones.
+        let mut later = [[2, 0, 0], [1, 0, 0]].into_iter();
+        assert_eq!(
+            group.run_series(&run.code, &mut run.machine, 100_000, &mut || later.next()),
+            Outcome::Finished
+        );
+        for (item, record) in (0..).zip(run.records()) {
+            assert_eq!(record[..4], [POISON, POISON, POISON, item % 256], "{target:?}");
         }
     }
 }
