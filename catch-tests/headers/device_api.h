@@ -1,4 +1,5 @@
-// The kernels of device_api.hip.
+// Kernels that check what the device side of Coxa's headers computes, and report the first line that is
+// wrong. They are given 1 at run time, so that the compiler cannot work out their results.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
@@ -6,6 +7,12 @@
 struct Report {
   int wrong_line, threads_done;
 };
+
+#define EXPECT(...) \
+  if (!(__VA_ARGS__)) atomicCAS(&report->wrong_line, 0, __LINE__)
+// For functions that return the line.
+#define HOLDS(...) \
+  if (!(__VA_ARGS__)) return __LINE__
 
 __global__ void check_integers(Report* report, int one);
 __global__ void check_conversions_and_math(Report* report, int one);
@@ -15,6 +22,7 @@ __global__ void check_warps(Report* report, int one);
 __global__ void check_groups(Report* report, int one);
 __global__ void check_narrow_floats(Report* report, int one);
 
+int first_wrong_min_or_max_on_host();
 int first_wrong_narrow_float_on_host();
 // Turns the value v into ((2v + 1) * 3 + 2) * 5 + 3.
 void launch_in_each_syntax(long* value, hipEvent_t stop);

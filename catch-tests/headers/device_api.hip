@@ -1,6 +1,4 @@
-// The device side of Coxa's headers. Each kernel checks what it computes, and reports the first line that is
-// wrong.
-#include <hip/hip_bfloat16.h>
+// Intrinsics, vectors, atomics, warps, groups and launches.
 #include <hip/hip_complex.h>
 #include <hip/hip_cooperative_groups.h>
 #include <hip/hip_ext.h>
@@ -12,15 +10,14 @@
 
 namespace cg = cooperative_groups;
 
-#define EXPECT(...) \
-  if (!(__VA_ARGS__)) atomicCAS(&report->wrong_line, 0, __LINE__)
-
-// The kernels are given 1 at run time, so that the compiler cannot work out their results.
 __global__ void check_integers(Report* report, int one) {
   unsigned top = 0x80000000u * one;
   EXPECT(__popc(0xf0f0 * one) == 8 && __popcll(~0ull * one) == 64);
   EXPECT(__clz(one) == 31 && __clz(one - 1) == 32 && __clzll(one) == 63);
   EXPECT(__ffs(8 * one) == 4 && __ffs(one - 1) == 0 && __ffsll(1ll * one << 40) == 41);
+  EXPECT(__fns(0xaa * one, 1, 3) == 5 && __fns(0xaa * one, 6, -2) == 3 && __fns(0xaa * one, 3, 0) == 3);
+  EXPECT(__fns(0xaa * one, 2, 0) == ~0u && __fns(0xaa * one, 2, -2) == ~0u &&
+         __fns64(1ull * one << 63, 0, 1) == 63);
   EXPECT(__brev(one) == top && __brevll(one) == 1ull << 63);
   EXPECT(__mulhi(-one, 5) == -1 && __umulhi(top, 6) == 3);
   EXPECT(__mul64hi(-one, 5) == -1 && __umul64hi(1ull * one << 63, 6) == 3);
@@ -44,6 +41,7 @@ __global__ void check_conversions_and_math(Report* report, int one) {
   EXPECT(__float2int_rn(1e20f * one) == INT_MAX && __float2int_rn(-1e20f * one) == INT_MIN);
   EXPECT(__float2uint_rz(-tie) == 0 && __float2int_rn(NAN * one) == 0 &&
          __double2ull_rn(1e30 * one) == ~0ull);
+  EXPECT(__double2int_rz(NAN * one) == INT_MIN && __float2ull_rn(NAN * one) == 1ull << 63);
   EXPECT(__int2float_rz(16777217 * one) == 16777216 && __int2float_ru(16777217 * one) == 16777218);
   EXPECT(__double2float_rd(0.1 * one) < 0.1 && __double2float_ru(0.1 * one) > 0.1);
   EXPECT(__float_as_uint(tie) == 0x40200000 && __int_as_float(0x3f800000 * one) == 1);
@@ -58,6 +56,24 @@ __global__ void check_conversions_and_math(Report* report, int one) {
   report->threads_done = 1;
 }
 
+// Programs bring templates of these names, and the standard library's.
+namespace own {
+template <typename A, typename B>
+int min(A, B) {
+  return -1;
+}
+using ::max;
+using ::min;
+using std::max;
+static bool templates_win() { return min(1.5f, 2.0) == -1 && max(1.5, 2.5) == 2.5; }
+}  // namespace own
+
+int first_wrong_min_or_max_on_host() {
+  HOLDS(min(1.5f, 2.5f) == 1.5f && max(0, 0.25) == 0.25 && min(NAN, 2.5f) == 2.5f);
+  HOLDS(min(-1, 2) == -1 && max(1ul << 40, 2ul) == 1ul << 40 && own::templates_win());
+  return 0;
+}
+
 __global__ void check_vectors(Report* report, int one) {
   static_assert(sizeof(float3) == 12 && alignof(float3) == 4 && alignof(float4) == 16 && alignof(char2) == 2);
   __shared__ float4 shared;
@@ -67,6 +83,9 @@ __global__ void check_vectors(Report* report, int one) {
   int2 bits = (make_int2(6 * one, 5) << 1) & 10;
   bits += 1;
   EXPECT(bits.x == 9 && bits.y == 11);
+  float2 converted = {one, 0.5 * one};
+  EXPECT(converted++ == make_float2(1, 0.5) && converted.y == 1.5f && (--bits).x == 8);
+  EXPECT(__HIP_ARCH_HAS_WARP_SHUFFLE__ && !__HIP_ARCH_HAS_DYNAMIC_PARALLEL__);
   uint3 place = threadIdx;
   dim3 size = blockDim;
   EXPECT(place.z == 0 && size.x == 1 && hipGridDim_y == 1);
@@ -86,6 +105,7 @@ __global__ void check_atomics_and_barriers(Report* report, int one) {
     int sum, lowest, bits;
     unsigned up, down, winners, lock;
     unsigned long long wide;
+    int64_t deepest;
     float real, highest;
     double debt;
   } s;
@@ -100,6 +120,7 @@ __global__ void check_atomics_and_barriers(Report* report, int one) {
   atomicInc(&s.up, 9);
   atomicDec(&s.down, 9);
   atomicAdd(&s.wide, 1ull << 32);
+  atomicMin(&s.deepest, -i * (1l << 32));
   atomicAdd(&s.real, 0.5f);
   atomicMax(&s.highest, i * 0.25f);
   atomicSub(&s.debt, 2.0);
@@ -111,7 +132,7 @@ __global__ void check_atomics_and_barriers(Report* report, int one) {
   EXPECT(all_small && !all_tiny && any_last);
   EXPECT(s.sum == 127 * 64 - 128 && s.lowest == -127 && s.bits == 255 && s.up == 8 && s.down == 2);
   EXPECT(s.wide == 128ull << 32 && s.real == 64 && s.highest == 31.75f && s.debt == -256 && s.winners == 1);
-  EXPECT(halves[0] == half(64) && halves[1] == half(128));
+  EXPECT(s.deepest == -127 * (1l << 32) && halves[0] == half(64) && halves[1] == half(128));
   atomicAdd_system(&report->threads_done, 1);
 }
 
@@ -154,7 +175,8 @@ __global__ void check_groups(Report* report, int one) {
   unsigned rank = block.thread_rank();
   EXPECT(rank == threadIdx.y * 16 + threadIdx.x && block.size() == 64 && block.group_index().x == blockIdx.x);
   EXPECT(cg::this_grid().thread_rank() == blockIdx.x * 64 + rank && cg::this_grid().size() == 128);
-  EXPECT(sum_over(block, shared, one) == 64);
+  EXPECT(sum_over(block, shared, one) == 64 && cg::thread_block::thread_rank() == rank);
+  EXPECT(cg::is_valid(block) && !cg::is_valid(cg::thread_group(cg::this_grid())));
 
   cg::thread_block_tile<8> tile = cg::tiled_partition<8>(block);
   EXPECT(tile.thread_rank() == rank % 8 && tile.meta_group_rank() == rank / 8 && tile.meta_group_size() == 8);
@@ -172,46 +194,12 @@ __global__ void check_groups(Report* report, int one) {
     cg::coalesced_group active = cg::coalesced_threads();
     EXPECT(active.size() == warpSize / 4 && active.thread_rank() == rank % warpSize / 4);
     EXPECT(active.shfl(rank % warpSize, 2) == 9);
+    cg::coalesced_group part = cg::tiled_partition(active, 4);
+    EXPECT(part.size() == 4 && part.thread_rank() == rank / 4 % 4 && part.meta_group_size() == warpSize / 16);
+    EXPECT(part.shfl(rank, 0) == rank / 16 * 16 + 1);
     EXPECT(active.ballot(active.thread_rank() % 2) == (0xaaaau >> (16 - warpSize / 4)));
   }
   atomicAdd(&report->threads_done, 1);
-}
-
-// The host runs this too: the types work on both sides.
-static __host__ __device__ int first_wrong_narrow_float(int one) {
-#define HOLDS(...) \
-  if (!(__VA_ARGS__)) return __LINE__
-  half a = 1.5f * one, b = 2 * one;
-  HOLDS(__half_as_ushort(a) == 0x3e00 && __half2float(a * b + a) == 4.5f && __hfma(a, b, a) == half(4.5));
-  HOLDS(__half_as_ushort(__float2half(2049.0f * one)) == 0x6800 && __hisinf(half(1e5f * one)) == 1);
-  HOLDS(__hlt(a, b) && __hmax(a, b) == b && __habs(-a) == a && hrcp(b) == half(0.5));
-  half nan = __ushort_as_half(0x7e00 * one);
-  HOLDS(__hisnan(nan) && !__hne(nan, a) && nan != a && __hmin(nan, a) == a);
-  HOLDS(__hequ(nan, a) && !__hltu(b, a) && __hadd_sat(a, b) == half(1) && __hmul_sat(nan, b) == half(0));
-  HOLDS(__int2half_ru(2049 * one) == half(2050) && __int2half_rz(-2051 * one) == half(-2050));
-  HOLDS(__half_as_ushort(__float2half_rz(1e9f * one)) == 0x7bff &&
-        __half_as_ushort(__float2half_rd(-1e-20f * one)) == 0x8001);
-  HOLDS(__hisnan(__hmax_nan(a, nan)) && __hfma_relu(-a, b, a) == half(0));
-  half2 pair = __hfma2(__floats2half2_rn(one, 2), __half2half2(b), half2(a, b));
-  HOLDS(__low2float(pair) == 3.5f && __half22float2(pair).y == 6 &&
-        __hgt2(pair, __float2half2_rn(4)) == half2(0, 1));
-
-  __hip_bfloat16 c = 257.0f * one, d = 259.0f * one;
-  HOLDS(__bfloat162float(c) == 256 && float(d) == 260 && __hadd(c, d) == __hip_bfloat16(516));
-  HOLDS(float(__double2bfloat16(257.0000000001 * one)) == 258 &&
-        float(hip_bfloat16(-258.9999999999 * one)) == -258);
-  HOLDS(__hisnan(__float2bfloat16(__builtin_bit_cast(float, 0x7f800001 * one))));
-  HOLDS(__high2float(__hmul2(__halves2bfloat162(c, d), __float2bfloat162_rn(0.5))) == 130);
-  return 0;
-}
-
-int first_wrong_narrow_float_on_host() { return first_wrong_narrow_float(1); }
-
-__global__ void check_narrow_floats(Report* report, int one) {
-  report->wrong_line = first_wrong_narrow_float(one);
-  EXPECT(hsqrt(half(9 * one)) == half(3) && __half2int_rn(half(2.5f * one)) == 2 &&
-         hfloor(hip_bfloat16(-0.5f * one)) == hip_bfloat16(-1));
-  report->threads_done = 1;
 }
 
 template <typename T, int kFactor>

@@ -7,7 +7,20 @@
 extern "C" __device__ int __ockl_grid_is_valid();
 extern "C" __device__ void __ockl_grid_sync();
 
+// `lanes` without the first `count` of them.
+__COXA_DEVICE __coxa_lanes __coxa_skip_lanes(__coxa_lanes lanes, unsigned count) {
+  for (; count > 0; count--) lanes &= lanes - 1;
+  return lanes;
+}
+
+// The run of `size` adjacent lanes that this one is in.
+__COXA_DEVICE __coxa_lanes __coxa_adjacent_lanes(unsigned size) {
+  return ~0ull >> (64 - size) << (__lane_id() & -size);
+}
+
 namespace cooperative_groups {
+
+class coalesced_group;
 
 // Any group. Each kind below can be passed as one of these.
 class thread_group {
@@ -15,6 +28,7 @@ class thread_group {
   __COXA_DEVICE unsigned thread_rank() const { return rank_; }
   __COXA_DEVICE unsigned size() const { return size_; }
   __COXA_DEVICE unsigned num_threads() const { return size_; }
+  __COXA_DEVICE bool is_valid() const { return scope_ != Scope::grid || __ockl_grid_is_valid(); }
   __COXA_DEVICE void sync() const {
     if (scope_ == Scope::grid) {
       __ockl_grid_sync();
@@ -27,22 +41,30 @@ class thread_group {
 
  protected:
   enum class Scope { grid, block, warp };
-  __COXA_DEVICE thread_group(Scope scope, unsigned rank, unsigned size)
-      : scope_(scope), rank_(rank), size_(size) {}
+  __COXA_DEVICE thread_group(Scope scope, unsigned rank, unsigned size, __coxa_lanes lanes = ~0ull)
+      : lanes_(lanes), scope_(scope), rank_(rank), size_(size) {}
 
   static __COXA_DEVICE unsigned volume(dim3 extent) { return extent.x * extent.y * extent.z; }
   static __COXA_DEVICE unsigned flatten(dim3 at, dim3 extent) {
     return (at.z * extent.y + at.y) * extent.x + at.x;
   }
 
+  // The group's lanes of this thread's warp.
+  __coxa_lanes lanes_;
+
  private:
+  friend __COXA_DEVICE coalesced_group tiled_partition(const thread_group& parent, unsigned size);
+
   Scope scope_;
   unsigned rank_, size_;
 };
 
 class thread_block : public thread_group {
  public:
-  __COXA_DEVICE thread_block() : thread_group(Scope::block, flatten(threadIdx, blockDim), volume(blockDim)) {}
+  __COXA_DEVICE thread_block() : thread_group(Scope::block, thread_rank(), size()) {}
+  static __COXA_DEVICE unsigned thread_rank() { return flatten(threadIdx, blockDim); }
+  static __COXA_DEVICE unsigned size() { return volume(blockDim); }
+  static __COXA_DEVICE unsigned num_threads() { return size(); }
   static __COXA_DEVICE dim3 group_index() { return blockIdx; }
   static __COXA_DEVICE dim3 thread_index() { return threadIdx; }
   static __COXA_DEVICE dim3 group_dim() { return blockDim; }
@@ -68,8 +90,7 @@ class grid_group : public thread_group {
 class coalesced_group : public thread_group {
  public:
   __COXA_DEVICE explicit coalesced_group(__coxa_lanes lanes, unsigned tile = 0, unsigned tiles = 1)
-      : thread_group(Scope::warp, __popcll(lanes & ((1ull << __lane_id()) - 1)), __popcll(lanes)),
-        lanes_(lanes),
+      : thread_group(Scope::warp, __popcll(lanes & __lanemask_lt()), __popcll(lanes), lanes),
         tile_(tile),
         tiles_(tiles) {}
 
@@ -92,9 +113,7 @@ class coalesced_group : public thread_group {
 
   template <typename T>
   __COXA_DEVICE T shfl(T value, unsigned rank) const {
-    __coxa_lanes left = lanes_;
-    for (unsigned skipped = 0; skipped < rank % size(); skipped++) left &= left - 1;
-    return __coxa_from_lane(value, __builtin_ctzll(left));
+    return __coxa_from_lane(value, __builtin_ctzll(__coxa_skip_lanes(lanes_, rank % size())));
   }
   template <typename T>
   __COXA_DEVICE T shfl_up(T value, unsigned distance) const {
@@ -118,7 +137,6 @@ class coalesced_group : public thread_group {
     return ranks;
   }
 
-  __coxa_lanes lanes_;
   unsigned tile_, tiles_;
 };
 
@@ -130,9 +148,14 @@ __COXA_DEVICE coalesced_group binary_partition(const coalesced_group& group, boo
   return labeled_partition(group, side);
 }
 
-// Splits a block or a larger tile. `size` is a power of two, and at most warpSize.
+// Splits a group by rank. `size` is a power of two, and at most warpSize.
 __COXA_DEVICE coalesced_group tiled_partition(const thread_group& parent, unsigned size) {
-  __coxa_lanes lanes = ~0ull >> (64 - size) << (__lane_id() & -size);
+  __coxa_lanes lanes = __coxa_adjacent_lanes(size);
+  // The lanes of a coalesced group need not be adjacent.
+  if (parent.scope_ == thread_group::Scope::warp) {
+    lanes = __coxa_skip_lanes(parent.lanes_, parent.thread_rank() & -size);
+    lanes ^= __coxa_skip_lanes(lanes, size);
+  }
   return coalesced_group(lanes, parent.thread_rank() / size, (parent.size() + size - 1) / size);
 }
 
@@ -171,9 +194,11 @@ class thread_block_tile : public coalesced_group {
   }
 };
 
-template <unsigned Size>
-__COXA_DEVICE thread_block_tile<Size> tiled_partition(const thread_group& parent) {
-  return thread_block_tile<Size>(tiled_partition(parent, Size));
+// Splits a block or a larger tile.
+template <unsigned Size, typename Parent>
+__COXA_DEVICE thread_block_tile<Size> tiled_partition(const Parent& parent) {
+  return thread_block_tile<Size>(coalesced_group(__coxa_adjacent_lanes(Size), parent.thread_rank() / Size,
+                                                 (parent.size() + Size - 1) / Size));
 }
 
 __COXA_DEVICE thread_block this_thread_block() { return {}; }
@@ -202,6 +227,10 @@ __COXA_COMBINER(bit_xor, a ^ b);
 template <typename Group>
 __COXA_DEVICE void sync(const Group& group) {
   group.sync();
+}
+template <typename Group>
+__COXA_DEVICE bool is_valid(const Group& group) {
+  return group.is_valid();
 }
 template <typename Group>
 __COXA_DEVICE unsigned thread_rank(const Group& group) {

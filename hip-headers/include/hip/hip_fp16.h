@@ -14,7 +14,7 @@ struct alignas(4) __half2_raw {
 struct __half {
   _Float16 value;
 
-  __COXA_NARROW_MEMBERS(__half)
+  __COXA_NARROW_MEMBERS(__half, value)
   __host__ __device__ __half(float wide) : value((_Float16)wide) {}
   __host__ __device__ __half(double wide) : value((_Float16)wide) {}
   __host__ __device__ __half(_Float16 same) : value(same) {}
@@ -45,3 +45,11 @@ __COXA_ANYWHERE __half __hfma(__half a, __half b, __half c) {
 }
 
 __COXA_NARROW_FLOAT(__half, __half2, half)
+
+#define HIPRT_ZERO_FP16 __ushort_as_half(0x0000)
+#define HIPRT_NEG_ZERO_FP16 __ushort_as_half(0x8000)
+#define HIPRT_MIN_DENORM_FP16 __ushort_as_half(0x0001)
+#define HIPRT_ONE_FP16 __ushort_as_half(0x3c00)
+#define HIPRT_MAX_NORMAL_FP16 __ushort_as_half(0x7bff)
+#define HIPRT_INF_FP16 __ushort_as_half(0x7c00)
+#define HIPRT_NAN_FP16 __ushort_as_half(0x7fff)

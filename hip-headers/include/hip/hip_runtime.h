@@ -12,6 +12,7 @@
 #ifdef __HIP__
 #include "device/atomics.h"
 #include "device/builtins.h"
+#include "device/features.h"
 #include "device/intrinsics.h"
 #include "device/libc.h"
 #include "device/warp.h"

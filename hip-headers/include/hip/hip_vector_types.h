@@ -6,6 +6,7 @@
 // Vectors of two and four are aligned to their size; those of three are packed.
 #ifdef __cplusplus
 extern "C++" {
+#include <type_traits>
 
 template <typename T, unsigned N>
 struct HIP_vector_type;
@@ -17,9 +18,16 @@ struct HIP_vector_type;
   __host__ __device__ T& operator[](unsigned index) { return ((T*)this)[index]; } \
   __host__ __device__ const T& operator[](unsigned index) const { return ((const T*)this)[index]; }
 
+// Numbers of any type make a vector, so that braces around them do not count as narrowing.
+#define __COXA_IF_NUMBERS(...) \
+  typename =                   \
+      typename std::enable_if<std::is_arithmetic<typename std::common_type<__VA_ARGS__>::type>::value>::type
+
 template <typename T>
 struct HIP_vector_type<T, 1> {
   T x;
+  template <typename A, __COXA_IF_NUMBERS(A)>
+  __host__ __device__ constexpr HIP_vector_type(A a) : x(a) {}
   __host__ __device__ constexpr HIP_vector_type(T a) : x(a) {}
   __COXA_VECTOR_COMMON
 };
@@ -28,6 +36,8 @@ template <typename T>
 struct alignas(2 * sizeof(T)) HIP_vector_type<T, 2> {
   T x, y;
   __host__ __device__ constexpr HIP_vector_type(T a, T b) : x(a), y(b) {}
+  template <typename A, typename B, __COXA_IF_NUMBERS(A, B)>
+  __host__ __device__ constexpr HIP_vector_type(A a, B b) : x(a), y(b) {}
   __host__ __device__ constexpr explicit HIP_vector_type(T all) : x(all), y(all) {}
   __COXA_VECTOR_COMMON
 };
@@ -36,6 +46,8 @@ template <typename T>
 struct HIP_vector_type<T, 3> {
   T x, y, z;
   __host__ __device__ constexpr HIP_vector_type(T a, T b, T c) : x(a), y(b), z(c) {}
+  template <typename A, typename B, typename C, __COXA_IF_NUMBERS(A, B, C)>
+  __host__ __device__ constexpr HIP_vector_type(A a, B b, C c) : x(a), y(b), z(c) {}
   __host__ __device__ constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all) {}
   __COXA_VECTOR_COMMON
 };
@@ -44,6 +56,8 @@ template <typename T>
 struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
   T x, y, z, w;
   __host__ __device__ constexpr HIP_vector_type(T a, T b, T c, T d) : x(a), y(b), z(c), w(d) {}
+  template <typename A, typename B, typename C, typename D, __COXA_IF_NUMBERS(A, B, C, D)>
+  __host__ __device__ constexpr HIP_vector_type(A a, B b, C c, D d) : x(a), y(b), z(c), w(d) {}
   __host__ __device__ constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all), w(all) {}
   __COXA_VECTOR_COMMON
 };
@@ -83,6 +97,16 @@ __COXA_VECTOR_OPERATOR(|)
 __COXA_VECTOR_OPERATOR(^)
 __COXA_VECTOR_OPERATOR(<<)
 __COXA_VECTOR_OPERATOR(>>)
+
+#define __COXA_VECTOR_STEP(op)                                                                       \
+  __COXA_VECTOR_FUNCTION __COXA_VECTOR& operator op##op(__COXA_VECTOR & a) { return a op## = T(1); } \
+  __COXA_VECTOR_FUNCTION __COXA_VECTOR operator op##op(__COXA_VECTOR& a, int) {                      \
+    __COXA_VECTOR old = a;                                                                           \
+    return op##op a, old;                                                                            \
+  }
+
+__COXA_VECTOR_STEP(+)
+__COXA_VECTOR_STEP(-)
 
 __COXA_VECTOR_FUNCTION __COXA_VECTOR operator-(__COXA_VECTOR a) {
   for (unsigned i = 0; i < N; i++) a[i] = -a[i];

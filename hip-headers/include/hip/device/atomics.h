@@ -1,6 +1,5 @@
 // CUDA's atomic functions. All are relaxed, and return the old value.
-// The plain names are atomic within the GPU; _block narrows that to a block, and _system widens it to the
-// host.
+// The plain names are atomic within the GPU, those with _block within a block, and _system includes the host.
 #pragma once
 
 #include "../hip_common.h"
@@ -48,6 +47,7 @@
 #define __COXA_ATOMICS(suffix, scope, scope_name)                                       \
   __COXA_INTEGER_ATOMICS(int, suffix, scope)                                            \
   __COXA_INTEGER_ATOMICS(unsigned, suffix, scope)                                       \
+  __COXA_INTEGER_ATOMICS(long, suffix, scope)                                           \
   __COXA_INTEGER_ATOMICS(unsigned long, suffix, scope)                                  \
   __COXA_INTEGER_ATOMICS(long long, suffix, scope)                                      \
   __COXA_INTEGER_ATOMICS(unsigned long long, suffix, scope)                             \

@@ -69,9 +69,9 @@ __COXA_DEVICE long long clock() { return clock64(); }
 // Ticks at hipDeviceAttributeWallClockRate, whatever the shader clock does.
 __COXA_DEVICE long long wall_clock64() { return __builtin_readsteadycounter(); }
 
-// The bounds are approximate, as in CUDA: one s_sleep lasts up to 64 cycles.
+// The time is approximate: one s_sleep lasts up to 64 cycles.
 __COXA_DEVICE void __nanosleep(unsigned nanoseconds) {
-  for (unsigned slept = 0; slept < nanoseconds; slept += 32) __builtin_amdgcn_s_sleep(1);
+  for (uint64_t slept = 0; slept < nanoseconds; slept += 32) __builtin_amdgcn_s_sleep(1);
 }
 
 // CUDA's hints to its caches are plain loads and stores here.

@@ -1,6 +1,7 @@
 // Integer intrinsics and conversions. The math functions themselves come with clang's HIP wrapper.
 #pragma once
 
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -14,6 +15,18 @@ __COXA_DEVICE unsigned __ffs(int x) { return __builtin_ffs(x); }
 __COXA_DEVICE unsigned __ffsll(long long x) { return __builtin_ffsll(x); }
 __COXA_DEVICE unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 __COXA_DEVICE unsigned long long __brevll(unsigned long long x) { return __builtin_bitreverse64(x); }
+
+// The position of the nth set bit, counting from bit `base`: upward if n is positive, and else downward.
+// An n of 0 looks at `base` alone. With no such bit, the result is all ones.
+__COXA_DEVICE unsigned __fns64(unsigned long long bits, unsigned base, int n) {
+  if (n == 0) return bits >> base & 1 ? base : ~0u;
+  for (int step = n > 0 ? 1 : -1; base < 64; base += step) {
+    if (bits >> base & 1 && (n -= step) == 0) return base;
+  }
+  return ~0u;
+}
+__COXA_DEVICE unsigned __fns32(unsigned bits, unsigned base, int n) { return __fns64(bits, base, n); }
+__COXA_DEVICE unsigned __fns(unsigned bits, unsigned base, int n) { return __fns64(bits, base, n); }
 
 __COXA_DEVICE int __mulhi(int a, int b) { return (int64_t)a * b >> 32; }
 __COXA_DEVICE unsigned __umulhi(unsigned a, unsigned b) { return (uint64_t)a * b >> 32; }
@@ -88,6 +101,18 @@ __COXA_DEVICE double min(double a, float b) { return __builtin_fmin(a, b); }
 __COXA_DEVICE double max(float a, double b) { return __builtin_fmax(a, b); }
 __COXA_DEVICE double max(double a, float b) { return __builtin_fmax(a, b); }
 
+// clang's own host overloads take ints, and would cut off a fraction. The empty pack makes these lose to any
+// template of the program's.
+#define __COXA_HOST_MIN_MAX(name)                                                          \
+  template <typename A, typename B, typename... None, typename Real = decltype(A() + B()), \
+            typename = typename std::enable_if<std::is_floating_point<Real>::value>::type> \
+  __host__ inline Real name(A a, B b, None...) {                                           \
+    return std::f##name(Real(a), Real(b));                                                 \
+  }
+
+__COXA_HOST_MIN_MAX(min)
+__COXA_HOST_MIN_MAX(max)
+
 __COXA_DEVICE int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 __COXA_DEVICE unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 __COXA_DEVICE float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
@@ -100,12 +125,14 @@ __COXA_DEVICE double __hiloint2double(int high, int low) {
   return __longlong_as_double(__coxa_join(low, high));
 }
 
-// A whole number as an integer. As in CUDA, it saturates, and a NaN gives 0.
+// A whole number as an integer. As in CUDA, it saturates, and a NaN gives 0, or the top bit alone if either
+// type has 64 bits.
 template <typename Integer, typename Real>
 __COXA_DEVICE Integer __coxa_saturate(Real whole) {
   constexpr Integer lowest = std::numeric_limits<Integer>::min(),
                     highest = std::numeric_limits<Integer>::max();
-  if (whole != whole) return 0;
+  if (whole != whole)
+    return sizeof(Real) == 8 || sizeof(Integer) == 8 ? Integer(1ull << (8 * sizeof(Integer) - 1)) : 0;
   return whole >= (Real)highest ? highest : whole <= (Real)lowest ? lowest : (Integer)whole;
 }
 

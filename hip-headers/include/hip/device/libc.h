@@ -47,8 +47,9 @@ static __COXA_DEVICE void* memset(void* to, int value, size_t bytes) {
   return __builtin_memset(to, value, bytes);
 }
 
-// <cstdio> and <cstring> took in the host's overloads before these existed.
+// The C++ library took in the host's overloads before these existed.
 namespace std {
+using ::abort;
 using ::memcpy;
 using ::memset;
 using ::printf;

@@ -8,11 +8,27 @@
 
 #include "../hip_runtime.h"
 
-// Conversions from and to the other arithmetic types, inside the struct.
-#define __COXA_NARROW_MEMBERS(T)                                                                        \
+// A double that rounds to a narrow type as `x` itself does. Of an integer too long for a double, it keeps a
+// mark of the low bits, so that no second rounding sees a false tie.
+template <typename Number>
+__COXA_ANYWHERE double __coxa_before_rounding(Number x) {
+  bool is_exact = __builtin_fabs((double)x) < (double)(1ull << 53) || !(x & 0xfff);
+  return is_exact ? (double)x : (double)((x & ~0xfff) | 0x800);
+}
+__COXA_ANYWHERE double __coxa_before_rounding(float x) { return x; }
+
+// What both structs have. `field` holds their bits. The members for volatile objects are templates, which
+// keeps the type trivially copyable.
+#define __COXA_NARROW_MEMBERS(T, field)                                                                 \
   T() = default;                                                                                        \
   template <typename Number, typename = typename std::enable_if<std::is_integral<Number>::value>::type> \
-  __host__ __device__ T(Number value) : T((double)value) {}
+  __host__ __device__ T(Number number) : T(__coxa_before_rounding(number)) {}                           \
+  template <typename = void>                                                                            \
+  __host__ __device__ T(const volatile T& other) : field(other.field) {}                                \
+  template <typename = void>                                                                            \
+  __host__ __device__ void operator=(const T& other) volatile {                                         \
+    field = other.field;                                                                                \
+  }
 
 // What the _sat forms do to their result. A NaN gives 0.
 __COXA_ANYWHERE float __coxa_to_unit_range(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
@@ -26,6 +42,19 @@ __COXA_ANYWHERE float __coxa_to_unit_range(float x) { return x > 1 ? 1 : x > 0 ?
   __COXA_ANYWHERE T name##_sat(T a, T b) { return __coxa_to_unit_range(a op b); }                     \
   __COXA_ANYWHERE T2 name##2_sat(T2 a, T2 b) { return {name##_sat(a.x, b.x), name##_sat(a.y, b.y)}; } \
   __COXA_ANYWHERE T2 name##2(T2 a, T2 b) { return a op b; }
+
+#define __COXA_NARROW_STEPS(T, one)                        \
+  __COXA_ANYWHERE T operator+(T x) { return x; }           \
+  __COXA_ANYWHERE T& operator++(T& x) { return x += one; } \
+  __COXA_ANYWHERE T& operator--(T& x) { return x -= one; } \
+  __COXA_ANYWHERE T operator++(T& x, int) {                \
+    T old = x;                                             \
+    return ++x, old;                                       \
+  }                                                        \
+  __COXA_ANYWHERE T operator--(T& x, int) {                \
+    T old = x;                                             \
+    return --x, old;                                       \
+  }
 
 // __heq gives a bool, __heq2 a pair of 1.0 and 0.0, and __hbeq2 whether both halves compare so.
 // Those are false for a NaN, and __hequ and its like true.
@@ -69,10 +98,11 @@ __COXA_ANYWHERE float __coxa_to_unit_range(float x) { return x > 1 ? 1 : x > 0 ?
     return __coxa_saturate<unsigned short, float>(__float2int_##mode(x));                       \
   }
 
-// The neighbour of `exact` that lies above it if `up`, and else below it. Both types keep the sign apart from
+// The neighbour of `x` that lies above it if `up`, and else below it. Both types keep the sign apart from
 // the magnitude, so a step is 1 in the bits.
-template <typename T>
-__COXA_ANYWHERE T __coxa_narrow_toward(double exact, bool up) {
+template <typename T, typename Number>
+__COXA_ANYWHERE T __coxa_narrow_toward(Number x, bool up) {
+  double exact = __coxa_before_rounding(x);
   T nearest = exact;
   if (!(up ? (float)nearest < exact : (float)nearest > exact)) return nearest;
   uint16_t bits = __builtin_bit_cast(uint16_t, nearest);
@@ -128,17 +158,12 @@ __COXA_ANYWHERE T __coxa_narrow_toward(double exact, bool up) {
   __COXA_ANYWHERE T2 operator-(T2 x) { return {-x.x, -x.y}; }                                                \
   __COXA_ANYWHERE bool operator==(T2 a, T2 b) { return __hbeq2(a, b); }                                      \
   __COXA_ANYWHERE bool operator!=(T2 a, T2 b) { return !__hbeq2(a, b); }                                     \
-  __COXA_ANYWHERE T operator+(T x) { return x; }                                                             \
-  __COXA_ANYWHERE T& operator++(T& x) { return x += T(1); }                                                  \
-  __COXA_ANYWHERE T& operator--(T& x) { return x -= T(1); }                                                  \
-  __COXA_ANYWHERE T operator++(T& x, int) {                                                                  \
-    T old = x;                                                                                               \
-    return ++x, old;                                                                                         \
-  }                                                                                                          \
-  __COXA_ANYWHERE T operator--(T& x, int) {                                                                  \
-    T old = x;                                                                                               \
-    return --x, old;                                                                                         \
-  }                                                                                                          \
+  __COXA_ANYWHERE bool operator<(T2 a, T2 b) { return __hblt2(a, b); }                                       \
+  __COXA_ANYWHERE bool operator<=(T2 a, T2 b) { return __hble2(a, b); }                                      \
+  __COXA_ANYWHERE bool operator>(T2 a, T2 b) { return __hbgt2(a, b); }                                       \
+  __COXA_ANYWHERE bool operator>=(T2 a, T2 b) { return __hbge2(a, b); }                                      \
+  __COXA_NARROW_STEPS(T, T(1))                                                                               \
+  __COXA_NARROW_STEPS(T2, T2(1, 1))                                                                          \
   __COXA_ANYWHERE T __hfma_sat(T a, T b, T c) { return __coxa_to_unit_range(__hfma(a, b, c)); }              \
   __COXA_ANYWHERE T2 __hfma2_sat(T2 a, T2 b, T2 c) {                                                         \
     return {__hfma_sat(a.x, b.x, c.x), __hfma_sat(a.y, b.y, c.y)};                                           \
@@ -150,10 +175,14 @@ __COXA_ANYWHERE T __coxa_narrow_toward(double exact, bool up) {
   __COXA_ANYWHERE T2 __hneg2(T2 x) { return -x; }                                                            \
   __COXA_ANYWHERE T __habs(T x) { return __builtin_fabsf(x); }                                               \
   __COXA_ANYWHERE T2 __habs2(T2 x) { return {__habs(x.x), __habs(x.y)}; }                                    \
-  __COXA_ANYWHERE T __hmin(T a, T b) { return __builtin_fminf(a, b); }                                       \
-  __COXA_ANYWHERE T __hmax(T a, T b) { return __builtin_fmaxf(a, b); }                                       \
-  __COXA_ANYWHERE T __hmin_nan(T a, T b) { return !a.is_number() || a < b ? a : b; }                         \
-  __COXA_ANYWHERE T __hmax_nan(T a, T b) { return !a.is_number() || a > b ? a : b; }                         \
+  __COXA_ANYWHERE T __hmin(T a, T b) {                                                                       \
+    return a < b || !b.is_number() || (a == b && __builtin_signbit((float)a)) ? a : b;                       \
+  }                                                                                                          \
+  __COXA_ANYWHERE T __hmax(T a, T b) {                                                                       \
+    return a > b || !b.is_number() || (a == b && __builtin_signbit((float)b)) ? a : b;                       \
+  }                                                                                                          \
+  __COXA_ANYWHERE T __hmin_nan(T a, T b) { return !a.is_number() ? a : !b.is_number() ? b : __hmin(a, b); }  \
+  __COXA_ANYWHERE T __hmax_nan(T a, T b) { return !a.is_number() ? a : !b.is_number() ? b : __hmax(a, b); }  \
   __COXA_ANYWHERE T __hfma_relu(T a, T b, T c) { return __hmax_nan(__hfma(a, b, c), T(0)); }                 \
   __COXA_ANYWHERE T2 __hmin2(T2 a, T2 b) { return {__hmin(a.x, b.x), __hmin(a.y, b.y)}; }                    \
   __COXA_ANYWHERE T2 __hmax2(T2 a, T2 b) { return {__hmax(a.x, b.x), __hmax(a.y, b.y)}; }                    \
@@ -161,6 +190,7 @@ __COXA_ANYWHERE T __coxa_narrow_toward(double exact, bool up) {
   __COXA_ANYWHERE T2 h2rcp(T2 x) { return {hrcp(x.x), hrcp(x.y)}; }                                          \
   __COXA_ANYWHERE bool __hisnan(T x) { return !x.is_number(); }                                              \
   __COXA_ANYWHERE int __hisinf(T x) { return __builtin_isinf_sign((float)x); }                               \
+  __COXA_ANYWHERE T2 __hisinf2(T2 x) { return {T(__hisinf(x.x) != 0), T(__hisinf(x.y) != 0)}; }              \
   __COXA_ANYWHERE T __float2##name(float x) { return x; }                                                    \
   __COXA_ANYWHERE T __double2##name(double x) { return x; }                                                  \
   __COXA_TO_NARROW(T, __float2##name, float)                                                                 \
@@ -168,8 +198,8 @@ __COXA_ANYWHERE T __coxa_narrow_toward(double exact, bool up) {
   __COXA_TO_NARROW(T, __ushort2##name, unsigned short)                                                       \
   __COXA_TO_NARROW(T, __int2##name, int)                                                                     \
   __COXA_TO_NARROW(T, __uint2##name, unsigned)                                                               \
-  __COXA_ANYWHERE T __ll2##name##_rn(long long x) { return x; }                                              \
-  __COXA_ANYWHERE T __ull2##name##_rn(unsigned long long x) { return x; }                                    \
+  __COXA_TO_NARROW(T, __ll2##name, long long)                                                                \
+  __COXA_TO_NARROW(T, __ull2##name, unsigned long long)                                                      \
   __COXA_ANYWHERE float __##name##2float(T x) { return x; }                                                  \
   __COXA_ANYWHERE short __##name##_as_short(T x) { return __builtin_bit_cast(short, x); }                    \
   __COXA_ANYWHERE unsigned short __##name##_as_ushort(T x) { return __builtin_bit_cast(unsigned short, x); } \

@@ -275,7 +275,7 @@ hipError_t hipGraphBatchMemOpNodeSetParams(hipGraphNode_t node, hipBatchMemOpNod
 hipError_t hipGraphExecBatchMemOpNodeSetParams(hipGraphExec_t exec, hipGraphNode_t node,
                                                const hipBatchMemOpNodeParams* batch);
 
-// Only libamdhip64.so.7 exports the calls for semaphore nodes. With .so.6, use hipGraphAddNode or a capture.
+// Coxa's libamdhip64.so.6 exports the calls for semaphore nodes, but AMD's does not.
 hipError_t hipGraphAddExternalSemaphoresSignalNode(hipGraphNode_t* node, hipGraph_t graph,
                                                    const hipGraphNode_t* dependencies,
                                                    size_t dependency_count,

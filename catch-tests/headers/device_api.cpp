@@ -4,14 +4,16 @@
 static void require_all_hold(void (*kernel)(Report*, int), dim3 grid = 1, dim3 block = 1) {
   DeviceArray<Report> report(std::vector<Report>(1));
   HIP_OK(launch(kernel, {grid, block}, report.get(), 1));
-  int wrong_line_in_device_api_hip = report.read()[0].wrong_line;
-  REQUIRE(wrong_line_in_device_api_hip == 0);
-  REQUIRE(unsigned(report.read()[0].threads_done) == grid.x * block.x * block.y);
+  auto [wrong_line_of_kernel, threads_done] = report.read()[0];
+  REQUIRE(wrong_line_of_kernel == 0);
+  REQUIRE(unsigned(threads_done) == grid.x * block.x * block.y);
 }
 
 TEST_CASE("integer intrinsics") { require_all_hold(check_integers); }
 
 TEST_CASE("conversions and math functions") { require_all_hold(check_conversions_and_math); }
+
+TEST_CASE("min and max on the host keep fractions") { REQUIRE(first_wrong_min_or_max_on_host() == 0); }
 
 TEST_CASE("vector types, built-in variables and clocks") { require_all_hold(check_vectors); }
 
