@@ -40,7 +40,6 @@ const COMPUTE_NUM_THREAD_X: u32 = 0x207;
 const COMPUTE_PGM_LO: u32 = 0x20c;
 const COMPUTE_PGM_RSRC1: u32 = 0x212;
 const COMPUTE_PGM_RSRC2: u32 = 0x213;
-const COMPUTE_PGM_RSRC3: u32 = 0x228;
 const COMPUTE_USER_DATA_0: u32 = 0x240;
 
 /// An interpreter, with the indirect buffers that it is inside.
@@ -265,7 +264,6 @@ impl Pm4 {
             entry: canonical(wide(&[register(COMPUTE_PGM_LO), register(COMPUTE_PGM_LO + 1) & 0xff]) << 8),
             rsrc1: register(COMPUTE_PGM_RSRC1),
             rsrc2,
-            rsrc3: register(COMPUTE_PGM_RSRC3),
             user_sgprs: std::array::from_fn(|index| register(COMPUTE_USER_DATA_0 + index as u32)),
             grid: [0, 1, 2].map(extent),
             group_size,

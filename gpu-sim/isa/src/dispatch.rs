@@ -12,8 +12,6 @@ pub struct Dispatch {
     pub rsrc1: u32,
     /// `COMPUTE_PGM_RSRC2`: which registers are initialised. `lds_bytes` replaces its LDS field.
     pub rsrc2: u32,
-    /// `COMPUTE_PGM_RSRC3`.
-    pub rsrc3: u32,
     /// `COMPUTE_USER_DATA_0` to `_15`.
     pub user_sgprs: [u32; 16],
     /// The grid in work-items, counted from group 0. The last group of a dimension may be partial.
@@ -94,16 +92,12 @@ pub struct KernelDescriptor {
     pub group_segment_size: u32,
     /// Fixed private memory per work-item, in bytes.
     pub private_segment_size: u32,
-    /// The size of the arguments, or 0 if the compiler did not say.
-    pub kernarg_size: u32,
     /// The address of the first instruction.
     pub entry: u64,
     /// `COMPUTE_PGM_RSRC1`.
     pub rsrc1: u32,
     /// `COMPUTE_PGM_RSRC2`.
     pub rsrc2: u32,
-    /// `COMPUTE_PGM_RSRC3`.
-    pub rsrc3: u32,
     /// Which user SGPRs the kernel wants, and its wave size.
     pub properties: u16,
     /// How many words of the arguments it wants in scalar registers, and from which word on.
@@ -145,9 +139,7 @@ impl KernelDescriptor {
         Self {
             group_segment_size: word(0),
             private_segment_size: word(4),
-            kernarg_size: word(8),
             entry: address.wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32),
-            rsrc3: word(44),
             rsrc1: word(48),
             rsrc2: word(52),
             properties: word(56) as u16,
@@ -198,7 +190,6 @@ impl KernelDescriptor {
             entry: self.entry.wrapping_add(if preloaded.is_empty() { 0 } else { 256 }),
             rsrc1: self.rsrc1,
             rsrc2: self.rsrc2,
-            rsrc3: self.rsrc3,
             user_sgprs,
             grid: launch.grid.map(u64::from),
             group_size: launch.group_size,

@@ -1,7 +1,7 @@
 //! The simulated shader core: an interpreter for AMDGCN machine code.
 //!
-//! A command processor describes a launch as a [`Dispatch`], makes one [`Workgroup`] per group of
-//! the grid, and calls [`Workgroup::run`] until each has finished. The core reaches everything
+//! A command processor describes a launch as a [`Dispatch`], makes a [`Workgroup`] for each group
+//! that is in flight, and calls [`Workgroup::run`] until each has finished. The core reaches everything
 //! outside the compute unit through a [`Bus`], and fetches code through a [`CodeCache`].
 //!
 //! # Design
@@ -12,6 +12,7 @@
 //!   and SDWA, `op_sel` and packed selectors all become a bit field of a source.
 //! - An instruction acts on a whole wave. Most vector operations are a closure over one lane, whose
 //!   parameter types tell the decoder what its operands are, and which the compiler vectorises.
+//!   It is compiled twice: into a short path for instructions with no modifier, and a general one.
 //! - Loads complete at once. `waits` tracks what hardware would still have in flight.
 
 mod alu;

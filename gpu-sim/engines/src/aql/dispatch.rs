@@ -1,26 +1,22 @@
-//! Kernel dispatch packets: their checks, their scratch memory, their launch and their end.
+//! Kernel dispatch packets: their checks, their launch and their end.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use gpu_sim_abi::hsa::{self, DispatchPacket, queue_property::USE_SCRATCH_ONCE};
+use gpu_sim_abi::hsa::DispatchPacket;
 use gpu_sim_abi::kfd::exception;
 use gpu_sim_isa::{AqlLaunch, Dispatch, KernelDescriptor, Scratch};
-use gpu_sim_machine::{Gpu, Kernel, Rule};
+use gpu_sim_machine::{Kernel, Rule};
 
-use super::{AqlQueue, BadPacket, signal};
+use super::scratch::ScratchRing;
+use super::{AqlQueue, BadPacket};
 use crate::launch::{Fate, Launch};
 use crate::memory::Use;
-use crate::queue::{Halt, Origin, Queue, wide};
+use crate::queue::{Halt, Origin, Queue};
 use crate::{Context, LDS_APERTURE, SCRATCH_APERTURE};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 const MAX_LDS: u32 = 64 << 10;
-
-/// What firmware puts in `queue_inactive_signal`.
-const NEEDS_SCRATCH_WAVE64: i64 = 1;
-const NEEDS_SCRATCH_WAVE32: i64 = 0x400;
-const DONE_WITH_SCRATCH: i64 = 512;
 
 /// A dispatch that has left the ring.
 pub(super) struct Running {
@@ -36,31 +32,9 @@ enum Work {
     Hung,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ScratchState {
-    Ready,
-    /// Stopped until the host stores 0 in this signal.
-    Requested(u64),
-    /// Stopped until the host takes its one-off scratch back.
-    Returned,
-}
-
-/// What `compute_tmpring_size` says.
-struct ScratchRing {
-    /// The waves that can have scratch at once, on the whole GPU.
-    waves: u32,
-    /// Those on the part of it that the field counts, where a whole workgroup must fit.
-    waves_in_field: u32,
-    bytes_per_wave: u32,
-}
-
-impl ScratchRing {
-    fn of(gpu: &Gpu, queue: &hsa::Queue) -> Self {
-        let (chip, register) = (gpu.chip, queue.compute_tmpring_size);
-        let parts = chip.xccs * if chip.scratch.waves_per_engine { chip.engines } else { 1 };
-        let units = register >> 12 & ((1 << chip.scratch.size_bits) - 1);
-        let waves_in_field = register & 0xfff;
-        Self { waves: waves_in_field * parts, waves_in_field, bytes_per_wave: units * chip.scratch.unit }
+impl Running {
+    pub fn uses_scratch(&self) -> bool {
+        matches!(self.work, Work::Launched { uses_scratch: true, .. })
     }
 }
 
@@ -167,11 +141,7 @@ impl AqlQueue {
         if let Work::Launched { launch, uses_scratch } = work {
             self.context().engines.coherence.finished(origin.gpu, launch.take_samples());
             if uses_scratch {
-                let queue = self.descriptor()?;
-                if queue.queue_properties & USE_SCRATCH_ONCE != 0 {
-                    self.scratch = ScratchState::Returned;
-                    signal::raise(&self.control, queue.queue_inactive_signal, DONE_WITH_SCRATCH)?;
-                }
+                self.return_scratch()?;
             }
         }
         self.complete(origin, packet.header, packet.completion_signal, Some(start_time))?;
@@ -233,80 +203,5 @@ impl AqlQueue {
             return Ok(());
         };
         Err(Halt::Broken(rule, format!("the kernel descriptor at {:#x} {problem}", packet.kernel_object)))
-    }
-
-    /// Whether the host has finished changing the scratch fields, and had when `queue` was read.
-    fn scratch_is_settled(&mut self, queue: &hsa::Queue) -> Result<bool, Halt> {
-        let settled = match self.scratch {
-            ScratchState::Ready => return Ok(true),
-            ScratchState::Requested(inactive) => signal::load(&self.control, inactive)? == 0,
-            ScratchState::Returned => queue.queue_properties & USE_SCRATCH_ONCE == 0,
-        };
-        if settled {
-            self.scratch = ScratchState::Ready;
-        }
-        Ok(false)
-    }
-
-    /// Whether the dispatch can have the queue's scratch now. Asks the host for more if need be.
-    fn claim_scratch(
-        &mut self,
-        queue: &hsa::Queue,
-        packet: &DispatchPacket,
-        dispatch: &Dispatch,
-    ) -> Result<bool, Halt> {
-        if self
-            .running
-            .iter()
-            .any(|running| matches!(running.work, Work::Launched { uses_scratch: true, .. }))
-        {
-            return Ok(false);
-        }
-        let needed = u64::from(packet.private_segment_size) * u64::from(dispatch.wave_size());
-        let broken = |problem: String| {
-            let address = self.descriptor_address();
-            Err(Halt::Broken(
-                Rule::Scratch,
-                format!(
-                    "a wave needs {needed} bytes of scratch, but the amd_queue_t at {address:#x} {problem}"
-                ),
-            ))
-        };
-        if u64::from(queue.scratch_wave64_lane_byte_size) * 64 < needed {
-            if queue.queue_inactive_signal == 0 {
-                return broken(
-                    "has too little, and no queue_inactive_signal through which to ask for more".into(),
-                );
-            }
-            if self.running.is_empty() {
-                self.scratch = ScratchState::Requested(queue.queue_inactive_signal);
-                let code = if dispatch.wave32 { NEEDS_SCRATCH_WAVE32 } else { NEEDS_SCRATCH_WAVE64 };
-                signal::raise(&self.control, queue.queue_inactive_signal, code)?;
-            }
-            return Ok(false);
-        }
-
-        let gpu = self.context().gpu;
-        let ScratchRing { waves, waves_in_field, bytes_per_wave } = ScratchRing::of(gpu, queue);
-        let per_wave = u64::from(bytes_per_wave);
-        let (base, descriptor) = (queue.scratch_backing_memory_location, queue.scratch_resource_descriptor);
-        let total = u64::from(waves) * per_wave;
-        let mapped = self.context().space.overlapping(base..base.saturating_add(total));
-        let mapped: u64 =
-            mapped.iter().map(|mapping| mapping.end().min(base + total) - mapping.start.max(base)).sum();
-        let apertures = [queue.group_segment_aperture_base_hi, queue.private_segment_aperture_base_hi];
-        if per_wave < needed || waves_in_field < dispatch.waves_per_group() {
-            broken(format!("has a compute_tmpring_size of {waves_in_field} waves of {per_wave} bytes"))
-        } else if wide(&descriptor) & 0xffff_ffff_ffff != base
-            || descriptor[1] >> 30 != gpu.chip.scratch.swizzle
-        {
-            broken(format!("has its scratch at {base:#x} and the descriptor {descriptor:x?}"))
-        } else if mapped < total {
-            broken(format!("gives {total} bytes at {base:#x}, of which {mapped} are mapped"))
-        } else if apertures != [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32) {
-            broken(format!("has the apertures {apertures:x?}"))
-        } else {
-            Ok(true)
-        }
     }
 }

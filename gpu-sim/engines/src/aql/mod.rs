@@ -1,6 +1,7 @@
 //! The packet processor of an AQL queue.
 
 mod dispatch;
+mod scratch;
 mod signal;
 
 use std::collections::VecDeque;
@@ -13,7 +14,8 @@ use gpu_sim_abi::kfd::exception;
 use gpu_sim_hub::Counter;
 use gpu_sim_machine::{LogLevel, Rule};
 
-use self::dispatch::{Running, ScratchState};
+use self::dispatch::Running;
+use self::scratch::ScratchState;
 use crate::pm4::{self, Pm4};
 use crate::queue::{Halt, Origin, Queue, wide};
 use crate::{Context, Control, Interrupt, QueueMemory};

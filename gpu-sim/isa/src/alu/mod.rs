@@ -12,6 +12,7 @@ mod integer;
 mod kernel;
 mod lanewise;
 mod matrix;
+mod modifiers;
 mod packed;
 mod plain;
 mod scalar;

@@ -38,10 +38,12 @@ pub fn effect<Operands, F: Function<Operands>>(function: F) -> Option<Box<Effect
 for_vector_hosts! {
     #[inline]
     fn run<Operands, F: Function<Operands>>(function: &F, cu: &mut Cu, instruction: &Instruction) -> Step {
-        if cu.wave.mode & (MODE_GPR_INDEXING | 0xff) != DEFAULT_FLOAT_MODE {
+        let (exec, kinds, result_kind) = (cu.wave.exec(), F::SOURCES, F::Output::RESULT);
+        let is_float = |kind: &Kind| matches!(kind, Kind::F16 | Kind::F32 | Kind::F64);
+        let float_mode = if is_float(&result_kind) || kinds.iter().any(is_float) { 0xff } else { 0 };
+        if (cu.wave.mode ^ DEFAULT_FLOAT_MODE) & (MODE_GPR_INDEXING | float_mode) != 0 {
             return (instruction.operation.effect)(cu, instruction);
         }
-        let (exec, kinds, result_kind) = (cu.wave.exec(), F::SOURCES, F::Output::RESULT);
         let masks = [spread(cu, instruction, 0, kinds[0]), spread(cu, instruction, 1, kinds[1]),
             spread(cu, instruction, 2, kinds[2]), spread(cu, instruction, 3, kinds[3])];
         let vgprs = registers(&mut cu.wave.vgprs);

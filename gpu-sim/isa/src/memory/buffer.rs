@@ -1,7 +1,8 @@
 //! `buffer_` instructions, which address memory through a descriptor.
 
+use super::request::{Request, address_register, addresses};
 use super::scratch::Swizzle;
-use super::transfer::{Request, Transfer, address_register, addresses};
+use super::transfer::Transfer;
 use super::{cache_control, format, scoped_cache_control, slot};
 use crate::CacheOp;
 use crate::arch::Family;

@@ -1,6 +1,7 @@
 //! `global_`, `scratch_` and `flat_` instructions.
 
-use super::transfer::{Addresses, Request, Transfer, address_register, addresses};
+use super::request::{Addresses, Request, address_register, addresses};
+use super::transfer::Transfer;
 use super::{scoped_cache_control, scratch, slot};
 use crate::cu::{Cu, Step, unimplemented};
 use crate::instruction::Instruction;

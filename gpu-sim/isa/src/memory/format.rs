@@ -1,8 +1,9 @@
 //! Buffer loads and stores that convert between registers and a texel format.
 
 use super::buffer;
+use super::request::{Request, with_staging};
 use super::slot;
-use super::transfer::{Layout, Request, Transfer, with_staging};
+use super::transfer::{Layout, Transfer};
 use crate::arch::Family;
 use crate::cu::{Cu, Step};
 use crate::float::{Float, Half};

@@ -1,14 +1,17 @@
 //! Loads, stores and atomics.
 //!
-//! Each kind of instruction only works out where its lanes point. `transfer` then moves the data,
-//! one host span at a time, whether that is LDS, scratch or global memory.
+//! Each kind of instruction only works out where its lanes point. `request` then finds the host
+//! memory and `moves` copies the data, whether that is LDS, scratch or global memory.
 
 mod atomic;
 mod buffer;
+mod exchange;
 mod flat;
 mod format;
 mod host;
 mod lds;
+mod moves;
+mod request;
 mod scalar;
 mod scratch;
 mod spans;

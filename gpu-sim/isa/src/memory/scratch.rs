@@ -1,7 +1,8 @@
 //! Swizzled memory, in which each word of a record lies beside that word of its neighbours. A
 //! wave's scratch is one record per lane.
 
-use super::transfer::{Request, Transfer, addresses};
+use super::request::{Request, addresses};
+use super::transfer::Transfer;
 use crate::Stop;
 use crate::cu::{Cu, Step};
 use crate::lanes::{self, Lanes};
