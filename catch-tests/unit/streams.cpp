@@ -106,6 +106,20 @@ TEST_CASE("streams held by host functions hold up no other stream", "[coxa]") {
   }
 }
 
+TEST_CASE("a stream whose work is long done does not wait for the next user of its queue", "[coxa]") {
+  Pinned values(2);
+  Stream finished, second, third;
+  HIP_OK(launch(fill, one_thread(finished), values.get(), 1, 1));
+  wait_until([&] { return values[0] == 1; });
+  // The second stream's search for a queue shows the first one to be free, and the third takes that.
+  KernelGate second_gate(second);
+  sleep_ms(100);
+  KernelGate third_gate(third);
+  HIP_OK(launch(fill, one_thread(finished), values.get() + 1, 1, 2));
+  wait_until([&] { return hipStreamQuery(finished) == hipSuccess; });
+  REQUIRE(values[1] == 2);
+}
+
 TEST_CASE("a callback runs between its neighbours, and sees the earlier one's writes") {
   struct Seen {
     int* number;

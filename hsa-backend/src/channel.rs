@@ -4,7 +4,7 @@
 //! one acquires from it, since that is when the CPU, a copy engine or a peer may have written.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crate::aql::packet::Scope;
 use crate::aql::{AqlQueue, Ring, ScratchNeed};
@@ -47,6 +47,8 @@ pub struct Channel {
     class: QueueClass,
     urgent: bool,
     queue: Option<&'static AqlQueue>,
+    /// That queue's count of handovers when this channel last chose it.
+    handovers_seen: u64,
     tail: Tail,
     acquire: Scope,
     print_buffer: u64,
@@ -63,6 +65,7 @@ impl Channel {
             class,
             urgent: false,
             queue: None,
+            handovers_seen: 0,
             tail: Tail::Empty,
             acquire: Scope::System,
             print_buffer: 0,
@@ -114,23 +117,25 @@ impl Channel {
 
     #[inline(never)]
     fn choose_ring(&mut self) -> Result<Ring> {
-        let unfinished_here = !matches!(self.tail, Tail::Foreign(_)) && !self.is_idle();
-        let kept = self
-            .queue
-            .filter(|queue| unfinished_here || queue.user.load(Relaxed) == self.id)
-            .map(AqlQueue::lock);
-        let mut ring = match kept.filter(|ring| ring.class() == &self.class) {
+        let may_be_unfinished = !matches!(self.tail, Tail::Foreign(_)) && !self.is_idle();
+        // After a handover our work there is done, and staying would put us behind the new user's.
+        let must_stay = |queue: &AqlQueue| {
+            queue.user.load(Relaxed) == self.id
+                || may_be_unfinished && queue.handovers.load(Acquire) == self.handovers_seen
+        };
+        let kept = self.queue.filter(|queue| must_stay(queue)).map(AqlQueue::lock);
+        let mut ring = match kept.filter(|ring| must_stay(ring.queue) && ring.class() == &self.class) {
             Some(ring) => ring,
             None => self.gpu.queues.take(self.gpu, &self.class, self.urgent)?,
         };
         ring.queue.user.store(self.id, Relaxed);
+        (self.queue, self.handovers_seen) = (Some(ring.queue), ring.queue.handovers.load(Relaxed));
         if let Tail::Foreign(signal) = &self.tail
             && !signal.is_complete()
         {
             ring.barrier(Some(signal), Scope::None, None)?;
             self.tail = Tail::Open;
         }
-        self.queue = Some(ring.queue);
         Ok(ring)
     }
 

@@ -4,6 +4,7 @@
 //! when all are busy is another made, and past the limit busy channels share.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
 
 use parking_lot::Mutex;
 
@@ -66,6 +67,7 @@ impl QueuePool {
         loop {
             let mut entries = self.entries.lock();
             if let Some(ring) = idle(&mut entries, class)? {
+                ring.queue.handovers.fetch_add(1, Release);
                 return Ok(ring);
             }
             // Work without a final signal may be long done. This finds out, for the next taker.

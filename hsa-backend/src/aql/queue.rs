@@ -29,6 +29,9 @@ pub struct AqlQueue {
     pub(super) last_signal: AtomicPtr<AmdSignal>,
     /// The channel that wrote the last packet. Changed only under the lock.
     pub user: AtomicU64,
+    /// How often it was found idle and given out. Whatever was written before the last time is done.
+    /// Changed only under the lock.
+    pub handovers: AtomicU64,
     state: Mutex<RingState>,
 }
 
@@ -68,6 +71,7 @@ impl AqlQueue {
             kernels: Box::new([const { AtomicU64::new(0) }; PACKETS]),
             last_signal: AtomicPtr::default(),
             user: AtomicU64::new(0),
+            handovers: AtomicU64::new(0),
             state: Mutex::new(RingState::new(class.clone())),
         }));
         // The CPU wrote our own programs, so the caches may hold other code at their addresses.
