@@ -1,4 +1,6 @@
 // Stream-ordered allocation.
+#include <hip/hip_version.h>
+
 #include "support/gpu.h"
 
 #define POOLS "[not-amd-5]"
@@ -77,6 +79,25 @@ TEST_CASE("a block freed in a busy stream is reused by that stream, and by no ot
   HIP_OK(hipDeviceSynchronize());
   REQUIRE_SAME(result.read(), counting(256, 1));
 }
+
+#if HIP_VERSION_MAJOR >= 6
+TEST_CASE("a full pool serves a smaller request from what a busy stream has freed", "[coxa]") {
+  Stream stream, other;
+  hipMemPool_t pool;
+  hipMemPoolProps properties = {};
+  properties.allocType = hipMemAllocationTypePinned;
+  properties.location = {hipMemLocationTypeDevice, 0};
+  properties.maxSize = 16 * MiB;
+  HIP_OK(hipMemPoolCreate(&pool, &properties));
+  KernelGate gate(stream);
+  int* large = allocate(pool, 12 * MiB, stream);
+  HIP_OK(hipFreeAsync(large, stream));
+  void* refused;
+  HIP_FAILS(hipMallocFromPoolAsync(&refused, 8 * MiB, pool, other), hipErrorOutOfMemory);
+  REQUIRE(allocate(pool, 8 * MiB, stream) == large);
+  REQUIRE(attribute(pool, hipMemPoolAttrUsedMemCurrent) == 8 * MiB);
+}
+#endif
 
 TEST_CASE("hipMallocAsync draws on the device's current pool", POOLS) {
   hipMemPool_t own = new_pool(0), current, standard;

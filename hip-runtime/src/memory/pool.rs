@@ -145,10 +145,13 @@ impl Pool {
             InvalidValue,
             "only the process that made a pool can allocate from it"
         );
-        let reused = self.take_free(stream, size);
-        let (capacity, piece) = match reused {
+        // More than an eighth of slack would waste what a later, larger request could use, so it comes last.
+        let (capacity, piece) = match self.take_free(stream, size, size / 8) {
             Some(found) => found,
-            None => (size, runtime.with_room(self.device, || self.grow(runtime, size))?),
+            None => match runtime.with_room(self.device, || self.grow(runtime, size)) {
+                Ok(piece) => (size, piece),
+                Err(error) => self.take_free(stream, size, u64::MAX).ok_or(error)?,
+            },
         };
         let mut state = self.state.lock();
         state.usage.add_used(size);
@@ -167,7 +170,8 @@ impl Pool {
         runtime.publish(allocation)
     }
 
-    fn take_free(&self, stream: &Arc<Stream>, size: u64) -> Option<(u64, Piece)> {
+    /// The smallest piece that `stream` may use and that has at most `slack` bytes too many, with its size.
+    fn take_free(&self, stream: &Arc<Stream>, size: u64, slack: u64) -> Option<(u64, Piece)> {
         let is_usable = |freed: &Freed| match &freed.last_use {
             Some((moment, marker)) => {
                 let [follows_events, is_opportunistic, _] =
@@ -179,10 +183,9 @@ impl Pool {
             None => true,
         };
         let mut state = self.state.lock();
-        // More than an eighth of slack would waste what a later, larger request could use.
         let (&key, _) = state
             .free
-            .range((size, 0)..=(size.saturating_add(size / 8), u64::MAX))
+            .range((size, 0)..=(size.saturating_add(slack), u64::MAX))
             .find(|(_, freed)| is_usable(freed))?;
         Some((key.0, state.free.remove(&key)?.piece))
     }
