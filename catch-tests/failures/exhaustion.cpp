@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <deque>
+#include <fstream>
 
 #include "support/gpu.h"
 #include "support/process.h"
@@ -128,6 +129,25 @@ TEST_CASE("the runtime recovers from running out of descriptors", "[coxa]") {
   }
   for (int descriptor : taken) close(descriptor);
   require_everything_works();
+}
+
+TEST_CASE("a copy to a held stream fails if the host has no room to keep its source", "[coxa]") {
+  std::vector<char> source(128 * MiB, 7);
+  DeviceArray<char> to(source.size());
+  Stream stream;
+  HostGate gate(stream);
+  size_t pages[6];
+  std::ifstream sizes("/proc/self/statm");
+  for (size_t& count : pages) REQUIRE(sizes >> count);
+  rlimit usual;
+  REQUIRE(getrlimit(RLIMIT_DATA, &usual) == 0);
+  rlimit tight = {pages[5] * getpagesize() + 64 * MiB, usual.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_DATA, &tight) == 0);
+  hipError_t status = hipMemcpyAsync(to.get(), source.data(), source.size(), hipMemcpyHostToDevice, stream);
+  REQUIRE(setrlimit(RLIMIT_DATA, &usual) == 0);
+  HIP_FAILS(status, hipErrorOutOfMemory);
+  gate.open();
+  require_gpu_works();
 }
 
 TEST_CASE("the runtime recovers from running out of threads", "[coxa]") {

@@ -82,3 +82,9 @@ TEST_CASE("spaces and letter case in a list of visible devices do not matter", "
   REQUIRE(visible({{"HIP_VISIBLE_DEVICES", " 1, 0 "}}) == Indexes{1, 0});
   REQUIRE(visible({{"HIP_VISIBLE_DEVICES", shouted + ", 0"}}) == Indexes{1, 0});
 }
+
+TEST_CASE("a child that hides its parent's current device starts on its own first one", "[coxa]") {
+  if (all_gpus().count < 2) skip("two GPUs");
+  HIP_OK(hipSetDevice(1));
+  REQUIRE(visible({{"HIP_VISIBLE_DEVICES", "0"}}) == Indexes{0});
+}

@@ -58,6 +58,11 @@ impl Error {
         Self(Box::new(Details { status: Status::NotReady, message: String::new(), kind: Kind::Expected }))
     }
 
+    /// A panic was caught, and has printed its own message.
+    pub fn panicked() -> Self {
+        error!(Unknown, "Coxa has a bug, described above; please report it")
+    }
+
     pub fn status(&self) -> Status {
         self.0.status
     }

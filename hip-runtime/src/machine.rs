@@ -12,7 +12,7 @@ use once_cell::sync::OnceCell;
 
 use crate::error::{Result, error};
 use crate::settings::{self, Settings};
-use crate::{report, runtime};
+use crate::{report, runtime, thread_state};
 
 /// Sets of devices are the bits of a word.
 const MAX_DEVICES: usize = 64;
@@ -61,7 +61,14 @@ impl Machine {
             unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
         });
         // No lock, so that a fork at any moment leaves the child able to do the same.
-        let machine = Box::into_raw(Box::new(Self::discover()?));
+        let machine = Box::new(Self::discover()?);
+        // A forked child inherits its parent's current device, which its own settings may hide.
+        thread_state::with(|thread| {
+            if thread.device.get() >= machine.devices.len() {
+                thread.device.set(0);
+            }
+        });
+        let machine = Box::into_raw(machine);
         MACHINE.compare_exchange(std::ptr::null_mut(), machine, AcqRel, Acquire).ok();
         Self::get()
     }

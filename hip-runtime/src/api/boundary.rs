@@ -155,9 +155,7 @@ fn enter(name: &'static str, body: impl FnOnce(&ThreadState) -> Result) -> Statu
                     Status::Success
                 }
                 Ok(Err(error)) => fail(thread, name, &error),
-                Err(_) => {
-                    fail(thread, name, &error!(Unknown, "Coxa has a bug, described above; please report it"))
-                }
+                Err(_) => fail(thread, name, &Error::panicked()),
             }
         },
     )

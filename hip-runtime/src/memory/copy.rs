@@ -236,7 +236,7 @@ impl Transfer {
                 // SAFETY: `resolve` checked the source.
                 |channel| Some(unsafe { channel.copy_inline(to, from, extent) }.map_err(Into::into)),
                 || {
-                    let bytes = self.snapshot();
+                    let bytes = self.snapshot(Vec::new());
                     let copy = move |channel: &mut Channel| {
                         // SAFETY: the source is the snapshot.
                         Ok(unsafe { channel.copy_inline(to, packed(&bytes, extent), extent) }?)
@@ -261,7 +261,14 @@ impl Transfer {
         let marker = stream.record(false)?;
         if stream.is_held() {
             // The hold may end only after this call returns.
-            let bytes = self.snapshot();
+            let (mut room, size) = (Vec::new(), extent.bytes());
+            room.try_reserve_exact(size as usize).map_err(|_| {
+                error!(
+                    OutOfMemory,
+                    "{stream} is held, and the host has no room to keep {size} bytes until its turn"
+                )
+            })?;
+            let bytes = self.snapshot(room);
             // SAFETY: the source is the snapshot.
             let upload =
                 move || Ok(unsafe { Channel::urgent(copier).upload(to, packed(&bytes, extent), extent) }?);
@@ -296,9 +303,9 @@ impl Transfer {
         Ok(())
     }
 
-    /// The bytes of a pageable source, without gaps.
-    fn snapshot(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.extent.bytes() as usize];
+    /// Puts a pageable source in `bytes`, without gaps.
+    fn snapshot(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        bytes.resize(self.extent.bytes() as usize, 0);
         // SAFETY: the vector holds the box, and `resolve` checked the source.
         unsafe { Region::packed(bytes.as_mut_ptr() as u64, self.extent).copy_on_cpu(self.from, self.extent) };
         bytes

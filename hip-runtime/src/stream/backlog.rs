@@ -1,6 +1,7 @@
 //! The work of a held stream, and the worker that runs it.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use hsa_backend::{Channel, Stall};
@@ -125,7 +126,9 @@ impl Stream {
         while failure.is_none()
             && let Some(step) = state.backlog.pop_front()
         {
-            failure = self.run_step(&mut state, step).err();
+            // A worker that died would leave the stream held, and its waiters waiting, for ever.
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.run_step(&mut state, step)));
+            failure = outcome.unwrap_or_else(|_| Err(Error::panicked())).err();
             state.hold.iter_mut().for_each(|hold| hold.steps_done += 1);
         }
         // What follows a failed step may depend on it, so none of it runs.
