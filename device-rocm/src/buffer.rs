@@ -238,11 +238,6 @@ impl Buffer {
         }
     }
 
-    /// Whether a GPU can use the buffer.
-    pub fn is_mapped_on(&self, vm: &Vm) -> bool {
-        self.mapped_on.lock().contains(&vm.node().gpu_id)
-    }
-
     /// Whether [`export`](Self::export) can work on this kernel.
     pub fn check_exportable(&self) -> Result<()> {
         if self.gem.is_some() || self.owner.kfd.exports_dmabuf() {

@@ -80,11 +80,7 @@ impl Runtime {
     pub fn enable_peer(&self, user: &Device, owner: &Device) -> Result {
         let (user_index, owner_index) = (user.index(), owner.index());
         ensure!(user_index != owner_index, InvalidDevice, "device {user_index} cannot be its own peer");
-        ensure!(
-            self.machine.are_peers(user_index, owner_index),
-            InvalidDevice,
-            "device {user_index} has no path to the memory of device {owner_index}; `coxa doctor` says why"
-        );
+        self.machine.check_reach(user_index, owner_index)?;
         // The bit first: an allocation that the loop below misses then sees it.
         if owner.open_to.fetch_or(1 << user_index, SeqCst) >> user_index & 1 != 0 {
             return Err(error!(PeerAccessAlreadyEnabled, "device {owner_index} is a peer already").expected());

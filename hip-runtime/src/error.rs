@@ -92,6 +92,11 @@ impl Error {
     }
 }
 
+/// The error of a system call, in the lower layer's terms so that it gets its code in the one place.
+pub fn os_error(call: &'static str, cause: impl Into<std::io::Error>) -> Error {
+    device_rocm::Error::Call { call, source: cause.into() }.into()
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)

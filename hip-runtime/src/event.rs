@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::Status;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
 use crate::ipc::{SharedEvent, Ticket};
 use crate::runtime::Runtime;
@@ -14,9 +14,9 @@ use crate::trace::{self, Arrow, Label};
 
 pub static EVENTS: Table<Event> = Table::new(Tag::Event, "event", Status::InvalidHandle);
 
-pub const BLOCKING_SYNC: u32 = 1;
-pub const DISABLE_TIMING: u32 = 2;
-pub const INTERPROCESS: u32 = 4;
+const BLOCKING_SYNC: u32 = 1;
+const DISABLE_TIMING: u32 = 2;
+const INTERPROCESS: u32 = 4;
 /// No system fence, release to the device, release to the system. Every record releases to the system.
 const FENCE_FLAGS: u32 = 0xe000_0000;
 
@@ -161,7 +161,7 @@ impl Event {
         ensure!(self.device == end.device, InvalidHandle, "the events are of different devices");
         ensure!(self.timed && end.timed, InvalidHandle, "an event was created with hipEventDisableTiming");
         let (Target::Local(start, _), Target::Local(end, _)) = (self.target(), end.target()) else {
-            return Err(crate::error::error!(InvalidHandle, "an event has not been recorded"));
+            return Err(error!(InvalidHandle, "an event has not been recorded"));
         };
         if !(start.query()? && end.query()?) {
             runtime.system.poll()?;

@@ -17,6 +17,7 @@ use crate::device::Device;
 use crate::error::{Error, Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
 use crate::memory::Kind;
+use crate::memory::dmabuf::duplicate;
 use crate::report;
 use crate::runtime::Runtime;
 use crate::stream::{HostStep, Stream};
@@ -49,9 +50,7 @@ impl ExternalMemory {
             InvalidValue,
             "the size given is {size} bytes, and the dma-buf has {buffer_size}"
         );
-        let dmabuf =
-            dmabuf.try_clone_to_owned().map_err(|source| device_rocm::Error::Call { call: "dup", source })?;
-        MEMORIES.add(Self { dmabuf, owner, device, size, buffer_size })
+        MEMORIES.add(Self { dmabuf: duplicate(dmabuf)?, owner, device, size, buffer_size })
     }
 
     /// Each mapping is an import of its own, so mappings may overlap and outlive this object.

@@ -7,6 +7,10 @@
 //! The library starts in two steps. Counting and describing devices needs only the `Machine`, which
 //! opens nothing that a fork would break. The first real use starts the `Runtime`.
 //!
+//! Work goes into a `Stream`, which submits it on the caller's thread, or holds it back behind a step
+//! that needs the host. Handles and pointers are looked up, in `handles` and in `memory`'s registry,
+//! and never followed. An error keeps its cause until the boundary reports it.
+//!
 //! Each soname links its own copy of this crate, and tells it which HIP version's ABI to serve.
 
 pub mod api;

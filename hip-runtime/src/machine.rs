@@ -10,7 +10,7 @@ use hsa_backend::GpuModel;
 use hsa_backend::generation::processor_name;
 use once_cell::sync::OnceCell;
 
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::settings::{self, Settings};
 use crate::{report, runtime, thread_state};
 
@@ -118,6 +118,16 @@ impl Machine {
     /// Whether kernels on device `user` can use the memory of device `owner`.
     pub fn are_peers(&self, user: usize, owner: usize) -> bool {
         self.devices[user].model.node.link_to(&self.devices[owner].model.node).is_some()
+    }
+
+    /// Fails unless the two are peers or the same device.
+    pub(crate) fn check_reach(&self, user: usize, owner: usize) -> Result {
+        ensure!(
+            user == owner || self.are_peers(user, owner),
+            InvalidDevice,
+            "device {user} has no path to the memory of device {owner}; `coxa doctor` says why"
+        );
+        Ok(())
     }
 }
 

@@ -18,9 +18,9 @@ use crate::report;
 /// How long an exiting process lets its work finish, for the sake of `printf` and of its peers.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
 
-pub const SCHEDULE_SPIN: u32 = 1;
-pub const SCHEDULE_YIELD: u32 = 2;
-pub const SCHEDULE_BLOCKING: u32 = 4;
+const SCHEDULE_SPIN: u32 = 1;
+const SCHEDULE_YIELD: u32 = 2;
+const SCHEDULE_BLOCKING: u32 = 4;
 
 static RUNTIME: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 static WAS_STARTED: AtomicBool = AtomicBool::new(false);

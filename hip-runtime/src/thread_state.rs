@@ -17,7 +17,13 @@ pub struct ThreadState {
 
 thread_local! {
     static STATE: ThreadState = const {
-        ThreadState { device: Cell::new(0), last_error: Cell::new(Status::Success), null_is_per_thread: Cell::new(false), capture_mode: Cell::new(Mode::Global), call: Cell::new("") }
+        ThreadState {
+            device: Cell::new(0),
+            last_error: Cell::new(Status::Success),
+            null_is_per_thread: Cell::new(false),
+            capture_mode: Cell::new(Mode::Global),
+            call: Cell::new(""),
+        }
     };
 }
 

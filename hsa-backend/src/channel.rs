@@ -251,7 +251,7 @@ impl Channel {
         let mut ring = self.ring()?;
         // The bytes and their packet must share a segment, so first make room for both.
         let staged =
-            Region::packed(ring.reserve_with_room(extent.bytes(), crate::blit::ARGUMENT_ROOM)?, extent);
+            Region::packed(ring.reserve_with_room(extent.bytes(), crate::programs::ARGUMENT_ROOM)?, extent);
         // SAFETY: the ring has reserved these bytes; the caller vouches for the source.
         unsafe { staged.copy_on_cpu(from, extent) };
         programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {

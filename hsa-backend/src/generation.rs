@@ -170,8 +170,7 @@ const GFX1201: Generation = Generation {
     ..GFX1100
 };
 
-/// Every supported generation.
-pub static GENERATIONS: &[Generation] = &[GFX906, GFX908, GFX90A, GFX942, GFX1030, GFX1100, GFX1102, GFX1201];
+static GENERATIONS: &[Generation] = &[GFX906, GFX908, GFX90A, GFX942, GFX1030, GFX1100, GFX1102, GFX1201];
 
 impl Generation {
     /// The generation of a GPU, if it is supported.

@@ -7,10 +7,10 @@ use device_rocm::{Buffer, Vm};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use crate::blit::Programs;
 use crate::code::{Module, TargetId};
 use crate::generation::{Generation, processor_name};
 use crate::hostcall::Hostcall;
+use crate::programs::Programs;
 use crate::queue_pool::QueuePool;
 use crate::sdma::SdmaPool;
 use crate::{Channel, Extent, Region, Result, System};

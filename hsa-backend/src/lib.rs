@@ -14,7 +14,6 @@
 
 mod aql;
 mod batch;
-mod blit;
 mod channel;
 pub mod code;
 mod dispatch;
@@ -24,6 +23,7 @@ mod gpu;
 mod health;
 mod hostcall;
 mod occupancy;
+mod programs;
 mod queue_pool;
 mod region;
 mod sdma;

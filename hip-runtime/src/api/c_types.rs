@@ -71,6 +71,12 @@ pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| error!(InvalidValue, "the pointer to {name} is null"))
 }
 
+/// For flags that HIP reserves.
+pub fn no_flags(flags: impl Into<u64>) -> Result {
+    ensure!(flags.into() == 0, InvalidValue, "the flags must be 0");
+    Ok(())
+}
+
 /// Runs `body` with a descriptor of the application's.
 pub fn lend<T>(fd: c_int, body: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
     // SAFETY: asking for a descriptor's flags has no effect.

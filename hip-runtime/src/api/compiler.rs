@@ -1,6 +1,4 @@
-//! The calls that the compiler writes into a program.
-
-use std::cell::{Cell, RefCell};
+//! The calls that the compiler writes into a program, most of them to register its code.
 
 use hsa_backend::code::Image;
 
@@ -77,87 +75,6 @@ pub extern "C" fn __hipRegisterManagedVar(
 
 /// Textures and surfaces are not supported; the calls that would use a registered one say so.
 pub extern "C" fn __hipRegisterTexture() {}
-
-/// What stands between `<<<` and `>>>`.
-#[derive(Clone, Copy)]
-pub(super) struct Configuration {
-    pub grid: Dim3,
-    pub block: Dim3,
-    pub dynamic_lds: u64,
-    pub stream: Handle<Stream>,
-}
-
-struct Pushed {
-    innermost: Cell<Configuration>,
-    count: Cell<u32>,
-}
-
-thread_local! {
-    static PUSHED: Pushed = const {
-        let (grid, block) = (Dim3([0; 3]), Dim3([0; 3]));
-        Pushed { innermost: Cell::new(Configuration { grid, block, dynamic_lds: 0, stream: Handle::NULL }), count: Cell::new(0) }
-    };
-    /// A launch's arguments are evaluated after its configuration, and may launch kernels themselves.
-    static OUTER: RefCell<Vec<Configuration>> = const { RefCell::new(Vec::new()) };
-}
-
-impl Pushed {
-    #[cold]
-    fn save_innermost(&self) {
-        OUTER.try_with(|outer| outer.borrow_mut().push(self.innermost.get())).ok();
-    }
-
-    #[cold]
-    fn restore_innermost(&self) {
-        match OUTER.try_with(|outer| outer.borrow_mut().pop()) {
-            Ok(Some(outer)) => self.innermost.set(outer),
-            _ => self.count.set(0),
-        }
-    }
-}
-
-/// Lends the innermost configuration, if there is one, and drops it.
-#[inline(always)]
-pub(super) fn pop_configuration<T>(read: impl FnOnce(Configuration) -> T) -> Option<T> {
-    PUSHED.with(|pushed| {
-        pushed.count.set(pushed.count.get().checked_sub(1)?);
-        let value = read(pushed.innermost.get());
-        if pushed.count.get() != 0 {
-            pushed.restore_innermost();
-        }
-        Some(value)
-    })
-}
-
-pub extern "C" fn __hipPushCallConfiguration(
-    grid: Dim3,
-    block: Dim3,
-    dynamic_lds: u64,
-    stream: Handle<Stream>,
-) -> Status {
-    PUSHED.with(|pushed| {
-        if pushed.count.replace(pushed.count.get().wrapping_add(1)) != 0 {
-            pushed.save_innermost();
-        }
-        pushed.innermost.set(Configuration { grid, block, dynamic_lds, stream });
-    });
-    Status::Success
-}
-
-pub extern "C" fn __hipPopCallConfiguration(
-    grid: Out<Dim3>,
-    block: Out<Dim3>,
-    dynamic_lds: Out<u64>,
-    stream: Out<Handle<Stream>>,
-) -> Status {
-    let popped = pop_configuration(|configuration| {
-        grid.offer(configuration.grid);
-        block.offer(configuration.block);
-        dynamic_lds.offer(configuration.dynamic_lds);
-        stream.offer(configuration.stream);
-    });
-    popped.map_or(Status::MissingConfiguration, |()| Status::Success)
-}
 
 /// Older compilers call these for `_Float16` on the host.
 pub extern "C" fn __gnu_h2f_ieee(bits: u16) -> f32 {

@@ -113,7 +113,7 @@ pub extern "C" fn hipCtxSetCacheConfig(config: u32) -> Status {
 
 pub extern "C" fn hipCtxEnablePeerAccess(peer: Context, flags: c_uint) -> Status {
     call(|hip| {
-        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        no_flags(flags)?;
         hip.enable_peer(hip.current(), &hip.devices[peer.device(hip.machine)?])
     })
 }

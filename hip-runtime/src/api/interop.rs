@@ -82,7 +82,7 @@ pub extern "C" fn hipExternalMemoryGetMappedBuffer(
 ) -> Status {
     call(|hip| {
         let range = required(range, "the description")?;
-        ensure!(range.flags == 0, InvalidValue, "the flags must be 0");
+        no_flags(range.flags)?;
         address.fill(|| MEMORIES.get(memory)?.map(&hip, range.offset, range.size))
     })
 }
@@ -100,7 +100,7 @@ pub extern "C" fn hipImportExternalSemaphore(
         if ![OPAQUE_FD, TIMELINE_SEMAPHORE_FD].contains(kind) {
             return Err(wrong_type(*kind, 10));
         }
-        ensure!(*flags == 0, InvalidValue, "the flags must be 0");
+        no_flags(*flags)?;
         semaphore
             .fill(|| handle.import(|fd| Semaphore::import(hip.current(), fd, *kind == TIMELINE_SEMAPHORE_FD)))
     })

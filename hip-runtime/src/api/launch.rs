@@ -1,11 +1,8 @@
 //! Launching kernels.
 
-use std::cell::RefCell;
-
-use hsa_backend::{Arguments, GridSync, Shape};
+use hsa_backend::{GridSync, Shape};
 
 use super::arguments::{Extra, Parameters, arguments};
-use super::compiler::{__hipPushCallConfiguration, pop_configuration};
 use super::graph::launch_task;
 use super::prelude::*;
 use crate::code::{self, CachedFunction, FUNCTIONS, Function};
@@ -32,7 +29,7 @@ impl Call<'_> {
 
     /// `identity` is what the application calls the function.
     #[inline(always)]
-    fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
+    pub(super) fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
         if captures(identity, launch, stream, false)? { Ok(()) } else { launch.submit(self.runtime, stream) }
     }
 
@@ -294,50 +291,5 @@ pub extern "C" fn hipDrvLaunchKernelEx(
         let configuration = required(configuration, "the configuration")?;
         let (geometry, options) = configuration.decode()?;
         by_handle(hip, function, geometry, (parameters, extra), configuration.stream, options)
-    })
-}
-
-thread_local! {
-    /// What `hipSetupArgument` has collected.
-    static SET_UP: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
-
-pub extern "C" fn hipConfigureCall(
-    grid: Dim3,
-    block: Dim3,
-    dynamic_lds: u64,
-    stream: Handle<Stream>,
-) -> Status {
-    __hipPushCallConfiguration(grid, block, dynamic_lds, stream)
-}
-
-pub extern "C" fn hipSetupArgument(value: Array<u8>, size: usize, offset: usize) -> Status {
-    query(|_, _| {
-        let end =
-            offset.checked_add(size).filter(|&end| end <= hsa_backend::code::MAX_ARGUMENT_SIZE as usize);
-        let (end, value) = (
-            end.ok_or_else(|| error!(InvalidValue, "the argument lies past the limit of all arguments"))?,
-            value.get(size, "the argument")?,
-        );
-        SET_UP.with_borrow_mut(|bytes| {
-            bytes.resize(end.max(bytes.len()), 0);
-            bytes[offset..end].copy_from_slice(value);
-        });
-        Ok(())
-    })
-}
-
-pub extern "C" fn hipLaunchByPtr(function: Address) -> Status {
-    call(|hip| {
-        let bytes = SET_UP.take();
-        let configuration = pop_configuration(|configuration| configuration)
-            .ok_or_else(|| error!(MissingConfiguration, "hipConfigureCall must come first"))?;
-        let stream = hip.launch_stream(configuration.stream)?;
-        let (identity, function) =
-            (function, code::function_of(hip.runtime, hip.device_of(&stream), function)?);
-        let geometry =
-            Geometry::of_blocks(configuration.grid.0, configuration.block.0, configuration.dynamic_lds);
-        let (shape, arguments) = (&geometry.shape(&function)?, Arguments::packed(&bytes));
-        hip.launch(identity, &Launch { function: &function, shape, arguments }, &stream)
     })
 }

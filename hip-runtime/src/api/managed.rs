@@ -14,6 +14,23 @@ const ATTACH_HOST: c_uint = 2;
 const ATTACH_SINGLE: c_uint = 4;
 const CPU: c_int = -1;
 
+// `hipMemoryAdvise`.
+const SET_READ_MOSTLY: u32 = 1;
+const UNSET_READ_MOSTLY: u32 = 2;
+const SET_PREFERRED: u32 = 3;
+const UNSET_PREFERRED: u32 = 4;
+const SET_ACCESSED_BY: u32 = 5;
+const UNSET_ACCESSED_BY: u32 = 6;
+const SET_COARSE_GRAIN: u32 = 100;
+const UNSET_COARSE_GRAIN: u32 = 101;
+
+// `hipMemRangeAttribute`.
+const READ_MOSTLY: u32 = 1;
+const PREFERRED: u32 = 2;
+const ACCESSED_BY: u32 = 3;
+const LAST_PREFETCH: u32 = 4;
+const COHERENCY: u32 = 100;
+
 pub extern "C" fn hipMallocManaged(address: Out<Address>, size: u64, flags: c_uint) -> Status {
     call(|hip| {
         ensure!(
@@ -49,6 +66,7 @@ fn check_processor(hip: Call<'_>, device: c_int) -> Result {
     if device == CPU { Ok(()) } else { hip.device(device).map(drop) }
 }
 
+/// Location types 2 to 4 are the host and its NUMA nodes.
 fn processor_at(location: Location) -> Result<c_int> {
     if (2..=4).contains(&location.kind) { Ok(CPU) } else { location.device() }
 }
@@ -62,28 +80,38 @@ fn tell_kernel(allocation: &Allocation, pages: Range<u64>, hint: SvmHint<'_>) ->
     if let Backing::Svm(range) = &allocation.backing { Ok(range.hint(pages, hint)?) } else { Ok(()) }
 }
 
+fn names_processor(advice: u32) -> bool {
+    (SET_PREFERRED..=UNSET_ACCESSED_BY).contains(&advice)
+}
+
 fn advise(hip: Call<'_>, address: Address, size: u64, advice: u32, device: c_int) -> Result {
-    ensure!(matches!(advice, 1..=6 | 100 | 101), InvalidValue, "{} is not a hipMemoryAdvise", advice as i32);
-    if (3..=6).contains(&advice) {
+    let is_known =
+        matches!(advice, SET_READ_MOSTLY..=UNSET_ACCESSED_BY | SET_COARSE_GRAIN | UNSET_COARSE_GRAIN);
+    ensure!(is_known, InvalidValue, "{} is not a hipMemoryAdvise", advice as i32);
+    if names_processor(advice) {
         check_processor(hip, device)?;
     }
     let (allocation, pages) = pages(hip, address, size)?;
     let hint = match (advice, vm_of(hip, device)) {
-        (1 | 2, _) => Some(SvmHint::ReadMostly(advice == 1)),
-        (3, place) => Some(SvmHint::Prefer(place)),
-        (4, _) => Some(SvmHint::PreferNothing),
-        (5 | 6, place) => place.map(|vm| SvmHint::Access(vm, advice == 5)),
-        _ => Some(SvmHint::Coherent(advice != 100)),
+        (SET_READ_MOSTLY | UNSET_READ_MOSTLY, _) => Some(SvmHint::ReadMostly(advice == SET_READ_MOSTLY)),
+        (SET_PREFERRED, place) => Some(SvmHint::Prefer(place)),
+        (UNSET_PREFERRED, _) => Some(SvmHint::PreferNothing),
+        (SET_ACCESSED_BY | UNSET_ACCESSED_BY, place) => {
+            place.map(|vm| SvmHint::Access(vm, advice == SET_ACCESSED_BY))
+        }
+        _ => Some(SvmHint::Coherent(advice == UNSET_COARSE_GRAIN)),
     };
     hint.map_or(Ok(()), |hint| tell_kernel(&allocation, pages.clone(), hint))?;
     allocation.advice().change(pages, |hints| match advice {
-        1 | 2 => hints.read_mostly = advice == 1,
-        3 => hints.preferred = device,
-        4 => hints.preferred = NO_LOCATION,
-        5 | 6 if device == CPU => hints.accessed_by.1 = advice == 5,
-        5 => hints.accessed_by.0 |= 1 << device,
-        6 => hints.accessed_by.0 &= !(1 << device),
-        _ => hints.coarse_grained = advice == 100,
+        SET_READ_MOSTLY | UNSET_READ_MOSTLY => hints.read_mostly = advice == SET_READ_MOSTLY,
+        SET_PREFERRED => hints.preferred = device,
+        UNSET_PREFERRED => hints.preferred = NO_LOCATION,
+        SET_ACCESSED_BY | UNSET_ACCESSED_BY if device == CPU => {
+            hints.accessed_by_cpu = advice == SET_ACCESSED_BY
+        }
+        SET_ACCESSED_BY => hints.accessed_by |= 1 << device,
+        UNSET_ACCESSED_BY => hints.accessed_by &= !(1 << device),
+        _ => hints.coarse_grained = advice == SET_COARSE_GRAIN,
     });
     Ok(())
 }
@@ -99,7 +127,7 @@ pub extern "C" fn hipMemAdvise_v2(address: Address, size: u64, advice: u32, loca
             address,
             size,
             advice,
-            if (3..=6).contains(&advice) { processor_at(location)? } else { CPU },
+            if names_processor(advice) { processor_at(location)? } else { CPU },
         )
     })
 }
@@ -140,7 +168,7 @@ pub extern "C" fn hipMemPrefetchAsync_v2(
     stream: Handle<Stream>,
 ) -> Status {
     call(|hip| {
-        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        no_flags(flags)?;
         prefetch(hip, address, size, processor_at(location)?, stream)
     })
 }
@@ -153,12 +181,11 @@ fn range_attribute(
     address: Address,
     size: u64,
 ) -> Result {
-    const ACCESSED_BY: u32 = 3;
     let fits = data_size == 4 || attribute == ACCESSED_BY && data_size != 0 && data_size.is_multiple_of(4);
     ensure!(fits, InvalidValue, "the attribute's value cannot have {data_size} bytes");
     let (allocation, pages) = any_pages(hip, address, size)?;
     ensure!(
-        allocation.kind.is_managed() || attribute == 100,
+        allocation.kind.is_managed() || attribute == COHERENCY,
         InvalidValue,
         "{address:#x} is in a {allocation}, not in managed memory"
     );
@@ -169,16 +196,16 @@ fn range_attribute(
             .unwrap_or(mixed)
     };
     let values = match attribute {
-        1 => vec![common(&|hints| hints.read_mostly.into(), 0)],
-        2 => vec![common(&|hints| hints.preferred, NO_LOCATION)],
+        READ_MOSTLY => vec![common(&|hints| hints.read_mostly.into(), 0)],
+        PREFERRED => vec![common(&|hints| hints.preferred, NO_LOCATION)],
         ACCESSED_BY => {
             let devices = (0..hip.devices.len() as c_int)
-                .filter(|device| hints.iter().all(|hints| hints.accessed_by.0 >> device & 1 != 0));
-            devices.chain(hints.iter().all(|hints| hints.accessed_by.1).then_some(CPU)).collect()
+                .filter(|device| hints.iter().all(|hints| hints.accessed_by >> device & 1 != 0));
+            devices.chain(hints.iter().all(|hints| hints.accessed_by_cpu).then_some(CPU)).collect()
         }
-        4 => vec![common(&|hints| hints.last_prefetch, NO_LOCATION)],
+        LAST_PREFETCH => vec![common(&|hints| hints.last_prefetch, NO_LOCATION)],
         // Fine-grained, coarse-grained, or some of each.
-        100 => {
+        COHERENCY => {
             vec![common(&|hints| (hints.coarse_grained || allocation.caching == Caching::Cached).into(), 2)]
         }
         _ => return Err(error!(InvalidValue, "{} is not a hipMemRangeAttribute", attribute as i32)),

@@ -7,12 +7,15 @@
 #![allow(private_interfaces, reason = "C sees the core's types only as opaque handles")]
 
 mod arguments;
+mod batch_copy;
 mod boundary;
 mod c_types;
+mod call_configuration;
 mod compiler;
 mod context;
 mod copy;
 mod device;
+mod driver_copy;
 mod errors;
 mod event;
 mod export;
@@ -25,10 +28,12 @@ mod interop;
 mod ipc;
 mod launch;
 mod library;
+mod lookup;
 mod managed;
 mod memory;
 mod module;
 mod multi_launch;
+mod peer;
 mod per_thread;
 mod pitched_copy;
 mod pointer;
@@ -37,6 +42,7 @@ mod pool_sharing;
 mod properties;
 mod property_layouts;
 mod stream;
+mod symbol;
 mod version;
 mod virtual_memory;
 
@@ -44,10 +50,10 @@ pub(crate) use boundary::abi;
 pub use boundary::{on_load, unsupported};
 pub use hiprtc::forward_to_hiprtc;
 pub use {
-    compiler::*, context::*, copy::*, device::*, errors::*, event::*, fill::*, flag::*, function::*,
-    graph::*, interop::*, ipc::*, launch::*, library::*, managed::*, memory::*, module::*, multi_launch::*,
-    per_thread::*, pitched_copy::*, pointer::*, pool::*, pool_sharing::*, properties::*, stream::*,
-    version::*, virtual_memory::*,
+    batch_copy::*, call_configuration::*, compiler::*, context::*, copy::*, device::*, driver_copy::*,
+    errors::*, event::*, fill::*, flag::*, function::*, graph::*, interop::*, ipc::*, launch::*, library::*,
+    lookup::*, managed::*, memory::*, module::*, multi_launch::*, peer::*, per_thread::*, pitched_copy::*,
+    pointer::*, pool::*, pool_sharing::*, properties::*, stream::*, symbol::*, version::*, virtual_memory::*,
 };
 
 /// What nearly every file of entry points uses.
@@ -57,7 +63,7 @@ mod prelude {
     pub(in crate::api) use std::sync::atomic::Ordering::Relaxed;
 
     pub(in crate::api) use super::boundary::{Call, abi, call, query};
-    pub(in crate::api) use super::c_types::{Address, Array, Dim3, Out, Text, required};
+    pub(in crate::api) use super::c_types::{Address, Array, Dim3, Out, Text, no_flags, required};
     pub(in crate::api) use crate::Status;
     pub(in crate::api) use crate::error::{Result, ensure, error};
     pub(in crate::api) use crate::graph::capture;

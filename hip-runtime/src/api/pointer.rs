@@ -5,7 +5,24 @@ use super::context::Context;
 use super::prelude::*;
 use crate::memory::{Allocation, Backing, Kind, NO_LOCATION};
 
+// `hipPointer_attribute`.
+const CONTEXT: u32 = 1;
+const MEMORY_TYPE: u32 = 2;
+const DEVICE_POINTER: u32 = 3;
+const HOST_POINTER: u32 = 4;
+const P2P_TOKENS: u32 = 5;
 const SYNC_MEMOPS: u32 = 6;
+const BUFFER_ID: u32 = 7;
+const IS_MANAGED: u32 = 8;
+const DEVICE_ORDINAL: u32 = 9;
+const IS_IPC_CAPABLE: u32 = 10;
+const RANGE_START: u32 = 11;
+const RANGE_SIZE: u32 = 12;
+const IS_MAPPED: u32 = 13;
+const ALLOWED_HANDLE_TYPES: u32 = 14;
+const IS_RDMA_CAPABLE: u32 = 15;
+const ACCESS_FLAGS: u32 = 16;
+const POOL: u32 = 17;
 
 #[repr(C)]
 #[derive(Default)]
@@ -55,34 +72,48 @@ pub extern "C" fn hipPointerGetAttributes(attributes: Out<PointerAttributes>, ad
     })
 }
 
-/// The value of a `hipPointer_attribute`, and its width in bytes.
-fn attribute(allocation: &Allocation, address: Address, attribute: u32) -> Result<(u64, usize)> {
+fn attribute(allocation: &Allocation, address: Address, attribute: u32) -> Result<u64> {
     let kind = allocation.kind;
     Ok(match attribute {
-        1 => (Context::of(allocation.device).bits(), 8),
-        2 => (memory_type(kind).code().into(), 4),
-        3 => (address, 8),
-        4 if kind.is_on_host() => (address, 8),
-        4 => return Err(error!(InvalidValue, "device memory has no host pointer").expected()),
-        SYNC_MEMOPS => (allocation.synchronous.load(Relaxed).into(), 1),
-        // AMD's runtime writes these two in 32 bits, and programs pass variables of that size.
-        7 => (allocation.id.load(Relaxed), 4),
-        12 => (allocation.size, if abi() < 7 { 4 } else { 8 }),
-        8 => (kind.is_managed().into(), 1),
-        9 => (allocation.device as u64, 4),
-        10 => ((kind == Kind::Device && allocation.buffer().check_exportable().is_ok()).into(), 1),
-        11 => (allocation.address, 8),
-        13 => (1, 1),
-        16 => (allocation.flags.into(), 4),
-        17 => (if let Backing::Lease(lease) = &allocation.backing { lease.pool.handle.0 } else { 0 }, 8),
-        5 | 14 | 15 => return Err(error!(NotSupported, "pointer attribute {attribute} is not supported")),
+        CONTEXT => Context::of(allocation.device).bits(),
+        MEMORY_TYPE => memory_type(kind).code().into(),
+        DEVICE_POINTER => address,
+        HOST_POINTER if kind.is_on_host() => address,
+        HOST_POINTER => return Err(error!(InvalidValue, "device memory has no host pointer").expected()),
+        SYNC_MEMOPS => allocation.synchronous.load(Relaxed).into(),
+        BUFFER_ID => allocation.id.load(Relaxed),
+        IS_MANAGED => kind.is_managed().into(),
+        DEVICE_ORDINAL => allocation.device as u64,
+        IS_IPC_CAPABLE => (kind == Kind::Device && allocation.buffer().check_exportable().is_ok()).into(),
+        RANGE_START => allocation.address,
+        RANGE_SIZE => allocation.size,
+        IS_MAPPED => 1,
+        ACCESS_FLAGS => allocation.flags.into(),
+        POOL => match &allocation.backing {
+            Backing::Lease(lease) => lease.pool.handle.0,
+            _ => 0,
+        },
+        P2P_TOKENS | ALLOWED_HANDLE_TYPES | IS_RDMA_CAPABLE => {
+            return Err(error!(NotSupported, "pointer attribute {attribute} is not supported"));
+        }
         _ => return Err(error!(InvalidValue, "{} is not a hipPointer_attribute", attribute as i32)),
     })
 }
 
+/// The bytes of an attribute's value. AMD's runtime writes the id, and before HIP 7 the size, in 32
+/// bits, and programs pass variables of that size.
+fn width_of(attribute: u32) -> usize {
+    match attribute {
+        CONTEXT | DEVICE_POINTER | HOST_POINTER | RANGE_START | POOL => 8,
+        RANGE_SIZE if abi() >= 7 => 8,
+        SYNC_MEMOPS | IS_MANAGED | IS_IPC_CAPABLE | IS_MAPPED => 1,
+        _ => 4,
+    }
+}
+
 fn write_attribute(hip: Call<'_>, data: Array<u8>, code: u32, address: Address) -> Result {
-    let (value, width) = attribute(&*ask(hip, address)?, address, code)?;
-    data.write(width, "the pointer for the result", value.to_le_bytes()).map(drop)
+    let value = attribute(&*ask(hip, address)?, address, code)?;
+    data.write(width_of(code), "the pointer for the result", value.to_le_bytes()).map(drop)
 }
 
 pub extern "C" fn hipPointerGetAttribute(data: Array<u8>, code: u32, address: Address) -> Status {
@@ -102,14 +133,7 @@ pub extern "C" fn hipDrvPointerGetAttributes(
             codes.get(count as usize, "the attributes")?.iter().zip(data.get(count as usize, "the results")?)
         {
             if write_attribute(hip, data, code, address).is_err() {
-                let width = if matches!(code, 1 | 3 | 4 | 11 | 17) {
-                    8
-                } else if matches!(code, 6 | 8 | 10 | 13) {
-                    1
-                } else {
-                    4
-                };
-                data.write(width, "a pointer for a result", [0; 8])?;
+                data.write(width_of(code), "a pointer for a result", [0; 8])?;
             }
         }
         Ok(())
@@ -163,7 +187,7 @@ pub extern "C" fn hipHostGetDevicePointer(
     flags: c_uint,
 ) -> Status {
     call(|hip| {
-        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        no_flags(flags)?;
         device_pointer.fill(|| host_allocation(hip, address).map(|_| address))
     })
 }

@@ -12,6 +12,15 @@ pub(super) const ACCESS_NONE: u32 = 0;
 pub(super) const ACCESS_READ: u32 = 1;
 pub(super) const ACCESS_READ_WRITE: u32 = 3;
 
+// `hipMemPoolAttr`. The switches for reuse are `int`, and the rest 64 bits wide.
+const FIRST_REUSE: u32 = 1;
+const LAST_REUSE: u32 = 3;
+const RELEASE_THRESHOLD: u32 = 4;
+const RESERVED: u32 = 5;
+const RESERVED_HIGH: u32 = 6;
+const USED: u32 = 7;
+const USED_HIGH: u32 = 8;
+
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct PoolProperties {
@@ -170,18 +179,19 @@ pub extern "C" fn hipMemPoolTrimTo(pool: Handle<Pool>, keep: u64) -> Status {
     call(|_| POOLS.get(pool).map(|pool| pool.trim_to(keep)))
 }
 
-/// The first three attributes are `int`, and the rest 64 bits wide.
 pub extern "C" fn hipMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, value: Array<u8>) -> Status {
     call(|_| {
         let pool = POOLS.get(pool)?;
         let usage = pool.with_usage(|usage| *usage);
         let (number, width) = match attribute {
-            1..=3 => (pool.reuse[attribute as usize - 1].load(Relaxed).into(), 4),
-            4 => (pool.release_threshold.load(Relaxed), 8),
-            5..=8 => (
-                [usage.reserved, usage.reserved_high, usage.used, usage.used_high][attribute as usize - 5],
-                8,
-            ),
+            FIRST_REUSE..=LAST_REUSE => {
+                (pool.reuse[(attribute - FIRST_REUSE) as usize].load(Relaxed).into(), 4)
+            }
+            RELEASE_THRESHOLD => (pool.release_threshold.load(Relaxed), 8),
+            RESERVED => (usage.reserved, 8),
+            RESERVED_HIGH => (usage.reserved_high, 8),
+            USED => (usage.used, 8),
+            USED_HIGH => (usage.used_high, 8),
             _ => return Err(error!(InvalidValue, "{} is not a hipMemPoolAttr", attribute as i32)),
         };
         value.write(width, "the pointer for the result", number.to_le_bytes()).map(drop)
@@ -191,12 +201,14 @@ pub extern "C" fn hipMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, val
 pub extern "C" fn hipMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: Array<u8>) -> Status {
     call(|_| {
         let pool = POOLS.get(pool)?;
-        let bytes = value.get(if attribute <= 3 { 4 } else { 8 }, "the value")?;
+        let bytes = value.get(if attribute <= LAST_REUSE { 4 } else { 8 }, "the value")?;
         match (attribute, bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))) {
-            (1..=3, on) => pool.reuse[attribute as usize - 1].store(on != 0, Relaxed),
-            (4, threshold) => pool.release_threshold.store(threshold, Relaxed),
-            (6, 0) => pool.with_usage(|usage| usage.reserved_high = usage.reserved),
-            (8, 0) => pool.with_usage(|usage| usage.used_high = usage.used),
+            (FIRST_REUSE..=LAST_REUSE, on) => {
+                pool.reuse[(attribute - FIRST_REUSE) as usize].store(on != 0, Relaxed)
+            }
+            (RELEASE_THRESHOLD, threshold) => pool.release_threshold.store(threshold, Relaxed),
+            (RESERVED_HIGH, 0) => pool.with_usage(|usage| usage.reserved_high = usage.reserved),
+            (USED_HIGH, 0) => pool.with_usage(|usage| usage.used_high = usage.used),
             _ => {
                 return Err(error!(
                     InvalidValue,

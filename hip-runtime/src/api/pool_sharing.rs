@@ -12,6 +12,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use super::pool::is_shareable;
 use super::prelude::*;
 use super::virtual_memory::with_descriptor;
+use crate::error::os_error;
 use crate::ipc::wire::HandleBytes;
 use crate::memory::{Backing, POOLS, Pool, Sharing};
 
@@ -32,12 +33,8 @@ pub extern "C" fn hipMemPoolExportToShareableHandle(
     call(|_| {
         let is_allowed = POOLS.get(pool)?.sharing == Sharing::Exportable && is_shareable(handle_type)?;
         ensure!(is_allowed, InvalidValue, "the pool was not created for this type of handle");
-        ensure!(flags == 0, InvalidValue, "the flags must be 0");
-        descriptor.fill(|| {
-            Ok(pool_file()
-                .map_err(|source| device_rocm::Error::Call { call: "memfd_create", source })?
-                .into_raw_fd())
-        })
+        no_flags(flags)?;
+        descriptor.fill(|| Ok(pool_file().map_err(|cause| os_error("memfd_create", cause))?.into_raw_fd()))
     })
 }
 

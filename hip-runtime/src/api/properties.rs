@@ -177,6 +177,7 @@ fn attribute(device: &DeviceInfo, attribute: u32) -> Result<c_int> {
         29..=31 => p.maxGridSize[attribute as usize - 29],
         // The limits of surfaces and textures.
         32..=54 => 0,
+        // Image support. The message lets a log show why a program left something out.
         10014 => {
             log::info!(target: "images", "images are not supported");
             0

@@ -180,7 +180,7 @@ pub extern "C" fn hipStreamAddCallback(
 ) -> Status {
     call(|hip| {
         let (callback, stream) = (required(callback, "the callback")?, hip.uncaptured(handle)?);
-        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        no_flags(flags)?;
         stream.enqueue_host(HostStep::always("a stream callback", move |earlier| {
             callback(
                 handle,

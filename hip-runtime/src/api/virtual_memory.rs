@@ -62,11 +62,6 @@ impl AllocationProperties {
     }
 }
 
-fn no_flags(flags: u64) -> Result {
-    ensure!(flags == 0, InvalidValue, "the flags must be 0");
-    Ok(())
-}
-
 /// Lends the descriptor that HIP passes in a pointer's place.
 pub(super) fn with_descriptor<T>(
     given: Address,

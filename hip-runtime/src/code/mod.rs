@@ -6,9 +6,9 @@ mod module;
 mod thread_cache;
 
 pub use fat_binary::{
-    function_of, name_of, register_binary, register_function, register_variable, unload_fat_binaries,
+    function_of, name_of, register_binary, register_function, register_managed, register_variable,
+    unload_fat_binaries, unregister_binary, variable_of,
 };
-pub use fat_binary::{register_managed, unregister_binary, variable_of};
 pub use managed::ManagedVariable;
 pub use module::{FUNCTIONS, Function, MODULES, Module};
 pub use thread_cache::{CachedFunction, with_function};

@@ -18,9 +18,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use super::os_error;
 use super::wire::BrokerId;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, os_error};
 
 /// The file is sparse, and large enough that no page is ever used twice.
 const SIZE: u64 = 1 << 46;

@@ -16,8 +16,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self as net, Backlog, ControlMessage, MsgFlags, SockFlag, UnixAddr};
 
 use super::wire::{BrokerId, Object, REQUEST_SIZE, Reply, Request};
-use super::{Exported, os_error, random, socket};
-use crate::error::Result;
+use super::{Exported, random, socket};
+use crate::error::{Result, os_error};
 use crate::runtime::Runtime;
 
 const MOST_CLIENTS: usize = 32;

@@ -9,9 +9,9 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{self as net, ControlMessageOwned, MsgFlags, sockopt};
 
+use super::socket;
 use super::wire::{IpcHandle, REPLY_SIZE, Reply, Request};
-use super::{os_error, socket};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, ensure, error, os_error};
 
 /// A broker answers in microseconds unless its process is frozen, or the machine is swamped.
 const PATIENCE: Duration = Duration::from_secs(4);

@@ -1,11 +1,11 @@
 //! Exporting device memory, and opening and closing another process's.
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use device_rocm::{Buffer, Vm};
+use device_rocm::Buffer;
 use parking_lot::Mutex;
 
 use super::wire::{BrokerId, HandleBytes, Object, Reply, Secret};
@@ -13,7 +13,7 @@ use super::{Export, Exported, client, upgrade_or_insert};
 use crate::Status;
 use crate::device::Device;
 use crate::error::{Result, ensure, error};
-use crate::memory::{Allocation, Backing, Kind};
+use crate::memory::{Allocation, Backing, Kind, dmabuf};
 use crate::runtime::Runtime;
 
 #[derive(Default)]
@@ -102,53 +102,10 @@ impl Runtime {
     fn open_again(&self, opened: &mut Opened, device: &Device, secret: &Secret) -> Result<Option<u64>> {
         let Some(&address) = opened.addresses.get(secret) else { return Ok(None) };
         let allocation = self.memory.allocations.get(address)?;
-        check_path(device, allocation.buffer().owner())?;
+        dmabuf::check_path(device, allocation.buffer().owner())?;
         allocation.map_on(device.gpu)?;
         opened.counts.entry(address).and_modify(|(_, count)| *count += 1);
         Ok(Some(address))
-    }
-
-    /// The GPU that a dma-buf must be imported on, even one that is hidden from HIP, and its size.
-    pub fn dmabuf_owner(&self, device: &Device, dmabuf: BorrowedFd<'_>) -> Result<(&'static Vm, u64)> {
-        let kfd = self.system.kfd();
-        let info = kfd.dmabuf_info(dmabuf).map_err(|cause| match cause.errno() {
-            Some(libc::EINVAL | libc::EBADF) => error!(
-                InvalidValue,
-                "the descriptor is not a dma-buf of an AMD GPU that this process may use"
-            ),
-            _ => cause.into(),
-        })?;
-        let node = self.machine.nodes.iter().find(|node| node.gpu_id == info.gpu_id);
-        let owner = kfd.vm(node.ok_or_else(|| {
-            error!(InvalidDevice, "the memory is on a GPU that this container cannot open")
-        })?)?;
-        if info.in_vram {
-            check_path(device, owner)?;
-        }
-        Ok((owner, info.size))
-    }
-
-    /// Maps an imported buffer for `device`, and describes a part of it.
-    pub fn adopt(
-        &self,
-        device: &Device,
-        buffer: Arc<Buffer>,
-        offset: u64,
-        size: u64,
-        kind: Kind,
-    ) -> Result<Allocation> {
-        let owner =
-            self.devices.iter().find(|other| std::ptr::eq(other.gpu.vm(), buffer.owner())).unwrap_or(device);
-        let allocation = Allocation::new(
-            buffer.address() + offset,
-            size,
-            kind,
-            owner.index(),
-            Backing::Buffers(vec![buffer]),
-        );
-        allocation.map_on(owner.gpu)?;
-        allocation.map_on(device.gpu)?;
-        Ok(allocation)
     }
 
     /// The mapping goes once the work that is queued now is done.
@@ -174,23 +131,11 @@ impl Runtime {
     }
 
     pub fn close_imports(&'static self, device: &Device) {
-        let is_only_ours = |allocation: &Allocation| {
+        let is_ours = |allocation: &Allocation| {
             allocation.kind == Kind::Imported && allocation.device == device.index()
         };
-        for allocation in self.memory.allocations.matching(is_only_ours) {
+        for allocation in self.memory.allocations.matching(is_ours) {
             while self.close_memory(allocation.address).is_ok() {}
         }
     }
-}
-
-fn check_path(device: &Device, owner: &Vm) -> Result {
-    let (own, other) = (device.gpu.node(), owner.node());
-    ensure!(
-        own.gpu_id == other.gpu_id || own.link_to(other).is_some(),
-        PeerAccessUnsupported,
-        "the memory is on the GPU at {}, and device {} is not its peer; open it with that GPU as the current device",
-        other.pci,
-        device.index()
-    );
-    Ok(())
 }

@@ -118,11 +118,6 @@ fn random<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
-/// The error of a system call, in the lower layer's terms so that it gets its code in the one place.
-fn os_error(call: &'static str, cause: impl Into<std::io::Error>) -> crate::error::Error {
-    device_rocm::Error::Call { call, source: cause.into() }.into()
-}
-
 fn upgrade_or_insert<K: std::hash::Hash + Eq, T>(
     known: &mut HashMap<K, Weak<T>>,
     key: K,

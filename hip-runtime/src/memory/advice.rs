@@ -14,8 +14,9 @@ pub struct Hints {
     pub coarse_grained: bool,
     pub preferred: i32,
     pub last_prefetch: i32,
-    /// The devices, as bits, and the CPU.
-    pub accessed_by: (u64, bool),
+    /// The devices, as bits.
+    pub accessed_by: u64,
+    pub accessed_by_cpu: bool,
 }
 
 const NO_HINTS: Hints = Hints {
@@ -23,7 +24,8 @@ const NO_HINTS: Hints = Hints {
     coarse_grained: false,
     preferred: NO_LOCATION,
     last_prefetch: NO_LOCATION,
-    accessed_by: (0, false),
+    accessed_by: 0,
+    accessed_by_cpu: false,
 };
 
 /// Each entry holds from its page up to the next entry.

@@ -3,6 +3,7 @@
 mod advice;
 mod allocation;
 mod copy;
+pub mod dmabuf;
 mod fill;
 mod flag;
 mod heap;

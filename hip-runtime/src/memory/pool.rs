@@ -235,11 +235,9 @@ impl Pool {
             ensure!(allowed, InvalidDevice, "a pool's own device always has access");
             return Ok(());
         }
-        ensure!(
-            !allowed || runtime.machine.are_peers(index, own),
-            InvalidDevice,
-            "device {index} has no path to the memory of device {own}"
-        );
+        if allowed {
+            runtime.machine.check_reach(index, own)?;
+        }
         let mut state = self.state.lock();
         state.open_to = state.open_to & !(1 << index) | u64::from(allowed) << index;
         drop(state);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use device_rocm::{Access, Alias, Buffer, Caching, Mapping, Overlay, PAGE, Vm};
 use parking_lot::Mutex;
 
+use super::dmabuf::duplicate;
 use super::{Allocation, Backing, Kind};
 use crate::Status;
 use crate::device::Device;
@@ -78,8 +79,7 @@ impl Physical {
         dmabuf: BorrowedFd<'_>,
     ) -> Result<Handle<Self>> {
         let (owner, size) = runtime.dmabuf_owner(current, dmabuf)?;
-        let device =
-            runtime.devices.iter().find(|device| std::ptr::eq(device.gpu.vm(), owner)).unwrap_or(current);
+        let device = runtime.device_with(owner).unwrap_or(current);
         Self::add(device, owner, size, Source::Imported(duplicate(dmabuf)?), true)
     }
 
@@ -114,10 +114,6 @@ impl Physical {
         );
         if *users == (0, 0) { PHYSICAL.remove(self.handle).map(drop) } else { Ok(()) }
     }
-}
-
-fn duplicate(fd: BorrowedFd<'_>) -> Result<OwnedFd> {
-    Ok(fd.try_clone_to_owned().map_err(|source| device_rocm::Error::Call { call: "dup", source })?)
 }
 
 /// Returns the end of the range.
@@ -250,9 +246,9 @@ impl VirtualMemory {
         let spaces = self.0.lock();
         for start in spaces.whole_mappings(address, size)? {
             let Mapped { alias, physical, .. } = &spaces.mapped[&start];
-            let owner = physical.device.index();
-            let has_path = access.is_none() || user == owner || runtime.machine.are_peers(user, owner);
-            ensure!(has_path, InvalidDevice, "device {user} has no path to the memory of device {owner}");
+            if access.is_some() {
+                runtime.machine.check_reach(user, physical.device.index())?;
+            }
             is_remapped |= alias.access(vm).is_some_and(|old| Some(old) != access);
         }
         drop(spaces);

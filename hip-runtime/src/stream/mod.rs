@@ -177,7 +177,7 @@ impl Stream {
     }
 
     /// Adds GPU work that borrows from the caller. `now` runs it, or declines with `None` if that
-    /// would block. `later` makes a copy to run once the stream's earlier work is done.
+    /// would block. `later` makes a copy for the backlog, and says whether that may block too.
     #[inline]
     pub fn enqueue_borrowed<Later: FnOnce(&mut Channel) -> Result + Send + 'static>(
         self: &Arc<Self>,

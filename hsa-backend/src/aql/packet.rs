@@ -3,13 +3,13 @@
 /// One 64-byte packet.
 pub type Packet = [u64; 8];
 
-pub const TYPE_VENDOR: u64 = 0;
+const TYPE_VENDOR: u64 = 0;
 pub const TYPE_INVALID: u64 = 1;
-pub const TYPE_DISPATCH: u64 = 2;
-pub const TYPE_BARRIER_AND: u64 = 3;
+const TYPE_DISPATCH: u64 = 2;
+const TYPE_BARRIER_AND: u64 = 3;
 pub const BARRIER_SHIFT: u32 = 8;
 pub const ACQUIRE_SHIFT: u32 = 9;
-pub const RELEASE_SHIFT: u32 = 11;
+const RELEASE_SHIFT: u32 = 11;
 
 const VENDOR_FORMAT_PM4: u64 = 1;
 const PM4_INDIRECT_BUFFER: u32 = 0x3f;

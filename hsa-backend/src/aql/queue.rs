@@ -18,8 +18,8 @@ use crate::{Gpu, QueueClass, Result, Stall, shared};
 pub struct AqlQueue {
     pub(super) gpu: &'static Gpu,
     pub(super) hardware: &'static Queue,
-    /// What is in its ring and in its control page.
     pub(super) slots: &'static [[AtomicU64; 8]; PACKETS],
+    /// In its control page.
     descriptor: &'static AmdQueue,
     /// Where its memory for kernel arguments starts.
     pub(super) arguments: u64,

@@ -193,9 +193,9 @@ impl Ring {
         }
     }
 
-    /// Publishes a packet for which [`reserve`](Self::reserve) made room.
-    /// The header goes last, with release order, because the GPU may be looking
-    /// at the slot already. The write pointer follows, since a rescheduled queue reloads it.
+    /// Publishes a packet for which [`reserve`](Self::reserve) made room. The header goes last, with
+    /// release order, because the GPU may be looking at the slot already. The write pointer follows,
+    /// since a rescheduled queue reloads it.
     #[inline(always)]
     pub fn write(&mut self, packet: Packet, kernel: u64) {
         let (queue, state) = (self.queue, &mut *self.state);

@@ -40,14 +40,7 @@ pub(super) fn plan_task(hip: Call<'_>, given: Option<&mut AllocationParameters>)
     for description in access {
         let peer = hip.device_at(description.location)?;
         if description.flags()? != ACCESS_NONE && peer.index() != device.index() {
-            let has_path = hip.machine.are_peers(peer.index(), device.index());
-            ensure!(
-                has_path,
-                InvalidDevice,
-                "device {} has no path to the memory of device {}",
-                peer.index(),
-                device.index()
-            );
+            hip.machine.check_reach(peer.index(), device.index())?;
             peers.push(peer);
         }
     }

@@ -21,6 +21,7 @@ impl NodeParameters {
 
     fn task(&mut self, hip: Call<'_>) -> Result<Task> {
         let first = self.words[0];
+        // The numbers are those of `NodeKind`.
         match self.kind {
             0 => kernel_task(hip, self.member(0).as_deref()),
             1 => copy_task(hip, self.member(2).as_deref()),

@@ -2,9 +2,11 @@
 
 use super::*;
 use crate::api::context::Context;
-use crate::api::copy::{from_symbol, linear, to_symbol};
+use crate::api::copy::linear;
+use crate::api::driver_copy::DriverCopy3d;
 use crate::api::fill::pitched;
-use crate::api::pitched_copy::{Copy3d, DriverCopy3d};
+use crate::api::pitched_copy::Copy3d;
+use crate::api::symbol::{from_symbol, to_symbol};
 use crate::memory::{Direction, Fill, Transfer};
 
 fn described_copy(hip: Call<'_>, transfer: Transfer, description: Copy3d) -> Result<Task> {

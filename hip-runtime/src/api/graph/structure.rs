@@ -7,7 +7,7 @@ use super::*;
 
 pub extern "C" fn hipGraphCreate(graph: Out<Handle<Graph>>, flags: c_uint) -> Status {
     call(|_| {
-        ensure!(flags == 0, InvalidValue, "the flags must be 0");
+        no_flags(flags)?;
         graph.fill(|| Ok(Graph::create()?.handle))
     })
 }

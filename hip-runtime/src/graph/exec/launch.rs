@@ -71,7 +71,10 @@ impl State {
                     Piece::Kernels(kernels) => kernels.submit(stream, then_mark)?,
                     Piece::Node(index) => {
                         let work = &self.flat.entries[*index].task.work;
-                        self.has_written_pageable |= matches!(work, Work::Copy(copy) if runtime.memory.allocations.find(copy.to.address).is_none());
+                        if let Work::Copy(copy) = work {
+                            self.has_written_pageable |=
+                                runtime.memory.allocations.find(copy.to.address).is_none();
+                        }
                         work.submit(runtime, stream)?
                     }
                 }

@@ -1,4 +1,4 @@
-//! The runtime's own GPU programs, built ahead of time from `programs/`.
+//! The runtime's own GPU programs: copy, fill and the trap handler. `programs/build` compiles them.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,0 +1,71 @@
+//! Peer access, and the links between devices.
+
+use device_rocm::topology::Link;
+
+use super::prelude::*;
+use crate::machine::Machine;
+
+const LINK_PCIE: u32 = 2;
+const LINK_XGMI: u32 = 4;
+
+pub extern "C" fn hipDeviceCanAccessPeer(answer: Out<c_int>, device: c_int, peer: c_int) -> Status {
+    query(|machine, _| {
+        answer.fill(|| Ok(machine.are_peers(machine.ordinal(device)?, machine.ordinal(peer)?).into()))
+    })
+}
+
+pub extern "C" fn hipDeviceEnablePeerAccess(peer: c_int, flags: c_uint) -> Status {
+    call(|hip| {
+        no_flags(flags)?;
+        hip.enable_peer(hip.current(), hip.device(peer)?)
+    })
+}
+
+pub extern "C" fn hipDeviceDisablePeerAccess(peer: c_int) -> Status {
+    call(|hip| hip.disable_peer(hip.current(), hip.device(peer)?))
+}
+
+fn link(machine: &Machine, from: c_int, to: c_int) -> Result<Option<Link>> {
+    Ok(machine.device(from)?.model.node.link_to(&machine.device(to)?.model.node))
+}
+
+fn link_type(link: Option<Link>) -> u32 {
+    if link.is_some_and(|link| link.xgmi) { LINK_XGMI } else { LINK_PCIE }
+}
+
+pub extern "C" fn hipDeviceGetP2PAttribute(
+    value: Out<c_int>,
+    attribute: u32,
+    from: c_int,
+    to: c_int,
+) -> Status {
+    query(|machine, _| {
+        value.fill(|| {
+            let link = link(machine, from, to)?;
+            ensure!(from != to, InvalidDevice, "device {from} is not its own peer");
+            match attribute {
+                0 => Ok(link_type(link) as c_int),
+                1 => Ok(link.is_some().into()),
+                2 => Ok(link.is_some_and(|link| link.atomics).into()),
+                // Access to arrays, which are not supported.
+                3 => Ok(0),
+                _ => Err(error!(InvalidValue, "{attribute} is not a hipDeviceP2PAttr")),
+            }
+        })
+    })
+}
+
+pub extern "C" fn hipExtGetLinkTypeAndHopCount(
+    from: c_int,
+    to: c_int,
+    kind: Out<u32>,
+    hops: Out<u32>,
+) -> Status {
+    query(|machine, _| {
+        ensure!(from != to && from >= 0 && to >= 0, InvalidValue, "{from} and {to} are not two devices");
+        hops.check().and(kind.check())?;
+        let link_type = link_type(link(machine, from, to)?);
+        // PCIe goes by way of the CPU.
+        kind.set(link_type).and(hops.set(if link_type == LINK_XGMI { 1 } else { 2 }))
+    })
+}
