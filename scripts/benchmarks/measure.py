@@ -1,6 +1,5 @@
 """Builds the benchmark programs and runs them on either runtime."""
 
-import re
 import statistics
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from harness import COXA, ROOT
 from harness.build import OUTPUT, Ninja
-from harness.cases import Setup
+from harness.cases import Setup, gpus_of
 from harness.run import wrong_library
 
 from . import Figures, callgrind
@@ -50,8 +49,9 @@ GROUPS = {
 
 
 def build(machine: str, groups: list[Group]) -> None:
-    launcher = Setup("coxa", machine, "6.12", ()).launcher(COXA, [])
-    target = re.findall(r"gfx\w+", subprocess.check_output([*launcher, COXA, "info"], text=True))[0]
+    if not gpus_of(machine):
+        sys.exit(f"The machine {machine} has no GPU.")
+    target = gpus_of(machine)[0]
     ninja = Ninja(DIRECTORY)
     for name, (stem, flags) in PROGRAMS.items():
         source = ROOT / f"benchmark/{stem}.hip"
@@ -63,9 +63,7 @@ def build(machine: str, groups: list[Group]) -> None:
 def run(group: Group, runtime: str, machine: str, wrapper: tuple[str, ...] = ()) -> str:
     setup = Setup(runtime, machine, "6.12", ("--no-checks", *["--no-execute"] * (not group.executes)))
     program = DIRECTORY / group.command[0]
-    # The suites turn off AMD's fast path for graphs; its speed is measured with its defaults.
-    defaults = ("env", "-u", "DEBUG_CLR_GRAPH_PACKET_CAPTURE")
-    command = [*setup.launcher(program, []), *defaults, *wrapper, str(program), *group.command[1:]]
+    command = [*setup.launcher(program, []), *wrapper, str(program), *group.command[1:]]
     return subprocess.check_output(command, text=True)
 
 

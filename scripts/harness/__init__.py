@@ -1,7 +1,7 @@
-"""The harness behind scripts/suites.
+"""The harness behind scripts/suites, and what the other Python scripts share.
 
 `build` compiles the programs, `cases` says what there is to run and where, `run` runs one case in a
-process of its own, and `cli` puts them together.
+process of its own, `sweep` repeats one with failures, and `cli` puts them together.
 """
 
 from pathlib import Path

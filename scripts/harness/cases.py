@@ -1,9 +1,11 @@
 """What there is to run, and which cases apply to which machine and runtime."""
 
 import functools
+import json
 import os
 import re
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +13,8 @@ from typing import NamedTuple
 from . import COXA, RELEASE, ROOT
 from .build import NEWER_SUFFIX, Program
 
-PRESETS = {"rx6800xt": "gfx1030", "2xmi100": "gfx908", "mi250x": "gfx90a"}
-NEWER_PRESETS = {"radeonvii": "gfx906", "mi300x": "gfx942", "rx7900xtx": "gfx1100", "rx9070xt": "gfx1201"}
-PRESET_GPUS = PRESETS | NEWER_PRESETS
+PRESETS = ("rx6800xt", "2xmi100", "mi250x")
+NEWER_PRESETS = ("radeonvii", "mi300x", "rx7900xtx", "rx9070xt")
 NOT_ON_LINUX_6_1 = ("gfx942", "gfx1201")
 AMD_6_LIBRARIES = Path(os.environ.get("COXA_TEST_ROCM6", ROOT / "target/rocm-6.3.3")) / "lib"
 
@@ -51,6 +52,16 @@ def major_of(program: Path) -> int:
     return int(needed[1]) if needed else 0
 
 
+@functools.cache
+def gpus_of(machine: str) -> list[str]:
+    """The processors that a program finds there, such as gfx908."""
+    simulated = [] if machine == "real" else ["--sim", machine]
+    info = subprocess.run([COXA, "info", "--json", *simulated], stdout=subprocess.PIPE, check=False)
+    if info.returncode:
+        sys.exit(info.returncode)
+    return [gpu["target"].partition(":")[0] for gpu in json.loads(info.stdout)["gpus"]]
+
+
 @dataclass(frozen=True)
 class Setup:
     """A runtime on a machine. The machine "real" stands for this computer's own GPUs."""
@@ -64,8 +75,7 @@ class Setup:
         return " ".join([self.runtime, Path(self.machine).stem, self.kernel, *self.sim_options])
 
     def has_gpu(self, gpu: str) -> bool:
-        file = Path(self.machine)
-        return gpu in (file.read_text() if file.is_file() else PRESET_GPUS.get(self.machine, ""))
+        return gpu in gpus_of(self.machine)
 
     def exists(self) -> bool:
         return self.kernel != "6.1" or not any(map(self.has_gpu, NOT_ON_LINUX_6_1))
@@ -81,8 +91,9 @@ class Setup:
             return [str(COXA), "run", *([] if self.machine == "real" else ["--sim", *simulated]), "--"]
         machine = [] if self.machine == "real" else [str(COXA), "sim", *simulated, "--"]
         from_conda = [f"LD_LIBRARY_PATH={AMD_6_LIBRARIES}"] if major_of(program) == 6 else []
-        # Otherwise 6.3.3 keeps a graph's arguments in VRAM with no flush, which the simulator reports.
-        return [*machine, "env", "DEBUG_CLR_GRAPH_PACKET_CAPTURE=0", *from_conda]
+        # By default 6.3.3 keeps a graph's arguments in VRAM with no flush, which the checks report.
+        is_checked = self.machine != "real" and "--no-checks" not in simulated
+        return [*machine, "env", *["DEBUG_CLR_GRAPH_PACKET_CAPTURE=0"] * is_checked, *from_conda]
 
 
 @dataclass(frozen=True)
@@ -112,7 +123,7 @@ class Case:
             and (not gpus or any(map(setup.has_gpu, gpus)))
             and ("no-gpu" in self.tags) == (setup.machine == "none")
             and not (needs_simulator and setup.machine == "real")
-            and ("preset" not in self.tags or setup.machine in PRESET_GPUS)
+            and ("preset" not in self.tags or setup.machine in PRESETS + NEWER_PRESETS)
             and not ("not-amd-5" in self.tags and setup.runtime == "amd" and major_of(self.program) == 5)
         )
 

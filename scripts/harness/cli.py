@@ -5,8 +5,8 @@ combination runs.
 """
 
 import argparse
-import itertools
 import os
+import platform
 import shlex
 import subprocess
 import sys
@@ -61,16 +61,22 @@ def absolute_if_file(name: str) -> str:
     return str(Path(name).absolute()) if Path(name).is_file() else name
 
 
+def kernels_of(machine: str, arguments: argparse.Namespace) -> list[str]:
+    """A real machine has the one release that it is running."""
+    own = ".".join(platform.release().split(".")[:2])
+    return [own] if machine == "real" else arguments.kernel or ["6.1", "6.12"]
+
+
 def setups_of(arguments: argparse.Namespace) -> list[Setup]:
-    combinations = itertools.product(
-        arguments.runtime or ["coxa"],
-        map(
-            absolute_if_file, arguments.machine or (NEWER_PRESETS if arguments.newer else [*PRESETS, "none"])
-        ),
-        arguments.kernel or ["6.1", "6.12"],
-        [tuple(shlex.split(options)) for options in arguments.sim_options or [""]],
-    )
-    return list(filter(Setup.exists, itertools.starmap(Setup, combinations)))
+    machines = arguments.machine or (NEWER_PRESETS if arguments.newer else [*PRESETS, "none"])
+    setups = [
+        Setup(runtime, machine, kernel, tuple(shlex.split(options)))
+        for runtime in arguments.runtime or ["coxa"]
+        for machine in map(absolute_if_file, machines)
+        for kernel in kernels_of(machine, arguments)
+        for options in arguments.sim_options or [""]
+    ]
+    return list(filter(Setup.exists, setups))
 
 
 def is_selected(case: Case, arguments: argparse.Namespace) -> bool:
@@ -91,12 +97,12 @@ def show(result: Result, verbose: bool) -> None:
     sys.stdout.flush()
 
 
-def run_all(runs: list[tuple[Case, Setup]], arguments: argparse.Namespace) -> list[Result]:
+def run_all(runs: list[tuple[Case, Setup]], jobs: int, timeout: float, verbose: bool) -> list[Result]:
     results = []
-    pool = ThreadPoolExecutor(arguments.jobs)
+    pool = ThreadPoolExecutor(jobs)
     try:
-        for result in pool.map(lambda pair: run(pair[0], pair[1], arguments.timeout), runs):
-            show(result, arguments.verbose)
+        for result in pool.map(lambda pair: run(pair[0], pair[1], timeout), runs):
+            show(result, verbose)
             results.append(result)
     finally:
         pool.shutdown(cancel_futures=True)
@@ -133,12 +139,13 @@ def main() -> int:
     runs = [(case, setup) for setup in setups_of(arguments) for case in cases if case.applies_to(setup)]
     if not runs:
         sys.exit("No case matches these options.")
-    results = run_all(runs, arguments)
+    options = (arguments.jobs, arguments.timeout, arguments.verbose)
+    results = run_all(runs, *options)
     if arguments.sweep:
         sound = [
             result for result in results if "sweep" in result.case.tags and result.verdict is Verdict.PASSED
         ]
         results += run_all(
-            [(result.case, setup) for result in sound for setup in swept_setups(result)], arguments
+            [(result.case, setup) for result in sound for setup in swept_setups(result)], *options
         )
     return summarise(results)
