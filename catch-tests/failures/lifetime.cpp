@@ -109,8 +109,7 @@ TEST_CASE("HIP calls work in static destructors", "[coxa]") {
 TEST_CASE("a thread's exit leaves the work on its per-thread stream to finish") {
   Pinned number(1);
   std::thread([&] {
-    (void)hipStreamAddCallback(
-        hipStreamPerThread, [](hipStream_t, hipError_t, void*) { sleep_ms(50); }, nullptr, 0);
+    (void)delay(hipStreamPerThread, 50);
     (void)launch(append_digit, one_thread(hipStreamPerThread), number.get(), 3);
   }).join();
   HIP_OK(hipDeviceSynchronize());

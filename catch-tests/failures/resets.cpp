@@ -1,8 +1,7 @@
 // A GPU reset ends every blocking call. The simulator resets the GPU a while after the first dispatch.
 #include <signal.h>
 
-#include "support/gpu.h"
-#include "support/process.h"
+#include "support/sharing.h"
 
 #define RESET "[coxa][sim --inject reset:700ms]"
 
@@ -16,8 +15,8 @@ void require_reset_ends(const std::function<hipError_t()>& call) {
   hipError_t error = call();
   REQUIRE(error != hipSuccess);
   REQUIRE(error != hipErrorNotReady);
-  REQUIRE(watch.seconds() < 10);
-  REQUIRE_THAT(messages.text(), Mentions("reset") && Mentions("restart", "start again", "run it again"));
+  REQUIRE(watch.seconds() < kPromptSeconds);
+  REQUIRE_THAT(messages.text(), Mentions("reset") && Mentions("restart"));
 
   void* block;
   REQUIRE(hipMalloc(&block, 16) == error);
@@ -74,23 +73,10 @@ TEST_CASE("a reset ends a wait for a stream that the host holds", RESET) {
 }
 
 TEST_CASE("a reset ends a wait for another process", RESET) {
-  struct Shared : Steps {
-    hipIpcEventHandle_t handle;
-  };
-  Shared& shared = new_shared<Shared>();
-  Child recorder([&] {
-    Event event(hipEventInterprocess | hipEventDisableTiming);
-    HIP_OK(hipIpcGetEventHandle(&shared.handle, event));
-    HostGate gate(nullptr);
-    HIP_OK(hipEventRecord(event, nullptr));
-    shared.reach(1);
-    shared.await(2);
-  });
-  shared.await(1);
+  Exporter recorder(export_pending_event);
+  hipEvent_t event = mailbox.open_event(0);
   // Stopped, so that only the waiter itself can notice the reset.
-  hipEvent_t event;
-  HIP_OK(hipIpcOpenEventHandle(&event, shared.handle));
-  kill(recorder.pid(), SIGSTOP);
+  kill(recorder.process().pid(), SIGSTOP);
   require_reset_ends([&] { return hipEventSynchronize(event); });
 }
 

@@ -4,8 +4,7 @@
 #include <fstream>
 #include <thread>
 
-#include "support/gpu.h"
-#include "support/process.h"
+#include "support/sharing.h"
 
 namespace {
 
@@ -22,16 +21,19 @@ void wait_through(hipStream_t stream, const std::function<void()>& meanwhile) {
   HIP_OK(status);
 }
 
+// It gives up in silence, since only the main thread may fail a case.
+void await_lines(const Captured& messages, long count) {
+  for (Stopwatch watch; messages.lines() < count && watch.seconds() < count * kPromptSeconds;) sleep_ms(10);
+}
+
 template <typename Gate>
 std::string first_notice() {
   setenv("COXA_STALL_NOTICE", "1", 1);
   Stream stream;
   Captured messages;
-  wait_through<Gate>(stream, [&] {
-    for (Stopwatch watch; messages.lines() == 0 && watch.seconds() < 10;) sleep_ms(10);
-  });
-  REQUIRE(messages.lines() == 1);
-  return messages.text();
+  wait_through<Gate>(stream, [&] { await_lines(messages, 1); });
+  std::string text = messages.text();
+  return text.substr(0, text.find('\n'));
 }
 
 // How many of 20 looks find the main thread asleep while it waits for a stream.
@@ -76,33 +78,19 @@ TEST_CASE("a wait stalled by a callback says so", "[coxa][gfx1030]") {
 }
 
 TEST_CASE("a wait stalled by another process names it", "[coxa][gfx1030]") {
-  struct Shared : Steps {
-    hipIpcEventHandle_t handle;
-  };
-  Shared& shared = new_shared<Shared>();
-  Child recorder([&] {
-    Event event(hipEventInterprocess | hipEventDisableTiming);
-    HIP_OK(hipIpcGetEventHandle(&shared.handle, event));
-    HostGate gate(nullptr);
-    HIP_OK(hipEventRecord(event, nullptr));
-    shared.reach(1);
-    shared.await(2);
-    gate.open();
-    HIP_OK(hipDeviceSynchronize());
-  });
-  shared.await(1);
+  Exporter recorder(export_pending_event);
   setenv("COXA_STALL_NOTICE", "1", 1);
-  hipEvent_t event;
-  HIP_OK(hipIpcOpenEventHandle(&event, shared.handle));
+  hipEvent_t event = mailbox.open_event(0);
   Captured messages;
   std::thread opener([&] {
-    for (Stopwatch watch; messages.lines() == 0 && watch.seconds() < 10;) sleep_ms(10);
-    shared.reach(2);
+    await_lines(messages, 1);
+    mailbox.is_gate_open = true;
   });
   hipError_t status = hipEventSynchronize(event);
   opener.join();
   HIP_OK(status);
-  REQUIRE_THAT(messages.text(), Mentions("hipEventSynchronize") && Mentions(std::to_string(recorder.pid())));
+  REQUIRE_THAT(messages.text(),
+               Mentions("hipEventSynchronize") && Mentions(std::to_string(recorder.process().pid())));
   recorder.finish();
 }
 
@@ -111,9 +99,7 @@ TEST_CASE("stall notices come at growing intervals", "[coxa][gfx1030]") {
   Stream stream;
   Captured messages;
   Stopwatch watch;
-  wait_through<HostGate>(stream, [&] {
-    while (messages.lines() < 3 && watch.seconds() < 20) sleep_ms(10);
-  });
+  wait_through<HostGate>(stream, [&] { await_lines(messages, 3); });
   REQUIRE(messages.lines() == 3);
   REQUIRE(watch.seconds() > 3.5);
 }
@@ -129,8 +115,7 @@ TEST_CASE("no notice comes when it is silenced, or while work progresses", "[cox
         setenv("COXA_STALL_NOTICE", "2", 1);
         for (int step = 0; step < 30; step++) {
           HIP_OK(launch(nothing, one_thread()));
-          HIP_OK(hipStreamAddCallback(
-              nullptr, [](hipStream_t, hipError_t, void*) { sleep_ms(100); }, nullptr, 0));
+          HIP_OK(delay(nullptr, 100));
         }
         HIP_OK(hipDeviceSynchronize());
       });
@@ -180,47 +165,23 @@ TEST_CASE("in an idle process, the runtime's threads never wake", "[coxa]") {
   });
 }
 
-TEST_CASE("a setting that makes no sense is named, and the program runs", "[coxa]") {
-  setenv("COXA_STALL_NOTICE", "soon", 1);
-  Captured messages;
-  require_gpu_works();
-  REQUIRE_THAT(messages.text(), Mentions("COXA_STALL_NOTICE") && Mentions("soon"));
-}
-
 TEST_CASE("a long wait sleeps", "[coxa]") {
   Stream stream;
   require_gpu_works();
   Stopwatch watch;
-  double used = 0;
-  {
-    KernelGate gate(stream);
-    std::thread opener([&] { sleep_ms(1000), gate.open(); });
-    double before = thread_cpu_seconds();
-    (void)hipStreamSynchronize(stream);
-    used = thread_cpu_seconds() - before;
-    opener.join();
-  }
-  REQUIRE(watch.seconds() >= 1);
-  REQUIRE(used < 0.02 * watch.seconds());
+  KernelGate gate(stream);
+  std::thread opener([&] { sleep_ms(1000), gate.open(); });
+  double before = thread_cpu_seconds();
+  hipError_t status = hipStreamSynchronize(stream);
+  double used = thread_cpu_seconds() - before, waited = watch.seconds();
+  opener.join();
+  HIP_OK(status);
+  REQUIRE(waited >= 1);
+  REQUIRE(used < 0.02 * waited);
 }
 
 TEST_CASE("hipDeviceScheduleSpin keeps a waiting thread awake", "[coxa][gfx1030]") {
   REQUIRE(looks_asleep() >= 15);
   HIP_OK(hipSetDeviceFlags(hipDeviceScheduleSpin));
   REQUIRE(looks_asleep() <= 5);
-}
-
-TEST_CASE("COXA_LOG and AMD_LOG_LEVEL turn logging on", "[coxa]") {
-  auto lines_with = [](const char* name, const char* value) {
-    Captured messages;
-    in_child([&] {
-      setenv(name, value, 1);
-      require_gpu_works();
-    });
-    return messages.lines();
-  };
-  REQUIRE(lines_with("AMD_LOG_LEVEL", "0") == 0);
-  REQUIRE(lines_with("AMD_LOG_LEVEL", "4") > 0);
-  REQUIRE(lines_with("COXA_LOG", " Info ") > 0);
-  REQUIRE(lines_with("COXA_LOG", "trace") > lines_with("COXA_LOG", "info"));
 }

@@ -85,9 +85,6 @@ KERNEL_CASE(integers_on_the_scalar_unit, "") {
   require_same_as_host<bit_operations, true>(HERE);
 }
 
-template <typename T, int size>
-using Vector [[gnu::vector_size(size * sizeof(T))]] = T;
-
 // Short vectors become packed and sub-dword instructions.
 template <typename T>
 BOTH uint64_t packed_operators(uint64_t first, uint64_t second) {

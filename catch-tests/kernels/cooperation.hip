@@ -232,7 +232,7 @@ KERNEL_CASE(groups_that_spin_on_each_other, "") {
   require_each(order, HERE, [](size_t i) { return 2 * (7 - i); });
 }
 
-using Quad [[gnu::vector_size(16)]] = unsigned;
+using Quad = Vector<unsigned, 4>;
 
 // rocPRIM's scans rely on this to publish a value and its flag together.
 __global__ void race_on_a_quad(volatile Quad* cell, unsigned* torn) {

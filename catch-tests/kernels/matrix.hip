@@ -5,9 +5,6 @@
 #define HAS_MFMA
 #endif
 
-template <typename T, int size>
-using Vector [[gnu::vector_size(size * sizeof(T))]] = T;
-
 BOTH uint64_t dot_products(uint64_t a, uint64_t b) {
 #if defined(__GFX11__) || defined(__GFX12__)
   return mix(__builtin_amdgcn_sudot4(true, a, true, b, 5, false), __builtin_amdgcn_udot8(a, b, 6, false));

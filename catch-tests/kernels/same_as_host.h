@@ -7,6 +7,9 @@
 
 #define BOTH __host__ __device__
 
+template <typename T, int size>
+using Vector [[gnu::vector_size(size * sizeof(T))]] = T;
+
 // Folds a value into a hash, so that one result stands for many.
 BOTH inline uint64_t mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15;

@@ -2,7 +2,7 @@
 #include <deque>
 #include <random>
 
-#include "pair.h"
+#include "support/sharing.h"
 
 namespace {
 
@@ -120,3 +120,14 @@ TEST_CASE("processes that share nothing compute side by side") {
   }
   for (Child& process : processes) process.finish();
 }
+
+#if HIP_VERSION_MAJOR >= 6
+TEST_CASE("kernels of two processes use their heaps at once") {
+  auto use_heap = [] {
+    DeviceArray<int> sums(std::vector<int>(8));
+    HIP_OK(launch(sum_on_heap, {2, 4}, sums.get(), 100));
+    REQUIRE_SAME(sums.read(), std::vector<int>(8, 5050));
+  };
+  in_two_children(use_heap, use_heap);
+}
+#endif

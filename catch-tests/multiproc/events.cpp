@@ -1,7 +1,62 @@
 // Sharing events.
 #include <deque>
+#include <optional>
 
-#include "pair.h"
+#include "support/sharing.h"
+
+namespace {
+
+// What happens to an event before and after another process makes a stream wait for it. Each part gets its
+// own process's event and stream.
+struct AroundAWait {
+  using Part = std::function<void(hipEvent_t, hipStream_t)>;
+  Part record, waiter_goes_on = [](hipEvent_t, hipStream_t) {}, recorder_goes_on, check;
+
+  void run() const {
+    in_two_children(
+        [&] {
+          Stream stream;
+          hipEvent_t event = mailbox.export_event(0);
+          record(event, stream);
+          mailbox.reach(1);
+          mailbox.await(2);
+          recorder_goes_on(event, stream);
+          mailbox.reach(3);
+          mailbox.await(4);
+        },
+        [&] {
+          Stream stream;
+          mailbox.await(1);
+          hipEvent_t event = mailbox.open_event(0);
+          HIP_OK(hipStreamWaitEvent(stream, event, 0));
+          waiter_goes_on(event, stream);
+          mailbox.reach(2);
+          mailbox.await(3);
+          check(event, stream);
+          mailbox.reach(4);
+        });
+  }
+};
+
+void record_behind_gate(hipEvent_t event, hipStream_t stream) {
+  mailbox.hold(stream);
+  HIP_OK(hipEventRecord(event, stream));
+}
+
+void record_and_complete(hipEvent_t event) {
+  Stream idle;
+  HIP_OK(hipEventRecord(event, idle));
+  HIP_OK(hipStreamSynchronize(idle));
+}
+
+void require_held_by_gate(hipStream_t stream) {
+  sleep_ms(50);
+  HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
+  mailbox.is_gate_open = true;
+  HIP_OK(hipStreamSynchronize(stream));
+}
+
+}  // namespace
 
 TEST_CASE("an IPC event needs both its flags", "[coxa]") {
   hipEvent_t event;
@@ -60,63 +115,45 @@ TEST_CASE("a wait for another process blocks neither the host nor any other stre
 }
 
 TEST_CASE("a wait for another process binds to the record at the time of the call", "[coxa]") {
-  in_two_children(
-      [] {
-        Stream stream;
-        hipEvent_t event = mailbox.export_event(0);
-        KernelGate first(stream);
-        HIP_OK(hipEventRecord(event, stream));
-        mailbox.reach(1);
-        mailbox.await(2);
-        mailbox.hold(stream);
-        HIP_OK(hipEventRecord(event, stream));
-        first.open();
-        mailbox.reach(3);
-        mailbox.await(4);
-      },
-      [] {
-        Stream stream;
-        mailbox.await(1);
-        hipEvent_t event = mailbox.open_event(0);
-        HIP_OK(hipStreamWaitEvent(stream, event, 0));
-        mailbox.reach(2);
-        mailbox.await(3);
-        HIP_OK(hipStreamSynchronize(stream));
-        HIP_FAILS(hipEventQuery(event), hipErrorNotReady);
-        mailbox.is_gate_open = true;
-        HIP_OK(hipEventSynchronize(event));
-        mailbox.reach(4);
-      });
+  std::optional<KernelGate> first;
+  AroundAWait parts;
+  parts.record = [&](hipEvent_t event, hipStream_t stream) {
+    first.emplace(stream);
+    HIP_OK(hipEventRecord(event, stream));
+  };
+  parts.recorder_goes_on = [&](hipEvent_t event, hipStream_t stream) {
+    record_behind_gate(event, stream);
+    first->open();
+  };
+  parts.check = [](hipEvent_t event, hipStream_t stream) {
+    HIP_OK(hipStreamSynchronize(stream));
+    HIP_FAILS(hipEventQuery(event), hipErrorNotReady);
+    mailbox.is_gate_open = true;
+    HIP_OK(hipEventSynchronize(event));
+  };
+  parts.run();
 }
 
 TEST_CASE("a later record that completes first does not release a wait for an earlier one", "[coxa]") {
-  in_two_children(
-      [] {
-        Stream held, idle;
-        hipEvent_t event = mailbox.export_event(0);
-        mailbox.hold(held);
-        HIP_OK(hipEventRecord(event, held));
-        mailbox.reach(1);
-        mailbox.await(2);
-        HIP_OK(hipEventRecord(event, idle));
-        HIP_OK(hipStreamSynchronize(idle));
-        mailbox.reach(3);
-        mailbox.await(4);
-      },
-      [] {
-        Stream stream;
-        mailbox.await(1);
-        hipEvent_t event = mailbox.open_event(0);
-        HIP_OK(hipStreamWaitEvent(stream, event, 0));
-        mailbox.reach(2);
-        mailbox.await(3);
-        HIP_OK(hipEventSynchronize(event));
-        sleep_ms(50);
-        HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
-        mailbox.is_gate_open = true;
-        HIP_OK(hipStreamSynchronize(stream));
-        mailbox.reach(4);
-      });
+  AroundAWait parts = {record_behind_gate};
+  parts.recorder_goes_on = [](hipEvent_t event, hipStream_t) { record_and_complete(event); };
+  parts.check = [](hipEvent_t event, hipStream_t stream) {
+    HIP_OK(hipEventSynchronize(event));
+    require_held_by_gate(stream);
+  };
+  parts.run();
+}
+
+TEST_CASE("destroying an IPC event waits for nothing, and spoils no wait", "[coxa]") {
+  AroundAWait parts = {record_behind_gate};
+  parts.waiter_goes_on = [](hipEvent_t event, hipStream_t) { HIP_OK(hipEventDestroy(event)); };
+  parts.recorder_goes_on = [](hipEvent_t event, hipStream_t) {
+    HIP_OK(hipEventDestroy(event));
+    // Whatever the old event used may now serve a new one.
+    record_and_complete(mailbox.export_event(1));
+  };
+  parts.check = [](hipEvent_t, hipStream_t stream) { require_held_by_gate(stream); };
+  parts.run();
 }
 
 TEST_CASE("two processes take hundreds of turns on one event, without waiting for the GPU", "[coxa]") {
@@ -165,55 +202,20 @@ TEST_CASE("any number of records can be pending", "[coxa]") {
 }
 
 TEST_CASE("waiting for another process sleeps, and does not poll", "[coxa]") {
-  Exporter exporter([] {
-    hipEvent_t event = mailbox.export_event(0);
-    mailbox.hold(nullptr);
-    HIP_OK(hipEventRecord(event, nullptr));
-  });
+  Exporter exporter(export_pending_event);
   Child importer([] {
     hipEvent_t event = mailbox.open_event(0);
-    long before = thread_sleeps();
+    long sleeps = thread_sleeps();
+    double used = thread_cpu_seconds();
     mailbox.reach(1);
     HIP_OK(hipEventSynchronize(event));
     // It may wake a few times a second, to see that its peer lives.
-    REQUIRE(thread_sleeps() - before < 40);
+    REQUIRE(thread_sleeps() - sleeps < 40);
+    REQUIRE(thread_cpu_seconds() - used < 0.05);
   });
   mailbox.await(1);
   sleep_ms(500);
   mailbox.is_gate_open = true;
   importer.finish();
   exporter.finish();
-}
-
-TEST_CASE("destroying an IPC event waits for nothing, and spoils no wait", "[coxa]") {
-  in_two_children(
-      [] {
-        Stream stream;
-        hipEvent_t event = mailbox.export_event(0);
-        mailbox.hold(stream);
-        HIP_OK(hipEventRecord(event, stream));
-        mailbox.reach(1);
-        mailbox.await(2);
-        HIP_OK(hipEventDestroy(event));
-        // Whatever the old event used may now serve a new one.
-        Stream other;
-        HIP_OK(hipEventRecord(mailbox.export_event(1), other));
-        HIP_OK(hipStreamSynchronize(other));
-        mailbox.reach(3);
-        mailbox.await(4);
-      },
-      [] {
-        Stream stream;
-        mailbox.await(1);
-        hipEvent_t event = mailbox.open_event(0);
-        HIP_OK(hipStreamWaitEvent(stream, event, 0));
-        HIP_OK(hipEventDestroy(event));
-        mailbox.reach(2);
-        mailbox.await(3);
-        sleep_ms(50);
-        HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
-        mailbox.is_gate_open = true;
-        HIP_OK(hipStreamSynchronize(stream));
-        mailbox.reach(4);
-      });
 }

@@ -11,7 +11,7 @@
 
 #include <fstream>
 
-#include "pair.h"
+#include "support/sharing.h"
 
 namespace {
 

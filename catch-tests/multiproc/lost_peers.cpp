@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "pair.h"
+#include "support/sharing.h"
 
 namespace {
 
@@ -22,13 +22,9 @@ std::string use_own_ipc_directory() {
 int connect_to(const std::string& path) {
   sockaddr_un address = {AF_UNIX, {}};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
-  for (int type : {SOCK_SEQPACKET, SOCK_STREAM, SOCK_DGRAM}) {
-    int connection = socket(AF_UNIX, type, 0);
-    if (connect(connection, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) return connection;
-    close(connection);
-  }
-  FAIL("cannot connect to " << path);
-  return -1;
+  int connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+  REQUIRE(connect(connection, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0);
+  return connection;
 }
 
 void export_both() {
@@ -62,26 +58,16 @@ TEST_CASE("a handle of one kind does not open as the other", "[coxa]") {
   });
 }
 
-TEST_CASE("a handle with one byte changed never opens other memory", "[coxa]") {
-  export_then_import(
-      [] {
-        for (int slot = 0; slot < 4; slot++) mailbox.export_counting(slot, 1000, slot);
-      },
-      [] {
-        int refused = 0;
-        for (int byte = 0; byte < 64; byte++) {
-          hipIpcMemHandle_t changed = mailbox.memory[0];
-          changed.reserved[byte] ^= 1;
-          void* address;
-          if (hipIpcOpenMemHandle(&address, changed, hipIpcMemLazyEnablePeerAccess) != hipSuccess) {
-            refused++;
-            continue;
-          }
-          REQUIRE_SAME(read_ints(address, 1000), counting(1000));
-          HIP_OK(hipIpcCloseMemHandle(address));
-        }
-        REQUIRE(refused >= 24);
-      });
+TEST_CASE("a handle with any one byte changed is refused", "[coxa]") {
+  export_then_import(export_both, [] {
+    for (int byte = 0; byte < 64; byte++) {
+      CAPTURE(byte);
+      mailbox.memory[1] = mailbox.memory[0];
+      mailbox.memory[1].reserved[byte] ^= 1;
+      REQUIRE(mailbox.try_open(1) != hipSuccess);
+    }
+    HIP_OK(mailbox.try_open(0));
+  });
 }
 
 TEST_CASE("the handle of freed memory is refused, even once the address is in use again", "[coxa]") {
@@ -113,7 +99,7 @@ TEST_CASE("an open mapping outlives its exporter, whose other handles are then r
       hipEvent_t event;
       HIP_FAILS(mailbox.try_open(1), hipErrorInvalidHandle);
       REQUIRE(hipIpcOpenEventHandle(&event, mailbox.events[0]) != hipSuccess);
-      REQUIRE_THAT(messages.text(), Mentions("exited", "gone", "no longer"));
+      REQUIRE_THAT(messages.text(), Mentions("exited"));
       HIP_OK(hipIpcCloseMemHandle(values));
     });
     steps.await(1);
@@ -154,11 +140,7 @@ TEST_CASE("a peer killed with a record pending makes its waiters fail", "[coxa]"
   for (bool waits_in_stream : {false, true}) {
     CAPTURE(waits_in_stream);
     Steps& steps = new_shared<Steps>();
-    Exporter exporter([] {
-      hipEvent_t event = mailbox.export_event(0);
-      mailbox.hold(nullptr);
-      HIP_OK(hipEventRecord(event, nullptr));
-    });
+    Exporter exporter(export_pending_event);
     Child importer([&] {
       Captured messages;
       Stream stream;
@@ -250,7 +232,8 @@ TEST_CASE("clients that stall or send junk do not harm an exporter", "[coxa]") {
   REQUIRE(sockets.size() == 1);
   for (unsigned client = 0; client < 100; client++) {
     int connection = connect_to(directory + "/" + sockets[0]);
-    const size_t sizes[] = {0, 1, 7, 63, 64, 65, 1000, 60000};
+    // A request has 24 bytes.
+    const size_t sizes[] = {0, 1, 7, 23, 24, 25, 1000, 60000};
     if (size_t size = sizes[client % 8])
       send(connection, noise(size, client).data(), size, MSG_NOSIGNAL | MSG_DONTWAIT);
     // The others stay connected, and say no more.

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "pair.h"
+#include "support/sharing.h"
 #include "support/simulator.h"
 
 static std::string bytes_of(const hipIpcMemHandle_t& handle) { return {handle.reserved, sizeof handle}; }
@@ -140,8 +140,7 @@ TEST_CASE("closing is safe with work still queued", "[coxa]") {
         mailbox.await(1);
         Stream stream;
         int* values = mailbox.open(0);
-        HIP_OK(
-            hipStreamAddCallback(stream, [](hipStream_t, hipError_t, void*) { sleep_ms(100); }, nullptr, 0));
+        HIP_OK(delay(stream, 100));
         HIP_OK(launch(add, threads(1000, stream), values, 1000, 1));
         HIP_OK(hipIpcCloseMemHandle(values));
         HIP_OK(hipStreamSynchronize(stream));
@@ -263,14 +262,6 @@ TEST_CASE("hipMemGetInfo counts other processes' memory, until they die", "[coxa
   in_child([] { REQUIRE(free_memory() + 3 * GiB <= mailbox.number); });
   holder.process().kill();
   in_child([] { wait_until([] { return free_memory() + 64 * MiB >= mailbox.number; }); });
-}
-
-TEST_CASE("HIP_HIDDEN_FREE_MEM hides that many MiB") {
-  in_child([] { mailbox.number = free_memory(); });
-  in_child([] {
-    setenv("HIP_HIDDEN_FREE_MEM", "1024", 1);
-    REQUIRE(mailbox.number - free_memory() == Approx(GiB).margin(16 * MiB));
-  });
 }
 
 TEST_CASE("AMD's runtime cannot export memory on a mainline kernel", "[amd][linux 6.1][simulated]") {

@@ -5,6 +5,8 @@
 #include <fstream>
 #include <iterator>
 
+#include "support/process.h"
+
 Stream::Stream(unsigned flags) { HIP_OK(hipStreamCreateWithFlags(&stream_, flags)); }
 
 Event::Event(unsigned flags) { HIP_OK(hipEventCreateWithFlags(&event_, flags)); }
@@ -27,6 +29,11 @@ KernelGate::KernelGate(hipStream_t stream) {
   HIP_OK(hipHostMalloc(&word_, sizeof(int), hipHostMallocCoherent));
   *word_ = 0;
   HIP_OK(launch(spin_until_set, one_thread(stream), word_));
+}
+
+hipError_t delay(hipStream_t stream, int milliseconds) {
+  auto sleep = [](hipStream_t, hipError_t, void* milliseconds) { sleep_ms(intptr_t(milliseconds)); };
+  return hipStreamAddCallback(stream, sleep, reinterpret_cast<void*>(intptr_t(milliseconds)), 0);
 }
 
 std::vector<int> counting(size_t count, int first) {
@@ -82,6 +89,20 @@ size_t free_memory() {
   size_t free, total;
   HIP_OK(hipMemGetInfo(&free, &total));
   return free;
+}
+
+hipPointerAttribute_t attributes_of(const void* address) {
+  hipPointerAttribute_t attributes;
+  HIP_OK(hipPointerGetAttributes(&attributes, address));
+  return attributes;
+}
+
+hipMemoryType memory_type_of(const void* address) {
+#if HIP_VERSION_MAJOR >= 6
+  return attributes_of(address).type;
+#else
+  return attributes_of(address).memoryType;
+#endif
 }
 
 void skip_unless_two_gpus() {

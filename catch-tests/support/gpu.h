@@ -94,6 +94,9 @@ class KernelGate {
   int* word_;
 };
 
+// Holds up a stream for a while, so that the work behind it is still queued when the caller goes on.
+hipError_t delay(hipStream_t stream, int milliseconds);
+
 // first, first + 1, and so on.
 std::vector<int> counting(size_t count, int first = 0);
 // Bytes with no period that a misplaced copy could match.
@@ -118,6 +121,8 @@ hipDeviceProp_t properties(int device = 0);
 // Such as "gfx908".
 std::string gpu_name();
 size_t free_memory();
+hipPointerAttribute_t attributes_of(const void* address);
+hipMemoryType memory_type_of(const void* address);
 void skip_unless_two_gpus();
 void skip_unless_peers();
 

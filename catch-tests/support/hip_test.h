@@ -1,5 +1,4 @@
-// What every suite includes: Catch2, HIP's host API, assertions on hipError_t, and arrays that free
-// themselves.
+// What every suite includes: Catch2, HIP's host API, assertions on hipError_t, and device arrays.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
@@ -28,10 +27,12 @@ inline void require_status(hipError_t actual, hipError_t expected, const char* c
 #define HIP_OK(...) require_status((__VA_ARGS__), hipSuccess, #__VA_ARGS__, CATCH_INTERNAL_LINEINFO)
 #define HIP_FAILS(call, error) require_status((call), (error), #call " == " #error, CATCH_INTERNAL_LINEINFO)
 
+constexpr int kSkipStatus = 77;
+
 // Ends a case that this machine cannot run. The harness counts it as skipped, never as passed.
 [[noreturn]] inline void skip(const char* need) {
   std::printf("needs %s\n", need);
-  std::exit(77);
+  std::exit(kSkipStatus);
 }
 
 // An array in the current device's memory.

@@ -11,8 +11,6 @@
 
 namespace {
 
-constexpr int kSkipStatus = 77;
-
 // Set before main, so that every process of a case shares it.
 std::atomic<bool>& some_child_failed = *new (
     mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) std::atomic<bool>(false);

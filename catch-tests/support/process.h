@@ -84,6 +84,9 @@ class Mentions : public Catch::MatcherBase<std::string> {
   std::vector<std::string> words_;
 };
 
+// A bound that only a hang can break, however loaded the machine.
+constexpr double kPromptSeconds = 10;
+
 class Stopwatch {
  public:
   double seconds() const {

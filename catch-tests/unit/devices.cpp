@@ -138,6 +138,18 @@ TEST_CASE("each device has its own UUID and PCI address") {
   }
 }
 
+TEST_CASE("lspci lists each GPU at the address that HIP gives") {
+  std::string listing(64 * KiB, '\0');
+  FILE* lspci = popen("lspci -D -d 1002:", "r");
+  listing.resize(fread(listing.data(), 1, listing.size(), lspci));
+  REQUIRE(pclose(lspci) == 0);
+  for (int device = 0; device < device_count(); device++) {
+    char address[20];
+    HIP_OK(hipDeviceGetPCIBusId(address, sizeof address, device));
+    REQUIRE_THAT(listing, Mentions(address));
+  }
+}
+
 TEST_CASE("a name is cut to fit its buffer", "[not-amd-5]") {
   char name[8] = "#######";
   HIP_OK(hipDeviceGetName(name, 4, 0));

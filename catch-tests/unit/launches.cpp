@@ -108,16 +108,16 @@ TEST_CASE("kernels recurse, and call through a table of pointers") {
 }
 
 TEST_CASE("function attributes come from the code object") {
-  auto attributes_of = [](auto* kernel) {
+  auto kernel_attributes = [](auto* kernel) {
     hipFuncAttributes attributes;
     HIP_OK(hipFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
     return attributes;
   };
-  REQUIRE(attributes_of(bounded_to_64).maxThreadsPerBlock == 64);
-  REQUIRE(attributes_of(fill).maxThreadsPerBlock == 1024);
-  REQUIRE(attributes_of(fill).numRegs > 0);
-  REQUIRE(attributes_of(reverse_through_lds).sharedSizeBytes == kStaticLdsBytes);
-  REQUIRE(attributes_of(hop_large_array).localSizeBytes >= kLargeArray * sizeof(unsigned));
+  REQUIRE(kernel_attributes(bounded_to_64).maxThreadsPerBlock == 64);
+  REQUIRE(kernel_attributes(fill).maxThreadsPerBlock == 1024);
+  REQUIRE(kernel_attributes(fill).numRegs > 0);
+  REQUIRE(kernel_attributes(reverse_through_lds).sharedSizeBytes == kStaticLdsBytes);
+  REQUIRE(kernel_attributes(hop_large_array).localSizeBytes >= kLargeArray * sizeof(unsigned));
 }
 
 TEST_CASE("a launch that cannot run is refused, and runs nothing") {

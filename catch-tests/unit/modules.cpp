@@ -239,7 +239,7 @@ TEST_CASE("closing a library waits for its running kernels, and forgets them", "
   {
     Plugin plugin("plugin.so");
     closed = plugin.add_addend;
-    HIP_OK(hipStreamAddCallback(stream, [](hipStream_t, hipError_t, void*) { sleep_ms(100); }, nullptr, 0));
+    HIP_OK(delay(stream, 100));
     HIP_OK(launch(plugin.add_addend, threads(256, stream), values.get(), 256));
   }
   HIP_OK(hipStreamSynchronize(stream));

@@ -31,6 +31,20 @@ int* allocate(hipMemPool_t pool, size_t bytes, hipStream_t stream) {
 
 }  // namespace
 
+TEST_CASE("stream-ordered allocations are usable in their stream's order", POOLS) {
+  Stream stream;
+  Pinned results(10 * 256);
+  for (int round = 0; round < 10; round++) {
+    void* block;
+    HIP_OK(hipMallocAsync(&block, 256 * sizeof(int), stream));
+    HIP_OK(launch(fill, threads(256, stream), static_cast<int*>(block), 256, round * 256));
+    HIP_OK(launch(copy, threads(256, stream), results.get() + round * 256, static_cast<int*>(block), 256));
+    HIP_OK(hipFreeAsync(block, stream));
+  }
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE_SAME(results.read(), counting(10 * 256));
+}
+
 TEST_CASE("a stream reuses what a busy stream freed only after waiting for it", "[coxa]") {
   Stream first, second;
   Event freed;

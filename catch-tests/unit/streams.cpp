@@ -76,9 +76,8 @@ TEST_CASE("each thread has its own per-thread stream") {
 TEST_CASE("hipDeviceSynchronize waits for every stream") {
   Pinned values(40);
   std::deque<Stream> streams(40);
-  auto pause = [](hipStream_t, hipError_t, void*) { sleep_ms(2); };
   for (int i = 0; i < 40; i++) {
-    HIP_OK(hipStreamAddCallback(streams[i], pause, nullptr, 0));
+    HIP_OK(delay(streams[i], 2));
     HIP_OK(launch(fill, one_thread(streams[i]), values.get() + i, 1, i + 1));
   }
   HIP_OK(hipDeviceSynchronize());
@@ -185,7 +184,7 @@ TEST_CASE("work queued on a stream still runs after the stream is destroyed") {
   Pinned number(1);
   {
     Stream stream;
-    HIP_OK(hipStreamAddCallback(stream, [](hipStream_t, hipError_t, void*) { sleep_ms(50); }, nullptr, 0));
+    HIP_OK(delay(stream, 50));
     HIP_OK(launch(append_digit, one_thread(stream), number.get(), 8));
   }
   HIP_OK(hipDeviceSynchronize());

@@ -88,3 +88,14 @@ TEST_CASE("a child that hides its parent's current device starts on its own firs
   HIP_OK(hipSetDevice(1));
   REQUIRE(visible({{"HIP_VISIBLE_DEVICES", "0"}}) == Indexes{0});
 }
+
+TEST_CASE("each process sees the devices that it chose after the fork", "[coxa]") {
+  int all = device_count();
+  in_child([] { setenv("HIP_VISIBLE_DEVICES", "0", 1), require_gpu_works(); });
+  in_child([] {
+    setenv("ROCR_VISIBLE_DEVICES", "", 1);
+    int count;
+    HIP_FAILS(hipGetDeviceCount(&count), hipErrorNoDevice);
+  });
+  REQUIRE(device_count() == all);
+}

@@ -52,6 +52,13 @@ struct Mailbox : Steps {
 
 inline Mailbox& mailbox = new_shared<Mailbox>();
 
+// Exports event 0, with a record that stays pending until the mailbox's gate is open.
+inline void export_pending_event() {
+  hipEvent_t event = mailbox.export_event(0);
+  mailbox.hold(nullptr);
+  HIP_OK(hipEventRecord(event, nullptr));
+}
+
 // A process that exports something and then stays, so that its handles can be opened.
 // It has steps of its own, and leaves the mailbox's to the case.
 class Exporter {
@@ -86,6 +93,3 @@ inline void export_then_import(const std::function<void()>& exports, const std::
 // Shares memory and an event in both directions, between processes that each prepare themselves first.
 void require_sharing_works(const std::function<void()>& prepare_exporter,
                            const std::function<void()>& prepare_importer);
-
-// A bound that only a hang can break, however loaded the machine.
-constexpr double kPromptSeconds = 10;

@@ -1,4 +1,4 @@
-#include "pair.h"
+#include "support/sharing.h"
 
 void require_sharing_works(const std::function<void()>& prepare_exporter,
                            const std::function<void()>& prepare_importer) {

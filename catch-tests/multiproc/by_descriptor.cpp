@@ -4,7 +4,7 @@
 #if HIP_VERSION_MAJOR >= 6
 #include <sys/socket.h>
 
-#include "pair.h"
+#include "support/sharing.h"
 #include "support/virtual_memory.h"
 
 namespace {

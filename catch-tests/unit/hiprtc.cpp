@@ -1,8 +1,9 @@
-// What a process finds around it: settings, other programs' view of the GPUs, and AMD's compiler.
+// Compiling at run time, which Coxa forwards to AMD's libhiprtc.
 #include <dlfcn.h>
 #include <hip/hip_version.h>
 
-#include "pair.h"
+#include "support/gpu.h"
+#include "support/process.h"
 
 namespace {
 
@@ -21,50 +22,6 @@ int create_program(void** program) {
 }
 
 }  // namespace
-
-TEST_CASE("lspci lists each GPU at the address that HIP gives") {
-  std::string listing(64 * KiB, '\0');
-  FILE* lspci = popen("lspci -D -d 1002:", "r");
-  listing.resize(fread(listing.data(), 1, listing.size(), lspci));
-  REQUIRE(pclose(lspci) == 0);
-  for (int device = 0; device < device_count(); device++) {
-    char address[20];
-    HIP_OK(hipDeviceGetPCIBusId(address, sizeof address, device));
-    REQUIRE_THAT(listing, Mentions(address));
-  }
-}
-
-TEST_CASE("each process sees the devices that it chose after the fork", "[coxa]") {
-  int all = device_count();
-  in_child([] { setenv("HIP_VISIBLE_DEVICES", "0", 1), require_gpu_works(); });
-  in_child([] {
-    setenv("ROCR_VISIBLE_DEVICES", "", 1);
-    int count;
-    HIP_FAILS(hipGetDeviceCount(&count), hipErrorNoDevice);
-  });
-  REQUIRE(device_count() == all);
-}
-
-TEST_CASE("with HIP_HOST_COHERENT, the host sees a running kernel's writes to any pinned memory", "[coxa]") {
-  setenv("HIP_HOST_COHERENT", "1", 1);
-  Pinned values(100, hipHostMallocPortable), words(2, hipHostMallocPortable);
-  HIP_OK(launch(fill_then_set, one_thread(), values.get(), 100, words.get()));
-  HIP_OK(launch(spin_until_set, one_thread(), words.get() + 1));
-  wait_until([&] { return words[0] != 0; });
-  words[1] = 1;
-  HIP_OK(hipDeviceSynchronize());
-}
-
-#if HIP_VERSION_MAJOR >= 6
-TEST_CASE("kernels of two processes use their heaps at once") {
-  auto use_heap = [] {
-    DeviceArray<int> sums(std::vector<int>(8));
-    HIP_OK(launch(sum_on_heap, {2, 4}, sums.get(), 100));
-    REQUIRE_SAME(sums.read(), std::vector<int>(8, 5050));
-  };
-  in_two_children(use_heap, use_heap);
-}
-#endif
 
 TEST_CASE("hiprtc calls go to an installed libhiprtc", "[coxa][gfx908]") {
   const char* prefix = getenv("COXA_TEST_ROCM6");
