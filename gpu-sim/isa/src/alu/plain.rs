@@ -39,8 +39,7 @@ for_vector_hosts! {
     #[inline]
     fn run<Operands, F: Function<Operands>>(function: &F, cu: &mut Cu, instruction: &Instruction) -> Step {
         let (exec, kinds, result_kind) = (cu.wave.exec(), F::SOURCES, F::Output::RESULT);
-        let is_float = |kind: &Kind| matches!(kind, Kind::F16 | Kind::F32 | Kind::F64);
-        let float_mode = if is_float(&result_kind) || kinds.iter().any(is_float) { 0xff } else { 0 };
+        let float_mode = const { float_mode_bits(F::Output::RESULT, F::SOURCES) };
         if (cu.wave.mode ^ DEFAULT_FLOAT_MODE) & (MODE_GPR_INDEXING | float_mode) != 0 {
             return (instruction.operation.effect)(cu, instruction);
         }
@@ -102,6 +101,14 @@ for_vector_hosts! {
         }
         Ok(())
     }
+}
+
+/// The bits of `MODE` that matter to an operation on such operands.
+const fn float_mode_bits(result: Kind, [a, b, c, d]: [Kind; 4]) -> u32 {
+    const fn bits(kind: Kind) -> u32 {
+        if matches!(kind, Kind::F16 | Kind::F32 | Kind::F64) { 0xff } else { 0 }
+    }
+    bits(result) | bits(a) | bits(b) | bits(c) | bits(d)
 }
 
 #[inline(always)]
