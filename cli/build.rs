@@ -9,6 +9,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+const HEADERS: &str = "../hip-headers";
+/// Where the libraries are, from `OUT_DIR`.
+const BUILT: &str = "../../../deps";
 /// Each library's installed name, and the name that cargo gives it.
 const LIBRARIES: [(&str, &str); 4] = [
     ("libamdhip64.so.5", "libamdhip64_5.so"),
@@ -19,35 +22,39 @@ const LIBRARIES: [(&str, &str); 4] = [
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let built = out.ancestors().nth(3).ok_or("OUT_DIR is not inside a target directory")?.join("deps");
-    if !built.is_dir() {
-        return Err(format!("cargo has no {}, where Coxa's libraries should be", built.display()).into());
+    if !out.join(BUILT).is_dir() {
+        return Err(
+            format!("cargo has no {}, where Coxa's libraries should be", out.join(BUILT).display()).into()
+        );
     }
-    let headers = Path::new("../hip-headers").canonicalize()?;
-    let mut files = Vec::new();
+    let mut headers = Vec::new();
     // Not `lib` as a whole: its links lead into the target directory.
     for part in ["include", "share", "lib/cmake", "lib/pkgconfig"] {
-        println!("cargo::rerun-if-changed=../hip-headers/{part}");
-        list(&headers, Path::new(part), &mut files)?;
+        println!("cargo::rerun-if-changed={HEADERS}/{part}");
+        list(part, &mut headers)?;
     }
-    files.sort();
+    headers.sort();
+    let mut table = String::new();
+    // Relative to cargo's variables, so that a checkout still builds after it is moved.
+    let mut carry = |name: &str, base: &str, path: String| {
+        writeln!(table, "({name:?}, include_bytes!(concat!(env!({base:?}), {path:?}))),")
+    };
+    for name in headers {
+        carry(&name, "CARGO_MANIFEST_DIR", format!("/{HEADERS}/{name}"))?;
+    }
     for (name, file) in LIBRARIES {
         // `cargo check` links nothing, and gets an empty file.
-        let _ = File::create_new(built.join(file));
-        files.push((Path::new("lib").join(name), built.join(file)));
-    }
-    let mut table = String::new();
-    for (name, source) in files {
-        writeln!(table, "({name:?}, include_bytes!({source:?})),")?;
+        let _ = File::create_new(out.join(BUILT).join(file));
+        carry(&format!("lib/{name}"), "OUT_DIR", format!("/{BUILT}/{file}"))?;
     }
     Ok(fs::write(out.join("carried.rs"), format!("&[{table}]"))?)
 }
 
-fn list(root: &Path, directory: &Path, files: &mut Vec<(PathBuf, PathBuf)>) -> io::Result<()> {
-    for entry in fs::read_dir(root.join(directory))? {
+fn list(directory: &str, files: &mut Vec<String>) -> io::Result<()> {
+    for entry in fs::read_dir(Path::new(HEADERS).join(directory))? {
         let entry = entry?;
-        let name = directory.join(entry.file_name());
-        if entry.file_type()?.is_dir() { list(root, &name, files)? } else { files.push((name, entry.path())) }
+        let name = format!("{directory}/{}", entry.file_name().display());
+        if entry.file_type()?.is_dir() { list(&name, files)? } else { files.push(name) }
     }
     Ok(())
 }
