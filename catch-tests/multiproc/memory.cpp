@@ -83,6 +83,23 @@ TEST_CASE("memory on one GPU opens on its peer", "[coxa]") {
   require_sharing_works([] { HIP_OK(hipSetDevice(0)); }, [] { HIP_OK(hipSetDevice(1)); });
 }
 
+TEST_CASE("resetting a device closes what was opened on it, wherever the memory lies", "[coxa]") {
+  in_child(skip_unless_peers);
+  export_then_import([] { mailbox.export_counting(0, 100, 5); },
+                     [] {
+                       HIP_OK(hipSetDevice(1));
+                       int* values = mailbox.open(0);
+                       HIP_OK(hipSetDevice(0));
+                       REQUIRE(mailbox.open(0) == values);
+                       HIP_OK(hipDeviceReset());
+                       HIP_OK(hipSetDevice(1));
+                       HIP_OK(launch(add, threads(100), values, 100, 1));
+                       REQUIRE(read_int(values) == 6);
+                       HIP_OK(hipDeviceReset());
+                       HIP_FAILS(hipIpcCloseMemHandle(values), hipErrorInvalidValue);
+                     });
+}
+
 TEST_CASE("processes that number the GPUs differently share memory", "[coxa]") {
   in_child(skip_unless_two_gpus);
   require_sharing_works([] { HIP_OK(hipSetDevice(1)); }, [] { setenv("HIP_VISIBLE_DEVICES", "1", 1); });

@@ -112,7 +112,7 @@ impl Runtime {
         STREAMS.remove_where(|stream| stream.device_index() == index);
         event::EVENTS.remove_where(|event| event.device == index);
         code::unload_fat_binaries(self, index);
-        self.close_imports(device);
+        self.close_imports(index);
         let is_ours = |kind| {
             matches!(kind, Kind::Device | Kind::Managed | Kind::Pooled | Kind::Planned | Kind::External)
         };

@@ -27,7 +27,7 @@ pub extern "C" fn hipIpcOpenMemHandle(address: Out<Address>, handle: IpcHandle, 
 }
 
 pub extern "C" fn hipIpcCloseMemHandle(address: Address) -> Status {
-    call(|hip| hip.runtime.close_memory(address))
+    call(|hip| hip.runtime.close_memory(hip.current().index(), address))
 }
 
 pub extern "C" fn hipIpcGetEventHandle(handle: Out<IpcHandle>, event: Handle<Event>) -> Status {

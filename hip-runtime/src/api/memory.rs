@@ -141,7 +141,9 @@ pub extern "C" fn hipFree(address: Address) -> Status {
     };
     call(|hip| {
         release(hip, address, accepts).or_else(|error| match hip.memory.allocations.find(address) {
-            Some(allocation) if allocation.is_from_foreign_pool() => hip.runtime.close_memory(address),
+            Some(allocation) if allocation.is_from_foreign_pool() => {
+                hip.runtime.close_memory(hip.current().index(), address)
+            }
             _ => Err(error),
         })
     })

@@ -83,7 +83,9 @@ pub extern "C" fn hipMemPoolImportPointer(
             let address = hip.open_memory(pool.device, data)?;
             let allocation = hip.memory.allocations.get(address)?;
             let mapped = pool.peers(&hip).iter().try_for_each(|peer| allocation.map_on(peer.gpu));
-            mapped.inspect_err(|_| drop(hip.runtime.close_memory(address))).map(|()| address)
+            mapped
+                .inspect_err(|_| drop(hip.runtime.close_memory(pool.device.index(), address)))
+                .map(|()| address)
         })
     })
 }

@@ -22,8 +22,8 @@ pub struct Imports(Mutex<Opened>);
 #[derive(Default)]
 struct Opened {
     addresses: HashMap<Secret, u64>,
-    /// How often each address is open.
-    counts: HashMap<u64, (Secret, u64)>,
+    /// For each address, the device of each open that is not closed yet.
+    openers: HashMap<u64, (Secret, Vec<usize>)>,
     /// Small allocations share a buffer, which is imported once for all of them.
     buffers: HashMap<(BrokerId, u64), Weak<Buffer>>,
 }
@@ -95,7 +95,7 @@ impl Runtime {
         let address = self.publish(allocation)?;
         log::info!("opened {} bytes of process {} at {address:#x}", grant.size, handle.pid);
         opened.addresses.insert(handle.secret, address);
-        opened.counts.insert(address, (handle.secret, 1));
+        opened.openers.insert(address, (handle.secret, vec![device.index()]));
         Ok(address)
     }
 
@@ -104,12 +104,13 @@ impl Runtime {
         let allocation = self.memory.allocations.get(address)?;
         dmabuf::check_path(device, allocation.buffer().owner())?;
         allocation.map_on(device.gpu)?;
-        opened.counts.entry(address).and_modify(|(_, count)| *count += 1);
+        opened.openers.entry(address).and_modify(|(_, devices)| devices.push(device.index()));
         Ok(Some(address))
     }
 
-    /// The mapping goes once the work that is queued now is done.
-    pub fn close_memory(&'static self, address: u64) -> Result {
+    /// Undoes one open, on `device` if it has one. After the last, the mapping goes once the work that
+    /// is queued now is done.
+    pub fn close_memory(&'static self, device: usize, address: u64) -> Result {
         let mut opened = self.ipc.imports.0.lock();
         let not_open = || {
             error!(
@@ -117,11 +118,11 @@ impl Runtime {
                 "{address:#x} is not a pointer that hipIpcOpenMemHandle returned and that is still open"
             )
         };
-        let (secret, count) = opened.counts.get_mut(&address).ok_or_else(not_open)?;
-        *count -= 1;
-        if *count == 0 {
+        let (secret, devices) = opened.openers.get_mut(&address).ok_or_else(not_open)?;
+        devices.swap_remove(devices.iter().position(|&opener| opener == device).unwrap_or(0));
+        if devices.is_empty() {
             let secret = *secret;
-            opened.counts.remove(&address);
+            opened.openers.remove(&address);
             opened.addresses.remove(&secret);
             let allocation = self.memory.allocations.remove(address, |kind| kind == Kind::Imported)?;
             drop(opened);
@@ -130,12 +131,13 @@ impl Runtime {
         Ok(())
     }
 
-    pub fn close_imports(&'static self, device: &Device) {
-        let is_ours = |allocation: &Allocation| {
-            allocation.kind == Kind::Imported && allocation.device == device.index()
-        };
-        for allocation in self.memory.allocations.matching(is_ours) {
-            while self.close_memory(allocation.address).is_ok() {}
+    /// Closes what was opened on a device, wherever that memory lies.
+    pub fn close_imports(&'static self, device: usize) {
+        let mut addresses = Vec::new();
+        for (&address, (_, devices)) in &self.ipc.imports.0.lock().openers {
+            addresses.extend(devices.iter().filter(|&&opener| opener == device).map(|_| address));
         }
+        // It fails only if another thread has closed the same meanwhile.
+        addresses.into_iter().for_each(|address| drop(self.close_memory(device, address)));
     }
 }

@@ -323,7 +323,7 @@ impl Runtime {
         let is_device_memory =
             |kind| matches!(kind, Kind::Pooled | Kind::Planned | Kind::Device | Kind::Managed);
         if self.memory.allocations.get(address)?.is_from_foreign_pool() {
-            return self.close_memory(address);
+            return self.close_memory(stream.device_index(), address);
         }
         let marker = stream.record(false)?;
         let allocation = self.memory.allocations.remove(address, is_device_memory)?;
