@@ -39,6 +39,12 @@ static __host__ __device__ int first_wrong_narrow_float(int one) {
         float(hip_bfloat16(-258.9999999999 * one)) == -258);
   HOLDS(__hisnan(__float2bfloat16(__builtin_bit_cast(float, 0x7f800001 * one))));
   HOLDS(__high2float(__hmul2(__halves2bfloat162(c, d), __float2bfloat162_rn(0.5))) == 130);
+  __hip_bfloat16 root = 17 * one, tiny = 0x1p-60f * one, infinity = HIPRT_INF_BF16;
+  HOLDS(__hfma(root, root, tiny) == 290 && __hfma(root, root, -tiny) == 288 &&
+        __hfma(-root, root, -tiny) == -290);
+  HOLDS(__hfma(7, 37 * one, -tiny) == 258 && __hfma(7, 37 * one, tiny) == 260 &&
+        __hfma(tiny, tiny, root) == root);
+  HOLDS(__hfma(root, root, infinity) == infinity && __hisnan(__hfma(infinity, root, -infinity)));
   long long past_a_tie = (1ll << 60) + (1ll << 52) + one, past_a_power = (1ll << 60) + one;
   HOLDS(__bfloat16_as_ushort(__ll2bfloat16_rn(past_a_tie)) == 0x5d81 &&
         __ll2bfloat16_rn(-past_a_tie) == -__ushort_as_bfloat16(0x5d81));

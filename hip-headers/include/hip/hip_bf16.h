@@ -55,7 +55,14 @@ struct alignas(4) __hip_bfloat162 {
 };
 
 __COXA_ANYWHERE __hip_bfloat16 __hfma(__hip_bfloat16 a, __hip_bfloat16 b, __hip_bfloat16 c) {
-  return __builtin_fma(a, b, c);
+  // The product is exact, but the sum may lose the small term that breaks a tie. It then moves to the odd
+  // neighbour on that term's side.
+  double product = double(float(a)) * float(b), addend = float(c), sum = product + addend;
+  bool is_product_larger = __builtin_fabs(product) > __builtin_fabs(addend);
+  double lost = is_product_larger ? addend - (sum - product) : product - (sum - addend);
+  if (lost == 0 || lost != lost) return sum;
+  bool was_rounded_away = (lost < 0) != (sum < 0);
+  return __builtin_bit_cast(double, (__builtin_bit_cast(uint64_t, sum) - was_rounded_away) | 1);
 }
 
 __COXA_NARROW_FLOAT(__hip_bfloat16, __hip_bfloat162, bfloat16)
