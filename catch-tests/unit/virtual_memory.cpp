@@ -58,6 +58,37 @@ TEST_CASE("a kernel faults on a mapping whose access was taken away", "[coxa]") 
   HIP_FAILS(hipDeviceSynchronize(), hipErrorIllegalAddress);
 }
 
+TEST_CASE("copies and fills do not give back access that was taken away", "[coxa]") {
+  int* range = reserve_chunks(1);
+  DeviceArray<int> other(100);
+  std::vector<int> numbers = counting(100);
+  map_chunk(range, new_chunk());
+  allow(range, kChunk, 0, hipMemAccessFlagsProtNone);
+  HIP_FAILS(hipMemset(range, 0, 400), hipErrorInvalidValue);
+  for (int* end : {other.get(), numbers.data()}) {
+    HIP_FAILS(hipMemcpy(range, end, 400, hipMemcpyDefault), hipErrorInvalidValue);
+    HIP_FAILS(hipMemcpy(end, range, 400, hipMemcpyDefault), hipErrorInvalidValue);
+  }
+  allow(range, kChunk, 0, hipMemAccessFlagsProtReadWrite);
+  HIP_OK(hipMemcpy(range, numbers.data(), 400, hipMemcpyDefault));
+  REQUIRE_SAME(read_ints(range, 100), numbers);
+}
+
+TEST_CASE("a peer does the copies and fills of a device whose access was taken away", "[coxa]") {
+  skip_unless_peers();
+  int* range = reserve_chunks(1);
+  DeviceArray<int> other(counting(100, 100));
+  map_chunk(range, new_chunk());
+  allow(range, kChunk, 1, hipMemAccessFlagsProtReadWrite);
+  allow(range, kChunk, 0, hipMemAccessFlagsProtNone);
+  HIP_OK(hipMemcpy(range, counting(100).data(), 400, hipMemcpyDefault));
+  HIP_OK(hipMemcpy(range + 100, other.get(), 400, hipMemcpyDefault));
+  HIP_OK(hipMemsetD32(range + 200, 200, 1));
+  REQUIRE_SAME(read_ints(range, 201), counting(201));
+  HIP_OK(launch(fill, one_thread(), range, 1, 1));
+  HIP_FAILS(hipDeviceSynchronize(), hipErrorIllegalAddress);
+}
+
 TEST_CASE("copies and fills cannot write to a read-only mapping until it is writable again", "[coxa]") {
   int* range = reserve_chunks(1);
   DeviceArray<int> other(counting(100, 9));

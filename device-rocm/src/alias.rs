@@ -5,6 +5,7 @@
 //! each change is followed by one through KFD, which does both: of the *anchor*, a second import
 //! at an address that nobody is told.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -25,6 +26,8 @@ pub struct Alias {
 #[derive(Default)]
 struct State {
     grants: Vec<Grant>,
+    /// The GPUs that were told to keep out, unlike those that were told nothing.
+    barred: BTreeSet<u32>,
     /// Kept once it is made, since freeing any import takes the eviction fence off the buffer.
     anchor: Option<Arc<Buffer>>,
 }
@@ -84,7 +87,17 @@ impl Alias {
             }
             state.grants.swap_remove(index);
         }
-        access.map_or(Ok(()), |access| self.grant(&mut state, vm, access))
+        let Some(access) = access else {
+            state.barred.insert(vm.node().gpu_id);
+            return Ok(());
+        };
+        state.barred.remove(&vm.node().gpu_id);
+        self.grant(&mut state, vm, access)
+    }
+
+    /// Whether a GPU's access was last set to none.
+    pub fn bars(&self, vm: &Vm) -> bool {
+        self.state.lock().barred.contains(&vm.node().gpu_id)
     }
 
     /// What a GPU may do, after allowing it everything if it could do nothing.

@@ -13,7 +13,7 @@ use super::Advice;
 use super::heap::Piece;
 use super::planned::Tenancy;
 use super::pool::Lease;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::ipc::Export;
 use crate::report;
 
@@ -180,6 +180,9 @@ impl Allocation {
         if self.device == gpu.index() && self.kind != Kind::Mapped || self.kind.is_on_host() {
             return Ok(true);
         }
+        if self.stand_in_for(gpu)?.is_some() {
+            return Ok(false);
+        }
         self.note_user(gpu);
         let owner = self.buffer().owner().node();
         let reachable = owner.gpu_id == gpu.node().gpu_id || gpu.node().link_to(owner).is_some();
@@ -196,7 +199,20 @@ impl Allocation {
             return Ok(own);
         }
         let owner = &own.system().gpus()[self.device];
-        self.reach_from(owner, access).map(|_| owner)
+        let copier = self.stand_in_for(owner)?.unwrap_or(owner);
+        self.reach_from(copier, access).map(|_| copier)
+    }
+
+    /// Another GPU that has access, if `hipMemSetAccess` has taken this one's away.
+    fn stand_in_for(&self, gpu: &Gpu) -> Result<Option<&'static Gpu>> {
+        let Backing::Aliases(aliases) = &self.backing else { return Ok(None) };
+        if !aliases.iter().any(|alias| alias.bars(gpu.vm())) {
+            return Ok(None);
+        }
+        let has_access = |other: &&Gpu| aliases.iter().all(|alias| alias.access(other.vm()).is_some());
+        gpu.system().gpus().iter().find(has_access).map(Some).ok_or_else(|| {
+            error!(InvalidValue, "hipMemSetAccess has left no device with access to the {self}")
+        })
     }
 
     /// Whether it is in a GPU's own memory.
