@@ -1,5 +1,7 @@
-// A typical program that must end cleanly whatever goes wrong. The harness's --sweep runs it again and again,
-// with a failure injected at each of the steps that it reports.
+// Programs that must end cleanly whatever goes wrong. The harness's --sweep runs each again and again, with
+// a failure injected at each of the steps that it reports.
+#include <hip/hip_version.h>
+
 #include "support/gpu.h"
 #include "support/process.h"
 #include "support/simulator.h"
@@ -68,15 +70,15 @@ struct Leftovers {
 };
 
 // The second run shows that what the first left behind is sound.
-Leftovers run_twice(bool reports_steps) {
+Leftovers run_twice(bool (*program)(), bool reports_steps) {
   Leftovers& left = new_shared<Leftovers>();
   in_child([&] {
-    left.failed_runs += !typical_program();
+    left.failed_runs += !program();
     if (reports_steps) {
       std::printf("to sweep: %ld ioctls, %ld packets\n", simulator_count("ioctls"),
                   simulator_count("packets"));
     }
-    left.failed_runs += !typical_program();
+    left.failed_runs += !program();
     // This gives back what the runtime has cached, of which the amount depends on timing.
     left.is_gpu_lost = hipDeviceReset() != hipSuccess;
     left.descriptors = open_descriptors();
@@ -85,14 +87,12 @@ Leftovers run_twice(bool reports_steps) {
   return left;
 }
 
-}  // namespace
-
-TEST_CASE("a typical program neither hangs, crashes nor leaks", "[coxa][simulated][sweep]") {
+void require_clean_end(bool (*program)()) {
   // Otherwise the number of queues, and so of buffers, depends on timing.
   setenv("GPU_MAX_HW_QUEUES", "1", 1);
   // Another process that looked for stale sockets would cost a descriptor for a moment.
   setenv("COXA_IPC_DIR", ".", 1);
-  Leftovers troubled = run_twice(true), untroubled = run_twice(false);
+  Leftovers troubled = run_twice(program, true), untroubled = run_twice(program, false);
   wait_until([] { return simulator_count("live_buffers") == 0; });
   REQUIRE(untroubled.failed_runs == 0);
   REQUIRE(troubled.descriptors <= untroubled.descriptors);
@@ -101,3 +101,43 @@ TEST_CASE("a typical program neither hangs, crashes nor leaks", "[coxa][simulate
   // If no call reported the failure, it may have been the driver's refusal to free a buffer.
   REQUIRE(troubled.buffers <= untroubled.buffers + (troubled.failed_runs == 0));
 }
+
+}  // namespace
+
+TEST_CASE("a typical program neither hangs, crashes nor leaks", "[coxa][simulated][sweep]") {
+  require_clean_end(typical_program);
+}
+
+// HIP 5.2's structs for virtual memory changed within its soname.
+#if HIP_VERSION_MAJOR >= 6
+static bool maps_part_of_a_chunk() {
+  constexpr size_t kPart = MiB;
+  hipMemAllocationProp properties = {};
+  properties.type = hipMemAllocationTypePinned;
+  properties.location = {hipMemLocationTypeDevice, 0};
+  hipMemAccessDesc writing = {properties.location, hipMemAccessFlagsProtReadWrite},
+                   reading = {properties.location, hipMemAccessFlagsProtRead};
+  hipMemGenericAllocationHandle_t chunk;
+  void* range;
+  int word = 0;
+  Undo undo;
+
+  if (hipMemCreate(&chunk, 2 * kPart, &properties, 0)) return false;
+  undo.add([=] { return hipMemRelease(chunk); });
+  if (hipMemAddressReserve(&range, kPart, 0, nullptr, 0)) return false;
+  undo.add([=] { return hipMemAddressFree(range, kPart); });
+  if (hipMemMap(range, kPart, 0, chunk, 0)) return false;
+  undo.add([=] { return hipMemUnmap(range, kPart); });
+  if (hipMemSetAccess(range, kPart, &writing, 1) || hipMemsetD32(range, 7, 1) ||
+      hipMemSetAccess(range, kPart, &reading, 1) || hipMemcpy(&word, range, sizeof word, hipMemcpyDefault)) {
+    return false;
+  }
+  REQUIRE(word == 7);
+  return true;
+}
+
+TEST_CASE("partial and read-only mappings neither hang, crash nor leak",
+          "[coxa][simulated][linux 6.12][sweep]") {
+  require_clean_end(maps_part_of_a_chunk);
+}
+#endif
