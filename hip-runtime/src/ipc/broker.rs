@@ -31,6 +31,8 @@ pub struct Broker {
 impl Broker {
     pub fn start(runtime: &'static Runtime) -> Result<Self> {
         let (id, settings) = (random()?, &runtime.machine.settings);
+        // First, or it would connect to this broker too.
+        socket::sweep(&settings.ipc_directory);
         let by_name = socket::abstract_address(&id)
             .and_then(|address| listen(&address))
             .map_err(|errno| os_error("listening for importers", errno))?;
@@ -52,7 +54,6 @@ impl Broker {
         }
         hsa_backend::thread::spawn("coxa-broker", move || serve(runtime, &listeners))
             .inspect_err(|_| broker.remove_socket_file())?;
-        socket::sweep(&settings.ipc_directory);
         Ok(broker)
     }
 
