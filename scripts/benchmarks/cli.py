@@ -21,7 +21,7 @@ def main() -> int:
     option("--machine", default=default_machine, help="a preset or 'real' (default: %(default)s)")
     option("--rounds", type=int, default=5, help="how often each runtime runs (default: %(default)s)")
     option("--no-instructions", action="store_true", help="skip the slow runs under callgrind")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no group is called {unknown.pop()}; there are {', '.join(GROUPS)}")
     groups = [GROUPS[name] for name in arguments.groups or GROUPS]

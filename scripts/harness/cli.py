@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     option("--jobs", "-j", type=int, default=len(os.sched_getaffinity(0)))
     option("--build-only", action="store_true")
     option("--verbose", "-v", action="store_true", help="name every case, with its time")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.suites) - set(suites):
         parser.error(f"no suite is called {unknown.pop()}; there are {', '.join(suites)}")
     machines = set(arguments.machine or [])
