@@ -157,3 +157,20 @@ TEST_CASE("the runtime recovers from running out of threads", "[coxa]") {
   are_threads_refused = false;
   require_everything_works();
 }
+
+TEST_CASE("events recorded behind host functions do not use up the host's memory", "[coxa]") {
+  Stream stream;
+  Event event;
+  auto record_in_rounds = [&](int rounds) {
+    while (rounds--) {
+      HostGate gate(stream);
+      for (int i = 0; i < 1000; i++) HIP_OK(hipEventRecord(event, stream));
+      gate.open();
+      HIP_OK(hipStreamSynchronize(stream));
+    }
+  };
+  record_in_rounds(20);
+  size_t resident = resident_bytes();
+  record_in_rounds(100);
+  REQUIRE(resident_bytes() < resident + 4 * MiB);
+}

@@ -22,6 +22,8 @@ pub const SEGMENT_BYTES: u64 = 256 << 10;
 pub(super) const ARGUMENT_BYTES: u64 = SEGMENT_BYTES * SEGMENTS as u64;
 /// A cache line, and more than any argument's alignment in practice.
 const ARGUMENT_ALIGNMENT: u64 = 64;
+/// All that one segment can need. Signals made elsewhere end up here too, so the rest must go back.
+const SPARE_SIGNALS: usize = PACKETS / SEGMENTS;
 
 /// The GPU has written every slot since the CPU last did, so each is a cache miss unless fetched early.
 const PREFETCH_SLOTS: usize = 2;
@@ -122,6 +124,7 @@ impl Ring {
         state.segments[state.current].end = Some(end);
         state.segments[next].end = None;
         state.spare_signals.extend(state.segments[next].signals.drain(..).filter_map(Signal::recycle));
+        state.spare_signals.truncate(SPARE_SIGNALS);
         (state.current, state.packets_used, state.bytes_used) = (next, 0, 0);
         Ok(())
     }
