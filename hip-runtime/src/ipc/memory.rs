@@ -36,7 +36,7 @@ pub fn grant(allocation: &Allocation) -> device_rocm::Result<(Reply, OwnedFd)> {
     match &allocation.backing {
         Backing::Piece(piece) => piece.expose(),
         Backing::Lease(lease) => {
-            lease.piece().expose();
+            lease.expose();
             flags |= Allocation::FROM_POOL;
         }
         _ => {}

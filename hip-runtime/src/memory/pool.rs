@@ -299,6 +299,11 @@ impl Lease {
         self.piece().buffer()
     }
 
+    /// Notes that another process maps these bytes.
+    pub fn expose(&self) {
+        self.piece().expose();
+    }
+
     pub fn piece(&self) -> &Piece {
         self.piece.as_ref().expect("taken only on drop")
     }
