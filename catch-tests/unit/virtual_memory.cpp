@@ -2,6 +2,8 @@
 #include <hip/hip_version.h>
 
 #if HIP_VERSION_MAJOR >= 6
+#include <unistd.h>
+
 #include "support/virtual_memory.h"
 
 constexpr size_t kChunkInts = kChunk / sizeof(int);
@@ -180,5 +182,23 @@ TEST_CASE("mapping refuses ranges that are not reserved, not free or not whole",
   HIP_FAILS(hipMemset(range + kChunkInts, 0, 4), hipErrorInvalidValue);
   HIP_FAILS(hipFree(range), hipErrorInvalidValue);
   require_gpu_works();
+}
+
+TEST_CASE("a shareable handle is a descriptor, whatever its upper half holds, or its address", "[coxa]") {
+  constexpr auto kByDescriptor = hipMemHandleTypePosixFileDescriptor;
+  int descriptor;
+  HIP_OK(hipMemExportToShareableHandle(&descriptor, new_chunk(kByDescriptor), kByDescriptor, 0));
+  const auto address = reinterpret_cast<uint64_t>(&descriptor);
+  const uint64_t number = descriptor;
+  const uint64_t junk = 0xdeadbeef'00000000;
+  const uint64_t stack_junk = address >> 32 << 32;
+  hipMemGenericAllocationHandle_t chunk;
+  for (uint64_t handle : {number, junk | number, stack_junk | number, address}) {
+    HIP_OK(hipMemImportFromShareableHandle(&chunk, reinterpret_cast<void*>(handle), kByDescriptor));
+    HIP_OK(hipMemRelease(chunk));
+  }
+  REQUIRE(close(descriptor) == 0);
+  HIP_FAILS(hipMemImportFromShareableHandle(&chunk, reinterpret_cast<void*>(junk | number), kByDescriptor),
+            hipErrorInvalidValue);
 }
 #endif

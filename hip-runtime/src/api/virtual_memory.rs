@@ -74,16 +74,23 @@ pub(super) fn with_descriptor<T>(
         NotSupported,
         "on Linux memory is shared only as a file descriptor"
     );
-    let fd = match c_int::try_from(given) {
-        Ok(fd) if fd < 1 << 22 => fd,
-        // AMD's runtime before HIP 7 takes the address of the descriptor instead.
-        _ if device_rocm::is_accessible(given, 4, Access::Read) => {
-            // SAFETY: the four bytes were just found readable.
-            unsafe { (given as *const c_int).read_unaligned() }
-        }
-        _ => -1,
-    };
-    lend(fd, body)
+    lend(descriptor_in(given), body)
+}
+
+/// The descriptor that a shareable handle stands for. The caller checks that it is open.
+fn descriptor_in(handle: Address) -> c_int {
+    // A program that stores an `int` into a `void *` leaves the upper half as it happened to be.
+    let lower_half = handle as c_int;
+    let is_open = lend(lower_half, |_| Ok(())).is_ok();
+    if is_open && lower_half != 0 {
+        return lower_half;
+    }
+    // AMD's runtime before HIP 7 takes the address of the descriptor instead.
+    if device_rocm::is_accessible(handle, size_of::<c_int>() as u64, Access::Read) {
+        // SAFETY: the bytes were just found readable.
+        return unsafe { (handle as *const c_int).read_unaligned() };
+    }
+    lower_half
 }
 
 pub extern "C" fn hipMemGetAllocationGranularity(
