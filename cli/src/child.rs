@@ -57,6 +57,19 @@ impl fmt::Display for NotStarted {
 
 impl std::error::Error for NotStarted {}
 
+/// Makes a write past `ulimit -f` an error, which names its file, rather than this process's death.
+pub fn survive_file_size_limit() {
+    extern "C" fn do_nothing(_: i32) {}
+    // SAFETY: the handler does nothing. Unlike ignoring the signal, having one is not passed on to programs.
+    unsafe {
+        if signal(Signal::SIGXFSZ, SigHandler::Handler(do_nothing))
+            .is_ok_and(|old| matches!(old, SigHandler::SigIgn))
+        {
+            let _ = signal(Signal::SIGXFSZ, SigHandler::SigIgn);
+        }
+    }
+}
+
 /// Holds the signals that will be passed on. It must exist before any other thread does.
 pub struct Supervisor {
     held: SigSet,

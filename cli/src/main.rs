@@ -28,6 +28,7 @@ use clap::Parser;
 use crate::arguments::{Arguments, Command, MachineChoice};
 
 fn main() -> ExitCode {
+    child::survive_file_size_limit();
     execute(Arguments::parse().command).unwrap_or_else(|error| {
         eprintln!("coxa: {error:#}");
         error.downcast_ref::<child::NotStarted>().map_or(ExitCode::FAILURE, child::NotStarted::status)

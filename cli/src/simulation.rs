@@ -20,6 +20,9 @@ pub struct SimulationArgs {
     /// The Linux release to model: 6.1 or 6.12 [default: the machine's, else 6.12]
     #[arg(long, value_name = "RELEASE")]
     kernel: Option<Kernel>,
+    /// Put the GPUs behind an IOMMU
+    #[arg(long)]
+    iommu: bool,
     /// Retire dispatches without running them, to measure the host's costs
     #[arg(long)]
     no_execute: bool,
@@ -29,7 +32,7 @@ pub struct SimulationArgs {
     /// Do not report breaches of this one rule, such as memory-policy
     #[arg(long, value_name = "RULE")]
     allow: Vec<Rule>,
-    /// Delay and reorder work, and evict queues, as this seed decides
+    /// Delay and reorder work, evict queues and lose KFD's handles, as this seed decides
     #[arg(long, value_name = "SEED", value_parser = |text: &str| text.trim().parse::<u64>())]
     stress: Option<u64>,
     /// Cause a failure: reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N] or fail-ioctl:N
@@ -82,6 +85,7 @@ impl Simulation {
     pub fn start(name: &str, arguments: &SimulationArgs, command: &mut Command) -> Result<Self> {
         let mut machine = Machine::load(name)?;
         machine.kernel = arguments.kernel.unwrap_or(machine.kernel);
+        machine.iommu |= arguments.iommu;
         machine.check_kernel().map_err(anyhow::Error::msg)?;
         let options = Options {
             no_execute: arguments.no_execute,

@@ -125,6 +125,15 @@ SCENARIO(userptr_taken_away) {
   CHECK_EQ(try_allocate(gpus, user.at, PAGE, FLAG(USERPTR), &other), EFAULT);
 }
 
+SCENARIO(userptr_of_read_only_pages) {
+  struct buffer user;
+  start();
+  void* page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK_EQ(try_allocate(gpus, page, PAGE, FLAG(USERPTR), &user), EPERM);
+  CHECK_EQ(mprotect(page, PAGE, PROT_READ | PROT_WRITE), 0);
+  CHECK_EQ(try_allocate(gpus, page, PAGE, FLAG(USERPTR), &user), 0);
+}
+
 SCENARIO(userptr_taken_from_sdma) {
   start();
   struct queue queue = create_queue(gpus, KFD_IOC_QUEUE_TYPE_SDMA);

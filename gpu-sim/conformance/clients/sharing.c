@@ -118,7 +118,23 @@ SCENARIO(shared_handle_table) {
   if (!wrong) export_allocation(victim);
   CHECK_EQ(try_free(import), 0);
   CHECK_EQ(try_allocate(gpus, reserve(3 * PAGE), 3 * PAGE, VRAM, &other), 0);
-  CHECK_EQ(lseek(export_allocation(victim), 0, SEEK_END), wrong ? other.size : victim.size);
+  int exported = export_allocation(victim);
+  CHECK_EQ(lseek(exported, 0, SEEK_END), wrong ? other.size : victim.size);
+  CHECK(!try_import(gpus, exported, &import) && !try_map(import, gpus));
+}
+
+// A second GPU that is behind an IOMMU gets a GTT buffer through the same table.
+SCENARIO(shared_handle_table_and_a_peer) {
+  struct buffer first, import, victim, other;
+  start();
+  CHECK_EQ(try_allocate(gpus, reserve(PAGE), PAGE, VRAM, &first), 0);
+  CHECK_EQ(try_import(gpus, export_allocation(first), &import), 0);
+  CHECK_EQ(try_free(first), 0);
+  CHECK_EQ(try_allocate(gpus, reserve(PAGE), PAGE, FLAG(GTT) | USABLE, &victim), 0);
+  if (!wrong) export_allocation(victim);
+  CHECK_EQ(try_free(import), 0);
+  CHECK_EQ(try_allocate(gpus, reserve(PAGE), PAGE, VRAM, &other), 0);
+  CHECK_EQ(try_map(victim, &gpus[1]), 0);
 }
 
 static int channel[2];

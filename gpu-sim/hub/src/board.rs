@@ -36,6 +36,7 @@ counters! {
     Queues "queues_created" "Queues created.",
     PageFaults "page_faults" "GPU page faults.",
     Imports "cross_process_imports" "Imports of a buffer that another process created.",
+    LostHandles "lost_handles" "Numbers that the stress mode deleted from KFD's shared table of handles.",
     Buffers "live_buffers" "VRAM and GTT buffers that exist now.",
     BuffersAtExit "buffers_at_exit" "Buffers that processes still held when they ended.",
     VramBytes "vram_bytes" "VRAM in use now.",

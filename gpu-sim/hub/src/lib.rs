@@ -4,6 +4,7 @@
 //! Three choices let it work across namespaces and users, and leave nothing behind:
 //!
 //! - All buffers are ranges of one sparse memfd, so that no process holds a descriptor per buffer.
+//!   A process maps it by the [segment](protocol::Segment), so it needs no mapping per buffer either.
 //!   Its first page is the [`Board`] of counters.
 //! - Every descriptor that a client gets (device node, dma-buf, syncobj, sync file) is one end of
 //!   a socket pair, whose name is a [`Token`]. The host's kernel then does the counting across

@@ -37,10 +37,13 @@ pub enum Request {
     ReturnSdmaQueue(usize, u32),
     /// Allocates as KFD does, and answers with a [`Grant`].
     Allocate(NewBuffer),
-    /// Imports dma-buf `.0` into KFD on GPU `.1`, and answers with a [`Grant`].
+    /// Imports dma-buf `.0` into KFD on GPU `.1`, and answers with a [`Grant`] and whether the
+    /// dma-buf's export had found the wrong buffer.
     Import(u64, usize),
-    /// Answers with a dma-buf for this KFD grant, and whether it really is of that buffer.
+    /// Answers with a dma-buf for this KFD grant, which may be of another buffer.
     Export(u64),
+    /// Answers with a [`Grant`] of the buffer that an export of this KFD grant finds.
+    Attach(u64),
     /// Moves this grant's buffer from GTT into the VRAM that it asked for.
     Place(u64),
     /// Gives up a grant. No answer.
@@ -143,10 +146,23 @@ pub struct NewBuffer {
 pub struct BufferInfo {
     /// Its offset in the machine's memory, which is never reused. It is also its `mmap` offset.
     pub id: u64,
+    /// The segment that it lies in.
+    pub segment: Segment,
     /// What it was created with.
     pub spec: NewBuffer,
     /// Whether it lies in VRAM now.
     pub in_vram: bool,
+}
+
+/// A range of the machine's memory that holds whole buffers, and that a process maps in one piece.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    /// Its offset in the machine's memory.
+    pub offset: u64,
+    /// Its length in bytes.
+    pub size: u64,
+    /// The System V shared memory that it is, if it is not in the machine's file.
+    pub shared_memory_id: Option<i32>,
 }
 
 /// A reference that keeps a buffer alive until it is released or its process ends.

@@ -7,13 +7,13 @@ use std::sync::{Arc, Weak};
 use gpu_sim_abi::drm::{create, domain};
 use gpu_sim_engines::{Caching, Lock, Place};
 use gpu_sim_hub::Result;
-use gpu_sim_hub::protocol::{BufferInfo, Grant, Request};
+use gpu_sim_hub::protocol::{BufferInfo, Grant, Request, Segment};
 use gpu_sim_machine::Gpu;
 use nix::errno::Errno;
 
-use crate::Process;
+use crate::{MmapRequest, Process};
 
-/// The view of each buffer by its id, so that one byte has one host address however it was reached.
+/// The view of each segment by its offset, so that one byte has one host address however it was reached.
 pub(crate) type Views = Lock<HashMap<u64, Weak<View>>>;
 
 pub(crate) struct Buffer {
@@ -22,9 +22,10 @@ pub(crate) struct Buffer {
     view: Arc<View>,
 }
 
+/// This process's mapping of a segment.
 pub(crate) struct View {
     process: &'static Process,
-    id: u64,
+    offset: u64,
     host: usize,
     size: usize,
 }
@@ -32,14 +33,51 @@ pub(crate) struct View {
 impl Buffer {
     /// Sends a request that the hub answers with a grant.
     pub fn obtain(process: &'static Process, request: &Request) -> Result<Arc<Self>> {
-        let Grant { id: grant, buffer: info } = process.link.call(request)?;
-        let view = View::of(process, &info).inspect_err(|_| process.link.post(&Request::Release(grant)))?;
+        Self::granted(process, process.link.call(request)?)
+    }
+
+    pub fn granted(process: &'static Process, grant: Grant) -> Result<Arc<Self>> {
+        let Grant { id: grant, buffer: info } = grant;
+        let view =
+            View::of(process, info.segment).inspect_err(|_| process.link.post(&Request::Release(grant)))?;
         Ok(Arc::new(Self { info, grant, view }))
     }
 
     /// Where the engines see its first byte.
     pub fn host(&self) -> usize {
-        self.view.host
+        self.view.host + (self.info.id - self.info.segment.offset) as usize
+    }
+
+    /// Maps a part of it for the client, and returns the address. The request's offset is in the buffer.
+    ///
+    /// # Safety
+    ///
+    /// `MAP_FIXED` replaces what was there.
+    pub unsafe fn mmap(&self, request: MmapRequest) -> Result<usize> {
+        let MmapRequest { address, length, protection, flags, offset } = request;
+        if self.info.segment.shared_memory_id.is_none() {
+            let memory = self.view.process.link.memory().as_raw_fd();
+            let position = self.info.id + offset;
+            // SAFETY: the caller answers for the address.
+            let start = unsafe {
+                libc::syscall(libc::SYS_mmap, address, length, protection, flags, memory, position)
+            };
+            return Ok(Errno::result(start)? as usize);
+        }
+        // Shared memory can only be attached whole, so a part of the view is duplicated instead.
+        let placement = flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE | libc::MAP_32BIT);
+        let reserve = placement | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let source = self.host() + offset as usize;
+        let duplicate = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: the caller answers for the address, and the later calls touch only that range.
+        unsafe {
+            let start = libc::syscall(libc::SYS_mmap, address, length, libc::PROT_NONE, reserve, -1, 0usize);
+            let start = Errno::result(start)? as usize;
+            let window = Errno::result(libc::mremap(source as *mut _, 0, length, duplicate, start))?;
+            Errno::result(libc::mprotect(window, length, protection))?;
+            libc::madvise(window, length, libc::MADV_DOFORK);
+            Ok(start)
+        }
     }
 
     pub fn place(&self) -> Place {
@@ -54,24 +92,37 @@ impl Drop for Buffer {
 }
 
 impl View {
-    fn of(process: &'static Process, info: &BufferInfo) -> Result<Arc<Self>> {
+    fn of(process: &'static Process, segment: Segment) -> Result<Arc<Self>> {
         let mut views = process.views.lock();
-        if let Some(view) = views.get(&info.id).and_then(Weak::upgrade) {
+        if let Some(view) = views.get(&segment.offset).and_then(Weak::upgrade) {
             return Ok(view);
         }
-        let (size, memory) = (info.spec.size as usize, process.link.memory().as_raw_fd());
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
-        // SAFETY: a new mapping replaces nothing.
-        let host = Errno::result(unsafe {
-            libc::syscall(libc::SYS_mmap, 0usize, size, protection, flags, memory, info.id)
-        })?;
+        let size = segment.size as usize;
+        let host = match segment.shared_memory_id {
+            Some(id) => {
+                // SAFETY: a new mapping replaces nothing.
+                let attached = Errno::result(unsafe { libc::shmat(id, std::ptr::null(), 0) });
+                let reason = "under `ulimit -f`, all processes must have one user and one IPC namespace";
+                attached.map_err(|errno| {
+                    if errno == Errno::ENOMEM { errno } else { process.refuse(errno, reason) }
+                })? as usize
+            }
+            None => {
+                let memory = process.link.memory().as_raw_fd();
+                let protection = libc::PROT_READ | libc::PROT_WRITE;
+                let flags = libc::MAP_SHARED | libc::MAP_NORESERVE;
+                // SAFETY: a new mapping replaces nothing.
+                Errno::result(unsafe {
+                    libc::syscall(libc::SYS_mmap, 0usize, size, protection, flags, memory, segment.offset)
+                })? as usize
+            }
+        };
         for advice in [libc::MADV_DONTFORK, libc::MADV_DONTDUMP] {
             // SAFETY: the mapping is ours, and keeps its contents.
             unsafe { libc::madvise(host as *mut _, size, advice) };
         }
-        let view = Arc::new(Self { process, id: info.id, host: host as usize, size });
-        views.insert(info.id, Arc::downgrade(&view));
+        let view = Arc::new(Self { process, offset: segment.offset, host, size });
+        views.insert(segment.offset, Arc::downgrade(&view));
         Ok(view)
     }
 }
@@ -79,8 +130,8 @@ impl View {
 impl Drop for View {
     fn drop(&mut self) {
         let mut views = self.process.views.lock();
-        if views.get(&self.id).is_some_and(|view| view.strong_count() == 0) {
-            views.remove(&self.id);
+        if views.get(&self.offset).is_some_and(|view| view.strong_count() == 0) {
+            views.remove(&self.offset);
         }
         // SAFETY: everything that used the mapping held this view.
         unsafe { libc::syscall(libc::SYS_munmap, self.host, self.size) };

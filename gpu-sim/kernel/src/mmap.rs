@@ -1,7 +1,6 @@
 //! The CPU's mappings of simulated descriptors.
 
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use gpu_sim_abi::drm::create::{CPU_ACCESS_REQUIRED, NO_CPU_ACCESS};
@@ -66,20 +65,8 @@ impl Process {
         let _replaced =
             fixed.then(|| self.unmapping(request.address..request.address.saturating_add(length)));
         let flags = request.flags & !(libc::MAP_POPULATE | libc::MAP_LOCKED) | libc::MAP_NORESERVE;
-        let (memory, position) = (self.link.memory().as_raw_fd(), buffer.info.id + offset);
         // SAFETY: the caller answers for the address.
-        let start = unsafe {
-            libc::syscall(
-                libc::SYS_mmap,
-                request.address,
-                length,
-                request.protection,
-                flags,
-                memory,
-                position,
-            )
-        };
-        let start = Errno::result(start)? as usize;
+        let start = unsafe { buffer.mmap(MmapRequest { length, flags, offset, ..request }) }?;
         // SAFETY: the mapping is new, and keeps its contents.
         unsafe {
             libc::madvise(start as *mut _, length, libc::MADV_DONTDUMP);

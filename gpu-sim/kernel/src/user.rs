@@ -67,16 +67,23 @@ pub(crate) fn write_all<T: Pod>(address: u64, values: &[T]) -> Result<()> {
         .map_err(|_| Errno::EFAULT)
 }
 
-/// Checks that the kernel could get the pages of a range, without making them all resident.
-pub(crate) fn check_pages(address: u64, size: u64, writable: bool) -> Result<()> {
-    let advice = if writable { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+/// Checks that KFD could get the pages of a userptr, without making them all resident. It asks for them
+/// for writing, whatever the GPU may do with them.
+pub(crate) fn check_pages(address: u64, size: u64) -> Result<()> {
     let last = address.checked_add(size - crate::PAGE).ok_or(Errno::EFAULT)?;
-    // SAFETY: neither call changes what the memory holds.
-    let usable = unsafe {
-        libc::msync(address as *mut _, size as usize, libc::MS_ASYNC) == 0
-            && [address, last]
-                .iter()
-                .all(|&page| libc::madvise(page as *mut _, crate::PAGE as usize, advice) == 0)
+    let ends_allow = |advice| {
+        // SAFETY: populating does not change what the memory holds.
+        let populate = |page| unsafe { libc::madvise(page as *mut _, crate::PAGE as usize, advice) == 0 };
+        populate(address) && populate(last)
     };
-    if usable { Ok(()) } else { Err(Errno::EFAULT) }
+    // SAFETY: this only finds out whether the range is mapped.
+    if unsafe { libc::msync(address as *mut _, size as usize, libc::MS_ASYNC) } != 0 {
+        Err(Errno::EFAULT)
+    } else if ends_allow(libc::MADV_POPULATE_WRITE) {
+        Ok(())
+    } else if ends_allow(libc::MADV_POPULATE_READ) {
+        Err(Errno::EPERM)
+    } else {
+        Err(Errno::EFAULT)
+    }
 }

@@ -59,6 +59,8 @@ struct MachineTable {
     #[serde(default)]
     svm: bool,
     pcie_atomics: Option<bool>,
+    #[serde(default)]
+    iommu: bool,
     links: Option<Spanned<Value>>,
     host_memory_mib: Option<Spanned<u64>>,
     #[serde(default)]
@@ -136,6 +138,7 @@ impl MachineTable {
             kernel: self.kernel.as_ref().map_or(Ok(Kernel::Linux6_12), |value| word(text, value))?,
             svm: self.svm,
             pcie_atomics: self.pcie_atomics.unwrap_or(true),
+            iommu: self.iommu,
             links,
             host_memory: host_memory * MIB,
             gpus,

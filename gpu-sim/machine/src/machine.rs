@@ -16,6 +16,8 @@ pub struct Machine {
     pub svm: bool,
     /// Whether the GPUs can do atomics on host memory.
     pub pcie_atomics: bool,
+    /// Whether an IOMMU gives each GPU addresses of its own for system memory.
+    pub iommu: bool,
     /// How the GPUs reach each other's VRAM.
     pub links: Links,
     /// Host memory in bytes.

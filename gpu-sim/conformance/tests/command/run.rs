@@ -20,6 +20,30 @@ fn started(script: &str) -> (Child, impl Read) {
     (child, output)
 }
 
+/// `coxa` with these arguments, in a process whose files may have at most so many bytes.
+fn under_file_size_limit(bytes: u64, arguments: &[&str]) -> Outcome {
+    Outcome::of(Command::new("prlimit").arg(format!("--fsize={bytes}")).arg(coxa_path()).args(arguments))
+}
+
+#[test]
+fn the_simulator_works_under_a_limit_on_file_sizes() {
+    // The self-test shares memory and events between processes, and fills VRAM.
+    for kernel in ["6.1", "6.12"] {
+        under_file_size_limit(100 << 20, &["doctor", "--selftest", "--sim", "rx6800xt", "--kernel", kernel])
+            .passed();
+    }
+}
+
+#[test]
+fn too_low_a_limit_on_file_sizes_is_an_error_and_still_holds_for_the_program() {
+    let refused = under_file_size_limit(512, &["sim", "rx6800xt", "--", "true"]);
+    assert!(refused.status == Some(1) && refused.stderr.contains("ulimit -f"), "{refused:#?}");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_str().unwrap();
+    let killed = under_file_size_limit(1 << 20, &["sim", "rx6800xt", "--", "truncate", "--size=2M", path]);
+    assert_eq!(killed.status, None, "{killed:#?}");
+}
+
 #[test]
 fn the_exit_status_is_the_programs() {
     assert_eq!(Outcome::of(&mut coxa(["sim", "none", "--", "sh", "-c", "exit 42"])).status, Some(42));

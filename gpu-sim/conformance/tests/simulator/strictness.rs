@@ -125,6 +125,9 @@ fn p16_dma_bufs_have_each_kernels_traps() {
     scenario("2xmi100", &["--kernel", "6.12"], &["gem_close_after_map", "wrong"]).passed();
     scenario("2xmi100", &[], &["shared_handle_table"]).passed();
     scenario("2xmi100", &[], &["shared_handle_table", "wrong"]).broke("gem-handle");
+    scenario("2xmi100", &["--iommu"], &["shared_handle_table_and_a_peer"]).passed();
+    scenario("2xmi100", &["--iommu"], &["shared_handle_table_and_a_peer", "wrong"]).broke("gem-handle");
+    scenario("2xmi100", &[], &["shared_handle_table_and_a_peer", "wrong"]).passed();
 }
 
 #[test]
@@ -139,6 +142,7 @@ fn p17_peer_vram_needs_a_link() {
 #[test]
 fn p18_user_pages_can_vanish() {
     hold("rx6800xt", &["userptr_taken_away", "userptr_taken_from_sdma", "mappings_in_a_child"]);
+    hold("rx6800xt", &["userptr_of_read_only_pages"]);
 }
 
 #[test]

@@ -1,24 +1,18 @@
 //! Buffers: where they lie, who holds them, and what they count against.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use gpu_sim_abi::drm::{create, domain};
-use gpu_sim_machine::{Kernel, Machine};
+use gpu_sim_machine::Machine;
 use nix::errno::Errno;
-use nix::fcntl::{FallocateFlags, fallocate};
 
-use super::handles::Handles;
+use super::kfd_handles::KfdHandle;
+use super::store::{Room, Store};
 use super::{Object, Server};
 use crate::protocol::{BufferInfo, BufferName, Grant, Metadata, NewBuffer, Usage};
 use crate::{Board, Counter, Kind, Result};
-
-/// Offsets are never reused, and the file is sparse, so it is as large as an `mmap` offset allows.
-pub(super) const MEMORY_SIZE: u64 = 1 << 62;
 
 /// VRAM that the driver pins for itself.
 const DRIVER_VRAM: u64 = 12 << 20;
@@ -31,9 +25,8 @@ const POISON: u8 = 0xcd;
 /// The machine's memory and its accounts.
 pub(super) struct Ledger {
     pub machine: Machine,
-    pub memory: File,
+    pub store: Store,
     board: &'static Board,
-    next_offset: Cell<u64>,
     accounts: Vec<Account>,
 }
 
@@ -44,12 +37,23 @@ struct Account {
     kfd_vram: Cell<u64>,
 }
 
+/// Who made a buffer, and how.
+#[derive(Clone, Copy)]
+pub(super) enum Maker {
+    /// This client, through KFD.
+    Kfd(u64),
+    /// This client, on a render node.
+    Gem(u64),
+    /// The unseen process of the stress mode, whose buffers count against nothing.
+    Stress,
+}
+
 pub(super) struct Buffer {
     pub id: u64,
     pub metadata: RefCell<Metadata>,
-    spec: NewBuffer,
-    creator: u64,
-    made_by_kfd: bool,
+    pub spec: NewBuffer,
+    room: Room,
+    maker: Maker,
     in_vram: Cell<bool>,
     ledger: Rc<Ledger>,
 }
@@ -57,27 +61,16 @@ pub(super) struct Buffer {
 /// What stands behind a [`Grant`].
 pub(super) struct Held {
     pub buffer: Rc<Buffer>,
-    /// Its GPU and number in [`KfdHandles`], if it is a KFD allocation on Linux 6.12.
-    kfd_handle: Option<(usize, u32)>,
+    /// Its place in KFD's shared table, if it is a KFD allocation on Linux 6.12.
+    pub kfd_handle: Option<KfdHandle>,
     /// What its first export found, which later ones reuse.
-    exported: Option<Rc<Buffer>>,
-}
-
-/// The one DRM file per GPU in which Linux 6.12 keeps a handle for each KFD allocation.
-///
-/// An import gets the number that the buffer already has there, uncounted, and every free deletes
-/// its number, whichever buffer has it by then.
-#[derive(Default)]
-pub(super) struct KfdHandles {
-    handles: Handles<(u64, Weak<Buffer>)>,
-    /// The number of each buffer that has been through a dma-buf.
-    shared: HashMap<u64, u32>,
+    pub exported: Option<Rc<Buffer>>,
 }
 
 impl Ledger {
-    pub fn new(machine: Machine, memory: File, board: &'static Board) -> Self {
+    pub fn new(machine: Machine, store: Store, board: &'static Board) -> Self {
         let accounts = machine.gpus.iter().map(|_| Account::default()).collect();
-        Self { machine, memory, board, next_offset: Cell::new(1 << 32), accounts }
+        Self { machine, store, board, accounts }
     }
 
     pub fn usage(&self, gpu: usize) -> Usage {
@@ -94,28 +87,34 @@ impl Ledger {
         spec.size <= self.machine.gpus[spec.gpu].vram - self.usage(spec.gpu).vram
     }
 
-    fn create(self: &Rc<Self>, spec: NewBuffer, creator: u64, made_by_kfd: bool) -> Result<Rc<Buffer>> {
+    pub fn create(self: &Rc<Self>, spec: NewBuffer, maker: Maker) -> Result<Rc<Buffer>> {
         let wants_vram = spec.domains & domain::VRAM != 0;
         // KFD evicts to make room, and GEM falls back to GTT without a word.
-        let in_vram = wants_vram && (made_by_kfd || self.vram_has_room(&spec));
+        let in_vram = wants_vram && (!matches!(maker, Maker::Gem(_)) || self.vram_has_room(&spec));
         let gtt_left =
             self.machine.gtt() - self.accounts.iter().map(|account| account.gtt.get()).sum::<u64>();
-        let room = match (in_vram, made_by_kfd) {
-            (true, true) => self.usage(spec.gpu).kfd_available,
-            (true, false) => spec.size,
-            (false, _) => gtt_left,
+        let available = match maker {
+            Maker::Stress => spec.size,
+            _ if !in_vram => gtt_left,
+            Maker::Kfd(_) => self.usage(spec.gpu).kfd_available,
+            Maker::Gem(_) => spec.size,
         };
-        let id = self.next_offset.get();
-        if spec.size > room.min(MEMORY_SIZE - id) {
+        if spec.size > available {
             return Err(Errno::ENOMEM);
         }
-        if in_vram && spec.flags & create::VRAM_CLEARED == 0 {
-            let poison = vec![POISON; spec.size.min(POISONED_BYTES) as usize];
-            self.memory.write_all_at(&poison, id).map_err(|_| Errno::ENOMEM)?;
+        let room = self.store.take(spec.size)?;
+        if matches!(maker, Maker::Stress) || in_vram && spec.flags & create::VRAM_CLEARED == 0 {
+            room.fill(POISON, POISONED_BYTES)?;
         }
-        self.next_offset.set(id + spec.size);
-        let (in_vram, metadata, ledger) = (Cell::new(in_vram), RefCell::default(), self.clone());
-        let buffer = Buffer { id, metadata, spec, creator, made_by_kfd, in_vram, ledger };
+        let buffer = Buffer {
+            id: room.offset,
+            metadata: RefCell::default(),
+            spec,
+            room,
+            maker,
+            in_vram: Cell::new(in_vram),
+            ledger: self.clone(),
+        };
         buffer.account(true);
         Ok(Rc::new(buffer))
     }
@@ -128,7 +127,7 @@ impl Buffer {
     }
 
     pub fn info(&self) -> BufferInfo {
-        BufferInfo { id: self.id, spec: self.spec, in_vram: self.in_vram.get() }
+        BufferInfo { id: self.id, segment: self.room.segment(), spec: self.spec, in_vram: self.in_vram.get() }
     }
 
     /// Forces a buffer that fell back to GTT into VRAM, as mapping it through KFD does.
@@ -146,7 +145,7 @@ impl Buffer {
 
     /// Enters it in the accounts, or takes it out.
     fn account(&self, enter: bool) {
-        if !self.is_memory() {
+        if !self.is_memory() || matches!(self.maker, Maker::Stress) {
             return;
         }
         let (board, account, size) =
@@ -154,7 +153,7 @@ impl Buffer {
         let change = |cell: &Cell<u64>| cell.update(|used| if enter { used + size } else { used - size });
         let counter = if self.in_vram.get() { Counter::VramBytes } else { Counter::GttBytes };
         change(if self.in_vram.get() { &account.vram } else { &account.gtt });
-        if self.in_vram.get() && self.made_by_kfd {
+        if self.in_vram.get() && matches!(self.maker, Maker::Kfd(_)) {
             change(&account.kfd_vram);
         }
         for (counter, amount) in [(counter, size), (Counter::Buffers, 1)] {
@@ -171,9 +170,6 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.account(false);
-        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        // A memfd always supports this.
-        let _ = fallocate(&self.ledger.memory, punch, self.id as i64, self.spec.size as i64);
     }
 }
 
@@ -181,7 +177,7 @@ impl Server {
     pub(super) fn buffer(&mut self, name: BufferName) -> Result<Rc<Buffer>> {
         match name {
             BufferName::DmaBuf(id) => match self.object(id)? {
-                Object::DmaBuf(buffer) => Ok(buffer.clone()),
+                Object::DmaBuf { buffer, .. } => Ok(buffer.clone()),
                 _ => Err(Errno::EINVAL),
             },
             BufferName::Handle(file, handle) => self.drm_file(file)?.buffers.get(handle).cloned(),
@@ -200,70 +196,17 @@ impl Server {
         &mut self,
         client: u64,
         buffer: Rc<Buffer>,
-        kfd_handle: Option<(usize, u32)>,
+        kfd_handle: Option<KfdHandle>,
     ) -> Result<Grant> {
         let grant = Grant { id: self.new_id(), buffer: buffer.info() };
         self.client(client)?.grants.insert(grant.id, Held { buffer, kfd_handle, exported: None });
         Ok(grant)
     }
 
-    pub(super) fn release(&mut self, held: Held) {
-        if let Some((gpu, handle)) = held.kfd_handle
-            && let Some(table) = self.kfd_handles(gpu)
-            && let Ok((victim, _)) = table.handles.remove(handle)
-            && table.shared.get(&victim) == Some(&handle)
-        {
-            table.shared.remove(&victim);
+    pub(super) fn count_import(&self, client: u64, buffer: &Buffer) {
+        if matches!(buffer.maker, Maker::Kfd(maker) | Maker::Gem(maker) if maker != client) {
+            self.board.add(Counter::Imports, 1);
         }
-    }
-
-    fn kfd_handles(&mut self, gpu: usize) -> Option<&mut KfdHandles> {
-        (self.ledger.machine.kernel >= Kernel::Linux6_12)
-            .then(|| self.state.kfd_handles.entry(gpu).or_default())
-    }
-
-    pub(super) fn allocate(&mut self, client: u64, spec: NewBuffer) -> Result<Grant> {
-        let buffer = self.ledger.create(spec, client, true)?;
-        let handle =
-            self.kfd_handles(spec.gpu).map(|table| table.handles.insert((buffer.id, Rc::downgrade(&buffer))));
-        self.grant(client, buffer, handle.map(|handle| (spec.gpu, handle)))
-    }
-
-    fn imported(&mut self, client: u64, dma_buf: u64) -> Result<Rc<Buffer>> {
-        let buffer = self.buffer(BufferName::DmaBuf(dma_buf))?;
-        self.board.add(Counter::Imports, (buffer.creator != client).into());
-        Ok(buffer)
-    }
-
-    pub(super) fn import(&mut self, client: u64, dma_buf: u64, gpu: usize) -> Result<Grant> {
-        if self.ledger.machine.kernel == Kernel::Linux6_1
-            && self.buffer(BufferName::DmaBuf(dma_buf))?.spec.gpu != gpu
-        {
-            return Err(Errno::EINVAL);
-        }
-        let buffer = self.imported(client, dma_buf)?;
-        let handle = self.kfd_handles(gpu).map(|KfdHandles { handles, shared }| {
-            *shared.entry(buffer.id).or_insert_with(|| handles.insert((buffer.id, Rc::downgrade(&buffer))))
-        });
-        let grant = self.grant(client, buffer.clone(), handle.map(|handle| (gpu, handle)))?;
-        self.held(client, grant.id)?.exported = Some(buffer);
-        Ok(grant)
-    }
-
-    pub(super) fn export(&mut self, client: u64, grant: u64) -> Result<(OwnedFd, bool)> {
-        let held = self.held(client, grant)?;
-        let (own, (gpu, handle)) = (held.buffer.id, held.kfd_handle.ok_or(Errno::EINVAL)?);
-        let buffer = match held.exported.clone() {
-            Some(buffer) => buffer,
-            None => {
-                let table = self.kfd_handles(gpu).ok_or(Errno::EINVAL)?;
-                let buffer = table.handles.get(handle)?.1.upgrade().ok_or(Errno::ENOENT)?;
-                table.shared.insert(buffer.id, handle);
-                self.held(client, grant)?.exported.insert(buffer).clone()
-            }
-        };
-        let right = buffer.id == own;
-        Ok((self.open(Kind::DmaBuf(buffer.id), Object::DmaBuf(buffer))?, right))
     }
 
     fn gem_handle(&mut self, file: u64, buffer: Rc<Buffer>) -> Result<u32> {
@@ -272,12 +215,13 @@ impl Server {
     }
 
     pub(super) fn gem_create(&mut self, client: u64, file: u64, spec: NewBuffer) -> Result<u32> {
-        let buffer = self.ledger.create(spec, client, false)?;
+        let buffer = self.ledger.create(spec, Maker::Gem(client))?;
         self.gem_handle(file, buffer)
     }
 
     pub(super) fn gem_import(&mut self, client: u64, file: u64, dma_buf: u64) -> Result<u32> {
-        let buffer = self.imported(client, dma_buf)?;
+        let buffer = self.buffer(BufferName::DmaBuf(dma_buf))?;
+        self.count_import(client, &buffer);
         self.gem_handle(file, buffer)
     }
 
@@ -293,6 +237,6 @@ impl Server {
         if buffer.spec.flags & create::VM_ALWAYS_VALID != 0 {
             return Err(Errno::EPERM);
         }
-        self.open(Kind::DmaBuf(buffer.id), Object::DmaBuf(buffer))
+        self.open(Kind::DmaBuf(buffer.id), Object::DmaBuf { buffer, is_mistaken: false })
     }
 }

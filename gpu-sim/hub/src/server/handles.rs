@@ -24,6 +24,12 @@ impl<T> Handles<T> {
         handle
     }
 
+    /// Takes a number that has just been removed.
+    pub fn insert_at(&mut self, handle: u32, value: T) {
+        self.freed.remove(&handle);
+        self.entries.insert(handle, value);
+    }
+
     pub fn get(&self, handle: u32) -> Result<&T> {
         self.entries.get(&handle).ok_or(Errno::ENOENT)
     }

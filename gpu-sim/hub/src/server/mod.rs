@@ -3,7 +3,9 @@
 mod buffers;
 mod fence;
 mod handles;
+mod kfd_handles;
 mod requests;
+mod store;
 mod syncobjs;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -15,12 +17,13 @@ use std::rc::Rc;
 use gpu_sim_machine::{Machine, Options};
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, bind, socket, socketpair};
 
 use self::buffers::{Buffer, Held, Ledger};
 use self::fence::{Fence, Job};
 use self::handles::Handles;
+use self::kfd_handles::KfdHandles;
+use self::store::Store;
 use self::syncobjs::{Syncobj, Wait};
 use crate::protocol::{Request, Welcome};
 use crate::{Address, Board, Counter, Kind, Link, Result, Token, wire};
@@ -43,14 +46,14 @@ impl Hub {
             Address { machine: u64::from_le_bytes(random[0]), secret: u64::from_le_bytes(random[1]) };
         let door = socket(AddressFamily::Unix, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
         bind(door.as_raw_fd(), &address.socket_name()?)?;
-        let memory = File::from(memfd_create("coxa-sim-memory", MFdFlags::MFD_CLOEXEC)?);
-        memory.set_len(buffers::MEMORY_SIZE)?;
-        let board = Board::map(memory.as_fd())?;
+        let file = Store::new_file()?;
+        let board = Board::map(file.as_fd())?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&door, EpollEvent::new(EpollFlags::EPOLLIN, DOOR))?;
         std::thread::Builder::new().name("coxa-sim-hub".into()).spawn(move || {
-            let ledger = Rc::new(Ledger::new(machine, memory, board));
-            Server { address, options, board, door, epoll, ledger, state: State::default() }.run();
+            let ledger = Rc::new(Ledger::new(machine, Store::new(file), board));
+            let state = State { stress: options.stress.map(fastrand::Rng::with_seed), ..State::default() };
+            Server { address, options, board, door, epoll, ledger, state }.run();
         })?;
         Ok(Self { address, link: Link::connect(address)? })
     }
@@ -83,7 +86,9 @@ struct State {
     clients: HashMap<u64, Client>,
     files: HashMap<u64, OpenFile>,
     /// KFD keeps the GEM handles of all processes in one table per GPU.
-    kfd_handles: HashMap<usize, buffers::KfdHandles>,
+    kfd_handles: HashMap<usize, KfdHandles>,
+    /// Decides when those lose a number, in stress mode.
+    stress: Option<fastrand::Rng>,
     waits: BTreeMap<u64, Wait>,
     /// The sync files that are not yet readable.
     unsignalled: Vec<u64>,
@@ -107,7 +112,11 @@ struct OpenFile {
 enum Object {
     Kfd,
     Render(DrmFile),
-    DmaBuf(Rc<Buffer>),
+    DmaBuf {
+        buffer: Rc<Buffer>,
+        /// Whether KFD was asked to export another buffer.
+        is_mistaken: bool,
+    },
     Syncobj(Rc<Syncobj>),
     SyncFile(Fence),
 }
@@ -160,7 +169,7 @@ impl Server {
             socket.filter(|_| u64::from_le_bytes(secret) == self.address.secret).ok_or(Errno::EACCES)?;
         let link = self.new_id();
         let welcome = Welcome { machine: self.ledger.machine.clone(), options: self.options.clone(), link };
-        wire::send(socket.as_raw_fd(), &wire::encode(&welcome), Some(self.ledger.memory.as_raw_fd()))?;
+        wire::send(socket.as_raw_fd(), &wire::encode(&welcome), Some(self.ledger.store.file.as_raw_fd()))?;
         self.epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, link))?;
         let client = Client { socket, grants: HashMap::new(), jobs: HashMap::new(), sdma_queues: Vec::new() };
         self.state.clients.insert(link, client);

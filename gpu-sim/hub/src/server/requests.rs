@@ -67,9 +67,14 @@ impl Server {
                 Ok(Answer::new(()))
             }
             Request::Allocate(spec) => self.allocate(client, spec).map(Answer::new),
-            Request::Import(dma_buf, gpu) => self.import(client, dma_buf, gpu).map(Answer::new),
-            Request::Export(grant) => {
-                self.export(client, grant).map(|(fd, right)| Answer(Answer::new(right).0, Some(fd)))
+            Request::Import(dma_buf, gpu) => {
+                let grant = self.import(client, dma_buf, gpu)?;
+                Ok(Answer::new((grant, self.is_mistaken(dma_buf))))
+            }
+            Request::Export(grant) => self.export(client, grant).map(Answer::descriptor),
+            Request::Attach(grant) => {
+                let buffer = self.exported_buffer(client, grant)?;
+                self.grant(client, buffer, None).map(Answer::new)
             }
             Request::Place(grant) => self.held(client, grant)?.buffer.place().map(Answer::new),
             Request::Release(grant) => {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use gpu_sim_abi::drm::{create, domain};
 use gpu_sim_abi::kfd::{self as abi, alloc};
 use gpu_sim_engines::{Context, Mapping, Owner, Place};
-use gpu_sim_hub::Result;
-use gpu_sim_hub::protocol::{BufferInfo, BufferName, Metadata, NewBuffer, Request, Usage};
-use gpu_sim_machine::Rule;
+use gpu_sim_hub::protocol::{BufferInfo, BufferName, Grant, Metadata, NewBuffer, Request, Usage};
+use gpu_sim_hub::{Kind, Result};
+use gpu_sim_machine::{Links, Rule};
 use nix::errno::Errno;
 
 use super::{DOORBELLS_SIZE, Kfd, OFFSET_MMIO, State, doorbells_position, gpu_offset, mmio_position};
@@ -25,6 +25,8 @@ pub(super) struct Allocation {
     backing: Backing,
     /// The GPUs that map it.
     mapped: Vec<usize>,
+    /// Whether it is an import of another buffer than the client meant.
+    is_mistaken: bool,
 }
 
 enum Backing {
@@ -125,7 +127,7 @@ impl Kfd {
             if size > process.link.machine.host_memory {
                 return Err(Errno::ENOMEM);
             }
-            user::check_pages(args.mmap_offset, size, has(alloc::WRITABLE))?;
+            user::check_pages(args.mmap_offset, size)?;
             Backing::Pages(host)
         } else if has(alloc::DOORBELL) && args.size == DOORBELLS_SIZE {
             Backing::Pages(self.pages.host() + doorbells_position(gpu) as usize)
@@ -135,8 +137,15 @@ impl Kfd {
         } else {
             return Err(Errno::EINVAL);
         };
-        let allocation =
-            Allocation { address: args.va_addr, size, flags, gpu: gpu.index, backing, mapped: Vec::new() };
+        let allocation = Allocation {
+            address: args.va_addr,
+            size,
+            flags,
+            gpu: gpu.index,
+            backing,
+            mapped: Vec::new(),
+            is_mistaken: false,
+        };
         args.handle = self.state.lock().add(args.gpu_id, allocation);
         Ok(())
     }
@@ -196,6 +205,27 @@ impl Kfd {
         })
     }
 
+    /// The buffer that a GPU gets when it maps an allocation. Linux 6.12 reaches another GPU's buffer
+    /// through an export, unless xGMI joins the two or they see system memory at the same addresses.
+    fn attach(&self, allocation: &Allocation, buffer: &Arc<Buffer>, gpu: usize) -> Result<Arc<Buffer>> {
+        let machine = &self.process.link.machine;
+        let needs_export =
+            if allocation.flags & alloc::VRAM != 0 { machine.links == Links::Pcie } else { machine.iommu };
+        let attached = if self.process.is_6_12() && gpu != allocation.gpu && needs_export {
+            Buffer::obtain(self.process, &Request::Attach(buffer.grant))?
+        } else {
+            buffer.clone()
+        };
+        if allocation.is_mistaken || attached.info.id != buffer.info.id {
+            let message = format_args!(
+                "MAP of {:#x} on GPU {gpu} maps another buffer, since a FREE deleted a number in KFD's shared table",
+                allocation.address
+            );
+            self.process.monitor.report(Rule::GemHandle, message);
+        }
+        Ok(attached)
+    }
+
     fn map_on(&self, allocation: &Allocation, context: &Context) -> Result<()> {
         let (process, gpu) = (self.process, context.gpu);
         let &Allocation { address, size, flags, .. } = allocation;
@@ -209,7 +239,13 @@ impl Kfd {
             return Err(refuse("the address is unaligned or out of range"));
         }
         let (host, place, owner) = match &allocation.backing {
-            Backing::Buffer(buffer) => (buffer.host(), buffer.place(), Some(buffer.clone() as Owner)),
+            Backing::Buffer(buffer) => {
+                let attached = self.attach(allocation, buffer, gpu.index)?;
+                if attached.info.spec.size < size {
+                    return Err(refuse("the buffer that KFD found for it is too short"));
+                }
+                (attached.host(), attached.place(), Some(attached as Owner))
+            }
             Backing::Pages(host) => {
                 (*host, if flags & alloc::USERPTR != 0 { Place::User } else { Place::Gtt }, None)
             }
@@ -287,8 +323,11 @@ impl Kfd {
 
     pub(super) fn import(&self, args: &mut abi::ImportDmabuf) -> Result<()> {
         let gpu = self.state.lock().bound(args.gpu_id, Errno::ENODEV)?.gpu.index;
-        let dma_buf = self.process.token(args.dmabuf_fd as i32)?.id;
-        let buffer = Buffer::obtain(self.process, &Request::Import(dma_buf, gpu))?;
+        let dma_buf = self.process.token(args.dmabuf_fd as i32)?;
+        let (grant, was_exported_wrongly): (Grant, bool) =
+            self.process.link.call(&Request::Import(dma_buf.id, gpu))?;
+        let buffer = Buffer::granted(self.process, grant)?;
+        let is_mistaken = was_exported_wrongly || dma_buf.kind != Kind::DmaBuf(buffer.info.id);
         // Another GPU's buffer is pinned in host memory, where every GPU can reach it.
         let kind = if buffer.place() == Place::Vram(gpu) { alloc::VRAM } else { alloc::GTT };
         let allocation = Allocation {
@@ -298,6 +337,7 @@ impl Kfd {
             gpu,
             backing: Backing::Buffer(buffer),
             mapped: Vec::new(),
+            is_mistaken,
         };
         args.handle = self.state.lock().add(args.gpu_id, allocation);
         Ok(())
@@ -307,15 +347,7 @@ impl Kfd {
         let state = self.state.lock();
         let allocation = state.allocations.get(&args.handle).ok_or(Errno::EINVAL)?;
         let request = Request::Export(allocation.buffer().ok_or(Errno::EPERM)?.grant);
-        let (is_own_buffer, fd) = self.process.link.exchange::<bool>(&request, None)?;
-        if !is_own_buffer {
-            let message = format_args!(
-                "EXPORT_DMABUF of {:#x} yields another buffer, since a FREE deleted its number in KFD's shared table",
-                allocation.address
-            );
-            self.process.monitor.report(Rule::GemHandle, message);
-        }
-        args.dmabuf_fd = install(fd.ok_or(Errno::EMFILE)?, args.flags) as u32;
+        args.dmabuf_fd = install(self.process.link.open(&request)?, args.flags) as u32;
         Ok(())
     }
 }

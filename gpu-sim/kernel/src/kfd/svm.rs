@@ -122,7 +122,11 @@ impl Kfd {
         if args.start_addr == 0 || args.size == 0 || !(args.start_addr | args.size).is_multiple_of(PAGE) {
             return Err(Errno::EINVAL);
         }
-        user::check_pages(args.start_addr, args.size, false)?;
+        match user::check_pages(args.start_addr, args.size) {
+            // Unlike a userptr, a range takes read-only pages.
+            Ok(()) | Err(Errno::EPERM) => {}
+            Err(errno) => return Err(errno),
+        }
         let (range, list) =
             (args.start_addr..args.start_addr + args.size, argument + size_of::<abi::Svm>() as u64);
         let mut attributes: Vec<abi::SvmAttribute> = user::read_all(list, args.nattr)?;
