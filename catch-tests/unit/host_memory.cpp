@@ -1,7 +1,39 @@
 // Pinned, registered and managed memory.
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "support/gpu.h"
+#include "support/process.h"
+
+namespace {
+
+// hipHostRegisterReadOnly, which HIP 5.2's headers lack.
+constexpr unsigned kRegisterReadOnly = 8;
+constexpr int kFileInts = 5000;
+constexpr size_t kFileBytes = kFileInts * sizeof(int);
+
+// Opens a new file that counts up from 0.
+int open_counting_file(int open_flags) {
+  int file = creat("counting", 0600);
+  REQUIRE(write(file, counting(kFileInts).data(), kFileBytes) == ssize_t(kFileBytes));
+  close(file);
+  return open("counting", open_flags);
+}
+
+int* map_read_only(int file, int sharing) {
+  void* pages = mmap(nullptr, kFileBytes, PROT_READ, sharing, file, 0);
+  REQUIRE(pages != MAP_FAILED);
+  return static_cast<int*>(pages);
+}
+
+std::vector<int> read_by_kernel(const int* values, int count) {
+  DeviceArray<int> copied(count);
+  HIP_OK(launch(copy, threads(count), copied.get(), values, count));
+  return copied.read();
+}
+
+}  // namespace
 
 TEST_CASE("kernels read and write pinned memory in place", "[not-amd-5]") {
   for (unsigned flags :
@@ -71,6 +103,61 @@ TEST_CASE("registering a range twice, or one that is not mapped, is refused", "[
   HIP_OK(hipHostUnregister(pages));
   HIP_FAILS(hipHostRegister(reinterpret_cast<void*>(0x10000), 8 * KiB, 0), hipErrorInvalidValue);
   require_gpu_works();
+}
+
+TEST_CASE("a read-only file mapping can be registered for reading, and only so", "[coxa]") {
+  for (int open_flags : {O_RDONLY, O_RDWR}) {
+    for (int sharing : {MAP_PRIVATE, MAP_SHARED}) {
+      CAPTURE(open_flags, sharing);
+      int* values = map_read_only(open_counting_file(open_flags), sharing) + 3;
+      const int count = kFileInts - 3;
+      HIP_FAILS(hipHostRegister(values, count * sizeof(int), 0), hipErrorInvalidValue);
+      HIP_OK(hipHostRegister(values, count * sizeof(int), kRegisterReadOnly));
+      REQUIRE(memory_type_of(values) == hipMemoryTypeHost);
+      REQUIRE_SAME(read_by_kernel(values, count), counting(count, 3));
+      DeviceArray<int> copied(count);
+      HIP_OK(hipMemcpy(copied.get(), values, copied.bytes(), hipMemcpyHostToDevice));
+      REQUIRE_SAME(copied.read(), counting(count, 3));
+      HIP_OK(hipHostUnregister(values));
+    }
+  }
+}
+
+TEST_CASE("GPUs see later writes to a read-only registration, where the process could make them", "[coxa]") {
+  int file = open_counting_file(O_RDWR);
+  int* values = map_read_only(file, MAP_SHARED);
+  constexpr int kPageInts = 1024;
+  int* writable_page = values + 2 * kPageInts;
+  REQUIRE(mmap(writable_page, kPageInts * sizeof(int), PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == writable_page);
+  HIP_OK(hipHostRegister(values, kFileBytes, kRegisterReadOnly));
+
+  const std::vector<int> later = counting(kFileInts, 50);
+  REQUIRE(pwrite(file, later.data(), kFileBytes, 0) == ssize_t(kFileBytes));
+  std::copy_n(&later[2 * kPageInts], kPageInts, writable_page);
+  REQUIRE_SAME(read_by_kernel(values, kFileInts), later);
+  HIP_OK(hipHostUnregister(values));
+}
+
+TEST_CASE("a forked child reads pinned memory, and the parent's GPU goes on sharing it", "[coxa]") {
+  for (size_t count : {size_t(100), MiB}) {
+    Pinned values(count);
+    int* last = values.get() + count - 1;
+    *last = 42;
+    Steps& steps = new_shared<Steps>();
+    Child child([&] {
+      REQUIRE(*last == 42);
+      steps.reach(1);
+      steps.await(2);
+    });
+    steps.await(1);
+    *last = 50;
+    HIP_OK(launch(add, threads(1), last, 1, 1));
+    HIP_OK(hipDeviceSynchronize());
+    REQUIRE(*last == 51);
+    steps.reach(2);
+    child.finish();
+  }
 }
 
 TEST_CASE("host and kernels share managed memory") {

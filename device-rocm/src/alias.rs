@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::render::ImportedHandle;
 use crate::uapi::*;
 use crate::{Access, Buffer, Error, Result, Vm};
 
@@ -128,7 +129,7 @@ impl Alias {
             None => Arc::new(Buffer::import(import.owner(), dmabuf.as_fd(), import.size())?),
         };
         state.anchor = Some(anchor.clone());
-        let handle = SharedHandle::import(vm, dmabuf.as_fd())?;
+        let handle = vm.render.import(dmabuf.as_fd())?;
         let writable = if access == Access::Write { AMDGPU_VM_PAGE_WRITEABLE } else { 0 };
         let request = drm_amdgpu_gem_va {
             handle: handle.number,
@@ -139,7 +140,7 @@ impl Alias {
             ..Default::default()
         };
         vm.render.file.call(DRM_IOCTL_AMDGPU_GEM_VA, request)?;
-        let window = Window { request, anchor, handle };
+        let window = Window { vm, request, anchor, _handle: handle };
         window.anchor.map_on(vm).map(|()| window)
     }
 }
@@ -151,46 +152,18 @@ impl State {
 }
 
 struct Window {
+    vm: &'static Vm,
     request: drm_amdgpu_gem_va,
     anchor: Arc<Buffer>,
-    handle: SharedHandle,
+    _handle: ImportedHandle<'static>,
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
-        let (vm, request) =
-            (self.handle.vm, drm_amdgpu_gem_va { operation: AMDGPU_VA_OP_UNMAP, ..self.request });
-        vm.render.file.release(DRM_IOCTL_AMDGPU_GEM_VA, request);
-        if let Err(error) = self.anchor.unmap_from(vm) {
+        let request = drm_amdgpu_gem_va { operation: AMDGPU_VA_OP_UNMAP, ..self.request };
+        self.vm.render.file.release(DRM_IOCTL_AMDGPU_GEM_VA, request);
+        if let Err(error) = self.anchor.unmap_from(self.vm) {
             log::warn!("{error}");
-        }
-    }
-}
-
-/// A GEM handle on an acquired file. The kernel gives every import of one buffer the same number.
-struct SharedHandle {
-    vm: &'static Vm,
-    number: u32,
-}
-
-impl SharedHandle {
-    fn import(vm: &'static Vm, dmabuf: BorrowedFd<'_>) -> Result<Self> {
-        let mut users = vm.handle_users.lock();
-        let number = vm.render.import(dmabuf)?;
-        *users.entry(number).or_default() += 1;
-        Ok(Self { vm, number })
-    }
-}
-
-impl Drop for SharedHandle {
-    fn drop(&mut self) {
-        let mut users = self.vm.handle_users.lock();
-        match users.get_mut(&self.number) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => {
-                users.remove(&self.number);
-                self.vm.render.close(self.number);
-            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Memory that GPUs can map: VRAM, GTT, the process's own pages and imported dma-bufs.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -8,13 +9,12 @@ use parking_lot::Mutex;
 
 use crate::render::GemBuffer;
 use crate::uapi::*;
-use crate::{Error, Mapping, PAGE, Result, Vm};
+use crate::{Error, MappedPages, Mapping, PAGE, Result, Vm, identity};
 
 /// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
 const LARGE_PAGE: u64 = 2 << 20;
-const ORDINARY: u32 = KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE
-    | KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE
-    | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
+const READ_ONLY: u32 = KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
+const ORDINARY: u32 = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
 
 /// How a GPU may cache a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +48,13 @@ pub struct DmaBufInfo {
     pub in_vram: bool,
 }
 
+/// Who may come to use a new buffer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Users {
+    ThisProcess,
+    AnyProcess,
+}
+
 /// A KFD allocation. It has one address, on the CPU and on every GPU that maps it.
 pub struct Buffer {
     owner: &'static Vm,
@@ -57,7 +64,10 @@ pub struct Buffer {
     size: u64,
     mapped_on: Mutex<Vec<u32>>,
     gem: Option<GemBuffer>,
-    /// `None` if the addresses are the caller's.
+    /// The buffer's `mmap` offset, until its first export has been checked against that.
+    unchecked_export: Mutex<Option<u64>>,
+    is_writable: bool,
+    /// The CPU's side of it. `None` if that is the caller's.
     range: Option<Mapping>,
     retire_address: AtomicBool,
 }
@@ -73,29 +83,23 @@ impl Buffer {
     pub fn vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
         // Peers over PCIe can map only what is public.
         let public = if owner.node().vram.large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
-        Self::allocate(owner, address, size, KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public, 0)?.0.mapped_on_owner()
+        let flags = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public;
+        let (buffer, _) = Self::allocate_checked(owner, address, size, flags, Users::ThisProcess)?;
+        buffer.mapped_on_owner()
     }
 
     /// VRAM that [`export`](Self::export) can share, where the kernel allows it. With a large BAR
     /// the CPU can touch it too.
     pub fn vram(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
-        let range = reserve(size)?;
+        let mut range = reserve(size)?;
         if !owner.kfd.exports_dmabuf() && caching == Caching::Cached {
             return Self::vram_through_gem(owner, range);
         }
         let large_bar = owner.node().vram.large_bar;
         let public = if large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
         let flags = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public | caching.flags();
-        let (buffer, offset) = Self::allocate(owner, range.address(), range.size(), flags, 0)?;
-        if owner.kfd.exports_dmabuf() {
-            // KFD finds the buffer for its first export by a number in a table that all processes
-            // share, and an unrelated free can delete that number. It remembers the result, so
-            // exporting now leaves almost no time for that. With no descriptor to spare, it waits.
-            match buffer.export() {
-                Err(error) if error.errno() != Some(libc::EMFILE) => return Err(error),
-                _ => {}
-            }
-        }
+        let (buffer, offset) =
+            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::AnyProcess)?;
         if large_bar {
             range.back_with(owner.render.file.as_fd(), offset)?;
         }
@@ -103,7 +107,7 @@ impl Buffer {
     }
 
     /// Linux 6.1 cannot export a KFD allocation, but it can import a GEM buffer.
-    fn vram_through_gem(owner: &'static Vm, range: Mapping) -> Result<Self> {
+    fn vram_through_gem(owner: &'static Vm, mut range: Mapping) -> Result<Self> {
         // GEM falls back to system memory in silence, so the limit is ours to keep.
         let free = owner.render.free_vram()?;
         if range.size() > free {
@@ -121,9 +125,10 @@ impl Buffer {
 
     /// Zeroed system memory that the kernel allocates and never moves.
     pub fn gtt(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
-        let range = reserve(size)?;
+        let mut range = reserve(size)?;
         let flags = KFD_IOC_ALLOC_MEM_FLAGS_GTT | caching.flags();
-        let (buffer, offset) = Self::allocate(owner, range.address(), range.size(), flags, 0)?;
+        let (buffer, offset) =
+            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::ThisProcess)?;
         range.back_with(owner.render.file.as_fd(), offset)?;
         buffer.within(range).mapped_on_owner()
     }
@@ -135,11 +140,60 @@ impl Buffer {
         Ok(Self::user_pages(owner, range.address(), range.size(), caching)?.within(range))
     }
 
-    /// Maps whole pages of the caller's at their own address. A GPU faults on them once they are
-    /// unmapped from the process.
+    /// The same, but forked children share it.
+    ///
+    /// Private pages would be right too, but dear: a fork write-protects them, for which KFD stops the
+    /// queues and takes every page again for writing, which copies it. A fork leaves shared mappings
+    /// alone (`copy_page_range` in `mm/memory.c`).
+    pub fn inheritable_host(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
+        let range = Mapping::anonymous_shared(size, alignment_for(size))?;
+        Ok(Self::user_pages(owner, range.address(), range.size(), caching)?.within(range))
+    }
+
+    /// Maps whole, writable pages of the caller's at their own address. They must stay mapped in the
+    /// process until this is dropped: a GPU goes on using pages that were unmapped, with no fault.
     pub fn user_pages(owner: &'static Vm, address: u64, size: u64, caching: Caching) -> Result<Self> {
-        let flags = KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
+        let flags = ORDINARY | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
         Self::allocate(owner, address, size, flags, address)?.0.mapped_on_owner()
+    }
+
+    /// Lets GPUs read pages that the CPU can only read, at their own address.
+    ///
+    /// KFD asks for the pages of a userptr for writing even without the WRITABLE flag
+    /// (`init_user_pages` never passes `AMDGPU_GEM_USERPTR_READONLY`, in Linux 6.1, 6.12 and 7.2), and
+    /// fails with EPERM on a read-only mapping. So it is given a second, writable mapping of the same
+    /// pages if their file allows one, and else a copy.
+    ///
+    /// # Safety
+    ///
+    /// The CPU must be able to read `pages` during the call.
+    pub unsafe fn read_only_pages(owner: &'static Vm, pages: &MappedPages, caching: Caching) -> Result<Self> {
+        let address = pages.range.start;
+        let size = pages.range.end - address;
+        let stand_in = match pages.is_shared.then(|| Mapping::writable_view_of(address, size)) {
+            Some(Ok(view)) => view,
+            Some(Err(error)) if error.is_exhaustion() => return Err(error),
+            _ => {
+                if pages.is_shared {
+                    static TOLD: Once = Once::new();
+                    TOLD.call_once(|| {
+                        log::warn!(
+                            "the kernel cannot pin a file that is open for reading only, so GPUs read \
+                             a copy of the mapping at {address:#x}, and do not see later changes to the file"
+                        );
+                    });
+                }
+                let copy = Mapping::anonymous(size, alignment_for(size))?;
+                let destination = copy.address() as *mut u8;
+                // SAFETY: the caller answers for the source, and the destination is new and as long.
+                unsafe { destination.copy_from_nonoverlapping(address as *const u8, size as usize) };
+                copy
+            }
+        };
+        stand_in.keep_from_children()?;
+        let flags = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
+        let (buffer, _) = Self::allocate(owner, address, size, flags, stand_in.address())?;
+        buffer.within(stand_in).mapped_on_owner()
     }
 
     /// Imports a dma-buf, on no GPU yet. `owner` must be the GPU that it was made on: Linux 6.1
@@ -162,8 +216,54 @@ impl Buffer {
             gpu_id: owner.node().gpu_id,
             dmabuf_fd: dmabuf.as_raw_fd() as u32,
         };
-        let handle = owner.kfd.file.call(AMDKFD_IOC_IMPORT_DMABUF, request)?.handle;
-        Ok(Self::new(owner, handle, address, size))
+        let import = || {
+            let handle = owner.kfd.file.call(AMDKFD_IOC_IMPORT_DMABUF, request)?.handle;
+            Ok(Self::new(owner, handle, address, size))
+        };
+        if !owner.kfd.exports_dmabuf() {
+            return import();
+        }
+        identity::with_retries(|| {
+            let buffer = import()?;
+            identity::check_import(owner, buffer.handle, dmabuf)?;
+            Ok(buffer)
+        })
+    }
+
+    /// Allocates VRAM or GTT whose exports are of itself, those that KFD makes for a peer too.
+    /// Returns it with its `mmap` offset.
+    fn allocate_checked(
+        owner: &'static Vm,
+        address: u64,
+        size: u64,
+        flags: u32,
+        users: Users,
+    ) -> Result<(Self, u64)> {
+        let will_be_exported = users == Users::AnyProcess || owner.kfd.has_several_vms();
+        identity::with_retries(|| {
+            let (mut buffer, offset) = Self::allocate(owner, address, size, flags | ORDINARY, 0)?;
+            if owner.kfd.exports_dmabuf() {
+                *buffer.unchecked_export.get_mut() = Some(offset);
+            }
+            if will_be_exported
+                && let Err(error) = buffer.check_first_export()
+                // The owner can use the buffer all the same. It is checked before anyone else does.
+                && !error.is_out_of_descriptors()
+            {
+                return Err(error);
+            }
+            Ok((buffer, offset))
+        })
+    }
+
+    /// Does nothing once it has succeeded.
+    fn check_first_export(&self) -> Result<()> {
+        let mut unchecked = self.unchecked_export.lock();
+        if let Some(mmap_offset) = *unchecked {
+            identity::check_export(self.owner, self.handle, mmap_offset)?;
+            *unchecked = None;
+        }
+        Ok(())
     }
 
     /// Returns the buffer and the offset at which the render node maps it.
@@ -174,10 +274,12 @@ impl Buffer {
             handle: 0,
             mmap_offset: pages,
             gpu_id: owner.node().gpu_id,
-            flags: flags | ORDINARY,
+            flags,
         };
         let answer = owner.kfd.file.call(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, request)?;
-        Ok((Self::new(owner, answer.handle, address, size), answer.mmap_offset))
+        let mut buffer = Self::new(owner, answer.handle, address, size);
+        buffer.is_writable = flags & KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE != 0;
+        Ok((buffer, answer.mmap_offset))
     }
 
     fn new(owner: &'static Vm, handle: u64, address: u64, size: u64) -> Self {
@@ -191,6 +293,8 @@ impl Buffer {
             size,
             mapped_on,
             gem: None,
+            unchecked_export: Mutex::new(None),
+            is_writable: true,
             range: None,
             retire_address,
         }
@@ -211,6 +315,9 @@ impl Buffer {
         let gpu_id = vm.node().gpu_id;
         let mut mapped_on = self.mapped_on.lock();
         if !mapped_on.contains(&gpu_id) {
+            if gpu_id != self.owner.node().gpu_id {
+                self.check_first_export()?;
+            }
             self.owner.kfd.file.call(AMDKFD_IOC_MAP_MEMORY_TO_GPU, self.on(&gpu_id))?;
             mapped_on.push(gpu_id);
         }
@@ -252,16 +359,13 @@ impl Buffer {
         if let Some(gem) = &self.gem {
             return gem.export();
         }
-        let flags = (libc::O_CLOEXEC | libc::O_RDWR) as u32;
-        let request = kfd_ioctl_export_dmabuf_args { handle: self.handle, flags, dmabuf_fd: 0 };
-        let fd = self.owner.kfd.file.call(AMDKFD_IOC_EXPORT_DMABUF, request)?.dmabuf_fd;
-        // SAFETY: the kernel has just made this descriptor for us.
-        let dmabuf = unsafe { OwnedFd::from_raw_fd(fd as i32) };
-        // A stale number in KFD's table yields somebody else's buffer.
-        if self.owner.kfd.dmabuf_info(dmabuf.as_fd())?.size != self.size {
-            return Err(Error::errno_of("AMDKFD_IOC_EXPORT_DMABUF", libc::ESTALE));
-        }
-        Ok(dmabuf)
+        self.check_first_export()?;
+        self.owner.kfd.export(self.handle)
+    }
+
+    /// Whether GPUs may write to it.
+    pub fn is_writable(&self) -> bool {
+        self.is_writable
     }
 
     /// Keeps the buffer's addresses unmapped for ever once it is dropped.

@@ -30,6 +30,23 @@ pub enum Error {
         /// Bytes left.
         free: u64,
     },
+    /// The process cannot have another mapping.
+    #[error(
+        "{call} failed: the process has all the {limit} mappings that vm.max_map_count allows; \
+         raise it with sysctl"
+    )]
+    TooManyMappings {
+        /// The system call.
+        call: &'static str,
+        /// The value of `vm.max_map_count`.
+        limit: usize,
+    },
+    /// KFD has exported or imported another buffer than the one that it was asked for, or none.
+    #[error(
+        "the kernel has lost the buffer's handle, because a free in some process deleted it from \
+         KFD's shared table; allocate the memory again"
+    )]
+    StaleHandle,
     /// The kernel is too old for a request.
     #[error("{what} needs Linux {release} or later")]
     KernelTooOld {
@@ -57,13 +74,17 @@ impl Error {
     pub fn errno(&self) -> Option<i32> {
         match self {
             Self::Call { source, .. } | Self::File { source, .. } => source.raw_os_error(),
-            Self::VramExhausted { .. } | Self::KernelTooOld { .. } => None,
+            _ => None,
         }
     }
 
-    /// Whether memory, queues, events or descriptors ran out, so that a later try may succeed.
+    pub(crate) fn is_out_of_descriptors(&self) -> bool {
+        matches!(self.errno(), Some(libc::EMFILE | libc::ENFILE))
+    }
+
+    /// Whether memory, mappings, queues, events or descriptors ran out, so that a later try may succeed.
     pub fn is_exhaustion(&self) -> bool {
-        matches!(self, Self::VramExhausted { .. })
+        matches!(self, Self::VramExhausted { .. } | Self::TooManyMappings { .. })
             || matches!(self.errno(), Some(libc::ENOMEM | libc::ENOSPC | libc::EMFILE | libc::ENFILE))
     }
 }

@@ -1,11 +1,12 @@
 //! `/dev/kfd`: the state that the kernel keeps once per address space.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use crate::identity::SpareDescriptor;
 use crate::ioctl::DeviceFile;
 use crate::topology::Node;
 use crate::uapi::*;
@@ -24,6 +25,7 @@ pub struct Kfd {
     vms: Mutex<Vec<&'static Vm>>,
     /// The page of event mailboxes. The kernel takes it once and never gives it back.
     pub(crate) event_page: Mutex<Option<Buffer>>,
+    pub(crate) spare_descriptor: SpareDescriptor,
 }
 
 impl Kfd {
@@ -38,7 +40,17 @@ impl Kfd {
         if minor < OLDEST_MINOR {
             return Err(Error::KernelTooOld { what: "Coxa", release: "6.1" });
         }
-        Ok(KFD.get_or_init(|| Self { file, minor, vms: Mutex::default(), event_page: Mutex::default() }))
+        let kfd = KFD.get_or_init(|| Self {
+            file,
+            minor,
+            vms: Mutex::default(),
+            event_page: Mutex::default(),
+            spare_descriptor: SpareDescriptor::default(),
+        });
+        if kfd.exports_dmabuf() {
+            kfd.spare_descriptor.refill();
+        }
+        Ok(kfd)
     }
 
     /// N of interface version 1.N.
@@ -65,6 +77,21 @@ impl Kfd {
         let vm = Box::leak(Box::new(Vm::acquire(self, node.clone())?));
         vms.push(vm);
         Ok(vm)
+    }
+
+    /// Whether a buffer may come to be mapped on another GPU than its own.
+    pub(crate) fn has_several_vms(&self) -> bool {
+        self.vms.lock().len() > 1
+    }
+
+    /// AMDKFD_IOC_EXPORT_DMABUF. The first export of an allocation may be of another buffer: see
+    /// [`crate::identity`].
+    pub(crate) fn export(&self, handle: u64) -> Result<OwnedFd> {
+        let flags = (libc::O_CLOEXEC | libc::O_RDWR) as u32;
+        let request = kfd_ioctl_export_dmabuf_args { handle, flags, dmabuf_fd: 0 };
+        let fd = self.file.call(AMDKFD_IOC_EXPORT_DMABUF, request)?.dmabuf_fd;
+        // SAFETY: the kernel has just made this descriptor for us.
+        Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
     }
 
     pub(crate) fn apertures(&self, gpu_id: u32) -> Result<kfd_process_device_apertures> {

@@ -1,8 +1,10 @@
 //! Ranges of the process's address space. A GPU address is the CPU address of such a range.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{Error, Result, fork};
+use crate::{Error, Result, fork, process_maps};
 
 /// The size of a page, for the CPU and the GPU.
 pub const PAGE: u64 = 4096;
@@ -10,8 +12,19 @@ pub const PAGE: u64 = 4096;
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const RESERVED: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
-/// An address range that is unmapped on drop. It is followed by at least one page that nothing else
-/// can take, so that an overrun faults.
+static KEEPS_MARGINS: AtomicBool = AtomicBool::new(false);
+
+/// From now on the pages around every [`Mapping`] stay reserved, so that an overrun by the CPU always
+/// faults too, and retired ranges merge into one VMA.
+pub fn keep_all_margins() {
+    KEEPS_MARGINS.store(true, Relaxed);
+}
+
+/// An address range that is unmapped on drop. No other `Mapping` takes the page after it, so that an
+/// overrun on a GPU faults.
+///
+/// The pages around it are reserved too, unless it shows a file. There are many of those, and the
+/// reservation would be a second VMA for each, of the 65,530 that `vm.max_map_count` often allows.
 pub struct Mapping {
     address: u64,
     size: u64,
@@ -25,9 +38,16 @@ impl Mapping {
         let too_large = || Error::errno_of("mmap", libc::ENOMEM);
         let size = size.checked_next_multiple_of(PAGE).ok_or_else(too_large)?;
         let alignment = alignment.max(PAGE);
-        let reserved_size = size.checked_add(alignment).ok_or_else(too_large)?;
+        // At least a page on each side, since the range below may have given up its margins.
+        let margins = alignment.checked_add(PAGE).ok_or_else(too_large)?;
+        let reserved_size = size.checked_add(margins).ok_or_else(too_large)?;
         let reserved_at = mmap(0, reserved_size, libc::PROT_NONE, RESERVED, -1, 0)?;
-        Ok(Self { address: reserved_at.next_multiple_of(alignment), size, reserved_at, reserved_size })
+        Ok(Self {
+            address: (reserved_at + PAGE).next_multiple_of(alignment),
+            size,
+            reserved_at,
+            reserved_size,
+        })
     }
 
     /// Reserves exactly these whole pages, with no guard after them, if they are free.
@@ -44,23 +64,61 @@ impl Mapping {
         Ok(mapping)
     }
 
+    /// Maps zeroed memory that forked children share.
+    pub(crate) fn anonymous_shared(size: u64, alignment: u64) -> Result<Self> {
+        let mapping = Self::reserve(size, alignment)?;
+        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+        mmap(mapping.address, mapping.size, READ_WRITE, flags, -1, 0)?;
+        Ok(mapping)
+    }
+
     /// Maps part of a file, shared.
     pub fn shared(file: BorrowedFd<'_>, offset: u64, size: u64) -> Result<Self> {
-        let mapping = Self::reserve(size, PAGE)?;
+        let mut mapping = Self::reserve(size, PAGE)?;
         mapping.back_with(file, offset)?;
         Ok(mapping)
     }
 
-    pub(crate) fn back_with(&self, file: BorrowedFd<'_>, offset: u64) -> Result<()> {
-        mmap(
-            self.address,
-            self.size,
-            READ_WRITE,
-            libc::MAP_SHARED | libc::MAP_FIXED,
-            file.as_raw_fd(),
-            offset,
-        )?;
-        self.advise(libc::MADV_DONTFORK)
+    /// Maps the pages of a shared mapping a second time, writable. Fails with EACCES if their file was
+    /// opened for reading only.
+    pub(crate) fn writable_view_of(address: u64, size: u64) -> Result<Self> {
+        let view = Self::reserve(size, PAGE)?;
+        let place = view.address as *mut libc::c_void;
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: an old size of 0 leaves the original as it is, and the new place is ours.
+        if unsafe { libc::mremap(address as *mut _, 0, size as usize, flags, place) } == libc::MAP_FAILED {
+            return Err(failure_of("mremap"));
+        }
+        // SAFETY: the range is ours.
+        if unsafe { libc::mprotect(place, size as usize, READ_WRITE) } != 0 {
+            return Err(failure_of("mprotect"));
+        }
+        Ok(view)
+    }
+
+    /// Shows a file in the range, and gives up the reserved pages around it.
+    pub(crate) fn back_with(&mut self, file: BorrowedFd<'_>, offset: u64) -> Result<()> {
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        mmap(self.address, self.size, READ_WRITE, flags, file.as_raw_fd(), offset)?;
+        self.keep_from_children()?;
+        if !KEEPS_MARGINS.load(Relaxed) {
+            self.release_margins();
+        }
+        Ok(())
+    }
+
+    /// A margin that cannot be unmapped now stays reserved, and goes with the rest.
+    fn release_margins(&mut self) {
+        let end = self.address + self.size;
+        let reserved_end = self.reserved_at + self.reserved_size;
+        if end < reserved_end && munmap(end, reserved_end - end) {
+            self.reserved_size = end - self.reserved_at;
+        }
+        let before = self.address - self.reserved_at;
+        if before != 0 && munmap(self.reserved_at, before) {
+            self.reserved_at = self.address;
+            self.reserved_size -= before;
+        }
     }
 
     /// Keeps the pages from children. Copy-on-write of pages that a GPU maps would stop its queues.
@@ -108,8 +166,7 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // A child never had the pages, and may have put something else in their place.
         if !fork::is_child() {
-            // SAFETY: the range is ours, and whatever points into it is dropped with its owner.
-            unsafe { libc::munmap(self.reserved_at as *mut _, self.reserved_size as usize) };
+            munmap(self.reserved_at, self.reserved_size);
         }
     }
 }
@@ -121,7 +178,7 @@ impl Overlay {
     /// `reserved` must be in the caller's reservations, and stay so while this exists.
     pub fn new(reserved: std::ops::Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
         let (address, size) = (reserved.start, reserved.end - reserved.start);
-        let overlay = Self(std::mem::ManuallyDrop::new(Mapping {
+        let mut overlay = Self(std::mem::ManuallyDrop::new(Mapping {
             address,
             size,
             reserved_at: address,
@@ -140,9 +197,26 @@ impl Drop for Overlay {
 fn mmap(address: u64, size: u64, protection: i32, flags: i32, fd: i32, offset: u64) -> Result<u64> {
     // SAFETY: MAP_FIXED is only ever passed for a range that the calling `Mapping` has reserved.
     match unsafe { libc::mmap(address as *mut _, size as usize, protection, flags, fd, offset as i64) } {
-        libc::MAP_FAILED => Err(Error::last("mmap")),
+        libc::MAP_FAILED => Err(failure_of("mmap")),
         mapped => Ok(mapped as u64),
     }
+}
+
+/// Returns whether it worked.
+fn munmap(address: u64, size: u64) -> bool {
+    // SAFETY: the range is the calling `Mapping`'s, and whatever points into it goes with its owner.
+    unsafe { libc::munmap(address as *mut _, size as usize) == 0 }
+}
+
+/// The error of a call that makes or splits a mapping. ENOMEM has more causes than a lack of memory.
+fn failure_of(call: &'static str) -> Error {
+    let error = Error::last(call);
+    if error.errno() == Some(libc::ENOMEM)
+        && let Some(limit) = process_maps::reached_mapping_limit()
+    {
+        return Error::TooManyMappings { call, limit };
+    }
+    error
 }
 
 /// What the CPU or a GPU does with a range.

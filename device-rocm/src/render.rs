@@ -1,6 +1,9 @@
 //! A render node: facts about the chip, and GEM buffers.
 
+use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use parking_lot::Mutex;
 
 use crate::Result;
 use crate::ioctl::DeviceFile;
@@ -10,6 +13,8 @@ use crate::uapi::*;
 /// An open `/dev/dri/renderD*`.
 pub struct RenderNode {
     pub(crate) file: DeviceFile,
+    /// How many [`ImportedHandle`]s have each number.
+    handle_users: Mutex<HashMap<u32, usize>>,
 }
 
 /// What only the render node knows about a GPU.
@@ -24,7 +29,7 @@ pub struct ChipInfo {
 impl RenderNode {
     /// Opens the GPU's render node. This commits the process to nothing.
     pub fn open(node: &Node) -> Result<Self> {
-        Ok(Self { file: DeviceFile::open(&node.render_path())? })
+        Ok(Self { file: DeviceFile::open(&node.render_path())?, handle_users: Mutex::default() })
     }
 
     fn info<T: Default>(&self, query: u32) -> Result<T> {
@@ -52,13 +57,47 @@ impl RenderNode {
     }
 
     /// This file's GEM handle for a dma-buf.
-    pub(crate) fn import(&self, dmabuf: BorrowedFd<'_>) -> Result<u32> {
+    pub(crate) fn import(&self, dmabuf: BorrowedFd<'_>) -> Result<ImportedHandle<'_>> {
+        let mut users = self.handle_users.lock();
         let request = drm_prime_handle { fd: dmabuf.as_raw_fd(), ..Default::default() };
-        Ok(self.file.call(DRM_IOCTL_PRIME_FD_TO_HANDLE, request)?.handle)
+        let number = self.file.call(DRM_IOCTL_PRIME_FD_TO_HANDLE, request)?.handle;
+        *users.entry(number).or_default() += 1;
+        Ok(ImportedHandle { render: self, number })
     }
 
-    pub(crate) fn close(&self, handle: u32) {
+    fn mmap_offset(&self, handle: u32) -> Result<u64> {
+        let request = drm_amdgpu_gem_mmap_out { addr_ptr: handle.into() };
+        Ok(self.file.call(DRM_IOCTL_AMDGPU_GEM_MMAP, request)?.addr_ptr)
+    }
+
+    fn close(&self, handle: u32) {
         self.file.release(DRM_IOCTL_GEM_CLOSE, drm_gem_close { handle, pad: 0 });
+    }
+}
+
+/// A GEM handle for a dma-buf. The kernel gives every import of one buffer the same number, and does
+/// not count them.
+pub(crate) struct ImportedHandle<'a> {
+    render: &'a RenderNode,
+    pub number: u32,
+}
+
+impl ImportedHandle<'_> {
+    pub fn mmap_offset(&self) -> Result<u64> {
+        self.render.mmap_offset(self.number)
+    }
+}
+
+impl Drop for ImportedHandle<'_> {
+    fn drop(&mut self) {
+        let mut users = self.render.handle_users.lock();
+        match users.get_mut(&self.number) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => {
+                users.remove(&self.number);
+                self.render.close(self.number);
+            }
+        }
     }
 }
 
@@ -116,8 +155,7 @@ impl GemBuffer {
     }
 
     pub fn mmap_offset(&self) -> Result<u64> {
-        let request = drm_amdgpu_gem_mmap_out { addr_ptr: self.handle.into() };
-        Ok(self.render.file.call(DRM_IOCTL_AMDGPU_GEM_MMAP, request)?.addr_ptr)
+        self.render.mmap_offset(self.handle)
     }
 }
 

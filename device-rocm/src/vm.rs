@@ -1,10 +1,7 @@
 //! The process's address space on one GPU.
 
-use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::OnceLock;
-
-use parking_lot::Mutex;
 
 use crate::topology::Node;
 use crate::uapi::*;
@@ -16,8 +13,6 @@ pub struct Vm {
     node: Node,
     /// The file whose page tables KFD took over.
     pub(crate) render: RenderNode,
-    /// How many windows use each GEM handle of that file.
-    pub(crate) handle_users: Mutex<HashMap<u32, usize>>,
     /// A second file, for GEM handles. On Linux 6.1, closing a handle on the acquired file would
     /// remove KFD's mapping of the same buffer.
     gem: OnceLock<RenderNode>,
@@ -30,11 +25,12 @@ impl Vm {
         let gpu_id = node.gpu_id;
         let apertures = kfd.apertures(gpu_id)?;
         let render = RenderNode::open(&node)?;
+        // Checking an export needs the second file, when the process may have no descriptor left.
+        let gem = if kfd.exports_dmabuf() { RenderNode::open(&node)?.into() } else { OnceLock::new() };
         // Last, because it cannot be undone or repeated with another file.
         let drm_fd = render.file.as_fd().as_raw_fd() as u32;
         kfd.file.call(AMDKFD_IOC_ACQUIRE_VM, kfd_ioctl_acquire_vm_args { drm_fd, gpu_id })?;
-        let (handle_users, gem, doorbells) = Default::default();
-        Ok(Self { kfd, node, render, handle_users, gem, doorbells, apertures })
+        Ok(Self { kfd, node, render, gem, doorbells: OnceLock::new(), apertures })
     }
 
     /// Must come before any queue: on gfx10 and later nothing else sets the LDS and scratch apertures,

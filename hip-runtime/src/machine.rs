@@ -77,6 +77,9 @@ impl Machine {
     pub fn discover() -> device_rocm::Result<Self> {
         report::start_logging();
         let settings = Settings::from_environment();
+        if settings.guard {
+            device_rocm::keep_all_margins();
+        }
         let nodes = match topology::gpus() {
             Err(error) if error.errno() == Some(libc::ENOENT) => Vec::new(),
             nodes => nodes?,

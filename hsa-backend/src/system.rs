@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, ResetWitness, Vm};
+use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, MappedPages, ResetWitness, Vm};
 use parking_lot::Mutex;
 
 use crate::health::{Health, TrapRecord};
@@ -92,14 +92,24 @@ impl System {
         on_all(&self.vms, Buffer::gtt(self.vms[0], size, caching)?)
     }
 
-    /// New process memory that every GPU maps.
+    /// New process memory that every GPU maps, and that forked children share.
     pub fn host_memory(&self, size: u64, caching: Caching) -> Result<Buffer> {
-        on_all(&self.vms, Buffer::host(self.vms[0], size, on_host(caching))?)
+        on_all(&self.vms, Buffer::inheritable_host(self.vms[0], size, on_host(caching))?)
     }
 
     /// Maps whole pages of the caller's on every GPU.
     pub fn user_pages(&self, address: u64, size: u64, caching: Caching) -> Result<Buffer> {
         on_all(&self.vms, Buffer::user_pages(self.vms[0], address, size, on_host(caching))?)
+    }
+
+    /// Lets every GPU read pages that the CPU can only read.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Buffer::read_only_pages`].
+    pub unsafe fn read_only_pages(&self, pages: &MappedPages, caching: Caching) -> Result<Buffer> {
+        // SAFETY: the caller's promise.
+        on_all(&self.vms, unsafe { Buffer::read_only_pages(self.vms[0], pages, on_host(caching)) }?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Allocating, registering and freeing memory.
 
-use device_rocm::Caching;
+use device_rocm::{Access, Caching};
 
 use super::c_types::{PitchedPointer, Size3};
 use super::prelude::*;
@@ -13,6 +13,8 @@ const HOST_UNCACHED: c_uint = 0x1000_0000;
 const HOST_NUMA_USER: c_uint = 0x2000_0000;
 const HOST_COHERENT: c_uint = 0x4000_0000;
 const HOST_NON_COHERENT: c_uint = 0x8000_0000;
+/// `hipHostRegisterReadOnly` and `hipExtHostRegisterCoarseGrained` are the same bit.
+const REGISTER_READ_ONLY: c_uint = 8;
 const REGISTER_COARSE_GRAINED: c_uint = 8;
 const REGISTER_UNCACHED: c_uint = 0x8000_0000;
 
@@ -157,7 +159,8 @@ pub extern "C" fn hipHostRegister(address: Address, size: u64, flags: c_uint) ->
     call(|hip| {
         ensure!(flags & !(0xf | REGISTER_UNCACHED) == 0, InvalidValue, "the flags {flags:#x} are unknown");
         let caching = if flags & REGISTER_COARSE_GRAINED != 0 { Caching::Cached } else { Caching::Uncached };
-        hip.register(hip.current(), address, size, caching, flags)
+        let needed = if flags & REGISTER_READ_ONLY != 0 { Access::Read } else { Access::Write };
+        hip.register(hip.current(), address, size, needed, caching, flags)
     })
 }
 

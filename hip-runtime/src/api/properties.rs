@@ -84,6 +84,7 @@ fn cheap_properties(device: &DeviceInfo) -> Properties {
         canMapHostMemory: 1,
         unifiedAddressing: 1,
         hostRegisterSupported: 1,
+        hostRegisterReadOnlySupported: 1,
         canUseHostPointerForRegisteredMem: 1,
         managedMemory: 1,
         concurrentManagedAccess: 1,

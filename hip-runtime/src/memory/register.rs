@@ -4,6 +4,7 @@
 //! last page, so those are buffers of their own, which both hold.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use device_rocm::{Access, Buffer, Caching, PAGE};
@@ -19,10 +20,21 @@ use crate::runtime::Runtime;
 pub struct EdgePages(Mutex<HashMap<u64, Weak<Buffer>>>);
 
 impl Runtime {
-    pub fn register(&self, device: &Device, address: u64, size: u64, caching: Caching, flags: u32) -> Result {
+    /// `needed` is what the CPU must be able to do with the range. GPUs can write wherever the CPU can.
+    pub fn register(
+        &self,
+        device: &Device,
+        address: u64,
+        size: u64,
+        needed: Access,
+        caching: Caching,
+        flags: u32,
+    ) -> Result {
         ensure!(address != 0 && size != 0, InvalidValue, "the range to register is null or empty");
         let mut edges = self.memory.edge_pages.0.lock();
-        let usable = device_rocm::is_accessible(address, size, Access::Write);
+        let is_writable = device_rocm::is_accessible(address, size, Access::Write);
+        let is_readable = is_writable || device_rocm::is_accessible(address, size, Access::Read);
+        let usable = if needed == Access::Write { is_writable } else { is_readable };
         match self.memory.allocations.overlapping(address, size) {
             Some(known) if known.kind == Kind::Registered && usable => {
                 return Err(error!(HostMemoryAlreadyRegistered, "the range overlaps a {known}"));
@@ -31,30 +43,56 @@ impl Runtime {
             None => {}
         }
         ensure!(
-            usable && !self.memory.blocks.contains(address),
+            is_readable && !self.memory.blocks.contains(address),
             InvalidValue,
-            "{size} bytes at {address:#x} are not all writable host memory"
+            "{size} bytes at {address:#x} are not all host memory"
         );
+        ensure!(
+            usable,
+            InvalidValue,
+            "{size} bytes at {address:#x} are not all writable; register them with hipHostRegisterReadOnly"
+        );
+        let access = if is_writable { Access::Write } else { Access::Read };
 
         let end = address + size;
         let (whole_start, whole_end) = (address.next_multiple_of(PAGE), end / PAGE * PAGE);
         let mut buffers = Vec::new();
         if whole_start < whole_end {
-            buffers.push(Arc::new(self.system.user_pages(whole_start, whole_end - whole_start, caching)?));
+            buffers = self.map_pages(whole_start..whole_end, access, caching)?;
         }
         for edge in [address, end].into_iter().filter(|edge| !edge.is_multiple_of(PAGE)) {
             let page = edge / PAGE * PAGE;
-            let buffer = match edges.get(&page).and_then(Weak::upgrade) {
-                Some(buffer) => buffer,
-                None => Arc::new(self.system.user_pages(page, PAGE, Caching::Coherent)?),
+            let page_buffers = match edges.get(&page).and_then(Weak::upgrade) {
+                Some(buffer) => vec![buffer],
+                None => self.map_pages(page..page + PAGE, access, Caching::Coherent)?,
             };
-            edges.insert(page, Arc::downgrade(&buffer));
-            buffers.push(buffer);
+            edges.extend(page_buffers.iter().map(|buffer| (page, Arc::downgrade(buffer))));
+            buffers.extend(page_buffers);
         }
         let mut allocation =
             Allocation::new(address, size, Kind::Registered, device.index(), Backing::Buffers(buffers));
         (allocation.flags, allocation.caching) = (flags, caching);
         self.publish(allocation).map(drop)
+    }
+
+    /// Maps whole pages on every GPU. The CPU has just been found to have `access` to all of them.
+    fn map_pages(&self, pages: Range<u64>, access: Access, caching: Caching) -> Result<Vec<Arc<Buffer>>> {
+        let map_writable =
+            |range: &Range<u64>| self.system.user_pages(range.start, range.end - range.start, caching);
+        if access == Access::Write {
+            return Ok(vec![Arc::new(map_writable(&pages)?)]);
+        }
+        let mut buffers = Vec::new();
+        for part in device_rocm::mapped_pages(pages)? {
+            let buffer = if part.is_writable {
+                map_writable(&part.range)?
+            } else {
+                // SAFETY: the pages are readable, and the application keeps them so while it registers them.
+                unsafe { self.system.read_only_pages(&part, caching) }?
+            };
+            buffers.push(Arc::new(buffer));
+        }
+        Ok(buffers)
     }
 
     pub fn unregister(&self, address: u64) -> Result {

@@ -1,0 +1,118 @@
+//! Checks that KFD has exported or imported the buffer that it was asked for.
+//!
+//! Since Linux 6.8 (commits 1819200166ce and 0188006d7c79; unchanged in 6.12 and 7.2), KFD finds
+//! buffers by GEM handle in one DRM file per GPU that all processes share, `adev->kfd.client.file`.
+//! An import gets the number that the buffer already has there, uncounted, and every
+//! FREE_MEMORY_OF_GPU deletes its number. So the second free of a shared buffer deletes a number that
+//! may by then be an unrelated buffer's, in any process, and a third buffer may get it next.
+//!
+//! | In `amdgpu_amdkfd_gpuvm.c` | Looks a number up | Wrong result |
+//! |---|---|---|
+//! | `kfd_mem_export_dmabuf` | At an allocation's first export, whose result it keeps | Another buffer, ENOENT, or EPERM if that is a userptr |
+//! | `kfd_mem_attach_dmabuf` | The same, when a second GPU maps GTT behind an IOMMU, or VRAM over PCIe | That GPU maps another buffer |
+//! | `amdgpu_amdkfd_gpuvm_import_dmabuf_fd` | Just after it has got the number | Another buffer, or EINVAL |
+//!
+//! Userptr buffers are attached without a dma-buf, and Linux 6.1 has no such table. The interface
+//! version does not tell 6.8 from 6.7, so every kernel that has EXPORT_DMABUF is checked.
+//!
+//! KFD keeps a wrong result as long as the allocation lives, so the only cure is to free it and
+//! start again. That is why buffers are checked when they are made, before they hold anything.
+
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+
+use parking_lot::Mutex;
+
+use crate::fork::ParentOnlyFd;
+use crate::{Error, Result, Vm};
+
+/// About one attempt in a hundred fails on a busy machine, so this many fail only for a lasting reason.
+const ATTEMPTS: u32 = 32;
+
+/// Repeats `attempt` while its error may be that of a stale handle.
+pub(crate) fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 1..ATTEMPTS {
+        match attempt() {
+            Err(error) if may_be_stale(&error) => log::debug!("{error}; starting again"),
+            outcome => return outcome,
+        }
+    }
+    attempt()
+}
+
+fn may_be_stale(error: &Error) -> bool {
+    match error {
+        Error::Call { call: "AMDKFD_IOC_IMPORT_DMABUF", .. } => error.errno() == Some(libc::EINVAL),
+        other => matches!(other, Error::StaleHandle),
+    }
+}
+
+/// Exports a KFD allocation, and fails unless that yields the buffer at `mmap_offset`. No two live
+/// buffers of a GPU have the same offset.
+pub(crate) fn check_export(owner: &Vm, handle: u64, mmap_offset: u64) -> Result<()> {
+    let exported_offset = owner.kfd.spare_descriptor.lend_to(|| {
+        let dmabuf = owner.kfd.export(handle)?;
+        owner.gem_file()?.import(dmabuf.as_fd())?.mmap_offset()
+    });
+    match exported_offset {
+        Ok(offset) if offset == mmap_offset => Ok(()),
+        Ok(_) => Err(Error::StaleHandle),
+        // GEM_MMAP gives EPERM too, for a graphics driver's buffer that the CPU may not map.
+        Err(error) if matches!(error.errno(), Some(libc::ENOENT | libc::EPERM)) => Err(Error::StaleHandle),
+        Err(error) => Err(error),
+    }
+}
+
+/// Fails unless an import is of `wanted`. Exporting an import yields the dma-buf that KFD took, with
+/// no look at the shared table.
+pub(crate) fn check_import(owner: &Vm, handle: u64, wanted: BorrowedFd<'_>) -> Result<()> {
+    let imported = owner.kfd.spare_descriptor.lend_to(|| inode(owner.kfd.export(handle)?.as_fd()))?;
+    if imported == inode(wanted)? { Ok(()) } else { Err(Error::StaleHandle) }
+}
+
+fn inode(dmabuf: BorrowedFd<'_>) -> Result<u64> {
+    let mut status = std::mem::MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: the call fills the structure if it succeeds.
+    unsafe {
+        if libc::fstat(dmabuf.as_raw_fd(), status.as_mut_ptr()) != 0 {
+            return Err(Error::last("fstat"));
+        }
+        Ok(status.assume_init().st_ino)
+    }
+}
+
+/// Keeps a place in the table of descriptors, so that a process at its limit can still check a buffer.
+#[derive(Default)]
+pub(crate) struct SpareDescriptor(Mutex<Option<ParentOnlyFd>>);
+
+impl SpareDescriptor {
+    /// Takes a place if it has none and one is free.
+    pub fn refill(&self) {
+        let mut spare = self.0.lock();
+        if spare.is_none() {
+            *spare = placeholder();
+        }
+    }
+
+    /// Runs `check`, which opens one descriptor and closes it again, in the spare place if need be.
+    fn lend_to<T>(&self, check: impl Fn() -> Result<T>) -> Result<T> {
+        match check() {
+            Err(error) if error.is_out_of_descriptors() => {
+                let mut spare = self.0.lock();
+                *spare = None;
+                let outcome = check();
+                *spare = placeholder();
+                outcome
+            }
+            outcome => {
+                // Another thread may have taken the place while it was lent.
+                self.refill();
+                outcome
+            }
+        }
+    }
+}
+
+fn placeholder() -> Option<ParentOnlyFd> {
+    File::open("/dev/null").ok().map(|file| ParentOnlyFd::new(file.into()))
+}
