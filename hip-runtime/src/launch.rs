@@ -77,6 +77,10 @@ impl Geometry {
         if !fits {
             return Err(misfit(function, *self));
         }
+        // Every GPU runs as many blocks as it advertises, and most run more.
+        if y | z > MAX_GRID_SIZE[1].into() {
+            check_tall_grid(function, *self)?;
+        }
         let sizes = Sizes {
             grid: self.grid.map(|length| length as u32),
             block: self.block.map(|length| length as u16),
@@ -248,6 +252,23 @@ fn private_size(function: &Function) -> Result<u32> {
     );
     let stack = if info.dynamic_stack { device.stack_size.load(Relaxed) } else { 0 };
     Ok((info.private_size + stack).min(most))
+}
+
+/// Refuses a grid whose block indices along y or z would wrap.
+#[cold]
+fn check_tall_grid(function: &Function, geometry: Geometry) -> Result {
+    let model = &function.device.info.model;
+    let most = model.generation.max_workgroups_yz;
+    for (axis, name) in [(1, 'y'), (2, 'z')] {
+        let blocks = geometry.grid[axis].div_ceil(geometry.block[axis].into());
+        ensure!(
+            blocks <= most.into(),
+            InvalidConfiguration,
+            "the grid of {function} has {blocks} blocks along {name}; a {} runs at most {most}",
+            model.target.processor
+        );
+    }
+    Ok(())
 }
 
 #[cold]

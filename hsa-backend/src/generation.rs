@@ -12,6 +12,8 @@ pub struct Generation {
     pub paired_cus: bool,
     /// Whether a cooperative grid meets at the global wave sync unit rather than in memory.
     pub grid_sync_uses_gws: bool,
+    /// The most workgroups that a grid may have along y, and along z.
+    pub max_workgroups_yz: u32,
     pub(crate) programs: &'static [u8],
     pub(crate) save_area: SaveArea,
     pub(crate) scratch: ScratchFormat,
@@ -66,6 +68,7 @@ const GFX908: Generation = Generation {
     has_features: true,
     paired_cus: false,
     grid_sync_uses_gws: true,
+    max_workgroups_yz: u32::MAX,
     programs: include_bytes!("../programs/gfx908.hsaco"),
     save_area: SaveArea {
         waves_per_cu: 40,
@@ -119,6 +122,7 @@ const GFX1030: Generation = Generation {
     has_features: false,
     paired_cus: true,
     grid_sync_uses_gws: true,
+    max_workgroups_yz: u32::MAX,
     programs: include_bytes!("../programs/gfx10-3-generic.hsaco"),
     save_area: SaveArea {
         waves_per_cu: 32,
@@ -162,6 +166,8 @@ const GFX1102: Generation = Generation {
 const GFX1201: Generation = Generation {
     versions: &[120000, 120001],
     generic_target: Some("gfx12-generic"),
+    // A wave gets its workgroup's y and z as the two halves of TTMP7.
+    max_workgroups_yz: 1 << 16,
     programs: include_bytes!("../programs/gfx12-generic.hsaco"),
     scratch: ScratchFormat { size_bits: 18, ..GFX1100.scratch },
     // A fence also says that it writes to system memory.
