@@ -68,6 +68,15 @@ TEST_CASE("HIP_VISIBLE_DEVICES counts within ROCR_VISIBLE_DEVICES, and wins over
   REQUIRE(visible({{"CUDA_VISIBLE_DEVICES", "0"}, {"HIP_VISIBLE_DEVICES", "1"}}) == Indexes{1});
 }
 
+TEST_CASE("an empty list of visible devices hides every GPU", "[coxa]") {
+  for (const char* name : {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) {
+    CAPTURE(name);
+    REQUIRE(visible({{name, ""}}).empty());
+  }
+  REQUIRE(visible({{"HIP_VISIBLE_DEVICES", ""}, {"CUDA_VISIBLE_DEVICES", "0"}}).empty());
+  REQUIRE(visible({{"HIP_VISIBLE_DEVICES", "0"}, {"CUDA_VISIBLE_DEVICES", ""}}) == Indexes{0});
+}
+
 TEST_CASE("visible devices can be named by UUID", "[not-amd-5]") {
   int last = all_gpus().count - 1;
   REQUIRE(visible({{"ROCR_VISIBLE_DEVICES", uuid_of(last)}}) == Indexes{last});

@@ -23,10 +23,8 @@ pub struct Settings {
 impl Settings {
     pub fn from_environment() -> Self {
         let list = |name| Some((name, text(name)?));
-        // As in AMD's runtime, an empty HIP_VISIBLE_DEVICES counts as unset; the others then hide all.
-        let for_hip = list("HIP_VISIBLE_DEVICES")
-            .filter(|(_, list)| !list.is_empty())
-            .or_else(|| list("CUDA_VISIBLE_DEVICES"));
+        // As on CUDA, an empty list hides every GPU.
+        let for_hip = list("HIP_VISIBLE_DEVICES").or_else(|| list("CUDA_VISIBLE_DEVICES"));
         let count = |name| setting(name, "a whole number", |value| value.parse::<u32>().ok());
         let directory = std::env::var_os("COXA_IPC_DIR")
             .map(|path| path.to_str().map_or(path.clone(), |text| text.trim().into()));
