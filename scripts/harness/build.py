@@ -60,6 +60,7 @@ FIXTURES = {
     **{f"module-{gpu}.elf": [*MODULE, *offload(gpu), "--no-gpu-bundle-output"] for gpu in ALL_GPUS},
     "plugin.so": [*PLUGIN, *offload(*ALL_GPUS), "-mcode-object-version=4"],
     "plugin-compressed.so": [*PLUGIN, *offload(*ALL_GPUS), "--offload-compress"],
+    "plugin-managed.so": [*PLUGIN, *offload(*ALL_GPUS), "-DMANAGED"],
     "plugin-gfx900.so": [*PLUGIN, *offload("gfx900")],
 }
 

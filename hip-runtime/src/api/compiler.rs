@@ -4,7 +4,7 @@ use hsa_backend::code::Image;
 
 use super::boundary::guarded;
 use super::prelude::*;
-use crate::code::{self, ManagedVariable};
+use crate::code::{self, DeclaredVariable};
 use crate::report;
 
 #[repr(C)]
@@ -59,16 +59,17 @@ pub extern "C" fn __hipRegisterVar(key: u64, host_address: Address, _: Text, nam
 pub extern "C" fn __hipRegisterManagedVar(
     key: u64,
     pointer: Option<&mut Address>,
-    initial: Array<u8>,
+    initial_value: Address,
     name: Text,
-    size: usize,
+    size: u64,
     alignment: c_uint,
 ) {
     register(|| {
         let (pointer, name) = (required(pointer, "a managed variable")?, name.get("a variable's name")?);
-        let variable = ManagedVariable::new(initial.get(size, "its initial value")?, alignment.into())?;
-        *pointer = variable.range().0;
-        code::register_managed(key, std::ptr::from_mut(pointer) as u64, name, variable);
+        ensure!(initial_value != 0, InvalidValue, "the initial value of {name:?} is null");
+        // SAFETY: both are writable globals of the caller, which unregisters them before it is unmapped.
+        let variable = unsafe { DeclaredVariable::new(pointer, initial_value, size, alignment.into()) }?;
+        code::register_managed(key, name, variable);
         Ok(())
     });
 }

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use hsa_backend::code::Image;
 use parking_lot::{Mutex, RwLock};
 
-use super::{Function, ManagedVariable, Module};
+use super::{DeclaredVariable, Function, ManagedVariable, Module, unloading};
 use crate::Status;
 use crate::device::Device;
 use crate::error::{Result, error};
@@ -46,7 +46,7 @@ struct FatBinary {
 struct BinaryState {
     /// By device. An error is kept if trying again could not help.
     modules: HashMap<usize, Result<Arc<Module>>>,
-    managed: Vec<(&'static CStr, ManagedVariable)>,
+    managed: Vec<(&'static CStr, DeclaredVariable)>,
 }
 
 impl FatBinary {
@@ -56,10 +56,9 @@ impl FatBinary {
             return known.clone();
         }
         let loaded = Module::load(runtime, device, self.image).and_then(|module| {
-            let bound = state
-                .managed
-                .iter()
-                .try_for_each(|(name, variable)| variable.bind(runtime, &module, &name.to_string_lossy()));
+            let bound = state.managed.iter().try_for_each(|(name, variable)| {
+                variable.storage.bind(runtime, &module, &name.to_string_lossy())
+            });
             bound.inspect_err(|_| module.unload(runtime)).map(|()| Arc::new(module))
         });
         if loaded
@@ -100,10 +99,25 @@ pub fn register_variable(key: u64, host_address: u64, name: &'static CStr) {
 }
 
 /// The host knows a managed variable by the address of its pointer, and by that of its storage.
-pub fn register_managed(key: u64, pointer_address: u64, name: &'static CStr, variable: ManagedVariable) {
-    register(key, pointer_address, name, false);
-    if let Some(binary) = register(key, variable.range().0, name, false) {
-        binary.state.lock().managed.push((name, variable));
+pub fn register_managed(key: u64, name: &'static CStr, variable: DeclaredVariable) {
+    unloading::watch_for_exit();
+    let storage = variable.storage.clone();
+    register(key, variable.pointer(), name, false);
+    let Some(binary) = register(key, storage.range().0, name, false) else {
+        // The host's pointer leads to the storage all the same.
+        std::mem::forget(variable);
+        return;
+    };
+    binary.state.lock().managed.push((name, variable));
+    if let Some(runtime) = Runtime::started() {
+        publish_early(runtime, &storage);
+    }
+}
+
+/// Loading the variable's bundle tries again, and has a caller to tell of a failure.
+fn publish_early(runtime: &Runtime, variable: &ManagedVariable) {
+    if let Err(error) = variable.publish(runtime, 0) {
+        log::warn!("a __managed__ variable cannot be mapped on the GPUs yet: {error}");
     }
 }
 
@@ -121,8 +135,15 @@ pub fn unregister_binary(key: u64) {
     if let Some(runtime) = Runtime::started() {
         modules.values().flatten().for_each(|module| module.unload(runtime));
     }
-    // The program's later destructors may still read them.
-    std::mem::forget(managed);
+    if managed.is_empty() {
+        return;
+    }
+    if unloading::is_for_exit(key) {
+        // Later destructors may still use them, even in calls.
+        std::mem::forget(managed);
+    } else {
+        managed.into_iter().for_each(|(_, variable)| variable.release(Runtime::started()));
+    }
 }
 
 /// Unloads every bundle from a device. The next use loads it afresh, with its variables reset.
@@ -179,7 +200,7 @@ pub fn variable_of(
         .managed
         .iter()
         .find(|(name, _)| *name == symbol.name)
-        .map(|(_, variable)| variable.range());
+        .map(|(_, variable)| variable.storage.range());
     managed.map_or_else(
         || module.variable(&symbol.name.to_string_lossy()).map_err(|cause| error!(InvalidSymbol, "{cause}")),
         Ok,

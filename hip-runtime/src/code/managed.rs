@@ -1,9 +1,11 @@
 //! `__managed__` variables.
 //!
 //! The compiler turns one into a pointer, in the host's code and in each code object, and leaves the
-//! storage to the runtime. The host may use it before HIP starts, so it begins as ordinary memory.
+//! storage to the runtime. The host may use it before HIP starts, so it begins as ordinary memory. The
+//! GPUs map it as soon as the variable and the runtime both exist.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use device_rocm::{Caching, Mapping};
 use hsa_backend::{Channel, Extent, Region};
@@ -24,20 +26,57 @@ pub struct ManagedVariable {
     published: OnceCell<()>,
 }
 
-impl ManagedVariable {
-    pub fn new(initial: &[u8], alignment: u64) -> Result<Self> {
-        let variable = Self::zeroed(initial.len() as u64, alignment)?;
-        // SAFETY: the mapping is new and at least as long as `initial`.
+/// A managed variable that host code declares.
+pub struct DeclaredVariable {
+    pub storage: Arc<ManagedVariable>,
+    /// The host's pointer to the storage.
+    pointer: u64,
+    /// Where its library keeps the initial value.
+    initial_value: u64,
+}
+
+impl DeclaredVariable {
+    /// Makes the storage, and points the host's pointer at it.
+    ///
+    /// # Safety
+    ///
+    /// `pointer` and the `size` bytes at `initial_value` must be the variable's own, and stay writable
+    /// for as long as this exists.
+    pub unsafe fn new(pointer: &mut u64, initial_value: u64, size: u64, alignment: u64) -> Result<Self> {
+        let storage = ManagedVariable::zeroed(size, alignment)?;
+        let address = storage.memory.address();
+        // SAFETY: the caller answers for the source, and the mapping is new and at least as long.
         unsafe {
-            std::ptr::copy_nonoverlapping(
-                initial.as_ptr(),
-                variable.memory.address() as *mut u8,
-                initial.len(),
-            )
+            std::ptr::copy_nonoverlapping(initial_value as *const u8, address as *mut u8, size as usize)
         };
-        Ok(variable)
+        *pointer = address;
+        Ok(Self { storage: Arc::new(storage), pointer: std::ptr::from_mut(pointer) as u64, initial_value })
     }
 
+    /// The address of the host's pointer.
+    pub fn pointer(&self) -> u64 {
+        self.pointer
+    }
+
+    /// Frees the storage once no GPU can be using it, because the variable's library is being closed.
+    ///
+    /// The library's last destructors have yet to run, and may use the variable. So its value moves back
+    /// to where the initial value was, which goes away with the library.
+    pub fn release(self, runtime: Option<&'static Runtime>) {
+        let (address, size) = self.storage.range();
+        // SAFETY: the promise that was made to `new`.
+        unsafe {
+            std::ptr::copy_nonoverlapping(address as *const u8, self.initial_value as *mut u8, size as usize);
+            (self.pointer as *mut u64).write(self.initial_value);
+        }
+        if let Some(runtime) = runtime {
+            let allocation = runtime.memory.allocations.remove(address, |kind| kind == Kind::ManagedVariable);
+            runtime.retire(runtime.devices, (allocation.ok(), self.storage));
+        }
+    }
+}
+
+impl ManagedVariable {
     fn zeroed(size: u64, alignment: u64) -> Result<Self> {
         Ok(Self { memory: Mapping::anonymous(size.max(1), alignment)?, size, published: OnceCell::new() })
     }
@@ -62,22 +101,23 @@ impl ManagedVariable {
         (self.memory.address(), self.size)
     }
 
-    /// Points a module's pointer at the storage.
-    pub fn bind(&self, runtime: &Runtime, module: &Module, name: &str) -> Result {
-        let address = self.memory.address();
-        self.published.get_or_try_init(|| {
+    /// Maps it on every GPU and makes it known to every call, unless that has been done.
+    pub fn publish(&self, runtime: &Runtime, device: usize) -> Result {
+        let map = || {
+            let address = self.memory.address();
             let buffer = runtime.system.user_pages(address, self.memory.size(), Caching::Coherent)?;
             let backing = Backing::Buffers(vec![buffer.into()]);
-            runtime
-                .publish(Allocation::new(
-                    address,
-                    self.size.max(1),
-                    Kind::ManagedVariable,
-                    module.device.index(),
-                    backing,
-                ))
-                .map(drop)
-        })?;
+            let allocation =
+                Allocation::new(address, self.size.max(1), Kind::ManagedVariable, device, backing);
+            runtime.publish(allocation).map(drop)
+        };
+        self.published.get_or_try_init(map).copied()
+    }
+
+    /// Points a module's pointer at the storage.
+    pub fn bind(&self, runtime: &Runtime, module: &Module, name: &str) -> Result {
+        self.publish(runtime, module.device.index())?;
+        let address = self.memory.address();
         // The linker drops the pointer if no kernel uses the variable.
         let Some((pointer, _)) = module.code.symbol(name) else { return Ok(()) };
         let mut channel = Channel::urgent(module.device.gpu);
