@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs::File;
+use std::io::Write;
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
@@ -9,6 +10,7 @@ use gpu_sim_hub::Result;
 use gpu_sim_machine::files::{self, Node};
 use libc::FILE;
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit};
 
 use crate::machine::{address, process, tree};
 
@@ -75,6 +77,12 @@ fn open_node(node: &Node, flags: c_int) -> Result<c_int> {
 }
 
 fn file_holding(bytes: &[u8]) -> Result<OwnedFd> {
+    // Writing past `ulimit -f` would kill the client. A pipe has no such limit, but it cannot seek.
+    if bytes.len() as u64 > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+        let (reader, mut writer) = std::io::pipe().map_err(|_| Errno::EMFILE)?;
+        writer.write_all(bytes).map_err(|_| Errno::ENOMEM)?;
+        return Ok(reader.into());
+    }
     // SAFETY: the name is a C string, and the new descriptor is ours.
     let file = unsafe {
         File::from_raw_fd(Errno::result(libc::memfd_create(c"sysfs".as_ptr(), libc::MFD_CLOEXEC))?)
