@@ -20,22 +20,31 @@
 
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::fork::ParentOnlyFd;
 use crate::{Error, Result, Vm};
 
-/// About one attempt in a hundred fails on a busy machine, so this many fail only for a lasting reason.
+/// A few attempts in a hundred fail on a busy machine. With their pauses these take about two seconds.
 const ATTEMPTS: u32 = 32;
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Repeats `attempt` while its error may be that of a stale handle.
+///
+/// `drm_gem_handle_delete` takes the buffer from its number first, and the number from the dma-buf
+/// later. Every import fails in between, so the pauses let a process that was preempted there go on.
 pub(crate) fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut pause = FIRST_PAUSE;
     for _ in 1..ATTEMPTS {
         match attempt() {
             Err(error) if may_be_stale(&error) => log::debug!("{error}; starting again"),
             outcome => return outcome,
         }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
     attempt()
 }

@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use gpu_sim_machine::Kernel;
 use nix::errno::Errno;
@@ -19,6 +20,8 @@ use crate::{Counter, Kind, Result};
 
 /// In stress mode, one allocation or import in this many loses its number.
 const ODDS_OF_LOSS: u32 = 4;
+/// How long the unseen process may be preempted in the middle of deleting a number.
+const SLOW_DELETION: Duration = Duration::from_millis(20);
 
 /// The one DRM file per GPU in which Linux 6.12 keeps a handle for each KFD allocation.
 #[derive(Default)]
@@ -26,12 +29,18 @@ pub(super) struct KfdHandles {
     handles: Handles<Rc<Buffer>>,
     /// The number of each buffer that has been through a dma-buf.
     shared: HashMap<u64, u32>,
+    /// A buffer whose number is still being deleted, and until when. It cannot be imported meanwhile.
+    half_deleted: Option<(u64, Instant)>,
 }
 
 /// A GPU, and a number in its [`KfdHandles`].
 pub(super) type KfdHandle = (usize, u32);
 
 impl KfdHandles {
+    fn is_half_deleted(&self, buffer: u64) -> bool {
+        self.half_deleted.is_some_and(|(id, until)| id == buffer && Instant::now() < until)
+    }
+
     fn delete(&mut self, number: u32) {
         if let Ok(victim) = self.handles.remove(number)
             && self.shared.get(&victim.id) == Some(&number)
@@ -61,9 +70,13 @@ impl Server {
         if random.u32(..ODDS_OF_LOSS) != 0 {
             return Ok(());
         }
+        let is_slow = random.bool();
         let decoy = random.bool().then(|| self.ledger.create(spec, Maker::Stress)).transpose()?;
         self.board.add(Counter::LostHandles, 1);
         let table = self.kfd_handles(gpu).ok_or(Errno::EINVAL)?;
+        if decoy.is_none() && is_slow {
+            table.half_deleted = Some((table.handles.get(number)?.id, Instant::now() + SLOW_DELETION));
+        }
         table.delete(number);
         if let Some(decoy) = decoy {
             table.handles.insert_at(number, decoy);
@@ -86,11 +99,14 @@ impl Server {
         if self.ledger.machine.kernel == Kernel::Linux6_1 && wanted.spec.gpu != gpu {
             return Err(Errno::EINVAL);
         }
-        let Some(KfdHandles { handles, shared }) = self.kfd_handles(gpu) else {
+        let Some(table) = self.kfd_handles(gpu) else {
             self.count_import(client, &wanted);
             return self.grant(client, wanted, None);
         };
-        let number = *shared.entry(wanted.id).or_insert_with(|| handles.insert(wanted.clone()));
+        if table.is_half_deleted(wanted.id) {
+            return Err(Errno::EINVAL);
+        }
+        let number = *table.shared.entry(wanted.id).or_insert_with(|| table.handles.insert(wanted.clone()));
         self.interfere((gpu, number), wanted.spec)?;
         let table = self.kfd_handles(gpu).ok_or(Errno::EINVAL)?;
         let found = table.handles.get(number).map_err(|_| Errno::EINVAL)?.clone();
