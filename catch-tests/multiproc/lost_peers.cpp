@@ -1,10 +1,13 @@
 // Handles that are no good, and peers that die, stop or misbehave.
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <thread>
 
 #include "support/sharing.h"
 
@@ -25,6 +28,11 @@ int connect_to(const std::string& path) {
   int connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
   REQUIRE(connect(connection, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0);
   return connection;
+}
+
+void stop(pid_t pid) {
+  REQUIRE(kill(pid, SIGSTOP) == 0);
+  REQUIRE(waitpid(pid, nullptr, WUNTRACED) == pid);
 }
 
 void export_both() {
@@ -109,7 +117,8 @@ TEST_CASE("an open mapping outlives its exporter, whose other handles are then r
   }
 }
 
-TEST_CASE("a stopped exporter gives a prompt error, and serves again once it goes on", "[coxa]") {
+TEST_CASE("a stopped exporter gives a prompt error, and serves again once it goes on",
+          "[coxa][gfx908][linux 6.12]") {
   Exporter exporter(export_both);
   pid_t pid = exporter.process().pid();
   Child importer([] {
@@ -126,14 +135,98 @@ TEST_CASE("a stopped exporter gives a prompt error, and serves again once it goe
     REQUIRE(read_int(mailbox.open(0)) == 5);
   });
   mailbox.await(1);
-  kill(pid, SIGSTOP);
-  REQUIRE(waitpid(pid, nullptr, WUNTRACED) == pid);
+  stop(pid);
   mailbox.reach(2);
   mailbox.await(3);
   kill(pid, SIGCONT);
   mailbox.reach(4);
   importer.finish();
   exporter.finish();
+}
+
+TEST_CASE("an open survives a long suspension of its job, though the importer resumes first",
+          "[coxa][gfx908][linux 6.12]") {
+  Exporter exporter(export_both);
+  stop(exporter.process().pid());
+  Child importer([] {
+    setenv("COXA_WAIT_TIMEOUT", "3", 1);
+    require_gpu_works();
+    mailbox.reach(1);
+    REQUIRE(read_int(mailbox.open(0)) == 5);
+  });
+  mailbox.await(1);
+  sleep_ms(400);
+  stop(importer.pid());
+  // This is longer than an exporter may be stopped while its importer runs.
+  sleep_ms(4200);
+  kill(importer.pid(), SIGCONT);
+  sleep_ms(600);
+  kill(exporter.process().pid(), SIGCONT);
+  importer.finish();
+  exporter.finish();
+}
+
+TEST_CASE("an open that waits for one exporter holds up no other open or close", "[coxa]") {
+  Exporter slow([] { mailbox.export_counting(0, 10, 1), mailbox.export_counting(1, 10, 2); });
+  Exporter quick([] { mailbox.export_counting(2, 10, 3); });
+  Child importer([] {
+    int* earlier = mailbox.open(0);
+    mailbox.reach(1);
+    mailbox.await(2);
+    hipError_t status = hipErrorNotReady;
+    std::thread waiter([&] { status = mailbox.try_open(1); });
+    sleep_ms(50);
+    HIP_OK(hipIpcCloseMemHandle(earlier));
+    HIP_OK(mailbox.try_open(2));
+    mailbox.reach(3);
+    waiter.join();
+    HIP_OK(status);
+  });
+  mailbox.await(1);
+  stop(slow.process().pid());
+  mailbox.reach(2);
+  mailbox.await(3);
+  kill(slow.process().pid(), SIGCONT);
+  importer.finish();
+  slow.finish();
+  quick.finish();
+}
+
+TEST_CASE("an exporter that is out of descriptors says so", "[coxa]") {
+  export_then_import(
+      [] {
+        export_both();
+        rlimit limit = {200, 200};
+        REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+        while (dup(1) >= 0) continue;
+      },
+      [] {
+        Captured messages;
+        REQUIRE(mailbox.try_open(0) != hipSuccess);
+        REQUIRE_THAT(messages.text(), Mentions("ulimit -n"));
+      });
+}
+
+TEST_CASE("memory of exporters that have ended stays open without a descriptor for each",
+          "[coxa][gfx908][linux 6.12]") {
+  constexpr int kExporters = 20;
+  Child importer([] {
+    require_gpu_works();
+    long descriptors = open_descriptors();
+    for (int slot = 0; slot < kExporters; slot++) {
+      mailbox.await(2 * slot + 1);
+      mailbox.open(slot);
+      mailbox.reach(2 * slot + 2);
+    }
+    REQUIRE(open_descriptors() < descriptors + kExporters / 2);
+  });
+  for (int slot = 0; slot < kExporters; slot++) {
+    Exporter exporter([&] { mailbox.export_counting(slot, 10); });
+    mailbox.reach(2 * slot + 1);
+    mailbox.await(2 * slot + 2);
+    exporter.finish();
+  }
+  importer.finish();
 }
 
 TEST_CASE("a peer killed with a record pending makes its waiters fail", "[coxa]") {

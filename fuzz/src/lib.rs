@@ -7,7 +7,7 @@ pub mod seeds;
 
 use device_rocm::Mapping;
 use device_rocm::topology::Node;
-use hip_runtime::wire::{HandleBytes, IpcHandle, Reply, Request};
+use hip_runtime::wire::{HandleBytes, IpcHandle, PoolFile, Reply, Request};
 use hsa_backend::code::{self, CodeObject, Image, KernelInfo, Note};
 use hsa_backend::{Error, GpuModel, Occupancy};
 
@@ -110,6 +110,9 @@ fn message(bytes: &[u8]) -> bool {
     let request =
         Request::decode(bytes).inspect(|read| assert_eq!(Request::decode(&read.encode()), Ok(*read)));
     let reply = Reply::decode(bytes).inspect(|read| assert_eq!(Reply::decode(&read.encode()), Ok(*read)));
-    assert!(request.is_err() || reply.is_err());
-    request.is_ok() || reply.is_ok()
+    let pool =
+        PoolFile::decode(bytes).inspect(|read| assert_eq!(PoolFile::decode(&read.encode()), Ok(*read)));
+    let readings = [request.is_ok(), reply.is_ok(), pool.is_ok()].into_iter().filter(|&is_ok| is_ok).count();
+    assert!(readings <= 1);
+    readings == 1
 }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use hip_runtime::wire::{IpcHandle, Object, Reply, Request};
+use hip_runtime::wire::{IpcHandle, Object, Open, PoolFile, Reply, Request};
 use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -11,6 +11,7 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 /// A code object for gfx908.
 pub const GFX908: &[u8] = include_bytes!("../../hsa-backend/programs/gfx908.hsaco");
 const GENERIC: &[u8] = include_bytes!("../../hsa-backend/programs/gfx10-3-generic.hsaco");
+const OBJECTS: [Object; 3] = [Object::Memory, Object::Event, Object::PoolMemory];
 
 pub(crate) fn code_objects() -> Vec<Vec<u8>> {
     vec![GFX908.into(), GENERIC.into()]
@@ -73,14 +74,18 @@ pub(crate) fn handles() -> Vec<Vec<u8>> {
         secret: [3; 16],
         pid: 4,
         any_user: false,
+        pool: [5; 8],
     };
-    [Object::Memory, Object::Event].map(|object| handle(object).encode().into()).into()
+    OBJECTS.map(|object| handle(object).encode().into()).into()
 }
 
 pub(crate) fn messages() -> Vec<Vec<u8>> {
     let granted = Reply::Granted { block: 1, offset: 4096, size: 100, flags: 3 };
-    let replies =
-        [granted, Reply::Unknown, Reply::Denied, Reply::Failed(12)].map(|reply| reply.encode().into());
-    let request = |object| Request { object, secret: [3; 16], wants_descriptor: true }.encode().into();
-    [Object::Memory, Object::Event].map(request).into_iter().chain(replies).collect()
+    let replies = [granted, Reply::Unknown, Reply::Denied, Reply::Failed(12), Reply::Panicked]
+        .map(|reply| reply.encode().into());
+    let open =
+        |object| Request::Open(Open { object, secret: [3; 16], wants_descriptor: true }).encode().into();
+    let close = Request::Close([3; 16]).encode().into();
+    let pool = PoolFile { name: [5; 8], gpu_id: 6 }.encode().into();
+    OBJECTS.map(open).into_iter().chain(replies).chain([close, pool]).collect()
 }

@@ -147,8 +147,7 @@ pub extern "C" fn hipDevicePrimaryCtxGetState(
     query(|machine, _| {
         let index = machine.ordinal(device)?;
         let is_active = Runtime::started().is_some_and(|runtime| {
-            runtime.devices[index].gpu.has_queues()
-                || !runtime.memory.allocations.matching(|allocation| allocation.device == index).is_empty()
+            runtime.devices[index].gpu.has_queues() || runtime.memory.allocations.has_any_on(index)
         });
         flags.offer(machine.devices[index].flags.load(Relaxed));
         active.offer(is_active.into());

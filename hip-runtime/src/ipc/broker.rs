@@ -1,27 +1,19 @@
-//! The thread that hands an exporter's descriptors to the holders of its handles.
-//!
-//! It never blocks on a client: each gets one request and one reply, and one that says nothing is
-//! dropped after a while, or sooner if others need its place.
+//! The broker, which hands an exporter's descriptors to the holders of its handles: where it listens,
+//! and what it answers.
 
-use std::collections::VecDeque;
-use std::io::IoSlice;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use device_rocm::fork::ParentOnlyFd;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::socket::{self as net, Backlog, ControlMessage, MsgFlags, SockFlag, UnixAddr};
+use nix::sys::socket::{self as net, Backlog, UnixAddr};
 
-use super::wire::{BrokerId, Object, REQUEST_SIZE, Reply, Request};
-use super::{Exported, random, socket};
+use super::importer::Importer;
+use super::server::{Answer, Server};
+use super::wire::{BrokerId, Object, Open, Reply};
+use super::{Exported, memory, random, socket};
 use crate::error::{Result, os_error};
 use crate::runtime::Runtime;
-
-const MOST_CLIENTS: usize = 32;
-const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Broker {
     pub id: BrokerId,
@@ -52,7 +44,9 @@ impl Broker {
                 settings.ipc_directory.display()
             ),
         }
-        hsa_backend::thread::spawn("coxa-broker", move || serve(runtime, &listeners))
+        let answer = move |importer: &Importer, open: &Open| answer(runtime, importer, open);
+        let server = Server::new(listeners, &runtime.ipc.importers, answer);
+        hsa_backend::thread::spawn("coxa-broker", move || server.run())
             .inspect_err(|_| broker.remove_socket_file())?;
         Ok(broker)
     }
@@ -79,91 +73,26 @@ fn listen_at(file: &Path) -> std::io::Result<ParentOnlyFd> {
     named.map(|()| listener).inspect_err(|_| drop(std::fs::remove_file(&unready)))
 }
 
-fn serve(runtime: &'static Runtime, listeners: &[ParentOnlyFd]) {
-    let mut clients: VecDeque<(OwnedFd, Instant)> = VecDeque::new();
-    loop {
-        let sockets =
-            listeners.iter().map(AsFd::as_fd).chain(clients.iter().map(|(client, _)| client.as_fd()));
-        let mut watched: Vec<_> = sockets.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        poll(&mut watched, if clients.is_empty() { PollTimeout::NONE } else { PollTimeout::from(500u16) })
-            .ok();
-        clients.retain(|(client, since)| !answer(runtime, client) && since.elapsed() < CLIENT_PATIENCE);
-        for listener in listeners {
-            match net::accept4(listener, SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK) {
-                Ok(client) => {
-                    if !answer(runtime, &client) {
-                        clients.push_back((client, Instant::now()));
-                    }
-                }
-                Err(Errno::EAGAIN) => {}
-                // Out of descriptors: the connection stays queued, and poll would spin on it.
-                Err(_) if clients.pop_front().is_none() => std::thread::sleep(Duration::from_millis(20)),
-                Err(_) => {}
-            }
-        }
-        clients.drain(..clients.len().saturating_sub(MOST_CLIENTS));
+fn answer(runtime: &'static Runtime, importer: &Importer, open: &Open) -> Answer {
+    if !runtime.machine.settings.ipc_any_user && !socket::peer_is_this_user(importer) {
+        return Answer::bare(Reply::Denied);
     }
-}
-
-/// Returns false if the client has said nothing yet.
-fn answer(runtime: &'static Runtime, client: &OwnedFd) -> bool {
-    // One byte more than a request shows that a message is too long. Descriptors in it are discarded.
-    let mut bytes = [0; REQUEST_SIZE + 1];
-    let length = match net::recv(client.as_raw_fd(), &mut bytes, MsgFlags::empty()) {
-        Err(Errno::EAGAIN) => return false,
-        received => received.unwrap_or(0),
-    };
-    let (reply, descriptor) = match Request::decode(&bytes[..length]) {
-        Ok(_) if !runtime.machine.settings.ipc_any_user && !socket::peer_is_this_user(client) => {
-            (Reply::Denied, None)
-        }
-        Ok(request) => grant(runtime, &request),
-        Err(why) => {
-            log::debug!("dropping an IPC client: {why}");
-            return true;
-        }
-    };
-    let fds: Vec<_> = descriptor.iter().map(|fd| fd.raw()).collect();
-    let rights = [ControlMessage::ScmRights(&fds)];
-    net::sendmsg::<()>(
-        client.as_raw_fd(),
-        &[IoSlice::new(&reply.encode())],
-        &rights[..fds.len()],
-        MsgFlags::MSG_NOSIGNAL,
-        None,
-    )
-    .ok();
-    true
-}
-
-enum Descriptor {
-    DmaBuf(OwnedFd),
-    /// Never duplicated: closing any descriptor of it would drop this process's lock on it.
-    Board(std::sync::Arc<super::board::Board>),
-}
-
-impl Descriptor {
-    fn raw(&self) -> i32 {
-        match self {
-            Self::DmaBuf(fd) => fd.as_raw_fd(),
-            Self::Board(board) => board.as_fd().as_raw_fd(),
-        }
-    }
-}
-
-fn grant(runtime: &'static Runtime, request: &Request) -> (Reply, Option<Descriptor>) {
-    let granted = match (runtime.ipc.exported(&request.secret), request.object) {
-        (Some(Exported::Memory(allocation)), Object::Memory) => {
-            allocation.upgrade().map(|allocation| match super::memory::grant(&allocation) {
-                Ok((reply, dmabuf)) => (reply, Some(Descriptor::DmaBuf(dmabuf))),
-                Err(error) => (Reply::Failed(error.errno().unwrap_or(libc::EIO)), None),
-            })
-        }
-        (Some(Exported::Event(event)), Object::Event) => event.upgrade().map(|event| {
+    match (runtime.ipc.exported(&open.secret), open.object) {
+        (Some(Exported::Memory(allocation)), Object::Memory)
+        | (Some(Exported::PoolMemory(allocation, _)), Object::PoolMemory) => match allocation.upgrade() {
+            Some(allocation) => memory::grant(runtime, &allocation),
+            None => Answer::bare(Reply::Unknown),
+        },
+        (Some(Exported::Event(event)), Object::Event) => {
+            let Some(event) = event.upgrade() else { return Answer::bare(Reply::Unknown) };
             let (reply, board) = event.grant();
-            (reply, request.wants_descriptor.then_some(Descriptor::Board(board)))
-        }),
-        _ => None,
-    };
-    granted.unwrap_or((Reply::Unknown, None))
+            let mut answer = Answer::bare(reply);
+            if open.wants_descriptor {
+                // It is never duplicated: closing any descriptor of it would drop this process's lock.
+                answer.descriptor = Some(board);
+            }
+            answer
+        }
+        _ => Answer::bare(Reply::Unknown),
+    }
 }

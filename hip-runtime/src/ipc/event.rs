@@ -95,7 +95,7 @@ impl SharedEvent {
         let place = runtime.ipc.boards.of(handle.broker);
         let mut place = place.lock();
         let known = place.get();
-        let grant = client::request(&runtime.machine.settings.ipc_directory, &handle, known.is_none())?;
+        let grant = client::request(runtime, &handle, known.is_none())?;
         let board = match (known, grant.descriptor) {
             (Some(board), _) => board,
             (None, Some(file)) => Arc::new(Board::join(file)?),

@@ -4,17 +4,25 @@
 //! in a 64-byte handle, so the handle names the exporter's socket and a secret, and a thread in the
 //! exporter, the broker, trades the secret for a descriptor. That works without ptrace rights and
 //! across namespaces, and no descriptor stays open for an export.
+//!
+//! An importer stays connected while it has memory open, and says when it closes some. So the exporter
+//! knows when freed bytes can serve another allocation, even if the importer is killed.
 
 mod board;
 mod broker;
 mod client;
+mod connection;
 mod event;
+mod importer;
 mod memory;
+mod pool;
+mod server;
 mod socket;
 pub mod wire;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::hash::Hash;
+use std::sync::Weak;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -23,8 +31,11 @@ pub use event::{SharedEvent, Ticket};
 
 use self::board::Boards;
 use self::broker::Broker;
+use self::connection::Connections;
+use self::importer::ImporterList;
 use self::memory::Imports;
-use self::wire::{HandleBytes, IpcHandle, Object, Secret};
+use self::pool::PoolNames;
+use self::wire::{HandleBytes, IpcHandle, Object, PoolName, Secret};
 use crate::error::{Result, ensure, error};
 use crate::memory::Allocation;
 use crate::runtime::Runtime;
@@ -33,13 +44,19 @@ use crate::runtime::Runtime;
 pub struct Ipc {
     broker: OnceCell<Broker>,
     exports: Mutex<HashMap<Secret, Exported>>,
+    /// The processes that are connected to this one's broker.
+    importers: ImporterList,
+    /// This process's connections to the brokers of others.
+    connections: Connections,
     imports: Imports,
+    pools: PoolNames,
     boards: Boards,
 }
 
 #[derive(Clone)]
 enum Exported {
     Memory(Weak<Allocation>),
+    PoolMemory(Weak<Allocation>, PoolName),
     Event(Weak<SharedEvent>),
 }
 
@@ -53,9 +70,10 @@ impl Export {
     fn new(runtime: &'static Runtime, exported: Exported) -> Result<Self> {
         let ipc = &runtime.ipc;
         let broker = ipc.broker.get_or_try_init(|| Broker::start(runtime))?;
-        let object = match exported {
-            Exported::Memory(_) => Object::Memory,
-            Exported::Event(_) => Object::Event,
+        let (object, pool) = match exported {
+            Exported::Memory(_) => (Object::Memory, PoolName::default()),
+            Exported::PoolMemory(_, pool) => (Object::PoolMemory, pool),
+            Exported::Event(_) => (Object::Event, PoolName::default()),
         };
         let handle = IpcHandle {
             object,
@@ -64,6 +82,7 @@ impl Export {
             secret: random()?,
             pid: std::process::id(),
             any_user: runtime.machine.settings.ipc_any_user,
+            pool,
         };
         ipc.exports.lock().insert(handle.secret, exported);
         Ok(Self { ipc, handle })
@@ -81,7 +100,7 @@ impl Drop for Export {
 }
 
 impl Ipc {
-    /// Checks that bytes from the application are another process's handle to an `object`.
+    /// Checks that bytes from the application are a handle to an `object` that this process may open.
     fn check(&self, bytes: &HandleBytes, object: Object) -> Result<IpcHandle> {
         let handle = IpcHandle::decode(bytes).map_err(|why| error!(InvalidValue, "{why}"))?;
         ensure!(
@@ -97,7 +116,12 @@ impl Ipc {
             "the handle comes from another host, or from before a reboot; IPC works within one machine"
         );
         let is_own = self.broker.get().is_some_and(|broker| broker.id == handle.broker);
-        ensure!(!is_own, InvalidContext, "this process exported the handle itself; use the original instead");
+        // As in CUDA, a process may import its own pools' pointers, but nothing else of its own.
+        ensure!(
+            !is_own || object == Object::PoolMemory,
+            InvalidContext,
+            "this process exported the handle itself; use the original instead"
+        );
         Ok(handle)
     }
 
@@ -118,19 +142,10 @@ fn random<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
-fn upgrade_or_insert<K: std::hash::Hash + Eq, T>(
-    known: &mut HashMap<K, Weak<T>>,
-    key: K,
-    make: impl FnOnce() -> Result<T>,
-) -> Result<Arc<T>> {
-    if let Some(found) = known.get(&key).and_then(Weak::upgrade) {
-        return Ok(found);
+/// Drops the entries that are no longer needed, if the map is full. Room for as many again keeps that rare.
+fn sweep_if_full<K: Hash + Eq, V>(map: &mut HashMap<K, V>, mut is_needed: impl FnMut(&mut V) -> bool) {
+    if map.len() == map.capacity() {
+        map.retain(|_, value| is_needed(value));
+        map.reserve(map.len());
     }
-    let made = Arc::new(make()?);
-    // Amortised: only when the map would grow.
-    if known.len() == known.capacity() {
-        known.retain(|_, other| other.strong_count() > 0);
-    }
-    known.insert(key, Arc::downgrade(&made));
-    Ok(made)
 }

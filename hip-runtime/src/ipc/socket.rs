@@ -1,7 +1,7 @@
 //! Where a broker listens. An abstract socket serves the processes of one network namespace; a socket
 //! file serves those that share its directory.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -52,7 +52,7 @@ pub fn connect(address: &UnixAddr) -> nix::Result<OwnedFd> {
     socket::connect(fd.as_raw_fd(), address).map(|()| fd)
 }
 
-pub fn peer_is_this_user(connection: &OwnedFd) -> bool {
+pub fn peer_is_this_user(connection: &impl AsFd) -> bool {
     socket::getsockopt(connection, socket::sockopt::PeerCredentials)
         .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
 }

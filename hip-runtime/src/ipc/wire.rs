@@ -1,4 +1,4 @@
-//! The bytes that cross between processes: handles, and the broker's requests and replies.
+//! The bytes that cross between processes: handles, pools' files, and the broker's requests and replies.
 //!
 //! Each has a fixed size and starts with a magic number and a version. All are little-endian, and
 //! the same under every soname. `docs/ipc.md` lists the fields.
@@ -6,11 +6,16 @@
 use std::sync::LazyLock;
 
 const MAGIC: [u8; 4] = *b"COXA";
-const VERSION: u8 = 1;
+const POOL_MAGIC: [u8; 8] = *b"COXAPOOL";
+const VERSION: u8 = 2;
+/// The code of a close. An open has its object's.
+const CLOSE: u8 = 4;
 /// The size of a request.
 pub const REQUEST_SIZE: usize = 24;
 /// The size of a reply.
 pub const REPLY_SIZE: usize = 48;
+/// The size of a pool's file.
+pub const POOL_FILE_SIZE: usize = 24;
 
 /// What the application passes around.
 pub type HandleBytes = [u8; 64];
@@ -18,6 +23,8 @@ pub type HandleBytes = [u8; 64];
 pub type Secret = [u8; 16];
 /// Names an exporting process and its socket.
 pub type BrokerId = [u8; 16];
+/// Names one pool among those of all processes.
+pub type PoolName = [u8; 8];
 
 /// What a handle is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +33,8 @@ pub enum Object {
     Memory = 1,
     /// An event.
     Event = 2,
+    /// An allocation of a pool.
+    PoolMemory = 3,
 }
 
 /// A decoded handle.
@@ -43,11 +52,31 @@ pub struct IpcHandle {
     pub pid: u32,
     /// Whether the exporter serves other users.
     pub any_user: bool,
+    /// The pool of `PoolMemory`, and zeros for any other object.
+    pub pool: PoolName,
+}
+
+/// What the descriptor of an exported pool holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolFile {
+    /// As in the handles of its allocations.
+    pub name: PoolName,
+    /// KFD's number for the pool's GPU, which is the same in every process.
+    pub gpu_id: u32,
+}
+
+/// What an importer sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// It gets a reply.
+    Open(Open),
+    /// The importer is done with one open of memory that this connection was granted. It gets no reply.
+    Close(Secret),
 }
 
 /// An importer's question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Request {
+pub struct Open {
     /// What it expects.
     pub object: Object,
     /// From the handle.
@@ -76,6 +105,8 @@ pub enum Reply {
     Denied,
     /// The exporter could not make a descriptor, with this errno.
     Failed(i32),
+    /// The exporter's broker panicked over the request.
+    Panicked,
 }
 
 impl Object {
@@ -83,11 +114,12 @@ impl Object {
         match self {
             Self::Memory => "memory",
             Self::Event => "an event",
+            Self::PoolMemory => "a pool's memory",
         }
     }
 
     fn decode(code: u8) -> Result<Self, String> {
-        [Self::Memory, Self::Event]
+        [Self::Memory, Self::Event, Self::PoolMemory]
             .into_iter()
             .find(|object| *object as u8 == code)
             .ok_or_else(|| format!("its kind, {code}, is unknown"))
@@ -101,7 +133,7 @@ pub(super) fn this_host() -> [u8; 8] {
     *HOST
 }
 
-fn digest<const N: usize>(bytes: &[u8]) -> [u8; N] {
+pub(super) fn digest<const N: usize>(bytes: &[u8]) -> [u8; N] {
     field(&md5::compute(bytes).0, 0)
 }
 
@@ -123,12 +155,17 @@ fn open(bytes: &[u8], size: usize, noun: &str) -> Result<u8, String> {
         _ if !bytes.starts_with(&MAGIC) || bytes.len() < 6 => {
             Err(format!("the bytes are not a Coxa IPC {noun}; both processes must run on Coxa"))
         }
-        _ if bytes[4] != VERSION => {
-            Err(format!("the {noun} is of version {}, and this Coxa knows version {VERSION}", bytes[4]))
-        }
+        _ if bytes[4] != VERSION => Err(versions_differ(noun, bytes[4])),
         _ if bytes.len() != size => Err(format!("the {noun} has {} bytes, not {size}", bytes.len())),
         _ => Ok(bytes[5]),
     }
+}
+
+fn versions_differ(noun: &str, version: u8) -> String {
+    format!(
+        "the {noun} is of version {version}, and this Coxa knows version {VERSION}; \
+         both processes must run the same release"
+    )
 }
 
 impl IpcHandle {
@@ -140,6 +177,7 @@ impl IpcHandle {
             (16, &self.broker),
             (32, &self.secret),
             (48, &self.pid.to_le_bytes()),
+            (52, &self.pool),
         ];
         let mut bytes: HandleBytes = encode(self.object as u8, &fields);
         let checksum: [u8; 4] = digest(&bytes[..60]);
@@ -161,20 +199,53 @@ impl IpcHandle {
             secret,
             pid: u32::from_le_bytes(field(bytes, 48)),
             any_user: bytes[6] != 0,
+            pool: field(bytes, 52),
         })
+    }
+}
+
+impl PoolFile {
+    /// The bytes.
+    pub fn encode(&self) -> [u8; POOL_FILE_SIZE] {
+        let mut bytes = [0; POOL_FILE_SIZE];
+        bytes[..8].copy_from_slice(&POOL_MAGIC);
+        bytes[8] = VERSION;
+        bytes[12..16].copy_from_slice(&self.gpu_id.to_le_bytes());
+        bytes[16..].copy_from_slice(&self.name);
+        bytes
+    }
+
+    /// The fields, or why the bytes have none.
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        match bytes.strip_prefix(&POOL_MAGIC) {
+            Some(&[version, ..]) if version != VERSION => Err(versions_differ("pool", version)),
+            Some(_) if bytes.len() == POOL_FILE_SIZE => {
+                Ok(Self { gpu_id: u32::from_le_bytes(field(bytes, 12)), name: field(bytes, 16) })
+            }
+            _ => Err("the descriptor is not a pool that Coxa exported".into()),
+        }
     }
 }
 
 impl Request {
     /// The bytes.
     pub fn encode(&self) -> [u8; REQUEST_SIZE] {
-        encode(self.object as u8, &[(6, &[self.wants_descriptor.into()]), (8, &self.secret)])
+        match self {
+            Self::Open(open) => {
+                encode(open.object as u8, &[(6, &[open.wants_descriptor.into()]), (8, &open.secret)])
+            }
+            Self::Close(secret) => encode(CLOSE, &[(8, secret)]),
+        }
     }
 
     /// The fields, or why the bytes have none.
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
-        let object = Object::decode(open(bytes, REQUEST_SIZE, "request")?)?;
-        Ok(Self { object, secret: field(bytes, 8), wants_descriptor: bytes[6] != 0 })
+        let code = open(bytes, REQUEST_SIZE, "request")?;
+        let secret = field(bytes, 8);
+        if code == CLOSE {
+            return Ok(Self::Close(secret));
+        }
+        Ok(Self::Open(Open { object: Object::decode(code)?, secret, wants_descriptor: bytes[6] != 0 }))
     }
 }
 
@@ -194,6 +265,7 @@ impl Reply {
             Self::Unknown => encode(1, &[]),
             Self::Denied => encode(2, &[]),
             Self::Failed(errno) => encode(3, &[(8, &errno.to_le_bytes())]),
+            Self::Panicked => encode(4, &[]),
         }
     }
 
@@ -210,6 +282,7 @@ impl Reply {
             1 => Ok(Self::Unknown),
             2 => Ok(Self::Denied),
             3 => Ok(Self::Failed(number(8) as i32)),
+            4 => Ok(Self::Panicked),
             code => Err(format!("the reply's code, {code}, is unknown")),
         }
     }

@@ -23,6 +23,7 @@ pub use allocation::{Allocation, Backing, Kind};
 pub use copy::{Direction, Transfer};
 pub use fill::Fill;
 pub use flag::FlagOperation;
+pub use heap::{Importers, Loan, TEARDOWN_TIME};
 pub use planned::{PlannedMemory, Plans};
 pub use pool::{POOLS, Pool, Pools, Sharing, Usage};
 pub use virtual_memory::{BEST_GRANULARITY, PHYSICAL, Physical};

@@ -1,7 +1,7 @@
 //! Finding the allocation behind a pointer.
 //!
 //! A program may have millions of small allocations, so those are found in constant time: a pointer's
-//! upper bits name its slab, and the next ones its slot.
+//! upper bits name its slab, and the next ones a cell of that slab, in which at most one slot starts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,20 +26,30 @@ pub struct Registry(RwLock<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    /// By their addresses over their size.
+    /// The key is a slab's address divided by `SLAB_SIZE`.
     slabs: FxHashMap<u64, Slab>,
     others: BTreeMap<u64, Arc<Allocation>>,
     /// Address, size and kind, in a ring whose next place is `freed_count`.
     freed: Vec<(u64, u64, Kind)>,
     freed_count: usize,
     last_id: u64,
+    counts: DeviceCounts,
+}
+
+/// How many allocations each device has. Sets of devices are the bits of a word, so there are no more.
+struct DeviceCounts([usize; u64::BITS as usize]);
+
+impl Default for DeviceCounts {
+    fn default() -> Self {
+        Self([0; _])
+    }
 }
 
 #[derive(Default)]
 struct Slab {
-    /// The base 2 logarithm of its slots' size.
+    /// The base 2 logarithm of its cells' size. A slot is at least one cell long, and less than two.
     slot_bits: u32,
-    /// As far as they have been used.
+    /// The allocation that starts in each cell, up to the last cell that was ever used.
     slots: Vec<Option<Arc<Allocation>>>,
 }
 
@@ -52,14 +62,34 @@ impl Slab {
     fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
         self.slots.iter().flatten()
     }
+
+    /// The allocation that holds `address` and starts in one of the two cells before it.
+    fn reaching(&self, address: u64) -> Option<&Arc<Allocation>> {
+        let index = self.index(address);
+        let mut earlier = (index.saturating_sub(2)..index).filter_map(|cell| self.slots.get(cell)?.as_ref());
+        earlier.find(|found| holds(found, address))
+    }
+}
+
+#[inline]
+fn holds(allocation: &Allocation, address: u64) -> bool {
+    address.wrapping_sub(allocation.address) < allocation.size
 }
 
 impl Inner {
     #[inline]
     fn find(&self, address: u64) -> Option<&Arc<Allocation>> {
-        let slab = self.slabs.get(&(address / SLAB_SIZE));
-        let in_slab = slab.and_then(|slab| slab.slots.get(slab.index(address))?.as_ref());
-        in_slab.or_else(|| self.other_before(address)).filter(|found| address - found.address < found.size)
+        if let Some(slab) = self.slabs.get(&(address / SLAB_SIZE)) {
+            if let Some(Some(found)) = slab.slots.get(slab.index(address))
+                && holds(found, address)
+            {
+                return Some(found);
+            }
+            if let Some(found) = slab.reaching(address) {
+                return Some(found);
+            }
+        }
+        self.other_before(address).filter(|found| holds(found, address))
     }
 
     fn other_before(&self, address: u64) -> Option<&Arc<Allocation>> {
@@ -74,15 +104,17 @@ impl Inner {
         let last = address.saturating_add(size - 1);
         let overlaps =
             |found: &&Arc<Allocation>| found.address <= last && found.address + found.size > address;
-        let touched =
-            self.slabs.iter().filter(|(slab, _)| (address / SLAB_SIZE..=last / SLAB_SIZE).contains(slab));
-        let in_slab = || {
-            touched
-                .flat_map(|(_, slab)| slab.allocations())
-                .filter(overlaps)
-                .max_by_key(|found| found.address)
+        if let Some(found) = self.other_before(last).filter(overlaps) {
+            return Some(found);
+        }
+        let numbers = address / SLAB_SIZE..=last / SLAB_SIZE;
+        // The shorter way is taken: the range may be absurdly long, and the slabs may be many.
+        let touched: Vec<_> = if numbers.end() - numbers.start() < self.slabs.len() as u64 {
+            numbers.filter_map(|number| self.slabs.get(&number)).collect()
+        } else {
+            self.slabs.iter().filter(|(number, _)| numbers.contains(number)).map(|(_, slab)| slab).collect()
         };
-        self.other_before(last).filter(overlaps).or_else(in_slab)
+        touched.into_iter().flat_map(Slab::allocations).filter(overlaps).max_by_key(|found| found.address)
     }
 
     #[inline(always)]
@@ -101,7 +133,7 @@ impl Inner {
     #[inline(never)]
     fn put_in_new_slot(&mut self, allocation: Arc<Allocation>, slot_bits: u32) {
         let number = allocation.address / SLAB_SIZE;
-        // Amortised: only when the map would grow, and then it does unless half of it was unused.
+        // Empty slabs are swept out when the map is full. Room for as many again keeps that rare.
         if self.slabs.len() == self.slabs.capacity() && !self.slabs.contains_key(&number) {
             self.slabs.retain(|_, slab| slab.allocations().next().is_some());
             self.slabs.reserve(self.slabs.len());
@@ -143,6 +175,7 @@ impl Registry {
         inner.last_id += 1;
         allocation.id.store(inner.last_id, Relaxed);
         let address = allocation.address;
+        let device = allocation.device;
         if let Some(slot_bits) = allocation.slot_bits() {
             inner.put_in_slab(allocation, slot_bits);
         } else if let Some(other) = inner.others.get(&address) {
@@ -150,6 +183,7 @@ impl Registry {
         } else {
             inner.others.insert(address, allocation);
         }
+        inner.counts.0[device] += 1;
         Ok(())
     }
 
@@ -159,7 +193,7 @@ impl Registry {
         self.0.read().find(address).cloned()
     }
 
-    /// The same, or an error that says what is known about the address.
+    /// The allocation that holds a byte, or an error that says what is known about the address.
     pub fn get(&self, address: u64) -> Result<Arc<Allocation>> {
         self.find(address).ok_or_else(|| self.unknown(address))
     }
@@ -169,6 +203,11 @@ impl Registry {
         self.0.read().overlapping(address, size).cloned()
     }
 
+    pub fn has_any_on(&self, device: usize) -> bool {
+        self.0.read().counts.0[device] != 0
+    }
+
+    /// Looks at every allocation, so it is for calls that act on all of a device's.
     pub fn matching(&self, wanted: impl Fn(&Allocation) -> bool) -> Vec<Arc<Allocation>> {
         self.0.read().all().filter(|allocation| wanted(allocation)).cloned().collect()
     }
@@ -185,6 +224,7 @@ impl Registry {
                 None => inner.freed.push(freed),
             }
             inner.freed_count += 1;
+            inner.counts.0[allocation.device] -= 1;
             return Ok(allocation);
         }
         drop(inner);
