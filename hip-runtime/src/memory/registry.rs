@@ -4,6 +4,7 @@
 //! upper bits name its slab, and the next ones a cell of that slab, in which at most one slot starts.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -154,7 +155,26 @@ impl Inner {
         {
             return slot.take_if(|found| found.address == address && accepts(found.kind));
         }
-        accepts(self.others.get(&address)?.kind).then(|| self.others.remove(&address))?
+        self.take_other(address, accepts)
+    }
+
+    #[inline(never)]
+    fn put_other(&mut self, allocation: Arc<Allocation>) -> Result {
+        match self.others.entry(allocation.address) {
+            Entry::Occupied(other) => Err(error!(AlreadyMapped, "a {} is in the way", other.get())),
+            Entry::Vacant(place) => {
+                place.insert(allocation);
+                Ok(())
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn take_other(&mut self, address: u64, accepts: impl Fn(Kind) -> bool) -> Option<Arc<Allocation>> {
+        match self.others.entry(address) {
+            Entry::Occupied(found) if accepts(found.get().kind) => Some(found.remove()),
+            _ => None,
+        }
     }
 
     fn freed_within(&self, address: u64, size: u64) -> Option<String> {
@@ -174,14 +194,11 @@ impl Registry {
         let mut inner = self.0.write();
         inner.last_id += 1;
         allocation.id.store(inner.last_id, Relaxed);
-        let address = allocation.address;
         let device = allocation.device;
         if let Some(slot_bits) = allocation.slot_bits() {
             inner.put_in_slab(allocation, slot_bits);
-        } else if let Some(other) = inner.others.get(&address) {
-            return Err(error!(AlreadyMapped, "a {other} is in the way"));
         } else {
-            inner.others.insert(address, allocation);
+            inner.put_other(allocation)?;
         }
         inner.counts.0[device] += 1;
         Ok(())

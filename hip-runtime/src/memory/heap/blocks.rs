@@ -1,6 +1,6 @@
 //! The buffers that a heap has from the kernel, and the few that it keeps when they are empty.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -71,7 +71,7 @@ impl Drop for Block {
 /// Empty blocks, the latest last.
 #[derive(Default)]
 pub struct Cache {
-    blocks: VecDeque<Arc<Block>>,
+    blocks: Vec<Arc<Block>>,
     bytes: u64,
 }
 
@@ -83,26 +83,26 @@ impl Cache {
     #[inline]
     pub fn take(&mut self, sizes: RangeInclusive<u64>) -> Option<Arc<Block>> {
         let position = self.blocks.iter().rposition(|block| sizes.contains(&block.buffer.size()))?;
-        let block = self.blocks.remove(position)?;
+        let block = self.blocks.remove(position);
         self.bytes -= block.buffer.size();
         Some(block)
     }
 
     pub fn take_all(&mut self) -> Released {
-        std::mem::take(self).blocks.into()
+        std::mem::take(self).blocks
     }
 
     /// Returns the blocks that do not fit.
+    #[inline]
     pub fn put(&mut self, block: Arc<Block>) -> Released {
         if block.buffer.size() > CACHE_BYTES {
             return vec![block];
         }
         self.bytes += block.buffer.size();
-        self.blocks.push_back(block);
+        self.blocks.push(block);
         let mut evicted = Released::new();
-        while (self.bytes > CACHE_BYTES || self.blocks.len() > CACHE_BLOCKS)
-            && let Some(oldest) = self.blocks.pop_front()
-        {
+        while self.bytes > CACHE_BYTES || self.blocks.len() > CACHE_BLOCKS {
+            let oldest = self.blocks.remove(0);
             self.bytes -= oldest.buffer.size();
             evicted.push(oldest);
         }
