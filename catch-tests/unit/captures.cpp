@@ -1,16 +1,7 @@
 // Graphs that are captured from streams.
-#include <functional>
 #include <thread>
 
 #include "graphs.h"
-
-static hipGraph_t capture(hipStream_t stream, const std::function<void()>& work) {
-  hipGraph_t graph;
-  HIP_OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
-  work();
-  HIP_OK(hipStreamEndCapture(stream, &graph));
-  return graph;
-}
 
 TEST_CASE("captured work runs only when its graph is launched", GRAPHS) {
   Stream stream;

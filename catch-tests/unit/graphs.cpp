@@ -9,12 +9,6 @@ namespace {
 
 using Nodes = std::vector<hipGraphNode_t>;
 
-hipGraph_t new_graph() {
-  hipGraph_t graph;
-  HIP_OK(hipGraphCreate(&graph, 0));
-  return graph;
-}
-
 // A launch of append_digit, as a node takes it.
 struct Append {
   Append(int* number, int digit) : number(number), digit(digit) {

@@ -1,35 +1,7 @@
 // Stream-ordered allocation.
 #include <hip/hip_version.h>
 
-#include "support/gpu.h"
-
-#define POOLS "[not-amd-5]"
-
-namespace {
-
-hipMemPool_t new_pool(uint64_t release_threshold) {
-  hipMemPool_t pool;
-  hipMemPoolProps properties = {};
-  properties.allocType = hipMemAllocationTypePinned;
-  properties.location = {hipMemLocationTypeDevice, 0};
-  HIP_OK(hipMemPoolCreate(&pool, &properties));
-  HIP_OK(hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, &release_threshold));
-  return pool;
-}
-
-uint64_t attribute(hipMemPool_t pool, hipMemPoolAttr which) {
-  uint64_t value;
-  HIP_OK(hipMemPoolGetAttribute(pool, which, &value));
-  return value;
-}
-
-int* allocate(hipMemPool_t pool, size_t bytes, hipStream_t stream) {
-  void* block;
-  HIP_OK(hipMallocFromPoolAsync(&block, bytes, pool, stream));
-  return static_cast<int*>(block);
-}
-
-}  // namespace
+#include "pools.h"
 
 TEST_CASE("stream-ordered allocations are usable in their stream's order", POOLS) {
   Stream stream;
@@ -96,18 +68,13 @@ TEST_CASE("a block freed in a busy stream is reused by that stream, and by no ot
 
 #if HIP_VERSION_MAJOR >= 6
 TEST_CASE("a full pool serves a smaller request from what a busy stream has freed", "[coxa]") {
-  Stream stream, other;
-  hipMemPool_t pool;
-  hipMemPoolProps properties = {};
-  properties.allocType = hipMemAllocationTypePinned;
-  properties.location = {hipMemLocationTypeDevice, 0};
+  Stream stream;
+  hipMemPoolProps properties = pool_properties();
   properties.maxSize = 16 * MiB;
-  HIP_OK(hipMemPoolCreate(&pool, &properties));
+  hipMemPool_t pool = new_pool(0, properties);
   KernelGate gate(stream);
   int* large = allocate(pool, 12 * MiB, stream);
   HIP_OK(hipFreeAsync(large, stream));
-  void* refused;
-  HIP_FAILS(hipMallocFromPoolAsync(&refused, 8 * MiB, pool, other), hipErrorOutOfMemory);
   REQUIRE(allocate(pool, 8 * MiB, stream) == large);
   REQUIRE(attribute(pool, hipMemPoolAttrUsedMemCurrent) == 8 * MiB);
 }

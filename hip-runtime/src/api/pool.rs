@@ -13,8 +13,9 @@ pub(super) const ACCESS_READ: u32 = 1;
 pub(super) const ACCESS_READ_WRITE: u32 = 3;
 
 // `hipMemPoolAttr`. The switches for reuse are `int`, and the rest 64 bits wide.
-const FIRST_REUSE: u32 = 1;
-const LAST_REUSE: u32 = 3;
+const FOLLOW_EVENTS: u32 = 1;
+const OPPORTUNISTIC: u32 = 2;
+const INTERNAL_DEPENDENCIES: u32 = 3;
 const RELEASE_THRESHOLD: u32 = 4;
 const RESERVED: u32 = 5;
 const RESERVED_HIGH: u32 = 6;
@@ -137,14 +138,14 @@ fn allocate(
         let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
         let device = hip.device_of(&stream);
         let pool = pool.map_or_else(|| device.pools.current(device), Ok)?;
-        let mut planned = 0;
+        let mut planned = None;
         let plan = || {
             let memory = PlannedMemory::new(pool.device, size, pool.peers(&hip))?;
-            planned = memory.address();
+            planned = Some(memory.clone());
             Ok(allocation_task(memory, PoolProperties::of(pool.device.index()), &[]))
         };
         if size == 0 || capture::takes(&stream, plan)? {
-            Ok(planned)
+            Ok(planned.map_or(0, |memory| memory.address()))
         } else {
             pool.allocate(hip.runtime, &stream, size)
         }
@@ -184,10 +185,10 @@ pub extern "C" fn hipMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, val
         let pool = POOLS.get(pool)?;
         let usage = pool.with_usage(|usage| *usage);
         let (number, width) = match attribute {
-            FIRST_REUSE..=LAST_REUSE => {
-                (pool.reuse[(attribute - FIRST_REUSE) as usize].load(Relaxed).into(), 4)
-            }
-            RELEASE_THRESHOLD => (pool.release_threshold.load(Relaxed), 8),
+            FOLLOW_EVENTS => (pool.reuse.follows_events.load(Relaxed).into(), 4),
+            OPPORTUNISTIC => (pool.reuse.is_opportunistic.load(Relaxed).into(), 4),
+            INTERNAL_DEPENDENCIES => (pool.reuse.adds_dependencies.load(Relaxed).into(), 4),
+            RELEASE_THRESHOLD => (pool.release_threshold(), 8),
             RESERVED => (usage.reserved, 8),
             RESERVED_HIGH => (usage.reserved_high, 8),
             USED => (usage.used, 8),
@@ -201,12 +202,12 @@ pub extern "C" fn hipMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, val
 pub extern "C" fn hipMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: Array<u8>) -> Status {
     call(|_| {
         let pool = POOLS.get(pool)?;
-        let bytes = value.get(if attribute <= LAST_REUSE { 4 } else { 8 }, "the value")?;
+        let bytes = value.get(if attribute <= INTERNAL_DEPENDENCIES { 4 } else { 8 }, "the value")?;
         match (attribute, bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))) {
-            (FIRST_REUSE..=LAST_REUSE, on) => {
-                pool.reuse[(attribute - FIRST_REUSE) as usize].store(on != 0, Relaxed)
-            }
-            (RELEASE_THRESHOLD, threshold) => pool.release_threshold.store(threshold, Relaxed),
+            (FOLLOW_EVENTS, on) => pool.reuse.follows_events.store(on != 0, Relaxed),
+            (OPPORTUNISTIC, on) => pool.reuse.is_opportunistic.store(on != 0, Relaxed),
+            (INTERNAL_DEPENDENCIES, on) => pool.reuse.adds_dependencies.store(on != 0, Relaxed),
+            (RELEASE_THRESHOLD, threshold) => pool.set_release_threshold(threshold),
             (RESERVED_HIGH, 0) => pool.with_usage(|usage| usage.reserved_high = usage.reserved),
             (USED_HIGH, 0) => pool.with_usage(|usage| usage.used_high = usage.used),
             _ => {

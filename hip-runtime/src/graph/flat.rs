@@ -1,8 +1,13 @@
 //! A graph and its child graphs as one list.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
 use super::user_object::References;
 use super::{Graph, Node, Task, Work};
 use crate::handles::Handle;
+use crate::memory::Plan;
 
 /// A graph's nodes in the order of their creation. A child graph's follow the node that holds it,
 /// which runs before them; an empty node with no handle comes after them all.
@@ -29,6 +34,20 @@ impl Flat {
         flat
     }
 
+    /// The plans that its allocations are in.
+    pub fn plans(&self) -> Vec<Arc<Plan>> {
+        let mut plans: Vec<Arc<Plan>> = Vec::new();
+        for entry in &self.entries {
+            if let Work::Allocate(memory) = &entry.task.work
+                && let Some(plan) = memory.plan()
+                && !plans.iter().any(|other| Arc::ptr_eq(other, plan))
+            {
+                plans.push(plan.clone());
+            }
+        }
+        plans
+    }
+
     fn push(&mut self, node: Handle<Node>, task: Task, dependencies: Vec<usize>) {
         self.entries.push(Entry { node, task, dependencies, last: self.entries.len(), is_enabled: true });
     }
@@ -37,7 +56,7 @@ impl Flat {
     fn append(&mut self, graph: &Graph, holder: Option<usize>) -> Vec<usize> {
         let state = graph.state.lock();
         self.objects.extend(state.objects.iter().cloned());
-        let mut places = Vec::with_capacity(state.vertices.len());
+        let mut places = FxHashMap::default();
         for (&node, vertex) in &state.vertices {
             let place = self.entries.len();
             self.push(node, vertex.task.clone(), Vec::new());
@@ -46,11 +65,12 @@ impl Flat {
                 self.entries[place].last = self.entries.len();
                 self.push(Handle::NULL, Work::Empty.into(), if ends.is_empty() { vec![place] } else { ends });
             }
-            places.push(place);
+            places.insert(node, place);
         }
         let mut ends = Vec::new();
-        for (vertex, &place) in state.vertices.values().zip(&places) {
-            let sources = vertex.dependencies.iter().filter_map(|from| state.vertices.get_index_of(from));
+        for (node, vertex) in &state.vertices {
+            let place = places[node];
+            let sources = vertex.dependencies.iter();
             let mut dependencies: Vec<_> = sources.map(|from| self.entries[places[from]].last).collect();
             dependencies.extend(holder.filter(|_| vertex.dependencies.is_empty()));
             dependencies.sort_unstable();

@@ -8,19 +8,22 @@ pub mod capture;
 mod dot;
 mod exec;
 mod flat;
+mod memory;
 mod schedule;
 mod user_object;
 mod work;
 
 use std::sync::{Arc, Weak};
 
-use indexmap::IndexMap;
+use hashlink::{LinkedHashMap, LinkedHashSet};
 use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use exec::{EXECS, Exec, Mismatch};
 pub use user_object::{USER_OBJECTS, UserObject};
 pub use work::{KernelWork, NodeKind, Task, Work};
 
+use self::memory::{Memory, Past};
 use self::user_object::References;
 use crate::Status;
 use crate::error::{Result, ensure, error};
@@ -47,18 +50,40 @@ pub struct Node {
 #[derive(Default)]
 struct State {
     /// In the order of their creation.
-    vertices: IndexMap<Handle<Node>, Vertex>,
+    vertices: LinkedHashMap<Handle<Node>, Vertex, FxBuildHasher>,
+    nodes_made: u64,
+    edge_count: usize,
+    root_count: usize,
     /// In a clone, the node that each of the original's became.
-    clones: IndexMap<Handle<Node>, Handle<Node>>,
+    clones: FxHashMap<Handle<Node>, Handle<Node>>,
     objects: Vec<References>,
     last_exec: Weak<Exec>,
+    memory: Memory,
 }
+
+/// In the order in which the edges were made.
+type Neighbours = LinkedHashSet<Handle<Node>, FxBuildHasher>;
 
 #[derive(Clone)]
 struct Vertex {
     task: Task,
-    dependencies: Vec<Handle<Node>>,
-    dependents: Vec<Handle<Node>>,
+    /// How many nodes the graph had made before it.
+    serial: u64,
+    dependencies: Neighbours,
+    dependents: Neighbours,
+    past: Past,
+}
+
+/// The first items of a list, and the length of all of it.
+pub struct Listing<T> {
+    pub first: Vec<T>,
+    pub length: usize,
+}
+
+impl<T> Listing<T> {
+    fn new(items: impl Iterator<Item = T>, length: usize, limit: usize) -> Self {
+        Self { first: items.take(limit.min(length)).collect(), length }
+    }
 }
 
 impl State {
@@ -72,13 +97,20 @@ impl State {
     }
 
     fn link(&mut self, from: Handle<Node>, to: Handle<Node>) {
-        self.vertices[&from].dependents.push(to);
-        self.vertices[&to].dependencies.push(from);
+        self.vertices[&from].dependents.insert(to);
+        let dependencies = &mut self.vertices[&to].dependencies;
+        self.root_count -= usize::from(dependencies.is_empty());
+        dependencies.insert(from);
+        self.edge_count += 1;
     }
 
     fn unlink(&mut self, from: Handle<Node>, to: Handle<Node>) {
-        self.vertices[&from].dependents.retain(|&other| other != to);
-        self.vertices[&to].dependencies.retain(|&other| other != from);
+        if self.vertices[&from].dependents.remove(&to) {
+            let dependencies = &mut self.vertices[&to].dependencies;
+            dependencies.remove(&from);
+            self.root_count += usize::from(dependencies.is_empty());
+            self.edge_count -= 1;
+        }
     }
 
     fn check_nodes(&mut self, nodes: &[Handle<Node>]) -> Result {
@@ -90,14 +122,10 @@ impl State {
         Ok(())
     }
 
-    fn manages_memory(&self) -> bool {
-        self.vertices.values().any(|vertex| matches!(vertex.task.work, Work::Allocate(_) | Work::Free(..)))
-    }
-
     /// An allocation belongs to one node, and must stay ordered before its uses.
     fn refuse_if_managing_memory(&self, action: &str) -> Result {
         ensure!(
-            !self.manages_memory(),
+            self.memory.layout.is_empty(),
             NotSupported,
             "a graph that allocates or frees memory cannot {action}"
         );
@@ -137,17 +165,23 @@ impl Graph {
 
     pub fn add(self: &Arc<Self>, dependencies: &[Handle<Node>], task: Task) -> Result<Handle<Node>> {
         let mut state = self.state.lock();
-        let checked = state.check_nodes(dependencies).and_then(|()| match task.work {
-            Work::Free(address) => {
-                let frees = |vertex: &Vertex| matches!(vertex.task.work, Work::Free(at) if at == address);
-                ensure!(!state.vertices.values().any(frees), InvalidValue, "the graph frees that already");
-                Ok(())
-            }
-            _ => Ok(()),
+        let added = state.check_nodes(dependencies).and_then(|()| {
+            let node = NODES.add(Node { graph: Arc::downgrade(self) })?;
+            let past =
+                state.plan_memory(dependencies, &task.work).inspect_err(|_| drop(NODES.remove(node)))?;
+            Ok((node, past))
         });
-        let added = checked.and_then(|()| NODES.add(Node { graph: Arc::downgrade(self) }));
-        let node = added.inspect_err(|_| task.discard())?;
-        state.vertices.insert(node, Vertex { task, dependencies: Vec::new(), dependents: Vec::new() });
+        let (node, past) = added.inspect_err(|_| task.discard())?;
+        let vertex = Vertex {
+            task,
+            serial: state.nodes_made,
+            dependencies: Neighbours::default(),
+            dependents: Neighbours::default(),
+            past,
+        };
+        state.vertices.insert(node, vertex);
+        state.nodes_made += 1;
+        state.root_count += 1;
         dependencies.iter().for_each(|&dependency| state.link(dependency, node));
         Ok(node)
     }
@@ -155,10 +189,11 @@ impl Graph {
     pub fn remove(&self, node: Handle<Node>) -> Result {
         let mut state = self.state.lock();
         state.refuse_if_managing_memory("lose nodes")?;
-        let Vertex { task, dependencies, dependents } = state.vertex(node)?.clone();
+        let Vertex { task, dependencies, dependents, .. } = state.vertex(node)?.clone();
         dependencies.into_iter().for_each(|from| state.unlink(from, node));
         dependents.into_iter().for_each(|to| state.unlink(node, to));
-        state.vertices.shift_remove(&node);
+        state.vertices.remove(&node);
+        state.root_count -= 1;
         drop(state);
         task.discard();
         NODES.remove(node).map(drop)
@@ -176,6 +211,9 @@ impl Graph {
             is_new.inspect_err(|_| (0..done).for_each(|edge| state.unlink(from[edge], to[edge])))?;
             state.link(source, target);
         }
+        if !state.memory.layout.is_empty() {
+            from.iter().zip(to).for_each(|(&from, &to)| state.spread_past(from, to));
+        }
         Ok(())
     }
 
@@ -189,32 +227,35 @@ impl Graph {
         Ok(())
     }
 
-    pub fn nodes(&self) -> Vec<Handle<Node>> {
-        self.state.lock().vertices.keys().copied().collect()
-    }
-
-    pub fn roots(&self) -> Vec<Handle<Node>> {
+    /// Like the other listings, it gives at most `limit` items.
+    pub fn nodes(&self, limit: usize) -> Listing<Handle<Node>> {
         let state = self.state.lock();
-        state
-            .vertices
-            .iter()
-            .filter(|(_, vertex)| vertex.dependencies.is_empty())
-            .map(|(&node, _)| node)
-            .collect()
+        Listing::new(state.vertices.keys().copied(), state.vertices.len(), limit)
     }
 
-    pub fn edges(&self) -> Vec<(Handle<Node>, Handle<Node>)> {
+    pub fn roots(&self, limit: usize) -> Listing<Handle<Node>> {
+        let state = self.state.lock();
+        let roots = state.vertices.iter().filter(|(_, vertex)| vertex.dependencies.is_empty());
+        Listing::new(roots.map(|(&node, _)| node), state.root_count, limit)
+    }
+
+    pub fn edges(&self, limit: usize) -> Listing<(Handle<Node>, Handle<Node>)> {
         let state = self.state.lock();
         let from_each = state.vertices.iter();
-        from_each.flat_map(|(&from, vertex)| vertex.dependents.iter().map(move |&to| (from, to))).collect()
+        let edges = from_each.flat_map(|(&from, vertex)| vertex.dependents.iter().map(move |&to| (from, to)));
+        Listing::new(edges, state.edge_count, limit)
     }
 
-    pub fn dependencies(&self, node: Handle<Node>) -> Result<Vec<Handle<Node>>> {
-        Ok(self.state.lock().vertex(node)?.dependencies.clone())
+    pub fn dependencies(&self, node: Handle<Node>, limit: usize) -> Result<Listing<Handle<Node>>> {
+        let mut state = self.state.lock();
+        let dependencies = &state.vertex(node)?.dependencies;
+        Ok(Listing::new(dependencies.iter().copied(), dependencies.len(), limit))
     }
 
-    pub fn dependents(&self, node: Handle<Node>) -> Result<Vec<Handle<Node>>> {
-        Ok(self.state.lock().vertex(node)?.dependents.clone())
+    pub fn dependents(&self, node: Handle<Node>, limit: usize) -> Result<Listing<Handle<Node>>> {
+        let mut state = self.state.lock();
+        let dependents = &state.vertex(node)?.dependents;
+        Ok(Listing::new(dependents.iter().copied(), dependents.len(), limit))
     }
 
     pub fn task(&self, node: Handle<Node>) -> Result<Task> {
@@ -248,7 +289,7 @@ impl Graph {
         state.refuse_if_managing_memory("be cloned or made a child")?;
         let (vertices, objects) = (state.vertices.clone(), state.objects.clone());
         drop(state);
-        let (copy, mut clones) = (Self::register(is_embedded)?, IndexMap::new());
+        let (copy, mut clones) = (Self::register(is_embedded)?, FxHashMap::default());
         let copied = vertices.iter().try_for_each(|(&node, vertex)| {
             let task = match &vertex.task.work {
                 Work::Child(child) => Work::Child(child.copy(true, depth + 1)?).into(),

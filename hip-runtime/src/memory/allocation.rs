@@ -124,15 +124,15 @@ impl Allocation {
         self.advice.get_or_init(Box::default).lock()
     }
 
-    /// The buffer that holds its first byte.
+    /// The buffer that holds its first byte. The memory of graphs and of private pools has none.
     pub fn buffer(&self) -> &Buffer {
         match &self.backing {
             Backing::Piece(piece) => piece.buffer(),
             Backing::Lease(lease) => lease.buffer(),
-            Backing::Tenancy(tenancy) => tenancy.buffer(),
             Backing::Buffers(buffers) => &buffers[0],
             Backing::Aliases(aliases) => aliases[0].buffer(),
             Backing::Code(module) => module.memory(),
+            Backing::Tenancy(_) => unreachable!("a graph's memory is never exported"),
             Backing::Svm(_) => unreachable!("every GPU maps host memory, so nothing asks for its buffer"),
         }
     }
@@ -142,7 +142,6 @@ impl Allocation {
     pub fn slot_bits(&self) -> Option<u32> {
         match &self.backing {
             Backing::Piece(piece) => piece.slot_bits(),
-            Backing::Lease(lease) => lease.piece().slot_bits(),
             _ => None,
         }
     }
@@ -166,6 +165,8 @@ impl Allocation {
                 Ok(())
             }),
             Backing::Buffers(buffers) => Ok(buffers.iter().try_for_each(|buffer| buffer.map_on(gpu.vm()))?),
+            Backing::Lease(lease) => lease.map_on(gpu),
+            Backing::Tenancy(tenancy) => tenancy.map_on(gpu),
             _ => Ok(self.buffer().map_on(gpu.vm())?),
         }
     }
@@ -184,7 +185,10 @@ impl Allocation {
             return Ok(false);
         }
         self.note_user(gpu);
-        let owner = self.buffer().owner().node();
+        let owner = match &self.backing {
+            Backing::Lease(_) | Backing::Tenancy(_) => gpu.system().gpus()[self.device].node(),
+            _ => self.buffer().owner().node(),
+        };
         let reachable = owner.gpu_id == gpu.node().gpu_id || gpu.node().link_to(owner).is_some();
         if reachable {
             self.map_for(gpu, access)?;
@@ -222,6 +226,7 @@ impl Allocation {
         match &self.backing {
             _ if self.kind.is_on_host() => false,
             Backing::Aliases(aliases) => aliases.iter().all(|alias| is_local(alias.buffer())),
+            Backing::Lease(_) | Backing::Tenancy(_) => self.device == gpu.index(),
             _ => is_local(self.buffer()),
         }
     }

@@ -2,13 +2,17 @@
 
 mod advice;
 mod allocation;
+mod arena;
 mod copy;
 pub mod dmabuf;
 mod fill;
 mod flag;
+mod free_list;
 mod heap;
 mod planned;
 mod pool;
+mod ranges;
+mod reclaim;
 mod register;
 mod registry;
 mod virtual_memory;
@@ -20,15 +24,18 @@ use hsa_backend::System;
 
 pub use advice::{Advice, Hints, NO_LOCATION};
 pub use allocation::{Allocation, Backing, Kind};
+pub use arena::Usage;
 pub use copy::{Direction, Transfer};
 pub use fill::Fill;
 pub use flag::FlagOperation;
+pub use free_list::Horizon;
 pub use heap::{Importers, Loan, TEARDOWN_TIME};
-pub use planned::{PlannedMemory, Plans};
-pub use pool::{POOLS, Pool, Pools, Sharing, Usage};
+pub use planned::{Layout, Plan, PlannedMemory, Plans};
+pub use pool::{POOLS, Pool, Pools, Sharing};
 pub use virtual_memory::{BEST_GRANULARITY, PHYSICAL, Physical};
 
 use self::heap::{BlockMap, Heap, Source};
+use self::reclaim::Departures;
 use self::register::EdgePages;
 use self::registry::Registry;
 use self::virtual_memory::VirtualMemory;
@@ -46,6 +53,7 @@ pub struct Memory {
     heaps: Vec<[Heap; 3]>,
     blocks: &'static BlockMap,
     edge_pages: EdgePages,
+    departures: Departures,
 }
 
 impl Memory {
@@ -60,6 +68,7 @@ impl Memory {
             heaps,
             blocks,
             edge_pages: EdgePages::default(),
+            departures: Departures::default(),
         }
     }
 
@@ -84,7 +93,8 @@ impl Runtime {
         let heap = &heaps[caching as usize];
         let piece = match heap.take_slot(size) {
             Some(piece) => piece,
-            None => self.with_room(device, || heap.allocate(size))?,
+            None if kind.is_on_host() => self.with_room(device, || heap.allocate(size))?,
+            None => self.with_room_or_wait(device, size, || heap.allocate(size))?,
         };
         let mut allocation =
             Allocation::new(piece.address(), size, kind, device.index(), Backing::Piece(piece));
@@ -122,7 +132,7 @@ impl Runtime {
     pub fn trim(&self, device: &Device) {
         self.completions.run_ready();
         device.pools.trim();
-        device.plans.trim_to(0);
+        device.plans.trim();
         self.memory.heaps[device.index()].iter().chain(self.memory.host_heaps()).for_each(Heap::trim);
         device.gpu.trim();
     }
@@ -192,12 +202,12 @@ impl Runtime {
         Ok(Some(allocation))
     }
 
-    /// The free and the total memory of a device. What the heaps have cached counts as free.
+    /// The free and the total memory of a device. What the heaps and pools have cached counts as free.
     pub fn memory_info(&self, device: &Device) -> Result<(u64, u64)> {
         self.completions.run_ready();
         let total = device.gpu.node().vram.size;
         let cached: u64 = self.memory.heaps[device.index()].iter().map(Heap::unused_bytes).sum();
-        let free = (device.gpu.vm().free_vram()? + cached).min(total);
+        let free = (device.gpu.vm().free_vram()? + cached + device.pools.spare_bytes()).min(total);
         Ok((free.saturating_sub(self.machine.settings.hidden_free_bytes), total))
     }
 }

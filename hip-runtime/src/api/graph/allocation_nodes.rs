@@ -27,8 +27,15 @@ pub(in crate::api) fn allocation_task(
     Task::described(Work::Allocate(memory), description)
 }
 
-/// Writes the allocation's address into the parameters.
-pub(super) fn plan_task(hip: Call<'_>, given: Option<&mut AllocationParameters>) -> Result<Task> {
+/// Adds an allocation node, and writes its address into the parameters.
+pub(super) fn add_allocation(
+    hip: Call<'_>,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    given: Option<&mut AllocationParameters>,
+) -> Result {
     let given = required(given, "the parameters")?;
     let device = given.properties.device(hip)?;
     ensure!(
@@ -45,12 +52,13 @@ pub(super) fn plan_task(hip: Call<'_>, given: Option<&mut AllocationParameters>)
         }
     }
     let memory = PlannedMemory::new(device, given.size, peers)?;
+    add(node, graph, after, count, || Ok(allocation_task(memory.clone(), given.properties, access)))?;
     given.address = memory.address();
-    Ok(allocation_task(memory, given.properties, access))
+    Ok(())
 }
 
 pub(in crate::api) fn free_task(hip: Call<'_>, address: Address) -> Result<Task> {
-    let is_planned = hip.planned_at(address).is_some_and(|memory| memory.address() == address);
+    let is_planned = hip.starts_planned(address);
     let is_allocated =
         hip.memory.allocations.find(address).is_some_and(|found| {
             found.address == address && matches!(found.kind, Kind::Pooled | Kind::Device)
@@ -66,7 +74,7 @@ pub extern "C" fn hipGraphAddMemAllocNode(
     count: usize,
     given: Option<&mut AllocationParameters>,
 ) -> Status {
-    call(|hip| add(node, graph, after, count, || plan_task(hip, given)))
+    call(|hip| add_allocation(hip, node, graph, after, count, given))
 }
 
 pub extern "C" fn hipGraphMemAllocNodeGetParams(
@@ -135,5 +143,5 @@ pub extern "C" fn hipDeviceSetGraphMemAttribute(device: c_int, attribute: u32, v
 }
 
 pub extern "C" fn hipDeviceGraphMemTrim(device: c_int) -> Status {
-    call(|hip| hip.device(device).map(|device| device.plans.trim_to(0)))
+    call(|hip| hip.device(device).map(|device| device.plans.trim()))
 }

@@ -21,7 +21,7 @@ impl NodeParameters {
 
     fn task(&mut self, hip: Call<'_>) -> Result<Task> {
         let first = self.words[0];
-        // The numbers are those of `NodeKind`.
+        // The numbers are those of `NodeKind`. An allocation node is added by a way of its own.
         match self.kind {
             0 => kernel_task(hip, self.member(0).as_deref()),
             1 => copy_task(hip, self.member(2).as_deref()),
@@ -33,7 +33,6 @@ impl NodeParameters {
             7 => event_task(Work::Record, Handle::from_bits(first)),
             8 => semaphores_task(Work::SignalSemaphores, self.member(0).as_deref()),
             9 => semaphores_task(Work::WaitSemaphores, self.member(0).as_deref()),
-            10 => plan_task(hip, self.member(0)),
             11 => free_task(hip, first),
             other => {
                 Err(error!(InvalidValue, "hipGraphNodeParams has no member for node type {}", other as i32))
@@ -55,7 +54,12 @@ pub extern "C" fn hipGraphAddNode(
     count: usize,
     given: Option<&mut NodeParameters>,
 ) -> Status {
-    call(|hip| add(node, graph, after, count, || required(given, "the parameters")?.task(hip)))
+    call(|hip| match required(given, "the parameters")? {
+        given if given.kind == NodeKind::MemAlloc as u32 => {
+            add_allocation(hip, node, graph, after, count, given.member(0))
+        }
+        given => add(node, graph, after, count, || given.task(hip)),
+    })
 }
 
 pub extern "C" fn hipGraphNodeSetParams(node: Handle<Node>, given: Option<&mut NodeParameters>) -> Status {

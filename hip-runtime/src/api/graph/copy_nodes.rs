@@ -32,7 +32,7 @@ fn linear_task(hip: Call<'_>, transfer: Transfer) -> Result<Task> {
 
 /// `other` is the end that is not the symbol.
 fn symbol_task(hip: Call<'_>, other: Address, transfer: Transfer) -> Result<Task> {
-    let is_known = hip.memory.allocations.find(other).is_some() || hip.planned_at(other).is_some();
+    let is_known = hip.memory.allocations.find(other).is_some() || hip.is_in_planned(other);
     ensure!(
         is_known || transfer.direction != Direction::DeviceToDevice,
         InvalidValue,

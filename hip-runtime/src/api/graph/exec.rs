@@ -23,7 +23,7 @@ fn instantiate(
     );
     ensure!(flags & DEVICE_LAUNCH == 0, NotSupported, "a kernel cannot launch a graph");
     exec.fill(|| {
-        Exec::instantiate(&hip, &*GRAPHS.get(graph)?, hip.current().index(), flags).map_err(
+        Exec::instantiate(hip.runtime, &*GRAPHS.get(graph)?, hip.current().index(), flags).map_err(
             |(error, node)| {
                 culprit.offer(node);
                 error
@@ -93,21 +93,21 @@ pub extern "C" fn hipGraphExecGetFlags(exec: Handle<Exec>, flags: Out<u64>) -> S
 }
 
 pub extern "C" fn hipGraphExecDestroy(exec: Handle<Exec>) -> Status {
-    call(|hip| Exec::destroy(hip.runtime, exec))
+    call(|_| Exec::destroy(exec))
 }
 
 pub extern "C" fn hipGraphLaunch(exec: Handle<Exec>, stream: Handle<Stream>) -> Status {
     call(|hip| {
         let (exec, stream) = (EXECS.get(exec)?, hip.stream(stream)?);
         let is_captured = capture::takes(&stream, || Ok(Work::Child(exec.to_graph()?).into()))?;
-        if is_captured { Ok(()) } else { exec.launch(hip.runtime, &stream) }
+        if is_captured { Ok(()) } else { exec.launch(&stream) }
     })
 }
 
 pub extern "C" fn hipGraphUpload(exec: Handle<Exec>, stream: Handle<Stream>) -> Status {
     call(|hip| {
         let exec = EXECS.get(exec)?;
-        hip.stream(stream).map(|_| exec.prepare(&hip))
+        hip.stream(stream).map(|_| exec.prepare())
     })
 }
 

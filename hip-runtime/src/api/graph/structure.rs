@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::*;
+use crate::graph::Listing;
 
 pub extern "C" fn hipGraphCreate(graph: Out<Handle<Graph>>, flags: c_uint) -> Status {
     call(|_| {
@@ -55,15 +56,20 @@ pub extern "C" fn hipGraphRemoveDependencies(
 
 /// `count` gives the room in the array, which is padded with nulls, and takes the number of nodes in
 /// it. With a null array it takes the number that there are.
-fn list(array: Nodes, count: Option<&mut usize>, nodes: Vec<Handle<Node>>) -> Result {
-    let (count, length) = (required(count, "the count")?, nodes.len());
-    let padded = nodes.into_iter().chain(std::iter::repeat(Handle::NULL));
+fn list(
+    array: Nodes,
+    count: Option<&mut usize>,
+    nodes: impl FnOnce(usize) -> Result<Listing<Handle<Node>>>,
+) -> Result {
+    let count = required(count, "the count")?;
+    let Listing { first, length } = nodes(if array.is_null() { 0 } else { *count })?;
+    let padded = first.into_iter().chain(std::iter::repeat(Handle::NULL));
     *count = if array.is_null() { length } else { array.write(*count, "the array", padded)?.min(length) };
     Ok(())
 }
 
 pub extern "C" fn hipGraphGetNodes(graph: Handle<Graph>, nodes: Nodes, count: Option<&mut usize>) -> Status {
-    call(|_| list(nodes, count, GRAPHS.get(graph)?.nodes()))
+    call(|_| list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.nodes(limit))))
 }
 
 pub extern "C" fn hipGraphGetRootNodes(
@@ -71,7 +77,7 @@ pub extern "C" fn hipGraphGetRootNodes(
     nodes: Nodes,
     count: Option<&mut usize>,
 ) -> Status {
-    call(|_| list(nodes, count, GRAPHS.get(graph)?.roots()))
+    call(|_| list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.roots(limit))))
 }
 
 pub extern "C" fn hipGraphNodeGetDependencies(
@@ -79,7 +85,7 @@ pub extern "C" fn hipGraphNodeGetDependencies(
     nodes: Nodes,
     count: Option<&mut usize>,
 ) -> Status {
-    call(|_| list(nodes, count, Graph::of(node)?.dependencies(node)?))
+    call(|_| list(nodes, count, |limit| Graph::of(node)?.dependencies(node, limit)))
 }
 
 pub extern "C" fn hipGraphNodeGetDependentNodes(
@@ -87,7 +93,7 @@ pub extern "C" fn hipGraphNodeGetDependentNodes(
     nodes: Nodes,
     count: Option<&mut usize>,
 ) -> Status {
-    call(|_| list(nodes, count, Graph::of(node)?.dependents(node)?))
+    call(|_| list(nodes, count, |limit| Graph::of(node)?.dependents(node, limit)))
 }
 
 pub extern "C" fn hipGraphGetEdges(
@@ -98,9 +104,11 @@ pub extern "C" fn hipGraphGetEdges(
 ) -> Status {
     call(|_| {
         ensure!(from.is_null() == to.is_null(), InvalidValue, "only one of the two arrays is null");
-        let (sources, targets) = GRAPHS.get(graph)?.edges().into_iter().unzip();
-        list(from, count.as_deref().copied().as_mut(), sources)?;
-        list(to, count, targets)
+        let mut room = *required(count.as_deref(), "the count")?;
+        let Listing { first, length } = GRAPHS.get(graph)?.edges(if from.is_null() { 0 } else { room });
+        let (sources, targets) = first.into_iter().unzip();
+        list(from, Some(&mut room), |_| Ok(Listing { first: sources, length }))?;
+        list(to, count, |_| Ok(Listing { first: targets, length }))
     })
 }
 

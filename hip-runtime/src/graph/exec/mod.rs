@@ -1,20 +1,26 @@
 //! An instantiated graph.
+//!
+//! A launch may wait for room in a stream, so it does not hold the lock of the nodes. It has a
+//! [`Launcher`] with its own copy of them, which only other launches of the same exec wait for.
 
 mod launch;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use self::launch::{Piece, lay_out};
+use self::launch::{Launcher, lay_out};
 use super::flat::{Entry, Flat};
 use super::schedule::{Schedule, Shape};
 use super::{Graph, NODES, Node, NodeKind, Task, Work};
 use crate::Status;
 use crate::error::{Error, Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
+use crate::memory::Plan;
 use crate::runtime::Runtime;
 use crate::stream::{Marker, Stream};
 
@@ -22,20 +28,28 @@ pub static EXECS: Table<Exec> = Table::new(Tag::Exec, "executable graph", Status
 
 pub struct Exec {
     pub flags: u64,
+    runtime: &'static Runtime,
+    schedule: Schedule,
+    /// Whether a node may wait for something that the caller does after the launch.
+    may_need_caller: bool,
+    manages_memory: bool,
+    /// Whether the launcher has yet to learn of a change.
+    is_changed: AtomicBool,
+    /// Taken before `state`, never after.
+    launcher: Mutex<Launcher>,
     state: Mutex<State>,
 }
 
 struct State {
     flat: Flat,
     index_of: HashMap<Handle<Node>, usize>,
-    schedule: Schedule,
-    /// For each step, what it submits; `None` until its first launch, and after a change.
-    pieces: Vec<Option<Vec<Piece>>>,
     step_of: Vec<usize>,
-    /// The streams of the lanes. Lane 0 needs its own only for a launch from another device.
-    streams: Vec<Arc<Stream>>,
-    last_launch: Option<(Arc<Stream>, Marker)>,
-    has_written_pageable: bool,
+    /// The steps that the launcher must lay out anew.
+    changed_steps: BTreeSet<usize>,
+    /// The plans that the launcher must take in place of its own.
+    new_plans: Option<Vec<Arc<Plan>>>,
+    /// What updates have replaced, and a launch may still use.
+    replaced: Vec<Flat>,
 }
 
 /// `hipGraphExecUpdateResult`: why a graph cannot update an exec.
@@ -64,7 +78,7 @@ fn check_replacement(runtime: &Runtime, old: &Task, new: &Task) -> std::result::
 impl Exec {
     /// A failure comes with the node that is to blame, if there is one.
     pub fn instantiate(
-        runtime: &Runtime,
+        runtime: &'static Runtime,
         graph: &Graph,
         home: usize,
         flags: u64,
@@ -85,21 +99,38 @@ impl Exec {
         for (index, step) in schedule.steps.iter().enumerate() {
             step.nodes.iter().for_each(|&node| step_of[node] = index);
         }
-        let state = State {
-            index_of: flat.entries.iter().enumerate().map(|(index, entry)| (entry.node, index)).collect(),
-            flat,
-            pieces: schedule.steps.iter().map(|_| None).collect(),
-            step_of,
+        let launcher = Launcher {
+            pieces: schedule.steps.iter().map(|_| Vec::new()).collect(),
+            plans: Vec::new(),
             streams: schedule
                 .lanes
                 .iter()
                 .map(|lane| Stream::inner(&runtime.devices[lane.unwrap_or(home)]))
                 .collect(),
-            schedule,
             last_launch: None,
             has_written_pageable: false,
         };
-        let exec = Arc::new(Self { flags, state: Mutex::new(state) });
+        let has_any = |is_it: fn(&Work) -> bool| flat.entries.iter().any(|entry| is_it(&entry.task.work));
+        let may_need_caller = has_any(|work| work.may_wait() || matches!(work, Work::Host(..)));
+        let manages_memory = has_any(|work| matches!(work, Work::Allocate(_) | Work::Free(_)));
+        let state = State {
+            index_of: flat.entries.iter().enumerate().map(|(index, entry)| (entry.node, index)).collect(),
+            new_plans: Some(flat.plans()),
+            flat,
+            step_of,
+            changed_steps: (0..schedule.steps.len()).collect(),
+            replaced: Vec::new(),
+        };
+        let exec = Arc::new(Self {
+            flags,
+            runtime,
+            schedule,
+            may_need_caller,
+            manages_memory,
+            is_changed: AtomicBool::new(true),
+            launcher: Mutex::new(launcher),
+            state: Mutex::new(state),
+        });
         exec.register(graph).map_err(|error| (error, Handle::NULL))
     }
 
@@ -112,55 +143,80 @@ impl Exec {
         EXECS.insert(|_| self)
     }
 
-    /// What its last launch uses, user objects included, goes when that is done.
-    pub fn destroy(runtime: &'static Runtime, handle: Handle<Self>) -> Result {
-        let exec = EXECS.remove(handle)?;
-        let mut state = exec.state.lock();
-        let used = std::mem::take(&mut state.flat);
-        (state.index_of, state.schedule.steps) = Default::default();
-        let last_launch = state.last_launch.take();
-        drop(state);
-        keep_until(runtime, last_launch, used);
-        Ok(())
+    pub fn destroy(handle: Handle<Self>) -> Result {
+        EXECS.remove(handle).map(drop)
     }
 
     /// Lays out now what the next launch would.
-    pub fn prepare(&self, runtime: &Runtime) {
-        let State { flat, schedule, pieces, .. } = &mut *self.state.lock();
-        for (step, pieces) in schedule.steps.iter().zip(pieces) {
-            pieces.get_or_insert_with(|| lay_out(runtime, &flat.entries, &step.nodes));
+    pub fn prepare(&self) {
+        if let Some(mut launcher) = self.launcher.try_lock() {
+            self.refresh(&mut launcher);
         }
     }
 
-    /// Launches of one exec run one after another, whatever their streams.
-    pub fn launch(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
-        let was_held = stream.is_held();
+    /// Brings the launcher up to date with the nodes.
+    #[cold]
+    fn refresh(&self, launcher: &mut Launcher) {
         let mut state = self.state.lock();
-        state.submit(runtime, stream)?;
+        self.is_changed.store(false, Relaxed);
+        for step in std::mem::take(&mut state.changed_steps) {
+            launcher.pieces[step] =
+                lay_out(self.runtime, &state.flat.entries, &self.schedule.steps[step].nodes);
+        }
+        if let Some(plans) = state.new_plans.take() {
+            launcher.plans = plans;
+        }
+        let replaced = std::mem::take(&mut state.replaced);
+        drop(state);
+        keep_until(self.runtime, launcher.last_launch.clone(), replaced);
+    }
+
+    /// Lets go of what an update has replaced, unless a launch is being submitted: the next one will.
+    fn release_replaced(&self) {
+        let Some(launcher) = self.launcher.try_lock() else { return };
+        let last_launch = launcher.last_launch.clone();
+        let replaced = std::mem::take(&mut self.state.lock().replaced);
+        drop(launcher);
+        keep_until(self.runtime, last_launch, replaced);
+    }
+
+    /// Launches of one exec run one after another, whatever their streams.
+    pub fn launch(&self, stream: &Arc<Stream>) -> Result {
+        let was_held = stream.is_held();
+        let mut launcher = self.launcher.lock();
+        if self.is_changed.load(Relaxed) {
+            self.refresh(&mut launcher);
+        }
+        launcher.submit(self.runtime, &self.schedule, stream)?;
         // As after hipMemcpyAsync, pageable memory has been written when the call returns, unless the
         // caller itself may be what the work waits for.
         let must_wait =
-            std::mem::take(&mut state.has_written_pageable) && !was_held && !state.may_need_caller();
-        let end = state.last_launch.as_ref().filter(|_| must_wait).map(|(_, marker)| marker.clone());
-        drop(state);
+            std::mem::take(&mut launcher.has_written_pageable) && !was_held && !self.may_need_caller;
+        let end = launcher.last_launch.as_ref().filter(|_| must_wait).map(|(_, marker)| marker.clone());
+        drop(launcher);
         stream.wait_on_host(end)
     }
 
     /// The work of its enabled nodes with their dependencies, to put in another graph.
     pub fn to_graph(&self) -> Result<Arc<Graph>> {
-        let (state, graph) = (self.state.lock(), Graph::register(true)?);
+        ensure!(
+            !self.manages_memory,
+            NotSupported,
+            "a graph that allocates or frees memory cannot be launched in a capture"
+        );
+        let state = self.state.lock();
+        let graph = Graph::register(true)?;
         let copied = (|| {
             let mut nodes = vec![Handle::NULL; state.flat.entries.len()];
-            for &index in state.schedule.steps.iter().flat_map(|step| &step.nodes) {
+            for &index in self.schedule.steps.iter().flat_map(|step| &step.nodes) {
                 let Entry { task, dependencies, is_enabled, .. } = &state.flat.entries[index];
                 let runs = *is_enabled && task.kind() != NodeKind::Graph;
                 let dependencies: Vec<_> = dependencies.iter().map(|&from| nodes[from]).collect();
                 nodes[index] =
                     graph.add(&dependencies, if runs { task.clone() } else { Work::Empty.into() })?;
             }
-            let mut copy = graph.state.lock();
-            copy.objects = state.flat.objects.clone();
-            copy.refuse_if_managing_memory("be launched in a capture")
+            graph.state.lock().objects = state.flat.objects.clone();
+            Ok(())
         })();
         copied.inspect_err(|_| graph.discard()).map(|()| graph)
     }
@@ -183,6 +239,7 @@ impl Exec {
             },
         )?;
         state.entry_to_change(index).task = task;
+        self.is_changed.store(true, Relaxed);
         Ok(())
     }
 
@@ -198,9 +255,10 @@ impl Exec {
             error!(Unknown, "the new child graph differs from the old: {mismatch:?}")
         })?;
         state.flat.objects.extend(new.objects);
-        let last_launch = state.last_launch.clone();
+        state.replaced.push(Flat { entries: replaced, objects: Vec::new() });
+        self.is_changed.store(true, Relaxed);
         drop(state);
-        keep_until(runtime, last_launch, replaced);
+        self.release_replaced();
         Ok(())
     }
 
@@ -213,13 +271,13 @@ impl Exec {
         let new = Flat::of(graph);
         let mut state = self.state.lock();
         let all = 0..state.flat.entries.len();
-        let replaced = (
-            state.adopt(runtime, all, new.entries)?,
-            std::mem::replace(&mut state.flat.objects, new.objects),
-        );
-        let last_launch = state.last_launch.clone();
+        let entries = state.adopt(runtime, all, new.entries)?;
+        let objects = std::mem::replace(&mut state.flat.objects, new.objects);
+        state.new_plans = Some(state.flat.plans());
+        state.replaced.push(Flat { entries, objects });
+        self.is_changed.store(true, Relaxed);
         drop(state);
-        keep_until(runtime, last_launch, replaced);
+        self.release_replaced();
         Ok(())
     }
 
@@ -232,7 +290,19 @@ impl Exec {
         let mut state = self.state.lock();
         let index = state.switchable(node)?;
         state.entry_to_change(index).is_enabled = is_enabled;
+        self.is_changed.store(true, Relaxed);
         Ok(())
+    }
+}
+
+impl Drop for Exec {
+    /// What its last launch uses, user objects included, goes when that is done.
+    fn drop(&mut self) {
+        let state = self.state.get_mut();
+        let launcher = self.launcher.get_mut();
+        let mut used = std::mem::take(&mut state.replaced);
+        used.push(std::mem::take(&mut state.flat));
+        keep_until(self.runtime, launcher.last_launch.take(), (used, std::mem::take(&mut launcher.pieces)));
     }
 }
 
@@ -265,17 +335,17 @@ impl State {
     }
 
     fn entry_to_change(&mut self, index: usize) -> &mut Entry {
-        self.pieces[self.step_of[index]] = None;
+        self.changed_steps.insert(self.step_of[index]);
         &mut self.flat.entries[index]
     }
 
-    /// Gives the entries in `range` the tasks of `new`, all or none, and returns the old tasks.
+    /// Gives the entries in `range` the tasks of `new`, all or none, and returns `new` with the old tasks.
     fn adopt(
         &mut self,
         runtime: &Runtime,
         range: Range<usize>,
-        new: Vec<Entry>,
-    ) -> std::result::Result<Vec<Task>, (Mismatch, Handle<Node>)> {
+        mut new: Vec<Entry>,
+    ) -> std::result::Result<Vec<Entry>, (Mismatch, Handle<Node>)> {
         if range.len() != new.len() {
             return Err((Mismatch::Topology, Handle::NULL));
         }
@@ -285,8 +355,9 @@ impl State {
             let checked = check_replacement(runtime, &old.task, &new.task);
             checked.and(is_alike.then_some(()).ok_or(Mismatch::Topology)).map_err(|why| (why, new.node))?;
         }
-        let swap =
-            |(index, new): (usize, Entry)| std::mem::replace(&mut self.entry_to_change(index).task, new.task);
-        Ok(range.zip(new).map(swap).collect())
+        for (index, entry) in range.zip(&mut new) {
+            std::mem::swap(&mut self.entry_to_change(index).task, &mut entry.task);
+        }
+        Ok(new)
     }
 }

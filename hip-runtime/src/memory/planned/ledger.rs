@@ -1,0 +1,309 @@
+//! The plans of one device, and which of them have memory. Nothing here waits for a GPU.
+//!
+//! A plan that something has happened to is *unsettled*. Once its running uses are over it becomes
+//! *idle*, and its memory may be given back.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use hsa_backend::Gpu;
+use rustc_hash::FxHashMap;
+
+use super::PATIENCE;
+use super::entry::{Entry, Use};
+use crate::error::Result;
+use crate::memory::arena::{Region, Usage, reserve_limit};
+use crate::memory::free_list::LARGE_PAGE;
+use crate::memory::ranges::{Span, size_of_span};
+use crate::memory::reclaim::BusyMemory;
+use crate::stream::Marker;
+
+/// A plan of this size is not worth a step in a stream, as long as there is room for it.
+const SMALL_PLAN: u64 = 2 * LARGE_PAGE;
+
+#[derive(Default)]
+pub struct Ledger {
+    pub usage: Usage,
+    /// The most that a launch has needed, with what was allocated at the time.
+    peak: u64,
+    last_id: u64,
+    entries: FxHashMap<u64, Entry>,
+    /// The plan of each region, by the region's start.
+    owners: BTreeMap<u64, u64>,
+    unsettled: VecDeque<u64>,
+    /// The bytes that each idle plan could give back, and its id.
+    idle: BTreeSet<(u64, u64)>,
+    idle_bytes: u64,
+    /// For each stream that has queued uses, the last of them.
+    last_queued: FxHashMap<u64, u64>,
+}
+
+/// How a launch gets its plan's memory.
+pub struct Admission {
+    pub use_id: u64,
+    /// Whether the launch must begin with a step that [starts](Ledger::start_use) the use.
+    pub needs_step: bool,
+    /// The ends of the plan's uses in other streams, which have the same addresses.
+    pub earlier: Vec<Marker>,
+}
+
+impl Ledger {
+    fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn add_plan(&mut self) -> u64 {
+        let plan = self.new_id();
+        self.entries.insert(plan, Entry::default());
+        plan
+    }
+
+    pub fn entry(&mut self, plan: u64) -> &mut Entry {
+        self.entries.get_mut(&plan).expect("a plan's entry stays until it is abandoned")
+    }
+
+    pub fn add_region(&mut self, plan: u64, region: Region) {
+        self.owners.insert(region.span().start, plan);
+        self.entry(plan).regions.push(region);
+    }
+
+    fn entry_at(&self, address: u64) -> Option<&Entry> {
+        let (_, plan) = self.owners.range(..=address).next_back()?;
+        self.entries.get(plan).filter(|entry| !entry.is_abandoned)
+    }
+
+    pub fn has_allocation_at(&self, address: u64) -> bool {
+        self.entry_at(address).is_some_and(|entry| entry.has_allocation_at(address))
+    }
+
+    pub fn end_of_allocation(&self, address: u64) -> Option<u64> {
+        self.entry_at(address)?.end_of_allocation(address)
+    }
+
+    /// Returns the tenancy's id.
+    pub fn add_tenant(&mut self, plan: u64, span: Span) -> u64 {
+        let id = self.new_id();
+        self.usage.add_used(size_of_span(&span));
+        self.entry(plan).add_tenant(id, span);
+        id
+    }
+
+    pub fn remove_tenant(&mut self, plan: u64, id: u64, span: Span) {
+        self.usage.used -= size_of_span(&span);
+        self.entry(plan).remove_tenant(id, &span);
+        self.unsettle(plan);
+    }
+
+    /// Opens a use for a launch in `stream`, with its memory unless it needs a step.
+    pub fn admit(&mut self, gpu: &'static Gpu, plan: u64, stream: u64) -> Result<Admission> {
+        self.unsettle(plan);
+        let last_queued = self.last_queued.get(&stream).copied();
+        let entry = self.entry(plan);
+        entry.forget_finished_uses();
+        let others = entry.latest.iter().filter(|&(&other, _)| other != stream);
+        let earlier = others.filter_map(|(_, id)| entry.uses[id].end.clone()).collect();
+        let footprint = entry.footprint();
+        let own_tenants = entry.tenant_bytes;
+
+        // The step of the launch before this one serves both, once it is surely in the stream.
+        if let Some(use_id) = last_queued
+            && let Some(queued) = entry.uses.get_mut(&use_id).filter(|queued| queued.open_calls == 0)
+        {
+            queued.open_calls = 1;
+            return Ok(Admission { use_id, needs_step: false, earlier });
+        }
+        let needed = self.usage.used - own_tenants + footprint;
+        self.peak = self.peak.max(needed);
+
+        // A use that ran from now on would keep its memory from the queued launches before it.
+        let mut needs_step = last_queued.is_some() && footprint > SMALL_PLAN;
+        if !needs_step && !self.make_room_for(plan) {
+            needs_step = last_queued.is_some() || self.will_free_memory(stream, plan);
+        }
+        // Queued work may use what an earlier launch left allocated, which this one is going to free.
+        needs_step = needs_step && own_tenants == 0;
+        // A shortage that no earlier launch can relieve is reported by this call, and not later.
+        needs_step = needs_step && needed <= self.usage.reserved + gpu.vm().free_vram()?;
+        if !needs_step {
+            self.back(gpu, plan)?;
+        }
+        let use_id = self.open_use(plan, stream, needs_step);
+        Ok(Admission { use_id, needs_step, earlier })
+    }
+
+    fn open_use(&mut self, plan: u64, stream: u64, is_queued: bool) -> u64 {
+        let id = self.new_id();
+        let entry = self.entry(plan);
+        if !is_queued
+            && let Some(&running) = entry.latest.get(&stream).filter(|id| entry.running.contains(id))
+        {
+            entry.uses.entry(running).and_modify(|running| running.open_calls += 1);
+            return running;
+        }
+        entry.uses.insert(id, Use { stream, open_calls: 1, end: None });
+        entry.latest.insert(stream, id);
+        if is_queued {
+            self.last_queued.insert(stream, id);
+        } else {
+            entry.running.push(id);
+        }
+        id
+    }
+
+    /// Keeps a plan's memory until a marker of `stream` is complete.
+    pub fn use_until(&mut self, plan: u64, stream: u64, marker: Marker) {
+        let id = match self.entry(plan).latest.get(&stream) {
+            Some(&latest) => {
+                self.entry(plan).uses.entry(latest).and_modify(|latest| latest.open_calls += 1);
+                latest
+            }
+            None => self.open_use(plan, stream, false),
+        };
+        self.close_use(plan, id, Some(marker));
+    }
+
+    /// Ends one call's part in a use.
+    pub fn close_use(&mut self, plan: u64, id: u64, end: Option<Marker>) {
+        if let Some(open) = self.entry(plan).uses.get_mut(&id) {
+            open.open_calls -= 1;
+            open.end = end.or(open.end.take());
+        }
+        self.unsettle(plan);
+    }
+
+    /// Notes that a stream has come to a queued use, and says whether anything may still need it.
+    pub fn start_use(&mut self, plan: u64, id: u64) -> bool {
+        self.unsettle(plan);
+        let entry = self.entry(plan);
+        entry.running.push(id);
+        let Use { stream, open_calls, .. } = entry.uses[&id];
+        let is_needed = open_calls > 0 || entry.tenant_bytes > 0;
+        if self.last_queued.get(&stream) == Some(&id) {
+            self.last_queued.remove(&stream);
+        }
+        is_needed
+    }
+
+    /// Gives back other plans' idle memory until this one's fits the limit, and says whether it does.
+    pub fn make_room_for(&mut self, plan: u64) -> bool {
+        let missing = self.entry(plan).missing_bytes();
+        let limit = reserve_limit(self.peak);
+        if missing == 0 || self.usage.reserved + missing <= limit {
+            return true;
+        }
+        self.settle(PATIENCE);
+        self.unsettle(plan);
+        let excess = (self.usage.reserved + missing).saturating_sub(limit);
+        self.release_idle(self.idle_bytes.saturating_sub(excess));
+        self.usage.reserved + missing <= limit
+    }
+
+    /// Whether the work that is in a stream holds other plans' memory that it will be done with.
+    fn will_free_memory(&self, stream: u64, except: u64) -> bool {
+        let others = self.unsettled.iter().filter(|&&plan| plan != except);
+        others.filter_map(|plan| self.entries.get(plan)).any(|entry| {
+            let has_transients = entry.tenant_bytes == 0 || entry.transient_bytes() > SMALL_PLAN;
+            has_transients && entry.running_uses().any(|running| running.stream == stream)
+        })
+    }
+
+    pub fn back(&mut self, gpu: &'static Gpu, plan: u64) -> Result {
+        let entry = self.entry(plan);
+        let missing = entry.missing_bytes();
+        if missing > 0 {
+            entry.back(gpu)?;
+            self.usage.add_reserved(missing);
+        }
+        Ok(())
+    }
+
+    /// Notes that nothing can launch a plan again. Its memory goes as soon as its work is done.
+    pub fn abandon(&mut self, plan: u64) {
+        self.unsettle(plan);
+        self.entry(plan).is_abandoned = true;
+        if self.try_to_settle(plan) && self.unsettled.back() == Some(&plan) {
+            self.unsettled.pop_back();
+        }
+    }
+
+    fn unsettle(&mut self, plan: u64) {
+        let entry = self.entry(plan);
+        let idle_bytes = std::mem::take(&mut entry.idle_bytes);
+        if !std::mem::replace(&mut entry.is_unsettled, true) {
+            self.unsettled.push_back(plan);
+        }
+        self.idle.remove(&(idle_bytes, plan));
+        self.idle_bytes -= idle_bytes;
+    }
+
+    pub fn has_unsettled(&self) -> bool {
+        !self.unsettled.is_empty()
+    }
+
+    /// Finds the plans whose work is done. It stops once it has found `patience` still running.
+    pub fn settle(&mut self, mut patience: usize) {
+        for _ in 0..self.unsettled.len() {
+            let Some(plan) = self.unsettled.pop_front() else { return };
+            if !self.try_to_settle(plan) {
+                self.unsettled.push_back(plan);
+                patience -= 1;
+                if patience == 0 {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn try_to_settle(&mut self, plan: u64) -> bool {
+        let Some(entry) = self.entries.get_mut(&plan) else { return true };
+        entry.forget_finished_uses();
+        if !entry.running.is_empty() {
+            return false;
+        }
+        entry.is_unsettled = false;
+        if entry.is_abandoned {
+            self.usage.reserved -= entry.backed_bytes;
+            for region in &entry.regions {
+                self.owners.remove(&region.span().start);
+            }
+            self.entries.remove(&plan);
+            return true;
+        }
+        entry.idle_bytes = entry.unoccupied().iter().map(size_of_span).sum();
+        if entry.idle_bytes > 0 {
+            self.idle.insert((entry.idle_bytes, plan));
+            self.idle_bytes += entry.idle_bytes;
+        }
+        true
+    }
+
+    /// Gives back idle memory, except at most `keep` bytes.
+    pub fn trim_to(&mut self, keep: u64) {
+        self.release_idle(keep);
+        if self.last_queued.is_empty() {
+            self.peak = self.peak.min(self.usage.reserved);
+        }
+    }
+
+    fn release_idle(&mut self, keep: u64) {
+        while self.idle_bytes > keep
+            && let Some((bytes, plan)) = self.idle.pop_last()
+        {
+            self.idle_bytes -= bytes;
+            self.entry(plan).idle_bytes = 0;
+            self.usage.reserved -= self.entry(plan).release_unoccupied();
+        }
+    }
+
+    /// Adds what running uses hold, apart from those in one stream.
+    pub fn add_busy_memory(&self, busy: &mut BusyMemory, except_stream: Option<u64>) {
+        for entry in self.unsettled.iter().filter_map(|plan| self.entries.get(plan)) {
+            let uses = entry.running_uses().filter(|running| Some(running.stream) != except_stream);
+            let ends: Vec<_> = uses.map(|running| running.end.clone()).collect();
+            if !ends.is_empty() && entry.transient_bytes() > 0 {
+                busy.bytes += entry.transient_bytes();
+                busy.markers.extend(ends.into_iter().flatten());
+            }
+        }
+    }
+}
