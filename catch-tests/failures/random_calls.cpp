@@ -3,19 +3,13 @@
 #include <random>
 #include <thread>
 
+#include "support/expect.h"
 #include "support/gpu.h"
 #include "support/process.h"
 
 namespace {
 
 constexpr int kThreads = 16;
-
-// Catch2's assertions are not thread-safe.
-void expect(bool is_true, const char* what) {
-  if (!is_true) throw std::runtime_error(what);
-}
-#define EXPECT(...) expect((__VA_ARGS__), #__VA_ARGS__)
-#define EXPECT_OK(...) EXPECT((__VA_ARGS__) == hipSuccess)
 
 // One thread's blocks, with what each must hold. All work on them goes through one stream at a time.
 class Caller {

@@ -36,6 +36,11 @@ Child::Child(const std::function<void()>& body) {
   std::exit(0);
 }
 
+bool Child::is_running() const {
+  siginfo_t info = {};
+  return waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0;
+}
+
 int Child::wait() {
   int status = 0;
   REQUIRE(waitpid(std::exchange(pid_, 0), &status, 0) > 0);

@@ -22,6 +22,7 @@ class Child {
   ~Child() { kill(); }
 
   pid_t pid() const { return pid_; }
+  bool is_running() const;
   // Waits for the child to end, and returns its status as waitpid gives it.
   int wait();
   // Requires that the child ends well. If it skipped the case, so does the parent.
