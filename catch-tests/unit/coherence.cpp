@@ -59,6 +59,42 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("data that the host hands from one stream to another is not stale there") {
+  const int count = MiB / 4;
+  Stream first, second;
+  Event event;
+  Pinned host(count), cached(1, hipHostMallocNonCoherent), seen(2), unrelated(1);
+  DeviceArray<int> values(count);
+  std::function<void()> waits[] = {
+      [&] { HIP_OK(hipStreamSynchronize(first)); },
+      [&] { wait_until([&] { return hipStreamQuery(first) == hipSuccess; }); },
+      [&] {
+        HIP_OK(hipEventRecord(event, first));
+        HIP_OK(hipEventSynchronize(event));
+      },
+  };
+  int round = 0;
+  for (const auto& wait : waits) {
+    CAPTURE(++round);
+    // The second stream has work that nobody waits for, and that has put the old values in the cache.
+    unrelated[0] = 0;
+    HIP_OK(launch(copy, one_thread(second), seen.get(), values.get(), 1));
+    HIP_OK(launch(fill_then_set, one_thread(second), seen.get(), 0, unrelated.get()));
+    wait_until([&] { return unrelated[0] == 1; });
+    host[0] = round;
+    HIP_OK(hipMemcpyAsync(values.get(), host.get(), values.bytes(), hipMemcpyHostToDevice, first));
+    wait();
+    HIP_OK(launch(copy, one_thread(second), seen.get(), values.get(), 1));
+
+    HIP_OK(launch(copy, one_thread(first), seen.get() + 1, cached.get(), 1));
+    wait();
+    cached[0] = round;
+    HIP_OK(launch(copy, one_thread(second), seen.get() + 1, cached.get(), 1));
+    HIP_OK(hipStreamSynchronize(second));
+    REQUIRE(seen.read() == std::vector{round, round});
+  }
+}
+
 TEST_CASE("the host sees a running kernel's writes to coherent memory") {
   Stream stream;
   Pinned values(100), done(1);

@@ -52,6 +52,30 @@ TEST_CASE("frames pass back and forth, and leak nothing", VULKAN) {
   for (SemaphoreKind kind : kKinds) run_frames(kind, 5);
 }
 
+TEST_CASE("300 streams that wait for semaphores need a few threads", VULKAN) {
+  constexpr int kStreams = 300;
+  std::deque<SharedSemaphore> semaphores;
+  for (int i = 0; i < 3; i++) semaphores.emplace_back(SemaphoreKind::timeline);
+  std::deque<Stream> streams(kStreams);
+  Pinned values(kStreams);
+  require_gpu_works();
+  long before = running_threads();
+  for (int i = 0; i < kStreams; i++) {
+    semaphores[i % 3].wait_in(streams[i], i + 1);
+    HIP_OK(launch(fill, one_thread(streams[i]), values.get() + i, 1, i + 1));
+  }
+  long added = running_threads() - before;
+  semaphores[1].signal_on_host(2);
+  HIP_OK(hipStreamSynchronize(streams[1]));
+  std::vector<int> early = values.read(), expected(kStreams);
+  expected[1] = 2;
+  for (const SharedSemaphore& semaphore : semaphores) semaphore.signal_on_host(kStreams);
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE(added <= 4);
+  REQUIRE_SAME(early, expected);
+  REQUIRE_SAME(values.read(), counting(kStreams, 1));
+}
+
 TEST_CASE("10,000 frames pass back and forth, and leak nothing", VULKAN "[long]") {
   for (SemaphoreKind kind : kKinds) run_frames(kind, 500);
 }

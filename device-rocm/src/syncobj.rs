@@ -49,17 +49,25 @@ impl Syncobj {
 
     /// Sleeps until `point` is submitted and signalled, and returns false if `timeout` passes first.
     pub fn wait(&self, point: u64, timeout: Duration) -> Result<bool> {
+        Ok(Self::wait_any(&[(self, point)], timeout)?.is_some())
+    }
+
+    /// Like [`wait`](Self::wait) for any of several points, and returns the position of one that is
+    /// signalled. There is at least one, and all the objects are of one file.
+    pub fn wait_any(all: &[(&Self, u64)], timeout: Duration) -> Result<Option<usize>> {
+        let (handles, points): (Vec<u32>, Vec<u64>) =
+            all.iter().map(|(object, point)| (object.handle, point)).unzip();
         let request = drm_syncobj_timeline_wait {
-            handles: &raw const self.handle as u64,
-            points: &raw const point as u64,
+            handles: handles.as_ptr() as u64,
+            points: points.as_ptr() as u64,
             timeout_nsec: if timeout.is_zero() { 0 } else { (monotonic_now() + timeout).as_nanos() as i64 },
-            count_handles: 1,
+            count_handles: handles.len() as u32,
             flags: DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT,
             ..Default::default()
         };
-        match self.render.file.call(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT, request) {
-            Ok(_) => Ok(true),
-            Err(error) if error.errno() == Some(libc::ETIME) => Ok(false),
+        match all[0].0.render.file.call(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT, request) {
+            Ok(answer) => Ok(Some(answer.first_signaled as usize)),
+            Err(error) if error.errno() == Some(libc::ETIME) => Ok(None),
             Err(error) => Err(error),
         }
     }

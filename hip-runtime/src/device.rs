@@ -5,9 +5,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use hsa_backend::Gpu;
+use once_cell::sync::OnceCell;
 
 use crate::error::{Result, ensure, error};
-use crate::graph::capture;
+use crate::graph::{capture, destructors};
+use crate::interop::SemaphoreWaits;
 use crate::machine::DeviceInfo;
 use crate::memory::{Kind, Plans, Pools};
 use crate::runtime::Runtime;
@@ -22,6 +24,7 @@ pub struct Device {
     pub null_stream: Arc<Stream>,
     pub pools: Pools,
     pub plans: Plans,
+    pub semaphore_waits: OnceCell<SemaphoreWaits>,
     /// The devices that have enabled access to this one's memory, as bits.
     open_to: AtomicU64,
 }
@@ -37,6 +40,7 @@ impl Device {
             null_stream: Stream::null(gpu, streams),
             pools: Pools::default(),
             plans: Plans::default(),
+            semaphore_waits: OnceCell::new(),
             open_to: AtomicU64::new(0),
         }
     }
@@ -59,8 +63,16 @@ impl Device {
 }
 
 impl Runtime {
-    /// Waits for everything that was submitted to a device before this call.
+    /// Waits until a device is past everything that was submitted to it, so that what that work used can
+    /// be freed. It does not fail for a stream's dropped work, which is for that stream's waiters to learn.
     pub fn synchronize(&self, device: &Device) -> Result {
+        device.streams.drain()?;
+        self.after_synchronize();
+        Ok(())
+    }
+
+    /// `hipDeviceSynchronize`, which does fail if a stream has dropped work.
+    pub fn synchronize_and_report(&self, device: &Device) -> Result {
         device.streams.synchronize()?;
         self.after_synchronize();
         Ok(())
@@ -69,8 +81,16 @@ impl Runtime {
     /// Makes the effects of finished work visible before a synchronising call returns.
     #[inline]
     pub fn after_synchronize(&self) {
-        self.completions.run_ready();
+        self.after_query();
+        self.outputs.run_ready_watched("a kernel's printf or the trace to be written");
         trace::flush();
+        destructors::await_at_end_of_call();
+    }
+
+    /// The part of that which never blocks. A program that only polls gets its memory back by it.
+    #[inline]
+    pub fn after_query(&self) {
+        self.completions.run_ready();
         for device in self.devices {
             device.pools.after_synchronize();
             device.plans.after_synchronize();
@@ -128,7 +148,9 @@ impl Runtime {
             other.open_to.fetch_and(if other.index() == index { 0 } else { !(1 << index) }, SeqCst);
         }
         device.info.reset_limits();
+        device.streams.forget_failures();
         self.trim(device);
+        device.gpu.destroy_idle_queues();
         Ok(())
     }
 }

@@ -79,6 +79,14 @@ impl Error {
         self
     }
 
+    /// The same error, with more to say.
+    pub fn adding(mut self, more: fmt::Arguments<'_>) -> Self {
+        if self.0.kind != Kind::Sticky {
+            self.0.message = format!("{}; {more}", self.0.message);
+        }
+        self
+    }
+
     pub fn expected(mut self) -> Self {
         if self.0.kind != Kind::Sticky {
             self.0.kind = Kind::Expected;
@@ -125,13 +133,14 @@ impl From<device_rocm::Error> for Error {
 
 impl From<hsa_backend::Error> for Error {
     fn from(cause: hsa_backend::Error) -> Self {
-        use hsa_backend::Error::{Gpu, InvalidCode, Kernel, NoCodeForGpu, Thread, TimedOut};
+        use hsa_backend::Error::{Busy, Gpu, InvalidCode, Kernel, NoCodeForGpu, Thread, TimedOut};
         match cause {
             Kernel(cause) => cause.into(),
             Gpu(failure) => failure.into(),
             InvalidCode(_) => error!(InvalidImage, "{cause}"),
             NoCodeForGpu { .. } => error!(NoBinaryForGpu, "{cause}"),
             TimedOut { .. } => error!(LaunchTimeOut, "{cause} (COXA_WAIT_TIMEOUT)"),
+            Busy(_) => error!(Unknown, "{cause}, and was not tried again; please report this bug"),
             Thread(_) => error!(OutOfMemory, "{cause}"),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hsa_backend::acquire_everywhere;
 use parking_lot::Mutex;
 
 use crate::Status;
@@ -9,7 +10,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
 use crate::ipc::{SharedEvent, Ticket};
 use crate::runtime::Runtime;
-use crate::stream::{Marker, Moment, Stream};
+use crate::stream::{Marker, Moment, Report, Stream};
 use crate::trace::{self, Arrow, Label};
 
 pub static EVENTS: Table<Event> = Table::new(Tag::Event, "event", Status::InvalidHandle);
@@ -127,8 +128,16 @@ impl Event {
     pub fn query(&self) -> Result<bool> {
         match self.target() {
             Target::Nothing => Ok(true),
-            Target::Local(marker, _) => marker.query(),
-            Target::Remote(shared, ticket) => shared.query(ticket),
+            Target::Local(marker, _) => {
+                marker.query().inspect_err(|_| marker.report_failure(Report::InPassing))
+            }
+            Target::Remote(shared, ticket) => {
+                let is_done = shared.query(ticket)?;
+                if is_done {
+                    acquire_everywhere();
+                }
+                Ok(is_done)
+            }
         }
     }
 
@@ -137,9 +146,15 @@ impl Event {
         match self.target() {
             Target::Nothing => {}
             Target::Local(marker, _) => {
-                marker.wait(runtime.system, &format_args!("event {} on GPU {}", self.handle, self.device))?
+                let subject = format_args!("event {} on GPU {}", self.handle, self.device);
+                marker
+                    .wait(runtime.system, &subject)
+                    .inspect_err(|_| marker.report_failure(Report::InPassing))?
             }
-            Target::Remote(shared, ticket) => shared.wait(runtime.system, ticket)?,
+            Target::Remote(shared, ticket) => {
+                shared.wait(runtime.system, ticket)?;
+                acquire_everywhere();
+            }
         }
         name.iter().for_each(|name| trace::end_arrow_here(name));
         Ok(())

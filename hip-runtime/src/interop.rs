@@ -3,14 +3,15 @@
 //! A KFD queue can neither wait for a kernel fence nor produce one, so the host bridges both ways. A
 //! wait holds its stream until the syncobj is signalled, and a signal follows a marker.
 
+use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread::Thread;
 use std::time::Duration;
 
 use device_rocm::{Buffer, Syncobj, Vm};
-use hsa_backend::{Stall, System};
 
 use crate::Status;
 use crate::device::Device;
@@ -20,7 +21,7 @@ use crate::memory::Kind;
 use crate::memory::dmabuf::duplicate;
 use crate::report;
 use crate::runtime::Runtime;
-use crate::stream::{HostStep, Stream};
+use crate::stream::{Condition, HostStep, Poller, Stream};
 
 pub static MEMORIES: Table<ExternalMemory> =
     Table::new(Tag::ExternalMemory, "external memory object", Status::InvalidValue);
@@ -70,7 +71,8 @@ impl ExternalMemory {
 
 pub struct Semaphore {
     handle: Handle<Self>,
-    syncobj: Syncobj,
+    syncobj: Arc<Syncobj>,
+    waits: &'static SemaphoreWaits,
     is_timeline: bool,
     /// Binary waits that were queued before their signal. They have first claim on the next ones.
     early_waits: Arc<AtomicUsize>,
@@ -86,7 +88,7 @@ impl Drop for EarlyWait {
 }
 
 impl Semaphore {
-    pub fn import(device: &Device, fd: BorrowedFd<'_>, is_timeline: bool) -> Result<Handle<Self>> {
+    pub fn import(device: &'static Device, fd: BorrowedFd<'_>, is_timeline: bool) -> Result<Handle<Self>> {
         let syncobj =
             Syncobj::import(device.gpu.vm().gem_file()?, fd).map_err(|cause| match cause.errno() {
                 Some(libc::EINVAL | libc::EBADF) => error!(
@@ -95,39 +97,41 @@ impl Semaphore {
                 ),
                 _ => Error::from(cause),
             })?;
-        SEMAPHORES
-            .insert(|handle| Arc::new(Self { handle, syncobj, is_timeline, early_waits: Arc::default() }))
+        let waits = device.semaphore_waits.get_or_try_init(|| SemaphoreWaits::new(device))?;
+        let syncobj = Arc::new(syncobj);
+        SEMAPHORES.insert(|handle| {
+            Arc::new(Self { handle, syncobj, waits, is_timeline, early_waits: Arc::default() })
+        })
     }
 
     /// Holds a stream until the semaphore is signalled, or reaches `value`.
     pub fn wait(self: Arc<Self>, stream: &Arc<Stream>, value: u64) -> Result {
-        let system = stream.gpu().system();
+        let step = |syncobj: &Arc<Syncobj>, point, early| {
+            let wait = SemaphoreWait {
+                handle: self.handle,
+                syncobj: syncobj.clone(),
+                point,
+                early,
+                source: self.waits,
+            };
+            HostStep::wait(self.waits.poller.clone(), wait)
+        };
         if self.is_timeline {
-            let what = format!("timeline semaphore {} to reach {value}", self.handle);
             // The kernel would take point 0 for the binary payload.
-            let is_over = || Ok(value == 0 || self.syncobj.wait(value, Duration::ZERO)?);
-            let semaphore = self.clone();
-            return stream.enqueue_wait(is_over, || {
-                HostStep::wait(what.clone(), move || sleep(system, &semaphore.syncobj, value, &what))
-            });
+            if value == 0 {
+                return Ok(());
+            }
+            let is_over = || Ok(self.syncobj.wait(value, Duration::ZERO)?);
+            return stream.enqueue_wait(is_over, || step(&self.syncobj, value, None));
         }
-        let what = format!("binary semaphore {}", self.handle);
         // Vulkan may signal again as soon as this call returns, and a later reset would erase that.
         if self.early_waits.load(SeqCst) == 0
             && let Some(fence) = self.syncobj.take_fence()?.map(Arc::new)
         {
-            let (is_over, taken) = (|| Ok(fence.wait(0, Duration::ZERO)?), fence.clone());
-            return stream.enqueue_wait(is_over, || {
-                HostStep::wait(what.clone(), move || sleep(system, &taken, 0, &what))
-            });
+            return stream.enqueue_wait(|| Ok(fence.wait(0, Duration::ZERO)?), || step(&fence, 0, None));
         }
         self.early_waits.fetch_add(1, SeqCst);
-        let counted = EarlyWait(self.early_waits.clone());
-        stream.enqueue_host(HostStep::wait(what.clone(), move || {
-            let _counted = counted;
-            sleep(system, &self.syncobj, 0, &what)?;
-            Ok(self.syncobj.reset()?)
-        }))
+        stream.enqueue_host(step(&self.syncobj, 0, Some(EarlyWait(self.early_waits.clone()))))
     }
 
     /// Signals the semaphore, or sets it to `value`, after the work that is now in a stream.
@@ -143,6 +147,71 @@ impl Semaphore {
     }
 }
 
-fn sleep(system: &System, syncobj: &Syncobj, point: u64, what: &str) -> Result {
-    system.wait_outside(&|| Stall { what: what.into(), progress: 0 }, |slice| Ok(syncobj.wait(point, slice)?))
+/// The waits of all streams for one device's semaphores. One ioctl waits for any of them.
+pub struct SemaphoreWaits {
+    poller: Arc<Poller<SemaphoreWait>>,
+    /// That ioctl waits for this too, so that signalling it makes room for another wait.
+    interrupter: Syncobj,
+}
+
+impl SemaphoreWaits {
+    fn new(device: &Device) -> Result<Self> {
+        Ok(Self { poller: Arc::default(), interrupter: Syncobj::create(device.gpu.vm().gem_file()?)? })
+    }
+}
+
+struct SemaphoreWait {
+    handle: Handle<Semaphore>,
+    syncobj: Arc<Syncobj>,
+    /// 0 for a binary semaphore.
+    point: u64,
+    /// Such a wait takes the payload from the semaphore when it ends.
+    early: Option<EarlyWait>,
+    source: &'static SemaphoreWaits,
+}
+
+impl SemaphoreWait {
+    fn end(&self) -> Result {
+        if self.early.is_some() {
+            self.syncobj.reset()?;
+        }
+        Ok(())
+    }
+}
+
+impl Condition for SemaphoreWait {
+    fn wait_any(all: &[Self], limit: Duration, _: &dyn Fn() -> bool) -> Result<Vec<(usize, Result)>> {
+        let interrupter = &all[0].source.interrupter;
+        let points: Vec<_> =
+            all.iter().map(|wait| (&*wait.syncobj, wait.point)).chain([(interrupter, 0)]).collect();
+        let Some(first) = Syncobj::wait_any(&points, limit)? else { return Ok(Vec::new()) };
+        let Some(signalled) = all.get(first) else {
+            interrupter.reset()?;
+            return Ok(Vec::new());
+        };
+        let mut ended = vec![(first, signalled.end())];
+        // A timeline has passed the earlier points too.
+        if signalled.point != 0 {
+            let is_passed = |wait: &Self| wait.handle == signalled.handle && wait.point <= signalled.point;
+            ended.extend(
+                (first + 1..all.len()).filter(|&other| is_passed(&all[other])).map(|other| (other, Ok(()))),
+            );
+        }
+        Ok(ended)
+    }
+
+    fn interrupt(&self, _: &Thread) {
+        if let Err(error) = self.source.interrupter.signal() {
+            log::warn!("a wait for {self} starts late: {error}");
+        }
+    }
+}
+
+impl fmt::Display for SemaphoreWait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.point {
+            0 => write!(f, "binary semaphore {}", self.handle),
+            value => write!(f, "timeline semaphore {} to reach {value}", self.handle),
+        }
+    }
 }

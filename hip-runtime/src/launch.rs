@@ -8,6 +8,7 @@ use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy, PrintBuffer
 
 use crate::Status;
 use crate::code::Function;
+use crate::epilogue;
 use crate::error::{Error, Result, ensure, error};
 use crate::runtime::Runtime;
 use crate::stream::Stream;
@@ -107,7 +108,7 @@ impl<'a> Launch<'a> {
         if self.is_plain(runtime)
             && stream.try_now(
                 #[inline(always)]
-                |channel| self.start(channel),
+                |channel| channel.dispatch(&self.dispatch()),
             )?
         {
             return Ok(());
@@ -121,16 +122,6 @@ impl<'a> Launch<'a> {
         !(runtime.machine.settings.launch_blocking || trace::is_on() || self.function.kernel.has_print_buffer)
     }
 
-    /// Declines with `None` if that would block.
-    #[inline(always)]
-    fn start(&self, channel: &mut Channel) -> Option<Result> {
-        if channel.would_block(&self.dispatch()) {
-            None
-        } else {
-            Some(channel.dispatch(&self.dispatch()).map_err(Into::into))
-        }
-    }
-
     /// By value, so that the usual path can keep a launch in registers.
     #[cold]
     #[inline(never)]
@@ -138,15 +129,17 @@ impl<'a> Launch<'a> {
         self.attend(runtime, stream, |print_buffer| {
             let now = |channel: &mut Channel| {
                 channel.print_into(print_buffer);
-                self.start(channel)
+                channel.dispatch_out_of_line(&self.dispatch())
             };
             let later = || {
                 let launch = self.keep();
+                let print_bytes = if print_buffer == 0 { 0 } else { PrintBuffer::SIZE };
+                let bytes = launch.arguments.len() as u64 + print_bytes;
                 let start = move |channel: &mut Channel| {
                     channel.print_into(print_buffer);
-                    Ok(channel.dispatch_out_of_line(&launch.borrow().dispatch())?)
+                    channel.dispatch_out_of_line(&launch.borrow().dispatch())
                 };
-                (start, self.shape.sizes().private_size != 0)
+                (start, bytes)
             };
             stream.enqueue_borrowed(now, later)
         })
@@ -172,11 +165,15 @@ impl<'a> Launch<'a> {
                 printed.print();
                 UNPRINTED.fetch_sub(1, Relaxed);
             };
-            let watched = stream.marker().and_then(|marker| runtime.after(stream, marker, print));
+            let watched = stream.marker().and_then(|marker| runtime.outputs.after(stream, marker, print));
             // The kernel may still write to it.
             watched.inspect_err(|_| std::mem::forget(buffer))?;
         }
-        if must_wait { stream.synchronize().map(|()| runtime.after_synchronize()) } else { Ok(()) }
+        if must_wait {
+            let stream = stream.clone();
+            epilogue::add(move || stream.synchronize().map(|()| runtime.after_synchronize()));
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -224,7 +221,7 @@ impl<'a> Launch<'a> {
         self.attend(runtime, stream, |print_buffer| {
             stream.enqueue(move |channel| {
                 channel.print_into(print_buffer);
-                Ok(channel.dispatch_cooperative(&launch.borrow().dispatch(), &sync)?)
+                channel.dispatch_cooperative(&launch.borrow().dispatch(), &sync)
             })
         })
     }

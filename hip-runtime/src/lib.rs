@@ -17,6 +17,7 @@ pub mod api;
 mod code;
 mod completion;
 mod device;
+mod epilogue;
 mod error;
 mod event;
 mod graph;

@@ -31,6 +31,8 @@ pub struct Runtime {
     pub devices: &'static [Device],
     pub memory: Memory,
     pub completions: Completions,
+    /// The completions that write to a file, and so may block: buffered `printf`, and the trace.
+    pub outputs: Completions,
     pub ipc: Ipc,
 }
 
@@ -83,7 +85,8 @@ impl Runtime {
             system,
             devices,
             memory,
-            completions: Completions::default(),
+            completions: Completions::new("coxa-complete", system),
+            outputs: Completions::new("coxa-output", system),
             ipc: Ipc::default(),
         }));
         runtime.apply_device_flags();
@@ -111,7 +114,7 @@ impl Runtime {
         let deadline = Instant::now() + EXIT_GRACE;
         let mut markers = Vec::new();
         for device in self.devices {
-            markers.extend(device.streams.markers_without_blocking());
+            markers.extend(device.streams.markers()?.into_iter().map(|(_, marker)| marker));
         }
         let over = || markers.iter().all(|marker| marker.is_complete()) || Instant::now() > deadline;
         Ok(self
@@ -143,7 +146,8 @@ extern "C" fn at_exit() {
         {
             report::failure("exit", &error);
         }
-        runtime.completions.run_ready();
+        runtime.completions.try_run_ready(EXIT_GRACE);
+        runtime.outputs.try_run_ready(EXIT_GRACE);
         runtime.ipc.remove_socket_file();
     }));
 }

@@ -13,6 +13,8 @@ pub struct ThreadState {
     pub capture_mode: Cell<Mode>,
     /// The Rust path of the entry point that is running.
     pub call: Cell<&'static str>,
+    /// Whether that call has waits left for its [epilogue](crate::epilogue).
+    pub has_epilogue: Cell<bool>,
 }
 
 thread_local! {
@@ -23,6 +25,7 @@ thread_local! {
             null_is_per_thread: Cell::new(false),
             capture_mode: Cell::new(Mode::Global),
             call: Cell::new(""),
+            has_epilogue: Cell::new(false),
         }
     };
 }

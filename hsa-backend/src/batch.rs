@@ -9,7 +9,8 @@ use crate::{Dispatch, Result, Shape};
 #[derive(Default)]
 pub struct Batch {
     launches: Vec<Prepared>,
-    scratch: Vec<ScratchNeed>,
+    /// Enough for every launch, since growing in between would drain the queue.
+    scratch: ScratchNeed,
 }
 
 struct Prepared {
@@ -35,9 +36,7 @@ impl Batch {
         let used = kernel.info.explicit_size as usize + kernel.hidden.len();
         let mut arguments = vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
         dispatch.write_arguments(arguments.as_flattened_mut(), [0; 2], None);
-        if dispatch.shape.sizes().private_size != 0 {
-            self.scratch.push(dispatch.shape.scratch);
-        }
+        self.scratch = self.scratch.union(dispatch.shape.scratch);
         self.launches.push(Prepared {
             shape: *dispatch.shape,
             kernel: kernel.descriptor,
@@ -53,28 +52,15 @@ impl Batch {
         self.launches.is_empty()
     }
 
-    /// Whether any launch has private memory.
-    pub fn needs_scratch(&self) -> bool {
-        !self.scratch.is_empty()
-    }
-
-    pub(crate) fn scratch_needs(&self) -> &[ScratchNeed] {
-        &self.scratch
-    }
-
-    /// `acquire` is for the first launch.
-    pub(crate) fn write(&self, ring: &mut Ring, mut acquire: Scope) -> Result<()> {
-        // All at once: growing waits for whatever is in the queue.
-        for &need in &self.scratch {
-            if !ring.has_scratch_for(need) {
-                ring.grow_scratch(need)?;
-            }
-        }
-        for launch in &self.launches {
-            let (address, arguments) = (
-                (ring.reserve(launch.room)? + launch.slack) & !launch.slack,
-                launch.arguments.as_flattened(),
-            );
+    /// Writes the launches from number `*written` on, and counts them there. `acquire` is for the first.
+    pub(crate) fn write(&self, ring: &mut Ring, mut acquire: Scope, written: &mut usize) -> Result<()> {
+        ring.require_scratch(self.scratch)?;
+        let mut rest = self.launches[*written..].iter();
+        while let Some(launch) = rest.next() {
+            let reserved =
+                ring.reserve(launch.room).inspect_err(|_| *written = self.launches.len() - rest.len() - 1)?;
+            let address = (reserved + launch.slack) & !launch.slack;
+            let arguments = launch.arguments.as_flattened();
             // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
             let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, arguments.len()) };
             bytes.copy_from_slice(arguments);
@@ -84,6 +70,7 @@ impl Batch {
             ring.write(launch.shape.packet(address, acquire), launch.kernel);
             acquire = Scope::Agent;
         }
+        *written = self.launches.len();
         Ok(())
     }
 }

@@ -1,14 +1,21 @@
 //! A sequence of GPU work that runs in order, on whichever hardware queues are free.
 //!
-//! Dispatches fence at agent scope. A signal releases to the system, and the first dispatch after
-//! one acquires from it, since that is when the CPU, a copy engine or a peer may have written.
+//! Dispatches fence at agent scope, and a signal at system scope. A dispatch also acquires from the
+//! system if the CPU, a copy engine or a peer may have written since the last one: after a signal or
+//! a wait in this channel, and in each new [`Epoch`].
+//!
+//! Any call that submits something may answer [`Busy`](crate::Busy), except on an urgent channel.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::aql::packet::Scope;
-use crate::aql::{AqlQueue, Ring, ScratchNeed};
-use crate::{Batch, Dispatch, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result, Shape, Signal};
+use crate::aql::{AqlQueue, Ring, Run};
+use crate::epoch::Epoch;
+use crate::queue_pool::Request;
+use crate::{
+    Batch, Dispatch, Error, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result, Shape, Signal,
+};
 
 /// Below this a copy engine's start-up and its two signals cost more than a kernel does.
 const SDMA_THRESHOLD: u64 = 64 << 10;
@@ -47,10 +54,14 @@ pub struct Channel {
     class: QueueClass,
     urgent: bool,
     queue: Option<&'static AqlQueue>,
-    /// That queue's count of handovers when this channel last chose it.
-    handovers_seen: u64,
+    /// Where its latest packets on that queue are.
+    run: Run,
+    /// How often it has been told to wait for an idle queue since it last got one.
+    queue_waits: u32,
+    /// The launches that a call of several had written when it was refused as busy.
+    resume_at: usize,
     tail: Tail,
-    acquire: Scope,
+    acquired_in: Epoch,
     print_buffer: u64,
 }
 
@@ -65,14 +76,17 @@ impl Channel {
             class,
             urgent: false,
             queue: None,
-            handovers_seen: 0,
+            run: Run::default(),
+            queue_waits: 0,
+            resume_at: 0,
             tail: Tail::Empty,
-            acquire: Scope::System,
+            acquired_in: Epoch::NEVER,
             print_buffer: 0,
         }
     }
 
-    /// A channel for work that a thread waits for at once. It avoids sharing a queue.
+    /// A channel for work that a thread waits for at once. It avoids sharing a queue, and waits
+    /// where another channel would answer that it is busy.
     pub fn urgent(gpu: &'static Gpu) -> Self {
         let mut channel = Self::new(gpu, QueueClass::Plain(Priority::Normal));
         channel.urgent = true;
@@ -100,36 +114,48 @@ impl Channel {
         }
     }
 
+    /// Forgets a call that was refused as busy and will not be repeated.
+    pub fn abandon_call(&mut self) {
+        self.resume_at = 0;
+    }
+
+    /// Runs `submit`. An urgent channel repeats it until it is no longer refused as busy.
+    #[inline(always)]
+    fn submit<T>(&mut self, mut submit: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        loop {
+            match submit(self) {
+                Err(Error::Busy(busy)) if self.urgent => busy.wait(self.gpu.system())?,
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// Locks a queue on which a packet runs after the tail.
     #[inline(always)]
     fn ring(&mut self) -> Result<Ring> {
         if let Some(queue) = self.queue
             && !matches!(self.tail, Tail::Foreign(_))
-            && queue.user.load(Relaxed) == self.id
+            && let Some(ring) = queue.lock()
+            && ring.is_used_by(self.id)
         {
-            let ring = queue.lock();
-            if queue.user.load(Relaxed) == self.id {
-                return Ok(ring);
-            }
+            return Ok(ring);
         }
         self.choose_ring()
     }
 
     #[inline(never)]
     fn choose_ring(&mut self) -> Result<Ring> {
-        let may_be_unfinished = !matches!(self.tail, Tail::Foreign(_)) && !self.is_idle();
-        // After a handover our work there is done, and staying would put us behind the new user's.
-        let must_stay = |queue: &AqlQueue| {
-            queue.user.load(Relaxed) == self.id
-                || may_be_unfinished && queue.handovers.load(Acquire) == self.handovers_seen
-        };
-        let kept = self.queue.filter(|queue| must_stay(queue)).map(AqlQueue::lock);
-        let mut ring = match kept.filter(|ring| must_stay(ring.queue) && ring.class() == &self.class) {
+        let mut ring = match self.ring_to_stay_on() {
             Some(ring) => ring,
-            None => self.gpu.queues.take(self.gpu, &self.class, self.urgent)?,
+            None => {
+                let request = Request { class: &self.class, is_urgent: self.urgent, waits: self.queue_waits };
+                self.queue_waits = self.queue_waits.saturating_add(1);
+                self.gpu.queues.take(self.gpu, request)?
+            }
         };
-        ring.queue.user.store(self.id, Relaxed);
-        (self.queue, self.handovers_seen) = (Some(ring.queue), ring.queue.handovers.load(Relaxed));
+        self.queue_waits = 0;
+        self.queue = Some(ring.queue);
+        self.run = ring.assign_to(self.id);
         if let Tail::Foreign(signal) = &self.tail
             && !signal.is_complete()
         {
@@ -139,10 +165,24 @@ impl Channel {
         Ok(ring)
     }
 
-    /// [`dispatch`](Self::dispatch), for callers that are not worth a copy of it.
+    /// The channel's last queue, unless its work there is done and staying would put it behind another's.
+    fn ring_to_stay_on(&self) -> Option<Ring> {
+        let mut ring = self.queue?.lock().filter(|ring| ring.class() == &self.class)?;
+        if ring.is_used_by(self.id) {
+            return Some(ring);
+        }
+        if ring.is_idle() {
+            // This tells the queue's last user that its work is done.
+            return ring.seal().is_ok().then_some(ring);
+        }
+        let may_be_unfinished = !matches!(self.tail, Tail::Foreign(_)) && !self.is_idle();
+        (may_be_unfinished && ring.may_be_running(self.run)).then_some(ring)
+    }
+
+    /// Launches a kernel. Unlike [`dispatch`](Self::dispatch) it is not inlined, and suits an urgent channel.
     #[inline(never)]
     pub fn dispatch_out_of_line(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
-        self.dispatch(dispatch)
+        self.submit(|channel| channel.dispatch(dispatch))
     }
 
     /// Names the buffer for the next launch, if its kernel has a print buffer.
@@ -164,8 +204,9 @@ impl Channel {
         dispatch: &Dispatch<'_>,
         grid_sync: Option<&GridSync>,
     ) -> Result<()> {
-        dispatch.write(ring, self.acquire, self.print_buffer, grid_sync)?;
-        self.acquire = Scope::Agent;
+        let now = Epoch::now();
+        dispatch.write(ring, self.acquired_in.scope_in(now), self.print_buffer, grid_sync)?;
+        self.acquired_in = now;
         if !matches!(self.tail, Tail::Open) {
             self.tail = Tail::Open;
         }
@@ -175,44 +216,45 @@ impl Channel {
     /// Launches several kernels, and a signal after them if `then_mark`, with one doorbell.
     pub fn replay(&mut self, batch: &Batch, then_mark: bool) -> Result<()> {
         self.ring()?.batch(|ring| {
-            self.tail = Tail::Open;
-            batch.write(ring, self.acquire)?;
-            self.acquire = Scope::Agent;
-            if then_mark { ring.new_signal().and_then(|signal| self.mark_on(ring, &signal)) } else { Ok(()) }
+            let now = Epoch::now();
+            let written_before = self.resume_at;
+            let outcome = batch.write(ring, self.acquired_in.scope_in(now), &mut self.resume_at);
+            if self.resume_at != written_before {
+                self.tail = Tail::Open;
+                self.acquired_in = now;
+            }
+            outcome?;
+            if then_mark {
+                let signal = ring.new_signal()?;
+                self.mark_on(ring, &signal)?;
+            }
+            self.resume_at = 0;
+            Ok(())
         })
-    }
-
-    /// Whether launching would wait for earlier work, because the queue's scratch has to grow.
-    #[inline]
-    pub fn would_block(&self, dispatch: &Dispatch<'_>) -> bool {
-        dispatch.shape.sizes().private_size != 0 && self.would_wait_for(dispatch.shape.scratch)
-    }
-
-    /// The same for a replay.
-    pub fn would_block_on(&self, batch: &Batch) -> bool {
-        batch.scratch_needs().iter().any(|&need| self.would_wait_for(need))
-    }
-
-    fn would_wait_for(&self, need: ScratchNeed) -> bool {
-        !self.is_idle() && !self.queue.is_some_and(|queue| queue.lock().has_scratch_for(need))
     }
 
     /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.
     pub fn dispatch_cooperative(&mut self, dispatch: &Dispatch<'_>, grid_sync: &GridSync) -> Result<()> {
+        let programs = self.gpu.programs()?;
+        let before = self.mark()?.filter(|signal| !signal.is_complete());
         let mut cooperative = Self::new(self.gpu, QueueClass::Cooperative);
         cooperative.print_buffer = self.print_buffer;
-        if let Some(before) = self.mark()? {
-            cooperative.wait_for(&before)?;
-        }
         let mut ring = cooperative.ring()?;
-        if let Some(arm) = &self.gpu.programs()?.arm_grid_barrier {
+        // First, since a packet of ours in the queue would keep its scratch from ever growing.
+        ring.require_scratch(dispatch.shape.scratch)?;
+        let done = ring.new_signal()?;
+        // If a later packet finds the queue full, these are repeated, which does no harm.
+        if let Some(before) = &before {
+            ring.barrier(Some(before), Scope::None, None)?;
+        }
+        if let Some(arm) = &programs.arm_grid_barrier {
             let workgroups = dispatch.shape.workgroups().to_le_bytes();
             let shape = Shape::simple(arm, [1; 3], [1; 3]);
             cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &workgroups), None)?;
         }
         cooperative.dispatch_on(&mut ring, dispatch, Some(grid_sync))?;
-        drop(ring);
-        self.continue_after(cooperative.mark_anew()?);
+        ring.signal_last_packet(Scope::System, &done);
+        self.continue_after(done);
         Ok(())
     }
 
@@ -221,21 +263,44 @@ impl Channel {
     pub fn copy(&mut self, to: Region, from: Region, extent: Extent, route: Route) -> Result<()> {
         let extent = extent.flattened(&[to, from]);
         let suits_sdma = route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
-        if suits_sdma && self.copy_by_sdma(to.address, from.address, extent.width)? {
+        if suits_sdma && self.resume_at == 0 && self.copy_by_sdma(to.address, from.address, extent.width)? {
             return Ok(());
         }
         if route == Route::Link {
             // The far end may be cached here from an earlier use.
-            self.acquire = Scope::System;
+            self.acquire_from_system();
         }
-        self.gpu.programs()?.copy(to, from, extent, |dispatch| self.dispatch_out_of_line(dispatch))
+        let programs = self.gpu.programs()?;
+        self.dispatch_tiles(|launch| programs.copy(to, from, extent, launch))
+    }
+
+    /// Makes the launches of a copy or fill, without those that an earlier try of the same call made.
+    #[inline(always)]
+    fn dispatch_tiles(
+        &mut self,
+        tiles: impl FnOnce(&mut dyn FnMut(&Dispatch<'_>) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let first = std::mem::take(&mut self.resume_at);
+        let mut next = 0;
+        let outcome = tiles(&mut |dispatch| {
+            if next >= first {
+                self.dispatch_out_of_line(dispatch)?;
+            }
+            next += 1;
+            Ok(())
+        });
+        if let Err(Error::Busy(_)) = outcome {
+            self.resume_at = next;
+        }
+        outcome
     }
 
     fn copy_by_sdma(&mut self, to: u64, from: u64, bytes: u64) -> Result<bool> {
         let Some(mut engine) = self.gpu.sdma.take(self.gpu, self.id, bytes) else { return Ok(false) };
+        // An urgent channel may wait here, but nobody waits for the engine's lock meanwhile.
         let before = self.mark()?.filter(|signal| !signal.is_complete());
         let done = Signal::new(self.gpu.system())?;
-        done.follow(self.queue);
+        done.place(engine.next_position(), self.queue);
         engine.copy(to, from, bytes, before, &done);
         self.continue_after(done);
         Ok(true)
@@ -248,22 +313,23 @@ impl Channel {
     pub unsafe fn copy_inline(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
         assert!(extent.bytes() <= INLINE_LIMIT);
         let programs = self.gpu.programs()?;
-        let mut ring = self.ring()?;
-        // The bytes and their packet must share a segment, so first make room for both.
-        let staged =
-            Region::packed(ring.reserve_with_room(extent.bytes(), crate::programs::ARGUMENT_ROOM)?, extent);
-        // SAFETY: the ring has reserved these bytes; the caller vouches for the source.
-        unsafe { staged.copy_on_cpu(from, extent) };
-        programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
-            self.dispatch_on(&mut ring, dispatch, None)
+        self.submit(|channel| {
+            let mut ring = channel.ring()?;
+            // The bytes and their packet must share a segment, so first make room for both.
+            let address = ring.reserve_with_room(extent.bytes(), crate::programs::ARGUMENT_ROOM)?;
+            let staged = Region::packed(address, extent);
+            // SAFETY: the ring has reserved these bytes; the caller vouches for the source.
+            unsafe { staged.copy_on_cpu(from, extent) };
+            programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
+                channel.dispatch_on(&mut ring, dispatch, None)
+            })
         })
     }
 
     /// Fills a box with an eight-byte pattern, which restarts in each row.
     pub fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
-        self.gpu
-            .programs()?
-            .fill(to, extent.flattened(&[to]), pattern, |dispatch| self.dispatch_out_of_line(dispatch))
+        let programs = self.gpu.programs()?;
+        self.dispatch_tiles(|launch| programs.fill(to, extent.flattened(&[to]), pattern, launch))
     }
 
     /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction cache.
@@ -271,35 +337,39 @@ impl Channel {
         let packet = self.gpu.programs()?.invalidate_code_packet();
         // Instructions are fetched from memory, so the writes must get there first.
         self.mark()?;
-        let mut ring = self.ring()?;
-        ring.reserve(0)?;
-        ring.write(packet, 0);
-        self.tail = Tail::Open;
-        Ok(())
+        self.submit(|channel| {
+            let mut ring = channel.ring()?;
+            ring.reserve(0)?;
+            ring.write(packet, 0);
+            channel.tail = Tail::Open;
+            Ok(())
+        })
     }
 
     /// Makes later work wait for a signal, which must have been submitted already.
     pub fn wait_for(&mut self, signal: &Signal) -> Result<()> {
-        self.acquire = Scope::System;
+        self.acquire_from_system();
         if signal.is_complete() {
             return Ok(());
         }
         if self.is_idle() {
             self.continue_after(signal.clone());
-        } else {
-            self.ring()?.barrier(Some(signal), Scope::None, None)?;
-            self.tail = Tail::Open;
+            return Ok(());
         }
+        self.submit(|channel| channel.ring()?.barrier(Some(signal), Scope::None, None))?;
+        self.tail = Tail::Open;
         Ok(())
     }
 
     /// Makes the next dispatch see what the host or another process has written by now.
+    #[inline]
     pub fn acquire_from_system(&mut self) {
-        self.acquire = Scope::System;
+        self.acquired_in = Epoch::NEVER;
     }
 
     fn continue_after(&mut self, signal: Signal) {
-        (self.tail, self.acquire) = (Tail::Foreign(signal), Scope::System);
+        self.tail = Tail::Foreign(signal);
+        self.acquire_from_system();
     }
 
     /// A signal for everything so far, or `None` if nothing was ever submitted.
@@ -307,7 +377,7 @@ impl Channel {
     pub fn mark(&mut self) -> Result<Option<Signal>> {
         match &self.tail {
             Tail::Empty => Ok(None),
-            Tail::Open => self.mark_anew().map(Some),
+            Tail::Open => self.submit(Self::mark_anew).map(Some),
             Tail::Marked(signal) | Tail::Foreign(signal) => Ok(Some(signal.clone())),
         }
     }
@@ -330,13 +400,14 @@ impl Channel {
     #[inline(always)]
     fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
         // With no work since the last signal there is nothing to write back.
-        let release = if matches!(self.tail, Tail::Open) { Scope::System } else { Scope::None };
-        ring.barrier(None, release, Some(signal))?;
-        (self.tail, self.acquire) = (Tail::Marked(signal.clone()), Scope::System);
+        let scope = if matches!(self.tail, Tail::Open) { Scope::System } else { Scope::None };
+        ring.barrier(None, scope, Some(signal))?;
+        self.tail = Tail::Marked(signal.clone());
+        self.acquire_from_system();
         Ok(())
     }
 
-    /// Waits for everything so far.
+    /// Waits for everything so far. Only for an urgent channel.
     pub fn finish(&mut self, what: &str) -> Result<()> {
         self.mark()?.map_or(Ok(()), |signal| signal.wait(what))
     }

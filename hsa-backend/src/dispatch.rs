@@ -113,9 +113,7 @@ impl<'a> Dispatch<'a> {
         print_buffer: u64,
         grid_sync: Option<&GridSync>,
     ) -> Result<()> {
-        if !ring.has_scratch_for(self.shape.scratch) {
-            ring.grow_scratch(self.shape.scratch)?;
-        }
+        ring.require_scratch(self.shape.scratch)?;
         let (size, slack) = (self.kernel.argument_bytes, self.kernel.argument_slack);
         let extra = if grid_sync.is_some() { GRID_SYNC_SIZE } else { 0 };
         let address = ring.reserve(size + slack + extra)?;

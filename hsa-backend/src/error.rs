@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Failure;
+use crate::{Busy, Failure};
 
 /// A failure of the backend, with its cause.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +34,9 @@ pub enum Error {
         /// What did not happen.
         what: String,
     },
+    /// A channel cannot take the work yet. The same call must be repeated.
+    #[error("the work needs {0}")]
+    Busy(Box<Busy>),
     /// The process may not start another thread.
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),

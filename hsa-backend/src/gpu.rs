@@ -7,11 +7,13 @@ use device_rocm::{Buffer, Vm};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use crate::aql::{AqlQueue, Ring};
 use crate::code::{Module, TargetId};
 use crate::generation::{Generation, processor_name};
 use crate::hostcall::Hostcall;
 use crate::programs::Programs;
 use crate::queue_pool::QueuePool;
+use crate::reclaim::Reclaimer;
 use crate::sdma::SdmaPool;
 use crate::{Channel, Extent, Region, Result, System};
 
@@ -62,6 +64,7 @@ pub struct Gpu {
     index: usize,
     model: GpuModel,
     pub(crate) queues: QueuePool,
+    pub(crate) reclaimer: Reclaimer,
     pub(crate) sdma: SdmaPool,
     programs: OnceCell<Programs>,
     hostcall: OnceCell<Option<Arc<Hostcall>>>,
@@ -71,8 +74,18 @@ pub struct Gpu {
 
 impl Gpu {
     pub(crate) fn new(system: &'static System, index: usize, model: GpuModel) -> Self {
-        let (queues, sdma, programs, hostcall, heap_state, modules) = Default::default();
-        Self { system, index, model, queues, sdma, programs, hostcall, heap_state, modules }
+        Self {
+            system,
+            index,
+            model,
+            queues: QueuePool::default(),
+            reclaimer: Reclaimer::default(),
+            sdma: SdmaPool::default(),
+            programs: OnceCell::new(),
+            hostcall: OnceCell::new(),
+            heap_state: OnceCell::new(),
+            modules: Mutex::default(),
+        }
     }
 
     /// The system that it is part of.
@@ -167,6 +180,19 @@ impl Gpu {
 
     /// Frees the scratch memory of idle queues.
     pub fn trim(&self) {
-        self.queues.all().iter().for_each(|queue| queue.release_scratch());
+        for mut ring in self.queues.all().into_iter().filter_map(AqlQueue::lock) {
+            ring.release_scratch();
+        }
+    }
+
+    /// The bytes that [`trim`](Self::trim) would free.
+    pub fn idle_scratch_bytes(&self) -> u64 {
+        let rings = self.queues.all().into_iter().filter_map(AqlQueue::lock);
+        rings.filter(Ring::is_idle).map(|ring| ring.scratch_bytes()).sum()
+    }
+
+    /// Destroys its idle queues, but for one.
+    pub fn destroy_idle_queues(&self) {
+        self.queues.destroy_idle();
     }
 }

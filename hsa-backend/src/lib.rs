@@ -6,7 +6,8 @@
 //!
 //! One invariant makes shared queues safe: **whatever is in a hardware queue can finish without the
 //! host's help.** A channel waits only for signals that were submitted before. A wait that the host
-//! or another process ends is the caller's to hold back.
+//! or another process ends is the caller's to hold back. So is work that a queue has no room for:
+//! a channel answers [`Busy`] rather than wait.
 //!
 //! Every blocking call ends in [`System::wait`], which watches for faults and resets. What differs
 //! between GPUs is the table in [`generation`]. Callers validate addresses and launch sizes; this
@@ -14,9 +15,11 @@
 
 mod aql;
 mod batch;
+mod busy;
 mod channel;
 pub mod code;
 mod dispatch;
+mod epoch;
 mod error;
 pub mod generation;
 mod gpu;
@@ -25,6 +28,7 @@ mod hostcall;
 mod occupancy;
 mod programs;
 mod queue_pool;
+mod reclaim;
 mod region;
 mod sdma;
 mod shape;
@@ -34,10 +38,13 @@ mod staging;
 mod system;
 pub mod thread;
 mod wait;
+mod watchlist;
 
 pub use batch::Batch;
+pub use busy::{Busy, BusyCause};
 pub use channel::{Channel, INLINE_LIMIT, Route};
 pub use dispatch::{Arguments, Dispatch, GridSync};
+pub use epoch::acquire_everywhere;
 pub use error::{Error, Result};
 pub use gpu::{Gpu, GpuModel};
 pub use health::{Failure, TrapCause};
@@ -50,3 +57,4 @@ pub use signal::Signal;
 pub use staging::{STAGING_SIZE, Staging};
 pub use system::{Options, System};
 pub use wait::{Patience, Stall};
+pub use watchlist::Watchlist;

@@ -10,6 +10,8 @@ use once_cell::sync::OnceCell;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::generation::SdmaFormat;
+use crate::signal::new_queue_id;
+use crate::watchlist::Position;
 use crate::{Gpu, Signal, shared};
 
 /// One for each direction.
@@ -64,6 +66,7 @@ impl SdmaPool {
 
 pub(crate) struct SdmaQueue {
     hardware: Queue,
+    id: u64,
     format: &'static SdmaFormat,
     /// The engine must see what the CPU wrote to VRAM through PCIe's write buffer.
     flush_hdp: bool,
@@ -86,6 +89,7 @@ impl SdmaQueue {
         let (hardware, format) = (Queue::create(gpu.vm(), spec)?, &gpu.model().generation.sdma);
         Ok(Self {
             hardware,
+            id: new_queue_id(),
             format,
             flush_hdp: !gpu.node().host_xgmi,
             written: 0,
@@ -110,6 +114,11 @@ impl SdmaQueue {
             self.user = channel;
         }
         available
+    }
+
+    /// Where the signal of the next copy will stand.
+    pub fn next_position(&self) -> Position {
+        Position { queue_id: self.id, index: self.written }
     }
 
     /// Copies after `before`, then completes `done` and interrupts.

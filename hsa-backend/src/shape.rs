@@ -57,7 +57,7 @@ impl Shape {
             sizes,
             head: [a, b, c, d, e],
             geometry,
-            scratch: ScratchNeed::new(private_size, kernel.info.wave_size),
+            scratch: ScratchNeed::new(&sizes, kernel.info.wave_size),
         }
     }
 

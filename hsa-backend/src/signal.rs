@@ -5,13 +5,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use device_rocm::{Caching, Event};
 
 use crate::aql::AqlQueue;
 use crate::shared::{self, Shared};
-use crate::{Result, Stall, System};
+use crate::watchlist::{Position, Watched};
+use crate::{Result, Stall, System, acquire_everywhere};
 
 const KIND_USER: u64 = 1;
 const BLOCK_SIZE: u64 = 64 << 10;
@@ -49,6 +50,17 @@ struct Slot {
     system: &'static System,
     /// The queue that will complete it, for saying what a stalled wait is waiting for.
     queue: AtomicPtr<AqlQueue>,
+    /// Its [`Position`], once it is submitted.
+    queue_id: AtomicU64,
+    index: AtomicU64,
+    /// Whether the host has seen it complete.
+    was_seen: AtomicBool,
+}
+
+/// A number that no other compute or copy queue has had.
+pub(crate) fn new_queue_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Relaxed) + 1
 }
 
 impl Signal {
@@ -66,7 +78,14 @@ impl Signal {
         };
         memory.connect(&system.sleepers.event);
         memory.value.store(1, Relaxed);
-        Ok(Self(Arc::new(Slot { memory, system, queue: AtomicPtr::default() })))
+        Ok(Self(Arc::new(Slot {
+            memory,
+            system,
+            queue: AtomicPtr::default(),
+            queue_id: AtomicU64::new(0),
+            index: AtomicU64::new(0),
+            was_seen: AtomicBool::new(false),
+        })))
     }
 
     /// Makes the signal pending again if this is the last clone.
@@ -78,19 +97,28 @@ impl Signal {
         }
         std::sync::atomic::fence(Acquire);
         self.0.memory.value.store(1, Relaxed);
+        self.0.was_seen.store(false, Relaxed);
         Some(self)
     }
 
-    /// Whether the point has been reached. What came before it is then visible to the CPU.
+    /// Whether the point has been reached. What came before it is then visible to the CPU, and to
+    /// every later dispatch.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        self.0.memory.value.load(Acquire) == 0
+        if self.0.memory.value.load(Acquire) != 0 {
+            return false;
+        }
+        // In this order, so that a thread which finds the flag set also finds the new epoch.
+        if !self.0.was_seen.load(Acquire) {
+            acquire_everywhere();
+            self.0.was_seen.store(true, Release);
+        }
+        true
     }
 
-    /// Completes, from the CPU, a signal that was never submitted.
+    /// Completes, from the CPU, a signal that was never submitted. The caller wakes its waiters.
     pub fn complete(&self) {
         self.0.memory.value.store(0, Release);
-        self.0.system.wake();
     }
 
     /// The GPU's clock when a queue completed it.
@@ -122,9 +150,22 @@ impl Signal {
         shared::address_of(self.0.memory)
     }
 
+    /// Notes where it is submitted, and the compute queue whose work it follows.
     #[inline]
-    pub(crate) fn follow(&self, queue: Option<&'static AqlQueue>) {
+    pub(crate) fn place(&self, position: Position, queue: Option<&'static AqlQueue>) {
+        self.0.queue_id.store(position.queue_id, Relaxed);
+        self.0.index.store(position.index, Relaxed);
         self.0.queue.store(queue.map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Relaxed);
+    }
+}
+
+impl Watched for Signal {
+    fn position(&self) -> Position {
+        Position { queue_id: self.0.queue_id.load(Relaxed), index: self.0.index.load(Relaxed) }
+    }
+
+    fn is_complete(&self) -> bool {
+        Signal::is_complete(self)
     }
 }
 

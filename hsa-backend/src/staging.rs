@@ -26,6 +26,8 @@ pub struct Staging {
     system: &'static System,
     buffer: Option<Buffer>,
     busy_until: Option<Signal>,
+    /// Whether a GPU may use it, with no signal yet to tell for how long.
+    is_in_use: bool,
 }
 
 impl Staging {
@@ -35,7 +37,7 @@ impl Staging {
         let free = pool.iter().rposition(|(_, signal)| is_free(signal)).map(|index| pool.remove(index).0);
         drop(pool);
         let buffer = free.map_or_else(|| system.gtt(STAGING_SIZE, Caching::Uncached), Ok)?;
-        Ok(Self { system, buffer: Some(buffer), busy_until: None })
+        Ok(Self { system, buffer: Some(buffer), busy_until: None, is_in_use: false })
     }
 
     /// Whether so many buffers are waiting for a GPU that a further copy should wait instead.
@@ -52,6 +54,17 @@ impl Staging {
     /// Keeps it from being reused before `signal`.
     pub fn busy_until(&mut self, signal: Option<Signal>) {
         self.busy_until = signal;
+        self.is_in_use = false;
+    }
+
+    /// Keeps it from ever being reused, unless [`busy_until`](Self::busy_until) follows.
+    pub fn set_in_use(&mut self) {
+        self.is_in_use = true;
+    }
+
+    /// Whether [`set_in_use`](Self::set_in_use) came last.
+    pub fn is_in_use(&self) -> bool {
+        self.is_in_use
     }
 
     fn wait(&self) -> Result<()> {
@@ -61,6 +74,9 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
+        if self.is_in_use {
+            return std::mem::forget(self.buffer.take());
+        }
         let mut pool = self.system.staging.0.lock();
         pool.extend(self.buffer.take().map(|buffer| (buffer, self.busy_until.take())));
         let mut free = 0;
@@ -91,6 +107,7 @@ fn pipeline(
     for (corner, piece) in extent.pieces(STAGING_SIZE) {
         let oldest = if in_flight.len() == PIECES_IN_FLIGHT { in_flight.pop_front() } else { None };
         let mut staging = oldest.map_or_else(|| Staging::take(system), &mut retire)?;
+        staging.set_in_use();
         staging.busy_until(start(corner, piece, staging.region(piece))?);
         in_flight.push_back((corner, piece, staging));
     }

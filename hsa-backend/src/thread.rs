@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::{Error, Result};
 
@@ -29,6 +30,12 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
     // SAFETY: `previous` was filled in above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut()) };
     spawned.map(drop).map_err(Error::Thread)
+}
+
+/// Runs one job of a thread that others wait for. A panic prints its message and gives `None`, so that
+/// the thread can fail that job's waiters and go on.
+pub fn survive<T>(job: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(job)).ok()
 }
 
 /// Whether this thread came from [`spawn`].

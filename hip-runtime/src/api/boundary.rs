@@ -14,7 +14,7 @@ use crate::machine::Machine;
 use crate::runtime::{Runtime, usable_machine};
 use crate::stream::{STREAMS, Stream};
 use crate::thread_state::{self, ThreadState};
-use crate::{Status, report, trace};
+use crate::{Status, epilogue, report, trace};
 
 static ABI: AtomicU8 = AtomicU8::new(6);
 
@@ -85,7 +85,8 @@ impl Call<'_> {
             self.system.poll()?;
             return Err(Error::not_ready());
         }
-        self.completions.run_ready();
+        self.after_query();
+        epilogue::skip();
         Ok(())
     }
 }
@@ -139,26 +140,35 @@ fn enter(name: &'static str, body: impl FnOnce(&ThreadState) -> Result) -> Statu
         |thread| {
             thread.call.set(name);
             let start = trace::is_on().then(trace::now);
-            let outcome = catch_unwind(AssertUnwindSafe(
+            let mut outcome = catch_unwind(AssertUnwindSafe(
                 #[inline(always)]
                 || body(thread),
-            ));
+            ))
+            .unwrap_or_else(|_| Err(Error::panicked()));
+            if thread.has_epilogue.get() {
+                outcome = run_epilogue(outcome);
+            }
             if let Some(start) = start {
                 guarded(|| trace::call(name, start));
             }
             match outcome {
-                Ok(Ok(())) => {
+                Ok(()) => {
                     // Before HIP 7 the last error is that of the last call.
                     if abi() < 7 {
                         thread.last_error.set(Status::Success);
                     }
                     Status::Success
                 }
-                Ok(Err(error)) => fail(thread, name, &error),
-                Err(_) => fail(thread, name, &Error::panicked()),
+                Err(error) => fail(thread, name, &error),
             }
         },
     )
+}
+
+#[cold]
+fn run_epilogue(outcome: Result) -> Result {
+    let waited = guarded(epilogue::run).unwrap_or_else(|| Err(Error::panicked()));
+    outcome.and(waited)
 }
 
 #[cold]

@@ -111,7 +111,10 @@ pub extern "C" fn hipDeviceGetByPCIBusId(device: Out<c_int>, id: Text) -> Status
 }
 
 pub extern "C" fn hipDeviceSynchronize() -> Status {
-    call(|hip| capture::refuse_on_device(hip.current().index()).and_then(|()| hip.synchronize(hip.current())))
+    call(|hip| {
+        capture::refuse_on_device(hip.current().index())
+            .and_then(|()| hip.synchronize_and_report(hip.current()))
+    })
 }
 
 pub extern "C" fn hipDeviceReset() -> Status {

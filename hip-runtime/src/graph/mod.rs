@@ -5,6 +5,7 @@
 //! those streams that the plain calls would, with runs of kernels laid out beforehand.
 
 pub mod capture;
+pub mod destructors;
 mod dot;
 mod exec;
 mod flat;

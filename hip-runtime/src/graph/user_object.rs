@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::Graph;
+use super::{Graph, destructors};
 use crate::Status;
 use crate::error::{Result, error};
 use crate::handles::{Handle, Table, Tag};
@@ -37,14 +37,14 @@ impl UserObject {
         retained.map(drop).map_err(|_| error!(InvalidValue, "user object {} has been destroyed", self.handle))
     }
 
-    /// The last release runs the destructor.
+    /// The last release has the destructor run.
     pub fn release(&self, count: u64) -> Result {
         let had = self.references.fetch_update(AcqRel, Acquire, |old| old.checked_sub(count));
         if had.map_err(|left| error!(InvalidValue, "the user object has {left} references, not {count}"))?
             == count
             && USER_OBJECTS.remove(self.handle).is_ok()
         {
-            (self.destructor)(self.data);
+            destructors::run(self.destructor, self.data);
         }
         Ok(())
     }

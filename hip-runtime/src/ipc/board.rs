@@ -4,8 +4,12 @@
 //! on the byte with that number. The kernel drops the lock when the process ends, does not pass it to
 //! children, and shows it in every PID namespace. It also drops it when the process closes *any*
 //! descriptor of the file, so a process receives each board only once.
+//!
+//! The file is sparse, and is mapped in large pieces, so that many events take few mappings. A page is
+//! used again once every process has let go of its event.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,22 +17,54 @@ use std::sync::{Arc, Weak};
 
 use device_rocm::fork::ParentOnlyFd;
 use device_rocm::{Mapping, PAGE};
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use super::event_wait::EventWait;
+use super::futex::Futex;
 use super::wire::BrokerId;
 use crate::error::{Result, ensure, os_error};
+use crate::stream::Poller;
 
-/// The file is sparse, and large enough that no page is ever used twice.
-const SIZE: u64 = 1 << 46;
+/// The file's size, unless `ulimit -f` allows less. The kernel kills a process that exceeds that limit.
+const LARGEST_SIZE: u64 = 64 << 30;
+/// A header, and one event.
+const SMALLEST_SIZE: u64 = 2 * PAGE;
+/// The size of one mapping.
+const PIECE_SIZE: u64 = 4 << 20;
+/// How many pages of destroyed events are tried before a new one is taken.
+const PAGES_TRIED: usize = 2;
+
+/// The start of the first page.
+#[repr(C)]
+struct Header {
+    members: AtomicU64,
+    /// Woken whenever a record of any event completes. The streams' waits sleep on it.
+    futex: Futex,
+}
+
+/// The pages of this process's own board.
+#[derive(Default)]
+struct Pages {
+    /// The number that have ever been used, the header's apart.
+    used: u64,
+    /// Those of the events that this process has destroyed. Others may still have them open.
+    retired: VecDeque<u64>,
+}
 
 pub struct Board {
     file: ParentOnlyFd,
     /// This process's number on the board; never 0.
     pub member: u32,
-    next_page: AtomicU64,
+    size: u64,
+    header: Mapping,
+    /// By their offsets in the file.
+    pieces: Mutex<HashMap<u64, Mapping>>,
+    pages: Mutex<Pages>,
+    pub poller: Arc<Poller<EventWait>>,
     /// Dropped after `file` is closed.
     while_open: Arc<()>,
 }
@@ -72,7 +108,15 @@ impl Boards {
             let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
             let file =
                 memfd_create(c"coxa-events", flags).map_err(|errno| os_error("memfd_create", errno))?;
-            nix::unistd::ftruncate(&file, SIZE as i64).map_err(|errno| os_error("ftruncate", errno))?;
+            let (limit, _) =
+                getrlimit(Resource::RLIMIT_FSIZE).map_err(|errno| os_error("getrlimit", errno))?;
+            ensure!(
+                limit >= SMALLEST_SIZE,
+                OutOfMemory,
+                "interprocess events need a file of {SMALLEST_SIZE} bytes; raise the limit with `ulimit -f`"
+            );
+            let size = limit.min(LARGEST_SIZE) / PAGE * PAGE;
+            nix::unistd::ftruncate(&file, size as i64).map_err(|errno| os_error("ftruncate", errno))?;
             // A peer that shrank the file would crash us.
             let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
             fcntl(&file, FcntlArg::F_ADD_SEALS(seals))
@@ -93,38 +137,80 @@ impl Board {
     pub fn join(file: OwnedFd) -> Result<Self> {
         let seals =
             fcntl(&file, FcntlArg::F_GET_SEALS).map_or(SealFlag::empty(), SealFlag::from_bits_truncate);
-        let is_whole = nix::sys::stat::fstat(&file).is_ok_and(|status| status.st_size as u64 == SIZE);
+        let size = nix::sys::stat::fstat(&file).map_or(0, |status| status.st_size as u64);
+        let is_whole = (SMALLEST_SIZE..=LARGEST_SIZE).contains(&size) && size.is_multiple_of(PAGE);
         ensure!(
             seals.contains(SealFlag::F_SEAL_SHRINK) && is_whole,
             InvalidHandle,
             "the exporter sent something that is not an event board"
         );
         let header = Mapping::shared(file.as_fd(), 0, PAGE)?;
-        // SAFETY: the start of a page that stays mapped while `header` lives.
-        let members = unsafe { AtomicU64::from_ptr(header.address() as *mut u64) };
-        let member = (members.fetch_add(1, Relaxed) % u64::from(u32::MAX)) as u32 + 1;
+        let member = (header_in(&header).members.fetch_add(1, Relaxed) % u64::from(u32::MAX)) as u32 + 1;
         fcntl(&file, FcntlArg::F_SETLK(&lock_of(member)))
             .map_err(|errno| os_error("locking the event board", errno))?;
         Ok(Self {
             file: ParentOnlyFd::new(file),
             member,
-            next_page: AtomicU64::new(PAGE),
+            size,
+            header,
+            pieces: Mutex::default(),
+            pages: Mutex::default(),
+            poller: Arc::default(),
             while_open: Arc::default(),
         })
     }
 
-    /// The offset of a page that was never used. Only for the board's owner.
-    pub fn new_page(&self) -> u64 {
-        self.next_page.fetch_add(PAGE, Relaxed)
+    pub fn futex(&self) -> &Futex {
+        &header_in(&self.header).futex
     }
 
-    pub fn map_page(&self, offset: u64) -> Result<Mapping> {
+    /// The offset of a page of zeros, for the board's owner. `is_free` is asked of retired ones.
+    pub fn new_page(&self, is_free: impl Fn(u64) -> bool) -> Result<u64> {
+        let mut pages = self.pages.lock();
+        let capacity = self.size / PAGE - 1;
+        let tries = if pages.used < capacity { PAGES_TRIED } else { usize::MAX };
+        for _ in 0..tries.min(pages.retired.len()) {
+            if let Some(offset) = pages.retired.pop_front_if(|offset| is_free(*offset)) {
+                return Ok(offset);
+            }
+            pages.retired.rotate_left(1);
+        }
         ensure!(
-            offset.is_multiple_of(PAGE) && (PAGE..SIZE).contains(&offset),
+            pages.used < capacity,
+            OutOfMemory,
+            "{capacity} interprocess events exist, which is the limit; each takes {PAGE} bytes of `ulimit -f`"
+        );
+        pages.used += 1;
+        Ok(pages.used * PAGE)
+    }
+
+    /// Notes that the board's owner has destroyed the event on a page.
+    pub fn retire_page(&self, offset: u64) {
+        self.pages.lock().retired.push_back(offset);
+    }
+
+    /// Frees a page's memory. It then reads as zeros in every process.
+    pub fn clear_page(&self, offset: u64) -> Result {
+        let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        fallocate(self, flags, offset as i64, PAGE as i64).map_err(|errno| os_error("fallocate", errno))
+    }
+
+    /// The address of a page, which stays mapped while the board lives.
+    pub fn map_page(&self, offset: u64) -> Result<u64> {
+        ensure!(
+            offset.is_multiple_of(PAGE) && (PAGE..self.size).contains(&offset),
             InvalidHandle,
             "the event lies outside its board"
         );
-        Ok(Mapping::shared(self.as_fd(), offset, PAGE)?)
+        let start = offset / PIECE_SIZE * PIECE_SIZE;
+        let mut pieces = self.pieces.lock();
+        let piece = match pieces.entry(start) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(Mapping::shared(self.as_fd(), start, PIECE_SIZE.min(self.size - start))?)
+            }
+        };
+        Ok(piece.address() + offset - start)
     }
 
     pub fn is_alive(&self, member: u32) -> bool {
@@ -133,6 +219,11 @@ impl Board {
             || fcntl(self, FcntlArg::F_GETLK(&mut lock)).is_err()
             || i32::from(lock.l_type) != libc::F_UNLCK
     }
+}
+
+fn header_in(page: &Mapping) -> &Header {
+    // SAFETY: the start of a shared page that stays mapped while it is borrowed, seen only as atomics.
+    unsafe { &*(page.address() as *const Header) }
 }
 
 impl AsFd for Board {

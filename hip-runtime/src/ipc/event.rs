@@ -5,19 +5,21 @@
 //! A wait binds to that ticket, and later records on other lanes cannot end it early.
 //!
 //! A GPU cannot interrupt another process. So the recorder's completion thread advances the counter
-//! and wakes the page's futex. Any sharer can write the page: nothing read from it is trusted.
+//! and wakes two futexes: the page's for threads, and the board's for streams.
+//! Any sharer can write the page: nothing read from it is trusted.
 
 use std::os::fd::AsFd;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
 
-use device_rocm::{Mapping, PAGE};
+use device_rocm::PAGE;
 use hsa_backend::{Stall, System};
 use parking_lot::Mutex;
 
 use super::board::Board;
+use super::event_wait::EventWait;
+use super::futex::Futex;
 use super::wire::{HandleBytes, Object, Reply};
 use super::{Export, Exported, client};
 use crate::error::{Result, ensure, error};
@@ -32,12 +34,12 @@ const COUNT_BITS: u32 = 56;
 struct Page {
     /// 0 before the first record.
     latest: AtomicU64,
-    /// The futex: it advances whenever a record completes.
-    changes: AtomicU32,
-    sleepers: AtomicU32,
-    /// The processes that have the page. The last to leave frees it.
+    /// Woken whenever a record completes.
+    futex: Futex,
+    /// The processes that have the page. The last to leave clears it, and so makes this 0.
     users: AtomicU64,
-    unused: AtomicU64,
+    /// Tells apart the events that have had this page, in a trace.
+    serial: AtomicU64,
     lanes: [Lane; LANES],
 }
 
@@ -75,7 +77,8 @@ impl Ticket {
 pub struct SharedEvent {
     board: Arc<Board>,
     offset: u64,
-    mapping: Mapping,
+    /// Where the board maps its page.
+    address: u64,
     /// `None` in a process that opened it.
     export: Option<OnceLock<Export>>,
     /// Our streams that have records pending, each with its lane.
@@ -84,8 +87,16 @@ pub struct SharedEvent {
 
 impl SharedEvent {
     pub fn create(runtime: &Runtime) -> Result<Arc<Self>> {
+        static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
         let board = runtime.ipc.boards.own()?;
-        let event = Self::map(board.clone(), board.new_page(), Some(OnceLock::new()))?;
+        let is_free = |offset| {
+            // SAFETY: the board maps this page, and outlives the look.
+            board.map_page(offset).is_ok_and(|address| unsafe { page_at(address) }.users.load(Acquire) == 0)
+        };
+        let offset = board.new_page(is_free)?;
+        let event = Self::map(board.clone(), offset, Some(OnceLock::new()))
+            .inspect_err(|_| board.retire_page(offset))?;
+        event.page().serial.store(LAST_SERIAL.fetch_add(1, Relaxed), Relaxed);
         event.page().users.store(1, Release);
         Ok(event)
     }
@@ -93,6 +104,7 @@ impl SharedEvent {
     pub fn open(runtime: &Runtime, bytes: &HandleBytes) -> Result<Arc<Self>> {
         let handle = runtime.ipc.check(bytes, Object::Event)?;
         let place = runtime.ipc.boards.of(handle.broker);
+        // Only opens from the same exporter take turns, and the one whose turn it is watches for stalls.
         let mut place = place.lock();
         let known = place.get();
         let grant = client::request(runtime, &handle, known.is_none())?;
@@ -108,7 +120,7 @@ impl SharedEvent {
 
     fn map(board: Arc<Board>, offset: u64, export: Option<OnceLock<Export>>) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            mapping: board.map_page(offset)?,
+            address: board.map_page(offset)?,
             board,
             offset,
             export,
@@ -139,8 +151,12 @@ impl SharedEvent {
     }
 
     fn page(&self) -> &Page {
-        // SAFETY: a whole page that stays mapped while `self` lives, seen only as atomics.
-        unsafe { &*(self.mapping.address() as *const Page) }
+        // SAFETY: `self` keeps the board, which maps the page.
+        unsafe { page_at(self.address) }
+    }
+
+    pub(super) fn board(&self) -> &Board {
+        &self.board
     }
 
     pub fn latest(&self) -> Option<Ticket> {
@@ -150,7 +166,7 @@ impl SharedEvent {
     /// Names the latest record, alike in every process and without giving away the handle.
     pub fn record_name(&self) -> Option<String> {
         let file = nix::sys::stat::fstat(self.board.as_fd()).ok()?.st_ino;
-        Some(format!("{file} {} {}", self.offset, self.latest()?.0))
+        Some(format!("{file} {} {}", self.page().serial.load(Relaxed), self.latest()?.0))
     }
 
     /// Makes `marker` of `stream` the latest record.
@@ -233,13 +249,11 @@ impl SharedEvent {
             lane.owner.store(0, Release);
         }
         drop(own_lanes);
-        page.changes.fetch_add(1, SeqCst);
-        if page.sleepers.load(SeqCst) != 0 {
-            futex(&page.changes, libc::FUTEX_WAKE, i32::MAX as u32, None);
-        }
+        page.futex.wake();
+        self.board.futex().wake();
     }
 
-    fn is_done(&self, ticket: Ticket) -> Result<bool> {
+    pub(super) fn is_done(&self, ticket: Ticket) -> Result<bool> {
         if ticket == Ticket::DONE {
             return Ok(true);
         }
@@ -271,7 +285,7 @@ impl SharedEvent {
         Ok(done)
     }
 
-    fn subject(&self, ticket: Ticket) -> String {
+    pub(super) fn subject(&self, ticket: Ticket) -> String {
         format!(
             "an interprocess event that process {} recorded",
             self.page().lanes[ticket.lane()].pid.load(Relaxed)
@@ -285,45 +299,41 @@ impl SharedEvent {
             progress: page.lanes[ticket.lane()].completed.load(Relaxed),
         };
         system.wait_outside(&stall, |slice| {
-            page.sleepers.fetch_add(1, SeqCst);
-            let changes = page.changes.load(SeqCst);
-            if self.is_done(ticket).is_ok_and(|done| !done) {
-                futex(&page.changes, libc::FUTEX_WAIT, changes, Some(slice));
-            }
-            page.sleepers.fetch_sub(1, SeqCst);
+            page.futex.sleep_unless(slice, || !matches!(self.is_done(ticket), Ok(false)));
             self.query(ticket)
         })
     }
 
     /// Makes a stream's later work wait for a record.
     pub fn hold(self: &Arc<Self>, stream: &Arc<Stream>, ticket: Ticket) -> Result {
-        let (event, system) = (self.clone(), stream.gpu().system());
         stream.enqueue_wait(
             || self.is_done(ticket),
-            || HostStep::wait(self.subject(ticket), move || event.wait(system, ticket)),
+            || HostStep::wait(self.board.poller.clone(), EventWait::new(self.clone(), ticket)),
         )
     }
+}
+
+/// # Safety
+/// A board must map a page at `address` for as long as the result is used.
+unsafe fn page_at<'a>(address: u64) -> &'a Page {
+    // SAFETY: the caller vouches for the mapping, and any bytes are valid atomics.
+    unsafe { &*(address as *const Page) }
 }
 
 impl Drop for SharedEvent {
     fn drop(&mut self) {
-        if !device_rocm::fork::is_child() && self.page().users.fetch_sub(1, AcqRel) == 1 {
-            self.mapping.discard_shared_pages().ok();
+        if device_rocm::fork::is_child() {
+            return;
+        }
+        // The last user leaves the count as it is, so that the owner cannot take the page before it is clear.
+        let leave = |users| if users > 1 { Some(users - 1) } else { None };
+        if self.page().users.fetch_update(AcqRel, Acquire, leave).is_err()
+            && let Err(error) = self.board.clear_page(self.offset)
+        {
+            log::info!("an event's page is lost: {error}");
+        }
+        if self.export.is_some() {
+            self.board.retire_page(self.offset);
         }
     }
-}
-
-fn futex(word: &AtomicU32, operation: i32, value: u32, timeout: Option<Duration>) {
-    let timeout = timeout
-        .map(|time| libc::timespec { tv_sec: time.as_secs() as i64, tv_nsec: time.subsec_nanos().into() });
-    // SAFETY: the word and the timeout outlive the call. Every caller looks again whatever the result.
-    unsafe {
-        libc::syscall(
-            libc::SYS_futex,
-            word.as_ptr(),
-            operation,
-            value,
-            timeout.as_ref().map_or(std::ptr::null(), std::ptr::from_ref),
-        )
-    };
 }

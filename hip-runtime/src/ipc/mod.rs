@@ -13,6 +13,8 @@ mod broker;
 mod client;
 mod connection;
 mod event;
+mod event_wait;
+mod futex;
 mod importer;
 mod memory;
 mod pool;

@@ -14,7 +14,7 @@ use super::{Allocation, Kind};
 use crate::error::{Result, ensure, error};
 use crate::report;
 use crate::runtime::Runtime;
-use crate::stream::{HostStep, Stream};
+use crate::stream::{HostStep, Marker, Stream};
 use crate::trace::{self, Label};
 
 /// `hipMemcpyKind`.
@@ -147,7 +147,7 @@ impl Transfer {
 
     /// The same, and waits, unless only this device can ever see the result.
     pub fn run(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
-        if self.start(runtime, stream)? {
+        if self.start(runtime, stream).inspect_err(|_| stream.report_failure())? {
             stream.wait_on_host(stream.marker()?)?;
         }
         runtime.after_synchronize();
@@ -184,6 +184,8 @@ impl Transfer {
                 stream.drain()?;
                 // SAFETY: both ends are host memory that `resolve` checked.
                 unsafe { self.to.copy_on_cpu(self.from, self.extent) };
+                // The destination may be pinned memory that a GPU has cached.
+                hsa_backend::acquire_everywhere();
                 Ok(false)
             }
         }
@@ -210,7 +212,7 @@ impl Transfer {
             false if is_local && self.direction != Direction::WithoutShaders => Route::Local,
             false => Route::Link,
         };
-        stream.enqueue(move |channel| Ok(channel.copy(copy.to, copy.from, copy.extent, route)?))?;
+        stream.enqueue(move |channel| channel.copy(copy.to, copy.from, copy.extent, route))?;
         Ok(!is_local || to.synchronous.load(Relaxed) || from.synchronous.load(Relaxed))
     }
 
@@ -234,32 +236,39 @@ impl Transfer {
         if is_reachable && extent.bytes() <= INLINE_LIMIT {
             return stream.enqueue_borrowed(
                 // SAFETY: `resolve` checked the source.
-                |channel| Some(unsafe { channel.copy_inline(to, from, extent) }.map_err(Into::into)),
+                |channel| unsafe { channel.copy_inline(to, from, extent) },
                 || {
                     let bytes = self.snapshot(Vec::new());
                     let copy = move |channel: &mut Channel| {
                         // SAFETY: the source is the snapshot.
-                        Ok(unsafe { channel.copy_inline(to, packed(&bytes, extent), extent) }?)
+                        unsafe { channel.copy_inline(to, packed(&bytes, extent), extent) }
                     };
-                    (copy, false)
+                    (copy, extent.bytes())
                 },
             );
         }
-        if is_reachable && extent.bytes() <= STAGING_SIZE && !stream.is_held() && !Staging::is_scarce(system)
+        if is_reachable
+            && extent.bytes() <= STAGING_SIZE
+            && !stream.has_backlog()
+            && !Staging::is_scarce(system)
         {
             let mut staging = Staging::take(system)?;
             let staged = staging.region(extent);
             // SAFETY: the staging buffer holds the box, and `resolve` checked the source.
             unsafe { staged.copy_on_cpu(from, extent) };
             return stream.enqueue(move |channel| {
-                channel.copy(to, staged, extent, Route::FromUncached)?;
+                // A try that is repeated after the copy was queued only needs the signal.
+                if !staging.is_in_use() {
+                    channel.copy(to, staged, extent, Route::FromUncached)?;
+                    staging.set_in_use();
+                }
                 staging.busy_until(channel.mark()?);
                 Ok(())
             });
         }
         let copier = allocation.copier(stream.gpu(), Access::Write)?;
         let marker = stream.record(false)?;
-        if stream.is_held() {
+        if stream.has_backlog() {
             // The hold may end only after this call returns.
             let (mut room, size) = (Vec::new(), extent.bytes());
             room.try_reserve_exact(size as usize).map_err(|_| {
@@ -272,12 +281,11 @@ impl Transfer {
             // SAFETY: the source is the snapshot.
             let upload =
                 move || Ok(unsafe { Channel::urgent(copier).upload(to, packed(&bytes, extent), extent) }?);
-            return stream.enqueue_host(HostStep::task("a copy to the GPU", upload));
+            return stream.enqueue_host(HostStep::task("a copy to the GPU", upload).keeping(size));
         }
         stream.wait_on_host(marker)?;
         // SAFETY: `resolve` checked the source.
-        unsafe { Channel::urgent(copier).upload(to, from, extent) }?;
-        stream.enqueue(acquire)
+        Ok(unsafe { Channel::urgent(copier).upload(to, from, extent) }?)
     }
 
     fn download(&self, stream: &Arc<Stream>, allocation: &Allocation) -> Result {
@@ -289,15 +297,16 @@ impl Transfer {
             // SAFETY: `resolve` checked the destination.
             return Ok(unsafe { Channel::urgent(copier).download(to, from, extent) }?);
         }
-        let staging = Staging::take(system)?;
+        let mut staging = Staging::take(system)?;
         let staged = staging.region(extent);
         let route = if allocation.is_local_to(stream.gpu()) { Route::ToUncached } else { Route::Link };
-        stream.enqueue(move |channel| Ok(channel.copy(staged, from, extent, route)?))?;
-        if let Err(error) = stream.marker().and_then(|marker| stream.wait_on_host(marker)) {
-            // The copy may still run.
-            std::mem::forget(staging);
-            return Err(error);
-        }
+        stream.enqueue(move |channel| channel.copy(staged, from, extent, route))?;
+        staging.set_in_use();
+        let marker = stream.marker()?;
+        let outcome = stream.wait_on_host(marker.clone());
+        // After an error the copy may still run.
+        staging.busy_until(marker.map(Marker::into_signal));
+        outcome?;
         // SAFETY: the staging buffer holds the box, and `resolve` checked the destination.
         unsafe { to.copy_on_cpu(staged, extent) };
         Ok(())
@@ -310,11 +319,6 @@ impl Transfer {
         unsafe { Region::packed(bytes.as_mut_ptr() as u64, self.extent).copy_on_cpu(self.from, self.extent) };
         bytes
     }
-}
-
-fn acquire(channel: &mut Channel) -> Result {
-    channel.acquire_from_system();
-    Ok(())
 }
 
 fn packed(bytes: &[u8], extent: Extent) -> Region {

@@ -61,7 +61,8 @@ impl Fill {
 
     /// The same, and waits if anyone but this device could see the result.
     pub fn run(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
-        if self.start(runtime, stream)? { stream.wait_on_host(stream.marker()?) } else { Ok(()) }
+        let must_wait = self.start(runtime, stream).inspect_err(|_| stream.report_failure())?;
+        if must_wait { stream.wait_on_host(stream.marker()?) } else { Ok(()) }
     }
 
     /// Returns whether a synchronous caller has yet to wait.
@@ -73,7 +74,7 @@ impl Fill {
         let (to, extent, pattern) = (self.to, self.extent, self.pattern());
         let submit = || {
             if allocation.reach_from(stream.gpu(), Access::Write)? {
-                return stream.enqueue(move |channel| Ok(channel.fill(to, extent, pattern)?));
+                return stream.enqueue(move |channel| channel.fill(to, extent, pattern));
             }
             let owner = allocation.copier(stream.gpu(), Access::Write)?;
             stream.enqueue_host(HostStep::task("a fill on another GPU", move || {

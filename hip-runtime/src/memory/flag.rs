@@ -3,20 +3,34 @@
 //! Nothing interrupts when a word changes, so a wait polls. It does that on the host, with the
 //! stream held: a polling kernel would block every stream that shares its queue.
 
-use std::sync::Arc;
+use std::cell::Cell;
+use std::fmt;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Duration;
+use std::sync::{Arc, LazyLock};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
 
 use device_rocm::Access;
-use hsa_backend::{Channel, Extent, Gpu, Region, Stall};
+use hsa_backend::{Channel, Extent, Gpu, Region};
 
 use super::{Allocation, Fill};
 use crate::error::{Result, ensure};
 use crate::runtime::Runtime;
-use crate::stream::{HostStep, Stream};
+use crate::stream::{Condition, HostStep, Poller, Stream};
 
+// The conditions of `hipStreamWaitValue`.
+const WAIT_AT_LEAST: u32 = 0;
+const WAIT_EQUAL: u32 = 1;
+const WAIT_AND: u32 = 2;
+const WAIT_NOR: u32 = 3;
+
+const SHORTEST_PAUSE: Duration = Duration::from_micros(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
+/// A word in device memory takes a copy to read. With more such waits than this, each pauses longer.
+const COPIES_PER_PAUSE: u32 = 4;
+
+static POLLER: LazyLock<Arc<Poller<ValueWait>>> = LazyLock::new(Arc::default);
 
 #[derive(Clone, Copy)]
 pub struct FlagOperation {
@@ -31,7 +45,7 @@ pub struct FlagOperation {
 impl FlagOperation {
     pub fn resolve(&self, runtime: &Runtime) -> Result<Arc<Allocation>> {
         ensure!(
-            self.wait.is_none_or(|(condition, _)| condition < 4),
+            self.wait.is_none_or(|(condition, _)| condition <= WAIT_NOR),
             InvalidValue,
             "the flags name no hipStreamWaitValue condition"
         );
@@ -49,29 +63,35 @@ impl FlagOperation {
         Fill::linear(self.address, self.value, self.size, 1)
     }
 
-    pub fn submit(self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
+    pub fn submit(self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
         let allocation = self.resolve(runtime)?;
-        let Some((condition, mask)) = self.wait else {
+        if self.wait.is_none() {
             // Whoever sees the word must see the work before it, and the word must leave the caches.
             stream.record(false)?;
             self.fill().submit(runtime, stream)?;
             return stream.record(false).map(drop);
+        }
+        let now = Instant::now();
+        let wait = ValueWait {
+            operation: self,
+            gpu: stream.gpu(),
+            allocation,
+            since: Cell::new(None),
+            next_look: Cell::new(now),
         };
-        let (what, gpu) = (format!("the value at {:#x}", self.address), stream.gpu());
-        stream.enqueue_host(HostStep::task(what.clone(), move || {
-            let mut pause = Duration::from_micros(5);
-            runtime.system.wait_outside(&|| Stall { what: what.clone(), progress: 0 }, |_| {
-                let (word, wanted) = (self.read(gpu, &allocation)? & mask, self.value);
-                let is_met =
-                    [word >= wanted, word == wanted, word & wanted != 0, !(word | wanted) & mask != 0]
-                        [condition as usize];
-                if !is_met {
-                    std::thread::sleep(pause);
-                    pause = (pause + pause / 4).min(LONGEST_PAUSE);
-                }
-                Ok(is_met)
-            })
-        }))
+        // Earlier work of the stream may still change the word.
+        stream.enqueue_host(HostStep::wait(POLLER.clone(), wait).after_gpu())
+    }
+
+    fn is_met_by(&self, word: u64) -> bool {
+        let Some((condition, mask)) = self.wait else { return true };
+        let word = word & mask;
+        match condition {
+            WAIT_AT_LEAST => word >= self.value,
+            WAIT_EQUAL => word == self.value,
+            WAIT_AND => word & self.value != 0,
+            _ => !(word | self.value) & mask != 0,
+        }
     }
 
     fn read(&self, gpu: &'static Gpu, allocation: &Allocation) -> Result<u64> {
@@ -90,5 +110,57 @@ impl FlagOperation {
         // SAFETY: the destination is `word`, which holds either size.
         unsafe { channel.download(to, from, Extent::linear(self.size.into())) }?;
         Ok(word)
+    }
+}
+
+/// A stream's wait for a word.
+struct ValueWait {
+    operation: FlagOperation,
+    gpu: &'static Gpu,
+    allocation: Arc<Allocation>,
+    /// When the word was first read. The longer ago, the longer the pauses.
+    since: Cell<Option<Instant>>,
+    next_look: Cell<Instant>,
+}
+
+impl ValueWait {
+    fn plan_next_look(&self, now: Instant, device_waits: u32) {
+        let since = self.since.get().unwrap_or(now);
+        self.since.set(Some(since));
+        let crowding =
+            if self.allocation.kind.is_on_host() { 1 } else { device_waits.div_ceil(COPIES_PER_PAUSE) };
+        self.next_look.set(now + ((now - since) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE * crowding));
+    }
+}
+
+impl Condition for ValueWait {
+    fn wait_any(all: &[Self], limit: Duration, _: &dyn Fn() -> bool) -> Result<Vec<(usize, Result)>> {
+        if let Some(first) = all.iter().map(|wait| wait.next_look.get()).min() {
+            std::thread::park_timeout(first.saturating_duration_since(Instant::now()).min(limit));
+        }
+        let device_waits = all.iter().filter(|wait| !wait.allocation.kind.is_on_host()).count() as u32;
+        let now = Instant::now();
+        let mut ended = Vec::new();
+        for (position, wait) in all.iter().enumerate() {
+            // A word in host memory costs only a load, so all of those share one wake-up.
+            if !wait.allocation.kind.is_on_host() && wait.next_look.get() > now {
+                continue;
+            }
+            match wait.operation.read(wait.gpu, &wait.allocation) {
+                Ok(word) if !wait.operation.is_met_by(word) => wait.plan_next_look(now, device_waits),
+                outcome => ended.push((position, outcome.map(drop))),
+            }
+        }
+        Ok(ended)
+    }
+
+    fn interrupt(&self, poller: &Thread) {
+        poller.unpark();
+    }
+}
+
+impl fmt::Display for ValueWait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the value at {:#x}", self.operation.address)
     }
 }

@@ -204,10 +204,11 @@ impl Runtime {
 
     /// The free and the total memory of a device. What the heaps and pools have cached counts as free.
     pub fn memory_info(&self, device: &Device) -> Result<(u64, u64)> {
-        self.completions.run_ready();
+        self.after_query();
         let total = device.gpu.node().vram.size;
         let cached: u64 = self.memory.heaps[device.index()].iter().map(Heap::unused_bytes).sum();
-        let free = (device.gpu.vm().free_vram()? + cached + device.pools.spare_bytes()).min(total);
+        let spare = device.pools.spare_bytes() + device.gpu.idle_scratch_bytes();
+        let free = (device.gpu.vm().free_vram()? + cached + spare).min(total);
         Ok((free.saturating_sub(self.machine.settings.hidden_free_bytes), total))
     }
 }

@@ -1,26 +1,25 @@
-//! The work of a held stream, and the worker that runs it.
+//! The steps that a held stream has yet to take, and the limit on them.
 
-use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use hsa_backend::{Channel, Stall};
-use parking_lot::MutexGuard;
+use hsa_backend::{Busy, BusyCause, Channel};
 
-use super::{Marker, State, Stream, workers};
-use crate::error::{Error, Result};
+use super::Marker;
+use super::failure::Failure;
+use super::host_step::{HostStep, Kind};
 
-thread_local! {
-    static RUNNING: Cell<*const Stream> = const { Cell::new(std::ptr::null()) };
-}
+/// Once a backlog has this many steps or bytes, a call that adds to it waits until half are gone.
+const MOST_STEPS: usize = 1 << 16;
+const MOST_BYTES: u64 = 256 << 20;
 
-type GpuWork = Box<dyn FnOnce(&mut Channel) -> Result + Send>;
+/// It is called again after the channel has answered that it is busy.
+pub(super) type GpuWork = Box<dyn FnMut(&mut Channel) -> hsa_backend::Result<()> + Send>;
 
 pub(super) enum Step {
-    Gpu(GpuWork),
-    /// GPU work that would block, with the stream locked, unless the channel were idle.
-    Blocking(GpuWork),
-    Wait(Marker),
+    /// With the bytes that it keeps.
+    Gpu(GpuWork, u64),
+    Wait(Marker, OnFailure),
     Mark {
         marker: Marker,
         timed: bool,
@@ -28,188 +27,142 @@ pub(super) enum Step {
     Host(HostStep),
 }
 
-/// `hipHostFn_t`.
-pub type HostFunction = extern "C" fn(u64);
-
-/// Something that the host does in a stream's order.
-pub struct HostStep {
-    /// What it is, as a noun phrase, should it stall.
-    what: String,
-    /// Whether the stream's earlier GPU work must be done first.
-    after_gpu: bool,
-    /// Called once, with the error if the stream has failed before it.
-    run: Box<dyn FnOnce(Result) -> Result + Send>,
+/// What a stream does if a marker that it waits for has failed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnFailure {
+    Fail,
+    /// It fails too, and the two count as one failure. For the null stream's implicit waits.
+    Inherit,
+    /// It only waits until the marker is complete.
+    GoOn,
 }
 
-impl HostStep {
-    /// A step that uses the results of earlier work.
-    pub fn task(what: impl Into<String>, run: impl FnOnce() -> Result + Send + 'static) -> Self {
-        Self::always(what, |earlier| earlier.and_then(|()| run()))
+impl Step {
+    fn bytes(&self) -> u64 {
+        match self {
+            Self::Gpu(_, bytes) => *bytes,
+            Self::Host(step) => step.bytes,
+            Self::Wait(..) | Self::Mark { .. } => 0,
+        }
     }
 
-    /// A call of the application's.
-    pub fn function(function: HostFunction, data: u64) -> Self {
-        Self::task("a host function", move || {
-            function(data);
-            Ok(())
-        })
+    fn cause(&self) -> Cause {
+        match self {
+            Self::Host(_) => Cause::Host,
+            Self::Wait(marker, _) if marker.needs_host() => Cause::Host,
+            Self::Wait(marker, _) if marker.submitted_signal().is_none() => Cause::Gpu,
+            Self::Wait(..) | Self::Gpu(..) | Self::Mark { .. } => Cause::FullQueue,
+        }
     }
 
-    /// A step that must run even if earlier work failed.
-    pub fn always(what: impl Into<String>, run: impl FnOnce(Result) -> Result + Send + 'static) -> Self {
-        Self { what: what.into(), after_gpu: true, run: Box::new(run) }
-    }
-
-    /// A step that only waits, which it can do while earlier work runs.
-    pub fn wait(what: impl Into<String>, run: impl FnOnce() -> Result + Send + 'static) -> Self {
-        Self { after_gpu: false, ..Self::task(what, run) }
+    /// Whether it is dropped when the stream fails before it.
+    fn needs_earlier_results(&self) -> bool {
+        match self {
+            Self::Gpu(..) => true,
+            Self::Host(step) => step.kind == Kind::Task,
+            Self::Wait(..) | Self::Mark { .. } => false,
+        }
     }
 }
 
-/// What a stream's worker is doing.
-#[derive(Default)]
-pub(super) struct Hold {
-    blocker: Option<Blocker>,
-    steps_done: u64,
-    /// The last step on the backlog, if it is a marker.
-    last_marker: Option<Marker>,
+/// Why a stream is held. Of several causes, the last in this list counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cause {
+    /// Its queue is full. A call that adds work waits until that work is in the queue.
+    #[default]
+    FullQueue,
+    /// It waits for other GPU work, to get a queue or scratch.
+    Gpu,
+    /// It waits for something that the caller itself may have to bring about.
+    Host,
 }
 
+/// What the first step is waiting for.
 #[derive(Clone)]
-enum Blocker {
+pub(super) enum Blocker {
+    Channel(Box<Busy>),
     Marker(Marker),
+    /// A worker or a poller has the step, and will end it.
     Host(String),
 }
 
-impl Hold {
-    /// Whether the worker has nothing left to do but to leave.
-    pub fn is_ending(&self) -> bool {
-        self.last_marker.as_ref().is_some_and(Marker::is_complete)
+pub(super) struct Entry {
+    pub step: Step,
+    /// Its number among all the steps that the stream has held back.
+    pub serial: u64,
+    /// The failure that came before it, if any did.
+    pub failure: Option<Arc<Failure>>,
+}
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    entries: VecDeque<Entry>,
+    bytes: u64,
+    pub cause: Cause,
+    pub blocker: Option<Blocker>,
+}
+
+impl Backlog {
+    pub fn push(&mut self, entry: Entry) {
+        self.bytes += entry.step.bytes();
+        self.cause = self.cause.max(entry.step.cause());
+        self.entries.push_back(entry);
     }
-}
 
-/// Whether this thread is the worker of `stream`.
-pub(super) fn is_running(stream: *const Stream) -> bool {
-    RUNNING.get() == stream
-}
+    pub fn first(&self) -> Option<&Entry> {
+        self.entries.front()
+    }
 
-impl Stream {
-    /// Puts a step on the backlog, and holds the stream if it is not held.
-    pub(super) fn defer(self: &Arc<Self>, state: &mut State, step: Step) -> Result {
-        if state.hold.is_none() {
-            let stream = self.clone();
-            workers::run(move || stream.run_backlog())?;
-        }
-        state.hold.get_or_insert_default().last_marker = match &step {
-            Step::Mark { marker, .. } => Some(marker.clone()),
+    pub fn first_mut(&mut self) -> Option<&mut Entry> {
+        self.entries.front_mut()
+    }
+
+    pub fn pop(&mut self) -> Option<Entry> {
+        let entry = self.entries.pop_front()?;
+        self.bytes -= entry.step.bytes();
+        Some(entry)
+    }
+
+    /// The last step, if it is a marker.
+    pub fn last_marker(&self) -> Option<&Marker> {
+        match &self.entries.back()?.step {
+            Step::Mark { marker, .. } => Some(marker),
             _ => None,
-        };
-        state.backlog.push_back(step);
-        Ok(())
-    }
-
-    #[cold]
-    pub(super) fn promise_marker(self: &Arc<Self>, state: &mut State, timed: bool) -> Result<Marker> {
-        if let Some(marker) = state.hold.as_ref().and_then(|hold| hold.last_marker.clone()).filter(|_| !timed)
-        {
-            return Ok(marker);
-        }
-        let marker = Marker::promised(self)?;
-        self.defer(state, Step::Mark { marker: marker.clone(), timed })?;
-        Ok(marker)
-    }
-
-    fn run_backlog(self: Arc<Self>) {
-        RUNNING.set(Arc::as_ptr(&self));
-        let mut state = self.state.lock();
-        let mut failure = None;
-        while failure.is_none()
-            && let Some(step) = state.backlog.pop_front()
-        {
-            // A worker that died would leave the stream held, and its waiters waiting, for ever.
-            let outcome = catch_unwind(AssertUnwindSafe(|| self.run_step(&mut state, step)));
-            failure = outcome.unwrap_or_else(|_| Err(Error::panicked())).err();
-            state.hold.iter_mut().for_each(|hold| hold.steps_done += 1);
-        }
-        // What follows a failed step may depend on it, so none of it runs.
-        let dropped = std::mem::take(&mut state.backlog);
-        state.hold = None;
-        state.failure = failure.clone();
-        drop(state);
-        if let Some(failure) = failure {
-            dropped.into_iter().for_each(|step| abandon(step, &failure));
-        }
-        RUNNING.set(std::ptr::null());
-    }
-
-    fn run_step(&self, state: &mut MutexGuard<'_, State>, step: Step) -> Result {
-        match step {
-            Step::Gpu(work) => work(&mut state.channel),
-            Step::Blocking(work) => self.await_gpu(state).and_then(|()| work(&mut state.channel)),
-            Step::Wait(marker) => {
-                if let Some(signal) = marker.submitted_signal() {
-                    return Ok(state.channel.wait_for(signal)?);
-                }
-                self.unlocked(state, Blocker::Marker(marker.clone()), || marker.wait(self.system(), self))
-            }
-            Step::Mark { marker, timed } => {
-                if !timed && state.channel.is_idle() {
-                    marker.signal().complete();
-                } else if let Err(failure) = state.channel.mark_with(marker.signal()).map_err(Error::from) {
-                    marker.fail(&failure);
-                    return Err(failure);
-                }
-                marker.set_submitted();
-                Ok(())
-            }
-            Step::Host(HostStep { what, after_gpu, run }) => {
-                let earlier = if after_gpu { self.await_gpu(state) } else { Ok(()) };
-                self.unlocked(state, Blocker::Host(what), || run(earlier))
-            }
         }
     }
 
-    fn await_gpu(&self, state: &mut MutexGuard<'_, State>) -> Result {
-        let Some(marker) = state.channel.mark()?.map(Marker::submitted) else { return Ok(()) };
-        self.unlocked(state, Blocker::Marker(marker.clone()), || marker.wait(self.system(), self))
-    }
-
-    fn unlocked(
-        &self,
-        state: &mut MutexGuard<'_, State>,
-        blocker: Blocker,
-        body: impl FnOnce() -> Result,
-    ) -> Result {
-        state.hold.get_or_insert_default().blocker = Some(blocker);
-        let outcome = MutexGuard::unlocked(state, body);
-        state.hold.get_or_insert_default().blocker = None;
-        state.channel.acquire_from_system();
-        outcome
-    }
-
-    /// Describes a wait for something on this stream's backlog.
-    pub(super) fn stall(&self, subject: &str) -> Stall {
-        let held = self.state.try_lock().and_then(|state| {
-            let hold = state.hold.as_ref()?;
-            Some((hold.blocker.clone()?, hold.steps_done))
-        });
-        match held {
-            Some((Blocker::Host(what), progress)) => {
-                Stall { what: format!("{subject}, which is held by {what}"), progress }
-            }
-            Some((Blocker::Marker(marker), steps_done)) => {
-                let stall = marker.stall(subject);
-                Stall { progress: stall.progress.wrapping_add(steps_done << 32), ..stall }
-            }
-            None => Stall { what: subject.into(), progress: 0 },
+    pub fn block_on(&mut self, blocker: Blocker) {
+        if matches!(&blocker, Blocker::Channel(busy) if busy.cause != BusyCause::QueueFull) {
+            self.cause = self.cause.max(Cause::Gpu);
         }
+        self.blocker = Some(blocker);
     }
-}
 
-fn abandon(step: Step, failure: &Error) {
-    match step {
-        Step::Mark { marker, .. } => marker.fail(failure),
-        Step::Host(step) => drop((step.run)(Err(failure.clone()))),
-        Step::Gpu(_) | Step::Blocking(_) | Step::Wait(_) => {}
+    pub fn is_full(&self) -> bool {
+        self.entries.len() >= MOST_STEPS || self.bytes >= MOST_BYTES
+    }
+
+    pub fn is_half_empty(&self) -> bool {
+        self.entries.len() <= MOST_STEPS / 2 && self.bytes <= MOST_BYTES / 2
+    }
+
+    /// Fails the markers, and takes out the steps that would run on missing data. Markers and waits
+    /// stay in their order, so that a marker is still complete only after all that came before it.
+    pub fn fail(&mut self, failure: &Arc<Failure>) -> Vec<Step> {
+        let mut dropped = Vec::new();
+        self.bytes = 0;
+        for mut entry in std::mem::take(&mut self.entries) {
+            if entry.step.needs_earlier_results() {
+                dropped.push(entry.step);
+                continue;
+            }
+            if let Step::Mark { marker, .. } = &entry.step {
+                marker.fail(failure);
+            }
+            entry.failure.get_or_insert_with(|| failure.clone());
+            self.bytes += entry.step.bytes();
+            self.entries.push_back(entry);
+        }
+        dropped
     }
 }

@@ -1,4 +1,7 @@
 //! A point in a stream, which may still be on the stream's backlog.
+//!
+//! Failed is not finished. A marker behind dropped work *fails* at once, so that its waiters learn of
+//! that. It is *complete* only when the GPU is past it, since earlier kernels may still be running.
 
 use std::fmt::Display;
 use std::sync::atomic::AtomicBool;
@@ -6,9 +9,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
 
 use hsa_backend::{Signal, Stall, System};
+use parking_lot::Mutex;
 
 use super::Stream;
-use crate::error::{Error, Result, ensure};
+use super::failure::{Failure, Report};
+use super::watcher::Watcher;
+use crate::error::{Result, ensure};
 
 #[derive(Clone)]
 pub struct Marker {
@@ -17,10 +23,27 @@ pub struct Marker {
     promise: Option<Arc<Promise>>,
 }
 
+/// The part of a marker that was handed out while its turn had not come.
 struct Promise {
     stream: Weak<Stream>,
-    submitted: AtomicBool,
-    failure: OnceLock<Error>,
+    /// Whether a host function or another process stands before it.
+    needs_host: bool,
+    is_submitted: AtomicBool,
+    /// Set before the marker is submitted, or never.
+    failure: OnceLock<Arc<Failure>>,
+    /// Who is told when it fails or is submitted, each with the id of the stream that it watches for.
+    watchers: Mutex<Vec<(&'static Watcher, u64)>>,
+}
+
+impl Promise {
+    /// Makes `change` under the lock, so that a watcher that looks again finds it.
+    fn announce(&self, change: impl FnOnce()) {
+        let mut watchers = self.watchers.lock();
+        for (watcher, stream) in std::mem::take(&mut *watchers) {
+            watcher.make_due(stream);
+        }
+        change();
+    }
 }
 
 impl Marker {
@@ -29,11 +52,13 @@ impl Marker {
         Self { signal, promise: None }
     }
 
-    pub(super) fn promised(stream: &Arc<Stream>) -> Result<Self> {
+    pub(super) fn promised(stream: &Arc<Stream>, needs_host: bool) -> Result<Self> {
         let promise = Promise {
             stream: Arc::downgrade(stream),
-            submitted: AtomicBool::new(false),
+            needs_host,
+            is_submitted: AtomicBool::new(false),
             failure: OnceLock::new(),
+            watchers: Mutex::default(),
         };
         Ok(Self { signal: Signal::new(stream.system())?, promise: Some(Arc::new(promise)) })
     }
@@ -42,37 +67,71 @@ impl Marker {
         &self.signal
     }
 
-    pub(super) fn set_submitted(&self) {
-        self.promise.iter().for_each(|promise| promise.submitted.store(true, Release));
+    /// A signal that completes with the marker. No queue may wait for it: it may not be submitted yet.
+    pub fn into_signal(self) -> Signal {
+        self.signal
     }
 
-    /// Ends a promised marker whose work will never run.
-    pub(super) fn fail(&self, failure: &Error) {
-        self.promise.iter().for_each(|promise| drop(promise.failure.set(failure.clone())));
-        self.signal.complete();
+    /// Notes that the signal of a promised marker is in a hardware queue, or complete. The watchers
+    /// come first: a synchronise that finds the marker complete must find their actions due.
+    pub(super) fn set_submitted(&self, system: &System) {
+        let Some(promise) = &self.promise else { return };
+        promise.announce(|| promise.is_submitted.store(true, Release));
+        // Its interrupt may have come too early to end a wait.
+        if self.signal.is_complete() {
+            system.wake();
+        }
+    }
+
+    /// Notes that work before a promised marker was dropped. The caller wakes the sleeping threads.
+    pub(super) fn fail(&self, failure: &Arc<Failure>) {
+        let Some(promise) = &self.promise else { return };
+        promise.announce(|| drop(promise.failure.set(failure.clone())));
+    }
+
+    #[inline]
+    fn is_submitted(&self) -> bool {
+        self.promise.as_ref().is_none_or(|promise| promise.is_submitted.load(Acquire))
     }
 
     /// The signal, if a hardware queue may wait for it.
+    #[inline]
     pub(super) fn submitted_signal(&self) -> Option<&Signal> {
-        self.promise.as_ref().is_none_or(|promise| promise.submitted.load(Acquire)).then_some(&self.signal)
+        self.is_submitted().then_some(&self.signal)
     }
 
-    /// Whether it was reached, or failed.
+    /// Whether it is still behind something that the GPU cannot finish by itself.
+    pub(super) fn needs_host(&self) -> bool {
+        !self.is_submitted() && self.promise.as_ref().is_some_and(|promise| promise.needs_host)
+    }
+
+    #[inline]
+    pub(super) fn failure(&self) -> Option<&Arc<Failure>> {
+        self.promise.as_ref()?.failure.get()
+    }
+
+    /// Whether the GPU is past it, so that what the work before it used is free. It may have failed.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        self.signal.is_complete()
+        self.is_submitted() && self.signal.is_complete()
     }
 
-    /// Whether it was reached.
+    /// Whether it was reached, or why it never will be.
     #[inline]
     pub fn query(&self) -> Result<bool> {
-        if !self.is_complete() {
-            return Ok(false);
+        // In this order, because a failure comes before the completion.
+        let is_complete = self.is_complete();
+        match self.failure() {
+            Some(failure) => Err(failure.error()),
+            None => Ok(is_complete),
         }
-        self.promise
-            .as_ref()
-            .and_then(|promise| promise.failure.get())
-            .map_or(Ok(true), |failure| Err(failure.clone()))
+    }
+
+    /// Notes that the application's thread is given its failure, if it has one.
+    pub fn report_failure(&self, how: Report) {
+        if let Some(failure) = self.failure() {
+            failure.report(how);
+        }
     }
 
     /// The GPU's clock when it reached a timed marker.
@@ -80,19 +139,54 @@ impl Marker {
         self.signal.timestamp()
     }
 
-    /// Waits for it. `subject` is what the caller would say that it waits for.
+    /// Waits until it is reached or has failed. `subject` is what the caller would say that it waits for.
     #[inline]
     pub fn wait(&self, system: &System, subject: &dyn Display) -> Result {
-        if let Some(promise) = &self.promise {
-            let is_own = super::backlog::is_running(promise.stream.as_ptr()) && !self.is_complete();
-            ensure!(!is_own, NotSupported, "a host function cannot wait for its own stream");
-        }
-        system.wait(|| self.is_complete(), &|| self.stall(&subject.to_string()))?;
+        self.wait_for(system, subject, || self.is_complete() || self.failure().is_some())?;
         self.query().map(drop)
     }
 
+    /// Waits until it is complete, whether or not it has failed.
+    pub fn wait_until_complete(&self, system: &System, subject: &dyn Display) -> Result {
+        self.wait_for(system, subject, || self.is_complete())
+    }
+
+    #[inline]
+    fn wait_for(&self, system: &System, subject: &dyn Display, is_over: impl Fn() -> bool) -> Result {
+        if let Some(promise) = &self.promise {
+            let is_own = super::host_step::is_running_for(promise.stream.as_ptr()) && !is_over();
+            ensure!(!is_own, NotSupported, "a host function cannot wait for its own stream");
+        }
+        Ok(system.wait(is_over, &|| self.stall(&subject.to_string()))?)
+    }
+
+    /// Has `watcher` hand `stream` back once this is complete, or perhaps sooner.
+    pub fn watch_completion(&self, watcher: &'static Watcher, stream: &Arc<Stream>) {
+        if !self.watch_promise(watcher, stream, || false) {
+            watcher.watch(stream, std::slice::from_ref(&self.signal));
+        }
+    }
+
+    /// Has `watcher` hand `stream` back once this is submitted or fails, and returns true. Returns
+    /// false, and does nothing, if it is submitted already or `is_late` says so.
+    pub(super) fn watch_promise(
+        &self,
+        watcher: &'static Watcher,
+        stream: &Arc<Stream>,
+        is_late: impl FnOnce() -> bool,
+    ) -> bool {
+        let Some(promise) = &self.promise else { return false };
+        let mut watchers = promise.watchers.lock();
+        if self.is_submitted() || is_late() {
+            return false;
+        }
+        watcher.watch(stream, &[]);
+        watchers.push((watcher, stream.id));
+        true
+    }
+
     pub(super) fn stall(&self, subject: &str) -> Stall {
-        let held = self.promise.as_ref().filter(|promise| !promise.submitted.load(Acquire));
+        let held = self.promise.as_ref().filter(|_| !self.is_submitted());
         match held.and_then(|promise| promise.stream.upgrade()) {
             Some(stream) => stream.stall(subject),
             None => self.signal.stall(subject),

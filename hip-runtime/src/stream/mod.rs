@@ -2,38 +2,54 @@
 //!
 //! Work normally goes straight to the stream's channel, on the caller's thread. A step that needs the
 //! host, such as a host function or a wait for another process, *holds* the stream instead: that step
-//! and everything after it go on a backlog, which a worker thread runs in order. So nothing that a GPU
-//! could not finish by itself ever sits in a hardware queue, and the caller never blocks.
+//! and everything after it go on a backlog, to be taken in order. So nothing that a GPU could not
+//! finish by itself ever sits in a hardware queue. Work that the channel cannot take yet, because its
+//! queue is full for example, holds the stream in the same way.
+//!
+//! Nothing waits while a stream is locked. A call that has to wait for room does so in its
+//! [epilogue](crate::epilogue).
 
 mod backlog;
+mod failure;
 mod history;
+mod hold;
+mod host_step;
 mod marker;
 mod ordering;
+mod poller;
+mod watcher;
 mod workers;
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use hsa_backend::{Channel, Gpu, Priority, QueueClass, System};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub use backlog::{HostFunction, HostStep};
+pub use failure::Report;
 pub use history::Moment;
+pub use host_step::{HostFunction, HostStep};
 pub use marker::Marker;
 pub use ordering::DeviceStreams;
+pub use poller::{Condition, Poller};
+pub use watcher::Watcher;
+pub use workers::WORKERS;
 
-use self::backlog::{Hold, Step};
+use self::backlog::{Backlog, Cause, OnFailure, Step};
+use self::failure::Failure;
 use self::history::History;
 use self::ordering::Standing;
 use crate::Status;
 use crate::device::Device;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::handles::{Handle, Table, Tag};
 
 pub static STREAMS: Table<Stream> = Table::new(Tag::Stream, "stream", Status::ContextIsDestroyed);
+
+/// The outcome of a call on a channel, which may be that it is busy.
+pub type Submitted = hsa_backend::Result<()>;
 
 /// How a stream is ordered with its device's null stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,15 +74,18 @@ pub struct Stream {
     siblings: &'static DeviceStreams,
     history: History,
     state: Mutex<State>,
+    /// Notified when steps have left the backlog.
+    advanced: Condvar,
 }
 
 struct State {
     channel: Channel,
-    backlog: VecDeque<Step>,
-    /// `Some` while a worker runs the backlog.
-    hold: Option<Hold>,
-    /// Why the backlog was dropped, until a call has reported it.
-    failure: Option<Error>,
+    /// `Some` while the stream is held.
+    backlog: Option<Box<Backlog>>,
+    /// The number of steps that have ever been on the backlog.
+    last_serial: u64,
+    /// Why work was dropped, until new work is accepted.
+    failure: Option<Arc<Failure>>,
     standing: Standing,
 }
 
@@ -84,13 +103,8 @@ impl Stream {
     ) -> Arc<Self> {
         let channel = Channel::new(gpu, class.clone());
         let id = channel.id();
-        let state = State {
-            channel,
-            backlog: VecDeque::new(),
-            hold: None,
-            failure: None,
-            standing: Standing::default(),
-        };
+        let state =
+            State { channel, backlog: None, last_serial: 0, failure: None, standing: Standing::default() };
         Arc::new(Self {
             handle,
             id,
@@ -102,6 +116,7 @@ impl Stream {
             siblings,
             history: History::default(),
             state: Mutex::new(state),
+            advanced: Condvar::new(),
         })
     }
 
@@ -149,7 +164,11 @@ impl Stream {
         self.gpu.system()
     }
 
-    /// Locks the stream for new work, after whatever the null stream's rules put before it.
+    fn is_inner(&self) -> bool {
+        self.handle == Self::LEGACY
+    }
+
+    /// Locks the stream for a new step, after whatever the null stream's rules put before it.
     #[inline(always)]
     fn begin(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
         let state = self.state.lock();
@@ -159,68 +178,92 @@ impl Stream {
         self.siblings.put_in_order(self, state)
     }
 
-    /// Adds GPU work.
-    #[inline]
-    pub fn enqueue(self: &Arc<Self>, work: impl FnOnce(&mut Channel) -> Result + Send + 'static) -> Result {
-        let mut state = self.begin()?;
-        match state.hold {
-            None => work(&mut state.channel),
-            Some(_) => self.defer(&mut state, Step::Gpu(Box::new(work))),
-        }
-    }
-
-    /// Runs GPU work now and says so, unless the stream is held or `now` declines with `None`.
+    /// Like [`begin`](Self::begin), for a step that a failed stream refuses.
     #[inline(always)]
-    pub fn try_now(self: &Arc<Self>, now: impl FnOnce(&mut Channel) -> Option<Result>) -> Result<bool> {
-        let mut state = self.begin()?;
-        if state.hold.is_some() { Ok(false) } else { Ok(now(&mut state.channel).transpose()?.is_some()) }
-    }
-
-    /// Adds GPU work that borrows from the caller. `now` runs it, or declines with `None` if that
-    /// would block. `later` makes a copy for the backlog, and says whether that may block too.
-    #[inline]
-    pub fn enqueue_borrowed<Later: FnOnce(&mut Channel) -> Result + Send + 'static>(
-        self: &Arc<Self>,
-        now: impl FnOnce(&mut Channel) -> Option<Result>,
-        later: impl FnOnce() -> (Later, bool),
-    ) -> Result {
-        let mut state = self.begin()?;
-        if state.hold.is_none()
-            && let Some(outcome) = now(&mut state.channel)
-        {
-            return outcome;
+    fn begin_work(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
+        let state = self.state.lock();
+        if self.siblings.is_in_order(self.role, &state.standing) && state.failure.is_none() {
+            return Ok(state);
         }
-        let (work, may_block) = later();
-        self.defer(
-            &mut state,
-            if may_block { Step::Blocking(Box::new(work)) } else { Step::Gpu(Box::new(work)) },
-        )
+        let state = self.siblings.put_in_order(self, state)?;
+        match &state.failure {
+            Some(failure) => Err(self.refusal(failure)),
+            None => Ok(state),
+        }
     }
 
-    /// Adds a step that a worker thread runs. Later work waits for it.
+    #[cold]
+    fn refusal(&self, failure: &Failure) -> crate::error::Error {
+        failure.error().adding(format_args!("{self} takes no work until this thread has synchronised it"))
+    }
+
+    /// Adds GPU work. It is called again if the channel is busy.
+    #[inline]
+    pub fn enqueue(
+        self: &Arc<Self>,
+        mut work: impl FnMut(&mut Channel) -> Submitted + Send + 'static,
+    ) -> Result {
+        let mut state = self.begin_work()?;
+        if state.try_now(&mut work)? {
+            return Ok(());
+        }
+        self.defer_and_limit(&mut state, Step::Gpu(Box::new(work), 0))
+    }
+
+    /// Submits a single packet now and says so, unless the stream is held or the channel is busy.
+    #[inline(always)]
+    pub fn try_now(self: &Arc<Self>, now: impl FnOnce(&mut Channel) -> Submitted) -> Result<bool> {
+        self.begin_work()?.try_now(now)
+    }
+
+    /// Adds GPU work that borrows from the caller. `now` submits it. If it has to wait, `later` makes a
+    /// copy for the backlog, and says how many bytes that keeps.
+    #[inline]
+    pub fn enqueue_borrowed<Later: FnMut(&mut Channel) -> Submitted + Send + 'static>(
+        self: &Arc<Self>,
+        now: impl FnOnce(&mut Channel) -> Submitted,
+        later: impl FnOnce() -> (Later, u64),
+    ) -> Result {
+        let mut state = self.begin_work()?;
+        if state.try_now(now)? {
+            return Ok(());
+        }
+        let (work, bytes) = later();
+        self.defer_and_limit(&mut state, Step::Gpu(Box::new(work), bytes))
+    }
+
+    /// Adds a step that the host takes. Later work waits for it.
     pub fn enqueue_host(self: &Arc<Self>, step: HostStep) -> Result {
-        let mut state = self.begin()?;
-        self.defer(&mut state, Step::Host(step))
+        let mut state = if step.kind == host_step::Kind::Wait { self.begin()? } else { self.begin_work()? };
+        self.defer_and_limit(&mut state, Step::Host(step))
     }
 
-    /// The same, unless the stream is not held and `is_over` finds that nothing is left to wait for.
+    /// Adds a wait, unless the stream is not held and `is_over` finds nothing left to wait for. If
+    /// that finds an error, the step meets it too, and so fails the stream.
     pub fn enqueue_wait(
         self: &Arc<Self>,
         is_over: impl FnOnce() -> Result<bool>,
         step: impl FnOnce() -> HostStep,
     ) -> Result {
         let mut state = self.begin()?;
-        if state.hold.is_none() && is_over()? {
+        let is_over = if state.backlog.is_none() { is_over() } else { Ok(false) };
+        if let Ok(true) = is_over {
             state.channel.acquire_from_system();
             return Ok(());
         }
-        self.defer(&mut state, Step::Host(step()))
+        self.defer_and_limit(&mut state, Step::Host(step())).and(is_over.map(drop))
     }
 
-    /// Makes later work wait for a marker of any stream.
+    /// Makes later work wait for a marker of any stream. If that fails, so does this stream.
     pub fn wait_for(self: &Arc<Self>, marker: &Marker) -> Result {
         let mut state = self.begin()?;
-        self.wait_locked(&mut state, marker)
+        self.wait_locked(&mut state, marker, OnFailure::Fail)
+    }
+
+    /// Makes later work wait until a marker is complete, for work that does not need its results.
+    pub fn wait_for_completion(self: &Arc<Self>, marker: &Marker) -> Result {
+        let mut state = self.begin()?;
+        self.wait_locked(&mut state, marker, OnFailure::GoOn)
     }
 
     /// Makes later work wait for what is in another stream now.
@@ -228,47 +271,89 @@ impl Stream {
         other.record(false)?.iter().try_for_each(|marker| self.wait_for(marker))
     }
 
-    fn wait_locked(self: &Arc<Self>, state: &mut State, marker: &Marker) -> Result {
-        match (marker.submitted_signal(), &state.hold) {
-            (Some(signal), None) => Ok(state.channel.wait_for(signal)?),
-            _ => self.defer(state, Step::Wait(marker.clone())),
+    fn wait_locked(self: &Arc<Self>, state: &mut State, marker: &Marker, on_failure: OnFailure) -> Result {
+        if let Some(signal) = marker.submitted_signal()
+            && (marker.failure().is_none() || on_failure == OnFailure::GoOn)
+            && state.try_now(|channel| channel.wait_for(signal))?
+        {
+            return Ok(());
         }
+        self.defer_and_limit(state, Step::Wait(marker.clone(), on_failure))
     }
 
-    /// An event's record: a marker for the work so far, or `None` if there was never any.
+    /// An event's record: a marker for the work so far, or `None` if there was never any. That of a
+    /// failed stream has failed too.
     #[inline(always)]
     pub fn record(self: &Arc<Self>, timed: bool) -> Result<Option<Marker>> {
         let mut state = self.begin()?;
-        self.mark_locked(&mut state, timed)
+        if !timed {
+            return self.mark_locked(&mut state);
+        }
+        if state.takes_signals() {
+            match state.channel.mark_anew() {
+                Err(hsa_backend::Error::Busy(_)) => {}
+                signal => return Ok(Some(Marker::submitted(signal?))),
+            }
+        }
+        self.promise_timed_marker(&mut state).map(Some)
     }
 
-    /// A marker for this stream's own work so far, or `None` if there was never any.
+    /// A marker for this stream's own work so far, or `None` if there was never any. It never makes
+    /// its caller wait, so it suits a query.
     #[inline]
     pub fn marker(self: &Arc<Self>) -> Result<Option<Marker>> {
-        let mut state = self.state.lock();
-        match state.failure.take() {
-            Some(failure) => Err(failure),
-            None => self.mark_locked(&mut state, false),
-        }
+        self.mark_locked(&mut self.state.lock())
     }
 
     #[inline(always)]
-    fn mark_locked(self: &Arc<Self>, state: &mut State, timed: bool) -> Result<Option<Marker>> {
-        if state.hold.is_some() {
-            return self.promise_marker(state, timed).map(Some);
+    fn mark_locked(self: &Arc<Self>, state: &mut State) -> Result<Option<Marker>> {
+        if state.takes_signals() {
+            match state.channel.mark() {
+                Err(hsa_backend::Error::Busy(_)) => {}
+                signal => return Ok(signal?.map(Marker::submitted)),
+            }
         }
-        let signal = if timed { Some(state.channel.mark_anew()?) } else { state.channel.mark()? };
-        Ok(signal.map(Marker::submitted))
+        self.promise_marker(state).map(Some)
     }
 
-    /// Whether the work so far is known to be done, without submitting anything.
-    pub fn is_idle(&self) -> bool {
-        self.state.lock().is_idle()
+    /// At most one of these follows each other step, so they need no limit of their own.
+    #[cold]
+    fn promise_marker(self: &Arc<Self>, state: &mut State) -> Result<Marker> {
+        let is_current =
+            |last: &&Marker| last.failure().map(Arc::as_ptr) == state.failure.as_ref().map(Arc::as_ptr);
+        if let Some(last) =
+            state.backlog.as_ref().and_then(|backlog| backlog.last_marker()).filter(is_current)
+        {
+            return Ok(last.clone());
+        }
+        let marker = self.new_promise(state)?;
+        self.defer(state, Step::Mark { marker: marker.clone(), timed: false })?;
+        Ok(marker)
     }
 
-    /// Whether a worker holds the stream's work back.
+    #[cold]
+    fn promise_timed_marker(self: &Arc<Self>, state: &mut State) -> Result<Marker> {
+        let marker = self.new_promise(state)?;
+        self.defer_and_limit(state, Step::Mark { marker: marker.clone(), timed: true })?;
+        Ok(marker)
+    }
+
+    fn new_promise(self: &Arc<Self>, state: &State) -> Result<Marker> {
+        let marker = Marker::promised(self, state.cause() == Some(Cause::Host))?;
+        if let Some(failure) = &state.failure {
+            marker.fail(failure);
+        }
+        Ok(marker)
+    }
+
+    /// Whether it waits for something that the caller itself may have to bring about.
     pub fn is_held(&self) -> bool {
-        self.state.lock().hold.as_ref().is_some_and(|hold| !hold.is_ending())
+        self.state.lock().cause() == Some(Cause::Host)
+    }
+
+    /// Whether it holds work back without making the callers wait.
+    pub fn has_backlog(&self) -> bool {
+        self.state.lock().cause().is_some_and(|cause| cause != Cause::FullQueue)
     }
 
     /// Waits for the work so far, and for what the null stream's rules put before new work.
@@ -280,42 +365,80 @@ impl Stream {
     /// Waits for the work so far. For the null stream that includes the blocking streams'.
     #[inline]
     pub fn synchronize(self: &Arc<Self>) -> Result {
-        if self.role == Role::Null {
-            self.siblings
-                .blocking_streams()
-                .iter()
-                .try_for_each(|stream| stream.wait_on_host(stream.marker()?))?;
+        let others =
+            if self.role == Role::Null { self.siblings.synchronize_roles(&[Role::Blocking]) } else { Ok(()) };
+        if others.as_ref().is_err_and(|error| error.status() == Status::LaunchTimeOut) {
+            return others;
         }
-        self.wait_on_host(self.marker()?)
+        let Some(marker) = self.marker()? else { return others };
+        let own =
+            marker.wait(self.system(), self).inspect_err(|_| marker.report_failure(Report::BySynchronize));
+        others.and(own)
     }
 
     /// Whether [`synchronize`](Self::synchronize) would return at once.
     pub fn query(self: &Arc<Self>) -> Result<bool> {
-        let mut done = true;
-        let others = if self.role == Role::Null { self.siblings.blocking_streams() } else { Vec::new() };
-        for stream in others.iter().chain([self]) {
-            done &= stream
-                .marker()?
-                .map_or(Ok(true), |marker| marker.query().inspect_err(|_| stream.forget_failure()))?;
-        }
-        Ok(done)
+        let others_are_done = self.role != Role::Null || self.siblings.query_blocking()?;
+        let Some(marker) = self.marker()? else { return Ok(others_are_done) };
+        let is_done = marker.query().inspect_err(|_| marker.report_failure(Report::InPassing))?;
+        Ok(is_done && others_are_done)
     }
 
     /// Waits for one of this stream's markers.
     #[inline]
     pub fn wait_on_host(&self, marker: Option<Marker>) -> Result {
-        marker
-            .map_or(Ok(()), |marker| marker.wait(self.system(), self).inspect_err(|_| self.forget_failure()))
+        let Some(marker) = marker else { return Ok(()) };
+        marker.wait(self.system(), self).inspect_err(|_| marker.report_failure(Report::InPassing))
     }
 
-    fn forget_failure(&self) {
+    /// Notes that a blocking call is returning the stream's failure, if it has one, to this thread.
+    #[cold]
+    pub fn report_failure(&self) {
+        if let Some(failure) = &self.state.lock().failure {
+            failure.report(Report::InPassing);
+        }
+    }
+
+    /// Lets it take work again, without anyone having been told of its failure.
+    pub fn forget_failure(&self) {
         self.state.lock().failure = None;
     }
 }
 
 impl State {
+    /// Submits work and says so, unless the stream is held or the channel is busy.
+    #[inline(always)]
+    fn try_now(&mut self, work: impl FnOnce(&mut Channel) -> Submitted) -> Result<bool> {
+        if self.backlog.is_some() {
+            return Ok(false);
+        }
+        match work(&mut self.channel) {
+            Ok(()) => Ok(true),
+            Err(error) => self.not_submitted(error),
+        }
+    }
+
+    #[cold]
+    fn not_submitted(&mut self, error: hsa_backend::Error) -> Result<bool> {
+        if let hsa_backend::Error::Busy(_) = error {
+            return Ok(false);
+        }
+        self.channel.abandon_call();
+        Err(error.into())
+    }
+
+    /// Whether a signal in the channel would stand for all of the stream's work.
+    #[inline(always)]
+    fn takes_signals(&self) -> bool {
+        self.backlog.is_none() && self.failure.is_none()
+    }
+
+    fn cause(&self) -> Option<Cause> {
+        self.backlog.as_ref().map(|backlog| backlog.cause)
+    }
+
     fn is_idle(&self) -> bool {
-        self.hold.as_ref().is_none_or(Hold::is_ending) && self.channel.is_idle()
+        self.backlog.is_none() && self.channel.is_idle()
     }
 }
 

@@ -8,10 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use indexmap::IndexMap;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::backlog::OnFailure;
+use super::failure::{Failure, Report};
 use super::{Marker, Role, State, Stream};
+use crate::Status;
 use crate::error::Result;
+
+const ALL_ROLES: [Role; 3] = [Role::Null, Role::Blocking, Role::NonBlocking];
 
 /// One stream's part in this.
 #[derive(Default)]
@@ -26,11 +32,13 @@ pub(super) struct Standing {
 pub struct DeviceStreams {
     /// For each role, the epoch of the side that it waits for. That of non-blocking streams stays 0.
     epochs: [AtomicU64; 3],
-    /// Taken after a stream's lock, never before.
-    listed: Mutex<Vec<Arc<Stream>>>,
+    /// For each role, the streams that may be busy or have failed, by id. Taken after a stream's lock.
+    listed: [Mutex<IndexMap<u64, Arc<Stream>>>; 3],
     listed_count: AtomicUsize,
     /// The length at which the list is next cleared of idle streams.
     prune_at: AtomicUsize,
+    /// The failure of a destroyed stream that nobody has been told of, for the device's next synchronise.
+    orphaned_failure: Mutex<Option<Arc<Failure>>>,
 }
 
 impl DeviceStreams {
@@ -44,6 +52,7 @@ impl DeviceStreams {
         standing.announced && standing.seen_epoch == self.other_epoch(role)
     }
 
+    /// Readies a stream for new work. A stream that has failed stays so, unless this thread knows.
     #[cold]
     pub(super) fn put_in_order<'a>(
         &self,
@@ -55,24 +64,28 @@ impl DeviceStreams {
         if state.standing.seen_epoch != epoch {
             let other_side = if stream.role == Role::Null { Role::Blocking } else { Role::Null };
             // Unlocked, because the other side may be doing the same to us.
-            markers = MutexGuard::unlocked(&mut state, || self.observe(|other| other.role == other_side))?;
+            markers = MutexGuard::unlocked(&mut state, || self.observe(&[other_side]))?;
         } else if !state.standing.listed && self.listed_count.load(Acquire) >= self.prune_at.load(Acquire) {
             MutexGuard::unlocked(&mut state, || self.prune());
         }
-        if let Some(failure) = state.failure.take() {
-            return Err(failure);
-        }
+        let is_known = |failure: &Arc<Failure>| failure.was_reported_here(Report::InPassing);
+        state.failure.take_if(|failure| is_known(failure));
         self.announce(stream, &mut state.standing);
-        markers.iter().try_for_each(|(_, marker)| stream.wait_locked(&mut state, marker))?;
+        for (_, marker) in markers {
+            // A failure spreads to the other side, whose work may read what was never written.
+            let on_failure =
+                if marker.failure().is_some_and(is_known) { OnFailure::GoOn } else { OnFailure::Inherit };
+            stream.wait_locked(&mut state, &marker, on_failure)?;
+        }
         state.standing.seen_epoch = state.standing.seen_epoch.max(epoch);
         Ok(state)
     }
 
     fn announce(&self, stream: &Arc<Stream>, standing: &mut Standing) {
         if !std::mem::replace(&mut standing.listed, true) {
-            let mut listed = self.listed.lock();
-            listed.push(stream.clone());
-            self.listed_count.store(listed.len(), Release);
+            let mut listed = self.listed[stream.role as usize].lock();
+            listed.insert(stream.id, stream.clone());
+            self.listed_count.fetch_add(1, Release);
         }
         if !std::mem::replace(&mut standing.announced, true) {
             match stream.role {
@@ -83,22 +96,22 @@ impl DeviceStreams {
         }
     }
 
-    fn snapshot(&self, wanted: impl Fn(&Stream) -> bool) -> Vec<Arc<Stream>> {
-        self.listed.lock().iter().filter(|stream| wanted(stream)).cloned().collect()
+    fn snapshot(&self, roles: &[Role]) -> Vec<Arc<Stream>> {
+        let mut streams = Vec::new();
+        for &role in roles {
+            streams.extend(self.listed[role as usize].lock().values().cloned());
+        }
+        streams
     }
 
-    pub(super) fn blocking_streams(&self) -> Vec<Arc<Stream>> {
-        self.snapshot(|stream| stream.role == Role::Blocking)
-    }
-
-    /// Markers for the unfinished work of some streams. Idle ones leave the list.
-    fn observe(&self, wanted: impl Fn(&Stream) -> bool) -> Result<Vec<(Arc<Stream>, Marker)>> {
+    /// Markers for the unfinished or failed work of the streams with some roles. Idle ones leave the list.
+    fn observe(&self, roles: &[Role]) -> Result<Vec<(Arc<Stream>, Marker)>> {
         let mut markers = Vec::new();
-        for stream in self.snapshot(wanted) {
+        for stream in self.snapshot(roles) {
             let mut state = stream.state.lock();
             state.standing.announced = false;
             if !self.unlist_if_idle(&stream, &mut state) {
-                let marker = stream.mark_locked(&mut state, false)?;
+                let marker = stream.mark_locked(&mut state)?;
                 drop(state);
                 markers.extend(marker.map(|marker| (stream, marker)));
             }
@@ -106,27 +119,36 @@ impl DeviceStreams {
         Ok(markers)
     }
 
+    /// `stream` comes from a snapshot of the list.
     fn unlist_if_idle(&self, stream: &Arc<Stream>, state: &mut State) -> bool {
-        let leaves = state.is_idle() && state.failure.is_none();
-        if leaves && std::mem::take(&mut state.standing.listed) {
-            state.standing.announced = false;
-            let mut listed = self.listed.lock();
-            if let Some(position) = listed.iter().position(|other| Arc::ptr_eq(other, stream)) {
-                listed.swap_remove(position);
-            }
-            self.listed_count.store(listed.len(), Release);
+        let is_forgettable = |failure: &Arc<Failure>| {
+            is_destroyed(stream) && (failure.was_reported_anywhere() || stream.is_inner())
+        };
+        if !state.is_idle() || !state.failure.as_ref().is_none_or(is_forgettable) {
+            return false;
         }
-        leaves
+        if std::mem::take(&mut state.standing.listed) {
+            state.standing.announced = false;
+            self.listed[stream.role as usize].lock().swap_remove(&stream.id);
+            self.listed_count.fetch_sub(1, Release);
+        }
+        true
     }
 
     /// Keeps the list in proportion to the busy streams, in programs that never synchronise a device.
     fn prune(&self) {
-        for stream in self.snapshot(|_| true) {
+        for stream in self.snapshot(&ALL_ROLES) {
             let Some(mut state) = stream.state.try_lock() else { continue };
-            // Only the list and our snapshot hold a destroyed stream. Nobody else will mark its end.
-            if !self.unlist_if_idle(&stream, &mut state) && Arc::strong_count(&stream) == 2 {
-                state.failure = None;
-                stream.mark_locked(&mut state, false).ok();
+            if !self.unlist_if_idle(&stream, &mut state) && is_destroyed(&stream) {
+                if let Some(failure) = state
+                    .failure
+                    .take()
+                    .filter(|failure| !failure.was_reported_anywhere() && !stream.is_inner())
+                {
+                    *self.orphaned_failure.lock() = Some(failure);
+                }
+                // Nobody else will mark the end of a destroyed stream.
+                stream.mark_locked(&mut state).ok();
             }
         }
         self.prune_at.store(2 * self.listed_count.load(Acquire) + 64, Release);
@@ -140,30 +162,73 @@ impl DeviceStreams {
 
     /// Markers for all unfinished work, each with its stream.
     pub fn markers(&self) -> Result<Vec<(Arc<Stream>, Marker)>> {
-        if self.may_be_busy() { self.observe(|_| true) } else { Ok(Vec::new()) }
+        if self.may_be_busy() { self.observe(&ALL_ROLES) } else { Ok(Vec::new()) }
     }
 
-    /// The same, for the streams that no thread is blocked in.
-    pub fn markers_without_blocking(&self) -> Vec<Marker> {
-        let mark = |stream: &Arc<Stream>| stream.mark_locked(&mut *stream.state.try_lock()?, false).ok()?;
-        self.snapshot(|_| true).iter().filter_map(mark).collect()
-    }
-
-    /// Waits for all work so far, and returns the first failure of any stream.
-    pub fn synchronize(&self) -> Result {
-        if !self.may_be_busy() {
-            return Ok(());
+    /// Waits until the GPU is past all work so far. A stream's failure is left for its own waiters.
+    pub fn drain(&self) -> Result {
+        for (stream, marker) in self.markers()? {
+            marker.wait_until_complete(stream.system(), &stream)?;
+            self.unlist_if_idle(&stream, &mut stream.state.lock());
         }
-        let streams = self.snapshot(|_| true);
-        let markers: Vec<_> = streams.iter().map(Stream::marker).collect();
+        Ok(())
+    }
+
+    /// Waits for all work so far, and returns the first failure that this thread has not had from a
+    /// synchronise yet.
+    pub fn synchronize(&self) -> Result {
+        let outcome = if self.may_be_busy() { self.synchronize_roles(&ALL_ROLES) } else { Ok(()) };
+        match self.orphaned_failure.lock().take() {
+            Some(failure) => outcome.and(Err(failure.error())),
+            None => outcome,
+        }
+    }
+
+    /// The same for the streams with some roles.
+    pub(super) fn synchronize_roles(&self, roles: &[Role]) -> Result {
         let mut outcome = Ok(());
-        for (stream, marker) in streams.iter().zip(markers) {
-            match marker.and_then(|marker| stream.wait_on_host(marker)) {
-                Ok(()) => drop(self.unlist_if_idle(stream, &mut stream.state.lock())),
-                Err(error) if error.status() == crate::Status::LaunchTimeOut => return Err(error),
+        for (stream, marker) in self.observe(roles)? {
+            let is_known = |failure: &Arc<Failure>| failure.was_reported_here(Report::BySynchronize);
+            // A graph's own streams pass their failures on to the stream that it was launched in.
+            let waited = if stream.is_inner() || marker.failure().is_some_and(is_known) {
+                marker.wait_until_complete(stream.system(), &stream)
+            } else {
+                marker
+                    .wait(stream.system(), &stream)
+                    .inspect_err(|_| marker.report_failure(Report::BySynchronize))
+            };
+            match waited {
+                Ok(()) => drop(self.unlist_if_idle(&stream, &mut stream.state.lock())),
+                Err(error) if error.status() == Status::LaunchTimeOut => return Err(error),
                 Err(error) => outcome = outcome.and(Err(error)),
             }
         }
         outcome
     }
+
+    /// For a reset of the device.
+    pub fn forget_failures(&self) {
+        self.snapshot(&ALL_ROLES).iter().for_each(|stream| stream.forget_failure());
+        self.orphaned_failure.lock().take();
+    }
+
+    /// Whether the work of the blocking streams is done.
+    pub(super) fn query_blocking(&self) -> Result<bool> {
+        let mut is_done = true;
+        for (_, marker) in self.observe(&[Role::Blocking])? {
+            match marker.failure() {
+                Some(failure) if !failure.was_reported_here(Report::InPassing) => {
+                    return Err(failure.report(Report::InPassing));
+                }
+                Some(_) => is_done &= marker.is_complete(),
+                None => is_done &= matches!(marker.query(), Ok(true)),
+            }
+        }
+        Ok(is_done)
+    }
+}
+
+/// Whether only the list and a snapshot of it still hold a stream.
+fn is_destroyed(stream: &Arc<Stream>) -> bool {
+    Arc::strong_count(stream) == 2
 }

@@ -7,13 +7,21 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use nix::sys::resource::{Resource, getrlimit};
+
 const END: &str = "\n]\n";
 
 /// `events` is one or more events, each with a comma and a newline before it.
 pub fn append(path: &Path, events: &str) -> io::Result<()> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.lock()?;
-    let Some(end) = file.metadata()?.len().checked_sub(END.len() as u64).filter(|&end| end > 0) else {
+    let length = file.metadata()?.len();
+    // The kernel kills a process that writes past this limit.
+    let (limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
+    if length + (events.len() + END.len()) as u64 > limit {
+        return Err(io::Error::other("it has reached the size that `ulimit -f` allows"));
+    }
+    let Some(end) = length.checked_sub(END.len() as u64).filter(|&end| end > 0) else {
         return file.write_all_at(format!("[{}{END}", &events[1..]).as_bytes(), 0);
     };
     let mut last = [0; END.len() + 1];

@@ -241,7 +241,7 @@ fn timed<T>(
 fn finish(stream: &Arc<Stream>, start: Marker, label: Label) -> Result {
     let (Some(runtime), Some(end)) = (Runtime::started(), stream.record(true)?) else { return Ok(()) };
     let (own, device) = (stream.clone(), stream.device_index());
-    runtime.after(stream, Some(end.clone()), move |outcome| {
+    runtime.outputs.after(stream, Some(end.clone()), move |outcome| {
         with_log(|log| {
             if let (Ok(()), Ok(start), Ok(end)) =
                 (outcome, log.host_time(runtime, device, &start), log.host_time(runtime, device, &end))

@@ -8,7 +8,7 @@ mod save_area;
 mod scratch;
 
 pub use queue::AqlQueue;
-pub use ring::{Ring, SEGMENT_BYTES};
+pub use ring::{Ring, Run, SEGMENT_BYTES};
 pub use scratch::ScratchNeed;
 
 #[cfg(test)]

@@ -67,9 +67,12 @@ pub fn dispatch(launch: &Launch) -> Packet {
 
 /// Waits for earlier packets and for the signal `dependency`, then completes the signal
 /// `completion`. Either may be 0.
+///
+/// It acquires as well as releases at `scope`, as AMD's barriers do. Whoever waits for it, even in
+/// another process, may then overwrite what the earlier packets have read into the cache.
 #[inline(always)]
-pub fn barrier(dependency: u64, release: Scope, completion: u64) -> Packet {
-    [header(TYPE_BARRIER_AND, true, Scope::None, release), dependency, 0, 0, 0, 0, 0, completion]
+pub fn barrier(dependency: u64, scope: Scope, completion: u64) -> Packet {
+    [header(TYPE_BARRIER_AND, true, scope, scope), dependency, 0, 0, 0, 0, 0, completion]
 }
 
 /// Runs `words` words of PM4 at `address`, which must be executable.

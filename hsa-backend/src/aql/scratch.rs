@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use device_rocm::Buffer;
 
 use super::descriptor::AmdQueue;
-use crate::{Gpu, Result};
+use crate::{Gpu, Result, Sizes};
 
 /// Past this, fewer waves use scratch at once, rather than it growing further.
 const BUDGET: u64 = 512 << 20;
@@ -13,27 +13,51 @@ const BUDGET: u64 = 512 << 20;
 const WAVES_PER_GROUP: u64 = 32;
 const WAVES_FIELD_MAX: u64 = 0xfff;
 
-/// The bytes of scratch that each wave of a dispatch needs.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub struct ScratchNeed(u32);
+/// The scratch that a dispatch needs.
+#[derive(Clone, Copy, Default)]
+pub struct ScratchNeed {
+    bytes_per_wave: u32,
+    /// The waves that could run at once, if the GPU were large enough.
+    waves: u32,
+}
 
 impl ScratchNeed {
     #[inline]
-    pub fn new(private_size: u32, wave_size: u32) -> Self {
-        Self(private_size * wave_size)
+    pub fn new(sizes: &Sizes, wave_size: u32) -> Self {
+        if sizes.private_size == 0 {
+            return Self::default();
+        }
+        let block_size: u32 = sizes.block.iter().map(|&length| u32::from(length)).product();
+        let groups_along = |axis: usize| sizes.grid[axis].div_ceil(sizes.block[axis].into());
+        let waves = (0..3).map(groups_along).fold(block_size.div_ceil(wave_size), u32::saturating_mul);
+        Self { bytes_per_wave: sizes.private_size * wave_size, waves }
+    }
+
+    /// Enough for either.
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            bytes_per_wave: self.bytes_per_wave.max(other.bytes_per_wave),
+            waves: self.waves.max(other.waves),
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Scratch {
-    per_wave: ScratchNeed,
+    /// The largest need that growing could not serve better.
+    covered: ScratchNeed,
     memory: Option<Buffer>,
 }
 
 impl Scratch {
-    #[inline]
+    #[inline(always)]
     pub fn covers(&self, need: ScratchNeed) -> bool {
-        need <= self.per_wave
+        need.bytes_per_wave == 0
+            || need.bytes_per_wave <= self.covered.bytes_per_wave && need.waves <= self.covered.waves
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.memory.as_ref().map_or(0, Buffer::size)
     }
 
     /// Frees the memory. The queue must be idle.
@@ -48,17 +72,23 @@ impl Scratch {
         }
     }
 
-    /// Replaces the memory with enough for `need`. The queue must be idle.
+    /// Replaces the memory with enough for `need` and for what it covered. The queue must be idle.
     pub fn grow(&mut self, gpu: &Gpu, queue: &AmdQueue, need: ScratchNeed) -> Result<()> {
+        let need = need.union(self.covered);
         self.release(queue);
         let (node, format) = (gpu.node(), &gpu.model().generation.scratch);
         // Each growth drains the queue, so grow in doubling steps.
-        let units = need.0.div_ceil(format.unit).next_power_of_two().min((1 << format.size_bits) - 1);
+        let units =
+            need.bytes_per_wave.div_ceil(format.unit).next_power_of_two().min((1 << format.size_bits) - 1);
         let per_wave = u64::from(units * format.unit);
         let engines = u64::from(node.shader_engines);
         let xccs = u64::from(node.xccs);
         let all_slots = u64::from(node.compute_units * node.scratch_slots_per_cu).min(WAVES_FIELD_MAX * xccs);
-        let mut per_engine = (all_slots.min(BUDGET / per_wave) / engines).max(WAVES_PER_GROUP);
+        let most_per_engine = (all_slots.min(BUDGET / per_wave) / engines).max(WAVES_PER_GROUP);
+        // A small grid needs few slots, but all its waves may land on one shader engine.
+        let wanted = u64::from(need.waves).next_power_of_two().max(WAVES_PER_GROUP);
+        let covered_waves = if wanted < most_per_engine { wanted as u32 } else { u32::MAX };
+        let mut per_engine = wanted.min(most_per_engine);
         let memory = loop {
             match Buffer::private_vram(gpu.vm(), per_wave * per_engine * engines) {
                 Err(error) if error.is_exhaustion() && per_engine > WAVES_PER_GROUP => {
@@ -83,7 +113,8 @@ impl Scratch {
         queue.scratch_backing_memory_location.store(address, Relaxed);
         queue.scratch_backing_memory_byte_size.store(size, Relaxed);
         queue.scratch_wave64_lane_byte_size.store((per_wave / 64) as u32, Relaxed);
-        *self = Self { per_wave: ScratchNeed(per_wave as u32), memory: Some(memory) };
+        let covered = ScratchNeed { bytes_per_wave: per_wave as u32, waves: covered_waves };
+        *self = Self { covered, memory: Some(memory) };
         Ok(())
     }
 }

@@ -63,6 +63,9 @@ pub struct PrintBuffer {
 }
 
 impl PrintBuffer {
+    /// The memory that one takes.
+    pub const SIZE: u64 = BUFFER_SIZE;
+
     /// An empty buffer for a kernel that wants one.
     pub fn new(kernel: &Kernel) -> Result<Self> {
         let module = kernel.module();

@@ -150,7 +150,7 @@ impl Hostcall {
         let (active, service) = (header.active_lanes.load(Relaxed), header.service.load(Relaxed));
         for lane in (0..64).filter(|lane| active >> lane & 1 != 0).map(|lane| &payload[lane]) {
             let words = lane.each_ref().map(|word| word.load(Relaxed));
-            let answer = match service {
+            let serve = || match service {
                 SERVICE_PRINTF => self.print(session, &words),
                 SERVICE_MEMORY => self.manage_memory(session, words[0], words[1]),
                 _ => {
@@ -158,7 +158,8 @@ impl Hostcall {
                     0
                 }
             };
-            lane[0].store(answer, Relaxed);
+            // The wave spins until it has an answer. To both services, 0 means failure.
+            lane[0].store(thread::survive(serve).unwrap_or(0), Relaxed);
         }
         header.control.store(header.control.load(Relaxed) & !READY, Release);
         next

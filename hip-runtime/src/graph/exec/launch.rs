@@ -40,7 +40,7 @@ impl Launcher {
     #[inline]
     pub fn submit(&mut self, runtime: &'static Runtime, schedule: &Schedule, stream: &Arc<Stream>) -> Result {
         if let Some((_, marker)) = self.last_launch.as_ref().filter(|(last, _)| !Arc::ptr_eq(last, stream)) {
-            stream.wait_for(marker)?;
+            stream.wait_for_completion(marker)?;
         }
         if self.plans.is_empty() {
             self.submit_lanes(runtime, schedule, stream)
@@ -82,7 +82,12 @@ impl Launcher {
     ) -> Result {
         let is_home = schedule.lanes[0].is_none_or(|device| device == stream.device_index());
         let is_alone = is_home && schedule.lanes.len() == 1;
-        let start = if is_alone { None } else { stream.record(false)? };
+        let mut start = None;
+        if !is_alone {
+            // An earlier launch has passed its lanes' failures on to its own stream.
+            self.streams.iter().for_each(|lane| lane.forget_failure());
+            start = stream.record(false)?;
+        }
         let first = if is_home { stream.clone() } else { self.streams[0].clone() };
         start.iter().filter(|_| !is_home).try_for_each(|start| first.wait_for(start))?;
         let outcome = self.run_steps(runtime, schedule, &first, start.as_ref(), is_alone);
@@ -160,13 +165,10 @@ impl Kernels {
     fn submit(self: &Arc<Self>, stream: &Arc<Stream>, then_mark: bool) -> Result {
         let batch = &self.batch;
         stream.enqueue_borrowed(
-            |channel| (!channel.would_block_on(batch)).then(|| Ok(channel.replay(batch, then_mark)?)),
+            |channel| channel.replay(batch, then_mark),
             || {
                 let kernels = self.clone();
-                (
-                    move |channel: &mut Channel| Ok(channel.replay(&kernels.batch, false)?),
-                    batch.needs_scratch(),
-                )
+                (move |channel: &mut Channel| channel.replay(&kernels.batch, false), 0)
             },
         )
     }

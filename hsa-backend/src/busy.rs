@@ -1,0 +1,62 @@
+//! Work that a channel cannot take yet.
+//!
+//! A channel never waits on behalf of a stream, because the stream's lock is held meanwhile. It
+//! answers with [`Busy`] instead. The caller waits with no lock held, and then repeats the same call
+//! before any other on that channel. The channel goes on from where it stopped.
+
+use std::fmt;
+
+use crate::{Error, Result, Signal, Stall, System};
+
+/// Why a channel cannot take work yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BusyCause {
+    /// Thousands of packets in its queue are unfinished.
+    QueueFull,
+    /// Its queue must drain before the queue's scratch can grow.
+    ScratchGrowth,
+    /// It needs a queue, and does not know yet which one is idle.
+    NoIdleQueue,
+}
+
+/// What a channel is waiting for.
+#[derive(Clone)]
+pub struct Busy {
+    /// The reason.
+    pub cause: BusyCause,
+    /// Trying again is worthwhile once any of these is complete. There is at least one.
+    pub until: Vec<Signal>,
+}
+
+impl Busy {
+    #[cold]
+    pub(crate) fn error(cause: BusyCause, until: Vec<Signal>) -> Error {
+        Error::Busy(Box::new(Self { cause, until }))
+    }
+
+    /// Describes a wait for `subject`, which is behind this.
+    pub fn stall(&self, subject: &str) -> Stall {
+        self.until[0].stall(&format!("{subject}, which needs {self}"))
+    }
+
+    pub(crate) fn wait(&self, system: &System) -> Result<()> {
+        let is_over = || self.until.iter().any(Signal::is_complete);
+        system.wait(is_over, &|| self.stall("the runtime's own work"))
+    }
+}
+
+impl fmt::Display for Busy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.cause {
+            BusyCause::QueueFull => "room in a queue",
+            BusyCause::ScratchGrowth => "a queue to drain so that its scratch can grow",
+            BusyCause::NoIdleQueue => "a hardware queue",
+        })
+    }
+}
+
+impl fmt::Debug for Busy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
