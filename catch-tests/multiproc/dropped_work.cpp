@@ -28,7 +28,7 @@ class Doomed {
 // Each part runs in a process of its own, with a peer of its own.
 void with_doomed_peer(const std::function<void(Doomed&)>& body) {
   in_child([&] {
-    Exporter peer([] { export_pending_event(), mailbox.export_counting(0, MiB); });
+    Exporter peer([] { mailbox.export_counting(0, MiB), export_pending_event(); });
     Doomed doomed(peer);
     body(doomed);
   });
