@@ -120,6 +120,6 @@ impl Runtime {
             std::thread::sleep(Duration::from_millis(1));
         }
         let subject = format!("freed memory of GPU {} that queued work still uses", device.index());
-        Marker::wait_until_any_is_past(markers, self.system, &subject)
+        Marker::wait_until_any_is_complete(markers, self.system, &subject)
     }
 }

@@ -1,15 +1,12 @@
 //! What a stream is known to come after, so that a pool can hand it memory that another stream freed.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use hsa_backend::System;
 use parking_lot::Mutex;
 
-use super::{HostStep, Marker, Stream};
-use crate::error::Result;
+use super::Stream;
 
 /// Forgetting a stream only costs a chance to reuse memory.
 const STREAMS_REMEMBERED: usize = 16;
@@ -55,29 +52,5 @@ impl Stream {
     /// The latest moments of other streams that this stream's later work comes after.
     pub fn followed(&self) -> Vec<Moment> {
         self.history.0.lock().iter().copied().collect()
-    }
-
-    /// Makes later work wait until the GPU is past a marker. The application did not ask for this
-    /// wait, so a failure of the marker's stream does not become this one's.
-    pub fn wait_until_past(self: &Arc<Self>, marker: &Marker) -> Result {
-        if marker.is_complete() {
-            return Ok(());
-        }
-        if marker.submitted_signal().is_some() {
-            return self.wait_for(marker);
-        }
-        let marker = marker.clone();
-        let system = self.system();
-        let subject = "another stream's work on reused memory";
-        let wait = move || Marker::wait_until_any_is_past(&[marker], system, subject);
-        self.enqueue_host(HostStep::wait(subject, wait))
-    }
-}
-
-impl Marker {
-    /// Waits until the GPU is past one of some markers, even if that one's stream has failed.
-    pub fn wait_until_any_is_past(markers: &[Self], system: &System, subject: &str) -> Result {
-        let Some(first) = markers.first() else { return Ok(()) };
-        Ok(system.wait(|| markers.iter().any(Self::is_complete), &|| first.stall(subject))?)
     }
 }

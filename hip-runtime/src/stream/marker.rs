@@ -151,6 +151,12 @@ impl Marker {
         self.wait_for(system, subject, || self.is_complete())
     }
 
+    /// Waits until any of some markers is complete, whether or not it has failed.
+    pub fn wait_until_any_is_complete(markers: &[Self], system: &System, subject: &str) -> Result {
+        let Some(first) = markers.first() else { return Ok(()) };
+        first.wait_for(system, &subject, || markers.iter().any(Self::is_complete))
+    }
+
     #[inline]
     fn wait_for(&self, system: &System, subject: &dyn Display, is_over: impl Fn() -> bool) -> Result {
         if let Some(promise) = &self.promise {

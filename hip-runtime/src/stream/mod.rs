@@ -262,6 +262,9 @@ impl Stream {
 
     /// Makes later work wait until a marker is complete, for work that does not need its results.
     pub fn wait_for_completion(self: &Arc<Self>, marker: &Marker) -> Result {
+        if marker.is_complete() {
+            return Ok(());
+        }
         let mut state = self.begin()?;
         self.wait_locked(&mut state, marker, OnFailure::GoOn)
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use indexmap::IndexMap;
+use hashlink::LinkedHashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::backlog::OnFailure;
@@ -33,7 +33,7 @@ pub struct DeviceStreams {
     /// For each role, the epoch of the side that it waits for. That of non-blocking streams stays 0.
     epochs: [AtomicU64; 3],
     /// For each role, the streams that may be busy or have failed, by id. Taken after a stream's lock.
-    listed: [Mutex<IndexMap<u64, Arc<Stream>>>; 3],
+    listed: [Mutex<LinkedHashMap<u64, Arc<Stream>>>; 3],
     listed_count: AtomicUsize,
     /// The length at which the list is next cleared of idle streams.
     prune_at: AtomicUsize,
@@ -129,7 +129,7 @@ impl DeviceStreams {
         }
         if std::mem::take(&mut state.standing.listed) {
             state.standing.announced = false;
-            self.listed[stream.role as usize].lock().swap_remove(&stream.id);
+            self.listed[stream.role as usize].lock().remove(&stream.id);
             self.listed_count.fetch_sub(1, Release);
         }
         true

@@ -33,7 +33,7 @@ impl Plan {
         let residence = Residence { plan: self.clone(), use_id, end: None };
         let step = needs_step.then(|| QueuedUse { plan: self.clone(), use_id, has_started: false });
         for marker in &earlier {
-            stream.wait_until_past(marker)?;
+            stream.wait_for_completion(marker)?;
         }
         if let Some(step) = step {
             let stream_id = stream.id;

@@ -129,7 +129,7 @@ impl Pool {
             if can_make_room { store.free.oldest_beyond(&request.horizon, bytes) } else { Vec::new() };
         drop(store);
         for freed in &frees {
-            stream.wait_until_past(&freed.marker)?;
+            stream.wait_for_completion(&freed.marker)?;
             request.horizon.insert(freed.moment.stream, freed.moment.frees);
         }
         Ok(!frees.is_empty())
