@@ -21,7 +21,7 @@ pub struct SimulationArgs {
     #[arg(long, value_name = "RELEASE")]
     kernel: Option<Kernel>,
     /// Put the GPUs behind an IOMMU
-    #[arg(long)]
+    #[arg(long, overrides_with = "iommu")]
     iommu: bool,
     /// Retire dispatches without running them, to measure the host's costs
     #[arg(long)]
@@ -33,7 +33,7 @@ pub struct SimulationArgs {
     #[arg(long, value_name = "RULE")]
     allow: Vec<Rule>,
     /// Delay and reorder work, evict queues and lose KFD's handles, as this seed decides
-    #[arg(long, value_name = "SEED", value_parser = |text: &str| text.trim().parse::<u64>())]
+    #[arg(long, value_name = "SEED", overrides_with = "stress", value_parser = |text: &str| text.trim().parse::<u64>())]
     stress: Option<u64>,
     /// Cause a failure: reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N] or fail-ioctl:N
     #[arg(long, value_name = "FAILURE")]
