@@ -139,6 +139,16 @@ TEST_CASE("GPUs see later writes to a read-only registration, where the process 
   HIP_OK(hipHostUnregister(values));
 }
 
+TEST_CASE("registering succeeds though the kernel says to try again",
+          "[coxa][gfx908][linux 6.12][sim --stress 1]") {
+  std::vector<int> values = counting(1000);
+  for (int round = 0; round < 4; round++) {
+    HIP_OK(hipHostRegister(values.data(), values.size() * sizeof(int), 0));
+    REQUIRE_SAME(read_by_kernel(values.data(), values.size()), values);
+    HIP_OK(hipHostUnregister(values.data()));
+  }
+}
+
 TEST_CASE("a forked child reads pinned memory, and the parent's GPU goes on sharing it", "[coxa]") {
   for (size_t count : {size_t(100), MiB}) {
     Pinned values(count);

@@ -64,8 +64,10 @@ impl DeviceFile {
                 return Ok(argument);
             }
             // The kernel has written its progress back, so the same argument resumes the call.
+            // EAGAIN comes when the pages of a userptr change while KFD collects them, as libdrm and
+            // libhsakmt expect too.
             let error = Error::last(request.name);
-            if error.errno() != Some(libc::EINTR) {
+            if !matches!(error.errno(), Some(libc::EINTR | libc::EAGAIN)) {
                 log::debug!("{error}");
                 return Err(error);
             }

@@ -14,8 +14,6 @@ const MAX_MAP_COUNT: &str = "/proc/sys/vm/max_map_count";
 pub struct MappedPages {
     /// Its addresses.
     pub range: Range<u64>,
-    /// Whether the CPU may write to it.
-    pub is_writable: bool,
     /// Whether it was mapped with `MAP_SHARED`.
     pub is_shared: bool,
 }
@@ -33,12 +31,8 @@ fn part_within(line: &str, range: &Range<u64>) -> Option<MappedPages> {
     let (end, rest) = rest.split_once(' ')?;
     let start = u64::from_str_radix(start, 16).ok()?.max(range.start);
     let end = u64::from_str_radix(end, 16).ok()?.min(range.end);
-    let &[_, write, _, sharing, ..] = rest.as_bytes() else { return None };
-    (start < end).then_some(MappedPages {
-        range: start..end,
-        is_writable: write == b'w',
-        is_shared: sharing == b's',
-    })
+    let &[_, _, _, sharing, ..] = rest.as_bytes() else { return None };
+    (start < end).then_some(MappedPages { range: start..end, is_shared: sharing == b's' })
 }
 
 /// `vm.max_map_count`, if the process has too many mappings to split one more in three.
@@ -64,7 +58,7 @@ mod tests {
     #[test]
     fn a_line_is_cut_to_the_range() {
         let line = "1000-5000 r--s 00000000 fe:00 12 /a file-name";
-        let expected = MappedPages { range: 0x2000..0x5000, is_writable: false, is_shared: true };
+        let expected = MappedPages { range: 0x2000..0x5000, is_shared: true };
         assert_eq!(part_within(line, &(0x2000..0x9000)), Some(expected));
         assert_eq!(part_within(line, &(0x5000..0x9000)), None);
     }

@@ -38,7 +38,11 @@ void check_equal(int64_t actual, int64_t expected, const char* text, const char*
   exit(1);
 }
 
-int call(int fd, unsigned long request, void* argument) { return ioctl(fd, request, argument) ? errno : 0; }
+int call(int fd, unsigned long request, void* argument) {
+  while (ioctl(fd, request, argument))
+    if (errno != EAGAIN) return errno;
+  return 0;
+}
 
 int64_t now_ms(void) {
   struct timespec time;

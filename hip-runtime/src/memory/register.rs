@@ -84,7 +84,9 @@ impl Runtime {
         }
         let mut buffers = Vec::new();
         for part in device_rocm::mapped_pages(pages)? {
-            let buffer = if part.is_writable {
+            // This also pages them in for writing, or KFD would start again at each that it had to copy.
+            let size = part.range.end - part.range.start;
+            let buffer = if device_rocm::is_accessible(part.range.start, size, Access::Write) {
                 map_writable(&part.range)?
             } else {
                 // SAFETY: the pages are readable, and the application keeps them so while it registers them.

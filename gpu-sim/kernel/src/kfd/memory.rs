@@ -128,6 +128,9 @@ impl Kfd {
                 return Err(Errno::ENOMEM);
             }
             user::check_pages(args.mmap_offset, size)?;
+            if self.user_pages_changed() {
+                return Err(Errno::EAGAIN);
+            }
             Backing::Pages(host)
         } else if has(alloc::DOORBELL) && args.size == DOORBELLS_SIZE {
             Backing::Pages(self.pages.host() + doorbells_position(gpu) as usize)
@@ -148,6 +151,16 @@ impl Kfd {
         };
         args.handle = self.state.lock().add(args.gpu_id, allocation);
         Ok(())
+    }
+
+    /// Linux 6.12 gives up on a userptr whose pages change while it collects them, as when a write fault
+    /// replaces the zero page. In stress mode that happens to every third.
+    fn user_pages_changed(&self) -> bool {
+        let mut state = self.state.lock();
+        state.userptr_requests += 1;
+        self.process.link.options.stress.is_some()
+            && self.process.is_6_12()
+            && state.userptr_requests % 3 == 1
     }
 
     pub(super) fn free(&self, args: &mut abi::FreeMemory) -> Result<()> {

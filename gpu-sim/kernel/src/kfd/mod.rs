@@ -51,6 +51,8 @@ struct State {
     devices: Vec<Device>,
     allocations: HashMap<u64, memory::Allocation>,
     last_handle: u32,
+    /// How many userptrs have been asked for.
+    userptr_requests: u64,
     /// The handles of each buffer's allocations, by its id.
     handles_of_buffer: HashMap<u64, Vec<u64>>,
     event_page: Option<u64>,
