@@ -36,10 +36,10 @@ TEST_CASE("running out of mappings names the limit, and the runtime recovers", "
   while (mprotect(page, kPage, PROT_READ) == 0) page += 2 * kPage;
   void* block;
   hipError_t status = hipSuccess;
-  for (int i = 0; i < 4 && status == hipSuccess; i++) status = hipMalloc(&block, 6 * MiB);
+  for (int i = 0; i < 4 && status == hipSuccess; i++) status = hipHostMalloc(&block, 64 * MiB);
   REQUIRE(munmap(range, bytes) == 0);
 
   HIP_FAILS(status, hipErrorOutOfMemory);
   REQUIRE_THAT(messages.text(), Mentions("vm.max_map_count"));
-  HIP_OK(hipMalloc(&block, 6 * MiB));
+  HIP_OK(hipHostMalloc(&block, 64 * MiB));
 }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 
-use gpu_sim_conformance::{Outcome, coxa, coxa_path, machine_file};
+use gpu_sim_conformance::{Outcome, client, coxa, coxa_path, machine_file};
 
 use crate::with_rpath;
 
@@ -27,11 +27,12 @@ fn under_file_size_limit(bytes: u64, arguments: &[&str]) -> Outcome {
 
 #[test]
 fn the_simulator_works_under_a_limit_on_file_sizes() {
-    // The self-test shares memory and events between processes, and fills VRAM.
-    for kernel in ["6.1", "6.12"] {
-        under_file_size_limit(100 << 20, &["doctor", "--selftest", "--sim", "rx6800xt", "--kernel", kernel])
-            .passed();
+    let client = client().to_str().unwrap();
+    for name in ["outlives_its_creator", "held_by_another_process", "mappings_in_a_child", "sdma_packets"] {
+        under_file_size_limit(100 << 20, &["sim", "2xmi100", "--", client, name]).passed();
     }
+    // A limit that the program sets for itself.
+    Outcome::of(&mut coxa(["sim", "2xmi100", "--", "prlimit", "--fsize=0", client, "sdma_packets"])).passed();
 }
 
 #[test]
