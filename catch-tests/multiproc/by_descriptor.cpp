@@ -232,6 +232,37 @@ TEST_CASE("a pointer is imported whole though an earlier one to the same bytes i
   for (int* block : blocks) HIP_OK(hipFreeAsync(block, nullptr));
 }
 
+TEST_CASE("what a pool gives back serves no other allocation while a pointer to it is imported",
+          "[coxa][gfx908]") {
+  constexpr size_t kPart = 2 * MiB;
+  // With this many blocks, the pool's pieces are neighbours in one buffer.
+  void* block;
+  for (int i = 0; i < 2000; i++) HIP_OK(hipMalloc(&block, kPart));
+  hipMemPool_t pool = new_shareable_pool(), imported = import_own(pool);
+  void* parts[3];
+  for (void*& part : parts) HIP_OK(hipMallocFromPoolAsync(&part, kPart, pool, nullptr));
+  for (void* part : parts) HIP_OK(hipFreeAsync(part, nullptr));
+  char* whole;
+  hipMemPoolPtrExportData pointer;
+  HIP_OK(hipMallocFromPoolAsync(&whole, 3 * kPart, pool, nullptr));
+  HIP_OK(hipMemPoolExportPointer(&pointer, whole));
+  int* opened = import_pointer(imported, pointer);
+  HIP_OK(hipFreeAsync(whole, nullptr));
+  HIP_OK(hipDeviceSynchronize());
+  HIP_OK(hipMemPoolDestroy(pool));
+  auto count_reused = [&] {
+    int reused = 0;
+    for (int i = 0; i < 40; i++) {
+      HIP_OK(hipMalloc(&block, kPart));
+      reused += uintptr_t(block) - uintptr_t(whole) < 3 * kPart;
+    }
+    return reused;
+  };
+  REQUIRE(count_reused() == 0);
+  HIP_OK(hipFree(opened));
+  wait_until([&] { return count_reused() > 0; });
+}
+
 TEST_CASE("a pool and a handle of another release are refused, with a message that says so", "[coxa]") {
   int descriptor = memfd_create("pool", 0);
   REQUIRE(write(descriptor, "COXAPOOL\1", 9) == 9);

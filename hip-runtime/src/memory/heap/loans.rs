@@ -6,12 +6,12 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::blocks::Block;
-use super::{Heap, Origin, Released, Span, State};
+use super::blocks::{Block, CACHE_BYTES};
+use super::{Heap, Origin, Released, SLAB_SIZE, Span, State};
 use crate::memory::{Allocation, Backing, Memory};
 
 /// How long the GPU may go on running the work of a process that has ended. KFD destroys its queues in
@@ -106,15 +106,27 @@ impl Loans {
 /// One open of an allocation by another process. It ends on drop.
 pub struct Loan {
     heap: &'static Heap,
-    key: Key,
+    serial: u64,
+    /// It is counted at the first and the last of these, and at every `SLAB_SIZE` in between.
+    addresses: RangeInclusive<u64>,
     is_lapsing: bool,
 }
 
 impl Loan {
+    fn keys(&self) -> impl Iterator<Item = Key> {
+        let last = *self.addresses.end();
+        let earlier = (*self.addresses.start()..last).step_by(SLAB_SIZE as usize);
+        earlier.chain([last]).map(|address| (self.serial, address))
+    }
+
     /// Notes that the importer has ended. The loan must be dropped `TEARDOWN_TIME` later.
     pub fn lapse(&mut self) {
-        if !std::mem::replace(&mut self.is_lapsing, true) {
-            self.heap.state.lock().loans.change(self.key, |counts| {
+        if std::mem::replace(&mut self.is_lapsing, true) {
+            return;
+        }
+        let mut state = self.heap.state.lock();
+        for key in self.keys() {
+            state.loans.change(key, |counts| {
                 counts.open -= 1;
                 counts.lapsing += 1;
             });
@@ -123,40 +135,56 @@ impl Loan {
 
     /// False once the heap has dropped the buffer, so that the loan's end no longer matters.
     pub fn matters(&self) -> bool {
-        self.heap.state.lock().loans.counts.contains_key(&self.key)
+        self.heap.state.lock().loans.counts.contains_key(&(self.serial, *self.addresses.start()))
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let mut state = self.heap.state.lock();
-        let freed = match self.is_lapsing {
-            true => state.loans.change(self.key, |counts| counts.lapsing -= 1),
-            false => state.loans.change(self.key, |counts| counts.open -= 1),
-        };
-        let Some((address, Withheld { block, origin, .. })) = freed else { return };
-        if let Origin::Slot(slot) = origin {
-            state.slabs.stop_withholding(slot);
+        for key in self.keys() {
+            let mut state = self.heap.state.lock();
+            let freed = if self.is_lapsing {
+                state.loans.change(key, |counts| counts.lapsing -= 1)
+            } else {
+                state.loans.change(key, |counts| counts.open -= 1)
+            };
+            let Some((address, Withheld { block, origin, .. })) = freed else { continue };
+            if let Origin::Slot(slot) = origin {
+                state.slabs.stop_withholding(slot);
+            }
+            let released = state.free(block.clone(), address, origin);
+            drop(state);
+            drop(released);
         }
-        let released = state.free(block.clone(), address, origin);
-        drop(state);
-        drop(released);
     }
 }
 
 impl Memory {
     /// Lends device memory that came from a heap, directly or through a pool.
     pub fn lend(&'static self, allocation: &Allocation, importers: &'static dyn Importers) -> Loan {
+        let buffer = allocation.buffer();
+        let mut last = allocation.address;
         match &allocation.backing {
             Backing::Piece(piece) => piece.expose(),
-            Backing::Lease(lease) => lease.expose(),
+            Backing::Lease(lease) => {
+                lease.expose();
+                // In a shared buffer it may span several of its pool's pieces, none smaller than a slab.
+                if buffer.size() <= CACHE_BYTES {
+                    last += allocation.size - 1;
+                }
+            }
             _ => {}
         }
         let heap = &self.heaps[allocation.device][allocation.caching as usize];
         heap.importers.get_or_init(|| importers);
-        let key = (allocation.buffer().serial(), allocation.address);
-        heap.state.lock().loans.counts.entry(key).or_default().open += 1;
-        Loan { heap, key, is_lapsing: false }
+        let loan =
+            Loan { heap, serial: buffer.serial(), addresses: allocation.address..=last, is_lapsing: false };
+        let mut state = heap.state.lock();
+        for key in loan.keys() {
+            state.loans.counts.entry(key).or_default().open += 1;
+        }
+        drop(state);
+        loan
     }
 }
 
