@@ -7,7 +7,7 @@ use hsa_backend::{Busy, BusyCause, Channel};
 
 use super::Marker;
 use super::failure::Failure;
-use super::host_step::{HostStep, Kind};
+use super::host_step::HostStep;
 
 /// Once a backlog has this many steps or bytes, a call that adds to it waits until half are gone.
 const MOST_STEPS: usize = 1 << 16;
@@ -52,15 +52,6 @@ impl Step {
             Self::Wait(marker, _) if marker.needs_host() => Cause::Host,
             Self::Wait(marker, _) if marker.submitted_signal().is_none() => Cause::Gpu,
             Self::Wait(..) | Self::Gpu(..) | Self::Mark { .. } => Cause::FullQueue,
-        }
-    }
-
-    /// Whether it is dropped when the stream fails before it.
-    fn needs_earlier_results(&self) -> bool {
-        match self {
-            Self::Gpu(..) => true,
-            Self::Host(step) => step.kind == Kind::Task,
-            Self::Wait(..) | Self::Mark { .. } => false,
         }
     }
 }
@@ -146,23 +137,16 @@ impl Backlog {
         self.entries.len() <= MOST_STEPS / 2 && self.bytes <= MOST_BYTES / 2
     }
 
-    /// Fails the markers, and takes out the steps that would run on missing data. Markers and waits
-    /// stay in their order, so that a marker is still complete only after all that came before it.
-    pub fn fail(&mut self, failure: &Arc<Failure>) -> Vec<Step> {
-        let mut dropped = Vec::new();
-        self.bytes = 0;
-        for mut entry in std::mem::take(&mut self.entries) {
-            if entry.step.needs_earlier_results() {
-                dropped.push(entry.step);
-                continue;
-            }
+    /// Fails the markers, and drops the GPU work, which would run on missing data. The other steps stay
+    /// in their order, so that a marker is still complete only after all that came before it.
+    pub fn fail(&mut self, failure: &Arc<Failure>) {
+        self.entries.retain(|entry| !matches!(entry.step, Step::Gpu(..)));
+        self.bytes = self.entries.iter().map(|entry| entry.step.bytes()).sum();
+        for entry in &mut self.entries {
             if let Step::Mark { marker, .. } = &entry.step {
                 marker.fail(failure);
             }
             entry.failure.get_or_insert_with(|| failure.clone());
-            self.bytes += entry.step.bytes();
-            self.entries.push_back(entry);
         }
-        dropped
     }
 }

@@ -24,11 +24,9 @@ type Start = Box<dyn FnOnce(Result, Continuation) -> Result + Send>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// It uses the results of earlier work, so it is dropped if that fails.
+    /// A worker runs it. After a failure it is still told of that in its turn, so that it can clean up.
     Task,
-    /// It is told of a failure instead.
-    Callback,
-    /// It is kept after a failure, because a free behind it counts on it.
+    /// It waits even after a failure, because a free behind it counts on that.
     Wait,
 }
 
@@ -58,9 +56,9 @@ impl Continuation {
 }
 
 impl HostStep {
-    /// A step that uses the results of earlier work.
+    /// A step that uses the results of earlier work, and is dropped unrun if that has failed.
     pub fn task(what: impl Into<String>, run: impl FnOnce() -> Result + Send + 'static) -> Self {
-        Self { kind: Kind::Task, ..Self::always(what, |earlier| earlier.and_then(|()| run())) }
+        Self::always(what, |earlier| earlier.and_then(|()| run()))
     }
 
     /// A call of the application's.
@@ -81,13 +79,7 @@ impl HostStep {
                 continuation.finish(outcome.unwrap_or_else(|| Err(Error::panicked())));
             })
         };
-        Self {
-            what: what.into(),
-            kind: Kind::Callback,
-            after_gpu: true,
-            bytes: 0,
-            start: Some(Box::new(start)),
-        }
+        Self { what: what.into(), kind: Kind::Task, after_gpu: true, bytes: 0, start: Some(Box::new(start)) }
     }
 
     /// A step that only waits, which it can do while earlier work runs.
