@@ -104,8 +104,15 @@ impl SharedEvent {
     pub fn open(runtime: &Runtime, bytes: &HandleBytes) -> Result<Arc<Self>> {
         let handle = runtime.ipc.check(bytes, Object::Event)?;
         let place = runtime.ipc.boards.of(handle.broker);
-        // Only opens from the same exporter take turns, and the one whose turn it is watches for stalls.
-        let mut place = place.lock();
+        // Opens from one exporter take turns, since its board must be received only once.
+        let mut turn = None;
+        let stall =
+            || Stall { what: format!("another thread's open from process {}", handle.pid), progress: 0 };
+        runtime.system.wait_outside(&stall, |limit| -> Result<bool> {
+            turn = place.try_lock_for(limit);
+            Ok(turn.is_some())
+        })?;
+        let mut place = turn.expect("the wait ends only with the lock");
         let known = place.get();
         let grant = client::request(runtime, &handle, known.is_none())?;
         let board = match (known, grant.descriptor) {
