@@ -1,10 +1,11 @@
 // The memory that graphs allocate.
 #include <hip/hip_version.h>
 
+#include <deque>
 #include <set>
 
 #include "graphs.h"
-#include "pools.h"
+#include "support/pools.h"
 #include "support/process.h"
 
 #if HIP_VERSION_MAJOR >= 6
@@ -74,18 +75,21 @@ TEST_CASE("a graph's temporaries that follow each other have the same memory", "
 
 TEST_CASE("a graph's growing temporaries take little more than their peak", "[coxa]") {
   Stream stream;
-  Temporaries temporaries(51);
-  run(instantiate(capture(stream, [&] {
-    auto input = temporaries.make(100 * MiB, stream);
-    for (size_t layer = 1; layer <= 50; layer++) {
-      auto output = temporaries.make((100 + layer) * MiB, stream);
-      temporaries.free(input, stream);
-      input = output;
-    }
-    temporaries.free(input, stream);
-  })));
-  temporaries.require_intact();
-  require_within_a_quarter();
+  for (size_t overlap : {0, 1, 2, 4}) {
+    Temporaries temporaries(50);
+    run(instantiate(capture(stream, [&] {
+      std::deque<Temporaries::Block> live;
+      for (size_t layer = 1; layer <= 50; layer++) {
+        live.push_back(temporaries.make(layer * (4 * MiB + 4), stream));
+        if (live.size() <= overlap) continue;
+        temporaries.free(live.front(), stream);
+        live.pop_front();
+      }
+      for (auto block : live) temporaries.free(block, stream);
+    })));
+    temporaries.require_intact();
+    require_within_a_quarter();
+  }
 }
 
 TEST_CASE("an allocation node reuses only what is freed before it", "[coxa]") {
@@ -182,6 +186,17 @@ TEST_CASE("a graph that is destroyed while it runs gives its memory back afterwa
   gate.open();
   temporaries.require_intact();
   REQUIRE(graph_memory(hipGraphMemAttrReservedMemCurrent) == 0);
+}
+
+TEST_CASE("a program that only polls gets the memory of graphs and pools back", "[coxa]") {
+  Stream stream;
+  hipMemPool_t pool = new_pool(0);
+  Temporaries in_graph(2), in_pool(1, pool);
+  HIP_OK(hipGraphLaunch(two_branches(in_graph, 256 * MiB), stream));
+  in_pool.free(in_pool.make(256 * MiB, stream), stream);
+  while (hipStreamQuery(stream) == hipErrorNotReady) sleep_ms(1);
+  REQUIRE(graph_memory(hipGraphMemAttrReservedMemCurrent) == 0);
+  REQUIRE(attribute(pool, hipMemPoolAttrReservedMemCurrent) == 0);
 }
 
 TEST_CASE("a graph's second instance waits for the first, which has the same addresses", "[coxa]") {

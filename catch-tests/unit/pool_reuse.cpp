@@ -5,8 +5,9 @@
 #include <fstream>
 #include <iterator>
 #include <random>
+#include <thread>
 
-#include "pools.h"
+#include "support/pools.h"
 #include "support/simulator.h"
 
 #define ONCE "[coxa][gfx908][linux 6.12]"
@@ -48,8 +49,8 @@ size_t mapping_count() {
 TEST_CASE("temporaries that grow or shrink in a busy stream take little more than their peak",
           "[coxa][gfx908]") {
   std::vector<size_t> sizes;
-  for (size_t step = 1; step <= 40; step++) sizes.push_back(step * (5 * MiB + 4));
-  for (size_t overlap : {0, 1, 3}) {
+  for (size_t step = 1; step <= 60; step++) sizes.push_back(step * (5 * MiB + 4));
+  for (size_t overlap : {0, 1, 7}) {
     run_sizes(sizes, overlap);
     run_sizes({sizes.rbegin(), sizes.rend()}, overlap);
   }
@@ -117,7 +118,7 @@ TEST_CASE("a peer reaches all of an allocation that spans buffers or was relocat
   KernelGate gate(stream);
   allocate(pool, MiB, stream);
   int* hole = allocate(pool, 100 * MiB, stream);
-  allocate(pool, MiB, stream);
+  allocate(pool, 2 * MiB, stream);
   HIP_OK(hipFreeAsync(hole, stream));
   int* last = allocate(pool, 120 * MiB, stream) + 120 * MiB / sizeof(int) - 1;
   require_within_a_quarter(pool);
@@ -145,12 +146,6 @@ TEST_CASE("an exportable pool does not keep a buffer for each size of a growing 
 }
 
 #if HIP_VERSION_MAJOR >= 6
-static hipMemPool_t pool_of_at_most(size_t bytes) {
-  hipMemPoolProps properties = pool_properties();
-  properties.maxSize = bytes;
-  return new_pool(0, properties);
-}
-
 TEST_CASE("a full pool makes a stream wait for another's free, and not the caller", "[coxa]") {
   hipMemPool_t pool = pool_of_at_most(16 * MiB);
   Stream busy, held, other;
@@ -269,4 +264,39 @@ TEST_CASE("with COXA_GUARD, a pool's allocations end at a page and are not reuse
   temporaries.require_intact();
   REQUIRE(second.first != first.first);
   REQUIRE(reinterpret_cast<uintptr_t>(second.last + 1) % (4 * KiB) == 0);
+}
+
+TEST_CASE("threads that share a pool and its streams keep their data", ONCE) {
+  hipMemPool_t pool = new_pool(0);
+  std::atomic<int> failures = 0;
+  auto work = [&](hipStream_t stream, int* seen, unsigned seed) {
+    std::mt19937 random(seed);
+    auto check = [&](hipError_t status) { failures += status != hipSuccess; };
+    int *blocks[3] = {}, *ends[3];
+    for (int round = 0; round < 100 + 3; round++) {
+      int slot = round % 3;
+      if (blocks[slot]) {
+        check(launch(copy, one_thread(stream), seen + round - 3, ends[slot], 1));
+        check(hipFreeAsync(blocks[slot], stream));
+      }
+      if (round >= 100) continue;
+      size_t count = 1 + random() % (16 * MiB);
+      check(
+          hipMallocFromPoolAsync(reinterpret_cast<void**>(&blocks[slot]), count * sizeof(int), pool, stream));
+      ends[slot] = blocks[slot] + count - 1;
+      check(launch(fill, one_thread(stream), ends[slot], 1, seed * 100 + round));
+      if (random() % 16 == 0) check(hipStreamSynchronize(stream));
+      if (random() % 16 == 0) check(hipMemPoolTrimTo(pool, 0));
+    }
+  };
+  Stream streams[2];
+  Pinned seen(4 * 100);
+  std::vector<std::thread> workers;
+  for (int index = 0; index < 4; index++)
+    workers.emplace_back(work, hipStream_t(streams[index % 2]), seen.get() + index * 100, index);
+  for (auto& worker : workers) worker.join();
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE(failures == 0);
+  REQUIRE_SAME(seen.read(), counting(4 * 100));
+  REQUIRE(attribute(pool, hipMemPoolAttrReservedMemCurrent) == 0);
 }

@@ -1,7 +1,7 @@
 // Stream-ordered allocation.
 #include <hip/hip_version.h>
 
-#include "pools.h"
+#include "support/pools.h"
 
 TEST_CASE("stream-ordered allocations are usable in their stream's order", POOLS) {
   Stream stream;
@@ -69,9 +69,7 @@ TEST_CASE("a block freed in a busy stream is reused by that stream, and by no ot
 #if HIP_VERSION_MAJOR >= 6
 TEST_CASE("a full pool serves a smaller request from what a busy stream has freed", "[coxa]") {
   Stream stream;
-  hipMemPoolProps properties = pool_properties();
-  properties.maxSize = 16 * MiB;
-  hipMemPool_t pool = new_pool(0, properties);
+  hipMemPool_t pool = pool_of_at_most(16 * MiB);
   KernelGate gate(stream);
   int* large = allocate(pool, 12 * MiB, stream);
   HIP_OK(hipFreeAsync(large, stream));

@@ -38,8 +38,8 @@ impl Drop for Departure {
 }
 
 impl Runtime {
-    /// Frees device memory after the work that is now in `stream`. It is freed even if this reports
-    /// an earlier failure of the stream.
+    /// Frees device memory after the work that is now in `stream`. It is freed even if the stream has
+    /// failed, or takes no marker.
     pub fn release_after(&'static self, stream: &Arc<Stream>, address: u64) -> Result {
         if self.memory.allocations.get(address)?.is_from_foreign_pool() {
             return self.close_memory(stream.device_index(), address);
@@ -71,7 +71,9 @@ impl Runtime {
                 if allocation.kind == Kind::Device {
                     departures.0.lock().insert(address, (allocation.device, allocation.size, marker.clone()));
                 }
+                // If that fails the memory never comes back, so nobody must wait for it.
                 self.keep_until(stream, Some(marker), Departure { departures, allocation })
+                    .inspect_err(|_| drop(departures.0.lock().remove(&address)))
             }
         }
     }

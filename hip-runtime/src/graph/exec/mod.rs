@@ -1,6 +1,6 @@
 //! An instantiated graph.
 //!
-//! A launch may wait for room in a stream, so it does not hold the lock of the nodes. It has a
+//! A launch may wait for memory, so it does not hold the lock of the nodes. It has a
 //! [`Launcher`] with its own copy of them, which only other launches of the same exec wait for.
 
 mod launch;

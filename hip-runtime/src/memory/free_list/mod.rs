@@ -217,21 +217,23 @@ impl<M: Clone> FreeList<M> {
         if let Some(growth) = extended.min_by_key(|growth| size_of_span(&growth.fresh)) {
             return Some(growth);
         }
+        // Holes that are a little too small show that sizes are growing, so a large allocation gets
+        // room on both sides. Otherwise it goes next to the others, to merge with them once freed.
+        let is_outgrowing = size >= LARGE_PAGE && candidates.iter().any(|span| size_of_span(span) > size / 2);
         let size = size.next_multiple_of(granule);
-        // Holes that are too small show that sizes are growing, so this one goes to the end that has
-        // more room. Otherwise it follows the last allocation, to merge with it once both are freed.
-        let vacant = if candidates.iter().any(|span| size_of_span(span) > size / 2) {
+        let vacant = if is_outgrowing {
             self.vacant.largest_first().next().filter(|span| size_of_span(span) >= size)?
         } else {
             self.vacant.best_fit(size)?
         };
-        let address = match self.regions.get(&vacant.start) {
-            Some(&end) if end == vacant.end => {
-                let middle = vacant.start + size_of_span(&vacant) / 2;
-                middle.next_multiple_of(LARGE_PAGE).min(end - size)
-            }
-            Some(_) => vacant.end - size,
-            None => vacant.start,
+        let region_end = self.regions.get(&vacant.start);
+        let address = if is_outgrowing || region_end == Some(&vacant.end) {
+            let middle = vacant.start + size_of_span(&vacant) / 2;
+            middle.next_multiple_of(LARGE_PAGE).min(vacant.end - size)
+        } else if region_end.is_some() {
+            vacant.end - size
+        } else {
+            vacant.start
         };
         Some(Growth { address, fresh: address..address + size })
     }

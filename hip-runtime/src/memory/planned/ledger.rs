@@ -96,6 +96,8 @@ impl Ledger {
 
     /// Opens a use for a launch in `stream`, with its memory unless it needs a step.
     pub fn admit(&mut self, gpu: &'static Gpu, plan: u64, stream: u64) -> Result<Admission> {
+        // This keeps the list short in a program that never synchronises.
+        self.settle(1);
         self.unsettle(plan);
         let last_queued = self.last_queued.get(&stream).copied();
         let entry = self.entry(plan);

@@ -1,6 +1,8 @@
 // What the cases for the memory of pools and of graphs share.
 #pragma once
 
+#include <hip/hip_version.h>
+
 #include "support/gpu.h"
 
 // AMD's 5.2.3 has no pools.
@@ -19,6 +21,14 @@ inline hipMemPool_t new_pool(uint64_t release_threshold, hipMemPoolProps propert
   HIP_OK(hipMemPoolSetAttribute(pool, hipMemPoolAttrReleaseThreshold, &release_threshold));
   return pool;
 }
+
+#if HIP_VERSION_MAJOR >= 6
+inline hipMemPool_t pool_of_at_most(size_t bytes) {
+  hipMemPoolProps properties = pool_properties();
+  properties.maxSize = bytes;
+  return new_pool(0, properties);
+}
+#endif
 
 inline uint64_t attribute(hipMemPool_t pool, hipMemPoolAttr which) {
   uint64_t value;
@@ -74,10 +84,3 @@ class Temporaries {
   Pinned seen_;
   int count_ = 0;
 };
-
-// Only ever asks, and never waits.
-inline void poll_until_done(hipStream_t stream) {
-  hipError_t status;
-  while ((status = hipStreamQuery(stream)) == hipErrorNotReady) continue;
-  HIP_OK(status);
-}
