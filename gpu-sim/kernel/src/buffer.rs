@@ -8,7 +8,7 @@ use gpu_sim_abi::drm::{create, domain};
 use gpu_sim_engines::{Caching, Lock, Place};
 use gpu_sim_hub::Result;
 use gpu_sim_hub::protocol::{BufferInfo, Grant, Request, Segment};
-use gpu_sim_machine::Gpu;
+use gpu_sim_machine::{Gpu, Rule};
 use nix::errno::Errno;
 
 use crate::{MmapRequest, Process};
@@ -102,10 +102,13 @@ impl View {
             Some(id) => {
                 // SAFETY: a new mapping replaces nothing.
                 let attached = Errno::result(unsafe { libc::shmat(id, std::ptr::null(), 0) });
-                let reason = "under `ulimit -f`, all processes must have one user and one IPC namespace";
-                attached.map_err(|errno| {
-                    if errno == Errno::ENOMEM { errno } else { process.refuse(errno, reason) }
-                })? as usize
+                if attached.is_err_and(|errno| errno != Errno::ENOMEM) {
+                    let message = format_args!(
+                        "under `ulimit -f`, the simulator serves only its own user and IPC namespace"
+                    );
+                    process.monitor.report(Rule::Unsupported, message);
+                }
+                attached? as usize
             }
             None => {
                 let memory = process.link.memory().as_raw_fd();
