@@ -50,6 +50,10 @@ int& last_value = new_shared<int>();
 
 }  // namespace
 
+TEST_CASE("a managed variable that is there before HIP starts is known before any launch", "[coxa]") {
+  require_known_to_every_call(ManagedLibrary());
+}
+
 TEST_CASE("a managed variable of a library that is opened later is known before any launch", "[coxa]") {
   require_gpu_works();
   require_known_to_every_call(ManagedLibrary());

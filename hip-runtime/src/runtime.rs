@@ -80,7 +80,7 @@ impl Runtime {
             system.gpus().iter().zip(&machine.devices).map(|(gpu, info)| Device::new(gpu, info)).collect(),
         );
         let memory = Memory::new(system, settings.guard);
-        let runtime = Box::leak(Box::new(Self {
+        let runtime: &'static Self = Box::leak(Box::new(Self {
             machine,
             system,
             devices,
@@ -90,7 +90,8 @@ impl Runtime {
             ipc: Ipc::default(),
         }));
         runtime.apply_device_flags();
-        RUNTIME.store(runtime, Release);
+        crate::code::publish_managed_variables(runtime);
+        RUNTIME.store(std::ptr::from_ref(runtime).cast_mut(), Release);
         // SAFETY: the library is never unloaded, so the handler stays valid.
         unsafe { libc::atexit(at_exit) };
         Ok(runtime)

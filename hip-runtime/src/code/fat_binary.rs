@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use hsa_backend::code::Image;
 use parking_lot::{Mutex, RwLock};
@@ -21,6 +21,9 @@ use crate::runtime::Runtime;
 static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
 /// Advances whenever a function is unloaded, which empties every thread's cache.
 pub(super) static EPOCH: AtomicU64 = AtomicU64::new(1);
+
+/// Set before any other call can see the runtime, so that no managed variable falls between the two.
+static STARTED: OnceLock<&Runtime> = OnceLock::new();
 
 /// By the address of the bundle's wrapper, or of the host's stand-in.
 #[derive(Default)]
@@ -109,8 +112,19 @@ pub fn register_managed(key: u64, name: &'static CStr, variable: DeclaredVariabl
         return;
     };
     binary.state.lock().managed.push((name, variable));
-    if let Some(runtime) = Runtime::started() {
+    if let Some(runtime) = STARTED.get() {
         publish_early(runtime, &storage);
+    }
+}
+
+/// Makes the managed variables known to a runtime that is starting. Later ones follow as they come.
+pub fn publish_managed_variables(runtime: &'static Runtime) {
+    STARTED.get_or_init(|| runtime);
+    let binaries: Vec<_> = REGISTRY.read().binaries.values().map(|(binary, _)| binary.clone()).collect();
+    for binary in binaries {
+        for (_, variable) in &binary.state.lock().managed {
+            publish_early(runtime, &variable.storage);
+        }
     }
 }
 
@@ -142,7 +156,7 @@ pub fn unregister_binary(key: u64) {
         // Later destructors may still use them, even in calls.
         std::mem::forget(managed);
     } else {
-        managed.into_iter().for_each(|(_, variable)| variable.release(Runtime::started()));
+        managed.into_iter().for_each(|(_, variable)| variable.release(STARTED.get().copied()));
     }
 }
 

@@ -7,8 +7,8 @@ mod thread_cache;
 mod unloading;
 
 pub use fat_binary::{
-    function_of, name_of, register_binary, register_function, register_managed, register_variable,
-    unload_fat_binaries, unregister_binary, variable_of,
+    function_of, name_of, publish_managed_variables, register_binary, register_function, register_managed,
+    register_variable, unload_fat_binaries, unregister_binary, variable_of,
 };
 pub use managed::{DeclaredVariable, ManagedVariable};
 pub use module::{FUNCTIONS, Function, MODULES, Module};
