@@ -123,6 +123,17 @@ TEST_CASE("a read-only file mapping can be registered for reading, and only so",
   }
 }
 
+TEST_CASE("a copy or a fill into read-only registered memory is refused", "[coxa]") {
+  int* values = map_read_only(open_counting_file(O_RDONLY), MAP_PRIVATE);
+  HIP_OK(hipHostRegister(values, kFileBytes, kRegisterReadOnly));
+  DeviceArray<int> on_device(counting(10));
+  const int on_host = 1;
+  HIP_FAILS(hipMemcpy(values, on_device.get(), on_device.bytes(), hipMemcpyDefault), hipErrorInvalidValue);
+  HIP_FAILS(hipMemcpy(values + 2000, &on_host, sizeof on_host, hipMemcpyDefault), hipErrorInvalidValue);
+  HIP_FAILS(hipMemsetAsync(values + kFileInts - 1, 0, sizeof(int), nullptr), hipErrorInvalidValue);
+  REQUIRE_SAME(read_by_kernel(values, kFileInts), counting(kFileInts));
+}
+
 TEST_CASE("GPUs see later writes to a read-only registration, where the process could make them", "[coxa]") {
   int file = open_counting_file(O_RDWR);
   int* values = map_read_only(file, MAP_SHARED);

@@ -332,7 +332,12 @@ fn resolve_end(runtime: &Runtime, region: Region, extent: Extent, access: Access
         .span(extent)
         .ok_or_else(|| error!(InvalidValue, "the box at {address:#x} is larger than the address space"))?;
     match runtime.find_range(address, size) {
-        Ok(Some(allocation)) => return Ok(Some(allocation)),
+        Ok(Some(allocation)) => {
+            if access == Access::Write {
+                allocation.check_writable(address, size)?;
+            }
+            return Ok(Some(allocation));
+        }
         // Host memory of which only the start is registered is still host memory.
         Err(error)
             if runtime

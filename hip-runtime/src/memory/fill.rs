@@ -48,11 +48,18 @@ impl Fill {
         runtime.find_range(address, size)?.ok_or_else(|| runtime.memory.allocations.unknown(address))
     }
 
+    /// The same, for a fill that is to be carried out. A wait for a value only reads its word.
+    fn resolve_writable(&self, runtime: &Runtime) -> Result<Arc<Allocation>> {
+        let allocation = self.resolve(runtime)?;
+        allocation.check_writable(self.to.address, self.to.span(self.extent).unwrap_or_default())?;
+        Ok(allocation)
+    }
+
     /// The same for a fill that runs later, when a graph's allocations have their memory.
     pub fn check(&self, runtime: &Runtime) -> Result {
         let is_planned =
             runtime.is_planned(self.to.address, self.to.span(self.extent).unwrap_or(u64::MAX))?;
-        if is_planned { Ok(()) } else { self.resolve(runtime).map(drop) }
+        if is_planned { Ok(()) } else { self.resolve_writable(runtime).map(drop) }
     }
 
     pub fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
@@ -70,7 +77,7 @@ impl Fill {
         if self.extent.bytes() == 0 {
             return Ok(false);
         }
-        let allocation = self.resolve(runtime)?;
+        let allocation = self.resolve_writable(runtime)?;
         let (to, extent, pattern) = (self.to, self.extent, self.pattern());
         let submit = || {
             if allocation.reach_from(stream.gpu(), Access::Write)? {

@@ -19,6 +19,27 @@ use crate::runtime::Runtime;
 #[derive(Default)]
 pub struct EdgePages(Mutex<HashMap<u64, Weak<Buffer>>>);
 
+impl Allocation {
+    /// Fails if any of `size` bytes at `address` are registered pages that can only be read.
+    #[inline]
+    pub fn check_writable(&self, address: u64, size: u64) -> Result {
+        if self.kind == Kind::Registered { self.check_pages_writable(address, size) } else { Ok(()) }
+    }
+
+    fn check_pages_writable(&self, address: u64, size: u64) -> Result {
+        let Backing::Buffers(buffers) = &self.backing else { return Ok(()) };
+        for buffer in buffers.iter().filter(|buffer| !buffer.is_writable()) {
+            let is_apart = address + size <= buffer.address() || buffer.address() + buffer.size() <= address;
+            ensure!(
+                is_apart,
+                InvalidValue,
+                "{size} bytes at {address:#x} are in a read-only part of a {self}"
+            );
+        }
+        Ok(())
+    }
+}
+
 impl Runtime {
     /// `needed` is what the CPU must be able to do with the range. GPUs can write wherever the CPU can.
     pub fn register(
