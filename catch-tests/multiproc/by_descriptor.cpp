@@ -198,6 +198,19 @@ TEST_CASE("a worker on each GPU imports the pools of both, and asks for access w
   exporter.finish();
 }
 
+TEST_CASE("access to an imported pool covers the pointers that were imported before", "[coxa]") {
+  skip_unless_peers();
+  hipMemPoolPtrExportData pointer;
+  hipMemPool_t pool = new_shareable_pool(), imported = import_own(pool);
+  export_counting(pointer, pool, 100, 3);
+  int* block = import_pointer(imported, pointer);
+  give_access(imported, 1);
+  HIP_OK(hipSetDevice(1));
+  HIP_OK(launch(add, threads(100), block, 100, 1));
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE_SAME(read_ints(block, 100), counting(100, 4));
+}
+
 TEST_CASE("a process imports its own pointer, and frees it in stream order", "[coxa]") {
   hipMemPoolPtrExportData pointer;
   hipMemPool_t pool = new_shareable_pool(), imported = import_own(pool);

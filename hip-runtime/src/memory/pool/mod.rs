@@ -207,7 +207,12 @@ impl Pool {
         self.open_to.fetch_or(1 << peer.index(), SeqCst);
         let is_ours = |allocation: &Allocation| match &allocation.backing {
             Backing::Lease(lease) => std::ptr::eq(&*lease.pool, self),
-            _ => false,
+            // Imported pointers do not know their pool, so all on this device get the mapping.
+            _ => {
+                self.sharing == Sharing::Imported
+                    && allocation.device == own
+                    && allocation.is_from_foreign_pool()
+            }
         };
         let allocations = runtime.memory.allocations.matching(is_ours);
         allocations.iter().try_for_each(|allocation| allocation.map_on(peer.gpu))
