@@ -7,7 +7,7 @@ use hsa_backend::{Busy, BusyCause, Channel};
 
 use super::Marker;
 use super::failure::Failure;
-use super::host_step::HostStep;
+use super::host_step::{HostStep, Kind};
 
 /// Once a backlog has this many steps or bytes, a call that adds to it waits until half are gone.
 const MOST_STEPS: usize = 1 << 16;
@@ -43,6 +43,14 @@ impl Step {
             Self::Gpu(_, bytes) => *bytes,
             Self::Host(step) => step.bytes,
             Self::Wait(..) | Self::Mark { .. } => 0,
+        }
+    }
+
+    fn needs_earlier_results(&self) -> bool {
+        match self {
+            Self::Gpu(..) => true,
+            Self::Host(step) => step.kind == Kind::Task,
+            Self::Wait(..) | Self::Mark { .. } => false,
         }
     }
 
@@ -137,10 +145,10 @@ impl Backlog {
         self.entries.len() <= MOST_STEPS / 2 && self.bytes <= MOST_BYTES / 2
     }
 
-    /// Fails the markers, and drops the GPU work, which would run on missing data. The other steps stay
+    /// Fails the markers, and drops the steps that would run on missing data. The other steps stay
     /// in their order, so that a marker is still complete only after all that came before it.
     pub fn fail(&mut self, failure: &Arc<Failure>) {
-        self.entries.retain(|entry| !matches!(entry.step, Step::Gpu(..)));
+        self.entries.retain(|entry| !entry.step.needs_earlier_results());
         self.bytes = self.entries.iter().map(|entry| entry.step.bytes()).sum();
         for entry in &mut self.entries {
             if let Step::Mark { marker, .. } = &entry.step {

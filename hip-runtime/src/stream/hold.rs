@@ -115,10 +115,10 @@ impl Stream {
     fn try_step(self: &Arc<Self>, channel: &mut Channel, entry: &mut Entry) -> Outcome {
         let earlier = entry.failure.as_ref().map_or(Ok(()), |failure| Err(failure.error()));
         if let Err(error) = self.system().check() {
-            // No queue will move again, so only the tasks are left to tell.
+            // No queue will move again, so only the callbacks are left to tell.
             return match &mut entry.step {
                 _ if earlier.is_ok() => Outcome::failed(error),
-                Step::Host(step) if step.kind == Kind::Task => self.start_host_step(step, earlier),
+                Step::Host(step) if step.kind == Kind::Callback => self.start_host_step(step, earlier),
                 _ => Outcome::Done,
             };
         }

@@ -24,8 +24,10 @@ type Start = Box<dyn FnOnce(Result, Continuation) -> Result + Send>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// A worker runs it. After a failure it is still told of that in its turn, so that it can clean up.
+    /// It uses the results of earlier work, so it is dropped if that fails.
     Task,
+    /// It is told of a failure instead, in its turn.
+    Callback,
     /// It waits even after a failure, because a free behind it counts on that.
     Wait,
 }
@@ -56,9 +58,10 @@ impl Continuation {
 }
 
 impl HostStep {
-    /// A step that uses the results of earlier work, and is dropped unrun if that has failed.
+    /// A step that uses the results of earlier work, and is dropped unrun if that fails. The drop comes
+    /// before anyone learns of the failure, under the stream's lock, so it must not use a stream.
     pub fn task(what: impl Into<String>, run: impl FnOnce() -> Result + Send + 'static) -> Self {
-        Self::always(what, |earlier| earlier.and_then(|()| run()))
+        Self { kind: Kind::Task, ..Self::always(what, |_| run()) }
     }
 
     /// A call of the application's.
@@ -79,7 +82,13 @@ impl HostStep {
                 continuation.finish(outcome.unwrap_or_else(|| Err(Error::panicked())));
             })
         };
-        Self { what: what.into(), kind: Kind::Task, after_gpu: true, bytes: 0, start: Some(Box::new(start)) }
+        Self {
+            what: what.into(),
+            kind: Kind::Callback,
+            after_gpu: true,
+            bytes: 0,
+            start: Some(Box::new(start)),
+        }
     }
 
     /// A step that only waits, which it can do while earlier work runs.

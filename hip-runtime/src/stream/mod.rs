@@ -175,7 +175,8 @@ impl Stream {
         if self.siblings.is_in_order(self.role, &state.standing) && state.failure.is_none() {
             return Ok(state);
         }
-        self.siblings.put_in_order(self, state)
+        // A record, a free or a wait is no sign yet that the program has dealt with a failure.
+        self.siblings.put_in_order(self, state, Report::BySynchronize)
     }
 
     /// Like [`begin`](Self::begin), for a step that a failed stream refuses.
@@ -185,7 +186,7 @@ impl Stream {
         if self.siblings.is_in_order(self.role, &state.standing) && state.failure.is_none() {
             return Ok(state);
         }
-        let state = self.siblings.put_in_order(self, state)?;
+        let state = self.siblings.put_in_order(self, state, Report::InPassing)?;
         match &state.failure {
             Some(failure) => Err(self.refusal(failure)),
             None => Ok(state),

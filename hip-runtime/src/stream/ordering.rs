@@ -52,12 +52,14 @@ impl DeviceStreams {
         standing.announced && standing.seen_epoch == self.other_epoch(role)
     }
 
-    /// Readies a stream for new work. A stream that has failed stays so, unless this thread knows.
+    /// Readies a stream for a new step. One that has failed stays so, unless this thread has been told of
+    /// that at least as plainly as `told`.
     #[cold]
     pub(super) fn put_in_order<'a>(
         &self,
         stream: &'a Arc<Stream>,
         mut state: MutexGuard<'a, State>,
+        told: Report,
     ) -> Result<MutexGuard<'a, State>> {
         let epoch = self.other_epoch(stream.role);
         let mut markers = Vec::new();
@@ -68,8 +70,8 @@ impl DeviceStreams {
         } else if !state.standing.listed && self.listed_count.load(Acquire) >= self.prune_at.load(Acquire) {
             MutexGuard::unlocked(&mut state, || self.prune());
         }
+        state.failure.take_if(|failure| failure.was_reported_here(told));
         let is_known = |failure: &Arc<Failure>| failure.was_reported_here(Report::InPassing);
-        state.failure.take_if(|failure| is_known(failure));
         self.announce(stream, &mut state.standing);
         for (_, marker) in markers {
             // A failure spreads to the other side, whose work may read what was never written.
