@@ -47,15 +47,19 @@ TEST_CASE("queries answer while another thread waits for room in a full queue", 
 
 TEST_CASE("a query does not wait for the room that its own marker needs", "[coxa][gfx908]") {
   setenv("COXA_WAIT_TIMEOUT", "0.2", 1);
-  Stream stream;
-  KernelGate gate(stream);
-  // Whichever of the two finds the queue full, it is a launch that waits.
-  hipError_t launched = hipSuccess;
-  for (int i = 0; i < kManyLaunches && launched == hipSuccess; i++) {
-    launched = launch(nothing, one_thread(stream));
-    HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
+  // Each round writes two packets. With one more before them, it is the other that finds the queue full.
+  for (int extra = 0; extra < 2; extra++) {
+    in_child([&] {
+      Stream stream;
+      KernelGate gate(stream);
+      hipError_t launched = extra ? launch(nothing, one_thread(stream)) : hipSuccess;
+      for (int i = 0; i < kManyLaunches && launched == hipSuccess; i++) {
+        launched = launch(nothing, one_thread(stream));
+        HIP_FAILS(hipStreamQuery(stream), hipErrorNotReady);
+      }
+      HIP_FAILS(launched, hipErrorLaunchTimeOut);
+    });
   }
-  HIP_FAILS(launched, hipErrorLaunchTimeOut);
 }
 
 TEST_CASE("a full queue behind a hold lets a synchronise give up, and the process exit", "[coxa][gfx908]") {
