@@ -164,6 +164,18 @@ TEST_CASE("graphs that follow each other in a busy stream hand their memory on",
   REQUIRE(graph_memory(hipGraphMemAttrReservedMemHigh) == 4 * GiB);
 }
 
+TEST_CASE("many small graphs between large ones do not keep those from handing their memory on",
+          "[coxa][gfx908]") {
+  Stream stream;
+  Temporaries temporaries(2 * 330);
+  KernelGate gate(stream);
+  for (int count = 0; count < 330; count++)
+    HIP_OK(hipGraphLaunch(two_branches(temporaries, count % 30 ? KiB : 256 * MiB), stream));
+  gate.open();
+  temporaries.require_intact();
+  require_within_a_quarter();
+}
+
 TEST_CASE("a launch on a full GPU waits for the graphs of other streams", "[coxa][gfx908][simulated]") {
   Stream streams[3];
   Temporaries temporaries(2 * 9);

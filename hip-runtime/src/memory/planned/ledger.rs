@@ -29,7 +29,9 @@ pub struct Ledger {
     entries: FxHashMap<u64, Entry>,
     /// The plan of each region, by the region's start.
     owners: BTreeMap<u64, u64>,
-    unsettled: VecDeque<u64>,
+    /// The large plans, and then the small ones. They are apart so that many small ones that are still
+    /// running cannot hide a large one that is done.
+    unsettled: [VecDeque<u64>; 2],
     /// The bytes that each idle plan could give back, and its id.
     idle: BTreeSet<(u64, u64)>,
     idle_bytes: u64,
@@ -202,7 +204,7 @@ impl Ledger {
 
     /// Whether the work that is in a stream holds other plans' memory that it will be done with.
     fn will_free_memory(&self, stream: u64, except: u64) -> bool {
-        let others = self.unsettled.iter().filter(|&&plan| plan != except);
+        let others = self.unsettled.iter().flatten().filter(|&&plan| plan != except);
         others.filter_map(|plan| self.entries.get(plan)).any(|entry| {
             let has_transients = entry.tenant_bytes == 0 || entry.transient_bytes() > SMALL_PLAN;
             has_transients && entry.running_uses().any(|running| running.stream == stream)
@@ -223,36 +225,37 @@ impl Ledger {
     pub fn abandon(&mut self, plan: u64) {
         self.unsettle(plan);
         self.entry(plan).is_abandoned = true;
-        if self.try_to_settle(plan) && self.unsettled.back() == Some(&plan) {
-            self.unsettled.pop_back();
-        }
+        self.try_to_settle(plan);
+        self.settle(1);
     }
 
     fn unsettle(&mut self, plan: u64) {
         let entry = self.entry(plan);
         let idle_bytes = std::mem::take(&mut entry.idle_bytes);
+        let is_small = entry.footprint() <= SMALL_PLAN;
         if !std::mem::replace(&mut entry.is_unsettled, true) {
-            self.unsettled.push_back(plan);
+            self.unsettled[usize::from(is_small)].push_back(plan);
         }
         self.idle.remove(&(idle_bytes, plan));
         self.idle_bytes -= idle_bytes;
     }
 
     pub fn has_unsettled(&self) -> bool {
-        !self.unsettled.is_empty()
+        self.unsettled.iter().any(|plans| !plans.is_empty())
     }
 
-    /// Finds the plans whose work is done. It stops once it has found `patience` still running.
-    pub fn settle(&mut self, mut patience: usize) {
-        for _ in 0..self.unsettled.len() {
-            let Some(plan) = self.unsettled.pop_front() else { return };
-            if !self.try_to_settle(plan) {
-                self.unsettled.push_back(plan);
-                patience -= 1;
-                if patience == 0 {
-                    return;
+    /// Finds the plans whose work is done. It leaves a list once it has found `patience` still running.
+    pub fn settle(&mut self, patience: usize) {
+        for list in 0..self.unsettled.len() {
+            let mut running = Vec::new();
+            while running.len() < patience
+                && let Some(plan) = self.unsettled[list].pop_front()
+            {
+                if !self.try_to_settle(plan) {
+                    running.push(plan);
                 }
             }
+            self.unsettled[list].extend(running);
         }
     }
 
@@ -299,7 +302,7 @@ impl Ledger {
 
     /// Adds what running uses hold, apart from those in one stream.
     pub fn add_busy_memory(&self, busy: &mut BusyMemory, except_stream: Option<u64>) {
-        for entry in self.unsettled.iter().filter_map(|plan| self.entries.get(plan)) {
+        for entry in self.unsettled.iter().flatten().filter_map(|plan| self.entries.get(plan)) {
             let uses = entry.running_uses().filter(|running| Some(running.stream) != except_stream);
             let ends: Vec<_> = uses.map(|running| running.end.clone()).collect();
             if !ends.is_empty() && entry.transient_bytes() > 0 {
