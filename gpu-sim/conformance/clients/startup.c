@@ -18,7 +18,7 @@ SCENARIO(newer_and_foreign_ioctls) {
   struct buffer buffer = allocate(gpus, PAGE, VRAM);
   CHECK_EQ(KFD(EXPORT_DMABUF, &(struct export_dmabuf){.handle = buffer.handle}), linux_6_12 ? 0 : ENOTTY);
   CHECK_EQ(KFD(RUNTIME_ENABLE, (uint64_t[]){0, 1}), linux_6_12 ? 0 : ENOTTY);
-  CHECK_EQ(try_allocate(gpus, reserve(PAGE), PAGE, VRAM | 1 << 24, &buffer), linux_6_12 ? 0 : EINVAL);
+  CHECK_EQ(try_allocate(gpus, reserve(PAGE), PAGE, VRAM | 1 << 24, &buffer), 0);
   struct queue by_engine = prepare_queue(gpus, 4);
   CHECK_EQ(try_create_queue(&by_engine) == 0, linux_6_12);
   CHECK_EQ(call(kfd, _IOWR('K', 0x81, uint64_t[4]), (uint64_t[4]){0}), ENOTTY);

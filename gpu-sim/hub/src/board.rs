@@ -34,6 +34,7 @@ counters! {
     Interrupts "interrupts" "Interrupts from the GPUs.",
     Submissions "submissions" "Command submissions on render nodes.",
     Queues "queues_created" "Queues created.",
+    Oversubscriptions "oversubscriptions" "Compute queues that took a process past what its GPU runs at once.",
     PageFaults "page_faults" "GPU page faults.",
     Imports "cross_process_imports" "Imports of a buffer that another process created.",
     LostHandles "lost_handles" "Numbers that the stress mode deleted from KFD's shared table of handles.",

@@ -15,14 +15,24 @@ pub enum Arch {
     Gfx1030,
     /// RDNA 3 (Radeon RX 7900).
     Gfx1100,
+    /// RDNA 3.5 (Radeon 8060S).
+    Gfx1151,
     /// RDNA 4 (Radeon RX 9070).
     Gfx1201,
 }
 
 impl Arch {
     /// Every instruction set.
-    pub const ALL: [Self; 7] =
-        [Self::Gfx906, Self::Gfx908, Self::Gfx90a, Self::Gfx942, Self::Gfx1030, Self::Gfx1100, Self::Gfx1201];
+    pub const ALL: [Self; 8] = [
+        Self::Gfx906,
+        Self::Gfx908,
+        Self::Gfx90a,
+        Self::Gfx942,
+        Self::Gfx1030,
+        Self::Gfx1100,
+        Self::Gfx1151,
+        Self::Gfx1201,
+    ];
 
     /// The instruction set that LLVM calls `name`.
     pub fn from_name(name: &str) -> Option<Self> {
@@ -42,6 +52,7 @@ impl Arch {
             Self::Gfx942 => &GFX942,
             Self::Gfx1030 => &GFX1030,
             Self::Gfx1100 => &GFX1100,
+            Self::Gfx1151 => &GFX1151,
             Self::Gfx1201 => &GFX1201,
         }
     }
@@ -133,6 +144,12 @@ const GFX1100: Traits = Traits {
     packed_work_item_ids: true,
     architected_scratch: true,
     ..GFX1030
+};
+
+const GFX1151: Traits = Traits {
+    name: "gfx1151",
+    opcodes: &[GFX1100.opcodes[0], include_str!("../tables/gfx1151.txt")],
+    ..GFX1100
 };
 
 const GFX1201: Traits = Traits {

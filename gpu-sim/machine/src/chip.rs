@@ -96,6 +96,14 @@ pub struct Chip {
     pub may_start_privileged: bool,
     /// Whether it has a graphics ring, which the Instinct chips lack.
     pub has_graphics: bool,
+    /// Whether it is part of the CPU. KFD then hands out GTT as its VRAM, and leaves the carve-out alone.
+    pub is_apu: bool,
+    /// Whether an SDMA poll can pass before the memory has its value.
+    pub sdma_polls_early: bool,
+    /// Whether SDMA engine 0 is safe only for copies from host memory.
+    pub sdma0_only_uploads: bool,
+    /// Whether firmware reads a queue's scratch fields only when the queue is mapped, or has asked for more.
+    pub copies_scratch_fields: bool,
     /// How its firmware finds scratch memory.
     pub scratch: ScratchFacts,
 }

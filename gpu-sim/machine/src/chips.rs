@@ -2,7 +2,7 @@
 
 use crate::{Chip, Kernel, ScratchFacts};
 
-pub const CHIPS: [&Chip; 7] = [&GFX906, &GFX908, &GFX90A, &GFX942, &GFX1030, &GFX1100, &GFX1201];
+pub const CHIPS: [&Chip; 8] = [&GFX906, &GFX908, &GFX90A, &GFX942, &GFX1030, &GFX1100, &GFX1151, &GFX1201];
 
 /// Arcturus: Instinct MI100.
 const GFX908: Chip = Chip {
@@ -49,6 +49,10 @@ const GFX908: Chip = Chip {
     caches_host_memory: true,
     may_start_privileged: false,
     has_graphics: false,
+    is_apu: false,
+    sdma_polls_early: true,
+    sdma0_only_uploads: false,
+    copies_scratch_fields: false,
     scratch: ScratchFacts { unit: 1024, size_bits: 13, waves_per_engine: false, swizzle: 2 },
 };
 
@@ -72,6 +76,8 @@ const GFX90A: Chip = Chip {
     sdma_firmware: 8,
     barrier_value: true,
     probes_own_vram: true,
+    sdma_polls_early: false,
+    sdma0_only_uploads: true,
     ..GFX908
 };
 
@@ -107,6 +113,7 @@ const GFX1030: Chip = Chip {
     firmware: 116,
     sdma_firmware: 83,
     sram_ecc: false,
+    sdma_polls_early: false,
     has_graphics: true,
     ..GFX908
 };
@@ -160,6 +167,8 @@ const GFX942: Chip = Chip {
     needs_hdp_flush: false,
     scoped_coherence: true,
     caches_host_memory: false,
+    sdma0_only_uploads: false,
+    copies_scratch_fields: true,
     ..GFX90A
 };
 
@@ -187,6 +196,32 @@ const GFX1100: Chip = Chip {
     may_start_privileged: true,
     scratch: ScratchFacts { unit: 256, size_bits: 15, waves_per_engine: true, swizzle: 1 },
     ..GFX1030
+};
+
+/// Strix Halo: Radeon 8060S.
+const GFX1151: Chip = Chip {
+    target: "gfx1151",
+    target_version: 110_501,
+    blocks: [[11, 5, 1], [6, 1, 1], [7, 11, 1]],
+    first_kernel: Kernel::Linux6_12,
+    device_id: 0x1586,
+    revision: 0xc1,
+    pci_class: 0x03_8000,
+    family: 150,
+    external_revision: 0xc1,
+    engines: 2,
+    units_per_array: 10,
+    caches_kib: [32, 2048, 32_768],
+    engine_mhz: 2900,
+    memory_mhz: 1000,
+    memory_width: 256,
+    memory_type: 12,
+    sdma_engines: 1,
+    firmware: 29,
+    sdma_firmware: 14,
+    may_start_privileged: false,
+    is_apu: true,
+    ..GFX1100
 };
 
 /// Navi 48: Radeon RX 9070 XT.

@@ -11,7 +11,7 @@ use toml::{Spanned, Value};
 use crate::{Chip, Gpu, Kernel, Links, Machine};
 
 /// The built-in machines, by name.
-pub const PRESETS: [(&str, &str); 10] = [
+pub const PRESETS: [(&str, &str); 11] = [
     ("rx6800xt", include_str!("../presets/rx6800xt.toml")),
     ("2xmi100", include_str!("../presets/2xmi100.toml")),
     ("mi250x", include_str!("../presets/mi250x.toml")),
@@ -19,6 +19,7 @@ pub const PRESETS: [(&str, &str); 10] = [
     ("mi300x", include_str!("../presets/mi300x.toml")),
     ("rx7900xtx", include_str!("../presets/rx7900xtx.toml")),
     ("rx9070xt", include_str!("../presets/rx9070xt.toml")),
+    ("strix-halo", include_str!("../presets/strix-halo.toml")),
     ("small-bar", include_str!("../presets/small-bar.toml")),
     ("no-peers", include_str!("../presets/no-peers.toml")),
     ("none", include_str!("../presets/none.toml")),
@@ -56,6 +57,7 @@ pub enum DescriptionError {
 #[serde(deny_unknown_fields)]
 struct MachineTable {
     kernel: Option<Spanned<Value>>,
+    stable_fixes: Option<bool>,
     #[serde(default)]
     svm: bool,
     pcie_atomics: Option<bool>,
@@ -77,6 +79,8 @@ struct GpuTable {
     target_version: Option<Spanned<u64>>,
     #[serde(default)]
     denied: bool,
+    render_node: Option<bool>,
+    serial_number: Option<bool>,
 }
 
 /// A message, and the bytes of the file that it is about.
@@ -136,6 +140,7 @@ impl MachineTable {
             self.host_memory_mib.map_or(Ok(65_536), |mib| number("host_memory_mib", &mib, MEMORY_MIB))?;
         Ok(Machine {
             kernel: self.kernel.as_ref().map_or(Ok(Kernel::Linux6_12), |value| word(text, value))?,
+            stable_fixes: self.stable_fixes.unwrap_or(true),
             svm: self.svm,
             pcie_atomics: self.pcie_atomics.unwrap_or(true),
             iommu: self.iommu,
@@ -164,6 +169,8 @@ impl GpuTable {
             vram: vram * MIB,
             visible_vram: bar.min(vram) * MIB,
             denied: self.denied,
+            has_render_node: self.render_node.unwrap_or(true),
+            has_serial_number: self.serial_number.unwrap_or(!chip.is_apu),
         })
     }
 }

@@ -160,7 +160,7 @@ impl Tree {
         self.add(format!("{node}/device"), link());
         self.add(format!("/sys/dev/char/{DRM_MAJOR}:{minor}"), Node::Link(node.clone()));
         self.add(format!("/sys/class/drm/renderD{minor}"), Node::Link(node));
-        if !gpu.denied {
+        if !gpu.denied && gpu.has_render_node {
             self.add(format!("/dev/dri/renderD{minor}"), Node::Render(gpu.index));
         }
     }

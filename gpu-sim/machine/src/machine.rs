@@ -12,6 +12,8 @@ use crate::Chip;
 pub struct Machine {
     /// The Linux release.
     pub kernel: Kernel,
+    /// Whether it has the fixes of its stable branch. Only Linux 6.12 differs without them.
+    pub stable_fixes: bool,
     /// Whether the kernel was built with `HSA_AMD_SVM`.
     pub svm: bool,
     /// Whether the GPUs can do atomics on host memory.
@@ -63,6 +65,10 @@ pub struct Gpu {
     pub visible_vram: u64,
     /// Whether the device cgroup keeps it from the program.
     pub denied: bool,
+    /// Whether its render node is in `/dev/dri`. A container may lack it, with no device cgroup.
+    pub has_render_node: bool,
+    /// Whether its firmware gives a serial number.
+    pub has_serial_number: bool,
 }
 
 /// The sizes that the kernel demands of a compute queue's context save area, for each XCC.
@@ -102,6 +108,21 @@ impl Machine {
             }
     }
 
+    /// Whether its kernel is Linux 6.12 as first released.
+    pub fn is_early_6_12(&self) -> bool {
+        self.kernel == Kernel::Linux6_12 && !self.stable_fixes
+    }
+
+    /// The save area that its kernel demands. Early 6.12 knows the register files of only a few GPUs.
+    pub fn demanded_save_area(&self, gpu: &Gpu) -> SaveArea {
+        const LISTED: [u32; 7] = [90008, 90010, 90402, 110_000, 110_001, 120_000, 120_001];
+        const DEFAULT_REGISTER_FILE: u32 = 0x4_0000;
+        if self.is_early_6_12() && !LISTED.contains(&gpu.target_version) {
+            return gpu.save_area_for(DEFAULT_REGISTER_FILE);
+        }
+        gpu.save_area()
+    }
+
     /// The host memory that the driver will hand out as GTT.
     pub fn gtt(&self) -> u64 {
         self.host_memory / 2
@@ -129,8 +150,11 @@ impl Gpu {
         0x0c + 0x0b * self.index as u32
     }
 
-    /// Its serial number.
+    /// Its serial number, or 0.
     pub fn unique_id(&self) -> u64 {
+        if !self.has_serial_number {
+            return 0;
+        }
         0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(u64::from(self.chip.device_id) * 64 + self.node() as u64)
     }
 
@@ -141,6 +165,10 @@ impl Gpu {
 
     /// Its figures for the context save area, as `kfd_queue_ctx_save_restore_size` finds them.
     pub fn save_area(&self) -> SaveArea {
+        self.save_area_for(self.chip.register_file)
+    }
+
+    fn save_area_for(&self, register_file: u32) -> SaveArea {
         const LDS_AND_SCALAR_STATE: u32 = 0x1_5000;
         let chip = self.chip;
         let units = self.compute_units / chip.xccs;
@@ -148,7 +176,7 @@ impl Gpu {
             if self.chip.is_gfx9() { ((40 * units).min(512 * chip.engines), 8) } else { (32 * units, 12) };
         let cap = if self.chip.generation() == 10 { 0x7000 } else { u32::MAX };
         let control_stack = (48 + waves * bytes_per_wave).next_multiple_of(4096).min(cap);
-        let state = (units * (chip.register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
+        let state = (units * (register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
         SaveArea { control_stack, size: control_stack + state, debug: (32 * waves).next_multiple_of(64) }
     }
 }

@@ -39,6 +39,8 @@ pub enum Injection {
     Fault(u64),
     /// This ioctl fails with `ENOMEM`.
     FailIoctl(u64),
+    /// The SDMA engines' known faults, which are rare on hardware, strike every time.
+    SdmaErrata,
 }
 
 /// How much the simulator prints. Each level includes those before it.
@@ -92,10 +94,10 @@ impl FromStr for Injection {
             "hang" => count().map(Self::Hang),
             "fault" => count().map(Self::Fault),
             "fail-ioctl" => count().map(Self::FailIoctl),
-            _ => Err(
-                "use reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N] or fail-ioctl:N"
-                    .into(),
-            ),
+            "sdma-errata" if value.is_none() => Ok(Self::SdmaErrata),
+            _ => Err("use reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N], \
+                      fail-ioctl:N or sdma-errata"
+                .into()),
         }
     }
 }

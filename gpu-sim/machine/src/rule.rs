@@ -40,11 +40,13 @@ pub enum Rule {
     Shader,
     /// A GEM handle was lost or confused inside the kernel.
     GemHandle,
+    /// The kernel spoke to the firmware of a GPU that nothing keeps awake.
+    SleepingGpu,
     /// The client needs something that the simulator lacks.
     Unsupported,
 }
 
-const NAMES: [(Rule, &str); 17] = [
+const NAMES: [(Rule, &str); 18] = [
     (Rule::MemoryPolicy, "memory-policy"),
     (Rule::QueueBuffers, "queue-buffers"),
     (Rule::Doorbell, "doorbell"),
@@ -61,6 +63,7 @@ const NAMES: [(Rule, &str); 17] = [
     (Rule::TrapHandler, "trap-handler"),
     (Rule::Shader, "shader"),
     (Rule::GemHandle, "gem-handle"),
+    (Rule::SleepingGpu, "sleeping-gpu"),
     (Rule::Unsupported, "unsupported"),
 ];
 

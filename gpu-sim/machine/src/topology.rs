@@ -37,9 +37,10 @@ pub(crate) fn describe(tree: &mut Tree, machine: &Machine, cpus: usize) {
 
 fn gpu_folders(machine: &Machine, gpu: &Gpu) -> Folders {
     let chip = gpu.chip;
-    let heap = if gpu.large_bar() { 1 } else { 2 };
+    let heap = if gpu.large_bar() || chip.is_apu { 1 } else { 2 };
+    let size = if chip.is_apu { machine.gtt() } else { gpu.vram };
     let mut folders = Folders {
-        banks: vec![bank(heap, gpu.vram, chip.memory_width, chip.memory_mhz)],
+        banks: vec![bank(heap, size, chip.memory_width, chip.memory_mhz)],
         io_links: vec![link(machine, Links::Pcie, gpu.node(), 0)],
         ..Folders::default()
     };
@@ -127,7 +128,7 @@ fn common(machine: &Machine, gpu: &Gpu) -> Properties {
         ("num_sdma_queues_per_engine", chip.sdma_queues.into()),
         ("num_cp_queues", chip.compute_queues.into()),
     ];
-    if machine.kernel >= Kernel::Linux6_12 {
+    if machine.kernel >= Kernel::Linux6_12 && machine.stable_fixes {
         let area = gpu.save_area();
         properties.extend([("cwsr_size", area.size.into()), ("ctl_stack_size", area.control_stack.into())]);
     }

@@ -76,11 +76,16 @@ impl Ledger {
     pub fn usage(&self, gpu: usize) -> Usage {
         let account = &self.accounts[gpu];
         let total = self.machine.gpus[gpu].vram;
-        Usage {
-            vram: (DRIVER_VRAM + account.vram.get()).min(total),
-            gtt: account.gtt.get(),
-            kfd_available: total - DRIVER_VRAM - PAGE_TABLE_RESERVE - account.kfd_vram.get(),
-        }
+        let kfd_available = if self.machine.gpus[gpu].chip.is_apu {
+            self.gtt_left()
+        } else {
+            total - DRIVER_VRAM - PAGE_TABLE_RESERVE - account.kfd_vram.get()
+        };
+        Usage { vram: (DRIVER_VRAM + account.vram.get()).min(total), gtt: account.gtt.get(), kfd_available }
+    }
+
+    fn gtt_left(&self) -> u64 {
+        self.machine.gtt() - self.accounts.iter().map(|account| account.gtt.get()).sum::<u64>()
     }
 
     fn vram_has_room(&self, spec: &NewBuffer) -> bool {
@@ -91,11 +96,9 @@ impl Ledger {
         let wants_vram = spec.domains & domain::VRAM != 0;
         // KFD evicts to make room, and GEM falls back to GTT without a word.
         let in_vram = wants_vram && (!matches!(maker, Maker::Gem(_)) || self.vram_has_room(&spec));
-        let gtt_left =
-            self.machine.gtt() - self.accounts.iter().map(|account| account.gtt.get()).sum::<u64>();
         let available = match maker {
             Maker::Stress => spec.size,
-            _ if !in_vram => gtt_left,
+            _ if !in_vram => self.gtt_left(),
             Maker::Kfd(_) => self.usage(spec.gpu).kfd_available,
             Maker::Gem(_) => spec.size,
         };

@@ -83,7 +83,7 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
             24,
             0x7c,
         ),
-        Arch::Gfx1100 => (
+        Arch::Gfx1100 | Arch::Gfx1151 => (
             Encoding(0xf400_0000, 18, 256, SMEM),
             MUBUF_11,
             Encoding(0xdc00_0000, 18, 128, FLAT_11),
@@ -123,7 +123,7 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
 }
 
 fn is_since_gfx11(arch: Arch) -> bool {
-    matches!(arch, Arch::Gfx1100 | Arch::Gfx1201)
+    matches!(arch, Arch::Gfx1100 | Arch::Gfx1151 | Arch::Gfx1201)
 }
 
 /// Three words each, of which the instruction takes as many as it needs.
@@ -315,6 +315,11 @@ fn gfx1030_agrees_with_llvm() {
 #[test]
 fn gfx1100_agrees_with_llvm() {
     agrees_with_llvm(Arch::Gfx1100);
+}
+
+#[test]
+fn gfx1151_agrees_with_llvm() {
+    agrees_with_llvm(Arch::Gfx1151);
 }
 
 #[test]

@@ -28,7 +28,7 @@ impl Kfd {
                 let data = abi::MemoryException {
                     not_present: (fault.kind == FaultKind::NotPresent).into(),
                     read_only: (fault.kind == FaultKind::ReadOnly).into(),
-                    no_execute: (fault.kind == FaultKind::NoExecute).into(),
+                    // Nothing in the kernel sets `no_execute` from gfx9 on.
                     va: fault.address & 0xffff_ffff_ffff & !(PAGE - 1),
                     gpu_id: gpu.id(),
                     ..Default::default()

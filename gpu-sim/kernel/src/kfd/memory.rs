@@ -92,12 +92,18 @@ impl Kfd {
     pub(super) fn allocate(&self, args: &mut abi::AllocMemory) -> Result<()> {
         let process = self.process;
         let (flags, gpu) = (args.flags, self.state.lock().bound(args.gpu_id, Errno::ENODEV)?.gpu);
+        // Linux 6.1 ignores the flags that it does not know.
+        let flags =
+            if process.is_6_12() { flags } else { flags & !(alloc::EXT_COHERENT | alloc::CONTIGUOUS) };
+        // An APU's VRAM is GTT (`amdgpu_amdkfd_gpuvm_alloc_memory_of_gpu`).
+        let is_on_apu = gpu.chip.is_apu && flags & alloc::VRAM != 0;
+        let flags = if is_on_apu { flags & !(alloc::VRAM | alloc::PUBLIC) | alloc::GTT } else { flags };
         let has = |flag: u32| flags & flag != 0;
         let size = args.size.checked_next_multiple_of(PAGE).filter(|&size| size != 0).ok_or(Errno::EINVAL)?;
         if has(alloc::VRAM) && has(alloc::PUBLIC) && !gpu.large_bar() {
             return Err(process.refuse(Errno::EINVAL, "PUBLIC VRAM needs a large BAR"));
         }
-        if has(alloc::AQL_QUEUE_MEM) || !process.is_6_12() && has(alloc::EXT_COHERENT | alloc::CONTIGUOUS) {
+        if has(alloc::AQL_QUEUE_MEM) {
             return Err(process
                 .refuse(Errno::EINVAL, format_args!("this kernel and GPU do not honour all of {flags:#x}")));
         }
@@ -245,10 +251,9 @@ impl Kfd {
         let refuse = |problem| {
             process.refuse(Errno::EINVAL, format_args!("MAP of {address:#x} on GPU {}: {problem}", gpu.index))
         };
-        if !address.is_multiple_of(PAGE)
-            || address < self.lowest_address()
-            || address.saturating_add(size) > ADDRESS_LIMIT
-        {
+        // Linux 6.1 has the trap handler in the first pages, and 6.12 has moved it to the top.
+        let lowest = if process.is_6_12() { PAGE } else { self.lowest_address() };
+        if !address.is_multiple_of(PAGE) || address < lowest || address.saturating_add(size) > ADDRESS_LIMIT {
             return Err(refuse("the address is unaligned or out of range"));
         }
         let (host, place, owner) = match &allocation.backing {

@@ -16,7 +16,7 @@ use gpu_sim_abi::kfd::{self as abi, ioctl};
 use gpu_sim_engines::{Context, LDS_APERTURE, Lock, SCRATCH_APERTURE};
 use gpu_sim_hub::protocol::{NewBuffer, Request};
 use gpu_sim_hub::{Kind, Result};
-use gpu_sim_machine::Gpu;
+use gpu_sim_machine::{Gpu, Rule};
 use nix::errno::Errno;
 
 use self::events::Events;
@@ -65,6 +65,8 @@ struct Device {
     /// The render file whose VM it has acquired.
     file: Option<u64>,
     has_memory_policy: bool,
+    /// Whether `kfd_bind_process_to_device` has run, which keeps the GPU from being suspended.
+    is_bound: bool,
 }
 
 impl State {
@@ -75,7 +77,9 @@ impl State {
     /// The address space on a GPU, which is there only after `ACQUIRE_VM`.
     fn bound(&mut self, gpu_id: u32, otherwise: Errno) -> Result<Arc<Context>> {
         let device = self.device(gpu_id)?;
-        device.file.map(|_| device.context.clone()).ok_or(otherwise)
+        device.file.ok_or(otherwise)?;
+        device.is_bound = true;
+        Ok(device.context.clone())
     }
 }
 
@@ -104,7 +108,7 @@ impl Kfd {
             unsafe { AtomicU32::from_ptr((self.pages.host() + mmio_position(gpu) as usize) as *mut u32) };
         let context =
             Context::new(self.process.engines, gpu, Some(hdp_register), |cause| self.interrupt(gpu, cause));
-        Device { context: Arc::new(context), file: None, has_memory_policy: false }
+        Device { context: Arc::new(context), file: None, has_memory_policy: false, is_bound: false }
     }
 
     fn doorbell(&'static self, gpu: &Gpu, id: u32) -> &'static AtomicU64 {
@@ -298,6 +302,17 @@ impl Kfd {
         }
         if enable && !state.queues.is_empty() {
             return Err(Errno::EEXIST);
+        }
+        // The kernel sends a command to the MES firmware of every GPU that the process may use.
+        let may_sleep = |device: &&Device| device.context.gpu.chip.generation() >= 11 && !device.is_bound;
+        if enable && let Some(device) = state.devices.iter().find(may_sleep) {
+            let gpu = device.context.gpu;
+            let message = format_args!(
+                "RUNTIME_ENABLE waits for GPU {} (id {:#x}), which is not bound and may be suspended",
+                gpu.index,
+                gpu.id()
+            );
+            self.process.monitor.report(Rule::SleepingGpu, message);
         }
         self.runtime_enabled.store(enable, Ordering::Relaxed);
         Ok(())

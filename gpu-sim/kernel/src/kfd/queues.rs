@@ -116,6 +116,10 @@ impl Kfd {
             .queues
             .insert(id, UserQueue { control, _running: running, ring, buffers, sdma_engine, has_gws: false });
         process.monitor.count(Counter::Queues);
+        let compute_queues = state.queues_on(gpu.index).filter(|queue| queue.sdma_engine.is_none()).count();
+        if sdma_engine.is_none() && compute_queues > gpu.chip.compute_queues as usize {
+            process.monitor.count(Counter::Oversubscriptions);
+        }
         (args.queue_id, args.doorbell_offset) =
             (id, OFFSET_DOORBELLS | gpu_offset(gpu) | (8 * u64::from(doorbell_id)));
         Ok(())
@@ -144,8 +148,9 @@ impl Kfd {
 
     /// Checks the EOP buffer and the context save area, and returns their addresses.
     fn compute_buffers(&self, args: &abi::CreateQueue, context: &Context) -> Result<[u64; 2]> {
-        let (area, eop, save) =
-            (context.gpu.save_area(), args.eop_buffer_address, args.ctx_save_restore_address);
+        let machine = &self.process.link.machine;
+        let area = machine.demanded_save_area(context.gpu);
+        let (eop, save) = (args.eop_buffer_address, args.ctx_save_restore_address);
         let chip = context.gpu.chip;
         if eop != 0 || chip.needs_eop_buffer {
             let size = args.eop_buffer_size;
@@ -153,6 +158,11 @@ impl Kfd {
                 return Err(self.bad_buffer(format_args!("the EOP buffer at {eop:#x} has {size} bytes")));
             }
             self.own_mapping(context, "EOP buffer", eop, u64::from(size as u32).next_multiple_of(PAGE))?;
+        }
+        // This kernel does not state its size, so a client can only try.
+        if machine.is_early_6_12() && args.ctx_save_restore_size != area.size {
+            let problem = format_args!("the save area must have exactly {:#x} bytes", area.size);
+            return Err(self.process.refuse(Errno::EINVAL, problem));
         }
         if args.ctl_stack_size != area.control_stack || args.ctx_save_restore_size < area.size {
             return Err(self.bad_buffer(format_args!(
