@@ -47,6 +47,8 @@ __global__ void bounded_to_64(int* ran);
 constexpr int kStaticLdsBytes = 256 * sizeof(int);
 __global__ void reverse_through_lds(int* values, int words);
 
+// Each thread passes its index through one word of a private array of kLargeArray.
+__global__ void touch_large_array(unsigned* results, unsigned at);
 // Each thread fills a private array, and hops through it in an order that the compiler cannot foresee.
 __global__ void hop_small_array(unsigned* results, unsigned stride);
 __global__ void hop_large_array(unsigned* results, unsigned stride);

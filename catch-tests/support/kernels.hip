@@ -70,6 +70,12 @@ __global__ void reverse_through_lds(int* values, int words) {
   values[i] = fixed[255 - i] + last[255 - i];
 }
 
+__global__ void touch_large_array(unsigned* results, unsigned at) {
+  volatile unsigned words[kLargeArray];
+  words[at] = flat_index();
+  results[flat_index()] = words[at];
+}
+
 __global__ void hop_small_array(unsigned* results, unsigned stride) {
   results[flat_index()] = hop<kSmallArray>(flat_index(), stride);
 }

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
+use crate::placement::{self, Placement};
 use crate::render::GemBuffer;
 use crate::uapi::*;
 use crate::{Error, MappedPages, Mapping, PAGE, Result, Vm, identity};
 
 /// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
-const LARGE_PAGE: u64 = 2 << 20;
+pub(crate) const LARGE_PAGE: u64 = 2 << 20;
 const READ_ONLY: u32 = KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
 const ORDINARY: u32 = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
 
@@ -76,6 +77,10 @@ impl Buffer {
     /// VRAM for the runtime's own use. The CPU cannot touch it.
     pub fn private_vram(owner: &'static Vm, size: u64) -> Result<Self> {
         let range = reserve(size)?;
+        // A queue or a module is worth an eviction. Scratch can do with less.
+        if size >= LARGE_PAGE {
+            owner.check_room_beside_gem(range.size())?;
+        }
         Ok(Self::vram_at(owner, range.address(), range.size())?.within(range))
     }
 
@@ -92,6 +97,7 @@ impl Buffer {
     /// the CPU can touch it too.
     pub fn vram(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
         let mut range = reserve(size)?;
+        owner.check_room_beside_gem(range.size())?;
         if !owner.kfd.exports_dmabuf() && caching == Caching::Cached {
             return Self::vram_through_gem(owner, range);
         }
@@ -108,11 +114,6 @@ impl Buffer {
 
     /// Linux 6.1 cannot export a KFD allocation, but it can import a GEM buffer.
     fn vram_through_gem(owner: &'static Vm, mut range: Mapping) -> Result<Self> {
-        // GEM falls back to system memory in silence, so the limit is ours to keep.
-        let free = owner.render.free_vram()?;
-        if range.size() > free {
-            return Err(Error::VramExhausted { wanted: range.size(), free });
-        }
         let large_bar = owner.node().vram.large_bar;
         let gem = GemBuffer::create(owner.gem_file()?, range.size(), alignment_for(range.size()), large_bar)?;
         if large_bar {
@@ -137,6 +138,7 @@ impl Buffer {
     pub fn host(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
         let range = Mapping::anonymous(size, alignment_for(size))?;
         range.keep_from_children()?;
+        placement::prepare(&range, Placement::near([owner.node()]));
         Ok(Self::user_pages(owner, range.address(), range.size(), caching)?.within(range))
     }
 
@@ -145,8 +147,14 @@ impl Buffer {
     /// Private pages would be right too, but dear: a fork write-protects them, for which KFD stops the
     /// queues and takes every page again for writing, which copies it. A fork leaves shared mappings
     /// alone (`copy_page_range` in `mm/memory.c`).
-    pub fn inheritable_host(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
+    pub fn inheritable_host(
+        owner: &'static Vm,
+        size: u64,
+        caching: Caching,
+        place: Placement,
+    ) -> Result<Self> {
         let range = Mapping::anonymous_shared(size, alignment_for(size))?;
+        placement::prepare(&range, place);
         Ok(Self::user_pages(owner, range.address(), range.size(), caching)?.within(range))
     }
 

@@ -17,6 +17,7 @@ const OLDEST_MINOR: u32 = 11;
 const MINOR_EXPORT_DMABUF: u32 = 12;
 const MINOR_RUNTIME_ENABLE: u32 = 13;
 const MINOR_GEM_VA: u32 = 15;
+const MINOR_SDMA_BY_ENGINE: u32 = 17;
 
 /// The process's connection to KFD.
 pub struct Kfd {
@@ -68,6 +69,11 @@ impl Kfd {
         self.minor >= MINOR_GEM_VA
     }
 
+    /// Whether a copy queue can be put on an engine of the caller's choice.
+    pub fn chooses_sdma_engines(&self) -> bool {
+        self.minor >= MINOR_SDMA_BY_ENGINE
+    }
+
     /// The process's address space on a GPU, acquired on the first call.
     pub fn vm(&'static self, node: &Node) -> Result<&'static Vm> {
         let mut vms = self.vms.lock();
@@ -114,9 +120,19 @@ impl Kfd {
     }
 
     /// Has the kernel report queue errors, if it can. Only before any queue.
-    pub fn enable_queue_errors(&self) -> Result<()> {
+    ///
+    /// `nodes` are all the GPUs of the topology. `runtime_enable` in `kfd_chardev.c` sends a command to
+    /// the MES firmware of each, used or not, and waits seconds for one that runtime power management
+    /// has suspended. Only binding the process to a GPU keeps it awake, which setting its policy does.
+    pub fn enable_queue_errors(&'static self, nodes: &[Node]) -> Result<()> {
         if self.minor < MINOR_RUNTIME_ENABLE {
             return Ok(());
+        }
+        for node in nodes.iter().filter(|node| node.has_mes()) {
+            let is_in_use = self.vms.lock().iter().any(|vm| vm.node().gpu_id == node.gpu_id);
+            if !is_in_use {
+                self.vm(node)?.set_memory_policy()?;
+            }
         }
         let mode_mask = KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK;
         let request = kfd_ioctl_runtime_enable_args { mode_mask, ..Default::default() };

@@ -131,7 +131,7 @@ impl Mapping {
         self.advise(libc::MADV_REMOVE)
     }
 
-    fn advise(&self, advice: i32) -> Result<()> {
+    pub(crate) fn advise(&self, advice: i32) -> Result<()> {
         // SAFETY: the range is ours, and no advice used here unmaps it.
         match unsafe { libc::madvise(self.address as *mut _, self.size as usize, advice) } {
             0 => Ok(()),

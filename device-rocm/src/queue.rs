@@ -13,8 +13,10 @@ const DOORBELL_PAGE: u64 = 8192;
 pub enum QueueKind {
     /// AQL packets for the shader cores.
     Compute(ComputeAreas),
-    /// Packets for a copy engine.
+    /// Packets for whichever copy engine has the first free queue.
     Sdma,
+    /// Packets for this copy engine. See [`Kfd::chooses_sdma_engines`](crate::Kfd::chooses_sdma_engines).
+    SdmaOnEngine(u32),
 }
 
 /// What the firmware needs to run and to preempt a compute queue.
@@ -67,6 +69,10 @@ impl Queue {
             queue_priority: spec.priority,
             ..Default::default()
         };
+        if let QueueKind::SdmaOnEngine(engine) = spec.kind {
+            request.queue_type = KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID;
+            request.sdma_engine_id = engine;
+        }
         if let QueueKind::Compute(areas) = &spec.kind {
             request.queue_type = KFD_IOC_QUEUE_TYPE_COMPUTE_AQL;
             request.eop_buffer_address = areas.end_of_pipe.address();
@@ -103,6 +109,31 @@ impl Queue {
     pub fn ring(&self, value: u64) {
         // SAFETY: the doorbell is an aligned word in a page that stays mapped for ever.
         unsafe { AtomicU64::from_ptr(self.doorbell as *mut u64) }.store(value, Ordering::Release);
+    }
+
+    /// Takes the queue off the hardware and puts it back, so that firmware reads its descriptor anew.
+    pub fn remap(&self) -> Result<()> {
+        self.update(self.spec.priority)
+    }
+
+    /// Gives the queue another priority.
+    pub fn set_priority(&mut self, priority: u32) -> Result<()> {
+        if priority != self.spec.priority {
+            self.update(priority)?;
+            self.spec.priority = priority;
+        }
+        Ok(())
+    }
+
+    fn update(&self, priority: u32) -> Result<()> {
+        let request = kfd_ioctl_update_queue_args {
+            ring_base_address: self.spec.ring.address(),
+            queue_id: self.id,
+            ring_size: self.spec.ring.size() as u32,
+            queue_percentage: KFD_MAX_QUEUE_PERCENTAGE,
+            queue_priority: priority,
+        };
+        self.vm.kfd.file.call(AMDKFD_IOC_UPDATE_QUEUE, request).map(drop)
     }
 
     /// Restricts the queue to the compute units whose bits are set.

@@ -26,6 +26,12 @@ pub struct ChipInfo {
     pub counter_khz: u32,
 }
 
+/// The bytes of VRAM as the graphics driver counts them. On an APU that is the firmware's carve-out.
+pub(crate) struct VramHeap {
+    pub total: u64,
+    pub free: u64,
+}
+
 impl RenderNode {
     /// Opens the GPU's render node. This commits the process to nothing.
     pub fn open(node: &Node) -> Result<Self> {
@@ -51,9 +57,10 @@ impl RenderNode {
         Ok(ChipInfo { pci_revision: info.pci_rev, counter_khz: info.gpu_counter_freq })
     }
 
-    pub(crate) fn free_vram(&self) -> Result<u64> {
+    pub(crate) fn vram_heap(&self) -> Result<VramHeap> {
         let [vram, ..]: [drm_amdgpu_heap_info; 3] = self.info(AMDGPU_INFO_MEMORY)?;
-        Ok(vram.usable_heap_size.saturating_sub(vram.heap_usage))
+        let free = vram.usable_heap_size.saturating_sub(vram.heap_usage);
+        Ok(VramHeap { total: vram.total_heap_size, free })
     }
 
     /// This file's GEM handle for a dma-buf.

@@ -1,7 +1,9 @@
 //! The GPUs as KFD describes them in sysfs. Reading this opens no device, so a fork stays possible.
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
@@ -51,6 +53,8 @@ pub struct Node {
     pub lds_size: u32,
     /// Global wave sync slots; 0 if the firmware has none.
     pub gws_count: u32,
+    /// The compute queues that it runs at once, for all processes. With more it runs them in turns.
+    pub compute_queues: u32,
     /// Copy engines that reach the host.
     pub sdma_engines: u32,
     /// The highest shader clock.
@@ -63,6 +67,8 @@ pub struct Node {
     pub host_atomics: bool,
     /// Whether xGMI rather than PCIe joins it to the CPU.
     pub host_xgmi: bool,
+    /// The NUMA node that it is attached to, if the machine has several.
+    pub numa_node: Option<u32>,
     /// Links to other nodes.
     pub links: Vec<Link>,
     capability: u64,
@@ -126,6 +132,9 @@ fn read_gpus(root: &Path) -> Result<Vec<Node>> {
     for gpu in &mut gpus {
         gpu.host_atomics = gpu.links.iter().any(|link| cpus.contains(&link.to) && link.atomics);
         gpu.host_xgmi = gpu.links.iter().any(|link| cpus.contains(&link.to) && link.xgmi);
+        // KFD numbers its CPU nodes as Linux numbers NUMA nodes, and lists the direct link first.
+        let nearest_cpu = gpu.links.iter().map(|link| link.to).find(|node| cpus.contains(node));
+        gpu.numa_node = nearest_cpu.filter(|_| cpus.len() > 1);
     }
     Ok(gpus)
 }
@@ -173,6 +182,7 @@ impl Node {
             wave_size: own.small("wave_front_size"),
             lds_size: own.small("lds_size_in_kb") * 1024,
             gws_count: own.small("num_gws"),
+            compute_queues: own.small("num_cp_queues"),
             sdma_engines: own.small("num_sdma_engines"),
             clock_mhz: own.small("max_engine_clk_fcompute"),
             save_area: Some((own.small("ctl_stack_size"), own.small("cwsr_size")))
@@ -180,6 +190,7 @@ impl Node {
             vram: vram.unwrap_or_default(),
             host_atomics: false,
             host_xgmi: false,
+            numa_node: None,
             links: links.iter().map(Link::from).collect(),
             capability: own.get("capability"),
             directory,
@@ -199,6 +210,11 @@ impl Node {
     /// Whether the firmware can report a queue's errors to the runtime.
     pub fn reports_queue_errors(&self) -> bool {
         self.capability & 0x2000_0000 != 0
+    }
+
+    /// Whether the MES firmware schedules its queues, as from gfx11 on.
+    pub fn has_mes(&self) -> bool {
+        self.target_version >= 110_000
     }
 
     /// The chip's revision.
@@ -229,6 +245,17 @@ impl Node {
     /// The path of its render node.
     pub fn render_path(&self) -> PathBuf {
         format!("/dev/dri/renderD{}", self.render_minor).into()
+    }
+
+    /// Fails if this process could not open the render node. Really opening it would wake the GPU.
+    pub fn check_render_node(&self) -> Result<()> {
+        let path = self.render_path();
+        let name = CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
+        // SAFETY: `name` is a C string.
+        if unsafe { libc::eaccess(name.as_ptr(), libc::R_OK | libc::W_OK) } == 0 {
+            return Ok(());
+        }
+        Err(Error::File { source: std::io::Error::last_os_error(), path })
     }
 }
 
@@ -319,5 +346,11 @@ mod tests {
         assert_eq!((small_bar.host_atomics, large_bar.host_atomics), (false, true));
         assert!(small_bar.link_to(large_bar).is_some());
         assert!(large_bar.link_to(small_bar).is_none());
+
+        assert_eq!(large_bar.numa_node, None);
+        write(root, "1/gpu_id", "0\n");
+        write(root, "10/io_links/0/properties", "type 2\nnode_to 1\nflags 1\n");
+        let numa_nodes: Vec<_> = read_gpus(root).unwrap().iter().map(|gpu| gpu.numa_node).collect();
+        assert_eq!(numa_nodes, [Some(0), Some(1)]);
     }
 }

@@ -42,8 +42,12 @@ layouts! {
         ring_size: u32, gpu_id: u32, queue_type: u32, queue_percentage: u32, queue_priority: u32, queue_id: u32,
         eop_buffer_address: u64, eop_buffer_size: u64,
         ctx_save_restore_address: u64, ctx_save_restore_size: u32, ctl_stack_size: u32,
+        sdma_engine_id: u32, pad: u32,
     }
     struct kfd_ioctl_destroy_queue_args { queue_id: u32, pad: u32 }
+    struct kfd_ioctl_update_queue_args {
+        ring_base_address: u64, queue_id: u32, ring_size: u32, queue_percentage: u32, queue_priority: u32,
+    }
     struct kfd_ioctl_set_cu_mask_args { queue_id: u32, num_cu_mask: u32, cu_mask_ptr: u64 }
     struct kfd_ioctl_alloc_queue_gws_args { queue_id: u32, num_gws: u32, first_gws: u32, pad: u32 }
     struct kfd_ioctl_set_memory_policy_args {
@@ -128,6 +132,7 @@ layouts! {
 numbers! {
     KFD_IOC_QUEUE_TYPE_SDMA: u32 = 1;
     KFD_IOC_QUEUE_TYPE_COMPUTE_AQL: u32 = 2;
+    KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID: u32 = 4;
     KFD_MAX_QUEUE_PERCENTAGE: u32 = 100;
     KFD_IOC_CACHE_POLICY_COHERENT: u32 = 0;
     KFD_IOC_CACHE_POLICY_NONCOHERENT: u32 = 1;
@@ -176,6 +181,7 @@ requests! {
     AMDKFD_IOC_GET_VERSION = read(b'K', 0x01, kfd_ioctl_get_version_args);
     AMDKFD_IOC_CREATE_QUEUE = both(b'K', 0x02, kfd_ioctl_create_queue_args);
     AMDKFD_IOC_DESTROY_QUEUE = both(b'K', 0x03, kfd_ioctl_destroy_queue_args);
+    AMDKFD_IOC_UPDATE_QUEUE = write(b'K', 0x07, kfd_ioctl_update_queue_args);
     AMDKFD_IOC_SET_MEMORY_POLICY = write(b'K', 0x04, kfd_ioctl_set_memory_policy_args);
     AMDKFD_IOC_GET_CLOCK_COUNTERS = both(b'K', 0x05, kfd_ioctl_get_clock_counters_args);
     AMDKFD_IOC_CREATE_EVENT = both(b'K', 0x08, kfd_ioctl_create_event_args);

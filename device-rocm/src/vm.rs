@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::topology::Node;
 use crate::uapi::*;
-use crate::{Kfd, Mapping, RenderNode, Result};
+use crate::{Error, Kfd, Mapping, RenderNode, Result};
 
 /// An acquired GPU. It cannot be given back: the kernel keeps it until the process ends.
 pub struct Vm {
@@ -91,6 +91,24 @@ impl Vm {
     pub fn free_vram(&self) -> Result<u64> {
         let request = kfd_ioctl_get_available_memory_args { gpu_id: self.node.gpu_id, ..Default::default() };
         let for_kfd = self.kfd.file.call(AMDKFD_IOC_AVAILABLE_MEMORY, request)?.available;
-        Ok(for_kfd.min(self.render.free_vram()?))
+        let heap = self.render.vram_heap()?;
+        // On an APU, newer kernels give KFD system memory as its VRAM (`amdgpu_amdkfd_get_local_mem_info`).
+        let is_system_memory = self.node.vram.size > heap.total;
+        Ok(if is_system_memory { for_kfd } else { for_kfd.min(heap.free) })
+    }
+
+    /// Fails if `size` bytes of VRAM are not free, on a kernel where device memory comes from GEM.
+    ///
+    /// GEM would fall back to system memory in silence. KFD does not count GEM's buffers, so it would
+    /// evict them, and their process would evict ours in turn.
+    pub(crate) fn check_room_beside_gem(&self, size: u64) -> Result<()> {
+        if self.kfd.exports_dmabuf() {
+            return Ok(());
+        }
+        let free = self.render.vram_heap()?.free;
+        if size > free {
+            return Err(Error::VramExhausted { wanted: size, free });
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Once, OnceLock};
 
-use device_rocm::topology::{self, Node};
+use device_rocm::topology::{self, Node, PciAddress};
 use device_rocm::{ChipInfo, RenderNode};
 use hsa_backend::GpuModel;
 use hsa_backend::generation::processor_name;
@@ -85,7 +85,10 @@ impl Machine {
             nodes => nodes?,
         };
         let supported = |node: &Node| model_of(node, settings.xnack);
-        let mut models: Vec<_> = nodes.iter().filter_map(supported).take(MAX_DEVICES).collect();
+        // A container may be given some render nodes, with no device cgroup to hide the other GPUs.
+        let opens =
+            |node: &&Node| node.check_render_node().inspect_err(|error| log::info!("{error}")).is_ok();
+        let mut models: Vec<_> = nodes.iter().filter(opens).filter_map(supported).take(MAX_DEVICES).collect();
         for (variable, list) in &settings.visible_devices {
             let uuids: Vec<_> = models.iter().map(|model| uuid(&model.node)).collect();
             models = select(variable, list, &uuids).into_iter().map(|index| models[index].clone()).collect();
@@ -100,10 +103,17 @@ impl Machine {
 
     /// Why there is no device, if there is none.
     pub fn why_empty(&self) -> Option<String> {
-        self.devices.is_empty().then(|| match self.settings.visible_devices.last() {
+        if !self.devices.is_empty() {
+            return None;
+        }
+        let refusals: Vec<_> = self.nodes.iter().filter_map(|node| node.check_render_node().err()).collect();
+        Some(match (self.settings.visible_devices.last(), refusals.first()) {
             _ if self.nodes.is_empty() => "the kernel shows no AMD GPU; `coxa doctor` says why".into(),
-            Some((variable, list)) => format!("{variable}={list:?} leaves no GPU visible"),
-            None => "no GPU of this machine is supported".into(),
+            (Some((variable, list)), _) if refusals.len() < self.nodes.len() => {
+                format!("{variable}={list:?} leaves no GPU visible")
+            }
+            (_, Some(refusal)) => format!("{refusal}; `coxa doctor` says what to do"),
+            (_, None) => "no GPU of this machine is supported".into(),
         })
     }
 
@@ -213,6 +223,11 @@ fn model_of(node: &Node, xnack: bool) -> Option<GpuModel> {
 }
 
 fn uuid(node: &Node) -> String {
+    // APUs and older firmware give no serial number.
+    if node.unique_id == 0 {
+        let PciAddress(domain, bus, device, function) = node.pci;
+        return format!("{bus:02x}{device:02x}{function:02x}{domain:010x}");
+    }
     format!("{:016x}", node.unique_id)
 }
 

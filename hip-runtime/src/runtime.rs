@@ -75,7 +75,7 @@ impl Runtime {
             on_notice: report::notice,
         };
         let models: Vec<_> = machine.devices.iter().map(|device| device.model.clone()).collect();
-        let system = System::start(&models, options)?;
+        let system = System::start(&models, &machine.nodes, options)?;
         let devices = Vec::leak(
             system.gpus().iter().zip(&machine.devices).map(|(gpu, info)| Device::new(gpu, info)).collect(),
         );

@@ -53,7 +53,13 @@ impl Batch {
     }
 
     /// Writes the launches from number `*written` on, and counts them there. `acquire` is for the first.
-    pub(crate) fn write(&self, ring: &mut Ring, mut acquire: Scope, written: &mut usize) -> Result<()> {
+    pub(crate) fn write(
+        &self,
+        ring: &mut Ring,
+        mut acquire: Scope,
+        later_acquire: Scope,
+        written: &mut usize,
+    ) -> Result<()> {
         ring.require_scratch(self.scratch)?;
         let mut rest = self.launches[*written..].iter();
         while let Some(launch) = rest.next() {
@@ -68,7 +74,7 @@ impl Batch {
                 bytes[offset as usize..][..8].copy_from_slice(&ring.descriptor_address().to_le_bytes());
             }
             ring.write(launch.shape.packet(address, acquire), launch.kernel);
-            acquire = Scope::Agent;
+            acquire = later_acquire;
         }
         *written = self.launches.len();
         Ok(())

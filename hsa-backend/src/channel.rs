@@ -11,10 +11,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::aql::packet::Scope;
 use crate::aql::{AqlQueue, Ring, Run};
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, EpochMask};
 use crate::queue_pool::Request;
 use crate::{
-    Batch, Dispatch, Error, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result, Shape, Signal,
+    Batch, Busy, BusyCause, Dispatch, Error, Extent, Gpu, GridSync, Priority, QueueClass, Region, Result,
+    Shape, Signal,
 };
 
 /// Below this a copy engine's start-up and its two signals cost more than a kernel does.
@@ -62,6 +63,7 @@ pub struct Channel {
     resume_at: usize,
     tail: Tail,
     acquired_in: Epoch,
+    epoch_mask: EpochMask,
     print_buffer: u64,
 }
 
@@ -81,6 +83,7 @@ impl Channel {
             resume_at: 0,
             tail: Tail::Empty,
             acquired_in: Epoch::NEVER,
+            epoch_mask: EpochMask::new(gpu.model().generation.least_acquire),
             print_buffer: 0,
         }
     }
@@ -145,7 +148,7 @@ impl Channel {
 
     #[inline(never)]
     fn choose_ring(&mut self) -> Result<Ring> {
-        let mut ring = match self.ring_to_stay_on() {
+        let mut ring = match self.ring_to_stay_on()? {
             Some(ring) => ring,
             None => {
                 let request = Request { class: &self.class, is_urgent: self.urgent, waits: self.queue_waits };
@@ -166,17 +169,27 @@ impl Channel {
     }
 
     /// The channel's last queue, unless its work there is done and staying would put it behind another's.
-    fn ring_to_stay_on(&self) -> Option<Ring> {
-        let mut ring = self.queue?.lock().filter(|ring| ring.class() == &self.class)?;
+    fn ring_to_stay_on(&self) -> Result<Option<Ring>> {
+        let Some(mut ring) = self.queue.and_then(AqlQueue::lock) else { return Ok(None) };
         if ring.is_used_by(self.id) {
-            return Some(ring);
+            return Ok(Some(ring));
         }
         if ring.is_idle() {
-            // This tells the queue's last user that its work is done.
-            return ring.seal().is_ok().then_some(ring);
+            // The seal tells the queue's last user that its work is done.
+            let suits = ring.class() == &self.class && !ring.is_closed() && ring.seal().is_ok();
+            return Ok(suits.then_some(ring));
         }
         let may_be_unfinished = !matches!(self.tail, Tail::Foreign(_)) && !self.is_idle();
-        (may_be_unfinished && ring.may_be_running(self.run)).then_some(ring)
+        if !may_be_unfinished || !ring.may_be_running(self.run) {
+            return Ok(None);
+        }
+        // A stream may have put an endless kernel behind an urgent channel's packets.
+        if (self.urgent || ring.is_closed())
+            && let Some(seal) = ring.seal_after(self.run)
+        {
+            return Err(Busy::error(BusyCause::NoIdleQueue, vec![seal]));
+        }
+        Ok(Some(ring))
     }
 
     /// Launches a kernel. Unlike [`dispatch`](Self::dispatch) it is not inlined, and suits an urgent channel.
@@ -206,7 +219,7 @@ impl Channel {
     ) -> Result<()> {
         let now = Epoch::now();
         dispatch.write(ring, self.acquired_in.scope_in(now), self.print_buffer, grid_sync)?;
-        self.acquired_in = now;
+        self.acquired_in = now.remembered(self.epoch_mask);
         if !matches!(self.tail, Tail::Open) {
             self.tail = Tail::Open;
         }
@@ -218,10 +231,12 @@ impl Channel {
         self.ring()?.batch(|ring| {
             let now = Epoch::now();
             let written_before = self.resume_at;
-            let outcome = batch.write(ring, self.acquired_in.scope_in(now), &mut self.resume_at);
+            let later_acquire = self.gpu.model().generation.least_acquire;
+            let outcome =
+                batch.write(ring, self.acquired_in.scope_in(now), later_acquire, &mut self.resume_at);
             if self.resume_at != written_before {
                 self.tail = Tail::Open;
-                self.acquired_in = now;
+                self.acquired_in = now.remembered(self.epoch_mask);
             }
             outcome?;
             if then_mark {

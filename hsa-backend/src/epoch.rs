@@ -35,9 +35,26 @@ impl Epoch {
         Self(EPOCH.0.load(Relaxed))
     }
 
+    /// What a channel remembers of an acquire in this epoch.
+    #[inline(always)]
+    pub fn remembered(self, mask: EpochMask) -> Self {
+        Self(self.0 & mask.0)
+    }
+
     /// The acquire that a dispatch in the epoch `now` needs.
     #[inline(always)]
     pub fn scope_in(self, now: Self) -> Scope {
         if self == now { Scope::Agent } else { Scope::System }
+    }
+}
+
+/// Makes a channel forget each acquire, if its GPU needs one for every dispatch. A mask costs a launch
+/// less than a branch would.
+#[derive(Clone, Copy)]
+pub(crate) struct EpochMask(u64);
+
+impl EpochMask {
+    pub fn new(least_acquire: Scope) -> Self {
+        if least_acquire == Scope::System { Self(Epoch::NEVER.0) } else { Self(u64::MAX) }
     }
 }

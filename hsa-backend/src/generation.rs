@@ -1,5 +1,7 @@
 //! Everything that differs between GPU generations, as data.
 
+use crate::aql::packet::Scope;
+
 /// One family of GPUs that run the same programs of ours, with the same queues and packets.
 pub struct Generation {
     /// KFD's `gfx_target_version` of each member.
@@ -21,8 +23,19 @@ pub struct Generation {
     /// The body of the ACQUIRE_MEM packet that invalidates the instruction caches.
     pub(crate) invalidate_code: &'static [u32],
     pub(crate) registers: RegisterFile,
-    /// The bits of the trap handler's status word for a memory violation and an illegal instruction.
-    pub(crate) trap_bits: [u32; 2],
+    pub(crate) trap_bits: TrapBits,
+    /// The narrowest acquire with which a dispatch sees its own arguments.
+    pub(crate) least_acquire: Scope,
+}
+
+/// Masks for the trap handler's status word: TRAPSTS, or EXCP_FLAG_PRIV from gfx12 on.
+pub(crate) struct TrapBits {
+    /// MEM_VIOL.
+    pub memory_violation: u64,
+    /// ILLEGAL_INST.
+    pub illegal_instruction: u64,
+    /// XNACK_ERROR: the violation was a page fault.
+    pub page_fault: u64,
 }
 
 /// The inputs to `kfd_queue_ctx_save_restore_size`, for kernels that do not state its result.
@@ -50,6 +63,12 @@ pub(crate) struct SdmaFormat {
     /// The engine goes through the GPU's L2, so copies need cache control around them.
     pub cache_control: bool,
     pub fence_header: u32,
+    /// How often to poll for a signal. SDMA 4.2 now and then passes a poll too early, so ROCr's
+    /// `BlitSdma::SubmitCommand` polls twice there.
+    pub polls: usize,
+    /// Engine 0 may only copy from the host to the GPU, for a fault in its error handling (ROCr's
+    /// `GpuAgent::DmaCopyOnEngine`).
+    pub first_engine_only_uploads: bool,
 }
 
 /// What limits the waves on one SIMD.
@@ -84,10 +103,17 @@ const GFX908: Generation = Generation {
         swizzle_bit: 31,
         descriptor_word_3: 0x00ea_4fac,
     },
-    sdma: SdmaFormat { max_copy: 0x3f_f000, cache_control: false, fence_header: 5 },
+    sdma: SdmaFormat {
+        max_copy: 0x3f_f000,
+        cache_control: false,
+        fence_header: 5,
+        polls: 2,
+        first_engine_only_uploads: false,
+    },
     invalidate_code: &[0x2884_0000, u32::MAX, 0xff, 0, 0, 0],
     registers: RegisterFile { max_waves: 8, vgprs: 256, vgpr_granule: 4, sgprs: Some(800) },
-    trap_bits: [8, 11],
+    trap_bits: TrapBits { memory_violation: 1 << 8, illegal_instruction: 1 << 11, page_fault: 1 << 28 },
+    least_acquire: Scope::Agent,
 };
 
 const GFX906: Generation = Generation {
@@ -101,7 +127,7 @@ const GFX906: Generation = Generation {
 const GFX90A: Generation = Generation {
     versions: &[90010],
     programs: include_bytes!("../programs/gfx90a.hsaco"),
-    sdma: SdmaFormat { max_copy: 0x3fff_f000, ..GFX908.sdma },
+    sdma: SdmaFormat { max_copy: 0x3fff_f000, polls: 1, first_engine_only_uploads: true, ..GFX908.sdma },
     registers: RegisterFile { vgprs: 512, vgpr_granule: 8, ..GFX908.registers },
     ..GFX908
 };
@@ -112,7 +138,7 @@ const GFX942: Generation = Generation {
     generic_target: Some("gfx9-4-generic"),
     grid_sync_uses_gws: false,
     programs: include_bytes!("../programs/gfx942.hsaco"),
-    sdma: GFX908.sdma,
+    sdma: SdmaFormat { polls: 1, ..GFX908.sdma },
     ..GFX90A
 };
 
@@ -132,10 +158,17 @@ const GFX1030: Generation = Generation {
         vgpr_bytes_per_cu: 0x40000,
     },
     scratch: ScratchFormat { descriptor_word_3: 0x2181_4fac, ..GFX908.scratch },
-    sdma: SdmaFormat { max_copy: 0x3fff_f000, cache_control: true, fence_header: 5 | 3 << 16 },
+    sdma: SdmaFormat {
+        max_copy: 0x3fff_f000,
+        cache_control: true,
+        fence_header: 5 | 3 << 16,
+        polls: 1,
+        first_engine_only_uploads: false,
+    },
     invalidate_code: &[0, u32::MAX, 0xff, 0, 0, 0, 0x4381],
     registers: RegisterFile { max_waves: 16, vgprs: 1024, vgpr_granule: 16, sgprs: None },
-    trap_bits: [8, 11],
+    trap_bits: GFX908.trap_bits,
+    least_acquire: Scope::Agent,
 };
 
 /// The members of RDNA 3 that have the larger register file.
@@ -172,7 +205,10 @@ const GFX1201: Generation = Generation {
     scratch: ScratchFormat { size_bits: 18, ..GFX1100.scratch },
     // A fence also says that it writes to system memory.
     sdma: SdmaFormat { fence_header: GFX1100.sdma.fence_header | 1 << 20, ..GFX1100.sdma },
-    trap_bits: [4, 6],
+    trap_bits: TrapBits { memory_violation: 1 << 4, illegal_instruction: 1 << 6, page_fault: 1 << 12 },
+    // Until March 2025 Linux had these GPUs cache all system memory, whatever its flags. AMD's runtime
+    // acquires from the system on each of their dispatches too.
+    least_acquire: Scope::System,
     ..GFX1100
 };
 

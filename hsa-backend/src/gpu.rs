@@ -1,5 +1,6 @@
 //! What each GPU has once. Every part is made at its first use.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use device_rocm::topology::Node;
@@ -66,6 +67,8 @@ pub struct Gpu {
     pub(crate) queues: QueuePool,
     pub(crate) reclaimer: Reclaimer,
     pub(crate) sdma: SdmaPool,
+    /// Whether the kernel has refused its generation's save area, and taken a smaller one.
+    pub(crate) has_small_save_area: AtomicBool,
     programs: OnceCell<Programs>,
     hostcall: OnceCell<Option<Arc<Hostcall>>>,
     heap_state: OnceCell<Buffer>,
@@ -81,6 +84,7 @@ impl Gpu {
             queues: QueuePool::default(),
             reclaimer: Reclaimer::default(),
             sdma: SdmaPool::default(),
+            has_small_save_area: AtomicBool::new(false),
             programs: OnceCell::new(),
             hostcall: OnceCell::new(),
             heap_state: OnceCell::new(),

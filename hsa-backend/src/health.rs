@@ -117,6 +117,21 @@ pub(crate) struct Health {
     failure: OnceLock<Failure>,
     created: Instant,
     last_poll_ms: AtomicU64,
+    first_fault_trap: FaultTrap,
+}
+
+/// When a wave was first seen to have trapped on a page fault. The kernel's report names the page, but
+/// comes from a worker, a little later.
+#[derive(Default)]
+struct FaultTrap(OnceLock<Instant>);
+
+impl FaultTrap {
+    const PATIENCE: Duration = Duration::from_secs(1);
+
+    /// Whether the kernel's report is still worth waiting for.
+    fn is_recent(&self, now: Instant) -> bool {
+        now < *self.0.get_or_init(|| now) + Self::PATIENCE
+    }
 }
 
 impl Health {
@@ -148,6 +163,7 @@ impl Health {
             failure,
             created: Instant::now(),
             last_poll_ms: AtomicU64::new(0),
+            first_fault_trap: FaultTrap::default(),
         })
     }
 
@@ -218,10 +234,13 @@ impl System {
         let record = self.health.record(gpu.index());
         if record.pc.load(Acquire) != 0 || record.queue_error.load(Relaxed) & WAVE_ABORTED != 0 {
             let status = record.trap_status.load(Relaxed);
-            let [bad_address, illegal] = gpu.model().generation.trap_bits.map(|bit| status >> bit & 1 != 0);
-            let cause = if illegal {
+            let bits = &gpu.model().generation.trap_bits;
+            if status & bits.page_fault != 0 && self.health.first_fault_trap.is_recent(Instant::now()) {
+                return None;
+            }
+            let cause = if status & bits.illegal_instruction != 0 {
                 TrapCause::IllegalInstruction
-            } else if bad_address {
+            } else if status & (bits.memory_violation | bits.page_fault) != 0 {
                 TrapCause::BadAddress
             } else {
                 gpu.failed_assertion().map_or(TrapCause::Trap, TrapCause::Assert)
@@ -234,5 +253,19 @@ impl System {
             code,
             kernels: gpu.kernels_in_flight(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trap_on_a_page_fault_waits_for_the_kernels_report_but_not_for_ever() {
+        let trap = FaultTrap::default();
+        let start = Instant::now();
+        assert!(trap.is_recent(start));
+        assert!(trap.is_recent(start + FaultTrap::PATIENCE / 2));
+        assert!(!trap.is_recent(start + FaultTrap::PATIENCE));
     }
 }

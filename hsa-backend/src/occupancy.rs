@@ -50,6 +50,11 @@ impl GpuModel {
         self.node.compute_units / self.cus_per_multiprocessor()
     }
 
+    /// The compute units of its largest shader engine.
+    pub(crate) fn most_cus_per_engine(&self) -> u32 {
+        self.multiprocessors().div_ceil(self.node.shader_engines) * self.cus_per_multiprocessor()
+    }
+
     /// The compute units of the multiprocessors whose bits are set.
     pub(crate) fn compute_unit_mask(&self, multiprocessors: &[u32]) -> Vec<u32> {
         let mut mask = vec![0; self.node.compute_units.div_ceil(32) as usize];

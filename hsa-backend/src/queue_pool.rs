@@ -6,6 +6,10 @@
 //! A queue whose last packet has no signal may be idle without our knowing. Sharing at random could
 //! then put a channel behind an endless kernel while other queues are free. So the queues are sealed
 //! first, and the channel is told to come back when one of the seals is complete.
+//!
+//! A GPU runs only so many queues at once. With one more, even an idle one, the scheduler runs them all
+//! in turns (`pm_calc_rlib_size`). So there is a limit over all classes too. At that limit idle queues
+//! change class, and priorities share. One of the GPU's queues is left for the runtime's own work.
 
 use std::sync::Arc;
 
@@ -15,8 +19,10 @@ use crate::aql::{AqlQueue, Ring};
 use crate::reclaim::{LOOKS_TO_DESTROY, LOOKS_TO_FREE_SCRATCH};
 use crate::{Busy, BusyCause, Error, Gpu, Result, Signal};
 
-/// Queues past the limit for the runtime's own work, which must not sit behind an endless kernel.
-const URGENT_RESERVE: usize = 2;
+/// The queues of one class, unless the user says otherwise.
+const DEFAULT_QUEUES_PER_CLASS: usize = 8;
+/// The queues of the class [`QueueClass::Reserve`].
+const RESERVE_QUEUES: usize = 1;
 /// How often a channel waits for an idle queue before it shares one. Others may win each time.
 const MOST_WAITS: u32 = 4;
 /// A queue with no more packets than this ahead of it may be idle: a seal, and the packet before it.
@@ -42,6 +48,8 @@ pub enum QueueClass {
     Masked(Arc<[u32]>),
     /// The GPU's one queue for grids whose workgroups wait for each other.
     Cooperative,
+    /// Where urgent channels go when ordinary queues are busy. No kernel of the application's gets in.
+    Reserve,
 }
 
 impl QueueClass {
@@ -52,12 +60,17 @@ impl QueueClass {
             _ => 7,
         }
     }
+
+    /// Whether work that wants this class is still right, if not as prompt, on a queue of `other`.
+    fn can_share(&self, other: &Self) -> bool {
+        self == other || matches!((self, other), (Self::Plain(_), Self::Plain(_)))
+    }
 }
 
 /// A channel's request for a queue.
 pub(crate) struct Request<'a> {
     pub class: &'a QueueClass,
-    /// Whether it may go past the limit.
+    /// Whether it may use the reserve.
     pub is_urgent: bool,
     /// How often it has been told to come back.
     pub waits: u32,
@@ -67,6 +80,8 @@ struct Entry {
     queue: &'static AqlQueue,
     /// `None` while the place is vacant.
     class: Option<QueueClass>,
+    /// The class that starved until this queue drained, and that alone may take it next.
+    held_for: Option<QueueClass>,
     /// The read index when a queue to share was last chosen.
     last_read_index: u64,
     /// The write index when the queue was last aged, and the number of looks that have found it there.
@@ -79,72 +94,77 @@ impl Entry {
         self.class.as_ref() == Some(class)
     }
 
+    /// Whether it has a queue that counts against the limit over all classes.
+    fn is_for_streams(&self) -> bool {
+        self.class.as_ref().is_some_and(|class| *class != QueueClass::Reserve)
+    }
+
+    fn is_open_to(&self, class: &QueueClass) -> bool {
+        self.held_for.as_ref().is_none_or(|holder| holder == class)
+    }
+
+    fn reopen(&mut self) {
+        self.held_for = None;
+        if let Some(mut ring) = self.queue.lock() {
+            ring.reopen();
+        }
+    }
+
     fn lock_if_idle(&self) -> Option<Ring> {
         self.queue.lock().filter(Ring::is_idle)
     }
 
-    /// Dropping the result destroys the queue.
-    fn vacate_if_idle(&mut self) -> Option<impl Sized + use<>> {
-        let queue = self.queue.take_if_idle()?;
-        self.class = None;
-        Some(queue)
+    /// Returns whether it did. This runs under the pool's lock, so that no other queue is made while
+    /// this one still counts for the GPU.
+    fn destroy_if_idle(&mut self) -> bool {
+        let was_idle = self.queue.take_if_idle().is_some();
+        if was_idle {
+            self.class = None;
+            self.held_for = None;
+        }
+        was_idle
     }
 }
 
 #[derive(Default)]
 pub(crate) struct QueuePool {
     /// Taken before a queue's lock, never after.
-    entries: Mutex<Vec<Entry>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    entries: Vec<Entry>,
+    /// A class that has no queue, and can neither make nor share one. It gets the next that drains.
+    starved: Option<QueueClass>,
 }
 
 impl QueuePool {
     pub fn all(&self) -> Vec<&'static AqlQueue> {
-        self.entries.lock().iter().map(|entry| entry.queue).collect()
+        self.state.lock().entries.iter().map(|entry| entry.queue).collect()
     }
 
     pub fn take(&self, gpu: &'static Gpu, request: Request<'_>) -> Result<Ring> {
-        let class = request.class;
-        let mut entries = self.entries.lock();
-        if let Some(mut ring) = find_idle(&mut entries, class)? {
-            // This tells the queue's last user that its work is done.
-            ring.seal()?;
-            return Ok(ring);
-        }
-        let mut seals: Vec<Signal> = Vec::new();
-        let mut may_be_idle = false;
-        for mut ring in
-            entries.iter().filter(|entry| entry.serves(class)).filter_map(|entry| entry.queue.lock())
-        {
-            seals.push(ring.seal()?);
-            may_be_idle |= ring.backlog() <= SHORT_BACKLOG;
-        }
-        let limit = match class {
-            QueueClass::Cooperative => 1,
-            _ if request.is_urgent => gpu.system().options.max_queues + URGENT_RESERVE,
-            _ => gpu.system().options.max_queues,
+        let mut state = self.state.lock();
+        state.hold_for_starved();
+        let mut ring = if request.is_urgent {
+            state.take_urgently(gpu, request.class)?
+        } else {
+            state.take(gpu, &request)?
         };
-        if seals.len() < limit {
-            match create(gpu, &mut entries, class) {
-                Err(Error::Kernel(error)) if error.is_exhaustion() && !seals.is_empty() => {
-                    log::info!("sharing a queue: {error}");
-                }
-                outcome => return outcome,
-            }
-        }
-        if may_be_idle && seals.len() > 1 && request.waits < MOST_WAITS {
-            return Err(Busy::error(BusyCause::NoIdleQueue, seals));
-        }
-        Ok(least_busy(&mut entries, class))
+        ring.reopen();
+        Ok(ring)
     }
 
     /// Takes one look at the queues, and gives back what has long been unused. Returns whether later
     /// looks could give back more.
     pub fn age(&self) -> bool {
-        let mut destroyed = Vec::new();
         let mut has_more = false;
-        let mut entries = self.entries.lock();
-        let kept = position_to_keep(&entries);
-        for (position, entry) in entries.iter_mut().enumerate() {
+        let mut state = self.state.lock();
+        let kept = position_to_keep(&state.entries);
+        for (position, entry) in state.entries.iter_mut().enumerate() {
+            // The channel that starved may have been dropped. One that still waits will ask again.
+            entry.held_for = None;
             let Some(mut ring) = entry.queue.lock() else { continue };
             let stays = kept == Some(position);
             if stays && ring.scratch_bytes() == 0 {
@@ -164,22 +184,209 @@ impl QueuePool {
             }
             drop(ring);
             if entry.quiet_looks >= LOOKS_TO_DESTROY && !stays {
-                destroyed.extend(entry.vacate_if_idle());
+                entry.destroy_if_idle();
             }
         }
-        // The ioctls run outside the lock.
-        drop(entries);
         has_more
     }
 
     pub fn destroy_idle(&self) {
-        let mut entries = self.entries.lock();
-        let kept = position_to_keep(&entries);
-        let others = entries.iter_mut().enumerate().filter(|(position, _)| kept != Some(*position));
-        let destroyed: Vec<_> = others.filter_map(|(_, entry)| entry.vacate_if_idle()).collect();
-        drop(entries);
-        drop(destroyed);
+        let mut state = self.state.lock();
+        let kept = position_to_keep(&state.entries);
+        let others = state.entries.iter_mut().enumerate().filter(|(position, _)| kept != Some(*position));
+        for (_, entry) in others {
+            entry.destroy_if_idle();
+        }
     }
+}
+
+impl State {
+    fn take(&mut self, gpu: &'static Gpu, request: &Request<'_>) -> Result<Ring> {
+        let class = request.class;
+        if let Some(ring) = self.take_idle(class)? {
+            return Ok(ring);
+        }
+        let own = self.count(|entry| entry.serves(class));
+        let may_have_more = own < class_limit(gpu, class);
+        let is_at_total_limit = self.count(Entry::is_for_streams) >= total_limit(gpu);
+        let takes_from_others = may_have_more && is_at_total_limit;
+        if takes_from_others && let Some(ring) = self.convert_idle(gpu, class)? {
+            return Ok(ring);
+        }
+
+        let is_candidate = |entry: &&Entry| {
+            entry.is_open_to(class) && (entry.serves(class) || takes_from_others && entry.is_for_streams())
+        };
+        let mut seals: Vec<Signal> = Vec::new();
+        let mut may_be_idle = false;
+        for mut ring in self.entries.iter().filter(is_candidate).filter_map(|entry| entry.queue.lock()) {
+            seals.push(ring.seal()?);
+            may_be_idle |= ring.backlog() <= SHORT_BACKLOG;
+        }
+        if may_have_more && !is_at_total_limit {
+            match create(gpu, &mut self.entries, class) {
+                Err(Error::Kernel(error)) if error.is_exhaustion() && !seals.is_empty() => {
+                    log::info!("sharing a queue: {error}");
+                }
+                outcome => return outcome,
+            }
+        }
+        let can_share = self.count(|entry| may_share(entry, class)) > 0;
+        let awaits_idle_queue = may_be_idle && seals.len() > 1 && request.waits < MOST_WAITS;
+        // Sharing now would keep the queues from draining for the class that starves.
+        let gives_way = self.starved.is_some() && !seals.is_empty();
+        if can_share && (awaits_idle_queue || gives_way) {
+            return Err(Busy::error(BusyCause::NoIdleQueue, seals));
+        }
+        let shares_priorities = takes_from_others || self.count(|entry| is_own(entry, class)) == 0;
+        let is_shareable =
+            |entry: &Entry| if shares_priorities { may_share(entry, class) } else { is_own(entry, class) };
+        if let Some(mut ring) = least_busy(&mut self.entries, is_shareable) {
+            ring.seal()?;
+            return Ok(ring);
+        }
+        if seals.is_empty() {
+            // Every queue that would do is held for another class, which can drain one again.
+            self.entries.iter_mut().for_each(Entry::reopen);
+            return self.take(gpu, request);
+        }
+        self.starve(class)?;
+        Err(Busy::error(BusyCause::NoIdleQueue, seals))
+    }
+
+    /// Never shares with a stream while the reserve can be had.
+    fn take_urgently(&mut self, gpu: &'static Gpu, class: &QueueClass) -> Result<Ring> {
+        let reserve = &QueueClass::Reserve;
+        for class in [class, reserve] {
+            if let Some(ring) = self.take_idle(class)? {
+                return Ok(ring);
+            }
+        }
+        // Seals let the next request find out which queues are idle.
+        for entry in self.entries.iter().filter(|entry| entry.serves(class) || entry.serves(reserve)) {
+            entry.queue.lock().map(|mut ring| ring.seal()).transpose()?;
+        }
+        let has_room = self.count(|entry| entry.serves(class)) < class_limit(gpu, class)
+            && self.count(Entry::is_for_streams) < total_limit(gpu);
+        let has_reserve = self.count(|entry| entry.serves(reserve)) >= RESERVE_QUEUES;
+        let mut refusal = None;
+        if has_room || !has_reserve {
+            match create(gpu, &mut self.entries, if has_room { class } else { reserve }) {
+                Err(Error::Kernel(error)) if error.is_exhaustion() => refusal = Some(error),
+                outcome => return outcome,
+            }
+        }
+        if let Some(ring) = least_busy(&mut self.entries, |entry| entry.serves(reserve)) {
+            return Ok(ring);
+        }
+        let error = refusal.expect("there is a reserve unless making a queue has failed");
+        log::info!("sharing a queue: {error}");
+        least_busy(&mut self.entries, |entry| may_share(entry, class)).ok_or(error.into())
+    }
+
+    fn count(&self, is_counted: impl Fn(&Entry) -> bool) -> usize {
+        self.entries.iter().filter(|entry| is_counted(entry)).count()
+    }
+
+    /// An idle queue of the class, or with another mask.
+    fn take_idle(&mut self, class: &QueueClass) -> Result<Option<Ring>> {
+        for entry in self.entries.iter_mut().filter(|entry| is_own(entry, class)) {
+            if let Some(mut ring) = entry.lock_if_idle() {
+                // This tells the queue's last user that its work is done.
+                ring.seal()?;
+                entry.held_for = None;
+                return Ok(Some(ring));
+            }
+        }
+        if !matches!(class, QueueClass::Masked(_)) {
+            return Ok(None);
+        }
+        self.change_idle(class, |other| matches!(other, QueueClass::Masked(_)))
+    }
+
+    /// Makes a queue of `class` out of an idle one of another.
+    fn convert_idle(&mut self, gpu: &'static Gpu, class: &QueueClass) -> Result<Option<Ring>> {
+        let is_changeable =
+            |class: &QueueClass| matches!(class, QueueClass::Plain(_) | QueueClass::Masked(_));
+        if is_changeable(class)
+            && let Some(ring) = self.change_idle(class, is_changeable)?
+        {
+            return Ok(Some(ring));
+        }
+        // The global wave sync unit stays with a queue for its life, as in AMD's runtime.
+        let mut others =
+            self.entries.iter_mut().filter(|entry| entry.is_for_streams() && entry.is_open_to(class));
+        if !others.any(|entry| entry.destroy_if_idle()) {
+            return Ok(None);
+        }
+        create(gpu, &mut self.entries, class).map(Some)
+    }
+
+    fn change_idle(
+        &mut self,
+        class: &QueueClass,
+        is_source: impl Fn(&QueueClass) -> bool,
+    ) -> Result<Option<Ring>> {
+        for entry in &mut self.entries {
+            if entry.is_open_to(class)
+                && entry.class.as_ref().is_some_and(&is_source)
+                && let Some(mut ring) = entry.lock_if_idle()
+            {
+                ring.seal()?;
+                let outcome = ring.change_class(class);
+                entry.class = Some(ring.class().clone());
+                entry.held_for = None;
+                return outcome.map(|()| Some(ring));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Keeps new work out of the streams' queues, since busy streams would never let one drain.
+    fn starve(&mut self, class: &QueueClass) -> Result<()> {
+        self.starved.get_or_insert_with(|| class.clone());
+        for entry in self.entries.iter().filter(|entry| entry.is_for_streams()) {
+            if let Some(mut ring) = entry.queue.lock() {
+                ring.seal()?;
+                ring.close();
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets a drained queue aside for the class that starves, and reopens the others.
+    fn hold_for_starved(&mut self) {
+        if self.starved.is_none() {
+            return;
+        }
+        let is_free = |entry: &Entry| entry.is_for_streams() && entry.held_for.is_none();
+        let drained = self.entries.iter_mut().find(|entry| is_free(entry) && entry.lock_if_idle().is_some());
+        let Some(drained) = drained else { return };
+        drained.held_for = self.starved.take();
+        self.entries.iter_mut().filter(|entry| is_free(entry)).for_each(Entry::reopen);
+    }
+}
+
+fn is_own(entry: &Entry, class: &QueueClass) -> bool {
+    entry.serves(class) && entry.is_open_to(class)
+}
+
+fn may_share(entry: &Entry, class: &QueueClass) -> bool {
+    entry.is_open_to(class) && entry.class.as_ref().is_some_and(|other| class.can_share(other))
+}
+
+fn class_limit(gpu: &Gpu, class: &QueueClass) -> usize {
+    match class {
+        QueueClass::Cooperative => 1,
+        _ => gpu.system().options.max_queues.unwrap_or(DEFAULT_QUEUES_PER_CLASS),
+    }
+}
+
+/// The queues that streams may have over all classes. A user who asks for more needs that many kernels
+/// to run side by side, if only in turns.
+fn total_limit(gpu: &Gpu) -> usize {
+    let at_once = (gpu.node().compute_queues as usize).saturating_sub(RESERVE_QUEUES).max(1);
+    at_once.max(gpu.system().options.max_queues.unwrap_or(0))
 }
 
 /// One ordinary queue always stays, so that occasional work does not pay for making it.
@@ -190,7 +397,8 @@ fn position_to_keep(entries: &[Entry]) -> Option<usize> {
 fn create(gpu: &'static Gpu, entries: &mut Vec<Entry>, class: &QueueClass) -> Result<Ring> {
     let position = entries.iter().position(|entry| entry.class.is_none()).unwrap_or(entries.len());
     let queue = entries.get(position).map_or_else(|| AqlQueue::vacant(gpu), |entry| entry.queue);
-    let vacant = Entry { queue, class: None, last_read_index: 0, last_write_index: 0, quiet_looks: 0 };
+    let vacant =
+        Entry { queue, class: None, held_for: None, last_read_index: 0, last_write_index: 0, quiet_looks: 0 };
     match entries.get_mut(position) {
         Some(entry) => *entry = vacant,
         None => entries.push(vacant),
@@ -203,24 +411,9 @@ fn create(gpu: &'static Gpu, entries: &mut Vec<Entry>, class: &QueueClass) -> Re
     Ok(ring)
 }
 
-fn find_idle(entries: &mut [Entry], class: &QueueClass) -> Result<Option<Ring>> {
-    if let Some(ring) = entries.iter().filter(|entry| entry.serves(class)).find_map(Entry::lock_if_idle) {
-        return Ok(Some(ring));
-    }
-    let QueueClass::Masked(mask) = class else { return Ok(None) };
-    for entry in entries.iter_mut().filter(|entry| matches!(entry.class, Some(QueueClass::Masked(_)))) {
-        if let Some(mut ring) = entry.lock_if_idle() {
-            ring.change_mask(mask)?;
-            entry.class = Some(class.clone());
-            return Ok(Some(ring));
-        }
-    }
-    Ok(None)
-}
-
 /// Prefers a queue that has moved since the last choice: one that has not may be in an endless kernel.
-fn least_busy(entries: &mut [Entry], class: &QueueClass) -> Ring {
-    let candidates = entries.iter_mut().filter(|entry| entry.serves(class)).filter_map(|entry| {
+fn least_busy(entries: &mut [Entry], is_candidate: impl Fn(&Entry) -> bool) -> Option<Ring> {
+    let candidates = entries.iter_mut().filter(|entry| is_candidate(entry)).filter_map(|entry| {
         let ring = entry.queue.lock()?;
         let read_index = ring.read_index();
         let is_stuck = std::mem::replace(&mut entry.last_read_index, read_index) == read_index;
@@ -228,5 +421,5 @@ fn least_busy(entries: &mut [Entry], class: &QueueClass) -> Ring {
     });
     // Of equals, the newest: the oldest queue has been busy longest.
     let chosen = candidates.rev().min_by_key(|(_, load)| *load);
-    chosen.and_then(|(queue, _)| queue.lock()).expect("the class has a queue")
+    chosen.and_then(|(queue, _)| queue.lock())
 }

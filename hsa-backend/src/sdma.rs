@@ -31,7 +31,7 @@ const GCR_WRITE_BACK: u32 = 1 << 31 | 1 << 22;
 const GCR_INVALIDATE: u32 = 1 << 30 | 1 << 25 | 1 << 24 | 1 << 23;
 const COPY_WORDS: u64 = 7;
 /// Everything in a submission but its copy packets.
-const OTHER_WORDS: u64 = 32;
+const OTHER_WORDS: u64 = 40;
 
 #[derive(Default)]
 pub(crate) struct SdmaPool {
@@ -50,7 +50,9 @@ impl SdmaPool {
         if !gpu.system().options.use_sdma || gpu.node().sdma_engines == 0 {
             return None;
         }
-        self.queues.iter().find_map(|cell| {
+        // A queue on engine 0 could serve only one direction, so a kernel stands in for it.
+        let count = if gpu.model().generation.sdma.first_engine_only_uploads { 1 } else { QUEUES };
+        self.queues[..count].iter().find_map(|cell| {
             let queue = cell.get_or_init(|| {
                 Mutex::new(
                     SdmaQueue::create(gpu)
@@ -66,6 +68,8 @@ impl SdmaPool {
 
 pub(crate) struct SdmaQueue {
     hardware: Queue,
+    /// An unused queue that keeps this one off engine 0.
+    _placeholder: Option<Queue>,
     id: u64,
     format: &'static SdmaFormat,
     /// The engine must see what the CPU wrote to VRAM through PCIe's write buffer.
@@ -78,17 +82,21 @@ pub(crate) struct SdmaQueue {
 
 impl SdmaQueue {
     fn create(gpu: &'static Gpu) -> device_rocm::Result<Self> {
-        let spec = QueueSpec {
-            kind: QueueKind::Sdma,
-            ring: Buffer::gtt(gpu.vm(), RING_BYTES, Caching::Uncached)?,
-            control: Buffer::gtt(gpu.vm(), PAGE, Caching::Uncached)?,
-            read_offset: READ_OFFSET,
-            write_offset: WRITE_OFFSET,
-            priority: PRIORITY,
-        };
-        let (hardware, format) = (Queue::create(gpu.vm(), spec)?, &gpu.model().generation.sdma);
+        let format = &gpu.model().generation.sdma;
+        let mut kind = QueueKind::Sdma;
+        let mut placeholder = None;
+        if format.first_engine_only_uploads {
+            if gpu.system().kfd().chooses_sdma_engines() {
+                kind = QueueKind::SdmaOnEngine(1);
+            } else {
+                // KFD deals queues to the two engines in turn, which AMD's runtime relies on too.
+                placeholder = Some(create_hardware(gpu, QueueKind::Sdma, PAGE)?);
+            }
+        }
+        let hardware = create_hardware(gpu, kind, RING_BYTES)?;
         Ok(Self {
             hardware,
+            _placeholder: placeholder,
             id: new_queue_id(),
             format,
             flush_hdp: !gpu.node().host_xgmi,
@@ -128,7 +136,9 @@ impl SdmaQueue {
         let mut words = Vec::new();
         if let Some(before) = &before {
             let [low, high] = halves(value_of(before));
-            words.extend([POLL_MEMORY_UNTIL_EQUAL, low, high, 0, u32::MAX, POLL_FOR_EVER]);
+            for _ in 0..format.polls {
+                words.extend([POLL_MEMORY_UNTIL_EQUAL, low, high, 0, u32::MAX, POLL_FOR_EVER]);
+            }
         }
         if self.flush_hdp {
             words.extend(HDP_FLUSH);
@@ -170,6 +180,18 @@ impl SdmaQueue {
         self.pointer(WRITE_OFFSET).store(self.written, Release);
         self.hardware.ring(self.written);
     }
+}
+
+fn create_hardware(gpu: &Gpu, kind: QueueKind, ring_bytes: u64) -> device_rocm::Result<Queue> {
+    let spec = QueueSpec {
+        kind,
+        ring: Buffer::gtt(gpu.vm(), ring_bytes, Caching::Uncached)?,
+        control: Buffer::gtt(gpu.vm(), PAGE, Caching::Uncached)?,
+        read_offset: READ_OFFSET,
+        write_offset: WRITE_OFFSET,
+        priority: PRIORITY,
+    };
+    Queue::create(gpu.vm(), spec)
 }
 
 fn halves(address: u64) -> [u32; 2] {

@@ -3,7 +3,8 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, MappedPages, ResetWitness, Vm};
+use device_rocm::topology::Node;
+use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, MappedPages, Placement, ResetWitness, Vm};
 use parking_lot::Mutex;
 
 use crate::health::{Health, TrapRecord};
@@ -15,8 +16,9 @@ use crate::{Gpu, GpuModel, Result};
 /// The user's choices.
 #[derive(Clone, Copy)]
 pub struct Options {
-    /// The hardware queues of one priority that a GPU may have before channels share them.
-    pub max_queues: usize,
+    /// The hardware queues of one priority that a GPU may have before channels share them, if the user
+    /// has said.
+    pub max_queues: Option<usize>,
     /// Whether copies may use the copy engines.
     pub use_sdma: bool,
     /// How long a wait goes without progress before it says so.
@@ -43,7 +45,9 @@ pub struct System {
 impl System {
     /// Opens KFD and acquires `models`, of which there is at least one. Acquiring is cheap and lets
     /// host memory be mapped everywhere; queues and programs come with a GPU's first work.
-    pub fn start(models: &[GpuModel], options: Options) -> Result<&'static Self> {
+    ///
+    /// `nodes` are all the GPUs of the topology, hidden ones too.
+    pub fn start(models: &[GpuModel], nodes: &[Node], options: Options) -> Result<&'static Self> {
         let witnesses =
             models.iter().map(|model| ResetWitness::new(&model.node)).collect::<device_rocm::Result<_>>()?;
         let kfd = Kfd::open()?;
@@ -55,8 +59,13 @@ impl System {
             Err(error) if xnack || error.errno() != Some(libc::EPERM) => return Err(error.into()),
             _ => {}
         }
-        if models.iter().all(|model| model.node.reports_queue_errors()) {
-            kfd.enable_queue_errors()?;
+        if models.iter().all(|model| model.node.reports_queue_errors())
+            && let Err(error) = kfd.enable_queue_errors(nodes)
+        {
+            if error.is_exhaustion() {
+                return Err(error.into());
+            }
+            log::info!("the kernel will not report errors in queues: {error}");
         }
         let event = Event::new(&vms, EventKind::Signal)?;
         let records = Buffer::gtt(vms[0], (vms.len() * size_of::<TrapRecord>()) as u64, Caching::Uncached)?;
@@ -94,7 +103,8 @@ impl System {
 
     /// New process memory that every GPU maps, and that forked children share.
     pub fn host_memory(&self, size: u64, caching: Caching) -> Result<Buffer> {
-        on_all(&self.vms, Buffer::inheritable_host(self.vms[0], size, on_host(caching))?)
+        let place = Placement::near(self.vms.iter().map(|vm| vm.node()));
+        on_all(&self.vms, Buffer::inheritable_host(self.vms[0], size, on_host(caching), place)?)
     }
 
     /// Maps whole pages of the caller's on every GPU.

@@ -136,6 +136,16 @@ fn missing_gpus(machine: &Machine, cards: &[Card]) -> Vec<Finding> {
         if machine.devices.iter().any(|device| device.model.node.gpu_id == node.gpu_id) {
             continue;
         }
+        if let Err(error) = node.check_render_node() {
+            let finding = unusable(&error);
+            if machine.devices.is_empty() {
+                findings.push(finding);
+            } else {
+                let text = format!("{gpu} is skipped: {error}.");
+                findings.push(Finding { verdict: super::Verdict::Note, text, ..finding });
+            }
+            continue;
+        }
         findings.push(match Generation::of(node.target_version) {
             Some(_) => Finding::note(format!("{gpu} is hidden by a setting."))
                 .fix("Look at HIP_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES."),

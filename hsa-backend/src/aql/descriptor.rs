@@ -35,12 +35,14 @@ pub struct AmdQueue {
     /// Newer firmware stops using scratch at these two packet indices.
     scratch_max_use_index: AtomicU64,
     pub queue_inactive_signal: AtomicU64,
-    reserved2: AtomicU64,
     alt_scratch_max_use_index: AtomicU64,
 }
 
 // SAFETY: only atomics.
 unsafe impl Shared for AmdQueue {}
+
+// `amd_queue_v2_t` is too new for the headers that the layout tests compile against.
+const _: () = assert!(std::mem::offset_of!(AmdQueue, alt_scratch_max_use_index) == 200);
 
 impl AmdQueue {
     pub fn describe(&self, gpu: &Gpu, ring: u64, packets: u32) {

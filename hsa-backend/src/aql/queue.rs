@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use device_rocm::{Buffer, Caching, PAGE, Queue, QueueKind, QueueSpec};
+use device_rocm::{Buffer, Caching, ComputeAreas, PAGE, Queue, QueueKind, QueueSpec};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::descriptor::AmdQueue;
@@ -32,22 +32,8 @@ impl AqlQueue {
         let gpu = self.gpu;
         // The trap handler must be in place before any wave runs.
         let programs = gpu.programs()?;
-        let slots = Buffer::gtt(gpu.vm(), (PACKETS * size_of::<Packet>()) as u64, Caching::Uncached)?;
-        for slot in shared::slice::<[AtomicU64; 8]>(&slots, 0, PACKETS) {
-            slot[0].store(packet::TYPE_INVALID, Relaxed);
-        }
-        let control = Buffer::gtt(gpu.vm(), PAGE, Caching::Uncached)?;
-        shared::view::<AmdQueue>(&control, 0).describe(gpu, slots.address(), PACKETS as u32);
         let arguments = Buffer::gtt(gpu.vm(), ARGUMENT_BYTES, Caching::Uncached)?;
-        let spec = QueueSpec {
-            kind: QueueKind::Compute(save_area::allocate(gpu)?),
-            ring: slots,
-            control,
-            read_offset: offset_of!(AmdQueue, read_dispatch_id) as u64,
-            write_offset: offset_of!(AmdQueue, write_dispatch_id) as u64,
-            priority: class.kfd_priority(),
-        };
-        let hardware = Queue::create(gpu.vm(), spec)?;
+        let hardware = save_area::with_accepted(gpu, |areas| create_hardware(gpu, class, areas))?;
         match class {
             QueueClass::Masked(mask) => hardware.set_cu_mask(&gpu.model().compute_unit_mask(mask))?,
             // Even where grids meet in memory, this keeps two processes' grids from starving each other.
@@ -92,4 +78,22 @@ impl AqlQueue {
         };
         Stall { what, progress: self.lock().map_or(0, |ring| ring.read_index()) }
     }
+}
+
+fn create_hardware(gpu: &Gpu, class: &QueueClass, areas: ComputeAreas) -> Result<Queue> {
+    let slots = Buffer::gtt(gpu.vm(), (PACKETS * size_of::<Packet>()) as u64, Caching::Uncached)?;
+    for slot in shared::slice::<[AtomicU64; 8]>(&slots, 0, PACKETS) {
+        slot[0].store(packet::TYPE_INVALID, Relaxed);
+    }
+    let control = Buffer::gtt(gpu.vm(), PAGE, Caching::Uncached)?;
+    shared::view::<AmdQueue>(&control, 0).describe(gpu, slots.address(), PACKETS as u32);
+    let spec = QueueSpec {
+        kind: QueueKind::Compute(areas),
+        ring: slots,
+        control,
+        read_offset: offset_of!(AmdQueue, read_dispatch_id) as u64,
+        write_offset: offset_of!(AmdQueue, write_dispatch_id) as u64,
+        priority: class.kfd_priority(),
+    };
+    Ok(Queue::create(gpu.vm(), spec)?)
 }

@@ -19,10 +19,10 @@ use parking_lot::MappedMutexGuard;
 use super::descriptor::AmdQueue;
 use super::packet::{self, Packet, Scope};
 use super::queue::AqlQueue;
-use super::scratch::{Scratch, ScratchNeed};
+use super::scratch::{Residency, Scratch, ScratchNeed};
 use crate::signal::{AmdSignal, new_queue_id};
 use crate::watchlist::Position;
-use crate::{Busy, BusyCause, QueueClass, Result, Signal, shared};
+use crate::{Busy, BusyCause, Error, Priority, QueueClass, Result, Signal, shared};
 
 const SEGMENTS: usize = 4;
 pub(super) const PACKETS: usize = 4096;
@@ -83,6 +83,7 @@ pub(super) struct RingState {
     scratch: Scratch,
     /// The scratch that a channel is waiting for. Nothing is written until the queue has drained.
     wanted_scratch: Option<ScratchNeed>,
+    is_closed: bool,
 }
 
 impl RingState {
@@ -109,6 +110,7 @@ impl RingState {
             batching: false,
             scratch: Scratch::default(),
             wanted_scratch: None,
+            is_closed: false,
         }
     }
 
@@ -146,11 +148,35 @@ impl Ring {
         &self.state.class
     }
 
-    /// Gives an idle queue with one mask of compute units another.
-    pub fn change_mask(&mut self, mask: &[u32]) -> Result<()> {
-        self.state.hardware.set_cu_mask(&self.queue.gpu.model().compute_unit_mask(mask))?;
-        self.state.class = QueueClass::Masked(mask.into());
+    /// Gives an idle, plain or masked queue another priority or mask.
+    pub fn change_class(&mut self, class: &QueueClass) -> Result<()> {
+        let model = self.queue.gpu.model();
+        let state = &mut *self.state;
+        if matches!(state.class, QueueClass::Masked(_)) && !matches!(class, QueueClass::Masked(_)) {
+            let all = vec![u32::MAX; model.multiprocessors().div_ceil(u32::BITS) as usize];
+            state.hardware.set_cu_mask(&model.compute_unit_mask(&all))?;
+            // The class stays true if the next call fails.
+            state.class = QueueClass::Plain(Priority::Normal);
+        }
+        state.hardware.set_priority(class.kfd_priority())?;
+        if let QueueClass::Masked(mask) = class {
+            state.hardware.set_cu_mask(&model.compute_unit_mask(mask))?;
+        }
+        state.class = class.clone();
         Ok(())
+    }
+
+    /// Makes the channels that have work in a sealed queue wait for that work, and then ask for a queue anew.
+    pub fn close(&mut self) {
+        self.state.is_closed = true;
+    }
+
+    pub fn reopen(&mut self) {
+        self.state.is_closed = false;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state.is_closed
     }
 
     /// The address of the queue's descriptor, which kernels may ask for.
@@ -210,6 +236,12 @@ impl Ring {
         let state = &mut *self.state;
         state.forget_complete_seals();
         run.queue_id == state.id && run.seals_before >= state.seals_done && !state.is_idle()
+    }
+
+    /// The seal after a run that [may be running](Self::may_be_running), if it has one.
+    pub fn seal_after(&self, run: Run) -> Option<Signal> {
+        let position = run.seals_before.checked_sub(self.state.seals_done)?;
+        self.state.open_seals.get(position as usize).cloned()
     }
 
     /// Ends the current run, and returns a signal that follows all packets so far. There is always room.
@@ -290,19 +322,23 @@ impl Ring {
     /// Makes sure that the queue's scratch suits a dispatch.
     #[inline(always)]
     pub fn require_scratch(&mut self, need: ScratchNeed) -> Result<()> {
-        if self.state.scratch.covers(need) { Ok(()) } else { self.grow_scratch(need) }
+        if self.state.scratch.suits(need) { Ok(()) } else { self.grow_scratch(need) }
     }
 
     #[cold]
-    fn grow_scratch(&mut self, need: ScratchNeed) -> Result<()> {
-        let need = self.state.wanted_scratch.take().map_or(need, |wanted| wanted.union(need));
+    fn grow_scratch(&mut self, own_need: ScratchNeed) -> Result<()> {
+        let need = self.state.wanted_scratch.take().map_or(own_need, |wanted| wanted.union(own_need));
         if let Err(busy) = self.require_drained() {
             // A full segment sends every write to `next_segment`, so others cannot keep the queue busy.
             self.state.packets_used = self.state.packets_used.max(SEGMENT_PACKETS);
             self.state.wanted_scratch = Some(need);
             return Err(busy);
         }
-        self.replace_scratch(need)
+        match self.replace_scratch(need) {
+            // The old scratch is forgotten now, and this launch alone may fit.
+            Err(Error::Kernel(error)) if error.is_exhaustion() => self.replace_scratch(own_need),
+            outcome => outcome,
+        }
     }
 
     /// The firmware may be reading the scratch fields until the queue is idle.
@@ -315,8 +351,10 @@ impl Ring {
 
     fn replace_scratch(&mut self, need: ScratchNeed) -> Result<()> {
         let gpu = self.queue.gpu;
-        let RingState { scratch, hardware, .. } = &mut *self.state;
-        scratch.grow(gpu, shared::view(&hardware.spec().control, 0), need)?;
+        let RingState { scratch, hardware, class, .. } = &mut *self.state;
+        let residency =
+            if *class == QueueClass::Cooperative { Residency::AllAtOnce } else { Residency::InTurns };
+        scratch.resize(gpu, hardware, need, residency)?;
         gpu.reclaimer.start(gpu);
         Ok(())
     }

@@ -6,11 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use device_rocm::topology::Node;
 use device_rocm::{Buffer, Caching, ComputeAreas, PAGE};
 
-use crate::generation::SaveArea;
-use crate::{Gpu, Result, shared};
+use crate::generation::{Generation, SaveArea};
+use crate::{Error, Gpu, Result, shared};
 
 /// Scalar registers and hardware registers.
 const OTHER_BYTES_PER_CU: u32 = 0x5000;
+/// From `kfd_get_vgpr_size_per_cu`.
+const DEFAULT_VGPR_BYTES_PER_CU: u32 = 0x40000;
 const HEADER_SIZE: u32 = 48;
 const DEBUG_BYTES_PER_WAVE: u32 = 32;
 
@@ -41,8 +43,36 @@ fn sizes(node: &Node, format: &SaveArea) -> Sizes {
     Sizes { control_stack, save, debug: (waves * DEBUG_BYTES_PER_WAVE).next_multiple_of(64) }
 }
 
-pub fn allocate(gpu: &Gpu) -> Result<ComputeAreas> {
-    let sizes = sizes(gpu.node(), &gpu.model().generation.save_area);
+/// Calls `create`, which makes a queue, with a save area that the kernel accepts.
+///
+/// Until the end of 2025 Linux took gfx1151 to have the smaller register file, as it does any GPU that it
+/// does not list. It demanded exactly its own size, and did not state it.
+pub fn with_accepted<T>(gpu: &Gpu, create: impl Fn(ComputeAreas) -> Result<T>) -> Result<T> {
+    let own = &gpu.model().generation.save_area;
+    let smaller = SaveArea { vgpr_bytes_per_cu: DEFAULT_VGPR_BYTES_PER_CU, ..*own };
+    if gpu.has_small_save_area.load(Relaxed) {
+        return create(allocate(gpu, &smaller)?);
+    }
+    let may_differ = gpu.node().save_area.is_none() && own.vgpr_bytes_per_cu != smaller.vgpr_bytes_per_cu;
+    match create(allocate(gpu, own)?) {
+        Err(Error::Kernel(error)) if may_differ && error.errno() == Some(libc::EINVAL) => {}
+        outcome => return outcome,
+    }
+    let created = create(allocate(gpu, &smaller)?)?;
+    gpu.has_small_save_area.store(true, Relaxed);
+    // A GPU that only poses as another may really have the smaller file.
+    if Generation::of(gpu.node().target_version).is_some() {
+        log::warn!(
+            "this Linux gives GPU {} too little room to save its waves, so it may hang when a full GPU is \
+             preempted; use a newer release",
+            gpu.index()
+        );
+    }
+    Ok(created)
+}
+
+fn allocate(gpu: &Gpu, format: &SaveArea) -> Result<ComputeAreas> {
+    let sizes = sizes(gpu.node(), format);
     // The kernel reads the header through the CPU's address, so this is process memory.
     let xccs = gpu.node().xccs;
     let save_area = Buffer::host(gpu.vm(), (xccs * (sizes.save + sizes.debug)).into(), Caching::Coherent)?;
@@ -72,7 +102,6 @@ pub fn allocate(gpu: &Gpu) -> Result<ComputeAreas> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::generation::Generation;
 
     #[test]
     fn sizes_are_those_that_the_kernel_computes() {

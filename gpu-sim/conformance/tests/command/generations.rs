@@ -29,7 +29,7 @@ fn passes_self_test(machine: impl AsRef<Path>, kernel: &str, variables: &[(&str,
 
 #[test]
 fn the_self_test_passes_on_each_newer_preset() {
-    for machine in ["radeonvii", "mi300x", "rx7900xtx", "rx9070xt"] {
+    for machine in ["radeonvii", "mi300x", "rx7900xtx", "strix-halo", "rx9070xt"] {
         passes_self_test(machine, "6.12", &[]);
     }
     for machine in ["radeonvii", "rx7900xtx"] {

@@ -3,6 +3,7 @@
 mod cc;
 mod doctor;
 mod generations;
+mod hazards;
 mod help;
 mod info;
 mod install;
