@@ -144,7 +144,7 @@ unsafe impl Bus for WaveBus<'_> {
 
     fn interrupt(&mut self, m0: u32, privileged: bool) {
         let data = m0 & 0xff_ffff;
-        self.context.interrupt(if privileged { Interrupt::Trap(data) } else { Interrupt::Signal(data) });
+        self.context.interrupt(if privileged { Interrupt::Trap(data) } else { Interrupt::Message(data) });
     }
 
     fn doorbell_id(&mut self) -> u32 {

@@ -57,6 +57,7 @@ pub(crate) enum Hazard {
 pub(crate) struct Coherence {
     monitor: Monitor,
     windows: &'static Windows,
+    is_on: bool,
     caches: Lock<Vec<Cache>>,
 }
 
@@ -140,12 +141,13 @@ impl Coherence {
         Self {
             monitor,
             windows,
-            caches: Lock::new(monitor.link.machine.gpus.iter().map(|_| Cache::default()).collect()),
+            is_on: monitor.options.checks_caches() && monitor.host.can_watch_caches(),
+            caches: Lock::new(monitor.machine.gpus.iter().map(|_| Cache::default()).collect()),
         }
     }
 
     pub fn is_on(&self) -> bool {
-        self.monitor.link.options.checks_caches()
+        self.is_on
     }
 
     /// The bytes that a launch on `gpu` must not read. `unwritten` says of an address that no wave has

@@ -27,14 +27,26 @@ pub(crate) const BYTES_PER_TURN: u64 = 1 << 20;
 /// What a GPU tells its driver.
 #[derive(Clone, Copy, Debug)]
 pub enum Interrupt {
-    /// The end of a packet, or a wave's message, with the low bits of an event's id.
+    /// The end of a compute packet, with an event's id.
     Signal(u32),
+    /// An SDMA `TRAP` packet, with the low 28 bits of an event's id.
+    SdmaTrap(u32),
+    /// A wave's message, with the low 24 bits of an event's id.
+    Message(u32),
     /// A message from a trap handler, with its `m0`.
     Trap(u32),
     /// The queue with doorbell `.0` met a bad packet, with `EC_QUEUE_PACKET_*` code `.1`.
     BadPacket(u32, u32),
     /// An access was refused, and the process's queues on this GPU have stopped for good.
     PageFault(PageFault),
+}
+
+/// How the trap handler behind the kernel's is found.
+#[derive(Clone, Copy)]
+enum SecondHandler {
+    Given(TrapHandler),
+    /// Its entry and its data are the two words at this address, which the driver may change at any time.
+    InMemory(u64),
 }
 
 /// An address space on a GPU, with the caches and settings that go with it.
@@ -45,7 +57,7 @@ pub struct Context {
     pub space: AddressSpace,
     pub(crate) engines: &'static Engines,
     pub(crate) code: CodeCache,
-    pub(crate) trap_handler: Lock<Option<TrapHandler>>,
+    trap_handler: Lock<SecondHandler>,
     /// The first bytes of each kernel that has run since the instruction cache was invalidated.
     cached_code: Lock<HashMap<u64, Vec<u8>>>,
     hdp_register: Option<&'static AtomicU32>,
@@ -69,7 +81,7 @@ impl Context {
             space: AddressSpace::default(),
             engines,
             code: CodeCache::new(arch),
-            trap_handler: Lock::default(),
+            trap_handler: Lock::new(SecondHandler::Given(TrapHandler { entry: 0, data: 0 })),
             cached_code: Lock::default(),
             hdp_register,
             stopped: AtomicBool::new(false),
@@ -79,7 +91,24 @@ impl Context {
 
     /// Chains a trap handler behind the kernel's, or none if `entry` is 0.
     pub fn set_trap_handler(&self, entry: u64, data: u64) {
-        *self.trap_handler.lock() = (entry != 0).then_some(TrapHandler { entry, data });
+        *self.trap_handler.lock() = SecondHandler::Given(TrapHandler { entry, data });
+    }
+
+    /// Names the memory of the kernel's trap handler (the TMA), which starts with where the next one is.
+    pub fn set_trap_memory(&self, address: u64) {
+        *self.trap_handler.lock() = SecondHandler::InMemory(address);
+    }
+
+    pub(crate) fn trap_handler(&self) -> Result<Option<TrapHandler>, PageFault> {
+        let source = *self.trap_handler.lock();
+        let handler = match source {
+            SecondHandler::Given(handler) => handler,
+            SecondHandler::InMemory(address) => {
+                let [entry, data] = self.space.read(address)?;
+                TrapHandler { entry, data }
+            }
+        };
+        Ok((handler.entry != 0).then_some(handler))
     }
 
     /// Removes the mapping that starts at `start`, once no engine is using it.
@@ -149,7 +178,7 @@ impl Context {
 
     /// Whether the GPU can do an atomic on this mapping.
     pub(crate) fn has_atomics(&self, mapping: &Mapping) -> bool {
-        self.engines.monitor.link.machine.pcie_atomics || matches!(mapping.place, Place::Vram(_))
+        self.engines.monitor.machine.pcie_atomics || matches!(mapping.place, Place::Vram(_))
     }
 
     /// Copies as much of `len` bytes as one turn and the two mappings allow, and returns how much.

@@ -10,6 +10,7 @@ use gpu_sim_hub::monotonic_now;
 use gpu_sim_machine::LogLevel;
 
 use crate::coherence::Coherence;
+use crate::launch::Turn;
 use crate::queue::Queue;
 use crate::scheduler::Scheduler;
 use crate::stress::Stress;
@@ -76,7 +77,7 @@ impl Engines {
             windows,
             coherence: Coherence::new(monitor, windows),
             scheduler: Scheduler::default(),
-            stress: monitor.link.options.stress.map(Stress::new),
+            stress: monitor.options.stress.map(Stress::new),
             queues: Lock::default(),
             queues_version: AtomicU64::new(0),
             thread: OnceLock::new(),
@@ -96,6 +97,17 @@ impl Engines {
             self.thread.get_or_init(|| thread);
         }
         Ok(())
+    }
+
+    /// Gives every queue and one workgroup a turn on the caller's thread, and returns whether any got on.
+    /// It is for a host that never calls [`Engines::start`]: between two turns, nothing touches memory.
+    pub fn run_turn(&self) -> bool {
+        let queues = self.queues.lock().clone();
+        let mut worked = false;
+        for slot in &queues {
+            worked |= self.give_turn(slot);
+        }
+        worked | (self.scheduler.run_turn(self) != Turn::Nothing)
     }
 
     /// Sets what to call with the index of a GPU that has been reset.
@@ -126,7 +138,7 @@ impl Engines {
 
     /// Acts on a reset that has come due.
     pub fn notice_reset(&self) {
-        if let Some(gpu) = self.monitor.link.board.reset_since(self.created) {
+        if let Some(gpu) = self.monitor.host.reset_since(self.created) {
             self.reset(gpu);
         }
     }
@@ -165,7 +177,7 @@ impl Engines {
             let now = Instant::now();
             if now - last_hub_check > HUB_CHECK {
                 last_hub_check = now;
-                if self.monitor.link.is_closed() {
+                if self.monitor.host.is_gone() {
                     self.reset(0);
                 }
             }

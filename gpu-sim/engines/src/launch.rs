@@ -80,11 +80,11 @@ impl Launch {
     /// Counts a dispatch, and applies the run's options to it.
     pub fn fate(control: &Control) -> Result<Fate, Halt> {
         let monitor = control.context.engines.monitor;
-        let (number, options) = (monitor.count(Counter::Dispatches), &monitor.link.options);
+        let (number, options) = (monitor.count(Counter::Dispatches), monitor.options);
         for &injection in &options.injections {
             match injection {
                 Injection::ResetAfter(delay) if number == 1 => {
-                    monitor.link.board.schedule_reset(control.context.gpu.index, delay)
+                    monitor.host.schedule_reset(control.context.gpu.index, delay)
                 }
                 Injection::Hang(at) if at == number => return Ok(Fate::Hang),
                 Injection::Fault(at) if at == number => {

@@ -1,9 +1,12 @@
 //! The GPUs as one process sees them: page tables, command processors and compute units.
 //!
-//! They run inside the client, since they must reach its memory. One thread (`coxa-sim-cp`) polls
+//! Under the model of the kernel they run inside the client, since they must reach its memory. One thread (`coxa-sim-cp`) polls
 //! every doorbell and works through the packets; it and the `coxa-sim-cu` threads run workgroups in
 //! short turns, so that all queues progress side by side. Nothing here knows of ioctls: the kernel
 //! model builds a [`Context`] and its queues, and hears back through [`Interrupt`]s.
+//!
+//! The PCI device runs the same engines for a whole guest. It is their [`Host`], gives each context
+//! the driver's [`PageTables`], and calls [`Engines::run_turn`] itself.
 //!
 //! Memory has no caches in front of it. Instead `coherence` follows a sample of the bytes that a
 //! cache would hold, and reports when one of them is read from the wrong side of a missing fence.
@@ -30,9 +33,9 @@ pub use aql::AqlQueue;
 pub use context::{Context, Interrupt, LDS_APERTURE, SCRATCH_APERTURE};
 pub use engines::{Engines, QueueHandle};
 pub use lock::Lock;
-pub use memory::{AddressSpace, Caching, FaultKind, Mapping, Owner, PageFault, Place};
-pub use monitor::Monitor;
-pub use queue::{Control, QueueMemory};
+pub use memory::{AddressSpace, Caching, FaultKind, Mapping, Owner, PageFault, PageTables, Place};
+pub use monitor::{Host, Monitor};
+pub use queue::{Control, QueueBuffer, QueueMemory, poll_satisfied, wide};
 pub use ring::{Job, Ring};
 pub use sdma::SdmaQueue;
 pub use windows::{Watch, Window, Windows};

@@ -90,9 +90,26 @@ pub(crate) fn canonical(address: u64) -> u64 {
     if address >> 47 == 0x1_ffff { address & 0xffff_ffff_ffff } else { address }
 }
 
+/// Page tables that a real driver keeps in memory.
+///
+/// # Safety
+///
+/// The host range of a mapping that `walk` returns must stay mapped for good, and be memory that the
+/// GPU may change.
+pub unsafe trait PageTables: Send + Sync {
+    /// The page or the fragment that holds `address`.
+    fn walk(&self, address: u64) -> Option<Mapping>;
+}
+
 /// The mappings of one process on one GPU.
+///
+/// The model of the kernel inserts and removes them itself. Under a real driver they are a TLB in front
+/// of its [`PageTables`], which keeps every translation until [`AddressSpace::invalidate`].
 #[derive(Default)]
-pub struct AddressSpace(RwLock<BTreeMap<u64, Arc<Mapping>>>);
+pub struct AddressSpace {
+    mappings: RwLock<BTreeMap<u64, Arc<Mapping>>>,
+    tables: Option<Arc<dyn PageTables>>,
+}
 
 impl Mapping {
     /// The GPU address after its last.
@@ -151,9 +168,25 @@ impl Mapping {
 }
 
 impl AddressSpace {
-    /// The mappings that reach into `range`.
+    /// An empty TLB in front of `tables`.
+    pub fn in_front_of(tables: Arc<dyn PageTables>) -> Self {
+        Self { mappings: RwLock::default(), tables: Some(tables) }
+    }
+
+    /// Forgets every translation that came from page tables.
+    pub fn invalidate(&self) {
+        if self.tables.is_some() {
+            self.mappings.write().unwrap_or_else(PoisonError::into_inner).clear();
+        }
+    }
+
+    /// The mappings that reach into `range`. Page tables are followed as far as their first hole.
     pub fn overlapping(&self, range: Range<u64>) -> Vec<Arc<Mapping>> {
-        let table = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        if self.tables.is_some() {
+            let find = |address| if address < range.end { self.find(address) } else { None };
+            return std::iter::successors(find(range.start), |last| find(last.end())).collect();
+        }
+        let table = self.mappings.read().unwrap_or_else(PoisonError::into_inner);
         table
             .range(..range.end)
             .rev()
@@ -165,7 +198,20 @@ impl AddressSpace {
 
     /// The mapping that holds `address`.
     pub fn find(&self, address: u64) -> Option<Arc<Mapping>> {
-        let table = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        self.look_up(address).or_else(|| self.walk(address))
+    }
+
+    fn walk(&self, address: u64) -> Option<Arc<Mapping>> {
+        let mapping = Arc::new(self.tables.as_ref()?.walk(address)?);
+        let mut table = self.mappings.write().unwrap_or_else(PoisonError::into_inner);
+        // A fragment may have grown over smaller ones that are still here, and would hide behind them.
+        table.extract_if(mapping.start..mapping.end(), |_, _| true).for_each(drop);
+        table.insert(mapping.start, mapping.clone());
+        Some(mapping)
+    }
+
+    fn look_up(&self, address: u64) -> Option<Arc<Mapping>> {
+        let table = self.mappings.read().unwrap_or_else(PoisonError::into_inner);
         table
             .range(..=address)
             .next_back()
@@ -181,7 +227,7 @@ impl AddressSpace {
     /// Its host range must be memory that the client has given to the GPU.
     #[must_use]
     pub unsafe fn insert(&self, mapping: Mapping) -> bool {
-        let mut table = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut table = self.mappings.write().unwrap_or_else(PoisonError::into_inner);
         let free =
             table.range(..mapping.end()).next_back().is_none_or(|(_, last)| last.end() <= mapping.start);
         if free {
@@ -196,14 +242,14 @@ impl AddressSpace {
     ///
     /// As for [`AddressSpace::insert`]. The new mappings must overlap none that stay.
     pub unsafe fn exchange(&self, old: impl Iterator<Item = u64>, new: impl Iterator<Item = Mapping>) {
-        let mut table = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut table = self.mappings.write().unwrap_or_else(PoisonError::into_inner);
         old.for_each(|start| drop(table.remove(&start)));
         table.extend(new.map(|mapping| (mapping.start, Arc::new(mapping))));
     }
 
     /// Removes the mapping that starts at `start`, and waits until no engine is using it.
     pub(crate) fn remove(&self, start: u64) -> Option<Mapping> {
-        let mut mapping = self.0.write().unwrap_or_else(PoisonError::into_inner).remove(&start)?;
+        let mut mapping = self.mappings.write().unwrap_or_else(PoisonError::into_inner).remove(&start)?;
         loop {
             match Arc::try_unwrap(mapping) {
                 Ok(mapping) => return Some(mapping),

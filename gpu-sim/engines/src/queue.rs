@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use bytemuck::Pod;
 use gpu_sim_hub::Counter;
 use gpu_sim_isa::Gws;
 use gpu_sim_machine::{Injection, Rule};
 
 use crate::memory::Use;
-use crate::{Caching, Context, Mapping, PageFault};
+use crate::{Caching, Context, Mapping, Monitor, PageFault};
 
 /// A command processor's view of one queue.
 pub trait Queue: Send {
@@ -99,11 +100,11 @@ impl Control {
 
     /// Counts a packet that is about to start, and stops here if a reset was asked for at it.
     pub(crate) fn count_packet(&self, counter: Counter) -> Result<(), Halt> {
-        let link = self.context.engines.monitor.link;
-        link.board.add(counter, 1);
-        let total = || link.board.get(Counter::Packets) + link.board.get(Counter::SdmaPackets);
-        if !link.options.injections.is_empty() && link.options.injects(Injection::ResetAtPacket(total())) {
-            link.board.schedule_reset(self.context.gpu.index, std::time::Duration::ZERO);
+        let Monitor { options, host, .. } = self.context.engines.monitor;
+        host.add(counter, 1);
+        let total = || host.add(Counter::Packets, 0) + host.add(Counter::SdmaPackets, 0);
+        if !options.injections.is_empty() && options.injects(Injection::ResetAtPacket(total())) {
+            host.schedule_reset(self.context.gpu.index, std::time::Duration::ZERO);
             return Err(Halt::Reported);
         }
         Ok(())
@@ -113,7 +114,7 @@ impl Control {
     pub(crate) fn polled(&self, address: u64, purpose: Use) -> Result<Arc<Mapping>, Halt> {
         let mapping = self.context.space.translate(address, purpose)?;
         if mapping.caching != Caching::Coherent
-            && self.context.engines.monitor.link.options.reports(Rule::CachedSignal)
+            && self.context.engines.monitor.options.reports(Rule::CachedSignal)
         {
             return Err(Halt::Broken(
                 Rule::CachedSignal,
@@ -124,33 +125,72 @@ impl Control {
     }
 }
 
-/// Where a user-mode queue lies. The driver has checked that it is mapped, and keeps it so.
+/// A queue's ring, or one of its pointers.
+pub struct QueueBuffer {
+    /// Its GPU address.
+    pub start: u64,
+    route: Route,
+}
+
+enum Route {
+    Pinned(Arc<Mapping>),
+    Translated(Arc<Context>),
+}
+
+impl QueueBuffer {
+    /// One that lies in `mapping`, which the driver has checked and keeps.
+    pub fn pinned(mapping: Arc<Mapping>, start: u64) -> Self {
+        Self { start, route: Route::Pinned(mapping) }
+    }
+
+    /// One whose pages may move, so that every access goes through the address space of `context`.
+    pub fn translated(context: Arc<Context>, start: u64) -> Self {
+        Self { start, route: Route::Translated(context) }
+    }
+
+    pub(crate) fn load<T: Pod>(&self, address: u64) -> Result<T, PageFault> {
+        match &self.route {
+            Route::Pinned(mapping) => mapping.load(address),
+            Route::Translated(context) => context.space.translate(address, Use::Read)?.load(address),
+        }
+    }
+
+    pub(crate) fn store<T: Pod>(&self, address: u64, value: T) -> Result<(), PageFault> {
+        match &self.route {
+            Route::Pinned(mapping) => mapping.store(address, value),
+            Route::Translated(context) => context.space.store(address, value),
+        }
+    }
+}
+
+/// Where a user-mode queue lies.
 pub struct QueueMemory {
-    /// The ring's mapping, which starts with it.
-    pub ring: Arc<Mapping>,
+    /// The ring.
+    pub ring: QueueBuffer,
     /// The ring's size in bytes.
     pub ring_size: u64,
-    /// The mapping and the aligned address of the read pointer.
-    pub read_pointer: (Arc<Mapping>, u64),
-    /// The same for the write pointer.
-    pub write_pointer: (Arc<Mapping>, u64),
-    /// The doorbell.
+    /// The read pointer, which is aligned.
+    pub read_pointer: QueueBuffer,
+    /// The write pointer, which is aligned.
+    pub write_pointer: QueueBuffer,
+    /// The doorbell's last value. The client stores it there, or the PCI device does on its behalf.
     pub doorbell: &'static AtomicU64,
 }
 
 impl QueueMemory {
-    pub(crate) fn written(&self) -> Result<u64, PageFault> {
-        self.write_pointer.0.load(self.write_pointer.1)
+    /// The value of the write pointer.
+    pub fn written(&self) -> Result<u64, PageFault> {
+        self.write_pointer.load(self.write_pointer.start)
     }
 
     pub(crate) fn publish_read(&self, position: u64) -> Result<(), PageFault> {
-        self.read_pointer.0.store(self.read_pointer.1, position)
+        self.read_pointer.store(self.read_pointer.start, position)
     }
 
     /// Checks a doorbell that announces work up to `end`, in a ring of `capacity` read up to `read`.
     /// Returns the write pointer.
     pub(crate) fn check_doorbell(&self, value: u64, end: u64, read: u64, capacity: u64) -> Result<u64, Halt> {
-        let (written, address) = (self.written()?, self.write_pointer.1);
+        let (written, address) = (self.written()?, self.write_pointer.start);
         let problem = if end > written {
             format!(
                 "doorbell value {value} is ahead of the write pointer at {address:#x}, which is {written}"
@@ -168,7 +208,7 @@ impl QueueMemory {
 }
 
 /// The comparison that SDMA's `POLL_REGMEM` and PM4's `WAIT_REG_MEM` call `function`.
-pub(crate) fn poll_satisfied(function: u32, value: u32, reference: u32) -> bool {
+pub fn poll_satisfied(function: u32, value: u32, reference: u32) -> bool {
     match function {
         1 => value < reference,
         2 => value <= reference,
@@ -181,6 +221,6 @@ pub(crate) fn poll_satisfied(function: u32, value: u32, reference: u32) -> bool 
 }
 
 /// The 64-bit value in the first two of `words`.
-pub(crate) fn wide(words: &[u32]) -> u64 {
+pub fn wide(words: &[u32]) -> u64 {
     u64::from(words[0]) | u64::from(words[1]) << 32
 }

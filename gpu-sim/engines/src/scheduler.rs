@@ -45,7 +45,7 @@ impl Scheduler {
     }
 
     /// Gives a turn to the next launch that can use one.
-    fn run_turn(&self, engines: &Engines) -> Turn {
+    pub fn run_turn(&self, engines: &Engines) -> Turn {
         let mut tried = 0;
         loop {
             let mut launches = self.launches.lock();

@@ -59,7 +59,7 @@ impl SdmaQueue {
         let (engines, origin, shares_l2) = (self.context().engines, self.origin(), self.shares_l2());
         move |purpose, mapping, address, len| {
             if purpose == Use::Write {
-                engines.monitor.link.board.add(Counter::SdmaBytes, len);
+                engines.monitor.host.add(Counter::SdmaBytes, len);
             }
             engines.coherence.transfer(origin, shares_l2, purpose, mapping, address, len);
         }
@@ -164,7 +164,7 @@ impl SdmaQueue {
                 coherence.announce(self.origin());
                 self.atomic(header >> 25, Self::aligned(wide(&words[1..]), 8)?, wide(&words[3..]))?;
             }
-            (TRAP, _) => context.interrupt(Interrupt::Signal(words[1] & 0xfff_ffff)),
+            (TRAP, _) => context.interrupt(Interrupt::SdmaTrap(words[1] & 0xfff_ffff)),
             (TIMESTAMP, _) => {
                 context.space.store(Self::aligned(wide(&words[1..]), 8)?, Context::clock(context.gpu))?
             }

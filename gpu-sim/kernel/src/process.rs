@@ -34,7 +34,7 @@ impl Process {
     /// Joins the machine at `address`, until the process ends.
     pub fn join(address: Address) -> Result<&'static Self> {
         let link = Box::leak(Box::new(Link::connect(address)?));
-        let monitor = Monitor { link };
+        let monitor = Monitor::of_client(link);
         Ok(Box::leak(Box::new(Self {
             link,
             engines: Engines::new(monitor),

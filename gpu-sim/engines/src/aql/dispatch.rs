@@ -47,7 +47,7 @@ impl AqlQueue {
         self.check_shape(&packet, group_size)?;
         let control = self.control.clone();
         let (context, origin) = (&*control.context, self.origin());
-        let options = &context.engines.monitor.link.options;
+        let options = context.engines.monitor.options;
         if options.no_execute {
             let work = if Launch::fate(&control)? == Fate::Hang { Work::Hung } else { Work::Skipped };
             self.running.push_back(Running { origin, packet, start_time: Context::clock(context.gpu), work });
@@ -94,12 +94,12 @@ impl AqlQueue {
             return Ok(false);
         }
         (dispatch.shared_aperture, dispatch.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
-        dispatch.trap_handler = *context.trap_handler.lock();
+        dispatch.trap_handler = context.trap_handler()?;
         dispatch.check_waits = options.reports(Rule::Shader);
         dispatch.xccs = context.gpu.chip.xccs;
         // It depends on the firmware, so one release stands for each kind.
         if context.gpu.chip.may_start_privileged
-            && context.engines.monitor.link.machine.kernel >= Kernel::Linux6_12
+            && context.engines.monitor.machine.kernel >= Kernel::Linux6_12
         {
             dispatch.rsrc1 |= Dispatch::PRIVILEGED;
         }

@@ -90,7 +90,7 @@ impl AqlQueue {
 
     /// The address of the `amd_queue_t`, which firmware finds from the read index inside it.
     fn descriptor_address(&self) -> u64 {
-        self.memory.read_pointer.1.wrapping_sub(std::mem::offset_of!(hsa::Queue, read_dispatch_id) as u64)
+        self.memory.read_pointer.start.wrapping_sub(std::mem::offset_of!(hsa::Queue, read_dispatch_id) as u64)
     }
 
     fn descriptor(&self) -> Result<hsa::Queue, Halt> {
@@ -283,7 +283,7 @@ impl Queue for AqlQueue {
         }
         // A real doorbell costs its writer the same whatever the GPU does. Here each look takes its cache
         // line away, so an unchecked queue looks only when it has nothing else to do.
-        if self.context().engines.monitor.link.options.no_checks && self.next < self.rung && self.process()? {
+        if self.context().engines.monitor.options.no_checks && self.next < self.rung && self.process()? {
             return Ok(true);
         }
         self.read_doorbell()?;

@@ -13,7 +13,9 @@ use crate::{PAGE, user};
 impl Kfd {
     pub(super) fn interrupt(&self, gpu: &Gpu, cause: Interrupt) {
         match cause {
-            Interrupt::Signal(id) => self.events.interrupt(id),
+            Interrupt::Signal(id) | Interrupt::SdmaTrap(id) | Interrupt::Message(id) => {
+                self.events.interrupt(id)
+            }
             Interrupt::Trap(data) => {
                 let (doorbell, errors) = (data & 0x3ff, data >> 10 & 0x3f);
                 if !self.tell_runtime(gpu, doorbell, errors.into()) {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use gpu_sim_abi::kfd::{self as abi, limit, queue_type};
-use gpu_sim_engines::{AqlQueue, Context, Control, Mapping, Place, QueueHandle, QueueMemory, SdmaQueue};
+use gpu_sim_engines::{
+    AqlQueue, Context, Control, Mapping, Place, QueueBuffer, QueueHandle, QueueMemory, SdmaQueue,
+};
 use gpu_sim_hub::protocol::Request;
 use gpu_sim_hub::{Counter, Result};
 use gpu_sim_machine::{Gpu, Rule};
@@ -101,8 +103,13 @@ impl Kfd {
         let is_free = |id: &u32| state.queues_on(gpu.index).all(|queue| queue.control.doorbell_id != *id);
         let doorbell_id = doorbells.find(is_free).ok_or(Errno::ENOSPC)?;
         let doorbell = self.doorbell(gpu, doorbell_id);
-        let memory =
-            QueueMemory { ring, ring_size: args.ring_size.into(), read_pointer, write_pointer, doorbell };
+        let memory = QueueMemory {
+            ring: QueueBuffer::pinned(ring, args.ring_base_address),
+            ring_size: args.ring_size.into(),
+            read_pointer: QueueBuffer::pinned(read_pointer.0, read_pointer.1),
+            write_pointer: QueueBuffer::pinned(write_pointer.0, write_pointer.1),
+            doorbell,
+        };
         let control = Control::new(context, id, doorbell_id);
         control.active.store(args.queue_percentage & 0xff != 0, Ordering::Release);
         let running = if sdma_engine.is_some() {
