@@ -77,6 +77,10 @@ class Setup:
     def has_gpu(self, gpu: str) -> bool:
         return gpu in gpus_of(self.machine)
 
+    def is_guest(self) -> bool:
+        """Whether it is a guest of scripts/real-driver, whose driver a case may upset."""
+        return False
+
     def exists(self) -> bool:
         return self.kernel != "6.1" or not any(map(self.has_gpu, NOT_ON_LINUX_6_1))
 
@@ -112,20 +116,36 @@ class Case:
         """The words after `key` in a tag such as [sim --inject hang]."""
         return [word for tag in self.tags if tag.split()[0] == key for word in tag.split()[1:]]
 
-    def applies_to(self, setup: Setup) -> bool:
+    def reason_to_leave_out(self, setup: Setup) -> str:
+        """Why it does not run there, or nothing if it does."""
         runtimes = self.tags & {"coxa", "amd"}
         kernels = self.tag_words("linux")
-        gpus = [tag for tag in self.tags if tag.startswith("gfx")]
-        needs_simulator = "simulated" in self.tags or bool(self.tag_words("sim"))
-        return (
-            (not runtimes or setup.runtime in runtimes)
-            and (not kernels or setup.kernel in kernels)
-            and (not gpus or any(map(setup.has_gpu, gpus)))
-            and ("no-gpu" in self.tags) == (setup.machine == "none")
-            and not (needs_simulator and setup.machine == "real")
-            and ("preset" not in self.tags or setup.machine in PRESETS + NEWER_PRESETS)
-            and not ("not-amd-5" in self.tags and setup.runtime == "amd" and major_of(self.program) == 5)
-        )
+        gpus = sorted(tag for tag in self.tags if tag.startswith("gfx"))
+        sim_options = self.tag_words("sim")
+        if runtimes and setup.runtime not in runtimes:
+            return "it is for the other runtime"
+        if "no-gpu" in self.tags and setup.machine != "none":
+            return "it needs a machine with no GPU"
+        if "no-gpu" not in self.tags and setup.machine == "none":
+            return "it needs a GPU"
+        if gpus and not any(map(setup.has_gpu, gpus)):
+            return f"it needs {' or '.join(gpus)}"
+        if "guest" in self.tags and not sim_options and not setup.is_guest():
+            return "it needs scripts/real-driver"
+        if sim_options and setup.machine == "real" and not ("guest" in self.tags and setup.is_guest()):
+            return f"it needs the simulator's {' '.join(sim_options)}"
+        if "simulated" in self.tags and setup.machine == "real":
+            return "it needs the simulator"
+        if "preset" in self.tags and setup.machine not in PRESETS + NEWER_PRESETS:
+            return "it knows the figures of the presets only"
+        if kernels and setup.kernel not in kernels:
+            return f"it is for Linux {' or '.join(kernels)}"
+        if "not-amd-5" in self.tags and setup.runtime == "amd" and major_of(self.program) == 5:
+            return "AMD's 5.2.3 lacks what it tests"
+        return ""
+
+    def applies_to(self, setup: Setup) -> bool:
+        return not self.reason_to_leave_out(setup)
 
 
 def catch_cases(label: str, executable: Path) -> list[Case]:

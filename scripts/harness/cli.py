@@ -120,21 +120,25 @@ def summarise(results: list[Result]) -> int:
     return 1 if counts[Verdict.FAILED] else 0
 
 
+def built_cases(wanted: list[Program], compiler: str, newer: bool) -> list[Case]:
+    """Builds those of the programs that suit the compiler, and lists their cases."""
+    compiler = absolute_if_file(compiler)
+    suited = [program for program in wanted if program.suits(compiler)]
+    try:
+        directory = build(compiler, suited, newer)
+    except subprocess.CalledProcessError:
+        sys.exit("The build failed. If a tool or header is missing, run scripts/install-packages test.")
+    return [case for program in suited for case in cases_of(program, directory, newer)]
+
+
 def main() -> int:
     arguments = parse_arguments()
     wanted = [program for program in programs() if program.suite in (arguments.suites or [program.suite])]
-    built: list[tuple[Program, Path]] = []
-    for compiler in map(absolute_if_file, arguments.compiler or ["coxa" if arguments.newer else "hipcc"]):
-        suited = [program for program in wanted if program.suits(compiler)]
-        try:
-            directory = build(compiler, suited, arguments.newer)
-        except subprocess.CalledProcessError:
-            sys.exit("The build failed. If a tool or header is missing, run scripts/install-packages test.")
-        built += [(program, directory) for program in suited]
+    compilers = arguments.compiler or ["coxa" if arguments.newer else "hipcc"]
+    cases = [case for compiler in compilers for case in built_cases(wanted, compiler, arguments.newer)]
     if arguments.build_only:
         return 0
 
-    cases = [case for program, directory in built for case in cases_of(program, directory, arguments.newer)]
     cases = [case for case in cases if is_selected(case, arguments)]
     runs = [(case, setup) for setup in setups_of(arguments) for case in cases if case.applies_to(setup)]
     if not runs:

@@ -64,25 +64,37 @@ def judge(case: Case, status: int | None, output: str) -> tuple[Verdict, str]:
     return Verdict.FAILED, f"it printed nothing like {case.must_print!r}"
 
 
+def variables_for(scratch: Path) -> dict[str, str]:
+    """What a case needs in its environment. The loader leaves its logs in `scratch`."""
+    return {
+        "COXA_TEST_ROCM6": str(AMD_6_LIBRARIES.parent),
+        "LD_DEBUG": "files",
+        "LD_DEBUG_OUTPUT": str(scratch / "ld"),
+    }
+
+
+def judge_with_loader(
+    case: Case, setup: Setup, status: int | None, output: str, loader_logs: Path
+) -> tuple[Verdict, str]:
+    verdict, reason = judge(case, status, output)
+    if verdict is not Verdict.FAILED and (stray := wrong_library(loader_logs, setup)):
+        return Verdict.FAILED, stray
+    return verdict, reason
+
+
 def run(case: Case, setup: Setup, timeout: float) -> Result:
     launcher = setup.launcher(case.program, case.tag_words("sim"))
     command = [*launcher, *case.wrapper, str(case.program), *case.arguments]
     start = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="coxa-case-") as name, tempfile.TemporaryFile() as log:
         scratch = Path(name)
-        environment = {
-            **os.environ,
-            "COXA_TEST_ROCM6": str(AMD_6_LIBRARIES.parent),
-            "LD_DEBUG": "files",
-            "LD_DEBUG_OUTPUT": str(scratch / "ld"),
-        }
         process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             cwd=scratch,
-            env=environment,
+            env={**os.environ, **variables_for(scratch)},
             start_new_session=True,
         )
         status = None
@@ -96,7 +108,5 @@ def run(case: Case, setup: Setup, timeout: float) -> Result:
             process.wait()
         log.seek(0)
         output = log.read().decode(errors="replace")
-        verdict, reason = judge(case, status, output)
-        if verdict is not Verdict.FAILED and (stray := wrong_library(scratch, setup)):
-            verdict, reason = Verdict.FAILED, stray
+        verdict, reason = judge_with_loader(case, setup, status, output, scratch)
     return Result(case, setup, verdict, reason, shlex.join(command), output, time.monotonic() - start)

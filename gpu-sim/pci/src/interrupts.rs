@@ -1,0 +1,137 @@
+//! The interrupt handler's ring (IH). `amdgpu_ih_decode_iv_helper` reads what this writes.
+
+use gpu_sim_engines::{FaultKind, Interrupt};
+
+use crate::gpu::Gpu;
+use crate::memory::Domain;
+use crate::model::Model;
+use crate::registers::ring_size;
+
+/// From `soc15_ih_clientid.h`.
+const SOC15_IH_CLIENTID_SE0SH: u8 = 0x0a;
+const SOC15_IH_CLIENTID_GRBM_CP: u8 = 0x14;
+const SOC15_IH_CLIENTID_UTCL2: u8 = 0x1b;
+/// From `soc15_int.h`.
+const SOC15_INTSRC_VMC_FAULT: u8 = 0;
+const SOC15_INTSRC_CP_END_OF_PIPE: u8 = 181;
+const SOC15_INTSRC_CP_BAD_OPCODE: u8 = 183;
+const SOC15_INTSRC_SDMA_TRAP: u8 = 224;
+const SOC15_INTSRC_SQ_INTERRUPT_MSG: u8 = 239;
+
+/// The hardware queue that user queues are said to be in. The driver has no ring of its own there.
+const USER_COMPUTE_RING: u8 = compute_ring_id(1, 0, 7);
+/// An SDMA engine's rings 0 and 1 are the driver's.
+const USER_SDMA_RING: u8 = 2;
+
+const IH_RB_CNTL_RB_ENABLE: u32 = 1;
+const ENTRY_SIZE: u64 = 32;
+
+/// The `ring_id` of a hardware queue of a compute micro engine, as `gfx_v9_0_eop_irq` reads it.
+pub const fn compute_ring_id(me: u32, pipe: u32, queue: u32) -> u8 {
+    (pipe | me << 2 | queue << 4) as u8
+}
+
+/// Whose work an interrupt is about. The driver's own has neither a PASID nor a VMID.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Owner {
+    pub pasid: u16,
+    pub vmid: u8,
+}
+
+/// An interrupt vector, less its timestamp.
+#[derive(Clone, Copy, Debug)]
+pub struct Vector {
+    client_id: u8,
+    src_id: u8,
+    ring_id: u8,
+    owner: Owner,
+    src_data: [u32; 2],
+}
+
+impl Vector {
+    fn new(client_id: u8, src_id: u8, ring_id: u8, src_data: [u32; 2]) -> Self {
+        Self { client_id, src_id, ring_id, owner: Owner::default(), src_data }
+    }
+
+    /// The end of a compute packet.
+    pub fn end_of_pipe(ring_id: u8, context_id: u32) -> Self {
+        Self::new(SOC15_IH_CLIENTID_GRBM_CP, SOC15_INTSRC_CP_END_OF_PIPE, ring_id, [context_id, 0])
+    }
+
+    /// A `TRAP` packet of the SDMA engine that is `client_id`.
+    pub fn sdma_trap(client_id: u8, ring_id: u8, context_id: u32) -> Self {
+        Self::new(client_id, SOC15_INTSRC_SDMA_TRAP, ring_id, [context_id, 0])
+    }
+
+    /// A wave's `s_sendmsg`. Its 24 bits are spread as `KFD_CONTEXT_ID_GET_SQ_INT_DATA` gathers them.
+    fn from_wave(data: u32, flags: u32) -> Self {
+        const SQ_INTERRUPT_WORD_ENCODING_INST: u32 = 1 << 26;
+        let first = SQ_INTERRUPT_WORD_ENCODING_INST | flags | data & 0xfff | (data & 0xf000) << 16;
+        Self::new(SOC15_IH_CLIENTID_SE0SH, SOC15_INTSRC_SQ_INTERRUPT_MSG, 0, [first, data >> 16 & 0xff])
+    }
+
+    /// A page fault. KFD takes the reason from the ring's id, and `gmc_v9_0_process_interrupt` from the data.
+    fn page_fault(address: u64, kind: FaultKind) -> Self {
+        const PROT_VALID: u8 = 0x08;
+        const PROT_READ: u8 = 0x10;
+        const PROT_WRITE: u8 = 0x20;
+        const WRITE_FAULT: u32 = 0x20;
+        let (reason, flags) = match kind {
+            FaultKind::NotPresent => (PROT_VALID, 0),
+            FaultKind::ReadOnly => (PROT_WRITE, WRITE_FAULT),
+            FaultKind::NoExecute => (PROT_READ, 0),
+        };
+        let src_data = [(address >> 12) as u32, (address >> 44) as u32 & 0xf | flags];
+        Self::new(SOC15_IH_CLIENTID_UTCL2, SOC15_INTSRC_VMC_FAULT, reason, src_data)
+    }
+
+    /// What a user queue of `owner` has to say.
+    pub fn of_user_queue(model: &Model, owner: Owner, interrupt: Interrupt) -> Self {
+        const SQ_INTERRUPT_WORD_WAVE_CTXID_PRIV: u32 = 0x2000;
+        const KFD_DEBUG_CP_BAD_OP_ECODE_SHIFT: u32 = 10;
+        let vector = match interrupt {
+            Interrupt::Signal(event) => Self::end_of_pipe(USER_COMPUTE_RING, event),
+            // KFD does not ask which engine it was.
+            Interrupt::SdmaTrap(event) => {
+                Self::sdma_trap(model.sdma_engines[0].interrupt_client, USER_SDMA_RING, event)
+            }
+            Interrupt::Message(data) => Self::from_wave(data, 0),
+            Interrupt::Trap(data) => Self::from_wave(data, SQ_INTERRUPT_WORD_WAVE_CTXID_PRIV),
+            Interrupt::BadPacket(doorbell, code) => {
+                let src_data = [doorbell | code << KFD_DEBUG_CP_BAD_OP_ECODE_SHIFT, 0];
+                Self::new(SOC15_IH_CLIENTID_GRBM_CP, SOC15_INTSRC_CP_BAD_OPCODE, USER_COMPUTE_RING, src_data)
+            }
+            Interrupt::PageFault(fault) => Self::page_fault(fault.address, fault.kind),
+        };
+        Self { owner, ..vector }
+    }
+
+    fn encode(self, timestamp: u64) -> [u32; 8] {
+        let source = u32::from_le_bytes([self.client_id, self.src_id, self.ring_id, self.owner.vmid]);
+        let [first, second] = self.src_data;
+        let pasid = self.owner.pasid.into();
+        [source, timestamp as u32, (timestamp >> 32) as u32 & 0xffff, pasid, first, second, 0, 0]
+    }
+}
+
+impl Gpu {
+    /// Adds a vector to the ring, which lies at bus addresses. It is lost if the driver has set up none.
+    pub fn interrupt(&mut self, vector: Vector) {
+        let map = &self.model.registers;
+        let control = self.registers.get(map.ih_rb_cntl);
+        if control & IH_RB_CNTL_RB_ENABLE == 0 {
+            return;
+        }
+        let offset = u64::from(self.registers.get(map.ih_rb_wptr));
+        let address = (self.registers.pair(map.ih_rb_base_lo) << 8).wrapping_add(offset);
+        let write_back = self.registers.halves(map.ih_rb_wptr_addr_lo, map.ih_rb_wptr_addr_hi);
+        let entry = self.memory.at(Domain::System, address);
+        let Some((entry, write_back)) = entry.zip(self.memory.at(Domain::System, write_back)) else { return };
+
+        entry.write(bytemuck::cast_slice(&vector.encode(self.clock())));
+        let next = ((offset + ENTRY_SIZE) % ring_size(control)) as u32;
+        self.registers.set(map.ih_rb_wptr, next);
+        write_back.store(next);
+        self.msi_pending = true;
+    }
+}
