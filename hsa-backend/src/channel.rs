@@ -215,7 +215,7 @@ impl Channel {
         &mut self,
         ring: &mut Ring,
         dispatch: &Dispatch<'_>,
-        grid_sync: Option<&GridSync>,
+        grid_sync: Option<u64>,
     ) -> Result<()> {
         let now = Epoch::now();
         dispatch.write(ring, self.acquired_in.scope_in(now), self.print_buffer, grid_sync)?;
@@ -251,6 +251,7 @@ impl Channel {
     /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.
     pub fn dispatch_cooperative(&mut self, dispatch: &Dispatch<'_>, grid_sync: &GridSync) -> Result<()> {
         let programs = self.gpu.programs()?;
+        let info_address = self.gpu.grid_sync()?;
         let before = self.mark()?.filter(|signal| !signal.is_complete());
         let mut cooperative = Self::new(self.gpu, QueueClass::Cooperative);
         cooperative.print_buffer = self.print_buffer;
@@ -267,7 +268,11 @@ impl Channel {
             let shape = Shape::simple(arm, [1; 3], [1; 3]);
             cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &workgroups), None)?;
         }
-        cooperative.dispatch_on(&mut ring, dispatch, Some(grid_sync))?;
+        let info = grid_sync.to_bytes(dispatch.shape.workgroups());
+        let (to, from) = (Region::linear(info_address), Region::linear(info.as_ptr() as u64));
+        // SAFETY: `info` is that long.
+        unsafe { cooperative.copy_inline_on(&mut ring, to, from, Extent::linear(info.len() as u64)) }?;
+        cooperative.dispatch_on(&mut ring, dispatch, Some(info_address))?;
         ring.signal_last_packet(Scope::System, &done);
         self.continue_after(done);
         Ok(())
@@ -327,17 +332,32 @@ impl Channel {
     /// The CPU must be able to read the whole box at `from`.
     pub unsafe fn copy_inline(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
         assert!(extent.bytes() <= INLINE_LIMIT);
-        let programs = self.gpu.programs()?;
         self.submit(|channel| {
             let mut ring = channel.ring()?;
-            // The bytes and their packet must share a segment, so first make room for both.
-            let address = ring.reserve_with_room(extent.bytes(), crate::programs::ARGUMENT_ROOM)?;
-            let staged = Region::packed(address, extent);
-            // SAFETY: the ring has reserved these bytes; the caller vouches for the source.
-            unsafe { staged.copy_on_cpu(from, extent) };
-            programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
-                channel.dispatch_on(&mut ring, dispatch, None)
-            })
+            // SAFETY: the caller's promise.
+            unsafe { channel.copy_inline_on(&mut ring, to, from, extent) }
+        })
+    }
+
+    /// # Safety
+    /// As for [`copy_inline`](Self::copy_inline).
+    #[inline(always)]
+    unsafe fn copy_inline_on(
+        &mut self,
+        ring: &mut Ring,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result<()> {
+        // They were installed before the queue was made, so this does not wait.
+        let programs = self.gpu.programs()?;
+        // The bytes and their packet must share a segment, so first make room for both.
+        let address = ring.reserve_with_room(extent.bytes(), crate::programs::ARGUMENT_ROOM)?;
+        let staged = Region::packed(address, extent);
+        // SAFETY: the ring has reserved these bytes; the caller vouches for the source.
+        unsafe { staged.copy_on_cpu(from, extent) };
+        programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
+            self.dispatch_on(ring, dispatch, None)
         })
     }
 

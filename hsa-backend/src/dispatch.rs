@@ -8,7 +8,7 @@ use crate::code::{Kernel, Late};
 use crate::{Result, Shape};
 
 /// The size of the structure behind the hidden multigrid argument.
-const GRID_SYNC_SIZE: u64 = 48;
+const GRID_SYNC_SIZE: usize = 48;
 
 /// A kernel's explicit arguments.
 #[derive(Clone, Copy)]
@@ -87,6 +87,20 @@ pub struct GridSync {
     pub items_total: u64,
 }
 
+impl GridSync {
+    /// The device library's `mg_info`, whose barrier for this grid alone starts at zero.
+    pub(crate) fn to_bytes(self, workgroups: u32) -> [u8; GRID_SYNC_SIZE] {
+        let mut bytes = [0; GRID_SYNC_SIZE];
+        put(&mut bytes, 0, self.shared.to_le_bytes());
+        put(&mut bytes, 8, self.index.to_le_bytes());
+        put(&mut bytes, 12, self.count.to_le_bytes());
+        put(&mut bytes, 16, self.items_before.to_le_bytes());
+        put(&mut bytes, 24, self.items_total.to_le_bytes());
+        put(&mut bytes, 40, workgroups.to_le_bytes());
+        bytes
+    }
+}
+
 /// A launch.
 #[derive(Clone, Copy)]
 pub struct Dispatch<'a> {
@@ -104,40 +118,29 @@ impl<'a> Dispatch<'a> {
         Self { kernel, shape, arguments: Arguments::packed(arguments) }
     }
 
-    /// Writes the arguments and the packet.
+    /// Writes the arguments and the packet. `grid_sync` is the address of a cooperative grid's `mg_info`.
     #[inline(always)]
     pub(crate) fn write(
         &self,
         ring: &mut Ring,
         acquire: Scope,
         print_buffer: u64,
-        grid_sync: Option<&GridSync>,
+        grid_sync: Option<u64>,
     ) -> Result<()> {
         ring.require_scratch(self.shape.scratch)?;
         let (size, slack) = (self.kernel.argument_bytes, self.kernel.argument_slack);
-        let extra = if grid_sync.is_some() { GRID_SYNC_SIZE } else { 0 };
-        let address = ring.reserve(size + slack + extra)?;
+        let address = ring.reserve(size + slack)?;
         let address = (address + slack) & !slack;
         // SAFETY: the ring has reserved these bytes for us, and no GPU reads them before the packet.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, (size + extra) as usize) };
-        self.write_arguments(
-            bytes,
-            [ring.descriptor_address(), print_buffer],
-            grid_sync.map(|sync| (sync, size as usize)),
-        );
+        let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size as usize) };
+        self.write_arguments(bytes, [ring.descriptor_address(), print_buffer], grid_sync);
         ring.write(self.shape.packet(address, acquire), self.kernel.descriptor);
         Ok(())
     }
 
-    /// `addresses` are the queue's and the print buffer's. `grid_sync` comes with the offset
-    /// at which `bytes` has room for it.
+    /// `addresses` are the queue's and the print buffer's.
     #[inline(always)]
-    pub(crate) fn write_arguments(
-        &self,
-        bytes: &mut [u8],
-        addresses: [u64; 2],
-        grid_sync: Option<(&GridSync, usize)>,
-    ) {
+    pub(crate) fn write_arguments(&self, bytes: &mut [u8], addresses: [u64; 2], grid_sync: Option<u64>) {
         let (kernel, explicit_size) = (self.kernel, self.kernel.info.explicit_size as usize);
         self.arguments.write(kernel, &mut bytes[..explicit_size]);
         if kernel.hidden.is_empty() {
@@ -148,13 +151,7 @@ impl<'a> Dispatch<'a> {
             put(bytes, start as usize, self.shape.geometry);
         }
         if !kernel.late.is_empty() {
-            write_late(
-                bytes,
-                &kernel.late,
-                self.shape.sizes().dynamic_lds,
-                addresses,
-                grid_sync.map(|(sync, at)| (sync, at, self.shape.workgroups())),
-            );
+            write_late(bytes, &kernel.late, self.shape.sizes().dynamic_lds, addresses, grid_sync);
         }
     }
 }
@@ -165,7 +162,7 @@ fn write_late(
     all: &[(u32, Late)],
     dynamic_lds: u32,
     [queue, print_buffer]: [u64; 2],
-    grid_sync: Option<(&GridSync, usize, u32)>,
+    grid_sync: Option<u64>,
 ) {
     for &(offset, late) in all {
         let offset = offset as usize;
@@ -174,16 +171,7 @@ fn write_late(
             (Late::Queue, _) => put(bytes, offset, queue.to_le_bytes()),
             (Late::PrintBuffer, _) => put(bytes, offset, print_buffer.to_le_bytes()),
             (Late::GridSync, None) => {}
-            (Late::GridSync, Some((sync, at, workgroups))) => {
-                bytes[at..].fill(0);
-                put(bytes, offset, (bytes.as_ptr() as u64 + at as u64).to_le_bytes());
-                put(bytes, at, sync.shared.to_le_bytes());
-                put(bytes, at + 8, sync.index.to_le_bytes());
-                put(bytes, at + 12, sync.count.to_le_bytes());
-                put(bytes, at + 16, sync.items_before.to_le_bytes());
-                put(bytes, at + 24, sync.items_total.to_le_bytes());
-                put(bytes, at + 40, workgroups.to_le_bytes());
-            }
+            (Late::GridSync, Some(address)) => put(bytes, offset, address.to_le_bytes()),
         }
     }
 }

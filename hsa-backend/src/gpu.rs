@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use device_rocm::topology::Node;
-use device_rocm::{Buffer, Vm};
+use device_rocm::{Buffer, PAGE, Vm};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
@@ -72,6 +72,7 @@ pub struct Gpu {
     programs: OnceCell<Programs>,
     hostcall: OnceCell<Option<Arc<Hostcall>>>,
     heap_state: OnceCell<Buffer>,
+    grid_sync: OnceCell<Buffer>,
     modules: Mutex<Vec<Weak<Module>>>,
 }
 
@@ -88,6 +89,7 @@ impl Gpu {
             programs: OnceCell::new(),
             hostcall: OnceCell::new(),
             heap_state: OnceCell::new(),
+            grid_sync: OnceCell::new(),
             modules: Mutex::default(),
         }
     }
@@ -150,6 +152,12 @@ impl Gpu {
             channel.finish("the device heap to be cleared").map(|()| state)
         })?;
         Ok(state.address())
+    }
+
+    /// Where the running cooperative grid has its `mg_info`. Every workgroup counts itself there and polls
+    /// it, which in host memory would cross PCIe and need its atomics.
+    pub(crate) fn grid_sync(&self) -> Result<u64> {
+        Ok(self.grid_sync.get_or_try_init(|| Buffer::private_vram(self.vm(), PAGE))?.address())
     }
 
     pub(crate) fn failed_assertion(&self) -> Option<String> {

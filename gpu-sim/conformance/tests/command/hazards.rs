@@ -6,12 +6,17 @@ use std::sync::OnceLock;
 
 use gpu_sim_conformance::{Outcome, build_directory, coxa, machine_file};
 
-/// Runs two kernels on device 0, directly and as a graph, and prints its free and total GiB.
+/// Runs kernels on device 0, directly, as a graph and cooperatively, and prints its free and total GiB.
 const PROGRAM: &str = r#"
 #include <hip/hip_runtime.h>
 #include <cstdio>
 #define OK(call) if ((call) != hipSuccess) return fprintf(stderr, "%s failed\n", #call), 1
 __global__ void add_product(float* sum, float a, float b) { *sum += a * b; }
+// As the device library's grid barrier does, through the hidden multigrid argument.
+__global__ void arrive(float* sum) {
+  unsigned* info = ((unsigned* const*)__builtin_amdgcn_implicitarg_ptr())[11];
+  *sum += info[10] + __hip_atomic_fetch_add(&info[8], 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
 int main() {
   size_t free, total;
   float *sum, result;
@@ -30,9 +35,11 @@ int main() {
   OK(hipStreamEndCapture(stream, &graph));
   OK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
   OK(hipGraphLaunch(exec, stream));
+  void* arguments[] = {&sum};
+  for (int i = 0; i < 2; i++) OK(hipLaunchCooperativeKernel((void*)arrive, 1, 1, arguments, 0, stream));
   OK(hipMemcpy(&result, sum, sizeof result, hipMemcpyDeviceToHost));
   printf("%zu of %zu GiB\n", free >> 30, total >> 30);
-  return result != 52;
+  return result != 54;
 }
 "#;
 
@@ -42,7 +49,13 @@ fn program() -> &'static Path {
         let program = build_directory().join("hazards");
         let source = program.with_extension("hip");
         std::fs::write(&source, PROGRAM).unwrap();
-        let mut compiler = coxa(["cc", "-O2", "-nogpulib", "--offload-arch=gfx1100,gfx1151,gfx1201"]);
+        let mut compiler = coxa([
+            "cc",
+            "-O2",
+            "-nogpulib",
+            "-mcode-object-version=5",
+            "--offload-arch=gfx1100,gfx1151,gfx1201",
+        ]);
         Outcome::of(compiler.arg(source).arg("-o").arg(&program)).passed();
         program
     })
@@ -106,6 +119,11 @@ fn a_gpu_with_no_render_node_is_left_out() {
 #[test]
 fn rdna_4_sees_its_arguments_where_the_kernel_has_it_cache_them() {
     run(&machine_file(&format!("stable_fixes = false\n{}", gpu("gfx1201", ""))), &[]).passed();
+}
+
+#[test]
+fn a_grid_meets_in_its_own_memory_and_so_without_pcie_atomics() {
+    run(machine_file(&format!("pcie_atomics = false\n{}", gpu("gfx1100", ""))), &[]).passed();
 }
 
 #[test]
