@@ -64,6 +64,8 @@ pub struct Control {
     pub doorbell_id: u32,
     /// Whether it is scheduled.
     pub active: AtomicBool,
+    /// Whether the driver has mapped it again since its last dispatch.
+    pub was_remapped: AtomicBool,
     pub(crate) destroyed: AtomicBool,
     pub(crate) gws: OnceLock<Gws>,
 }
@@ -76,6 +78,7 @@ impl Control {
             id,
             doorbell_id,
             active: true.into(),
+            was_remapped: false.into(),
             destroyed: false.into(),
             gws: OnceLock::new(),
         })

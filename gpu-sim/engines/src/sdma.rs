@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpu_sim_hub::Counter;
-use gpu_sim_machine::{LogLevel, Rule};
+use gpu_sim_machine::{Injection, LogLevel, Rule};
 
 use crate::memory::Use;
 use crate::queue::{Halt, Origin, Queue, poll_satisfied, wide};
-use crate::{Context, Control, Interrupt, Mapping, QueueMemory};
+use crate::{Context, Control, Interrupt, Mapping, Place, QueueMemory};
 
 const NOP: u8 = 0;
 const COPY: u8 = 1;
@@ -37,13 +37,41 @@ pub struct SdmaQueue {
     rung: u64,
     /// How many bytes of the packet at `next` have been moved, once it has started.
     moved: Option<u64>,
+    /// The engine that it runs on, if the driver has said.
+    engine: Option<u32>,
+    /// The address that the packet before polled, if it did.
+    last_polled: Option<u64>,
 }
 
 impl SdmaQueue {
     /// An empty queue.
     pub fn new(control: Arc<Control>, memory: QueueMemory) -> Self {
         memory.doorbell.store(0, Ordering::Release);
-        Self { control, memory, next: 0, rung: 0, moved: None }
+        Self { control, memory, next: 0, rung: 0, moved: None, engine: None, last_polled: None }
+    }
+
+    /// The same, on this engine.
+    pub fn on_engine(self, engine: u32) -> Self {
+        Self { engine: Some(engine), ..self }
+    }
+
+    fn has_errata(&self) -> bool {
+        self.context().engines.monitor.options.injects(Injection::SdmaErrata)
+    }
+
+    fn check_engine(&self, from: u64, to: u64) -> Result<(), Halt> {
+        let context = self.context();
+        if !self.has_errata() || !context.gpu.chip.sdma0_only_uploads || self.engine != Some(0) {
+            return Ok(());
+        }
+        let is_vram = |address| {
+            context.space.find(address).is_some_and(|mapping| matches!(mapping.place, Place::Vram(_)))
+        };
+        if is_vram(from) || !is_vram(to) {
+            let message = format!("SDMA engine 0 is safe only for uploads, and copies {from:#x} to {to:#x}");
+            return Err(Halt::Broken(Rule::Packet, message));
+        }
+        Ok(())
     }
 
     fn context(&self) -> &Context {
@@ -129,6 +157,7 @@ impl SdmaQueue {
         match (header as u8, (header >> 8) as u8) {
             (COPY, COPY_LINEAR) => {
                 let (total, from, to) = (self.count(words[1])?, wide(&words[3..]), wide(&words[5..]));
+                self.check_engine(from, to)?;
                 return Ok(advance(
                     total,
                     context.copy(from + moved, to + moved, total - moved, self.observer())?,
@@ -153,6 +182,10 @@ impl SdmaQueue {
             }
             (POLL_REGMEM, _) => {
                 let address = Self::aligned(wide(&words[1..]), 4)?;
+                if self.has_errata() && context.gpu.chip.sdma_polls_early && self.last_polled != Some(address)
+                {
+                    return Ok((0, true));
+                }
                 let value: u32 = self.control.polled(address, Use::Read)?.load(address)?;
                 return Ok((0, poll_satisfied(header >> 28 & 7, value & words[4], words[3])));
             }
@@ -262,6 +295,7 @@ impl Queue for SdmaQueue {
             if !done {
                 return Ok(self.moved.replace(moved) != Some(moved));
             }
+            self.last_polled = (header as u8 == POLL_REGMEM).then(|| wide(&words[1..]));
         }
         (self.next, self.moved) = (self.next + size, None);
         self.memory.publish_read(self.next)?;

@@ -12,6 +12,11 @@ const PROGRAM: &str = r#"
 #include <cstdio>
 #define OK(call) if ((call) != hipSuccess) return fprintf(stderr, "%s failed\n", #call), 1
 __global__ void add_product(float* sum, float a, float b) { *sum += a * b; }
+__global__ void add_from_scratch(float* sum, int at) {
+  volatile float own[64];
+  own[at] = 1;
+  *sum += own[at];
+}
 // As the device library's grid barrier does, through the hidden multigrid argument.
 __global__ void arrive(float* sum) {
   unsigned* info = ((unsigned* const*)__builtin_amdgcn_implicitarg_ptr())[11];
@@ -35,11 +40,12 @@ int main() {
   OK(hipStreamEndCapture(stream, &graph));
   OK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
   OK(hipGraphLaunch(exec, stream));
+  add_from_scratch<<<1, 1, 0, stream>>>(sum, 9);
   void* arguments[] = {&sum};
   for (int i = 0; i < 2; i++) OK(hipLaunchCooperativeKernel((void*)arrive, 1, 1, arguments, 0, stream));
   OK(hipMemcpy(&result, sum, sizeof result, hipMemcpyDeviceToHost));
   printf("%zu of %zu GiB\n", free >> 30, total >> 30);
-  return result != 54;
+  return result != 55;
 }
 "#;
 
@@ -54,14 +60,14 @@ fn program() -> &'static Path {
             "-O2",
             "-nogpulib",
             "-mcode-object-version=5",
-            "--offload-arch=gfx1100,gfx1151,gfx1201",
+            "--offload-arch=gfx942,gfx1100,gfx1151,gfx1201",
         ]);
         Outcome::of(compiler.arg(source).arg("-o").arg(&program)).passed();
         program
     })
 }
 
-fn run(machine: impl AsRef<OsStr>, variables: &[(&str, &str)]) -> Outcome {
+fn run(machine: &impl AsRef<OsStr>, variables: &[(&str, &str)]) -> Outcome {
     let mut command = coxa(["run", "--sim"]);
     Outcome::of(command.arg(machine).arg("--").arg(program()).envs(variables.iter().copied()))
 }
@@ -123,12 +129,17 @@ fn rdna_4_sees_its_arguments_where_the_kernel_has_it_cache_them() {
 
 #[test]
 fn a_grid_meets_in_its_own_memory_and_so_without_pcie_atomics() {
-    run(machine_file(&format!("pcie_atomics = false\n{}", gpu("gfx1100", ""))), &[]).passed();
+    run(&machine_file(&format!("pcie_atomics = false\n{}", gpu("gfx1100", ""))), &[]).passed();
+}
+
+#[test]
+fn firmware_that_copies_the_scratch_fields_sees_them_change() {
+    run(&"mi300x", &[]).passed();
 }
 
 #[test]
 fn an_apu_has_the_system_memory_free_that_kfd_hands_out() {
-    assert_eq!(run("strix-halo", &[]).passed(), "31 of 32 GiB\n");
+    assert_eq!(run(&"strix-halo", &[]).passed(), "31 of 32 GiB\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use gpu_sim_abi::hsa::DispatchPacket;
+use gpu_sim_abi::hsa::{DispatchPacket, header, scope};
 use gpu_sim_abi::kfd::exception;
 use gpu_sim_isa::{AqlLaunch, Dispatch, KernelDescriptor, Scratch};
 use gpu_sim_machine::{Kernel, Rule};
@@ -13,7 +13,7 @@ use super::{AqlQueue, BadPacket};
 use crate::launch::{Fate, Launch};
 use crate::memory::Use;
 use crate::queue::{Halt, Origin, Queue};
-use crate::{Context, LDS_APERTURE, SCRATCH_APERTURE};
+use crate::{Context, LDS_APERTURE, Place, SCRATCH_APERTURE};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 const MAX_LDS: u32 = 64 << 10;
@@ -57,7 +57,8 @@ impl AqlQueue {
         let kernel =
             KernelDescriptor::parse(packet.kernel_object, &context.space.read(packet.kernel_object)?);
         self.check_kernel(&packet, &kernel)?;
-        let queue = self.descriptor()?;
+        self.check_cached_arguments(&packet);
+        let queue = self.descriptor_as_firmware_sees_it()?;
         let ring = ScratchRing::of(context.gpu, &queue);
         let uses_scratch = packet.private_segment_size != 0;
         let scratch =
@@ -169,6 +170,25 @@ impl AqlQueue {
             return Ok(());
         };
         Err(self.reject(code, &message))
+    }
+
+    /// Linux 6.12 at first had gfx12 cache all host memory, whatever its flags.
+    fn check_cached_arguments(&self, packet: &DispatchPacket) {
+        let context = self.context();
+        let monitor = context.engines.monitor;
+        if !monitor.machine.is_early_6_12() || context.gpu.chip.generation() != 12 {
+            return;
+        }
+        let address = packet.kernarg_address;
+        let is_on_host =
+            context.space.find(address).is_some_and(|mapping| !matches!(mapping.place, Place::Vram(_)));
+        if is_on_host && packet.header >> header::SCACQUIRE_FENCE_SCOPE & 3 != scope::SYSTEM {
+            let origin = self.origin();
+            let message = format_args!(
+                "the arguments at {address:#x} may be cached, and {origin} has no system-scope acquire"
+            );
+            monitor.report(Rule::MissingAcquire, message);
+        }
     }
 
     /// Finds what firmware would launch all the same, to the kernel's harm.

@@ -43,6 +43,8 @@ pub struct AqlQueue {
     waiting: Option<Waiting>,
     running: VecDeque<Running>,
     scratch: ScratchState,
+    /// Firmware's own copy of the descriptor, on a GPU where it keeps one.
+    scratch_copy: Option<hsa::Queue>,
 }
 
 enum Waiting {
@@ -73,6 +75,7 @@ impl AqlQueue {
             waiting: None,
             running: VecDeque::new(),
             scratch: ScratchState::Ready,
+            scratch_copy: None,
         }
     }
 

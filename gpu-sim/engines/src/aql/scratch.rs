@@ -1,5 +1,7 @@
 //! A queue's scratch memory: how firmware asks the host for it, checks it, and gives it back.
 
+use std::sync::atomic::Ordering;
+
 use gpu_sim_abi::hsa::{self, DispatchPacket, queue_property::USE_SCRATCH_ONCE};
 use gpu_sim_isa::Dispatch;
 use gpu_sim_machine::{Gpu, Rule};
@@ -13,6 +15,8 @@ use crate::{LDS_APERTURE, SCRATCH_APERTURE};
 const NEEDS_SCRATCH_WAVE64: i64 = 1;
 const NEEDS_SCRATCH_WAVE32: i64 = 0x400;
 const DONE_WITH_SCRATCH: i64 = 512;
+/// `max_slots_scratch_cu`.
+const SLOTS_PER_UNIT: u32 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ScratchState {
@@ -40,9 +44,34 @@ impl ScratchRing {
         let waves_in_field = register & 0xfff;
         Self { waves: waves_in_field * parts, waves_in_field, bytes_per_wave: units * chip.scratch.unit }
     }
+
+    /// The waves that really run at once. Each shader engine has an equal share, and one with few compute
+    /// units cannot use all of it.
+    fn resident_waves(&self, gpu: &Gpu) -> u32 {
+        let engines = gpu.chip.xccs * gpu.chip.engines;
+        let step = if gpu.chip.is_gfx9() { 1 } else { 2 };
+        let units_of = |engine| step * ((gpu.compute_units / step + engine) / engines);
+        (0..engines).map(|engine| (self.waves / engines).min(units_of(engine) * SLOTS_PER_UNIT)).sum()
+    }
 }
 
 impl AqlQueue {
+    /// The descriptor, with the scratch fields of when the queue was last mapped if firmware keeps those.
+    pub(super) fn descriptor_as_firmware_sees_it(&mut self) -> Result<hsa::Queue, Halt> {
+        if self.control.was_remapped.swap(false, Ordering::AcqRel) {
+            self.scratch_copy = None;
+        }
+        let mut queue = self.descriptor()?;
+        if self.context().gpu.chip.copies_scratch_fields {
+            let copy = self.scratch_copy.get_or_insert(queue);
+            queue.compute_tmpring_size = copy.compute_tmpring_size;
+            queue.scratch_resource_descriptor = copy.scratch_resource_descriptor;
+            queue.scratch_backing_memory_location = copy.scratch_backing_memory_location;
+            queue.scratch_wave64_lane_byte_size = copy.scratch_wave64_lane_byte_size;
+        }
+        Ok(queue)
+    }
+
     /// After a dispatch, tells the host if it lent the scratch for that one only.
     pub(super) fn return_scratch(&mut self) -> Result<(), Halt> {
         let queue = self.descriptor()?;
@@ -62,6 +91,7 @@ impl AqlQueue {
         };
         if settled {
             self.scratch = ScratchState::Ready;
+            self.scratch_copy = None;
         }
         Ok(false)
     }
@@ -101,7 +131,10 @@ impl AqlQueue {
         }
 
         let gpu = self.context().gpu;
-        let ScratchRing { waves, waves_in_field, bytes_per_wave } = ScratchRing::of(gpu, queue);
+        let ring = ScratchRing::of(gpu, queue);
+        let ScratchRing { waves, waves_in_field, bytes_per_wave } = ring;
+        let is_cooperative = self.control.gws.get().is_some();
+        let grid_waves = waves_of(packet, dispatch);
         let per_wave = u64::from(bytes_per_wave);
         let (base, descriptor) = (queue.scratch_backing_memory_location, queue.scratch_resource_descriptor);
         let total = u64::from(waves) * per_wave;
@@ -119,8 +152,22 @@ impl AqlQueue {
             broken(format!("gives {total} bytes at {base:#x}, of which {mapped} are mapped"))
         } else if apertures != [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32) {
             broken(format!("has the apertures {apertures:x?}"))
+        } else if is_cooperative && grid_waves > ring.resident_waves(gpu).into() {
+            broken(format!(
+                "lets {} of a cooperative grid's {grid_waves} waves run",
+                ring.resident_waves(gpu)
+            ))
         } else {
             Ok(true)
         }
     }
+}
+
+fn waves_of(packet: &DispatchPacket, dispatch: &Dispatch) -> u64 {
+    let groups = [
+        packet.grid_size_x.div_ceil(packet.workgroup_size_x.into()),
+        packet.grid_size_y.div_ceil(packet.workgroup_size_y.into()),
+        packet.grid_size_z.div_ceil(packet.workgroup_size_z.into()),
+    ];
+    groups.into_iter().map(u64::from).fold(dispatch.waves_per_group().into(), u64::saturating_mul)
 }

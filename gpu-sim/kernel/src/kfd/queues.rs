@@ -112,8 +112,8 @@ impl Kfd {
         };
         let control = Control::new(context, id, doorbell_id);
         control.active.store(args.queue_percentage & 0xff != 0, Ordering::Release);
-        let running = if sdma_engine.is_some() {
-            process.engines.add(control.clone(), SdmaQueue::new(control.clone(), memory))
+        let running = if let Some(engine) = sdma_engine {
+            process.engines.add(control.clone(), SdmaQueue::new(control.clone(), memory).on_engine(engine))
         } else {
             self.save_areas.lock().insert((gpu.index, doorbell_id), args.ctx_save_restore_address);
             process.engines.add(control.clone(), AqlQueue::new(control.clone(), memory))
@@ -230,6 +230,7 @@ impl Kfd {
             return Err(Errno::EINVAL);
         }
         queue.control.active.store(ring.0 != 0 && args.queue_percentage & 0xff != 0, Ordering::Release);
+        queue.control.was_remapped.store(true, Ordering::Release);
         self.process.engines.kick();
         Ok(())
     }
