@@ -156,7 +156,7 @@ TEST_CASE("copies keep clear of the copy engines' errata", "[coxa][sim --inject 
   sleep_ms(20);
   gate.open();
   HIP_OK(hipStreamSynchronize(stream));
-  REQUIRE_SAME(host.read(), read_ints(device.get(), kCount));
+  REQUIRE_SAME(host.read(), counting(kCount, 7));
 }
 
 TEST_CASE("fine-grained memory is refused when hipMalloc has filled the GPU", "[coxa][simulated][gfx1030]") {

@@ -85,10 +85,8 @@ impl Machine {
             nodes => nodes?,
         };
         let supported = |node: &Node| model_of(node, settings.xnack);
-        // A container may be given some render nodes, with no device cgroup to hide the other GPUs.
-        let opens =
-            |node: &&Node| node.check_render_node().inspect_err(|error| log::info!("{error}")).is_ok();
-        let mut models: Vec<_> = nodes.iter().filter(opens).filter_map(supported).take(MAX_DEVICES).collect();
+        let mut models: Vec<_> =
+            openable(&nodes).into_iter().filter_map(supported).take(MAX_DEVICES).collect();
         for (variable, list) in &settings.visible_devices {
             let uuids: Vec<_> = models.iter().map(|model| uuid(&model.node)).collect();
             models = select(variable, list, &uuids).into_iter().map(|index| models[index].clone()).collect();
@@ -198,6 +196,24 @@ impl DeviceInfo {
     pub fn uuid(&self) -> String {
         uuid(&self.model.node)
     }
+}
+
+/// The GPUs whose render nodes this process can open. A container may be given only some, with no device
+/// cgroup to hide the other GPUs. Having none is a mistake that the user should hear of.
+fn openable(nodes: &[Node]) -> Vec<&Node> {
+    let mut openable = Vec::new();
+    let mut refusals = Vec::new();
+    for node in nodes {
+        match node.check_render_node() {
+            Ok(()) => openable.push(node),
+            Err(error) => refusals.push((node.pci, error)),
+        }
+    }
+    let level = if openable.is_empty() { log::Level::Warn } else { log::Level::Info };
+    for (address, error) in refusals {
+        log::log!(level, "skipping the GPU at {address}: {error}; `coxa doctor` says what to do");
+    }
+    openable
 }
 
 /// What to drive a GPU as. Says why, if that is nothing or not what the user asked for.

@@ -115,9 +115,8 @@ fn a_gpu_with_no_render_node_is_left_out() {
     assert!(report.contains("is skipped: cannot open /dev/dri/renderD129"), "{report}");
 
     let machine = machine_file(&gpu("gfx1100", "render_node = false"));
-    let outcome = run(&machine, &[("COXA_LOG", "debug")]);
-    let is_explained = |line: &str| line.contains("hipErrorNoDevice") && line.contains("/dev/dri/renderD129");
-    assert!(outcome.stderr.lines().any(is_explained), "{outcome:?}");
+    let outcome = run(&machine, &[]);
+    assert!(outcome.status == Some(1) && outcome.stderr.contains("/dev/dri/renderD129"), "{outcome:?}");
     let outcome = Outcome::of(coxa(["doctor", "--sim"]).arg(&machine));
     assert!(outcome.status == Some(1) && outcome.stdout.contains("--device /dev/dri"), "{outcome:?}");
 }
