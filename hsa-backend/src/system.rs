@@ -62,9 +62,6 @@ impl System {
         if models.iter().all(|model| model.node.reports_queue_errors())
             && let Err(error) = kfd.enable_queue_errors(nodes)
         {
-            if error.is_exhaustion() {
-                return Err(error.into());
-            }
             log::info!("the kernel will not report errors in queues: {error}");
         }
         let event = Event::new(&vms, EventKind::Signal)?;

@@ -11,6 +11,10 @@ fn p01_newer_foreign_and_inherited_ioctls_are_refused() {
 fn p02_start_up_has_an_order() {
     hold("2xmi100", &["start_up_order"]);
     caught("rx6800xt", "memory-policy", &["memory_policy"]);
+    let two_with_mes =
+        machine_file(&"[[gpu]]\nchip = 'gfx1100'\ncompute_units = 48\nvram_mib = 8192\n".repeat(2));
+    hold(&two_with_mes, &["runtime_enable_reaches_every_gpu"]);
+    scenario(&two_with_mes, &[], &["runtime_enable_reaches_every_gpu", "wrong"]).broke("sleeping-gpu");
 }
 
 #[test]
