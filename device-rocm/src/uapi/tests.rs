@@ -6,10 +6,8 @@ use std::process::{Command, Output};
 use super::{FIELDS, NUMBERS, REQUESTS};
 
 /// Requests whose argument has grown since Linux 6.1. We send it up to the first new field.
-const GROWN: [(&str, &str); 2] = [
-    ("AMDKFD_IOC_CREATE_QUEUE", "struct kfd_ioctl_create_queue_args, sdma_engine_id"),
-    ("DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT", "struct drm_syncobj_timeline_wait, deadline_nsec"),
-];
+const GROWN: [(&str, &str); 1] =
+    [("DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT", "struct drm_syncobj_timeline_wait, deadline_nsec")];
 
 fn compile(claims: impl Iterator<Item = String>) -> Output {
     let mut source = tempfile::tempfile().unwrap();

@@ -101,7 +101,7 @@ fn packets_read_back_through_the_headers() {
         ("completion_signal.handle", "0"),
     ];
     let barrier = [
-        ("header", &*header("BARRIER_AND", "NONE", "SYSTEM")),
+        ("header", &*header("BARRIER_AND", "SYSTEM", "SYSTEM")),
         ("dep_signal[0].handle", "11"),
         ("completion_signal.handle", "12"),
     ];
