@@ -107,3 +107,20 @@ TEST_CASE("a peer can be given access to a pool", POOLS) {
   HIP_OK(hipDeviceSynchronize());
   REQUIRE_SAME(read_ints(block, 256), counting(256, 4));
 }
+
+TEST_CASE("with a large BAR the CPU can touch a pool's memory, which never passes for the host's", "[coxa]") {
+  if (!properties().isLargeBar) skip("a large BAR");
+  hipMemPool_t pool = new_pool(UINT64_MAX);
+  HIP_OK(hipFreeAsync(allocate(pool, MiB, nullptr), nullptr));
+  // It grows in place, so this block spans two buffers.
+  const int count = 5 * MiB / sizeof(int);
+  int* block = allocate(pool, count * sizeof(int), nullptr);
+  HIP_OK(launch(fill, one_thread(), block, 1, 3));
+  HIP_OK(launch(fill, one_thread(), block + count - 1, 1, 4));
+  HIP_OK(hipDeviceSynchronize());
+  REQUIRE(block[0] * 10 + block[count - 1] == 34);
+  HIP_OK(hipFreeAsync(block, nullptr));
+  HIP_OK(hipDeviceSynchronize());
+  int value;
+  HIP_FAILS(hipMemcpy(&value, block, sizeof value, hipMemcpyDefault), hipErrorInvalidValue);
+}

@@ -10,12 +10,15 @@ use parking_lot::Mutex;
 use crate::placement::{self, Placement};
 use crate::render::GemBuffer;
 use crate::uapi::*;
-use crate::{Error, MappedPages, Mapping, PAGE, Result, Vm, identity};
+use crate::{Error, MappedPages, Mapping, Overlay, PAGE, Result, Vm, identity};
 
 /// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
 pub(crate) const LARGE_PAGE: u64 = 2 << 20;
 const READ_ONLY: u32 = KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
 const ORDINARY: u32 = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
+
+/// Each takes one or two of the process's 65,530 mappings.
+const MOST_OVERLAYS: usize = 16 << 10;
 
 /// How a GPU may cache a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +73,8 @@ pub struct Buffer {
     is_writable: bool,
     /// The CPU's side of it. `None` if that is the caller's.
     range: Option<Mapping>,
+    /// The CPU's side of it, at addresses that are the caller's.
+    overlay: Option<Overlay>,
     retire_address: AtomicBool,
 }
 
@@ -86,11 +91,25 @@ impl Buffer {
 
     /// The same, in whole pages that the caller has reserved.
     pub fn vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
+        Self::allocate_vram_at(owner, address, size)?.0.mapped_on_owner()
+    }
+
+    /// Like [`vram_at`](Self::vram_at), but with a large BAR the CPU can touch it too, unless so many
+    /// such buffers exist that their mappings would be a good part of `vm.max_map_count`.
+    pub fn visible_vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
+        let (mut buffer, offset) = Self::allocate_vram_at(owner, address, size)?;
+        if owner.node().vram.large_bar && Overlay::count() < MOST_OVERLAYS {
+            buffer.overlay =
+                Some(Overlay::of_file(address..address + size, owner.render.file.as_fd(), offset)?);
+        }
+        buffer.mapped_on_owner()
+    }
+
+    fn allocate_vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<(Self, u64)> {
         // Peers over PCIe can map only what is public.
         let public = if owner.node().vram.large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
         let flags = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public;
-        let (buffer, _) = Self::allocate_checked(owner, address, size, flags, Users::ThisProcess)?;
-        buffer.mapped_on_owner()
+        Self::allocate_checked(owner, address, size, flags, Users::ThisProcess)
     }
 
     /// VRAM that [`export`](Self::export) can share, where the kernel allows it. With a large BAR
@@ -304,6 +323,7 @@ impl Buffer {
             unchecked_export: Mutex::new(None),
             is_writable: true,
             range: None,
+            overlay: None,
             retire_address,
         }
     }

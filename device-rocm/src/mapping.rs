@@ -1,8 +1,8 @@
 //! Ranges of the process's address space. A GPU address is the CPU address of such a range.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::{Error, Result, fork, process_maps};
 
@@ -174,9 +174,17 @@ impl Drop for Mapping {
 /// A dma-buf that the CPU can touch at addresses that the caller has reserved, until this is dropped.
 pub struct Overlay(std::mem::ManuallyDrop<Mapping>);
 
+static OVERLAYS: AtomicUsize = AtomicUsize::new(0);
+
 impl Overlay {
     /// `reserved` must be in the caller's reservations, and stay so while this exists.
     pub fn new(reserved: std::ops::Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
+        Self::of_file(reserved, dmabuf, 0)
+    }
+
+    /// Like [`new`](Self::new), for the part of any file that starts at `offset`.
+    pub(crate) fn of_file(reserved: std::ops::Range<u64>, file: BorrowedFd<'_>, offset: u64) -> Result<Self> {
+        OVERLAYS.fetch_add(1, Relaxed);
         let (address, size) = (reserved.start, reserved.end - reserved.start);
         let mut overlay = Self(std::mem::ManuallyDrop::new(Mapping {
             address,
@@ -184,12 +192,18 @@ impl Overlay {
             reserved_at: address,
             reserved_size: size,
         }));
-        overlay.0.back_with(dmabuf, 0).map(|()| overlay)
+        overlay.0.back_with(file, offset).map(|()| overlay)
+    }
+
+    /// How many exist.
+    pub(crate) fn count() -> usize {
+        OVERLAYS.load(Relaxed)
     }
 }
 
 impl Drop for Overlay {
     fn drop(&mut self) {
+        OVERLAYS.fetch_sub(1, Relaxed);
         self.0.clear().ok();
     }
 }

@@ -1,7 +1,6 @@
 //! Addresses that a pool or a graph grows into, and the memory that is put behind them.
-//!
-//! A region is one mapping of the process, however many buffers are in it: the CPU does not map them.
 
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,6 +9,7 @@ use hsa_backend::Gpu;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use super::free_list::LARGE_PAGE;
+use super::heap::BlockMap;
 use super::ranges::{Span, size_of_span};
 use crate::error::{Error, Result, error};
 
@@ -23,6 +23,15 @@ const SHARE_OF_ROOM: u64 = 128;
 const TOLERATED_BYTES: u64 = 8 << 20;
 
 static RESERVED_ADDRESSES: AtomicU64 = AtomicU64::new(0);
+pub static REGIONS: LazyLock<BlockMap> = LazyLock::new(BlockMap::default);
+
+/// Who can touch the buffers behind a region.
+#[derive(Clone, Copy)]
+pub enum Visibility {
+    GpusOnly,
+    /// With a large BAR the CPU can too, as it can `hipMalloc`'s memory.
+    CpuToo,
+}
 
 /// The counters behind `hipMemPoolAttr` and `hipGraphMemAttributeType`.
 #[derive(Clone, Copy, Default)]
@@ -66,7 +75,9 @@ impl Region {
         let mapping = device_rocm::reserve(roomy.next_multiple_of(LARGE_PAGE))
             .or_else(|_| device_rocm::reserve(least))?;
         RESERVED_ADDRESSES.fetch_add(mapping.size(), Relaxed);
-        Ok(Self(mapping))
+        let region = Self(mapping);
+        REGIONS.insert(region.span());
+        Ok(region)
     }
 
     pub fn span(&self) -> Span {
@@ -76,6 +87,7 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
+        REGIONS.remove(self.0.address());
         RESERVED_ADDRESSES.fetch_sub(self.0.size(), Relaxed);
     }
 }
@@ -85,13 +97,17 @@ pub fn span_of(buffer: &Buffer) -> Span {
 }
 
 /// Puts one buffer behind each of some spans of a region, or none.
-pub fn back(gpu: &'static Gpu, spans: &[Span]) -> Result<Vec<Buffer>> {
+pub fn back(gpu: &'static Gpu, spans: &[Span], visibility: Visibility) -> Result<Vec<Buffer>> {
     let size = spans.iter().map(size_of_span).sum();
     // Where hipMalloc makes GEM buffers, KFD does not count them, and would evict them to make room.
     if size > 0 && !gpu.vm().kfd().exports_dmabuf() && size > gpu.vm().free_vram()? {
         return Err(exhausted(gpu, size));
     }
-    let buffers = spans.iter().map(|span| Buffer::vram_at(gpu.vm(), span.start, size_of_span(span)));
+    let new_buffer = match visibility {
+        Visibility::GpusOnly => Buffer::vram_at,
+        Visibility::CpuToo => Buffer::visible_vram_at,
+    };
+    let buffers = spans.iter().map(|span| new_buffer(gpu.vm(), span.start, size_of_span(span)));
     buffers.collect::<device_rocm::Result<_>>().map_err(|cause| match cause.errno() {
         Some(libc::ENOMEM) => exhausted(gpu, size),
         _ => cause.into(),

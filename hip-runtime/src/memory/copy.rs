@@ -350,7 +350,7 @@ fn resolve_end(runtime: &Runtime, region: Region, extent: Extent, access: Access
         }
         _ => {}
     }
-    if runtime.memory.blocks.contains(address) || !device_rocm::is_accessible(address, 1, Access::Read) {
+    if runtime.memory.is_allocatable(address) || !device_rocm::is_accessible(address, 1, Access::Read) {
         return Err(runtime.memory.allocations.unknown(address));
     }
     let verb = if access == Access::Read { "read" } else { "written" };

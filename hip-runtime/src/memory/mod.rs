@@ -72,6 +72,11 @@ impl Memory {
         }
     }
 
+    /// Whether an address is in memory that allocations are made from, whether or not one has it now.
+    fn is_allocatable(&self, address: u64) -> bool {
+        self.blocks.contains(address) || arena::REGIONS.contains(address)
+    }
+
     fn host_heaps(&self) -> &[Heap; 3] {
         &self.heaps[self.heaps.len() - 1]
     }

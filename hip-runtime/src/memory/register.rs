@@ -64,7 +64,7 @@ impl Runtime {
             None => {}
         }
         ensure!(
-            is_readable && !self.memory.blocks.contains(address),
+            is_readable && !self.memory.is_allocatable(address),
             InvalidValue,
             "{size} bytes at {address:#x} are not all host memory"
         );

@@ -15,7 +15,7 @@ use crate::error::{Result, error};
 pub const CACHE_BYTES: u64 = 96 << 20;
 const CACHE_BLOCKS: usize = 32;
 
-/// The ranges of all heaps. The CPU may be able to touch a freed allocation, which must still not
+/// Ranges that allocations are made from. The CPU may be able to touch a freed allocation, which must still not
 /// pass for ordinary host memory.
 #[derive(Default)]
 pub struct BlockMap(RwLock<BTreeMap<u64, u64>>);
@@ -23,6 +23,14 @@ pub struct BlockMap(RwLock<BTreeMap<u64, u64>>);
 impl BlockMap {
     pub fn contains(&self, address: u64) -> bool {
         self.0.read().range(..=address).next_back().is_some_and(|(_, &end)| address < end)
+    }
+
+    pub fn insert(&self, range: Range<u64>) {
+        self.0.write().insert(range.start, range.end);
+    }
+
+    pub fn remove(&self, start: u64) {
+        self.0.write().remove(&start);
     }
 }
 
@@ -51,7 +59,7 @@ impl Block {
             }
             Source::Host(system) => system.host_memory(size, heap.caching)?,
         };
-        heap.blocks.0.write().insert(buffer.address(), buffer.address() + size);
+        heap.blocks.insert(buffer.address()..buffer.address() + size);
         heap.buffer_count.fetch_add(1, Relaxed);
         Ok(Arc::new(Self { buffer, heap }))
     }
@@ -63,7 +71,7 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        self.heap.blocks.0.write().remove(&self.buffer.address());
+        self.heap.blocks.remove(self.buffer.address());
         self.heap.buffer_count.fetch_sub(1, Relaxed);
     }
 }

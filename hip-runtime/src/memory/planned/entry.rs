@@ -6,7 +6,7 @@ use device_rocm::{Buffer, PAGE};
 use hsa_backend::Gpu;
 
 use crate::error::Result;
-use crate::memory::arena::{self, Region, span_of};
+use crate::memory::arena::{self, Region, Visibility, span_of};
 use crate::memory::free_list::LARGE_PAGE;
 use crate::memory::ranges::{Ranges, Span, overlapping, size_of_span};
 use crate::stream::Marker;
@@ -162,7 +162,7 @@ impl Entry {
                 start = end;
             }
         }
-        let buffers = arena::back(gpu, &spans)?;
+        let buffers = arena::back(gpu, &spans, Visibility::GpusOnly)?;
         for guest in &self.guests {
             buffers.iter().try_for_each(|buffer| buffer.map_on(guest.vm()))?;
         }

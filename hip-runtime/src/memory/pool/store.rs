@@ -11,7 +11,7 @@ use hsa_backend::Gpu;
 use super::spare::Spares;
 use crate::device::Device;
 use crate::error::Result;
-use crate::memory::arena::{self, ALIGNMENT, Region, Usage, reserve_limit, span_of};
+use crate::memory::arena::{self, ALIGNMENT, Region, Usage, Visibility, reserve_limit, span_of};
 use crate::memory::free_list::{FreeList, Freed, Growth, Horizon, LARGE_PAGE};
 use crate::memory::heap::{Heap, Piece};
 use crate::memory::ranges::{Span, overlapping, size_of_span};
@@ -253,7 +253,7 @@ impl Store {
             gaps.extend(cut(start..spare.start, chunk_size));
             start = spare.end;
         }
-        buffers.extend(arena::back(self.gpu, &gaps)?);
+        buffers.extend(arena::back(self.gpu, &gaps, Visibility::CpuToo)?);
         for buffer in buffers {
             self.add_chunk(span_of(&buffer), Some(buffer));
         }
@@ -320,7 +320,9 @@ impl Store {
     pub fn back_missing(&mut self, span: &Span) -> Result {
         for (&start, chunk) in chunks_in(&mut self.chunks, span) {
             if chunk.buffer.is_none() && !chunk.is_promised {
-                let buffer = arena::back(self.gpu, std::slice::from_ref(&(start..chunk.end)))?.remove(0);
+                let buffer =
+                    arena::back(self.gpu, std::slice::from_ref(&(start..chunk.end)), Visibility::CpuToo)?
+                        .remove(0);
                 for guest in &chunk.guests {
                     buffer.map_on(guest.vm())?;
                 }
