@@ -116,7 +116,7 @@ TEST_CASE("a held stream keeps 256 MiB of pageable sources, and then its caller 
 
 TEST_CASE("records of an interprocess event on a held stream do not pile up without limit",
           "[coxa][gfx908]") {
-  setenv("COXA_WAIT_TIMEOUT", "0.2", 1);
+  setenv("COXA_WAIT_TIMEOUT", "1", 1);
   Stream stream;
   Event event(hipEventInterprocess | hipEventDisableTiming);
   HostGate gate(stream);

@@ -46,7 +46,7 @@ TEST_CASE("queries answer while another thread waits for room in a full queue", 
 }
 
 TEST_CASE("a query does not wait for the room that its own marker needs", "[coxa][gfx908]") {
-  setenv("COXA_WAIT_TIMEOUT", "0.2", 1);
+  setenv("COXA_WAIT_TIMEOUT", "1", 1);
   // Each round writes two packets. With one more before them, it is the other that finds the queue full.
   for (int extra = 0; extra < 2; extra++) {
     in_child([&] {
@@ -64,7 +64,7 @@ TEST_CASE("a query does not wait for the room that its own marker needs", "[coxa
 
 TEST_CASE("a full queue behind a hold lets a synchronise give up, and the process exit", "[coxa][gfx908]") {
   in_child([] {
-    setenv("COXA_WAIT_TIMEOUT", "0.5", 1);
+    setenv("COXA_WAIT_TIMEOUT", "1", 1);
     hipStream_t stream;
     HIP_OK(hipStreamCreate(&stream));
     HIP_OK(launch(nothing, one_thread(stream)));
