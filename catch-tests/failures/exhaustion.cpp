@@ -86,7 +86,7 @@ TEST_CASE("the runtime recovers from running out of VRAM", "[coxa]") {
   if (needs_scratch == hipSuccess) REQUIRE(unsigned(results[5]) == hop<kLargeArray>(5, 3));
 
   for (void* block : blocks) HIP_OK(hipFree(block));
-  REQUIRE(free_memory() + GiB >= before);
+  require_free_memory_reaches(before - GiB);
   require_everything_works();
   HIP_OK(launch(hop_large_array, {1, 64}, reinterpret_cast<unsigned*>(results.get()), 5));
   HIP_OK(hipDeviceSynchronize());

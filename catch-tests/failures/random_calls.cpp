@@ -174,7 +174,7 @@ void run_rounds(int steps, double seconds) {
   do run_round(round++, steps);
   while (watch.seconds() < seconds);
   REQUIRE(resident_bytes() < resident + 64 * MiB);
-  REQUIRE(free_memory() + 256 * MiB > vram);
+  require_free_memory_reaches(vram - 256 * MiB);
   REQUIRE(open_descriptors() <= descriptors + 4);
 }
 

@@ -1,9 +1,13 @@
 // A GPU reset ends every blocking call. The simulator resets the GPU a while after the first dispatch.
+// In a guest, the case asks the real driver to.
 #include <signal.h>
 
+#include <future>
+
+#include "failures/driver_upsets.h"
 #include "support/sharing.h"
 
-#define RESET "[coxa][sim --inject reset:700ms]"
+#define RESET "[coxa][guest][sim --inject reset:700ms]"
 
 namespace {
 
@@ -11,11 +15,18 @@ namespace {
 void require_reset_ends(const std::function<hipError_t()>& call) {
   Captured messages;
   KernelGate gate(nullptr);
+  auto reset = std::async(std::launch::async, [] {
+    if (!is_in_guest()) return;
+    sleep_ms(700);
+    upset_driver(Upset::reset);
+  });
   Stopwatch watch;
   hipError_t error = call();
+  double seconds = watch.seconds();
+  reset.get();
   REQUIRE(error != hipSuccess);
   REQUIRE(error != hipErrorNotReady);
-  REQUIRE(watch.seconds() < kPromptSeconds);
+  REQUIRE(seconds < kPromptSeconds);
   REQUIRE_THAT(messages.text(), Mentions("reset") && Mentions("restart"));
 
   void* block;

@@ -12,12 +12,15 @@ struct Crowd {
   hipIpcMemHandle_t handles[kProcesses][kHandles];
   std::atomic<bool> is_doomed[kProcesses];
   std::atomic<int> rounds_done[kProcesses], exported;
+  // Counts each process's opens and closes. A round has so many that a slow machine could pass for a hung
+  // one.
+  std::atomic<int> progress[kProcesses];
   std::atomic<bool> may_exit;
 };
 
 int value_of(int process, int handle) { return process * 1000 + handle; }
 
-void open_all_others(const Crowd& crowd, int self, int round) {
+void open_all_others(Crowd& crowd, int self, int round) {
   std::vector<void*> opened;
   std::vector<int> expected;
   for (int handle = 0; handle < kHandles; handle++) {
@@ -26,6 +29,7 @@ void open_all_others(const Crowd& crowd, int self, int round) {
       void* address;
       hipError_t status =
           hipIpcOpenMemHandle(&address, crowd.handles[other][handle], hipIpcMemLazyEnablePeerAccess);
+      crowd.progress[self]++;
       if (status != hipSuccess && crowd.is_doomed[other]) continue;
       HIP_OK(status);
       opened.push_back(address);
@@ -38,7 +42,10 @@ void open_all_others(const Crowd& crowd, int self, int round) {
   HIP_OK(hipDeviceSynchronize());
   CAPTURE(self, round);
   REQUIRE_SAME(seen.read(), expected);
-  for (void* address : opened) HIP_OK(hipIpcCloseMemHandle(address));
+  for (void* address : opened) {
+    HIP_OK(hipIpcCloseMemHandle(address));
+    crowd.progress[self]++;
+  }
 }
 
 void take_part(Crowd& crowd, int self, int rounds) {
@@ -74,7 +81,11 @@ void run_crowd(int rounds) {
   for (int self = 0; self < kProcesses; self++)
     processes.emplace_back([&] { take_part(crowd, self, rounds); });
   auto await_round = [&](int process, int round) {
-    for (int done = 0; done <= round; done++) wait_until([&] { return crowd.rounds_done[process] >= done; });
+    auto is_done = [&] { return crowd.rounds_done[process] >= round; };
+    while (!is_done()) {
+      int progress = crowd.progress[process];
+      wait_until([&] { return is_done() || crowd.progress[process] != progress; });
+    }
   };
 
   std::mt19937 random(rounds);

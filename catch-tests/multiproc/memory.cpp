@@ -171,7 +171,7 @@ TEST_CASE("memory returns when its last user lets go", "[coxa]") {
         void* block;
         require_gpu_works();
         mailbox.await(1);
-        mailbox.number = free_memory();
+        mailbox.number = free_memory_baseline();
         HIP_OK(hipMalloc(&block, 2 * GiB));
         HIP_OK(hipMemsetD32(block, 42, 1));
         HIP_OK(hipDeviceSynchronize());
@@ -192,7 +192,7 @@ TEST_CASE("memory returns when its last user lets go", "[coxa]") {
         REQUIRE(free_memory() + 2 * GiB <= mailbox.number);
         REQUIRE(read_int(values) == 42);
         HIP_OK(hipIpcCloseMemHandle(values));
-        REQUIRE(free_memory() + 128 * MiB >= mailbox.number);
+        require_free_memory_reaches(mailbox.number - 128 * MiB);
         mailbox.reach(5);
       });
 }
@@ -271,14 +271,14 @@ TEST_CASE("a process cannot open its own handles", "[coxa]") {
 }
 
 TEST_CASE("hipMemGetInfo counts other processes' memory, until they die", "[coxa]") {
-  in_child([] { mailbox.number = free_memory(); });
   Exporter holder([] {
+    mailbox.number = free_memory_baseline();
     void* block;
     HIP_OK(hipMalloc(&block, 3 * GiB));
   });
   in_child([] { REQUIRE(free_memory() + 3 * GiB <= mailbox.number); });
   holder.process().kill();
-  in_child([] { wait_until([] { return free_memory() + 64 * MiB >= mailbox.number; }); });
+  in_child([] { require_free_memory_reaches(mailbox.number); });
 }
 
 TEST_CASE("AMD's runtime cannot export memory on a mainline kernel", "[amd][linux 6.1][simulated]") {

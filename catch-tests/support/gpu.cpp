@@ -91,6 +91,17 @@ size_t free_memory() {
   return free;
 }
 
+size_t free_memory_baseline() {
+  void* ballast;
+  HIP_OK(hipMalloc(&ballast, 64 * MiB));
+  return free_memory();
+}
+
+void require_free_memory_reaches(size_t bytes) {
+  CAPTURE(bytes, free_memory());
+  wait_until([&] { return free_memory() >= bytes; });
+}
+
 hipPointerAttribute_t attributes_of(const void* address) {
   hipPointerAttribute_t attributes;
   HIP_OK(hipPointerGetAttributes(&attributes, address));

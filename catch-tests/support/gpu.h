@@ -121,6 +121,11 @@ hipDeviceProp_t properties(int device = 0);
 // Such as "gfx908".
 std::string gpu_name();
 size_t free_memory();
+// The free memory, as a start from which every further allocation shows in full. Under Linux 6.1 the figure
+// is the less of two, and the one that follows device memory starts a few MiB above the other.
+size_t free_memory_baseline();
+// Requires that so much becomes free. Linux 6.12 wipes freed memory first, in the background.
+void require_free_memory_reaches(size_t bytes);
 hipPointerAttribute_t attributes_of(const void* address);
 hipMemoryType memory_type_of(const void* address);
 void skip_unless_two_gpus();

@@ -77,16 +77,17 @@ TEST_CASE("allocating nothing gives a null pointer, and freeing that succeeds") 
 
 TEST_CASE("hipMemGetInfo follows allocations") {
   require_gpu_works();
-  size_t before, total;
-  HIP_OK(hipMemGetInfo(&before, &total));
+  size_t free, total;
+  HIP_OK(hipMemGetInfo(&free, &total));
   REQUIRE(total == properties().totalGlobalMem);
-  REQUIRE(before <= total);
+  REQUIRE(free <= total);
+  size_t before = free_memory_baseline();
   void* block;
   HIP_OK(hipMalloc(&block, GiB));
   REQUIRE(before - free_memory() >= GiB);
   REQUIRE(before - free_memory() < GiB + 64 * MiB);
   HIP_OK(hipFree(block));
-  REQUIRE(free_memory() + 128 * MiB >= before);
+  require_free_memory_reaches(before - 128 * MiB);
 }
 
 TEST_CASE("an impossible allocation is refused") {

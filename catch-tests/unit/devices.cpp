@@ -229,7 +229,7 @@ TEST_CASE("a device reset frees memory and streams, and leaves the device usable
   HIP_OK(hipStreamCreate(&stream));
   HIP_OK(launch(nothing, one_thread(stream)));
   HIP_OK(hipDeviceReset());
-  REQUIRE(free_memory() + 256 * MiB > before);
+  require_free_memory_reaches(before - 256 * MiB);
   HIP_FAILS(hipFree(memory), hipErrorInvalidValue);
   HIP_FAILS(hipStreamDestroy(stream), hipErrorContextIsDestroyed);
   require_gpu_works();

@@ -34,7 +34,7 @@ TEST_CASE("blocks of any one size fill most of a GPU with few mappings, and give
     REQUIRE(free_memory() < before / 100);
     REQUIRE(mapping_count() < mappings + 6000);
     for (void* block : blocks) HIP_OK(hipFree(block));
-    REQUIRE(free_memory() + 16 * MiB > before);
+    require_free_memory_reaches(before - 16 * MiB);
     REQUIRE(mapping_count() < mappings + 300);
   }
 }

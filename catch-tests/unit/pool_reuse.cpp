@@ -224,7 +224,7 @@ TEST_CASE("a destroyed pool serves its allocations, and gives each back as it is
   temporaries.free(late, stream);
   gate.open();
   HIP_OK(hipStreamSynchronize(stream));
-  REQUIRE(free_memory() >= while_used + 300 * MiB);
+  require_free_memory_reaches(while_used + 300 * MiB);
   temporaries.free(last, stream);
   temporaries.require_intact();
 }

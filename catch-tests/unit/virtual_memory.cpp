@@ -35,9 +35,9 @@ TEST_CASE("memory keeps its contents when it moves to another address", "[coxa]"
   // The mapping holds the memory from here on.
   HIP_OK(hipMemRelease(chunk));
   REQUIRE_SAME(read_ints(second, 100), counting(100, 7));
-  size_t before = free_memory();
+  size_t before = free_memory_baseline();
   HIP_OK(hipMemUnmap(second, kChunk));
-  REQUIRE(free_memory() >= before + kChunk);
+  require_free_memory_reaches(before + kChunk);
 }
 
 TEST_CASE("one chunk can appear at two addresses", "[coxa]") {
@@ -130,9 +130,9 @@ TEST_CASE("the start of a chunk can be mapped without the rest", "[coxa][linux 6
   HIP_OK(launch(fill, threads(100), second, 100, 3));
   HIP_OK(hipMemUnmap(second, kHalf));
   REQUIRE_SAME(read_ints(first, 100), counting(100, 3));
-  size_t before = free_memory();
+  size_t before = free_memory_baseline();
   HIP_OK(hipMemUnmap(first, kHalf));
-  REQUIRE(free_memory() >= before + kChunk);
+  require_free_memory_reaches(before + kChunk);
 }
 
 TEST_CASE("a kernel faults on the part of a chunk that is not mapped", "[coxa][linux 6.12]") {

@@ -49,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     option = parser.add_argument_group("the suites").add_argument
     option("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)}")
     option("-k", dest="filters", action="append", metavar="TEXT", help="cases whose name or tags have TEXT")
+    option("-x", dest="unwanted", action="append", default=[], metavar="TEXT", help="no case named with TEXT")
     option("--compiler", default="coxa", help="coxa (default), hipcc, or the path of a command like hipcc")
     option("--runtime", choices=["coxa", "amd"], default="coxa", help="default: coxa")
     option("--long", action="store_true", help="run the cases tagged [long], in place of the others")
@@ -136,7 +137,8 @@ def run_suites(arguments: argparse.Namespace) -> int:
         with booted(settings, arguments.limit) as guest:
             setup = suites.GuestSetup.of(arguments.runtime, guest, str(settings.hardware))
             for case in cases:
-                if reason := case.reason_to_leave_out(setup):
+                is_unwanted = any(text in case.name for text in arguments.unwanted)
+                if reason := "-x names it" if is_unwanted else case.reason_to_leave_out(setup):
                     left_out[case] = reason
                     continue
                 try:
