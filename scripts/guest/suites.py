@@ -45,7 +45,9 @@ def run(guest: Guest, case: Case, setup: GuestSetup, timeout: float, boot_comman
     outcome = guest.run(command, SCRATCH, variables_for(SCRATCH), timeout, printed, printed)
     output = printed.getvalue().decode(errors="replace")
     verdict, reason = judge_with_loader(case, setup, outcome.status, output, guest.shared)
+    # Only the end of a failure's text is shown, so what explains it comes last.
+    text = outcome.log + output
     if complaint := outcome.complaint():
-        verdict, reason = Verdict.FAILED, complaint
+        verdict, reason, text = Verdict.FAILED, complaint, output + outcome.log
     repeat = shlex.join([*boot_command, "--", *command])
-    return Result(case, setup, verdict, reason, repeat, output + outcome.log, time.monotonic() - start)
+    return Result(case, setup, verdict, reason, repeat, text, time.monotonic() - start)

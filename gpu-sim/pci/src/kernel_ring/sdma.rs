@@ -23,6 +23,8 @@ const SDMA_OP_SRBM_WRITE: u8 = 14;
 /// The fields that count words or entries, and bytes. Both hold the count less one.
 const WORD_COUNT: u32 = 0xf_ffff;
 const BYTE_COUNT: u32 = 0x3f_ffff;
+/// What Linux 6.1 wipes freed VRAM with, from `amdgpu_ttm.h`.
+const AMDGPU_POISON: u32 = 0xd0be_d0be;
 /// The ring of an engine that the driver uses.
 const GFX_RING: u8 = 0;
 
@@ -80,6 +82,8 @@ pub(super) fn execute(
         SDMA_OP_CONST_FILL => {
             const FILLSIZE_BYTE: u32 = 0;
             let word = match header >> 30 {
+                // Zeros wipe as well, and take none of the host's memory.
+                _ if packet[3] == AMDGPU_POISON => 0,
                 FILLSIZE_BYTE => u32::from_le_bytes([packet[3] as u8; 4]),
                 _ => packet[3],
             };
