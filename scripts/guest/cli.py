@@ -135,7 +135,7 @@ def run_suites(arguments: argparse.Namespace) -> int:
     left_out: dict[Case, str] = {}
     for settings in guests(arguments) if cases else []:
         with booted(settings, arguments.limit) as guest:
-            setup = suites.GuestSetup.of(arguments.runtime, guest, str(settings.hardware))
+            setup = suites.GuestSetup.of(arguments.runtime, guest, settings.hardware)
             for case in cases:
                 is_unwanted = any(text in case.name for text in arguments.unwanted)
                 if reason := "-x names it" if is_unwanted else case.reason_to_leave_out(setup):

@@ -11,6 +11,7 @@ from harness.cases import Case, Setup
 from harness.run import Result, Verdict, judge_with_loader, variables_for
 
 from .machine import SCRATCH, Guest
+from .qemu import Hardware
 
 SELFTEST = Case("coxa doctor --selftest", COXA, ("doctor", "--selftest"), frozenset({"coxa"}))
 
@@ -19,10 +20,10 @@ SELFTEST = Case("coxa doctor --selftest", COXA, ("doctor", "--selftest"), frozen
 class GuestSetup(Setup):
     """To a case, a guest is a real machine."""
 
-    hardware: str
+    hardware: Hardware
 
     @staticmethod
-    def of(runtime: str, guest: Guest, hardware: str) -> "GuestSetup":
+    def of(runtime: str, guest: Guest, hardware: Hardware) -> "GuestSetup":
         release = ".".join(re.findall(r"\d+", guest.release)[:2])
         return GuestSetup(runtime, "real", release, (), hardware)
 
@@ -32,8 +33,9 @@ class GuestSetup(Setup):
     def has_gpu(self, gpu: str) -> bool:
         return gpu == "gfx908"
 
-    def is_guest(self) -> bool:
-        return True
+    def may_be_upset(self) -> bool:
+        """After resetting a hive the driver calls the security processor, and oopses since there is none."""
+        return not self.hardware.hive
 
 
 def run(guest: Guest, case: Case, setup: GuestSetup, timeout: float, boot_command: list[str]) -> Result:

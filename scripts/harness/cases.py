@@ -77,8 +77,8 @@ class Setup:
     def has_gpu(self, gpu: str) -> bool:
         return gpu in gpus_of(self.machine)
 
-    def is_guest(self) -> bool:
-        """Whether it is a guest of scripts/real-driver, whose driver a case may upset."""
+    def may_be_upset(self) -> bool:
+        """Whether a case may have its driver evict memory and reset GPUs."""
         return False
 
     def exists(self) -> bool:
@@ -130,9 +130,9 @@ class Case:
             return "it needs a GPU"
         if gpus and not any(map(setup.has_gpu, gpus)):
             return f"it needs {' or '.join(gpus)}"
-        if "guest" in self.tags and not sim_options and not setup.is_guest():
-            return "it needs scripts/real-driver"
-        if sim_options and setup.machine == "real" and not ("guest" in self.tags and setup.is_guest()):
+        if "guest" in self.tags and not sim_options and not setup.may_be_upset():
+            return "it needs scripts/real-driver, with no hive"
+        if sim_options and setup.machine == "real" and not ("guest" in self.tags and setup.may_be_upset()):
             return f"it needs the simulator's {' '.join(sim_options)}"
         if "simulated" in self.tags and setup.machine == "real":
             return "it needs the simulator"
