@@ -25,10 +25,14 @@ void add_scenario(const char* name, void (*body)(void)) {
 
 int main(int argc, char** argv) {
   wrong = argc > 2;
+  if (argc == 2 && !strcmp(argv[1], "--list")) {
+    for (int i = 0; i < scenario_count; i++) puts(scenarios[i].name);
+    return 0;
+  }
   for (int i = 0; argc > 1 && i < scenario_count; i++) {
     if (!strcmp(argv[1], scenarios[i].name)) return scenarios[i].body(), 0;
   }
-  fprintf(stderr, "usage: client SCENARIO [wrong]\n");
+  fprintf(stderr, "usage: client SCENARIO [wrong] | --list\n");
   return 2;
 }
 
