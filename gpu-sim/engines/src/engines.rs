@@ -19,6 +19,8 @@ use crate::{Control, Lock, Monitor, Windows};
 /// A doorbell is a plain store, so it has to be polled: at full speed for this long after any work,
 /// and from then on in naps of a fraction of the idle time.
 const SPIN: Duration = Duration::from_micros(100);
+/// The client may be waiting for this very core, in which case no doorbell can come until it gets it.
+const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(5);
 const NAP_FRACTION: u32 = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(10);
 /// How often an idle thread makes sure that its machine still exists.
@@ -183,8 +185,10 @@ impl Engines {
             }
             if worked {
                 last_work = now;
-            } else if now - last_work < SPIN {
+            } else if now - last_work < SPIN_WITHOUT_YIELDING {
                 std::hint::spin_loop();
+            } else if now - last_work < SPIN {
+                thread::yield_now();
             } else if !self.kicked.swap(false, Ordering::AcqRel) {
                 thread::park_timeout(((now - last_work) / NAP_FRACTION).clamp(SPIN / 5, LONGEST_NAP));
             }
