@@ -44,7 +44,8 @@ class Figures {
   std::map<std::string, std::vector<double>> samples_;
 };
 
-constexpr int kBatches = 15, kCountedBatches = 5;
+constexpr int kWarmUpBatches = 24, kBatches = 15, kCountedBatches = 5;
+constexpr double kWarmUpNanoseconds = 50e6;
 
 // Measures batches of `calls` calls, each of which is `units` operations. Waiting for the GPU to catch up
 // after a batch is not timed, but its ioctls and packets are counted. Under callgrind it counts the
@@ -59,7 +60,9 @@ void measure(const std::string& name, int calls, Call call, int units = 1) {
     CHECK(hipDeviceSynchronize());
   };
   // Long enough to go once round every ring and pool, so that the steady state is measured.
-  for (int done = 0; done < 24; done++) batch(), drain();
+  // Any call is slow for some milliseconds after a large set-up, which can outlast all the batches.
+  double warm = nanoseconds() + kWarmUpNanoseconds;
+  for (int done = 0; done < kWarmUpBatches || nanoseconds() < warm; done++) batch(), drain();
   double operations = double(calls) * units;
   if (RUNNING_ON_VALGRIND) {
     std::string dump = "dump " + name + ";" + std::to_string(operations);
