@@ -13,7 +13,7 @@ use crate::uapi::*;
 use crate::{Error, MappedPages, Mapping, Overlay, PAGE, Result, Vm, identity};
 
 /// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
-pub(crate) const LARGE_PAGE: u64 = 2 << 20;
+pub const LARGE_PAGE: u64 = 2 << 20;
 const READ_ONLY: u32 = KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
 const ORDINARY: u32 = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
 

@@ -27,7 +27,7 @@ mod uapi;
 mod vm;
 
 pub use alias::Alias;
-pub use buffer::{Buffer, Caching, DmaBufInfo, reserve};
+pub use buffer::{Buffer, Caching, DmaBufInfo, LARGE_PAGE, reserve};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
 pub use kfd::Kfd;

@@ -32,6 +32,7 @@ mod runtime;
 mod settings;
 mod status;
 mod stream;
+mod sweep;
 mod thread_state;
 mod trace;
 

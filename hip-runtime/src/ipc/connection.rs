@@ -15,8 +15,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self as net, MsgFlags};
 use parking_lot::Mutex;
 
-use super::sweep_if_full;
 use super::wire::{BrokerId, Request, Secret};
+use crate::sweep::sweep_if_full;
 
 pub struct Connection {
     /// Whether a thread is asking over it, or has given up waiting for a reply.

@@ -10,9 +10,9 @@ use nix::errno::Errno;
 use nix::sys::socket::{self as net, MsgFlags};
 use parking_lot::Mutex;
 
-use super::sweep_if_full;
 use super::wire::{Open, REQUEST_SIZE, Request, Secret};
 use crate::memory::{Importers, Loan};
+use crate::sweep::sweep_if_full;
 
 /// More than a socket's buffer holds. An importer that never stops sending must not keep the reader.
 const CLOSES_AT_ONCE: usize = 1024;

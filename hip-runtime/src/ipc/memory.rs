@@ -12,12 +12,13 @@ use super::client::{self, Grant};
 use super::connection::Hold;
 use super::server::Answer;
 use super::wire::{BrokerId, HandleBytes, IpcHandle, Object, Reply, Secret};
-use super::{Export, Exported, sweep_if_full};
+use super::{Export, Exported};
 use crate::Status;
 use crate::device::Device;
 use crate::error::{Result, ensure, error};
 use crate::memory::{Allocation, Kind, dmabuf};
 use crate::runtime::Runtime;
+use crate::sweep::sweep_if_full;
 
 #[derive(Default)]
 pub struct Imports(Mutex<Opened>);

@@ -23,7 +23,6 @@ mod socket;
 pub mod wire;
 
 use std::collections::HashMap;
-use std::hash::Hash;
 use std::sync::Weak;
 
 use once_cell::sync::OnceCell;
@@ -142,12 +141,4 @@ fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|cause| error!(OperatingSystem, "getrandom failed: {cause}"))?;
     Ok(bytes)
-}
-
-/// Drops the entries that are no longer needed, if the map is full. Room for as many again keeps that rare.
-fn sweep_if_full<K: Hash + Eq, V>(map: &mut HashMap<K, V>, mut is_needed: impl FnMut(&mut V) -> bool) {
-    if map.len() == map.capacity() {
-        map.retain(|_, value| is_needed(value));
-        map.reserve(map.len());
-    }
 }

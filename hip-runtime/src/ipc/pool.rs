@@ -16,12 +16,13 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::wire::{self, HandleBytes, Object, POOL_FILE_SIZE, PoolFile, PoolName};
-use super::{Exported, random, sweep_if_full};
+use super::{Exported, random};
 use crate::device::Device;
 use crate::error::{Result, ensure, error, os_error};
 use crate::handles::Handle;
 use crate::memory::{Backing, Pool, Sharing};
 use crate::runtime::Runtime;
+use crate::sweep::sweep_if_full;
 
 #[derive(Default)]
 pub struct PoolNames {

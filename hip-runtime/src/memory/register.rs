@@ -10,6 +10,8 @@ use std::sync::{Arc, Weak};
 use device_rocm::{Access, Buffer, Caching, PAGE};
 use parking_lot::Mutex;
 
+use super::arena::span_of;
+use super::ranges::overlap;
 use super::{Allocation, Backing, Kind};
 use crate::device::Device;
 use crate::error::{Result, ensure, error};
@@ -29,9 +31,8 @@ impl Allocation {
     fn check_pages_writable(&self, address: u64, size: u64) -> Result {
         let Backing::Buffers(buffers) = &self.backing else { return Ok(()) };
         for buffer in buffers.iter().filter(|buffer| !buffer.is_writable()) {
-            let is_apart = address + size <= buffer.address() || buffer.address() + buffer.size() <= address;
             ensure!(
-                is_apart,
+                !overlap(&(address..address + size), &span_of(buffer)),
                 InvalidValue,
                 "{size} bytes at {address:#x} are in a read-only part of a {self}"
             );

@@ -16,6 +16,7 @@ use super::heap::SLAB_SIZE;
 use super::{Allocation, Kind};
 use crate::error::{Error, Result, error};
 use crate::report;
+use crate::sweep::sweep_if_full;
 
 /// How many freed allocations are remembered, to explain a stale pointer or a fault.
 const FREED_KEPT: usize = 1024;
@@ -134,10 +135,8 @@ impl Inner {
     #[inline(never)]
     fn put_in_new_slot(&mut self, allocation: Arc<Allocation>, slot_bits: u32) {
         let number = allocation.address / SLAB_SIZE;
-        // Empty slabs are swept out when the map is full. Room for as many again keeps that rare.
-        if self.slabs.len() == self.slabs.capacity() && !self.slabs.contains_key(&number) {
-            self.slabs.retain(|_, slab| slab.allocations().next().is_some());
-            self.slabs.reserve(self.slabs.len());
+        if !self.slabs.contains_key(&number) {
+            sweep_if_full(&mut self.slabs, |slab| slab.allocations().next().is_some());
         }
         // A slab of another size can have had these addresses, but none of its allocations is left.
         let slab = self.slabs.entry(number).or_default();

@@ -17,6 +17,8 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use device_rocm::LARGE_PAGE;
+
 use super::ranges::{Ranges, Span, overlap, overlapping, size_of_span};
 use crate::stream::Moment;
 
@@ -24,8 +26,6 @@ use crate::stream::Moment;
 const CANDIDATES: usize = 16;
 /// How many neighbours a candidate is joined with on each side.
 const NEIGHBOURS: usize = 64;
-/// The GPU maps ranges of this size and alignment with large pages.
-pub const LARGE_PAGE: u64 = 2 << 20;
 
 /// For each stream, the number of the last of its frees that some work is known to come after.
 pub type Horizon = BTreeMap<u64, u64>;

@@ -9,7 +9,8 @@ use device_rocm::Buffer;
 use parking_lot::RwLock;
 
 use super::{Heap, Released, Source};
-use crate::error::{Result, error};
+use crate::error::Result;
+use crate::memory::arena::{exhausted, span_of};
 
 /// With one empty slab of each power of two, this keeps a heap's empty buffers under 128 MiB.
 pub const CACHE_BYTES: u64 = 96 << 20;
@@ -46,14 +47,7 @@ impl Block {
         let buffer = match heap.source {
             Source::Vram(gpu) => {
                 Buffer::vram(gpu.vm(), size, heap.caching).map_err(|cause| match cause.errno() {
-                    Some(libc::ENOMEM) => {
-                        let free = gpu.vm().free_vram().unwrap_or(0);
-                        error!(
-                            OutOfMemory,
-                            "{size} bytes were asked for, and GPU {} has {free} free",
-                            gpu.index()
-                        )
-                    }
+                    Some(libc::ENOMEM) => exhausted(gpu, size),
                     _ => cause.into(),
                 })?
             }
@@ -65,7 +59,7 @@ impl Block {
     }
 
     pub fn addresses(&self) -> Range<u64> {
-        self.buffer.address()..self.buffer.address() + self.buffer.size()
+        span_of(&self.buffer)
     }
 }
 

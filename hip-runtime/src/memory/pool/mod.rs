@@ -35,6 +35,7 @@ use crate::error::{Result, ensure};
 use crate::handles::{Handle, Table, Tag};
 use crate::runtime::Runtime;
 use crate::stream::{Marker, Moment};
+use crate::sweep::push_weak;
 
 pub static POOLS: Table<Pool> = Table::new(Tag::Pool, "memory pool", Status::InvalidValue);
 
@@ -115,11 +116,7 @@ impl Pool {
                 store: Mutex::new(Store::new(device, max_size)),
             })
         })?)?;
-        let mut all = device.pools.all.lock();
-        if all.len() == all.capacity() {
-            all.retain(|pool| pool.strong_count() > 0);
-        }
-        all.push(Arc::downgrade(&pool));
+        push_weak(&mut device.pools.all.lock(), &pool);
         Ok(pool)
     }
 
@@ -159,10 +156,7 @@ impl Pool {
         if !self.wants_attention.swap(true, SeqCst) {
             let pools = &self.device.pools;
             let mut wanting = pools.wanting_attention.lock();
-            if wanting.len() == wanting.capacity() {
-                wanting.retain(|pool| pool.strong_count() > 0);
-            }
-            wanting.push(Arc::downgrade(self));
+            push_weak(&mut wanting, self);
             pools.any_wants_attention.store(true, SeqCst);
         }
     }
