@@ -42,7 +42,11 @@ struct Grant {
 
 impl Alias {
     /// Puts a dma-buf of `whole_size` bytes at `range`, on no GPU yet. `owner` is as for [`Buffer::import`].
-    pub fn new(
+    ///
+    /// # Safety
+    ///
+    /// `range` must stay reserved, and hold nothing else, until the alias is dropped.
+    pub unsafe fn new(
         owner: &'static Vm,
         dmabuf: BorrowedFd<'_>,
         whole_size: u64,
@@ -97,7 +101,7 @@ impl Alias {
     }
 
     /// Whether a GPU's access was last set to none.
-    pub fn bars(&self, vm: &Vm) -> bool {
+    pub fn is_denied(&self, vm: &Vm) -> bool {
         self.state.lock().barred.contains(&vm.node().gpu_id)
     }
 

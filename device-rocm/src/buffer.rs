@@ -86,17 +86,25 @@ impl Buffer {
         if size >= LARGE_PAGE {
             owner.check_room_beside_gem(range.size())?;
         }
-        Ok(Self::vram_at(owner, range.address(), range.size())?.within(range))
+        Ok(Self::allocate_vram_at(owner, range.address(), range.size())?.0.within(range).mapped_on_owner()?)
     }
 
     /// The same, in whole pages that the caller has reserved.
-    pub fn vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// The pages must stay reserved, and hold nothing else, until the buffer is dropped.
+    pub unsafe fn vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
         Self::allocate_vram_at(owner, address, size)?.0.mapped_on_owner()
     }
 
     /// Like [`vram_at`](Self::vram_at), but with a large BAR the CPU can touch it too, unless so many
     /// such buffers exist that their mappings would be a good part of `vm.max_map_count`.
-    pub fn visible_vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// As for [`vram_at`](Self::vram_at).
+    pub unsafe fn visible_vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
         let (mut buffer, offset) = Self::allocate_vram_at(owner, address, size)?;
         if owner.node().vram.large_bar && Overlay::count() < MOST_OVERLAYS {
             buffer.overlay =
@@ -158,7 +166,8 @@ impl Buffer {
         let range = Mapping::anonymous(size, alignment_for(size))?;
         range.keep_from_children()?;
         placement::prepare(&range, Placement::near([owner.node()]));
-        Ok(Self::user_pages(owner, range.address(), range.size(), caching)?.within(range))
+        // SAFETY: the buffer takes the mapping over.
+        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.within(range))
     }
 
     /// The same, but forked children share it.
@@ -174,12 +183,17 @@ impl Buffer {
     ) -> Result<Self> {
         let range = Mapping::anonymous_shared(size, alignment_for(size))?;
         placement::prepare(&range, place);
-        Ok(Self::user_pages(owner, range.address(), range.size(), caching)?.within(range))
+        // SAFETY: the buffer takes the mapping over.
+        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.within(range))
     }
 
     /// Maps whole, writable pages of the caller's at their own address. They must stay mapped in the
     /// process until this is dropped: a GPU goes on using pages that were unmapped, with no fault.
-    pub fn user_pages(owner: &'static Vm, address: u64, size: u64, caching: Caching) -> Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// The pages must be the caller's until then.
+    pub unsafe fn user_pages(owner: &'static Vm, address: u64, size: u64, caching: Caching) -> Result<Self> {
         let flags = ORDINARY | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
         Self::allocate(owner, address, size, flags, address)?.0.mapped_on_owner()
     }

@@ -20,7 +20,11 @@ pub fn is_child() -> bool {
 
 /// Closes the inherited descriptors and turns every later ioctl and unmapping into a no-op.
 /// For a `pthread_atfork` child handler.
-pub fn disown() {
+///
+/// # Safety
+///
+/// The process must be a child that has just been forked.
+pub unsafe fn disown() {
     IS_CHILD.store(true, Relaxed);
     for slot in &DESCRIPTORS {
         let fd = slot.swap(-1, Acquire);

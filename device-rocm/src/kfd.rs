@@ -19,6 +19,15 @@ const MINOR_RUNTIME_ENABLE: u32 = 13;
 const MINOR_GEM_VA: u32 = 15;
 const MINOR_SDMA_BY_ENGINE: u32 = 17;
 
+/// Whether a GPU retries an access that faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Xnack {
+    /// A page fault is fatal.
+    Off,
+    /// The kernel may resolve the fault, and the wave goes on.
+    On,
+}
+
 /// The process's connection to KFD.
 pub struct Kfd {
     pub(crate) file: DeviceFile,

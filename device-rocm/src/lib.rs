@@ -30,7 +30,7 @@ pub use alias::Alias;
 pub use buffer::{Buffer, Caching, DmaBufInfo, LARGE_PAGE, reserve};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
-pub use kfd::Kfd;
+pub use kfd::{Kfd, Xnack};
 pub use mapping::{Access, Mapping, Overlay, PAGE, is_accessible, keep_all_margins};
 pub use placement::Placement;
 pub use process_maps::{MappedPages, mapped_pages};

@@ -177,8 +177,12 @@ pub struct Overlay(std::mem::ManuallyDrop<Mapping>);
 static OVERLAYS: AtomicUsize = AtomicUsize::new(0);
 
 impl Overlay {
+    /// Maps the start of a dma-buf over `reserved`.
+    ///
+    /// # Safety
+    ///
     /// `reserved` must be in the caller's reservations, and stay so while this exists.
-    pub fn new(reserved: std::ops::Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
+    pub unsafe fn new(reserved: std::ops::Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
         Self::of_file(reserved, dmabuf, 0)
     }
 

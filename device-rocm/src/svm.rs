@@ -17,16 +17,22 @@ pub struct SvmRange {
 /// Something to tell the kernel about some pages. A place of `None` is system memory.
 #[derive(Clone, Copy)]
 pub enum SvmHint<'a> {
-    /// Whether they are mostly read.
-    ReadMostly(bool),
-    /// Whether a running kernel and the CPU see each other's writes.
-    Coherent(bool),
+    /// They are mostly read.
+    ReadMostly,
+    /// They are not.
+    NotReadMostly,
+    /// A running kernel and the CPU see each other's writes.
+    FineGrained,
+    /// They need not.
+    CoarseGrained,
     /// Where they should stay.
     Prefer(Option<&'a Vm>),
     /// They may stay anywhere.
     PreferNothing,
-    /// A GPU uses them, and whether it should do so without moving them.
-    Access(&'a Vm, bool),
+    /// A GPU uses them, and may move them.
+    Access(&'a Vm),
+    /// A GPU uses them where they are.
+    AccessInPlace(&'a Vm),
     /// Moves them now.
     Prefetch(Option<&'a Vm>),
 }
@@ -42,7 +48,7 @@ impl SvmRange {
             Self { kfd: vms[0].kfd, mapping: Mapping::anonymous(size, crate::buffer::alignment_for(size))? };
         range.mapping.keep_from_children()?;
         let pages = range.address() / PAGE..(range.address() + range.mapping.size()) / PAGE;
-        vms.iter().try_for_each(|vm| range.hint(pages.clone(), SvmHint::Access(vm, false)))?;
+        vms.iter().try_for_each(|vm| range.hint(pages.clone(), SvmHint::Access(vm)))?;
         Ok(range)
     }
 
@@ -56,12 +62,14 @@ impl SvmRange {
         let place = |vm: Option<&Vm>| vm.map_or(SYSTEM_MEMORY, |vm| vm.node().gpu_id);
         let flag = |on| if on { KFD_IOCTL_SVM_ATTR_SET_FLAGS } else { KFD_IOCTL_SVM_ATTR_CLR_FLAGS };
         let (r#type, value) = match hint {
-            SvmHint::ReadMostly(on) => (flag(on), KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
-            SvmHint::Coherent(on) => (flag(on), KFD_IOCTL_SVM_FLAG_COHERENT),
+            SvmHint::ReadMostly => (flag(true), KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
+            SvmHint::NotReadMostly => (flag(false), KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
+            SvmHint::FineGrained => (flag(true), KFD_IOCTL_SVM_FLAG_COHERENT),
+            SvmHint::CoarseGrained => (flag(false), KFD_IOCTL_SVM_FLAG_COHERENT),
             SvmHint::Prefer(vm) => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, place(vm)),
             SvmHint::PreferNothing => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, NOWHERE),
-            SvmHint::Access(vm, false) => (KFD_IOCTL_SVM_ATTR_ACCESS, place(Some(vm))),
-            SvmHint::Access(vm, true) => (KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE, place(Some(vm))),
+            SvmHint::Access(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS, place(Some(vm))),
+            SvmHint::AccessInPlace(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE, place(Some(vm))),
             SvmHint::Prefetch(vm) => (KFD_IOCTL_SVM_ATTR_PREFETCH_LOC, place(vm)),
         };
         let (start_addr, size) = (pages.start * PAGE, (pages.end - pages.start) * PAGE);

@@ -5,8 +5,8 @@
 
 pub mod seeds;
 
-use device_rocm::Mapping;
 use device_rocm::topology::Node;
+use device_rocm::{Mapping, Xnack};
 use hip_runtime::wire::{HandleBytes, IpcHandle, PoolFile, Reply, Request};
 use hsa_backend::code::{self, CodeObject, Image, KernelInfo, Note};
 use hsa_backend::{Error, GpuModel, Occupancy};
@@ -38,7 +38,7 @@ pub fn parser(name: &str) -> &'static Parser {
 fn gfx908() -> GpuModel {
     let mut node = Node::default();
     (node.target_version, node.wave_size, node.simds_per_cu, node.lds_size) = (90008, 64, 4, 64 << 10);
-    GpuModel::new(node, false).expect("gfx908 is supported")
+    GpuModel::new(node, Xnack::Off).expect("gfx908 is supported")
 }
 
 /// A refusal must be one of those that become `hipErrorInvalidImage` and `hipErrorNoBinaryForGpu`.

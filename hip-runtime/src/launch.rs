@@ -108,7 +108,10 @@ impl<'a> Launch<'a> {
         if self.is_plain(runtime)
             && stream.try_now(
                 #[inline(always)]
-                |channel| channel.dispatch(&self.dispatch()),
+                |channel| {
+                    // SAFETY: the application answers for its kernel and the arguments.
+                    unsafe { channel.dispatch(&self.dispatch()) }
+                },
             )?
         {
             return Ok(());
@@ -129,7 +132,8 @@ impl<'a> Launch<'a> {
         self.attend(runtime, stream, |print_buffer| {
             let now = |channel: &mut Channel| {
                 channel.print_into(print_buffer);
-                channel.dispatch_out_of_line(&self.dispatch())
+                // SAFETY: the application answers for its kernel and the arguments.
+                unsafe { channel.dispatch_out_of_line(&self.dispatch()) }
             };
             let later = || {
                 let launch = self.keep();
@@ -137,7 +141,8 @@ impl<'a> Launch<'a> {
                 let bytes = launch.arguments.len() as u64 + print_bytes;
                 let start = move |channel: &mut Channel| {
                     channel.print_into(print_buffer);
-                    channel.dispatch_out_of_line(&launch.borrow().dispatch())
+                    // SAFETY: the application answers for its kernel and the arguments.
+                    unsafe { channel.dispatch_out_of_line(&launch.borrow().dispatch()) }
                 };
                 (start, bytes)
             };
@@ -154,7 +159,11 @@ impl<'a> Launch<'a> {
     ) -> Result {
         static UNPRINTED: AtomicUsize = AtomicUsize::new(0);
         let kernel = &self.function.kernel;
-        let buffer = kernel.has_print_buffer.then(|| PrintBuffer::new(kernel)).transpose()?.map(Arc::new);
+        let buffer = kernel
+            .has_print_buffer
+            .then(|| PrintBuffer::new(stream.gpu().vm(), kernel))
+            .transpose()?
+            .map(Arc::new);
         let address = buffer.as_ref().map_or(0, |buffer| buffer.address());
         trace::work(stream, || submit(address), || Label::plain("kernel", self.function))?;
         let mut must_wait = runtime.machine.settings.launch_blocking;
@@ -221,7 +230,8 @@ impl<'a> Launch<'a> {
         self.attend(runtime, stream, |print_buffer| {
             stream.enqueue(move |channel| {
                 channel.print_into(print_buffer);
-                channel.dispatch_cooperative(&launch.borrow().dispatch(), &sync)
+                // SAFETY: the application answers for its kernel and the arguments.
+                unsafe { channel.dispatch_cooperative(&launch.borrow().dispatch(), &sync) }
             })
         })
     }

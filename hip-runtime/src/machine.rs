@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Once, OnceLock};
 
 use device_rocm::topology::{self, Node, PciAddress};
-use device_rocm::{ChipInfo, RenderNode};
+use device_rocm::{ChipInfo, RenderNode, Xnack};
 use hsa_backend::GpuModel;
 use hsa_backend::generation::processor_name;
 use once_cell::sync::OnceCell;
@@ -145,7 +145,8 @@ impl Machine {
 extern "C" fn after_fork() {
     if runtime::was_started() {
         runtime::forget_in_child();
-        device_rocm::fork::disown();
+        // SAFETY: this is the child handler of `pthread_atfork`.
+        unsafe { device_rocm::fork::disown() };
     } else {
         // The child may choose other devices.
         MACHINE.store(std::ptr::null_mut(), Release);
@@ -231,7 +232,8 @@ fn model_of(node: &Node, xnack: bool) -> Option<GpuModel> {
         }
         version => version.unwrap_or(own),
     };
-    let model = GpuModel::posing_as(version, node.clone(), xnack);
+    let xnack = if xnack { Xnack::On } else { Xnack::Off };
+    let model = GpuModel::with_override(version, node.clone(), xnack);
     if model.is_none() {
         log::warn!("skipping the GPU at {}: {name} is not supported", node.pci);
     }

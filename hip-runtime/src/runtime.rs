@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::{Duration, Instant};
 
-use hsa_backend::{Options, Patience, Stall, System};
+use hsa_backend::{Options, Stall, System, WaitMode};
 use parking_lot::Mutex;
 
 use crate::completion::Completions;
@@ -104,10 +104,10 @@ impl Runtime {
     /// All threads share one way of waiting: the most eager that any device's flags ask for.
     pub fn apply_device_flags(&self) {
         let flags = self.machine.devices.iter().fold(0, |all, device| all | device.flags.load(Relaxed));
-        self.system.set_patience(match flags {
-            _ if flags & (SCHEDULE_SPIN | SCHEDULE_YIELD) != 0 => Patience::Spin,
-            _ if flags & SCHEDULE_BLOCKING != 0 => Patience::Sleep,
-            _ => Patience::Brief,
+        self.system.set_wait_mode(match flags {
+            _ if flags & (SCHEDULE_SPIN | SCHEDULE_YIELD) != 0 => WaitMode::Spin,
+            _ if flags & SCHEDULE_BLOCKING != 0 => WaitMode::Sleep,
+            _ => WaitMode::SpinThenSleep,
         });
     }
 

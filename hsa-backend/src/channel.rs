@@ -36,6 +36,15 @@ pub enum Route {
     ToUncached,
 }
 
+/// What follows the kernels of a batch, under the same doorbell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AfterBatch {
+    /// No packet.
+    Nothing,
+    /// A signal, as from [`Channel::mark`].
+    Mark,
+}
+
 /// The end of what has been submitted.
 enum Tail {
     /// Nothing has been.
@@ -69,7 +78,7 @@ pub struct Channel {
 
 impl Channel {
     /// A channel that has no queue yet.
-    pub fn new(gpu: &'static Gpu, class: QueueClass) -> Self {
+    pub(crate) fn new(gpu: &'static Gpu, class: QueueClass) -> Self {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Relaxed) + 1;
         Self {
@@ -90,7 +99,7 @@ impl Channel {
 
     /// A channel for work that a thread waits for at once. It avoids sharing a queue, and waits
     /// where another channel would answer that it is busy.
-    pub fn urgent(gpu: &'static Gpu) -> Self {
+    pub(crate) fn urgent(gpu: &'static Gpu) -> Self {
         let mut channel = Self::new(gpu, QueueClass::Plain(Priority::Normal));
         channel.urgent = true;
         channel
@@ -99,12 +108,6 @@ impl Channel {
     /// A number that no other channel has.
     pub fn id(&self) -> u64 {
         self.id
-    }
-
-    /// Its GPU.
-    #[inline]
-    pub fn gpu(&self) -> &'static Gpu {
-        self.gpu
     }
 
     /// Whether everything is known to be done.
@@ -193,9 +196,13 @@ impl Channel {
     }
 
     /// Launches a kernel. Unlike [`dispatch`](Self::dispatch) it is not inlined, and suits an urgent channel.
+    ///
+    /// # Safety
+    /// The memory that the work touches must be the caller's until the work is done.
     #[inline(never)]
-    pub fn dispatch_out_of_line(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
-        self.submit(|channel| channel.dispatch(dispatch))
+    pub unsafe fn dispatch_out_of_line(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.submit(|channel| unsafe { channel.dispatch(dispatch) })
     }
 
     /// Names the buffer for the next launch, if its kernel has a print buffer.
@@ -204,8 +211,11 @@ impl Channel {
     }
 
     /// Launches a kernel.
+    ///
+    /// # Safety
+    /// The memory that the work touches must be the caller's until the work is done.
     #[inline(always)]
-    pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+    pub unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
         let mut ring = self.ring()?;
         self.dispatch_on(&mut ring, dispatch, None)
     }
@@ -227,7 +237,10 @@ impl Channel {
     }
 
     /// Launches several kernels, and a signal after them if `then_mark`, with one doorbell.
-    pub fn replay(&mut self, batch: &Batch, then_mark: bool) -> Result<()> {
+    ///
+    /// # Safety
+    /// The memory that the work touches must be the caller's until the work is done.
+    pub unsafe fn replay(&mut self, batch: &Batch, after: AfterBatch) -> Result<()> {
         self.ring()?.batch(|ring| {
             let now = Epoch::now();
             let written_before = self.resume_at;
@@ -239,7 +252,7 @@ impl Channel {
                 self.acquired_in = now.remembered(self.epoch_mask);
             }
             outcome?;
-            if then_mark {
+            if after == AfterBatch::Mark {
                 let signal = ring.new_signal()?;
                 self.mark_on(ring, &signal)?;
             }
@@ -249,7 +262,14 @@ impl Channel {
     }
 
     /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.
-    pub fn dispatch_cooperative(&mut self, dispatch: &Dispatch<'_>, grid_sync: &GridSync) -> Result<()> {
+    ///
+    /// # Safety
+    /// The memory that the work touches must be the caller's until the work is done.
+    pub unsafe fn dispatch_cooperative(
+        &mut self,
+        dispatch: &Dispatch<'_>,
+        grid_sync: &GridSync,
+    ) -> Result<()> {
         let programs = self.gpu.programs()?;
         let info_address = self.gpu.grid_sync()?;
         let before = self.mark()?.filter(|signal| !signal.is_complete());
@@ -279,8 +299,11 @@ impl Channel {
     }
 
     /// Copies a box between places that this GPU maps.
+    ///
+    /// # Safety
+    /// The memory that the work touches must be the caller's until the work is done.
     #[inline]
-    pub fn copy(&mut self, to: Region, from: Region, extent: Extent, route: Route) -> Result<()> {
+    pub unsafe fn copy(&mut self, to: Region, from: Region, extent: Extent, route: Route) -> Result<()> {
         let extent = extent.flattened(&[to, from]);
         let suits_sdma = route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
         if suits_sdma && self.resume_at == 0 && self.copy_by_sdma(to.address, from.address, extent.width)? {
@@ -304,7 +327,8 @@ impl Channel {
         let mut next = 0;
         let outcome = tiles(&mut |dispatch| {
             if next >= first {
-                self.dispatch_out_of_line(dispatch)?;
+                // SAFETY: the promise to `copy` or `fill`.
+                unsafe { self.dispatch_out_of_line(dispatch) }?;
             }
             next += 1;
             Ok(())
@@ -362,7 +386,10 @@ impl Channel {
     }
 
     /// Fills a box with an eight-byte pattern, which restarts in each row.
-    pub fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
+    ///
+    /// # Safety
+    /// The memory that the work touches must be the caller's until the work is done.
+    pub unsafe fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
         let programs = self.gpu.programs()?;
         self.dispatch_tiles(|launch| programs.fill(to, extent.flattened(&[to]), pattern, launch))
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use device_rocm::topology::Node;
-use device_rocm::{Buffer, PAGE, Vm};
+use device_rocm::{Buffer, PAGE, Vm, Xnack};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
@@ -36,19 +36,19 @@ pub struct GpuModel {
 
 impl GpuModel {
     /// `None` if the GPU is of no known generation. `xnack` asks for retried page faults.
-    pub fn new(node: Node, xnack: bool) -> Option<Self> {
+    pub fn new(node: Node, xnack: Xnack) -> Option<Self> {
         let version = node.target_version;
-        Self::posing_as(version, node, xnack)
+        Self::with_override(version, node, xnack)
     }
 
     /// A GPU that runs the code of target `version`. It is driven as that target only if its own
     /// generation is unknown.
-    pub fn posing_as(version: u32, node: Node, xnack: bool) -> Option<Self> {
+    pub fn with_override(version: u32, node: Node, xnack: Xnack) -> Option<Self> {
         let generation = Generation::of(node.target_version).or(Generation::of(version))?;
         let target = TargetId {
             processor: processor_name(version),
             sramecc: generation.has_features.then(|| node.sram_ecc()),
-            xnack: generation.has_features.then(|| xnack && node.has_svm()),
+            xnack: generation.has_features.then(|| xnack == Xnack::On && node.has_svm()),
         };
         Some(Self { node, generation, version, target })
     }
@@ -124,6 +124,16 @@ impl Gpu {
         self.system.vms[self.index]
     }
 
+    /// A channel for a stream.
+    pub fn channel(&'static self, class: crate::QueueClass) -> Channel {
+        Channel::new(self, class)
+    }
+
+    /// A channel for the runtime's own work, which a thread waits for at once.
+    pub fn internal_channel(&'static self) -> Channel {
+        Channel::urgent(self)
+    }
+
     #[inline]
     pub(crate) fn programs(&'static self) -> Result<&'static Programs> {
         self.programs.get_or_try_init(|| Programs::install(self))
@@ -148,7 +158,8 @@ impl Gpu {
         let state = self.heap_state.get_or_try_init(|| {
             let state = Buffer::private_vram(self.vm(), HEAP_STATE_SIZE)?;
             let mut channel = Channel::urgent(self);
-            channel.fill(Region::linear(state.address()), Extent::linear(HEAP_STATE_SIZE), 0)?;
+            // SAFETY: the destination is `state`.
+            unsafe { channel.fill(Region::linear(state.address()), Extent::linear(HEAP_STATE_SIZE), 0) }?;
             channel.finish("the device heap to be cleared").map(|()| state)
         })?;
         Ok(state.address())

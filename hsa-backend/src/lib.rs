@@ -42,7 +42,8 @@ mod watchlist;
 
 pub use batch::Batch;
 pub use busy::{Busy, BusyCause};
-pub use channel::{Channel, INLINE_LIMIT, Route};
+pub use channel::{AfterBatch, Channel, INLINE_LIMIT, Route};
+pub use code::module::{Kernel, Module};
 pub use dispatch::{Arguments, Dispatch, GridSync};
 pub use epoch::acquire_everywhere;
 pub use error::{Error, Result};
@@ -56,5 +57,5 @@ pub use shape::{Shape, Sizes};
 pub use signal::Signal;
 pub use staging::{STAGING_SIZE, Staging};
 pub use system::{Options, System};
-pub use wait::{Patience, Stall};
+pub use wait::{Stall, WaitMode};
 pub use watchlist::Watchlist;

@@ -65,7 +65,7 @@ pub(crate) fn new_queue_id() -> u64 {
 
 impl Signal {
     /// A pending signal that nothing will complete yet.
-    pub fn new(system: &'static System) -> Result<Self> {
+    pub(crate) fn new(system: &'static System) -> Result<Self> {
         let mut free = system.free_signals.lock();
         let memory = match free.pop() {
             Some(memory) => memory,
@@ -127,7 +127,7 @@ impl Signal {
     }
 
     /// Waits for it. `what` names the purpose, should the wait stall.
-    pub fn wait(&self, what: &str) -> Result<()> {
+    pub(crate) fn wait(&self, what: &str) -> Result<()> {
         self.0.system.wait(|| self.is_complete(), &|| self.stall(what))
     }
 

@@ -32,7 +32,7 @@ pub struct Staging {
 
 impl Staging {
     /// Takes a free buffer, or makes one.
-    pub fn take(system: &'static System) -> Result<Self> {
+    pub(crate) fn take(system: &'static System) -> Result<Self> {
         let mut pool = system.staging.0.lock();
         let free = pool.iter().rposition(|(_, signal)| is_free(signal)).map(|index| pool.remove(index).0);
         drop(pool);
@@ -41,7 +41,7 @@ impl Staging {
     }
 
     /// Whether so many buffers are waiting for a GPU that a further copy should wait instead.
-    pub fn is_scarce(system: &System) -> bool {
+    pub(crate) fn is_scarce(system: &System) -> bool {
         system.staging.0.lock().iter().filter(|(_, signal)| !is_free(signal)).count() >= MOST_BUSY
     }
 
@@ -114,18 +114,20 @@ fn pipeline(
     in_flight.into_iter().try_for_each(|piece| retire(piece).map(drop))
 }
 
-impl Channel {
+impl Gpu {
     /// Copies a box of any host memory to the GPU, and waits.
     ///
     /// # Safety
     /// The CPU must be able to read the whole box at `from`.
-    pub unsafe fn upload(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
-        let system = self.gpu().system();
+    pub unsafe fn upload(&'static self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        let system = self.system();
+        let mut channel = Channel::urgent(self);
         let start = |corner, piece, staged: Region| {
             // SAFETY: the staging buffer holds the piece; the caller vouches for the source.
             unsafe { staged.copy_on_cpu(from.at(corner), piece) };
-            self.copy(to.at(corner), staged, piece, Route::FromUncached)?;
-            self.mark()
+            // SAFETY: the caller's promise.
+            unsafe { channel.copy(to.at(corner), staged, piece, Route::FromUncached) }?;
+            channel.mark()
         };
         pipeline(system, extent.flattened(&[to, from]), start, |_, _, _| {})
     }
@@ -134,21 +136,24 @@ impl Channel {
     ///
     /// # Safety
     /// The CPU must be able to write the whole box at `to`.
-    pub unsafe fn download(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
-        let system = self.gpu().system();
+    pub unsafe fn download(&'static self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        let system = self.system();
+        let mut channel = Channel::urgent(self);
         let start = |corner, piece, staged| {
-            self.copy(staged, from.at(corner), piece, Route::Link)?;
-            self.mark()
+            // SAFETY: the caller's promise.
+            unsafe { channel.copy(staged, from.at(corner), piece, Route::Link) }?;
+            channel.mark()
         };
         // SAFETY: the staging buffer holds the piece; the caller vouches for the destination.
         let finish = |corner, piece, staged| unsafe { to.at(corner).copy_on_cpu(staged, piece) };
         pipeline(system, extent.flattened(&[to, from]), start, finish)
     }
-}
 
-impl Gpu {
     /// Copies a box from this GPU to one that is not its peer, and waits.
-    pub fn relay(
+    ///
+    /// # Safety
+    /// The memory that the work touches must be the caller's until the work is done.
+    pub unsafe fn relay(
         &'static self,
         receiver: &'static Gpu,
         to: Region,
@@ -157,9 +162,11 @@ impl Gpu {
     ) -> Result<()> {
         let (mut sending, mut receiving) = (Channel::urgent(self), Channel::urgent(receiver));
         let start = |corner, piece, staged| {
-            sending.copy(staged, from.at(corner), piece, Route::Link)?;
+            // SAFETY: the caller's promise.
+            unsafe { sending.copy(staged, from.at(corner), piece, Route::Link) }?;
             sending.mark()?.iter().try_for_each(|sent| receiving.wait_for(sent))?;
-            receiving.copy(to.at(corner), staged, piece, Route::FromUncached)?;
+            // SAFETY: the caller's promise.
+            unsafe { receiving.copy(to.at(corner), staged, piece, Route::FromUncached) }?;
             receiving.mark()
         };
         pipeline(self.system(), extent.flattened(&[to, from]), start, |_, _, _| {})

@@ -105,8 +105,28 @@ impl System {
     }
 
     /// Maps whole pages of the caller's on every GPU.
-    pub fn user_pages(&self, address: u64, size: u64, caching: Caching) -> Result<Buffer> {
-        on_all(&self.vms, Buffer::user_pages(self.vms[0], address, size, on_host(caching))?)
+    ///
+    /// # Safety
+    ///
+    /// As for [`Buffer::user_pages`].
+    pub unsafe fn user_pages(&self, address: u64, size: u64, caching: Caching) -> Result<Buffer> {
+        // SAFETY: the caller's promise.
+        on_all(&self.vms, unsafe { Buffer::user_pages(self.vms[0], address, size, on_host(caching)) }?)
+    }
+
+    /// A pending signal that nothing will complete yet.
+    pub fn new_signal(&'static self) -> Result<crate::Signal> {
+        crate::Signal::new(self)
+    }
+
+    /// A free staging buffer.
+    pub fn take_staging(&'static self) -> Result<crate::Staging> {
+        crate::Staging::take(self)
+    }
+
+    /// Whether so many staging buffers are waiting for a GPU that a further copy should wait instead.
+    pub fn is_staging_scarce(&self) -> bool {
+        crate::Staging::is_scarce(self)
     }
 
     /// Lets every GPU read pages that the CPU can only read.

@@ -28,9 +28,9 @@ pub struct Stall {
 
 /// How long threads spin before they sleep.
 #[derive(Clone, Copy)]
-pub enum Patience {
+pub enum WaitMode {
     /// About as long as a short kernel takes.
-    Brief,
+    SpinThenSleep,
     /// They never sleep.
     Spin,
     /// They sleep at once.
@@ -53,7 +53,7 @@ impl Sleepers {
             event,
             has_leader,
             leader_returned,
-            patience: AtomicU8::new(Patience::Brief as u8),
+            patience: AtomicU8::new(WaitMode::SpinThenSleep as u8),
             foreground,
         }
     }
@@ -68,14 +68,14 @@ impl System {
 
     fn wait_slowly(&self, ready: &mut dyn FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
         let patience = if thread::is_background() {
-            Patience::Sleep as u8
+            WaitMode::Sleep as u8
         } else {
             self.sleepers.patience.load(Relaxed)
         };
-        if patience != Patience::Sleep as u8 && spin(ready, BRIEF_SPIN) {
+        if patience != WaitMode::Sleep as u8 && spin(ready, BRIEF_SPIN) {
             return Ok(());
         }
-        self.watch(stall, false, |slice| match patience == Patience::Spin as u8 {
+        self.watch(stall, false, |slice| match patience == WaitMode::Spin as u8 {
             true => Ok(spin(ready, slice.min(Duration::from_millis(10)))),
             false => self.sleep(ready, slice),
         })
@@ -136,7 +136,7 @@ impl System {
     }
 
     /// Chooses how the application's threads wait.
-    pub fn set_patience(&self, patience: Patience) {
+    pub fn set_wait_mode(&self, patience: WaitMode) {
         self.sleepers.patience.store(patience as u8, Relaxed);
     }
 }

@@ -54,7 +54,7 @@ pub extern "C" fn hipLibraryEnumerateKernels(
 pub extern "C" fn hipKernelGetLibrary(handle: Out<Handle<Module>>, kernel: Handle<Function>) -> Status {
     call(|_| {
         let function = FUNCTIONS.get(kernel).map_err(|error| error.with_status(Status::InvalidValue))?;
-        let owners = MODULES.handles_where(|module| Arc::ptr_eq(&module.code, function.kernel.module()));
+        let owners = MODULES.handles_where(|module| module.code.contains(&function.kernel));
         handle.set(
             *owners
                 .first()

@@ -93,13 +93,14 @@ fn advise(hip: Call<'_>, address: Address, size: u64, advice: u32, device: c_int
     }
     let (allocation, pages) = pages(hip, address, size)?;
     let hint = match (advice, vm_of(hip, device)) {
-        (SET_READ_MOSTLY | UNSET_READ_MOSTLY, _) => Some(SvmHint::ReadMostly(advice == SET_READ_MOSTLY)),
+        (SET_READ_MOSTLY, _) => Some(SvmHint::ReadMostly),
+        (UNSET_READ_MOSTLY, _) => Some(SvmHint::NotReadMostly),
         (SET_PREFERRED, place) => Some(SvmHint::Prefer(place)),
         (UNSET_PREFERRED, _) => Some(SvmHint::PreferNothing),
-        (SET_ACCESSED_BY | UNSET_ACCESSED_BY, place) => {
-            place.map(|vm| SvmHint::Access(vm, advice == SET_ACCESSED_BY))
-        }
-        _ => Some(SvmHint::Coherent(advice == UNSET_COARSE_GRAIN)),
+        (SET_ACCESSED_BY, place) => place.map(SvmHint::AccessInPlace),
+        (UNSET_ACCESSED_BY, place) => place.map(SvmHint::Access),
+        (UNSET_COARSE_GRAIN, _) => Some(SvmHint::FineGrained),
+        _ => Some(SvmHint::CoarseGrained),
     };
     hint.map_or(Ok(()), |hint| tell_kernel(&allocation, pages.clone(), hint))?;
     allocation.advice().change(pages, |hints| match advice {

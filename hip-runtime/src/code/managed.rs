@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use device_rocm::{Caching, Mapping};
-use hsa_backend::{Channel, Extent, Region};
+use hsa_backend::{Extent, Region};
 use once_cell::sync::OnceCell;
 
 use super::Module;
@@ -89,7 +89,7 @@ impl ManagedVariable {
             let variable = Self::zeroed(size, 0)?;
             let (to, from) = (Region::linear(variable.memory.address()), Region::linear(address));
             // SAFETY: the destination is the new mapping, of that size.
-            unsafe { Channel::urgent(module.device.gpu).download(to, from, Extent::linear(size)) }?;
+            unsafe { module.device.gpu.download(to, from, Extent::linear(size)) }?;
             variable.bind(runtime, module, name)?;
             variables.insert(name.into(), variable);
         }
@@ -105,7 +105,9 @@ impl ManagedVariable {
     pub fn publish(&self, runtime: &Runtime, device: usize) -> Result {
         let map = || {
             let address = self.memory.address();
-            let buffer = runtime.system.user_pages(address, self.memory.size(), Caching::Coherent)?;
+            // SAFETY: the pages are this variable's, whose drop retires the allocation.
+            let buffer =
+                unsafe { runtime.system.user_pages(address, self.memory.size(), Caching::Coherent) }?;
             let backing = Backing::Buffers(vec![buffer.into()]);
             let allocation =
                 Allocation::new(address, self.size.max(1), Kind::ManagedVariable, device, backing);
@@ -120,8 +122,9 @@ impl ManagedVariable {
         let address = self.memory.address();
         // The linker drops the pointer if no kernel uses the variable.
         let Some((pointer, _)) = module.code.symbol(name) else { return Ok(()) };
-        let mut channel = Channel::urgent(module.device.gpu);
-        channel.fill(Region::linear(pointer), Extent::linear(8), address)?;
+        let mut channel = module.device.gpu.internal_channel();
+        // SAFETY: the destination is a global of `module`, which stays loaded during the wait below.
+        unsafe { channel.fill(Region::linear(pointer), Extent::linear(8), address) }?;
         Ok(channel.finish("a managed variable to be set up")?)
     }
 }

@@ -6,7 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU32};
 
-use hsa_backend::code::{self, Image, Kernel};
+use hsa_backend::Kernel;
+use hsa_backend::code::{self, Image};
 use parking_lot::Mutex;
 
 use super::ManagedVariable;
@@ -22,7 +23,7 @@ pub static FUNCTIONS: Table<Function> = Table::new(Tag::Function, "function", St
 
 pub struct Module {
     pub device: &'static Device,
-    pub code: Arc<code::Module>,
+    pub code: Arc<hsa_backend::Module>,
     functions: Mutex<HashMap<String, Arc<Function>>>,
     /// The managed variables of a module that no host code declares.
     managed: Mutex<HashMap<String, ManagedVariable>>,
@@ -40,7 +41,7 @@ pub struct Function {
 
 impl Module {
     pub fn load(runtime: &Runtime, device: &'static Device, image: Image<'_>) -> Result<Self> {
-        let load = || Ok(code::Module::load(device.gpu, code::select(image, &device.info.model)?)?);
+        let load = || Ok(hsa_backend::Module::load(device.gpu, code::select(image, &device.info.model)?)?);
         let code = runtime.with_room(device, load)?;
         // So that the addresses of its variables work in copies and queries.
         let (address, size) = (code.memory().address(), code.memory().size());

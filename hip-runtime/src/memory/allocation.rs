@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use device_rocm::{Access, Alias, Buffer, Caching, SvmRange};
-use hsa_backend::{Gpu, code};
+use hsa_backend::Gpu;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Advice;
@@ -73,7 +73,7 @@ pub enum Backing {
     Buffers(Vec<Arc<Buffer>>),
     Aliases(Vec<Arc<Alias>>),
     Svm(SvmRange),
-    Code(Arc<code::Module>),
+    Code(Arc<hsa_backend::Module>),
 }
 
 pub struct Allocation {
@@ -210,7 +210,7 @@ impl Allocation {
     /// Another GPU that has access, if `hipMemSetAccess` has taken this one's away.
     fn stand_in_for(&self, gpu: &Gpu) -> Result<Option<&'static Gpu>> {
         let Backing::Aliases(aliases) = &self.backing else { return Ok(None) };
-        if !aliases.iter().any(|alias| alias.bars(gpu.vm())) {
+        if !aliases.iter().any(|alias| alias.is_denied(gpu.vm())) {
             return Ok(None);
         }
         let has_access = |other: &&Gpu| aliases.iter().all(|alias| alias.access(other.vm()).is_some());

@@ -107,7 +107,8 @@ pub fn back(gpu: &'static Gpu, spans: &[Span], visibility: Visibility) -> Result
         Visibility::GpusOnly => Buffer::vram_at,
         Visibility::CpuToo => Buffer::visible_vram_at,
     };
-    let buffers = spans.iter().map(|span| new_buffer(gpu.vm(), span.start, size_of_span(span)));
+    // SAFETY: the spans are free parts of a region, which stays reserved while it has buffers.
+    let buffers = spans.iter().map(|span| unsafe { new_buffer(gpu.vm(), span.start, size_of_span(span)) });
     buffers.collect::<device_rocm::Result<_>>().map_err(|cause| match cause.errno() {
         Some(libc::ENOMEM) => exhausted(gpu, size),
         _ => cause.into(),

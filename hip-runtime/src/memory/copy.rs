@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use device_rocm::{Access, Caching};
-use hsa_backend::{Channel, Extent, Gpu, INLINE_LIMIT, Region, Route, STAGING_SIZE, Staging};
+use hsa_backend::{Channel, Extent, Gpu, INLINE_LIMIT, Region, Route, STAGING_SIZE};
 
 use super::{Allocation, Kind};
 use crate::error::{Result, ensure, error};
@@ -129,8 +129,8 @@ impl Transfer {
             // SAFETY: `resolve` checked the host's ends, which HIP's contract keeps until the copy is done.
             unsafe {
                 match copiers {
-                    (Some(gpu), _) => Channel::urgent(gpu).upload(to, from, extent)?,
-                    (_, Some(gpu)) => Channel::urgent(gpu).download(to, from, extent)?,
+                    (Some(gpu), _) => gpu.upload(to, from, extent)?,
+                    (_, Some(gpu)) => gpu.download(to, from, extent)?,
                     _ => to.copy_on_cpu(from, extent),
                 }
             }
@@ -212,7 +212,8 @@ impl Transfer {
             false if is_local && self.direction != Direction::WithoutShaders => Route::Local,
             false => Route::Link,
         };
-        stream.enqueue(move |channel| channel.copy(copy.to, copy.from, copy.extent, route))?;
+        // SAFETY: HIP's contract keeps the caller's memory until the copy is done.
+        stream.enqueue(move |channel| unsafe { channel.copy(copy.to, copy.from, copy.extent, route) })?;
         Ok(!is_local || to.synchronous.load(Relaxed) || from.synchronous.load(Relaxed))
     }
 
@@ -221,12 +222,14 @@ impl Transfer {
         let (receiver, sender) = (to.copier(own, Access::Write)?, from.copier(own, Access::Read)?);
         for gpu in [receiver, sender] {
             if to.reach_from(gpu, Access::Write)? && from.reach_from(gpu, Access::Read)? {
-                let mut channel = Channel::urgent(gpu);
-                channel.copy(self.to, self.from, self.extent, Route::Link)?;
+                let mut channel = gpu.internal_channel();
+                // SAFETY: HIP's contract keeps the caller's memory until the copy is done.
+                unsafe { channel.copy(self.to, self.from, self.extent, Route::Link) }?;
                 return Ok(channel.finish("a copy")?);
             }
         }
-        Ok(sender.relay(receiver, self.to, self.from, self.extent)?)
+        // SAFETY: HIP's contract keeps the caller's memory until the copy is done.
+        Ok(unsafe { sender.relay(receiver, self.to, self.from, self.extent) }?)
     }
 
     fn upload(&self, stream: &Arc<Stream>, allocation: Arc<Allocation>) -> Result {
@@ -250,16 +253,17 @@ impl Transfer {
         if is_reachable
             && extent.bytes() <= STAGING_SIZE
             && !stream.has_backlog()
-            && !Staging::is_scarce(system)
+            && !system.is_staging_scarce()
         {
-            let mut staging = Staging::take(system)?;
+            let mut staging = system.take_staging()?;
             let staged = staging.region(extent);
             // SAFETY: the staging buffer holds the box, and `resolve` checked the source.
             unsafe { staged.copy_on_cpu(from, extent) };
             return stream.enqueue(move |channel| {
                 // A try that is repeated after the copy was queued only needs the signal.
                 if !staging.is_in_use() {
-                    channel.copy(to, staged, extent, Route::FromUncached)?;
+                    // SAFETY: HIP's contract keeps the caller's memory until the copy is done.
+                    unsafe { channel.copy(to, staged, extent, Route::FromUncached) }?;
                     staging.set_in_use();
                 }
                 staging.busy_until(channel.mark()?);
@@ -279,13 +283,12 @@ impl Transfer {
             })?;
             let bytes = self.snapshot(room);
             // SAFETY: the source is the snapshot.
-            let upload =
-                move || Ok(unsafe { Channel::urgent(copier).upload(to, packed(&bytes, extent), extent) }?);
+            let upload = move || Ok(unsafe { copier.upload(to, packed(&bytes, extent), extent) }?);
             return stream.enqueue_host(HostStep::task("a copy to the GPU", upload).keeping(size));
         }
         stream.wait_on_host(marker)?;
         // SAFETY: `resolve` checked the source.
-        Ok(unsafe { Channel::urgent(copier).upload(to, from, extent) }?)
+        Ok(unsafe { copier.upload(to, from, extent) }?)
     }
 
     fn download(&self, stream: &Arc<Stream>, allocation: &Allocation) -> Result {
@@ -295,12 +298,13 @@ impl Transfer {
             let copier = allocation.copier(stream.gpu(), Access::Read)?;
             stream.drain()?;
             // SAFETY: `resolve` checked the destination.
-            return Ok(unsafe { Channel::urgent(copier).download(to, from, extent) }?);
+            return Ok(unsafe { copier.download(to, from, extent) }?);
         }
-        let mut staging = Staging::take(system)?;
+        let mut staging = system.take_staging()?;
         let staged = staging.region(extent);
         let route = if allocation.is_local_to(stream.gpu()) { Route::ToUncached } else { Route::Link };
-        stream.enqueue(move |channel| channel.copy(staged, from, extent, route))?;
+        // SAFETY: HIP's contract keeps the caller's memory until the copy is done.
+        stream.enqueue(move |channel| unsafe { channel.copy(staged, from, extent, route) })?;
         staging.set_in_use();
         let marker = stream.marker()?;
         let outcome = stream.wait_on_host(marker.clone());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use device_rocm::Access;
-use hsa_backend::{Channel, Extent, Region};
+use hsa_backend::{Extent, Region};
 
 use super::Allocation;
 use crate::error::{Result, error};
@@ -81,12 +81,14 @@ impl Fill {
         let (to, extent, pattern) = (self.to, self.extent, self.pattern());
         let submit = || {
             if allocation.reach_from(stream.gpu(), Access::Write)? {
-                return stream.enqueue(move |channel| channel.fill(to, extent, pattern));
+                // SAFETY: HIP's contract keeps the caller's memory until the fill is done.
+                return stream.enqueue(move |channel| unsafe { channel.fill(to, extent, pattern) });
             }
             let owner = allocation.copier(stream.gpu(), Access::Write)?;
             stream.enqueue_host(HostStep::task("a fill on another GPU", move || {
-                let mut channel = Channel::urgent(owner);
-                channel.fill(to, extent, pattern)?;
+                let mut channel = owner.internal_channel();
+                // SAFETY: HIP's contract keeps the caller's memory until the fill is done.
+                unsafe { channel.fill(to, extent, pattern) }?;
                 Ok(channel.finish("a fill")?)
             }))
         };

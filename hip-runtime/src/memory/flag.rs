@@ -12,7 +12,7 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use device_rocm::Access;
-use hsa_backend::{Channel, Extent, Gpu, Region};
+use hsa_backend::{Extent, Gpu, Region};
 
 use super::{Allocation, Fill};
 use crate::error::{Result, ensure};
@@ -106,9 +106,9 @@ impl FlagOperation {
         }
         let mut word = 0u64;
         let (to, from) = (Region::linear(&raw mut word as u64), Region::linear(self.address));
-        let mut channel = Channel::urgent(allocation.copier(gpu, Access::Read)?);
+        let copier = allocation.copier(gpu, Access::Read)?;
         // SAFETY: the destination is `word`, which holds either size.
-        unsafe { channel.download(to, from, Extent::linear(self.size.into())) }?;
+        unsafe { copier.download(to, from, Extent::linear(self.size.into())) }?;
         Ok(word)
     }
 }

@@ -99,8 +99,10 @@ impl Runtime {
 
     /// Maps whole pages on every GPU. The CPU has just been found to have `access` to all of them.
     fn map_pages(&self, pages: Range<u64>, access: Access, caching: Caching) -> Result<Vec<Arc<Buffer>>> {
-        let map_writable =
-            |range: &Range<u64>| self.system.user_pages(range.start, range.end - range.start, caching);
+        let map_writable = |range: &Range<u64>| {
+            // SAFETY: the application keeps the pages mapped while they are registered.
+            unsafe { self.system.user_pages(range.start, range.end - range.start, caching) }
+        };
         if access == Access::Write {
             return Ok(vec![Arc::new(map_writable(&pages)?)]);
         }

@@ -210,9 +210,13 @@ impl VirtualMemory {
         ensure!(is_reserved, InvalidValue, "not all of the {size} bytes at {address:#x} are reserved");
         ensure!(!spaces.has_mapping_in(address, end), InvalidValue, "a part of the range is mapped already");
         let dmabuf = physical.export()?;
-        let alias = Arc::new(Alias::new(physical.owner, dmabuf.as_fd(), physical.size, address..end)?);
+        // SAFETY: the range is reserved and empty, and a reservation with a mapping cannot be freed.
+        let alias =
+            Arc::new(unsafe { Alias::new(physical.owner, dmabuf.as_fd(), physical.size, address..end) }?);
         let is_visible = physical.owner.node().vram.large_bar && matches!(physical.source, Source::Own(_));
-        let _on_cpu = is_visible.then(|| Overlay::new(address..end, dmabuf.as_fd())).transpose()?;
+        // SAFETY: as above.
+        let _on_cpu =
+            is_visible.then(|| unsafe { Overlay::new(address..end, dmabuf.as_fd()) }).transpose()?;
         let backing = Backing::Aliases(vec![alias.clone()]);
         runtime.publish(Allocation::new(address, size, Kind::Mapped, physical.device.index(), backing))?;
         physical.count(0, 1)?;

@@ -60,7 +60,7 @@ impl Marker {
             failure: OnceLock::new(),
             watchers: Mutex::default(),
         };
-        Ok(Self { signal: Signal::new(stream.system())?, promise: Some(Arc::new(promise)) })
+        Ok(Self { signal: stream.system().new_signal()?, promise: Some(Arc::new(promise)) })
     }
 
     pub(super) fn signal(&self) -> &Signal {

@@ -101,7 +101,7 @@ impl Stream {
         role: Role,
         class: QueueClass,
     ) -> Arc<Self> {
-        let channel = Channel::new(gpu, class.clone());
+        let channel = gpu.channel(class.clone());
         let id = channel.id();
         let state =
             State { channel, backlog: None, last_serial: 0, failure: None, standing: Standing::default() };

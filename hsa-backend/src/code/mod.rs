@@ -8,7 +8,7 @@ mod bundle;
 mod elf;
 mod image;
 mod metadata;
-mod module;
+pub(crate) mod module;
 mod target;
 
 pub use bundle::{MAX_BUNDLE_ENTRIES, select, targets};
@@ -16,5 +16,6 @@ pub use elf::{CodeObject, MAX_LOADED_SIZE};
 pub use image::{Image, MAX_IMAGE_SIZE};
 pub use metadata::{KernelInfo, KernelNote, MAX_ARGUMENT_SIZE, Note, Parameter};
 pub(crate) use module::Late;
-pub use module::{Kernel, Module, demangle};
+pub use module::demangle;
+pub(crate) use module::{Kernel, Module};
 pub use target::TargetId;

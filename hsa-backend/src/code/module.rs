@@ -66,10 +66,10 @@ impl Module {
             unsafe {
                 match extent.width <= INLINE_LIMIT {
                     true => channel.copy_inline(to, from, extent)?,
-                    false => channel.upload(to, from, extent)?,
+                    false => gpu.upload(to, from, extent)?,
                 }
+                channel.fill(to.at([extent.width, 0, 0]), Extent::linear(object.size - extent.width), 0)?;
             }
-            channel.fill(to.at([extent.width, 0, 0]), Extent::linear(object.size - extent.width), 0)?;
             channel.invalidate_code()
         };
         let uploaded = upload();
@@ -119,7 +119,8 @@ impl Module {
             let shape =
                 Shape::new(&kernel, Sizes { grid: [1; 3], block: [1; 3], dynamic_lds: 0, private_size });
             let mut channel = Channel::urgent(self.gpu);
-            channel.dispatch_out_of_line(&Dispatch::packed(&kernel, &shape, &[]))?;
+            // SAFETY: the kernel gets no address from us.
+            unsafe { channel.dispatch_out_of_line(&Dispatch::packed(&kernel, &shape, &[])) }?;
             channel.finish("the constructors or destructors of device globals")?;
         }
         Ok(())
@@ -165,6 +166,11 @@ impl Module {
             late,
             module: self.clone(),
         })
+    }
+
+    /// Whether a kernel is one of its own.
+    pub fn contains(&self, kernel: &Kernel) -> bool {
+        std::ptr::eq(self, &*kernel.module)
     }
 
     /// The names of the kernels that can be launched, sorted.
@@ -217,7 +223,7 @@ impl Module {
 impl Kernel {
     /// The module that it is in.
     #[inline]
-    pub fn module(&self) -> &Arc<Module> {
+    pub(crate) fn module(&self) -> &Arc<Module> {
         &self.module
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use device_rocm::{Buffer, Caching};
+use device_rocm::{Buffer, Caching, Vm};
 
 use super::printf::Output;
 use crate::code::Kernel;
@@ -67,9 +67,9 @@ impl PrintBuffer {
     pub const SIZE: u64 = BUFFER_SIZE;
 
     /// An empty buffer for a kernel that wants one.
-    pub fn new(kernel: &Kernel) -> Result<Self> {
+    pub fn new(vm: &'static Vm, kernel: &Kernel) -> Result<Self> {
         let module = kernel.module();
-        let memory = Buffer::gtt(module.gpu().vm(), BUFFER_SIZE, Caching::Uncached)?;
+        let memory = Buffer::gtt(vm, BUFFER_SIZE, Caching::Uncached)?;
         shared::view::<AtomicU32>(&memory, 4).store(BUFFER_SIZE as u32, Relaxed);
         Ok(Self { memory, formats: module.formats().clone() })
     }

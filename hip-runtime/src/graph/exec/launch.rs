@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hsa_backend::{Batch, Channel};
+use hsa_backend::{AfterBatch, Batch, Channel};
 
 use crate::error::Result;
 use crate::graph::Work;
@@ -164,11 +164,19 @@ pub(super) fn lay_out(runtime: &Runtime, entries: &[Entry], nodes: &[usize]) -> 
 impl Kernels {
     fn submit(self: &Arc<Self>, stream: &Arc<Stream>, then_mark: bool) -> Result {
         let batch = &self.batch;
+        let after = if then_mark { AfterBatch::Mark } else { AfterBatch::Nothing };
         stream.enqueue_borrowed(
-            |channel| channel.replay(batch, then_mark),
+            // SAFETY: the application answers for its kernels and their arguments.
+            |channel| unsafe { channel.replay(batch, after) },
             || {
                 let kernels = self.clone();
-                (move |channel: &mut Channel| channel.replay(&kernels.batch, false), 0)
+                // SAFETY: the application answers for its kernels and their arguments.
+                (
+                    move |channel: &mut Channel| unsafe {
+                        channel.replay(&kernels.batch, AfterBatch::Nothing)
+                    },
+                    0,
+                )
             },
         )
     }
