@@ -1,60 +1,59 @@
-//! Lists the files that the command carries inside it: the libraries and everything in `hip-headers`.
-//!
-//! Stable cargo does not tell a crate where a dependency's `cdylib` is. It links each into `deps`, beside
-//! this script's `build` directory, before it compiles the command. Should that change, the build fails:
-//! here if the directory is gone, and in `install::unpack` if a library is not put there.
+//! Writes two tables for the command: the files of `hip-headers`, and HIP's calls.
 
+use std::error::Error;
 use std::fmt::Write;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::{env, io};
+use std::{env, fs, io};
 
 const HEADERS: &str = "../hip-headers";
-/// Where the libraries are, from `OUT_DIR`.
-const BUILT: &str = "../../../deps";
-/// Each library's installed name, and the name that cargo gives it.
-const LIBRARIES: [(&str, &str); 4] = [
-    ("libamdhip64.so.5", "libamdhip64_5.so"),
-    ("libamdhip64.so.6", "libamdhip64_6.so"),
-    ("libamdhip64.so.7", "libamdhip64_7.so"),
-    ("libcoxa_sim.so", "libcoxa_sim.so"),
-];
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    if !out.join(BUILT).is_dir() {
-        return Err(
-            format!("cargo has no {}, where Coxa's libraries should be", out.join(BUILT).display()).into()
-        );
+    fs::write(out.join("headers.rs"), headers()?)?;
+    fs::write(out.join("calls.rs"), calls()?)?;
+    Ok(())
+}
+
+fn headers() -> Result<String, Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={HEADERS}");
+    let mut names = Vec::new();
+    for part in ["include", "lib", "share"] {
+        list(part, &mut names)?;
     }
-    let mut headers = Vec::new();
-    // Not `lib` as a whole: its links lead into the target directory.
-    for part in ["include", "share", "lib/cmake", "lib/pkgconfig"] {
-        println!("cargo::rerun-if-changed={HEADERS}/{part}");
-        list(part, &mut headers)?;
-    }
-    headers.sort();
+    names.sort();
     let mut table = String::new();
-    // Relative to cargo's variables, so that a checkout still builds after it is moved.
-    let mut carry = |name: &str, base: &str, path: String| {
-        writeln!(table, "({name:?}, include_bytes!(concat!(env!({base:?}), {path:?}))),")
-    };
-    for name in headers {
-        carry(&name, "CARGO_MANIFEST_DIR", format!("/{HEADERS}/{name}"))?;
+    for name in names {
+        // The path is relative to cargo's variable, so that a checkout still builds after it is moved.
+        let path = format!("concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/{HEADERS}/{name}\")");
+        writeln!(table, "({name:?}, include_bytes!({path})),")?;
     }
-    for (name, file) in LIBRARIES {
-        // `cargo check` links nothing, and gets an empty file.
-        let _ = File::create_new(out.join(BUILT).join(file));
-        carry(&format!("lib/{name}"), "OUT_DIR", format!("/{BUILT}/{file}"))?;
-    }
-    Ok(fs::write(out.join("carried.rs"), format!("&[{table}]"))?)
+    Ok(format!("&[{table}]"))
 }
 
 fn list(directory: &str, files: &mut Vec<String>) -> io::Result<()> {
     for entry in fs::read_dir(Path::new(HEADERS).join(directory))? {
         let entry = entry?;
         let name = format!("{directory}/{}", entry.file_name().display());
-        if entry.file_type()?.is_dir() { list(&name, files)? } else { files.push(name) }
+        if entry.file_type()?.is_dir() {
+            list(&name, files)?;
+        } else {
+            files.push(name);
+        }
     }
     Ok(())
+}
+
+fn calls() -> Result<String, Box<dyn Error>> {
+    let mut table = String::new();
+    for declaration in hip_declarations::read(Path::new("../hip-runtime/src/api"))? {
+        let export = declaration.export;
+        writeln!(
+            table,
+            "Call {{ name: {:?}, majors: &{:?}, is_supported: {} }},",
+            export.name,
+            export.majors,
+            declaration.function != "unsupported"
+        )?;
+    }
+    Ok(format!("&[{table}]"))
 }

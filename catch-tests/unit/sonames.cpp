@@ -2,19 +2,25 @@
 // layouts out, so all three are tested whichever compiler built the suite.
 #include <dlfcn.h>
 
+#include <filesystem>
+
 #include "support/gpu.h"
 #include "support/process.h"
 
 namespace {
 
+namespace fs = std::filesystem;
+
+fs::path library_directory() {
+  Dl_info linked;
+  REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "hipInit"), &linked));
+  return fs::path(linked.dli_fname).parent_path();
+}
+
 class Library {
  public:
   explicit Library(int major) : major(major) {
-    Dl_info linked;
-    REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "hipInit"), &linked));
-    std::string path = linked.dli_fname;
-    path = path.substr(0, path.rfind('/')) + "/libamdhip64.so." + std::to_string(major);
-    handle_ = dlopen(path.c_str(), RTLD_NOW);
+    handle_ = dlopen((library_directory() / ("libamdhip64.so." + std::to_string(major))).c_str(), RTLD_NOW);
     REQUIRE(handle_ != nullptr);
   }
 
@@ -34,11 +40,10 @@ class Library {
   void* handle_;
 };
 
-// A process can start only one runtime.
 void for_each_soname(const std::function<void(const Library&)>& body) {
   for (int major : {5, 6, 7}) {
     CAPTURE(major);
-    in_child([&] { body(Library(major)); });
+    body(Library(major));
   }
 }
 
@@ -202,4 +207,59 @@ TEST_CASE("HIP 7 keeps and copies a stream's synchronization policy", "[coxa]") 
     value[0] = 5;
     HIP_FAILS(library.call("hipStreamSetAttribute", first, kPolicy, value), hipErrorInvalidValue);
   });
+}
+
+TEST_CASE("the three sonames share pointers, streams and events in one process", "[coxa]") {
+  Library five(5), six(6), seven(7);
+  void* device;
+  hipStream_t stream;
+  hipEvent_t event;
+  int value = 0;
+  HIP_OK(five.call("hipMalloc", &device, sizeof value));
+  HIP_OK(six.call("hipStreamCreate", &stream));
+  HIP_OK(seven.call("hipEventCreate", &event));
+  HIP_OK(seven.call("hipMemsetAsync", device, 7, sizeof value, stream));
+  HIP_OK(five.call("hipEventRecord", event, stream));
+  HIP_OK(six.call("hipEventSynchronize", event));
+  HIP_OK(six.call("hipMemcpyDtoH", &value, device, sizeof value));
+  REQUIRE(value == 0x07070707);
+  HIP_OK(five.call("hipEventDestroy", event));
+  HIP_OK(seven.call("hipStreamDestroy", stream));
+  HIP_OK(seven.call("hipFree", device));
+  HIP_FAILS(five.call("hipFree", device), hipErrorInvalidValue);
+}
+
+TEST_CASE("a call has the ABI of its own soname, whichever was loaded last", "[coxa]") {
+  const Library libraries[] = {Library(7), Library(5), Library(6)};
+  void* device;
+  HIP_OK(hipMalloc(&device, 16));
+  for (const Library& library : libraries) {
+    CAPTURE(library.major);
+    int version;
+    alignas(8) unsigned attributes[8];
+    HIP_OK(library.call("hipRuntimeGetVersion", &version));
+    REQUIRE(version / 10000000 == library.major);
+    HIP_OK(library.call("hipPointerGetAttributes", attributes, device));
+    REQUIRE(attributes[0] == library.device_type());
+  }
+}
+
+TEST_CASE("an alias and a per-thread call report their own names", "[coxa][gfx908]") {
+  Captured messages;
+  Library library(6);
+  int not_pinned;
+  HIP_FAILS(library.call("hipFreeHost", &not_pinned), hipErrorInvalidValue);
+  HIP_FAILS(library.call("hipMemset_spt", nullptr, 0, size_t(4)), hipErrorInvalidValue);
+  REQUIRE_THAT(messages.text(), Mentions("coxa: hipFreeHost: ") && Mentions("coxa: hipMemset_spt: "));
+}
+
+TEST_CASE("the debug log shows each call with its arguments", "[coxa][gfx908]") {
+  setenv("COXA_LOG", "calls=debug", 1);
+  Captured messages;
+  Library library(6);
+  HIP_OK(library.call("hipSetDevice", 0));
+  HIP_OK(library.call("hipMemsetD8", nullptr, 9, size_t(0)));
+  HIP_OK(library.call("hipGetLastError"));
+  REQUIRE_THAT(messages.text(), Mentions("hipSetDevice(device=0)") && Mentions("hipGetLastError()") &&
+                                    Mentions("hipMemsetD8(to=null, value=9, count=0)"));
 }

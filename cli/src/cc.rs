@@ -44,7 +44,7 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
     let clang = setting("COXA_CLANG", DEFAULT_CLANG);
     let arguments = full_arguments(
         clang_args,
-        &installation::prefix()?,
+        &installation::header_root()?,
         &installation::libraries()?,
         &device_libs,
         &default_gpus(),

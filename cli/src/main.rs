@@ -9,6 +9,7 @@ mod cc;
 mod child;
 mod doctor;
 mod environment;
+mod files;
 mod info;
 mod install;
 mod installation;

@@ -13,7 +13,7 @@ use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
-use crate::installation::SONAMES;
+use crate::files::SONAMES;
 use crate::loader;
 
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";

@@ -11,7 +11,7 @@ use gpu_sim_machine::{Gpu, Injection, Kernel, LogLevel, Machine, Options, PRESET
 use hsa_backend::code::TargetId;
 use hsa_backend::generation::Generation;
 
-use crate::{installation, loader, output};
+use crate::{files, loader, output};
 
 /// How to run a simulated machine.
 #[derive(Args, Default, PartialEq)]
@@ -102,7 +102,7 @@ impl Simulation {
             Some(None) => Box::new(io::stderr()),
             None => Box::new(io::sink()),
         };
-        loader::preload(command, installation::SIMULATOR)?;
+        loader::preload(command, files::SIMULATOR)?;
         let hub = Hub::start(machine, options).context("cannot start the simulated machine")?;
         command.env(ADDRESS_VARIABLE, hub.address().to_string());
         Ok(Self { hub, stats })

@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy, PrintBuffer, Shape, Sizes};
 
-use crate::Status;
 use crate::code::Function;
 use crate::epilogue;
 use crate::error::{Error, Result, ensure, error};
@@ -283,8 +282,7 @@ fn misfit(function: &Function, geometry: Geometry) -> Error {
     let Geometry { grid, block, dynamic_lds } = geometry;
     let (info, block_size) = (&function.kernel.info, geometry.block_size());
     if block_size == 0 || grid.contains(&0) {
-        let status = if crate::api::abi() >= 7 { Status::InvalidConfiguration } else { Status::InvalidValue };
-        Error::new(status, format_args!("the grid or the block {block:?} of {function} is empty"))
+        error!(InvalidConfiguration, "the grid or the block {block:?} of {function} is empty")
     } else if block_size > MAX_BLOCK_SIZE.into() {
         error!(
             InvalidConfiguration,

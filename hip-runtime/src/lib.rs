@@ -11,7 +11,7 @@
 //! that needs the host. Handles and pointers are looked up, in `handles` and in `memory`'s registry,
 //! and never followed. An error keeps its cause until the boundary reports it.
 //!
-//! Each soname links its own copy of this crate, and tells it which HIP version's ABI to serve.
+//! A process has one copy of this crate, in `libcoxa.so.1`. Each call says which HIP version's ABI it has.
 
 pub mod api;
 mod code;

@@ -26,11 +26,6 @@ pub fn start_logging() {
     });
 }
 
-/// The C name of a call, from the Rust path of something inside its entry point.
-pub fn call_name(path: &str) -> &str {
-    path.split("::").find(|part| part.contains("hip") && !part.starts_with("hip_")).unwrap_or(path)
-}
-
 #[cold]
 pub fn failure(call: &'static str, error: &Error) {
     if error.status() == Status::NotReady {
@@ -45,7 +40,7 @@ pub fn failure(call: &'static str, error: &Error) {
     };
     let code =
         status::describe(error.status() as u32).map(|(name, _)| name.to_string_lossy()).unwrap_or_default();
-    log::log!(level, "{}: {error} [{code}]", call_name(call));
+    log::log!(level, "{call}: {error} [{code}]");
 }
 
 fn is_new(call: &'static str, error: &Error) -> bool {
@@ -64,7 +59,7 @@ fn is_new(call: &'static str, error: &Error) -> bool {
 
 pub fn stall(waited: Duration, what: &str) {
     let call = thread_state::with(|thread| thread.call.get());
-    let waiter = if call.is_empty() { "a stream" } else { call_name(call) };
+    let waiter = if call.is_empty() { "a stream" } else { call };
     log::warn!("{waiter} is still waiting, after {} s without progress, for {what}", waited.as_secs_f64());
 }
 

@@ -8,10 +8,8 @@ use crate::graph::capture::Mode;
 pub struct ThreadState {
     pub device: Cell<usize>,
     pub last_error: Cell<Status>,
-    /// Whether a null stream means the thread's own, as it does inside the `_spt` calls.
-    pub null_is_per_thread: Cell<bool>,
     pub capture_mode: Cell<Mode>,
-    /// The Rust path of the entry point that is running.
+    /// The name of the call that is running.
     pub call: Cell<&'static str>,
     /// Whether that call has waits left for its [epilogue](crate::epilogue).
     pub has_epilogue: Cell<bool>,
@@ -22,7 +20,6 @@ thread_local! {
         ThreadState {
             device: Cell::new(0),
             last_error: Cell::new(Status::Success),
-            null_is_per_thread: Cell::new(false),
             capture_mode: Cell::new(Mode::Global),
             call: Cell::new(""),
             has_epilogue: Cell::new(false),

@@ -16,6 +16,7 @@ OPTIONS = [
     "--compress-pos=no",
     "--fair-sched=yes",
 ]
+RUNTIME = "libcoxa.so"
 SIMULATOR = "libcoxa_sim"
 # How long AMD's runtime spins says nothing about its work.
 SPINNING = "hsa_signal_wait"
@@ -52,7 +53,7 @@ def read(directory: Path, all_threads: bool) -> Figures:
     for file in sorted(directory.iterdir()):
         dump = file.read_text(errors="replace")
         request = re.search(r"Trigger: dump (.+);(.+)", dump)
-        if request and ("\nthread: 1\n" in dump or (all_threads and "libamdhip64" in dump)):
+        if request and ("\nthread: 1\n" in dump or (all_threads and RUNTIME in dump)):
             # The files are called out.BATCH-THREAD.
             batches[request[1]][file.name.rpartition("-")[0]] += instructions_in(dump) / float(request[2])
     return {name: {"instructions": statistics.median(counts.values())} for name, counts in batches.items()}

@@ -8,11 +8,20 @@ use anyhow::{Context, Result};
 use hip_runtime::machine::DeviceInfo;
 
 use super::Finding;
-use crate::installation::{self, SONAMES};
+use crate::files::SONAMES;
+use crate::installation;
 use crate::program::{Library, imports_of, libraries_of, locate, targets_of};
 use crate::simulation::preset_for;
 
-const EXPORTS: &str = include_str!("../../../hip-runtime/exports.txt");
+/// One name that a `libamdhip64` exports.
+struct Call {
+    name: &'static str,
+    /// The last number of each soname that has it.
+    majors: &'static [u8],
+    is_supported: bool,
+}
+
+const CALLS: &[Call] = include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 const RUNTIME: &str = "libamdhip64.so";
 
 pub fn examine(word: &OsStr, devices: &[DeviceInfo]) -> Result<Vec<Finding>> {
@@ -65,15 +74,18 @@ fn search_path(runtime: &Library) -> Result<Finding> {
 }
 
 fn imports(soname: &str, names: &BTreeSet<String>) -> Vec<Finding> {
-    let major = soname.rsplit('.').next().unwrap_or_default();
-    let (mut working, mut unsupported, mut absent) = (0, Vec::new(), Vec::new());
-    for line in EXPORTS.lines() {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [name, ..] if !names.contains(name) => {}
-            // hiprtc's names may come from libhiprtc.
-            [name, _, majors, served] if !majors.contains(major) && served != "hiprtc" => absent.push(name),
-            [name, _, _, "no"] => unsupported.push(name),
-            _ => working += 1,
+    let mut working = 0;
+    let mut unsupported = Vec::new();
+    let mut absent = Vec::new();
+    for call in CALLS.iter().filter(|call| names.contains(call.name)) {
+        let is_exported = call.majors.iter().any(|major| soname.ends_with(&format!(".{major}")));
+        // hiprtc's names may come from libhiprtc.
+        if !is_exported && !call.name.starts_with("hiprtc") {
+            absent.push(call.name);
+        } else if call.is_supported {
+            working += 1;
+        } else {
+            unsupported.push(call.name);
         }
     }
     let mut findings =

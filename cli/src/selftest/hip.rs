@@ -10,7 +10,8 @@ use libloading::Library;
 
 use super::NotApplicable;
 use super::words::compare;
-use crate::installation::{self, SONAMES};
+use crate::files::SONAMES;
+use crate::installation;
 
 /// The same kernels twice. `add_mark` adds 1 in the first and 2 in the second.
 pub const KERNELS: [&[u8]; 2] =

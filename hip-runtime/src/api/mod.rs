@@ -1,72 +1,30 @@
-//! The C entry points, under their C names. `exports.txt` says which soname exports which.
+//! HIP's C calls. Each is one function, under its C name, that checks and converts its arguments and
+//! hands them to the module of HIP's noun. `#[entry_point]` on the function declares its exports.
 //!
-//! Their contract is HIP's: a pointer that is not null must be valid for what HIP's reference says the
-//! call does with it. Handles and device pointers are looked up, so any value is safe there.
-#![allow(non_snake_case, missing_docs, reason = "the names and their documentation are HIP's")]
-#![allow(clippy::missing_safety_doc, reason = "the contract above holds for every entry point")]
-#![allow(private_interfaces, reason = "C sees the core's types only as opaque handles")]
+//! | Folder | Holds |
+//! |---|---|
+//! | `boundary` | What happens around every call, and Rust's views of C's pointers |
+//! | `types` | C's structures and named constants |
+//! | `table` | The functions by id, for the stubs |
+//! | The others | The calls, by subject |
+//!
+//! The contract of every call is that of HIP's reference: a pointer that is not null must be valid for
+//! what the call does with it. Handles are looked up, so any value is safe there.
+#![allow(non_snake_case, reason = "the names are HIP's")]
+#![allow(clippy::too_many_arguments, reason = "the signatures are HIP's")]
 
-mod arguments;
-mod batch_copy;
 mod boundary;
-mod c_types;
-mod call_configuration;
-mod compiler;
-mod context;
 mod copy;
 mod device;
-mod driver_copy;
-mod errors;
-mod event;
-mod export;
-mod fill;
-mod flag;
-mod function;
+mod general;
 mod graph;
-mod hiprtc;
-mod interop;
-mod ipc;
-mod launch;
-mod library;
-mod lookup;
-mod managed;
+mod kernel;
 mod memory;
-mod module;
-mod multi_launch;
-mod peer;
-mod per_thread;
-mod pitched_copy;
-mod pointer;
-mod pool;
-mod pool_sharing;
-mod properties;
-mod property_layouts;
+mod prelude;
+mod sharing;
 mod stream;
-mod symbol;
-mod version;
-mod virtual_memory;
+mod table;
+mod types;
 
-pub(crate) use boundary::abi;
-pub use boundary::{on_load, unsupported};
-pub use hiprtc::forward_to_hiprtc;
-pub use {
-    batch_copy::*, call_configuration::*, compiler::*, context::*, copy::*, device::*, driver_copy::*,
-    errors::*, event::*, fill::*, flag::*, function::*, graph::*, interop::*, ipc::*, launch::*, library::*,
-    lookup::*, managed::*, memory::*, module::*, multi_launch::*, peer::*, per_thread::*, pitched_copy::*,
-    pointer::*, pool::*, pool_sharing::*, properties::*, stream::*, symbol::*, version::*, virtual_memory::*,
-};
-
-/// What nearly every file of entry points uses.
-mod prelude {
-    pub(in crate::api) use std::ffi::{c_char, c_int, c_uint, c_void};
-    pub(in crate::api) use std::sync::Arc;
-    pub(in crate::api) use std::sync::atomic::Ordering::Relaxed;
-
-    pub(in crate::api) use super::boundary::{Call, abi, call, query};
-    pub(in crate::api) use super::c_types::{Address, Array, Dim3, Out, Text, no_flags, required};
-    pub(in crate::api) use crate::Status;
-    pub(in crate::api) use crate::error::{Result, ensure, error};
-    pub(in crate::api) use crate::graph::capture;
-    pub(in crate::api) use crate::handles::Handle;
-    pub(in crate::api) use crate::stream::Stream;
-}
+pub use boundary::on_load;
+pub use table::function;

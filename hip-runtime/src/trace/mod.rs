@@ -197,10 +197,10 @@ fn this_thread() -> u64 {
     nix::unistd::gettid().as_raw() as u64
 }
 
-/// Notes a call that began at `start` and ends now. `path` is as [`report::call_name`] takes it.
-pub fn call(path: &str, start: Nanoseconds) {
+/// Notes a call that began at `start` and ends now.
+pub fn call(name: &str, start: Nanoseconds) {
     let end = now();
-    with_log(|log| log.slice(this_thread(), "call", report::call_name(path), start, end));
+    with_log(|log| log.slice(this_thread(), "call", name, start, end));
 }
 
 /// Ends an arrow in the call that this thread is in.

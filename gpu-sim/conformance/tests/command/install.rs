@@ -1,4 +1,4 @@
-//! `coxa install`, `coxa env`, and a command that stands alone. `scripts/check-installs` does more.
+//! `coxa install`, `coxa env`, and a command without libraries. `scripts/check-installs` does more.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -73,18 +73,10 @@ fn another_hip_is_not_replaced() {
 }
 
 #[test]
-fn a_lone_command_unpacks_the_libraries_that_were_built_with_it() {
+fn a_command_that_was_copied_without_its_libraries_says_how_to_install() {
     let home = tempfile::tempdir().unwrap();
     let alone = home.path().join("coxa");
     Outcome::of(Command::new("cp").arg(coxa_path()).arg(&alone)).passed();
-    let mut info = Command::new(alone);
-    info.args(["info", "--sim", "mi250x"]).env("HOME", home.path()).env_remove("XDG_DATA_HOME");
-    assert!(Outcome::of(&mut info).passed().contains("gfx90a"));
-    let unpacked = home.path().join(concat!(".local/share/coxa/", env!("CARGO_PKG_VERSION"), "/lib"));
-    for name in ["libamdhip64.so", "libamdhip64.so.5", "libamdhip64.so.7", "libcoxa_sim.so"] {
-        assert!(
-            fs::read(unpacked.join(name)).unwrap() == fs::read(coxa_path().with_file_name(name)).unwrap(),
-            "{name}"
-        );
-    }
+    let outcome = Outcome::of(Command::new(alone).args(["info", "--sim", "mi250x"]));
+    assert!(outcome.status == Some(1) && outcome.stderr.contains("coxa install --prefix"), "{outcome:?}");
 }

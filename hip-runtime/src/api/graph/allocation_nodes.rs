@@ -3,11 +3,12 @@
 use device_rocm::Access;
 
 use super::*;
-use crate::api::pool::{ACCESS_NONE, AccessDescription, PoolProperties};
+use crate::api::memory::pool::{ACCESS_NONE, AccessDescription, PoolProperties};
 use crate::memory::{Kind, PlannedMemory};
 
 /// `hipMemAllocNodeParams`.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct AllocationParameters {
     properties: PoolProperties,
     access: Array<AccessDescription>,
@@ -67,81 +68,82 @@ pub(in crate::api) fn free_task(hip: Call<'_>, address: Address) -> Result<Task>
     Ok(Task::described(Work::Free(address), address))
 }
 
-pub extern "C" fn hipGraphAddMemAllocNode(
+#[entry_point(node = "5.5")]
+fn hipGraphAddMemAllocNode(
+    hip: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
-    given: Option<&mut AllocationParameters>,
-) -> Status {
-    call(|hip| add_allocation(hip, node, graph, after, count, given))
+    given: InOut<AllocationParameters>,
+) -> Result {
+    let mut parameters = given.read("the parameters")?;
+    add_allocation(hip, node, graph, after, count, Some(&mut parameters))?;
+    given.write(parameters);
+    Ok(())
 }
 
-pub extern "C" fn hipGraphMemAllocNodeGetParams(
-    node: Handle<Node>,
-    answer: Out<AllocationParameters>,
-) -> Status {
-    call(|_| {
-        get(node, NodeKind::MemAlloc, answer, |task| {
-            let (properties, access) = task.description::<Description>()?;
-            let (size, address) = if let Work::Allocate(memory) = &task.work {
-                (memory.size, memory.address())
-            } else {
-                (0, 0)
-            };
-            Ok(AllocationParameters {
-                properties: *properties,
-                access: Array::of(access),
-                access_count: access.len(),
-                size,
-                address,
-            })
+#[entry_point(node = "5.5")]
+fn hipGraphMemAllocNodeGetParams(_: Call, node: Handle<Node>, answer: Out<AllocationParameters>) -> Result {
+    get(node, NodeKind::MemAlloc, answer, |task| {
+        let (properties, access) = task.description::<Description>()?;
+        let (size, address) =
+            if let Work::Allocate(memory) = &task.work { (memory.size, memory.address()) } else { (0, 0) };
+        Ok(AllocationParameters {
+            properties: *properties,
+            access: Array::of(access),
+            access_count: access.len(),
+            size,
+            address,
         })
     })
 }
 
-pub extern "C" fn hipGraphAddMemFreeNode(
+#[entry_point(node = "5.5")]
+#[entry_point(node = "6.2", sonames = [6, 7], name = hipDrvGraphAddMemFreeNode)]
+fn hipGraphAddMemFreeNode(
+    hip: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     address: Address,
-) -> Status {
-    call(|hip| add(node, graph, after, count, || free_task(hip, address)))
+) -> Result {
+    add(node, graph, after, count, || free_task(hip, address))
 }
 
-pub extern "C" fn hipGraphMemFreeNodeGetParams(node: Handle<Node>, address: Out<Address>) -> Status {
-    call(|_| get(node, NodeKind::MemFree, address, |task| task.description().copied()))
+#[entry_point(node = "5.5")]
+fn hipGraphMemFreeNodeGetParams(_: Call, node: Handle<Node>, address: Out<Address>) -> Result {
+    get(node, NodeKind::MemFree, address, |task| task.description().copied())
 }
 
 const USED_HIGH: u32 = 1;
 const RESERVED_HIGH: u32 = 3;
 
-pub extern "C" fn hipDeviceGetGraphMemAttribute(device: c_int, attribute: u32, value: Array<u64>) -> Status {
-    call(|hip| {
-        let usage = hip.device(device)?.plans.with_usage(|usage| *usage);
-        let all = [usage.used, usage.used_high, usage.reserved, usage.reserved_high];
-        let bytes = all
-            .get(attribute as usize)
-            .ok_or_else(|| error!(InvalidValue, "{attribute} is not a hipGraphMemAttributeType"))?;
-        value.write(1, "the value", [*bytes]).map(drop)
-    })
+#[entry_point(node = "4.5")]
+fn hipDeviceGetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value: Array<u64>) -> Result {
+    let usage = hip.device(device)?.plans.with_usage(|usage| *usage);
+    let all = [usage.used, usage.used_high, usage.reserved, usage.reserved_high];
+    let bytes = all
+        .get(attribute as usize)
+        .ok_or_else(|| error!(InvalidValue, "{attribute} is not a hipGraphMemAttributeType"))?;
+    value.write(1, "the value", [*bytes]).map(drop)
 }
 
-pub extern "C" fn hipDeviceSetGraphMemAttribute(device: c_int, attribute: u32, value: Address) -> Status {
-    call(|hip| {
-        let plans = &hip.device(device)?.plans;
-        ensure!(device_rocm::is_accessible(value, 4, Access::Read), InvalidValue, "the value cannot be read");
-        // SAFETY: the bytes were just found readable. Programs pass an `int` as well as 64 bits.
-        match (attribute, unsafe { (value as *const u32).read_unaligned() }) {
-            (USED_HIGH, 0) => plans.with_usage(|usage| usage.used_high = usage.used),
-            (RESERVED_HIGH, 0) => plans.with_usage(|usage| usage.reserved_high = usage.reserved),
-            _ => return Err(error!(InvalidValue, "only a high-water mark can be set, and only to 0")),
-        }
-        Ok(())
-    })
+#[entry_point(node = "4.5")]
+fn hipDeviceSetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value: Address) -> Result {
+    let plans = &hip.device(device)?.plans;
+    ensure!(device_rocm::is_accessible(value, 4, Access::Read), InvalidValue, "the value cannot be read");
+    // SAFETY: the bytes were just found readable. Programs pass an `int` as well as 64 bits.
+    match (attribute, unsafe { (value as *const u32).read_unaligned() }) {
+        (USED_HIGH, 0) => plans.with_usage(|usage| usage.used_high = usage.used),
+        (RESERVED_HIGH, 0) => plans.with_usage(|usage| usage.reserved_high = usage.reserved),
+        _ => return Err(error!(InvalidValue, "only a high-water mark can be set, and only to 0")),
+    }
+    Ok(())
 }
 
-pub extern "C" fn hipDeviceGraphMemTrim(device: c_int) -> Status {
-    call(|hip| hip.device(device).map(|device| device.plans.trim()))
+#[entry_point(node = "4.5")]
+fn hipDeviceGraphMemTrim(hip: Call, device: c_int) -> Result {
+    hip.device(device).map(|device| device.plans.trim())
 }

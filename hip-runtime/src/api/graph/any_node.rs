@@ -4,6 +4,7 @@ use super::*;
 
 /// `hipGraphNodeParams`.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct NodeParameters {
     kind: u32,
     reserved: [u32; 3],
@@ -31,8 +32,8 @@ impl NodeParameters {
             5 => Ok(Work::Empty.into()),
             6 => event_task(Work::Wait, Handle::from_bits(first)),
             7 => event_task(Work::Record, Handle::from_bits(first)),
-            8 => semaphores_task(Work::SignalSemaphores, self.member(0).as_deref()),
-            9 => semaphores_task(Work::WaitSemaphores, self.member(0).as_deref()),
+            8 => semaphores_task(hip, Work::SignalSemaphores, self.member(0).as_deref()),
+            9 => semaphores_task(hip, Work::WaitSemaphores, self.member(0).as_deref()),
             11 => free_task(hip, first),
             other => {
                 Err(error!(InvalidValue, "hipGraphNodeParams has no member for node type {}", other as i32))
@@ -47,39 +48,46 @@ impl NodeParameters {
     }
 }
 
-pub extern "C" fn hipGraphAddNode(
+#[entry_point(node = "5.5", sonames = [6, 7])]
+fn hipGraphAddNode(
+    hip: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
-    given: Option<&mut NodeParameters>,
-) -> Status {
-    call(|hip| match required(given, "the parameters")? {
-        given if given.kind == NodeKind::MemAlloc as u32 => {
-            add_allocation(hip, node, graph, after, count, given.member(0))
-        }
-        given => add(node, graph, after, count, || given.task(hip)),
-    })
+    given: InOut<NodeParameters>,
+) -> Result {
+    let mut parameters = given.read("the parameters")?;
+    if parameters.kind != NodeKind::MemAlloc as u32 {
+        return add(node, graph, after, count, || parameters.task(hip));
+    }
+    add_allocation(hip, node, graph, after, count, parameters.member(0))?;
+    given.write(parameters);
+    Ok(())
 }
 
-pub extern "C" fn hipGraphNodeSetParams(node: Handle<Node>, given: Option<&mut NodeParameters>) -> Status {
-    call(|hip| set(node, || required(given, "the parameters")?.replacement(hip)))
+#[entry_point(node = "6.2", sonames = [6, 7])]
+fn hipGraphNodeSetParams(hip: Call, node: Handle<Node>, given: InOut<NodeParameters>) -> Result {
+    set(node, || given.read("the parameters")?.replacement(hip))
 }
 
-pub extern "C" fn hipGraphExecNodeSetParams(
+#[entry_point(node = "6.2", sonames = [6, 7])]
+fn hipGraphExecNodeSetParams(
+    hip: Call,
     exec: Handle<Exec>,
     node: Handle<Node>,
-    given: Option<&mut NodeParameters>,
-) -> Status {
-    call(|hip| match required(given, "the parameters")? {
+    given: InOut<NodeParameters>,
+) -> Result {
+    match given.read("the parameters")? {
         given if given.kind == NodeKind::Graph as u32 => {
             EXECS.get(exec)?.set_child(hip.runtime, node, &*GRAPHS.get(Handle::from_bits(given.words[0]))?)
         }
-        given => set_in_exec(hip, exec, node, || given.replacement(hip)),
-    })
+        mut given => set_in_exec(hip, exec, node, || given.replacement(hip)),
+    }
 }
 
 /// HIP 5.2 counts from 1 and 5.7 from 0, under one soname. Debian 12 has 5.2.
-pub extern "C" fn hipGraphNodeGetType(node: Handle<Node>, kind: Out<u32>) -> Status {
-    call(|_| kind.set(Graph::of(node)?.task(node)?.kind() as u32 + u32::from(abi() == 5)))
+#[entry_point(node = "4.5")]
+fn hipGraphNodeGetType(hip: Call, node: Handle<Node>, kind: Out<u32>) -> Result {
+    kind.set(Graph::of(node)?.task(node)?.kind() as u32 + u32::from(hip.abi() == Abi::Hip5))
 }

@@ -1,12 +1,12 @@
 //! Nodes that copy or fill memory.
 
 use super::*;
-use crate::api::context::Context;
-use crate::api::copy::linear;
-use crate::api::driver_copy::DriverCopy3d;
-use crate::api::fill::pitched;
-use crate::api::pitched_copy::Copy3d;
-use crate::api::symbol::{from_symbol, to_symbol};
+use crate::api::copy::driver::DriverCopy3d;
+use crate::api::copy::fill::pitched;
+use crate::api::copy::linear::linear;
+use crate::api::copy::pitched::Copy3d;
+use crate::api::copy::symbol::{from_symbol, to_symbol};
+use crate::api::device::context::Context;
 use crate::memory::{Direction, Fill, Transfer};
 
 fn described_copy(hip: Call<'_>, transfer: Transfer, description: Copy3d) -> Result<Task> {
@@ -42,7 +42,7 @@ fn symbol_task(hip: Call<'_>, other: Address, transfer: Transfer) -> Result<Task
 }
 
 fn driver_copy_task(hip: Call<'_>, copy: Array<DriverCopy3d>) -> Result<Task> {
-    copy_task(hip, Some(&DriverCopy3d::read(copy)?))
+    copy_task(hip, Some(&DriverCopy3d::read(copy, hip.abi())?))
 }
 
 /// `hipMemsetParams`.
@@ -97,7 +97,7 @@ pub(super) fn memset_task(hip: Call<'_>, given: Option<&FillParameters>) -> Resu
 }
 
 fn driver_memset_task(hip: Call<'_>, given: Array<DriverFillParameters>) -> Result<Task> {
-    if abi() >= 7 {
+    if hip.abi() >= Abi::Hip7 {
         return memset_task(hip, given.cast().get(1, "the parameters")?.first());
     }
     let DriverFillParameters { to, pitch, value, element_size, width, height } =
@@ -105,75 +105,258 @@ fn driver_memset_task(hip: Call<'_>, given: Array<DriverFillParameters>) -> Resu
     memset_task(hip, Some(&FillParameters { to, element_size, height, pitch, value, width }))
 }
 
-node_calls! {
-    hipGraphAddMemcpyNode, hipGraphMemcpyNodeSetParams, hipGraphExecMemcpyNodeSetParams:
-        |hip, copy: Option<&Copy3d>| copy_task(hip, copy);
-    hipGraphAddMemcpyNode1D, hipGraphMemcpyNodeSetParams1D, hipGraphExecMemcpyNodeSetParams1D:
-        |hip, to: Address, from: Address, bytes: u64, kind: u32| linear_task(hip, linear(to, from, bytes, kind)?);
-    hipGraphAddMemcpyNodeToSymbol, hipGraphMemcpyNodeSetParamsToSymbol, hipGraphExecMemcpyNodeSetParamsToSymbol:
-        |hip, symbol: Address, from: Address, bytes: u64, offset: u64, kind: u32|
-        symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?);
-    hipGraphAddMemcpyNodeFromSymbol, hipGraphMemcpyNodeSetParamsFromSymbol, hipGraphExecMemcpyNodeSetParamsFromSymbol:
-        |hip, to: Address, symbol: Address, bytes: u64, offset: u64, kind: u32|
-        symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?);
-    hipGraphAddMemsetNode, hipGraphMemsetNodeSetParams, hipGraphExecMemsetNodeSetParams:
-        |hip, fill: Option<&FillParameters>| memset_task(hip, fill);
+#[entry_point(node = "4.3")]
+fn hipGraphAddMemcpyNode(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    copy: Option<&Copy3d>,
+) -> Result {
+    add(node, graph, after, count, || copy_task(hip, copy))
 }
 
-pub extern "C" fn hipGraphMemcpyNodeGetParams(node: Handle<Node>, answer: Out<Copy3d>) -> Status {
-    call(|_| get(node, NodeKind::Memcpy, answer, |task| task.description().copied()))
+#[entry_point(node = "4.4")]
+fn hipGraphMemcpyNodeSetParams(hip: Call, node: Handle<Node>, copy: Option<&Copy3d>) -> Result {
+    set(node, || copy_task(hip, copy))
 }
 
-pub extern "C" fn hipGraphMemsetNodeGetParams(node: Handle<Node>, answer: Out<FillParameters>) -> Status {
-    call(|_| get(node, NodeKind::Memset, answer, |task| task.description().copied()))
+#[entry_point(node = "4.5")]
+fn hipGraphExecMemcpyNodeSetParams(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    copy: Option<&Copy3d>,
+) -> Result {
+    set_in_exec(hip, exec, node, || copy_task(hip, copy))
+}
+
+#[entry_point(node = "4.3")]
+fn hipGraphAddMemcpyNode1D(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    to: Address,
+    from: Address,
+    bytes: u64,
+    kind: u32,
+) -> Result {
+    add(node, graph, after, count, || linear_task(hip, linear(to, from, bytes, kind)?))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphMemcpyNodeSetParams1D(
+    hip: Call,
+    node: Handle<Node>,
+    to: Address,
+    from: Address,
+    bytes: u64,
+    kind: u32,
+) -> Result {
+    set(node, || linear_task(hip, linear(to, from, bytes, kind)?))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphExecMemcpyNodeSetParams1D(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    to: Address,
+    from: Address,
+    bytes: u64,
+    kind: u32,
+) -> Result {
+    set_in_exec(hip, exec, node, || linear_task(hip, linear(to, from, bytes, kind)?))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphAddMemcpyNodeToSymbol(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    symbol: Address,
+    from: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result {
+    add(node, graph, after, count, || {
+        symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?)
+    })
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphMemcpyNodeSetParamsToSymbol(
+    hip: Call,
+    node: Handle<Node>,
+    symbol: Address,
+    from: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result {
+    set(node, || symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphExecMemcpyNodeSetParamsToSymbol(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    symbol: Address,
+    from: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result {
+    set_in_exec(hip, exec, node, || {
+        symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?)
+    })
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphAddMemcpyNodeFromSymbol(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    to: Address,
+    symbol: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result {
+    add(node, graph, after, count, || {
+        symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?)
+    })
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphMemcpyNodeSetParamsFromSymbol(
+    hip: Call,
+    node: Handle<Node>,
+    to: Address,
+    symbol: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result {
+    set(node, || symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphExecMemcpyNodeSetParamsFromSymbol(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    to: Address,
+    symbol: Address,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result {
+    set_in_exec(hip, exec, node, || symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?))
+}
+
+#[entry_point(node = "4.3")]
+fn hipGraphAddMemsetNode(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    fill: Option<&FillParameters>,
+) -> Result {
+    add(node, graph, after, count, || memset_task(hip, fill))
+}
+
+#[entry_point(node = "4.4")]
+fn hipGraphMemsetNodeSetParams(hip: Call, node: Handle<Node>, fill: Option<&FillParameters>) -> Result {
+    set(node, || memset_task(hip, fill))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphExecMemsetNodeSetParams(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    fill: Option<&FillParameters>,
+) -> Result {
+    set_in_exec(hip, exec, node, || memset_task(hip, fill))
+}
+
+#[entry_point(node = "4.4")]
+fn hipGraphMemcpyNodeGetParams(_: Call, node: Handle<Node>, answer: Out<Copy3d>) -> Result {
+    get(node, NodeKind::Memcpy, answer, |task| task.description().copied())
+}
+
+#[entry_point(node = "4.4")]
+fn hipGraphMemsetNodeGetParams(_: Call, node: Handle<Node>, answer: Out<FillParameters>) -> Result {
+    get(node, NodeKind::Memset, answer, |task| task.description().copied())
 }
 
 // A node's pointers say where it runs, so the driver-style calls have no use for their context.
 
-pub extern "C" fn hipDrvGraphAddMemcpyNode(
+#[entry_point(node = "5.6", sonames = [6, 7])]
+fn hipDrvGraphAddMemcpyNode(
+    hip: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     copy: Array<DriverCopy3d>,
     _context: Context,
-) -> Status {
-    call(|hip| add(node, graph, after, count, || driver_copy_task(hip, copy)))
+) -> Result {
+    add(node, graph, after, count, || driver_copy_task(hip, copy))
 }
 
-pub extern "C" fn hipDrvGraphMemcpyNodeGetParams(node: Handle<Node>, answer: Out<DriverCopy3d>) -> Status {
-    call(|hip| get(node, NodeKind::Memcpy, answer, |task| Ok(DriverCopy3d::of(hip, task.description()?))))
+#[entry_point(node = "6.0", sonames = [6, 7])]
+fn hipDrvGraphMemcpyNodeGetParams(hip: Call, node: Handle<Node>, answer: Out<DriverCopy3d>) -> Result {
+    get(node, NodeKind::Memcpy, answer, |task| Ok(DriverCopy3d::of(hip, task.description()?)))
 }
 
-pub extern "C" fn hipDrvGraphMemcpyNodeSetParams(node: Handle<Node>, copy: Array<DriverCopy3d>) -> Status {
-    call(|hip| set(node, || driver_copy_task(hip, copy)))
+#[entry_point(node = "6.0", sonames = [6, 7])]
+fn hipDrvGraphMemcpyNodeSetParams(hip: Call, node: Handle<Node>, copy: Array<DriverCopy3d>) -> Result {
+    set(node, || driver_copy_task(hip, copy))
 }
 
-pub extern "C" fn hipDrvGraphExecMemcpyNodeSetParams(
+#[entry_point(node = "6.2", sonames = [6, 7])]
+fn hipDrvGraphExecMemcpyNodeSetParams(
+    hip: Call,
     exec: Handle<Exec>,
     node: Handle<Node>,
     copy: Array<DriverCopy3d>,
     _context: Context,
-) -> Status {
-    call(|hip| set_in_exec(hip, exec, node, || driver_copy_task(hip, copy)))
+) -> Result {
+    set_in_exec(hip, exec, node, || driver_copy_task(hip, copy))
 }
 
-pub extern "C" fn hipDrvGraphAddMemsetNode(
+#[entry_point(node = "5.6", sonames = [6, 7])]
+fn hipDrvGraphAddMemsetNode(
+    hip: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     fill: Array<DriverFillParameters>,
     _context: Context,
-) -> Status {
-    call(|hip| add(node, graph, after, count, || driver_memset_task(hip, fill)))
+) -> Result {
+    add(node, graph, after, count, || driver_memset_task(hip, fill))
 }
 
-pub extern "C" fn hipDrvGraphExecMemsetNodeSetParams(
+#[entry_point(node = "6.2", sonames = [6, 7])]
+fn hipDrvGraphExecMemsetNodeSetParams(
+    hip: Call,
     exec: Handle<Exec>,
     node: Handle<Node>,
     fill: Array<DriverFillParameters>,
     _context: Context,
-) -> Status {
-    call(|hip| set_in_exec(hip, exec, node, || driver_memset_task(hip, fill)))
+) -> Result {
+    set_in_exec(hip, exec, node, || driver_memset_task(hip, fill))
 }

@@ -1,7 +1,8 @@
 //! Kernel nodes and their attributes.
 
 use super::*;
-use crate::api::arguments::{Extra, Parameters, arguments};
+use crate::api::kernel::arguments::{Extra, Parameters, arguments};
+use crate::api::kernel::launch::checked_shape;
 use crate::code;
 use crate::graph::KernelWork;
 use crate::launch::{Geometry, Launch, OwnedLaunch};
@@ -73,7 +74,7 @@ pub(super) fn kernel_task(hip: Call<'_>, given: Option<&KernelParameters>) -> Re
     )?;
     let geometry = Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds.into());
     let arguments = arguments(&function, given.parameters, given.extra)?;
-    let launch = Launch { function: &function, shape: &geometry.shape(&function)?, arguments };
+    let launch = Launch { function: &function, shape: &checked_shape(hip, &function, &geometry)?, arguments };
     Ok(launch_task(given.function, &launch, false))
 }
 
@@ -103,66 +104,87 @@ pub(super) fn keep_attributes(old: &Task, new: Task) -> Result<Task> {
     if old.kind() == NodeKind::Kernel { with_attributes(&new, parts(old)?.1.attributes) } else { Ok(new) }
 }
 
-node_calls! {
-    hipGraphAddKernelNode, hipGraphKernelNodeSetParams, hipGraphExecKernelNodeSetParams:
-        |hip, given: Option<&KernelParameters>| kernel_task(hip, given);
+#[entry_point(node = "4.3")]
+fn hipGraphAddKernelNode(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    given: Option<&KernelParameters>,
+) -> Result {
+    add(node, graph, after, count, || kernel_task(hip, given))
 }
 
-pub extern "C" fn hipGraphKernelNodeGetParams(node: Handle<Node>, answer: Out<KernelParameters>) -> Status {
-    call(|_| {
-        get(node, NodeKind::Kernel, answer, |task| {
-            let (kernel, description) = parts(task)?;
-            let sizes = kernel.launch.shape.sizes();
-            let block = sizes.block.map(u32::from);
-            Ok(KernelParameters {
-                block: Dim3(block),
-                extra: Extra::NONE,
-                function: description.identity,
-                grid: Dim3([0, 1, 2].map(|axis| sizes.grid[axis].div_ceil(block[axis]))),
-                parameters: Parameters(description.pointers.as_ptr().cast()),
-                dynamic_lds: sizes.dynamic_lds,
-            })
+#[entry_point(node = "4.4")]
+fn hipGraphKernelNodeSetParams(hip: Call, node: Handle<Node>, given: Option<&KernelParameters>) -> Result {
+    set(node, || kernel_task(hip, given))
+}
+
+#[entry_point(node = "4.4")]
+fn hipGraphExecKernelNodeSetParams(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    given: Option<&KernelParameters>,
+) -> Result {
+    set_in_exec(hip, exec, node, || kernel_task(hip, given))
+}
+
+#[entry_point(node = "4.4")]
+fn hipGraphKernelNodeGetParams(_: Call, node: Handle<Node>, answer: Out<KernelParameters>) -> Result {
+    get(node, NodeKind::Kernel, answer, |task| {
+        let (kernel, description) = parts(task)?;
+        let sizes = kernel.launch.shape.sizes();
+        let block = sizes.block.map(u32::from);
+        Ok(KernelParameters {
+            block: Dim3(block),
+            extra: Extra::NONE,
+            function: description.identity,
+            grid: Dim3([0, 1, 2].map(|axis| sizes.grid[axis].div_ceil(block[axis]))),
+            parameters: Parameters(description.pointers.as_ptr().cast()),
+            dynamic_lds: sizes.dynamic_lds,
         })
     })
 }
 
-pub extern "C" fn hipGraphKernelNodeGetAttribute(
+#[entry_point(node = "5.0")]
+fn hipGraphKernelNodeGetAttribute(
+    _: Call,
     node: Handle<Node>,
     attribute: u32,
     value: Array<AccessWindow>,
-) -> Status {
-    call(|_| {
-        let attributes = attributes_of(node)?;
-        let written = match attribute {
-            ACCESS_WINDOW => value.write(1, "the value", [attributes.window]),
-            COOPERATIVE => value.cast().write(1, "the value", [attributes.cooperative]),
-            PRIORITY => value.cast().write(1, "the value", [attributes.priority]),
-            _ => Err(error!(InvalidValue, "a kernel node has no attribute {}", attribute as i32)),
-        };
-        written.map(drop)
-    })
+) -> Result {
+    let attributes = attributes_of(node)?;
+    let written = match attribute {
+        ACCESS_WINDOW => value.write(1, "the value", [attributes.window]),
+        COOPERATIVE => value.cast().write(1, "the value", [attributes.cooperative]),
+        PRIORITY => value.cast().write(1, "the value", [attributes.priority]),
+        _ => Err(error!(InvalidValue, "a kernel node has no attribute {}", attribute as i32)),
+    };
+    written.map(drop)
 }
 
-pub extern "C" fn hipGraphKernelNodeSetAttribute(
+#[entry_point(node = "5.0")]
+fn hipGraphKernelNodeSetAttribute(
+    _: Call,
     node: Handle<Node>,
     attribute: u32,
     value: Array<AccessWindow>,
-) -> Status {
-    call(|_| {
-        let (mut attributes, number) = (attributes_of(node)?, value.cast::<c_int>().get(1, "the value")?[0]);
-        match attribute {
-            ACCESS_WINDOW => attributes.window = value.get(1, "the value")?[0].checked()?,
-            COOPERATIVE => attributes.cooperative = number,
-            PRIORITY if (-1..=1).contains(&number) => attributes.priority = number,
-            _ => {
-                return Err(error!(
-                    InvalidValue,
-                    "a kernel node's attribute {} cannot be {number}", attribute as i32
-                ));
-            }
+) -> Result {
+    let (mut attributes, number) = (attributes_of(node)?, value.cast::<c_int>().get(1, "the value")?[0]);
+    match attribute {
+        ACCESS_WINDOW => attributes.window = value.get(1, "the value")?[0].checked()?,
+        COOPERATIVE => attributes.cooperative = number,
+        PRIORITY if (-1..=1).contains(&number) => attributes.priority = number,
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "a kernel node's attribute {} cannot be {number}", attribute as i32
+            ));
         }
-        set_attributes(node, attributes)
-    })
+    }
+    set_attributes(node, attributes)
 }
 
 impl AccessWindow {
@@ -180,6 +202,7 @@ impl AccessWindow {
     }
 }
 
-pub extern "C" fn hipGraphKernelNodeCopyAttributes(from: Handle<Node>, to: Handle<Node>) -> Status {
-    call(|_| set_attributes(to, attributes_of(from)?))
+#[entry_point(node = "5.3")]
+fn hipGraphKernelNodeCopyAttributes(_: Call, from: Handle<Node>, to: Handle<Node>) -> Result {
+    set_attributes(to, attributes_of(from)?)
 }

@@ -1,42 +1,25 @@
 //! Graphs. Each kind of node has a function that turns its C parameters into a [`Task`]; adding a
 //! node, changing it, and changing it in an instantiated graph are then the same for all kinds.
 
-/// Defines the calls that add a node, set its parameters, and set them in an instantiated graph.
-macro_rules! node_calls {
-    ($($add:ident, $set:ident, $set_in_exec:ident: |$hip:pat_param, $($name:ident: $type:ty),*| $task:expr;)*) => {$(
-        pub extern "C" fn $add(node: Out<Handle<Node>>, graph: Handle<Graph>, after: Nodes, count: usize, $($name: $type),*) -> Status {
-            call(|$hip| add(node, graph, after, count, || $task))
-        }
+pub mod allocation_nodes;
+pub mod any_node;
+pub mod capturing;
+pub mod copy_nodes;
+pub mod exec;
+pub mod kernel_nodes;
+pub mod other_nodes;
+pub mod structure;
+pub mod user_object;
 
-        pub extern "C" fn $set(node: Handle<Node>, $($name: $type),*) -> Status {
-            call(|$hip| set(node, || $task))
-        }
+use allocation_nodes::add_allocation;
+pub(super) use allocation_nodes::{allocation_task, free_task};
+use copy_nodes::{copy_task, memset_task};
+pub(super) use copy_nodes::{fill_task, transfer_task};
+pub(super) use kernel_nodes::launch_task;
+use kernel_nodes::{keep_attributes, kernel_task};
+use other_nodes::{child_task, event_task, host_task, semaphores_task};
 
-        pub extern "C" fn $set_in_exec(exec: Handle<Exec>, node: Handle<Node>, $($name: $type),*) -> Status {
-            call(|hip| {
-                let $hip = hip;
-                set_in_exec(hip, exec, node, || $task)
-            })
-        }
-    )*};
-}
-
-mod allocation_nodes;
-mod any_node;
-mod capturing;
-mod copy_nodes;
-mod exec;
-mod kernel_nodes;
-mod other_nodes;
-mod structure;
-mod user_object;
-
-pub use {
-    allocation_nodes::*, any_node::*, capturing::*, copy_nodes::*, exec::*, kernel_nodes::*, other_nodes::*,
-    structure::*, user_object::*,
-};
-
-use super::prelude::*;
+use crate::api::prelude::*;
 use crate::graph::{EXECS, Exec, GRAPHS, Graph, Node, NodeKind, Task, Work};
 
 type Nodes = Array<Handle<Node>>;

@@ -1,9 +1,9 @@
 //! Empty nodes, and those for host functions, child graphs, events, semaphores and flags.
 
 use super::*;
-use crate::api::context::Context;
-use crate::api::flag::{BatchOperation, batch_task};
-use crate::api::interop::{SemaphoreArrays, semaphore_task};
+use crate::api::device::context::Context;
+use crate::api::sharing::interop::{SemaphoreArrays, semaphore_task};
+use crate::api::stream::values::{BatchOperation, batch_task};
 use crate::event::{EVENTS, Event};
 use crate::interop::Semaphore;
 use crate::stream::HostFunction;
@@ -43,54 +43,224 @@ pub(super) fn event_task(work: fn(Arc<Event>) -> Work, event: Handle<Event>) -> 
 }
 
 pub(super) fn semaphores_task(
+    hip: Call<'_>,
     work: fn(Vec<(Arc<Semaphore>, u64)>) -> Work,
     given: Option<&SemaphoreParameters>,
 ) -> Result<Task> {
     let &SemaphoreParameters { handles, parameters, count } = required(given, "the parameters")?;
-    semaphore_task(work, handles, parameters, count)
+    semaphore_task(hip, work, handles, parameters, count)
 }
 
-node_calls! {
-    hipGraphAddHostNode, hipGraphHostNodeSetParams, hipGraphExecHostNodeSetParams:
-        |_, given: Option<&HostParameters>| host_task(given);
-    hipGraphAddEventRecordNode, hipGraphEventRecordNodeSetEvent, hipGraphExecEventRecordNodeSetEvent:
-        |_, event: Handle<Event>| event_task(Work::Record, event);
-    hipGraphAddEventWaitNode, hipGraphEventWaitNodeSetEvent, hipGraphExecEventWaitNodeSetEvent:
-        |_, event: Handle<Event>| event_task(Work::Wait, event);
-    hipGraphAddExternalSemaphoresSignalNode, hipGraphExternalSemaphoresSignalNodeSetParams, hipGraphExecExternalSemaphoresSignalNodeSetParams:
-        |_, given: Option<&SemaphoreParameters>| semaphores_task(Work::SignalSemaphores, given);
-    hipGraphAddExternalSemaphoresWaitNode, hipGraphExternalSemaphoresWaitNodeSetParams, hipGraphExecExternalSemaphoresWaitNodeSetParams:
-        |_, given: Option<&SemaphoreParameters>| semaphores_task(Work::WaitSemaphores, given);
-    hipGraphAddBatchMemOpNode, hipGraphBatchMemOpNodeSetParams, hipGraphExecBatchMemOpNodeSetParams:
-        |hip, given: Option<&BatchParameters>|
-        required(given, "the parameters").and_then(|given| batch_task(hip, given.operations, given.count, given.flags));
-}
-
-pub extern "C" fn hipGraphAddEmptyNode(
+#[entry_point(node = "4.5")]
+fn hipGraphAddHostNode(
+    _: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
-) -> Status {
-    call(|_| add(node, graph, after, count, || Ok(Work::Empty.into())))
+    given: Option<&HostParameters>,
+) -> Result {
+    add(node, graph, after, count, || host_task(given))
 }
 
-pub extern "C" fn hipGraphAddChildGraphNode(
+#[entry_point(node = "4.5")]
+fn hipGraphHostNodeSetParams(_: Call, node: Handle<Node>, given: Option<&HostParameters>) -> Result {
+    set(node, || host_task(given))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphExecHostNodeSetParams(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    given: Option<&HostParameters>,
+) -> Result {
+    set_in_exec(hip, exec, node, || host_task(given))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphAddEventRecordNode(
+    _: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    event: Handle<Event>,
+) -> Result {
+    add(node, graph, after, count, || event_task(Work::Record, event))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphEventRecordNodeSetEvent(_: Call, node: Handle<Node>, event: Handle<Event>) -> Result {
+    set(node, || event_task(Work::Record, event))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphExecEventRecordNodeSetEvent(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    event: Handle<Event>,
+) -> Result {
+    set_in_exec(hip, exec, node, || event_task(Work::Record, event))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphAddEventWaitNode(
+    _: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    event: Handle<Event>,
+) -> Result {
+    add(node, graph, after, count, || event_task(Work::Wait, event))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphEventWaitNodeSetEvent(_: Call, node: Handle<Node>, event: Handle<Event>) -> Result {
+    set(node, || event_task(Work::Wait, event))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphExecEventWaitNodeSetEvent(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    event: Handle<Event>,
+) -> Result {
+    set_in_exec(hip, exec, node, || event_task(Work::Wait, event))
+}
+
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphAddExternalSemaphoresSignalNode(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    given: Option<&SemaphoreParameters>,
+) -> Result {
+    add(node, graph, after, count, || semaphores_task(hip, Work::SignalSemaphores, given))
+}
+
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphExternalSemaphoresSignalNodeSetParams(
+    hip: Call,
+    node: Handle<Node>,
+    given: Option<&SemaphoreParameters>,
+) -> Result {
+    set(node, || semaphores_task(hip, Work::SignalSemaphores, given))
+}
+
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphExecExternalSemaphoresSignalNodeSetParams(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    given: Option<&SemaphoreParameters>,
+) -> Result {
+    set_in_exec(hip, exec, node, || semaphores_task(hip, Work::SignalSemaphores, given))
+}
+
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphAddExternalSemaphoresWaitNode(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    given: Option<&SemaphoreParameters>,
+) -> Result {
+    add(node, graph, after, count, || semaphores_task(hip, Work::WaitSemaphores, given))
+}
+
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphExternalSemaphoresWaitNodeSetParams(
+    hip: Call,
+    node: Handle<Node>,
+    given: Option<&SemaphoreParameters>,
+) -> Result {
+    set(node, || semaphores_task(hip, Work::WaitSemaphores, given))
+}
+
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphExecExternalSemaphoresWaitNodeSetParams(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    given: Option<&SemaphoreParameters>,
+) -> Result {
+    set_in_exec(hip, exec, node, || semaphores_task(hip, Work::WaitSemaphores, given))
+}
+
+#[entry_point(node = "6.4", sonames = [6, 7])]
+fn hipGraphAddBatchMemOpNode(
+    hip: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+    given: Option<&BatchParameters>,
+) -> Result {
+    add(node, graph, after, count, || {
+        required(given, "the parameters")
+            .and_then(|given| batch_task(hip, given.operations, given.count, given.flags))
+    })
+}
+
+#[entry_point(node = "6.4", sonames = [6, 7])]
+fn hipGraphBatchMemOpNodeSetParams(hip: Call, node: Handle<Node>, given: Option<&BatchParameters>) -> Result {
+    set(node, || {
+        required(given, "the parameters")
+            .and_then(|given| batch_task(hip, given.operations, given.count, given.flags))
+    })
+}
+
+#[entry_point(node = "6.4", sonames = [6, 7])]
+fn hipGraphExecBatchMemOpNodeSetParams(
+    hip: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    given: Option<&BatchParameters>,
+) -> Result {
+    set_in_exec(hip, exec, node, || {
+        required(given, "the parameters")
+            .and_then(|given| batch_task(hip, given.operations, given.count, given.flags))
+    })
+}
+
+#[entry_point(node = "4.4")]
+fn hipGraphAddEmptyNode(
+    _: Call,
+    node: Out<Handle<Node>>,
+    graph: Handle<Graph>,
+    after: Nodes,
+    count: usize,
+) -> Result {
+    add(node, graph, after, count, || Ok(Work::Empty.into()))
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphAddChildGraphNode(
+    _: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
     after: Nodes,
     count: usize,
     child: Handle<Graph>,
-) -> Status {
-    call(|_| add(node, graph, after, count, || child_task(child)))
+) -> Result {
+    add(node, graph, after, count, || child_task(child))
 }
 
-pub extern "C" fn hipGraphExecChildGraphNodeSetParams(
+#[entry_point(node = "4.5")]
+fn hipGraphExecChildGraphNodeSetParams(
+    hip: Call,
     exec: Handle<Exec>,
     node: Handle<Node>,
     child: Handle<Graph>,
-) -> Status {
-    call(|hip| EXECS.get(exec)?.set_child(hip.runtime, node, &*GRAPHS.get(child)?))
+) -> Result {
+    EXECS.get(exec)?.set_child(hip.runtime, node, &*GRAPHS.get(child)?)
 }
 
 /// Answers with something of a node's work, if it is of the kind that `read` is for.
@@ -99,34 +269,26 @@ fn get_work<T>(node: Handle<Node>, answer: Out<T>, read: impl FnOnce(&Work) -> O
     answer.set(read(&task.work).ok_or_else(|| task.wrong_kind())?)
 }
 
-pub extern "C" fn hipGraphChildGraphNodeGetGraph(node: Handle<Node>, child: Out<Handle<Graph>>) -> Status {
-    call(|_| {
-        get_work(node, child, |work| if let Work::Child(graph) = work { Some(graph.handle) } else { None })
+#[entry_point(node = "4.5")]
+fn hipGraphChildGraphNodeGetGraph(_: Call, node: Handle<Node>, child: Out<Handle<Graph>>) -> Result {
+    get_work(node, child, |work| if let Work::Child(graph) = work { Some(graph.handle) } else { None })
+}
+
+#[entry_point(node = "4.5")]
+fn hipGraphHostNodeGetParams(_: Call, node: Handle<Node>, answer: Out<HostParameters>) -> Result {
+    get_work(node, answer, |work| {
+        if let Work::Host(function, data) = *work { Some(HostParameters(Some(function), data)) } else { None }
     })
 }
 
-pub extern "C" fn hipGraphHostNodeGetParams(node: Handle<Node>, answer: Out<HostParameters>) -> Status {
-    call(|_| {
-        get_work(node, answer, |work| {
-            if let Work::Host(function, data) = *work {
-                Some(HostParameters(Some(function), data))
-            } else {
-                None
-            }
-        })
-    })
+#[entry_point(node = "4.5")]
+fn hipGraphEventRecordNodeGetEvent(_: Call, node: Handle<Node>, event: Out<Handle<Event>>) -> Result {
+    get_work(node, event, |work| if let Work::Record(event) = work { Some(event.handle) } else { None })
 }
 
-pub extern "C" fn hipGraphEventRecordNodeGetEvent(node: Handle<Node>, event: Out<Handle<Event>>) -> Status {
-    call(|_| {
-        get_work(node, event, |work| if let Work::Record(event) = work { Some(event.handle) } else { None })
-    })
-}
-
-pub extern "C" fn hipGraphEventWaitNodeGetEvent(node: Handle<Node>, event: Out<Handle<Event>>) -> Status {
-    call(|_| {
-        get_work(node, event, |work| if let Work::Wait(event) = work { Some(event.handle) } else { None })
-    })
+#[entry_point(node = "4.5")]
+fn hipGraphEventWaitNodeGetEvent(_: Call, node: Handle<Node>, event: Out<Handle<Event>>) -> Result {
+    get_work(node, event, |work| if let Work::Wait(event) = work { Some(event.handle) } else { None })
 }
 
 fn describe_semaphores(task: &Task) -> Result<SemaphoreParameters> {
@@ -138,29 +300,29 @@ fn describe_semaphores(task: &Task) -> Result<SemaphoreParameters> {
     })
 }
 
-pub extern "C" fn hipGraphExternalSemaphoresSignalNodeGetParams(
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphExternalSemaphoresSignalNodeGetParams(
+    _: Call,
     node: Handle<Node>,
     answer: Out<SemaphoreParameters>,
-) -> Status {
-    call(|_| get(node, NodeKind::SemaphoreSignal, answer, describe_semaphores))
+) -> Result {
+    get(node, NodeKind::SemaphoreSignal, answer, describe_semaphores)
 }
 
-pub extern "C" fn hipGraphExternalSemaphoresWaitNodeGetParams(
+#[entry_point(node = "5.3", sonames = [6, 7])]
+fn hipGraphExternalSemaphoresWaitNodeGetParams(
+    _: Call,
     node: Handle<Node>,
     answer: Out<SemaphoreParameters>,
-) -> Status {
-    call(|_| get(node, NodeKind::SemaphoreWait, answer, describe_semaphores))
+) -> Result {
+    get(node, NodeKind::SemaphoreWait, answer, describe_semaphores)
 }
 
-pub extern "C" fn hipGraphBatchMemOpNodeGetParams(
-    node: Handle<Node>,
-    answer: Out<BatchParameters>,
-) -> Status {
-    call(|hip| {
-        get(node, NodeKind::BatchMemOp, answer, |task| {
-            let operations: &Vec<BatchOperation> = task.description()?;
-            let (context, count) = (Context::of(hip.current().index()), operations.len() as c_uint);
-            Ok(BatchParameters { context, count, operations: Array::of(operations), flags: 0 })
-        })
+#[entry_point(node = "6.4", sonames = [6, 7])]
+fn hipGraphBatchMemOpNodeGetParams(hip: Call, node: Handle<Node>, answer: Out<BatchParameters>) -> Result {
+    get(node, NodeKind::BatchMemOp, answer, |task| {
+        let operations: &Vec<BatchOperation> = task.description()?;
+        let (context, count) = (Context::of(hip.current().index()), operations.len() as c_uint);
+        Ok(BatchParameters { context, count, operations: Array::of(operations), flags: 0 })
     })
 }

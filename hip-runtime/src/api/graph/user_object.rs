@@ -16,17 +16,17 @@ fn checked(count: c_uint) -> Result<u64> {
     Ok(count.into())
 }
 
-pub extern "C" fn hipUserObjectCreate(
+#[entry_point(node = "5.3")]
+fn hipUserObjectCreate(
+    _: Call,
     object: Out<Handle<UserObject>>,
     data: Address,
     destructor: Option<HostFunction>,
     count: c_uint,
     flags: c_uint,
-) -> Status {
-    call(|_| {
-        ensure!(flags == NO_DESTRUCTOR_SYNC, InvalidValue, "the flags must be hipUserObjectNoDestructorSync");
-        object.fill(|| UserObject::create(data, required(destructor, "the destructor")?, checked(count)?))
-    })
+) -> Result {
+    ensure!(flags == NO_DESTRUCTOR_SYNC, InvalidValue, "the flags must be hipUserObjectNoDestructorSync");
+    object.fill(|| UserObject::create(data, required(destructor, "the destructor")?, checked(count)?))
 }
 
 /// AMD's runtime ignores counts that do not add up, and its tests demand success. So these only warn.
@@ -43,37 +43,37 @@ fn adjust(
     Ok(())
 }
 
-pub extern "C" fn hipUserObjectRetain(object: Handle<UserObject>, count: c_uint) -> Status {
-    call(|_| adjust(object, count, |object, count| object.retain(count)))
+#[entry_point(node = "5.3")]
+fn hipUserObjectRetain(_: Call, object: Handle<UserObject>, count: c_uint) -> Result {
+    adjust(object, count, |object, count| object.retain(count))
 }
 
-pub extern "C" fn hipUserObjectRelease(object: Handle<UserObject>, count: c_uint) -> Status {
-    call(|_| adjust(object, count, |object, count| object.release(count)))
+#[entry_point(node = "5.3")]
+fn hipUserObjectRelease(_: Call, object: Handle<UserObject>, count: c_uint) -> Result {
+    adjust(object, count, |object, count| object.release(count))
 }
 
-pub extern "C" fn hipGraphRetainUserObject(
+#[entry_point(node = "5.3")]
+fn hipGraphRetainUserObject(
+    _: Call,
     graph: Handle<Graph>,
     object: Handle<UserObject>,
     count: c_uint,
     flags: c_uint,
-) -> Status {
-    call(|_| {
-        let graph = GRAPHS.get(graph)?;
-        ensure!(flags <= MOVE, InvalidValue, "the flags {flags:#x} are unknown");
-        adjust(object, count, |object, count| {
-            object.retain(if flags == MOVE { 0 } else { count }).map(|()| graph.adopt(object, count))
-        })
+) -> Result {
+    let graph = GRAPHS.get(graph)?;
+    ensure!(flags <= MOVE, InvalidValue, "the flags {flags:#x} are unknown");
+    adjust(object, count, |object, count| {
+        object.retain(if flags == MOVE { 0 } else { count }).map(|()| graph.adopt(object, count))
     })
 }
 
-pub extern "C" fn hipGraphReleaseUserObject(
+#[entry_point(node = "5.3")]
+fn hipGraphReleaseUserObject(
+    _: Call,
     graph: Handle<Graph>,
     object: Handle<UserObject>,
     count: c_uint,
-) -> Status {
-    call(|_| {
-        GRAPHS
-            .get(graph)
-            .and_then(|graph| adjust(object, count, |object, count| graph.release(&object, count)))
-    })
+) -> Result {
+    GRAPHS.get(graph).and_then(|graph| adjust(object, count, |object, count| graph.release(&object, count)))
 }

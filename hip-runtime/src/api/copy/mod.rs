@@ -1,0 +1,8 @@
+//! Copies and fills.
+
+pub mod batch;
+pub mod driver;
+pub mod fill;
+pub mod linear;
+pub mod pitched;
+pub mod symbol;

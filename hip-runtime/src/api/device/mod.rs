@@ -1,0 +1,6 @@
+//! Devices, their properties, their peers and their contexts.
+
+pub mod context;
+pub mod management;
+pub mod peer;
+pub mod properties;

@@ -1,0 +1,5 @@
+//! Sharing with other processes and other APIs.
+
+pub mod interop;
+pub mod ipc;
+pub mod pool;

@@ -1,0 +1,57 @@
+//! Sharing a pool's allocations with other processes.
+
+use std::os::fd::IntoRawFd;
+
+use crate::api::memory::pool::is_shareable;
+use crate::api::memory::virtual_memory::with_descriptor;
+use crate::api::prelude::*;
+use crate::ipc::wire::HandleBytes;
+use crate::memory::{POOLS, Pool, Sharing};
+
+#[entry_point(node = "5.1")]
+fn hipMemPoolExportToShareableHandle(
+    hip: Call,
+    descriptor: Out<c_int>,
+    pool: Handle<Pool>,
+    handle_type: u32,
+    flags: c_uint,
+) -> Result {
+    let pool = POOLS.get(pool)?;
+    let is_allowed = pool.sharing == Sharing::Exportable && is_shareable(handle_type)?;
+    ensure!(is_allowed, InvalidValue, "the pool was not created for this type of handle");
+    no_flags(flags)?;
+    descriptor.fill(|| Ok(hip.export_pool(&pool)?.into_raw_fd()))
+}
+
+#[entry_point(node = "5.1")]
+fn hipMemPoolImportFromShareableHandle(
+    hip: Call,
+    pool: Out<Handle<Pool>>,
+    descriptor: Address,
+    handle_type: u32,
+    flags: c_uint,
+) -> Result {
+    ensure!(
+        is_shareable(handle_type)? && flags == 0,
+        InvalidValue,
+        "the handle must be a descriptor, and the flags 0"
+    );
+    pool.fill(|| with_descriptor(descriptor, handle_type, |fd| hip.import_pool(hip.current(), fd)))
+}
+
+#[entry_point(node = "5.1")]
+fn hipMemPoolExportPointer(hip: Call, data: Out<HandleBytes>, address: Address) -> Result {
+    data.fill(|| hip.runtime.export_pool_pointer(address))
+}
+
+#[entry_point(node = "5.1")]
+fn hipMemPoolImportPointer(
+    hip: Call,
+    address: Out<Address>,
+    pool: Handle<Pool>,
+    data: Option<&HandleBytes>,
+) -> Result {
+    let pool = POOLS.get(pool)?;
+    let data = required(data, "the export data")?;
+    address.fill(|| hip.runtime.import_pool_pointer(&pool, data))
+}

@@ -1,0 +1,5 @@
+//! Streams, events, and the values in memory that a stream waits for.
+
+pub mod event;
+pub mod management;
+pub mod values;

@@ -1,0 +1,21 @@
+//! The C function of every call under every soname. `build.rs` writes the table from the declarations.
+
+use std::ffi::c_void;
+
+const FIRST_MAJOR: u32 = 5;
+const FINGERPRINT: u64 = include!(concat!(env!("OUT_DIR"), "/fingerprint.rs"));
+
+/// A row for each call's id, and a column for each soname. It is null where a soname lacks the call.
+const FUNCTIONS: &[[*const c_void; 3]] = include!(concat!(env!("OUT_DIR"), "/functions.rs"));
+
+/// The C function of the call `id` under `libamdhip64.so.MAJOR`.
+///
+/// It is null if there is none, or if `fingerprint` shows that the asker has other ids.
+pub fn function(fingerprint: u64, major: u32, id: u32) -> *const c_void {
+    let row = FUNCTIONS.get(id as usize);
+    let column = major.wrapping_sub(FIRST_MAJOR) as usize;
+    match row.and_then(|row| row.get(column)) {
+        Some(&function) if fingerprint == FINGERPRINT => function,
+        _ => std::ptr::null(),
+    }
+}

@@ -1,0 +1,3 @@
+//! `libamdhip64.so.5`: HIP 5's names and their versions. Each jumps into `libcoxa.so.1`.
+
+include!(concat!(env!("OUT_DIR"), "/stub.rs"));
