@@ -6,7 +6,9 @@ from typing import NamedTuple
 from . import ROOT
 
 # An attribute's arguments, and the name of the next function.
-DECLARATION = re.compile(r"^#\[entry_point\(([^)]*)\)\](?=.*?^(?:unsafe )?fn (\w+))", re.MULTILINE | re.DOTALL)
+DECLARATION = re.compile(
+    r"^#\[entry_point\(([^)]*)\)\](?=.*?^(?:unsafe )?fn (\w+))", re.MULTILINE | re.DOTALL
+)
 
 
 class Export(NamedTuple):
