@@ -1,4 +1,7 @@
-//! Tests of the simulator and of the `coxa` command, from outside.
+//! Tests of the simulator from outside, and what the `coxa` command's tests share with them.
+//!
+//! They need the release build and the packages of `scripts/install-packages test`, so plain `cargo test`
+//! ignores them. `scripts/test` runs them.
 //!
 //! `clients/` holds a C program that uses KFD and DRM as a runtime does, built against the system's
 //! headers. `client*` are its plumbing, and the other files its scenarios. Those about a rule keep it
@@ -56,21 +59,15 @@ impl Outcome {
     }
 }
 
-/// The release build of the `coxa` command, brought up to date.
+/// The `coxa` command that `cargo build --release` has made. The scripts use the same one.
 pub fn coxa_path() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
     PATH.get_or_init(|| {
-        let mut build = Command::new(env!("CARGO"));
-        // Cargo tells a test about its package, which would make build scripts run again.
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_PKG"))
-        {
-            build.env_remove(name);
-        }
-        Outcome::of(build.args(["build", "--release", "--workspace"]).env_remove("CARGO_MANIFEST_DIR"))
-            .passed();
-        let test = std::env::current_exe().expect("a test knows its own path");
-        test.ancestors().nth(3).expect("a test lies in target/PROFILE/deps").join("release/coxa")
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/release/coxa");
+        let path = path.canonicalize().unwrap_or(path);
+        let is_built = path.exists() && path.with_file_name("libcoxa.so.1").exists();
+        assert!(is_built, "{} and its libraries are missing: run `cargo build --release`", path.display());
+        path
     })
 }
 

@@ -7,7 +7,8 @@ use gpu_sim_hub::{Kind, Result};
 use gpu_sim_kernel::MmapRequest;
 use nix::errno::Errno;
 
-use crate::machine::{joined, process, token};
+use crate::machine::{process, token};
+use crate::membership::joined;
 
 thread_local! {
     /// Set while the simulator runs, whose allocator may be the client's and may call `munmap`.

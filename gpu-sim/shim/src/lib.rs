@@ -33,9 +33,11 @@ macro_rules! hooks {
     };
 }
 
+mod client_action;
 mod descriptors;
 mod directories;
 mod machine;
+mod membership;
 mod paths;
 mod signals;
 mod status;

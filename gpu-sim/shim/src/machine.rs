@@ -1,17 +1,17 @@
 //! This process's place in the simulated machine.
 
 use std::ffi::{CStr, c_char};
-use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpu_sim_hub::protocol::Request;
-use gpu_sim_hub::{Address, Counter, Result, Token};
+use gpu_sim_hub::{Counter, Result, Token};
 use gpu_sim_kernel::Process;
 use gpu_sim_machine::files::Tree;
 use nix::errno::Errno;
 
-static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+use crate::membership::{address, joined, set_joined, take_joined};
+
 /// A lock that a forked child can simply clear.
 static JOINING: AtomicBool = AtomicBool::new(false);
 
@@ -30,19 +30,10 @@ extern "C" fn on_load() {
 
 extern "C" fn in_forked_child() {
     JOINING.store(false, Ordering::Relaxed);
-    // SAFETY: a process is never freed, and with the pointer gone nothing can use this one again.
-    unsafe { PROCESS.swap(ptr::null_mut(), Ordering::Relaxed).as_ref().inspect(|parent| parent.abandon()) };
-}
-
-pub(crate) fn address() -> Option<Address> {
-    static ADDRESS: OnceLock<Option<Address>> = OnceLock::new();
-    *ADDRESS.get_or_init(Address::from_environment)
-}
-
-/// The process, if it has joined the machine.
-pub(crate) fn joined() -> Option<&'static Process> {
-    // SAFETY: a process is never freed.
-    unsafe { PROCESS.load(Ordering::Acquire).as_ref() }
+    if let Some(parent) = take_joined() {
+        // SAFETY: with the pointer gone, nothing can use the parent's process again.
+        unsafe { parent.abandon() };
+    }
 }
 
 /// The process, which joins the machine now if it has not.
@@ -56,7 +47,7 @@ pub(crate) fn process() -> Result<&'static Process> {
     let result = joined().map_or_else(|| Process::join(address().ok_or(Errno::ENODEV)?), Ok);
     if let Ok(process) = result {
         crate::signals::install();
-        PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+        set_joined(process);
     }
     JOINING.store(false, Ordering::Release);
     result

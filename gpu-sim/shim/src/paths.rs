@@ -12,7 +12,8 @@ use libc::FILE;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
-use crate::machine::{address, process, tree};
+use crate::machine::{process, tree};
+use crate::membership::address;
 
 /// A simulated node and its canonical path.
 pub(crate) type Found = (&'static str, &'static Node);

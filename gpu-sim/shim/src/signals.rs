@@ -3,7 +3,6 @@
 //! The simulator needs it to survive a GPU's access to pages that are gone, and to watch the CPU's
 //! accesses to VRAM. Faults that are neither go to whatever the client believes it has installed.
 
-use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{mem, ptr};
@@ -11,29 +10,24 @@ use std::{mem, ptr};
 use libc::{SIG_DFL, SIG_IGN, SIGBUS, SIGSEGV, sigaction as Action, siginfo_t, sigset_t};
 use nix::errno::Errno;
 
-use crate::machine::{address, joined};
+use crate::client_action::ClientAction;
+use crate::membership::{address, joined};
 
 const SIGNALS: [c_int; 2] = [SIGSEGV, SIGBUS];
 
-struct ClientActions([UnsafeCell<Action>; 2]);
-
-// SAFETY: like the kernel's own table, it is changed only by the client's calls to `sigaction`.
-unsafe impl Sync for ClientActions {}
-
-// SAFETY: all zeros are the default action.
-static CLIENT: ClientActions = unsafe { mem::zeroed() };
+static CLIENT: [ClientAction; 2] = [const { ClientAction::new() }; 2];
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 
 hooks! {
     [sigaction](number: c_int, new: *const Action, old: *mut Action) -> c_int, _next => client_action(number).map(|slot| {
-        let previous = new.as_ref().map_or(*slot, |&new| slot.replace(new));
+        let previous = new.as_ref().map_or_else(|| slot.get(), |new| slot.replace(new));
         if let Some(old) = old.as_mut() {
             *old = previous;
         }
         Ok(0)
     });
     [signal](number: c_int, handler: usize) -> usize, _next => client_action(number).map(|slot| {
-        Ok(slot.replace(Action { sa_sigaction: handler, ..mem::zeroed() }).sa_sigaction)
+        Ok(slot.replace(&Action { sa_sigaction: handler, ..mem::zeroed() }).sa_sigaction)
     });
 
     // A fault whose signal is blocked ends the process, so these two never are.
@@ -44,9 +38,9 @@ hooks! {
         });
 }
 
-fn client_action(number: c_int) -> Option<*mut Action> {
+fn client_action(number: c_int) -> Option<&'static ClientAction> {
     let index = SIGNALS.iter().position(|&ours| ours == number)?;
-    INSTALLED.load(Ordering::Acquire).then(|| CLIENT.0[index].get())
+    INSTALLED.load(Ordering::Acquire).then_some(&CLIENT[index])
 }
 
 unsafe fn real_sigaction(number: c_int, new: &Action, old: *mut Action) {
@@ -55,20 +49,21 @@ unsafe fn real_sigaction(number: c_int, new: &Action, old: *mut Action) {
 }
 
 pub(crate) fn install() {
-    if !INSTALLED.load(Ordering::Acquire) {
-        for (number, client) in SIGNALS.into_iter().zip(&CLIENT.0) {
-            let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
-            // SAFETY: all zeros are a valid action, and the handler has the signature for SA_SIGINFO.
-            unsafe {
-                real_sigaction(
-                    number,
-                    &Action { sa_sigaction: on_fault as *const () as usize, sa_flags, ..mem::zeroed() },
-                    client.get(),
-                )
-            };
-        }
-        INSTALLED.store(true, Ordering::Release);
+    if INSTALLED.load(Ordering::Acquire) {
+        return;
     }
+    for (number, client) in SIGNALS.into_iter().zip(&CLIENT) {
+        let mut previous = client.get();
+        let ours = Action {
+            sa_sigaction: on_fault as *const () as usize,
+            sa_flags: libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER,
+            ..previous
+        };
+        // SAFETY: the handler has the signature for SA_SIGINFO, and `previous` is room for an action.
+        unsafe { real_sigaction(number, &ours, &mut previous) };
+        client.replace(&previous);
+    }
+    INSTALLED.store(true, Ordering::Release);
 }
 
 unsafe extern "C" fn on_fault(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
@@ -88,9 +83,7 @@ unsafe extern "C" fn on_fault(number: c_int, info: *mut siginfo_t, context: *mut
         if is_fault && (watched() || gpu_sim_kernel::recover(address, registers)) {
             return errno.set();
         }
-        let slot = CLIENT.0[usize::from(number == SIGBUS)].get();
-        let action =
-            if (*slot).sa_flags & libc::SA_RESETHAND != 0 { slot.replace(mem::zeroed()) } else { *slot };
+        let action = CLIENT[usize::from(number == SIGBUS)].take_for_delivery();
         match action.sa_sigaction {
             SIG_IGN if !is_fault => {}
             SIG_DFL | SIG_IGN => {

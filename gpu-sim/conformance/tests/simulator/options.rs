@@ -5,11 +5,13 @@ use gpu_sim_conformance::{caught, hold, machine_file, scenario};
 const ONE_GPU: &str = "[[gpu]]\nchip = 'gfx90a'\ncompute_units = 104\nvram_mib = 65520\n";
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_machine_file_turns_svm_on() {
     hold(machine_file(&format!("svm = true\n{ONE_GPU}")), &["shared_virtual_memory"]);
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_machine_file_turns_pcie_atomics_off() {
     caught(
         machine_file(&format!("pcie_atomics = false\n{ONE_GPU}")),
@@ -19,6 +21,7 @@ fn a_machine_file_turns_pcie_atomics_off() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn stress_keeps_right_programs_right() {
     for seed in ["1", "2", "3"] {
         for name in [
@@ -34,6 +37,7 @@ fn stress_keeps_right_programs_right() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn options_decide_what_becomes_of_a_dispatch() {
     for (options, expected) in [
         (&[][..], "ran ran "),
@@ -48,12 +52,14 @@ fn options_decide_what_becomes_of_a_dispatch() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_nth_ioctl_fails() {
     let outcome = scenario("rx6800xt", &["--inject", "fail-ioctl:3"], &["busy_buffers"]);
     assert!(outcome.stderr.contains("set_memory_policy(&gpus[i]) is 12, not 0"), "{outcome:?}");
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn checks_can_be_turned_off() {
     scenario("rx6800xt", &["--no-checks"], &["memory_policy", "wrong"]).passed();
     scenario("rx6800xt", &["--allow", " Memory-Policy"], &["memory_policy", "wrong"]).passed();
@@ -61,6 +67,7 @@ fn checks_can_be_turned_off() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn stats_count_what_all_processes_did() {
     let file = machine_file("");
     scenario("2xmi100", &["--stats", &file.to_string_lossy()], &["outlives_its_creator"]).passed();

@@ -8,6 +8,7 @@ fn output_on(machine: &str, kernel: &str, program: &[&str]) -> String {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn rocminfo_describes_each_preset_as_the_real_card() {
     for (machine, gpus, name, isa, units, wave, kib) in [
         ("rx6800xt", 1, "AMD Radeon RX 6800 XT", "gfx1030", 72, 32, 16_760_832),
@@ -32,6 +33,7 @@ fn rocminfo_describes_each_preset_as_the_real_card() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn lspci_sees_the_simulated_gpus() {
     assert_eq!(
         output_on("2xmi100", "6.12", &["lspci", "-n"]),
@@ -44,6 +46,7 @@ fn lspci_sees_the_simulated_gpus() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn radv_fills_and_copies_with_packets_and_shaders() {
     hold("rx6800xt", &["radv_graphics_queue", "radv_compute_queue"]);
     hold("small-bar", &["radv_compute_queue"]);
@@ -51,11 +54,13 @@ fn radv_fills_and_copies_with_packets_and_shaders() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn radv_submissions_are_asynchronous() {
     scenario("rx6800xt", &["--inject", "hang"], &["radv_pending_fence"]).passed();
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn syncobjs_answer_as_linux_6_12_did() {
     let (ours, recorded) = (
         scenario("rx6800xt", &[], &["syncobj_answers"]).passed(),

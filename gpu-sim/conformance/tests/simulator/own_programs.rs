@@ -9,6 +9,7 @@ use gpu_sim_conformance::{Outcome, coxa};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 #[test]
+#[ignore = "needs the release build"]
 fn rebuilding_gives_the_committed_files() {
     for (directory, extension) in [("hsa-backend/programs", "hsaco"), ("cli/selftest", "co")] {
         let (directory, rebuilt) = (Path::new(ROOT).join(directory), tempfile::tempdir().unwrap());
@@ -52,10 +53,11 @@ fn with_and_without_waits(target: &str, function: &str) -> [Vec<u8>; 2] {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_missing_s_waitcnt_in_them_would_be_reported() {
     let prefix = tempfile::tempdir().unwrap();
     Outcome::of(coxa(["install", "--prefix"]).arg(prefix.path())).passed();
-    let (command, library) = (prefix.path().join("bin/coxa"), prefix.path().join("lib/libamdhip64.so.6"));
+    let (command, library) = (prefix.path().join("bin/coxa"), prefix.path().join("lib/libcoxa.so.1"));
     let whole = fs::read(&library).unwrap();
     for (machine, target) in [("2xmi100", "gfx908"), ("mi250x", "gfx90a"), ("rx6800xt", "gfx10-3-generic")] {
         for (function, check) in [

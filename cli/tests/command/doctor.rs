@@ -33,6 +33,7 @@ fn assert_finds(findings: &[(String, String)], verdict: &str, words: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn it_explains_what_a_machine_lacks() {
     assert_finds(&doctor("none", &["--selftest"]), "problem", &["no AMD GPU"]);
     let limits = ["Small BAR", "go through the host", "is hidden from this process", "need Linux 6.4"];
@@ -51,6 +52,7 @@ fn it_explains_what_a_machine_lacks() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn it_checks_a_programs_soname_rpath_and_targets() {
     let program = with_rpath().to_str().unwrap();
     let findings = doctor("rx6800xt", &[program]);
@@ -64,6 +66,7 @@ fn it_checks_a_programs_soname_rpath_and_targets() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_self_test_passes_on_each_gpu() {
     for (machine, kernel) in PRESETS.into_iter().flat_map(|machine| KERNELS.map(|kernel| (machine, kernel))) {
         let findings = doctor(machine, &["--selftest", "--kernel", kernel]);
@@ -73,6 +76,7 @@ fn the_self_test_passes_on_each_gpu() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_self_test_reports_a_gpu_that_misbehaves() {
     let findings = doctor("rx6800xt", &["--selftest", "--no-execute"]);
     assert_finds(&findings, "problem", &["word 0 is 0x0, not 0x7"]);

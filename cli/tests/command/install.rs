@@ -9,6 +9,7 @@ use gpu_sim_conformance::{Outcome, coxa, coxa_path};
 use crate::{compile, with_rpath};
 
 #[test]
+#[ignore = "needs the release build"]
 fn an_installed_copy_compiles_and_runs_from_an_awkward_path() {
     let prefix = tempfile::Builder::new().prefix("it's my coxa").tempdir().unwrap();
     for _ in 0..2 {
@@ -30,6 +31,7 @@ fn an_installed_copy_compiles_and_runs_from_an_awkward_path() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_tilde_means_home_and_the_umask_hides_nothing() {
     let home = tempfile::tempdir().unwrap();
     let mut shell = Command::new("sh");
@@ -41,6 +43,7 @@ fn a_tilde_means_home_and_the_umask_hides_nothing() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_library_behind_a_link_is_not_taken_for_amds() {
     let prefix = tempfile::tempdir().unwrap();
     fs::create_dir(prefix.path().join("lib64"))
@@ -63,6 +66,7 @@ fn a_library_behind_a_link_is_not_taken_for_amds() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn another_hip_is_not_replaced() {
     let prefix = tempfile::tempdir().unwrap();
     let theirs = prefix.path().join("include/hip/hip_runtime.h");
@@ -73,6 +77,7 @@ fn another_hip_is_not_replaced() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_command_that_was_copied_without_its_libraries_says_how_to_install() {
     let home = tempfile::tempdir().unwrap();
     let alone = home.path().join("coxa");

@@ -26,6 +26,7 @@ fn under_file_size_limit(bytes: u64, arguments: &[&str]) -> Outcome {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_simulator_works_under_a_limit_on_file_sizes() {
     let client = client().to_str().unwrap();
     for name in ["outlives_its_creator", "held_by_another_process", "mappings_in_a_child", "sdma_packets"] {
@@ -36,6 +37,7 @@ fn the_simulator_works_under_a_limit_on_file_sizes() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn too_low_a_limit_on_file_sizes_is_an_error_and_still_holds_for_the_program() {
     let refused = under_file_size_limit(512, &["sim", "rx6800xt", "--", "true"]);
     assert!(refused.status == Some(1) && refused.stderr.contains("ulimit -f"), "{refused:#?}");
@@ -46,6 +48,7 @@ fn too_low_a_limit_on_file_sizes_is_an_error_and_still_holds_for_the_program() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_exit_status_is_the_programs() {
     assert_eq!(Outcome::of(&mut coxa(["sim", "none", "--", "sh", "-c", "exit 42"])).status, Some(42));
     assert_eq!(Outcome::of(&mut coxa(["run", "--sim", "none", "--", "/no/such/program"])).status, Some(127));
@@ -53,6 +56,7 @@ fn the_exit_status_is_the_programs() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn signals_reach_the_program() {
     let (mut coxa, _) = started("trap 'exit 9' TERM; echo; while :; do sleep 0.01; done");
     Outcome::of(Command::new("sh").args(["-c", &format!("kill {}", coxa.id())])).passed();
@@ -60,6 +64,7 @@ fn signals_reach_the_program() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_program_does_not_outlive_a_killed_coxa() {
     let (mut coxa, mut output) =
         started("echo; i=0; while [ $i -lt 200 ]; do sleep 0.1; i=$((i + 1)); done; echo alive");
@@ -68,6 +73,7 @@ fn the_program_does_not_outlive_a_killed_coxa() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn mistakes_in_settings_are_named() {
     let file = machine_file("[[gpu]]\nchip = 'gfx908'\ncompute_units = 500\nvram_mib = 1024\n");
     for (arguments, message) in [
@@ -83,6 +89,7 @@ fn mistakes_in_settings_are_named() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn run_picks_a_preset_and_wins_over_an_rpath() {
     let program = with_rpath();
     // On the machine with no GPU, the inner command sees none even if this computer has one.
@@ -103,6 +110,7 @@ fn run_picks_a_preset_and_wins_over_an_rpath() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_trace_starts_empty_and_has_an_absolute_path() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().canonicalize().unwrap().join("my trace");
@@ -115,6 +123,7 @@ fn a_trace_starts_empty_and_has_an_absolute_path() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_forgotten_file_name_does_not_cost_the_program() {
     let program = machine_file("#!/bin/sh\n");
     for option in ["--trace", "--stats"] {
@@ -125,6 +134,7 @@ fn a_forgotten_file_name_does_not_cost_the_program() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn traces_and_counters_replace_those_of_an_earlier_run() {
     let directory = tempfile::tempdir().unwrap();
     let sizes = [(); 2].map(|()| {
@@ -137,6 +147,7 @@ fn traces_and_counters_replace_those_of_an_earlier_run() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_program_that_cannot_start_comes_with_advice() {
     let directory = tempfile::tempdir().unwrap();
     for (name, advice) in [("my-program", "write ./my-program"), ("./a.hip", "coxa cc ./a.hip")] {

@@ -28,6 +28,7 @@ fn passes_self_test(machine: impl AsRef<Path>, kernel: &str, variables: &[(&str,
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_self_test_passes_on_each_newer_preset() {
     for machine in ["radeonvii", "mi300x", "rx7900xtx", "strix-halo", "rx9070xt"] {
         passes_self_test(machine, "6.12", &[]);
@@ -38,6 +39,7 @@ fn the_self_test_passes_on_each_newer_preset() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_release_that_cannot_drive_the_gpu_is_refused() {
     for machine in ["mi300x", "rx9070xt"] {
         let outcome = Outcome::of(&mut coxa(["sim", machine, "--kernel", "6.1", "--", "true"]));
@@ -49,6 +51,7 @@ fn a_release_that_cannot_drive_the_gpu_is_refused() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn an_unknown_gpu_is_skipped_with_one_line_and_different_generations_work_together() {
     let machine =
         machine_file(&[gpu("gfx1030", 100_100), gpu("gfx906", 90006), gpu("gfx1201", 120_000)].concat());
@@ -62,6 +65,7 @@ fn an_unknown_gpu_is_skipped_with_one_line_and_different_generations_work_togeth
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn an_override_changes_the_target_of_the_gpus_of_its_generation() {
     const ALL: &str = "HSA_OVERRIDE_GFX_VERSION";
     let machine = machine_file(&[gpu("gfx1030", 100_301), gpu("gfx1100", 110_503)].concat());

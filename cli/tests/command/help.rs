@@ -3,6 +3,7 @@
 use gpu_sim_conformance::{Outcome, coxa};
 
 #[test]
+#[ignore = "needs the release build"]
 fn there_is_a_version_and_each_help_has_examples() {
     assert_eq!(
         Outcome::of(&mut coxa(["--version"])).passed(),

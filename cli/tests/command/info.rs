@@ -10,6 +10,7 @@ fn info(machine: &str, visible: Option<&str>) -> Value {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn it_lists_what_a_program_would_find() {
     let all = info("2xmi100", None);
     let second = &all["gpus"][1];
@@ -29,6 +30,7 @@ fn it_lists_what_a_program_would_find() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn it_says_why_there_is_no_gpu() {
     assert_eq!(info("none", None)["gpus"], json!([]));
     assert!(info("mi250x", Some("-1"))["reason"].as_str().unwrap().contains("HIP_VISIBLE_DEVICES"));

@@ -85,6 +85,7 @@ fn listed(machine: &Path, key: &str, variables: &[(&str, &str)]) -> Vec<String> 
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn the_kernel_is_not_made_to_wait_for_a_hidden_gpu_that_may_be_asleep() {
     for hidden in ["", "target_version = 110503", "render_node = false"] {
         let machine = machine_file(&(gpu("gfx1100", "") + &gpu("gfx1100", hidden)));
@@ -93,6 +94,7 @@ fn the_kernel_is_not_made_to_wait_for_a_hidden_gpu_that_may_be_asleep() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_queue_gets_the_save_area_that_an_early_kernel_demands() {
     let machine = machine_file(&format!("stable_fixes = false\n{}", gpu("gfx1151", "")));
     let outcome = run(&machine, &[]);
@@ -107,6 +109,7 @@ fn a_queue_gets_the_save_area_that_an_early_kernel_demands() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_gpu_with_no_render_node_is_left_out() {
     let machine = machine_file(&(gpu("gfx1100", "render_node = false") + &gpu("gfx1201", "")));
     assert_eq!(listed(&machine, "target", &[("HIP_VISIBLE_DEVICES", "0")]), ["gfx1201"]);
@@ -122,26 +125,31 @@ fn a_gpu_with_no_render_node_is_left_out() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn rdna_4_sees_its_arguments_where_the_kernel_has_it_cache_them() {
     run(&machine_file(&format!("stable_fixes = false\n{}", gpu("gfx1201", ""))), &[]).passed();
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn a_grid_meets_in_its_own_memory_and_so_without_pcie_atomics() {
     run(&machine_file(&format!("pcie_atomics = false\n{}", gpu("gfx1100", ""))), &[]).passed();
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn firmware_that_copies_the_scratch_fields_sees_them_change() {
     run(&"mi300x", &[]).passed();
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn an_apu_has_the_system_memory_free_that_kfd_hands_out() {
     assert_eq!(run(&"strix-halo", &[]).passed(), "31 of 32 GiB\n");
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn gpus_with_no_serial_number_can_be_named_by_uuid() {
     let machine = machine_file(&gpu("gfx1100", "serial_number = false").repeat(2));
     let uuids = listed(&machine, "uuid", &[]);

@@ -3,6 +3,7 @@
 use gpu_sim_conformance::{Outcome, coxa, coxa_path};
 
 #[test]
+#[ignore = "needs the release build"]
 fn cc_compiles_for_the_gpus_that_are_there() {
     let arguments = |machine| {
         let mut cc = coxa(["sim", machine, "--"]);
@@ -13,6 +14,7 @@ fn cc_compiles_for_the_gpus_that_are_there() {
 }
 
 #[test]
+#[ignore = "needs the release build"]
 fn settings_may_be_empty_or_have_spaces() {
     let mut cc = coxa(["cc", "a.hip"]);
     let arguments = Outcome::of(cc.env("COXA_CLANG", " echo ").env("HIP_DEVICE_LIB_PATH", "")).passed();

@@ -1,4 +1,6 @@
 //! The `coxa` command, from outside.
+//!
+//! `cargo build --release && cargo test --release --test command -- --ignored` runs these.
 
 mod cc;
 mod doctor;
@@ -7,6 +9,7 @@ mod hazards;
 mod help;
 mod info;
 mod install;
+mod libraries;
 mod run;
 
 use std::path::{Path, PathBuf};
