@@ -72,7 +72,7 @@ fn setting(name: &str, default: &str) -> OsString {
     }
 }
 
-/// Like hipcc, this machine's GPUs.
+/// As with hipcc, the default is to compile for this machine's GPUs.
 fn default_gpus() -> BTreeSet<String> {
     let devices = Machine::discover().map(|machine| machine.devices).unwrap_or_default();
     if devices.is_empty() {
@@ -106,12 +106,12 @@ fn full_arguments(
     let names_languages = has_prefix("-x");
     for (index, argument) in given.iter().enumerate() {
         let is_value = index > 0 && TAKE_A_FILE_NAME.iter().any(|option| given[index - 1] == *option);
-        match language_of(argument).filter(|_| !names_languages && !is_value) {
-            Some(language) => {
+        match language_of(argument) {
+            Some(language) if !names_languages && !is_value => {
                 all.extend(["-x".into(), language.into(), argument.clone(), "-x".into(), "none".into()]);
             }
-            None if argument == "--genco" => all.extend(["--offload-device-only".into(), "-c".into()]),
-            None => all.push(argument.clone()),
+            _ if argument == "--genco" => all.extend(["--offload-device-only".into(), "-c".into()]),
+            _ => all.push(argument.clone()),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Runs the user's program, standing in for it towards signals and the exit status.
+//! Runs the user's program: forwards signals to it, and ends in the way that it ends.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -24,30 +24,34 @@ const FORWARDED: [Signal; 7] = [
     Signal::SIGUSR2,
     Signal::SIGALRM,
 ];
-/// The program is looked at often while it starts, and then less and less.
+/// The program's mappings are looked at often while it starts, and then less and less.
 const FIRST_LOOK: Duration = Duration::from_millis(10);
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 
 /// The program could not be started.
 #[derive(Debug)]
-pub struct NotStarted(OsString, io::Error);
+pub struct NotStarted {
+    program: OsString,
+    cause: io::Error,
+}
 
 impl NotStarted {
     /// The status that a shell would give.
     pub fn status(&self) -> ExitCode {
-        ExitCode::from(if self.1.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        ExitCode::from(if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
     }
 }
 
 impl fmt::Display for NotStarted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (path, name) = (Path::new(&self.0), self.0.display());
-        write!(f, "cannot run {name}: {}", self.1)?;
+        let path = Path::new(&self.program);
+        let name = self.program.display();
+        write!(f, "cannot run {name}: {}", self.cause)?;
         if !path.is_file() {
             Ok(())
         } else if is_source(path) {
             write!(f, "; compile it first: coxa cc {name} -o program")
-        } else if !self.0.as_bytes().contains(&b'/') {
+        } else if !self.program.as_bytes().contains(&b'/') {
             write!(f, "; for the one in this directory, write ./{name}")
         } else {
             Ok(())
@@ -60,17 +64,17 @@ impl std::error::Error for NotStarted {}
 /// Makes a write past `ulimit -f` an error, which names its file, rather than this process's death.
 pub fn survive_file_size_limit() {
     extern "C" fn do_nothing(_: i32) {}
-    // SAFETY: the handler does nothing. Unlike ignoring the signal, having one is not passed on to programs.
-    unsafe {
-        if signal(Signal::SIGXFSZ, SigHandler::Handler(do_nothing))
-            .is_ok_and(|old| matches!(old, SigHandler::SigIgn))
-        {
-            let _ = signal(Signal::SIGXFSZ, SigHandler::SigIgn);
-        }
+    // A program would inherit an ignored signal, but it does not inherit a handler.
+    // SAFETY: the handler does nothing.
+    let before = unsafe { signal(Signal::SIGXFSZ, SigHandler::Handler(do_nothing)) };
+    if matches!(before, Ok(SigHandler::SigIgn)) {
+        // The user wants it ignored, in the program too.
+        // SAFETY: no handler is installed.
+        unsafe { signal(Signal::SIGXFSZ, SigHandler::SigIgn) }.ok();
     }
 }
 
-/// Holds the signals that will be passed on. It must exist before any other thread does.
+/// Blocks the signals that will be forwarded. It must be made before any thread is, so that all block them.
 pub struct Supervisor {
     held: SigSet,
     original_mask: SigSet,
@@ -98,7 +102,7 @@ impl Supervisor {
         };
         // SAFETY: `prepare` makes only system calls.
         let child = unsafe { command.pre_exec(prepare) }.spawn();
-        let mut child = child.map_err(|error| NotStarted(command.get_program().into(), error))?;
+        let mut child = child.map_err(|cause| NotStarted { program: command.get_program().into(), cause })?;
         let start = Instant::now();
         loop {
             if let Some(status) = child.try_wait()? {

@@ -8,9 +8,17 @@ use anyhow::{Result, ensure};
 
 use crate::{installation, output};
 
-/// Prints lines for a shell to evaluate, or with `plain`, lines for a container's `--env-file`.
-pub fn run(plain: bool) -> Result<ExitCode> {
-    let (libraries, prefix) = (installation::libraries()?, installation::prefix()?);
+/// Who reads the lines.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Shell,
+    /// A container's `--env-file`, which has no quoting.
+    EnvFile,
+}
+
+pub fn run(syntax: Syntax) -> Result<ExitCode> {
+    let libraries = installation::libraries()?;
+    let prefix = installation::prefix()?;
     let mut text = Vec::new();
     for (name, ours) in [
         ("LD_LIBRARY_PATH", libraries),
@@ -22,12 +30,12 @@ pub fn run(plain: bool) -> Result<ExitCode> {
             "{name} cannot hold {ours:?}; use `coxa run`, or install Coxa under a path without `:` or `;`"
         );
         // This machine's other directories mean nothing in a container.
-        let before = env::var_os(name).filter(|list| !plain && !list.is_empty());
+        let before = env::var_os(name).filter(|list| syntax == Syntax::Shell && !list.is_empty());
         let others = before.iter().flat_map(env::split_paths).filter(|path| *path != ours);
         let list = env::join_paths([ours.clone()].into_iter().chain(others))?;
-        let (keyword, value) = match plain {
-            true => ("", list.as_bytes().into()),
-            false => ("export ", shlex::bytes::try_quote(list.as_bytes())?),
+        let (keyword, value) = match syntax {
+            Syntax::EnvFile => ("", list.as_bytes().into()),
+            Syntax::Shell => ("export ", shlex::bytes::try_quote(list.as_bytes())?),
         };
         text.extend([keyword.as_bytes(), name.as_bytes(), b"=", &value, b"\n"].concat());
     }

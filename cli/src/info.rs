@@ -7,7 +7,8 @@ use anyhow::Result;
 use hip_runtime::machine::Machine;
 use serde::Serialize;
 
-use crate::{output, simulation};
+use crate::output::{self, Format};
+use crate::simulation;
 
 #[derive(Serialize)]
 struct Info {
@@ -44,11 +45,12 @@ struct Peer {
     link: &'static str,
 }
 
-pub fn run(json: bool) -> Result<ExitCode> {
+pub fn run(format: Format) -> Result<ExitCode> {
     let machine = Machine::discover()?;
     let gpus = (0..machine.devices.len()).map(|index| Gpu::describe(&machine, index)).collect();
-    let (version, simulated) = (env!("CARGO_PKG_VERSION"), simulation::is_inside());
-    output::show(&Info { version, simulated, gpus, reason: machine.why_empty() }, json)?;
+    let version = env!("CARGO_PKG_VERSION");
+    let simulated = simulation::is_inside();
+    output::show(&Info { version, simulated, gpus, reason: machine.why_empty() }, format)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -96,7 +98,7 @@ impl Display for Gpu {
         let peers: Vec<_> =
             self.peers.iter().map(|peer| format!("GPU {} by {}", peer.index, peer.link)).collect();
         writeln!(f, "GPU {}: {}", self.index, self.name)?;
-        [
+        let rows = [
             ("target", self.target.clone()),
             ("compute units", format!("{compute_units} at {clock_mhz} MHz, waves of {wave_size}")),
             ("memory", format!("{} MiB, {bar} BAR", self.vram_bytes >> 20)),
@@ -106,8 +108,10 @@ impl Display for Gpu {
             ("host atomics", yes_or_no(self.host_atomics)),
             ("SVM", yes_or_no(self.svm)),
             ("peers", if peers.is_empty() { "none".into() } else { peers.join(", ") }),
-        ]
-        .iter()
-        .try_for_each(|(name, value)| writeln!(f, "  {name:<15}{value}"))
+        ];
+        for (name, value) in rows {
+            writeln!(f, "  {name:<15}{value}")?;
+        }
+        Ok(())
     }
 }

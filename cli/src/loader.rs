@@ -17,17 +17,20 @@ pub fn preload(command: &mut Command, name: &str) -> Result<()> {
     let directory = installation::libraries()?;
     let library = directory.join(name);
     ensure!(library.exists(), "{} is missing; `cargo build --release` makes it", library.display());
-    extend_list(command, "LD_PRELOAD", listable(&directory)?.join(name).as_os_str(), false);
+    // What is preloaded already stays in front, since sanitizers insist on being first.
+    extend_list(command, "LD_PRELOAD", listable(&directory)?.join(name).as_os_str(), End::Back);
     Ok(())
 }
 
 /// Makes `command` look among Coxa's libraries first.
 pub fn search_first(command: &mut Command) -> Result<()> {
-    extend_list(command, "LD_LIBRARY_PATH", listable(&installation::libraries()?)?.as_os_str(), true);
+    extend_list(command, "LD_LIBRARY_PATH", listable(&installation::libraries()?)?.as_os_str(), End::Front);
     Ok(())
 }
 
 /// A name for `directory` that can stand in the loader's lists, which have no way to quote.
+///
+/// A path with a separator in it is replaced by that of a descriptor, which stays open for good.
 fn listable(directory: &Path) -> Result<PathBuf> {
     if !directory.as_os_str().as_bytes().iter().any(|byte| b" :;$".contains(byte)) {
         return Ok(directory.into());
@@ -37,14 +40,19 @@ fn listable(directory: &Path) -> Result<PathBuf> {
     Ok(format!("/proc/{}/fd/{fd}", std::process::id()).into())
 }
 
-/// What is preloaded already stays in front, since sanitizers insist on that.
-fn extend_list(command: &mut Command, variable: &str, entry: &OsStr, in_front: bool) {
-    let set_here = command
-        .get_envs()
-        .find(|(name, _)| *name == variable)
-        .and_then(|(_, value)| value.map(OsString::from));
-    let mut parts: Vec<OsString> =
-        set_here.or_else(|| env::var_os(variable)).filter(|list| !list.is_empty()).into_iter().collect();
-    parts.insert(if in_front { 0 } else { parts.len() }, entry.into());
-    command.env(variable, parts.join(OsStr::new(":")));
+enum End {
+    Front,
+    Back,
+}
+
+/// Adds an entry to a variable that is a list, as `command` would otherwise get it.
+fn extend_list(command: &mut Command, variable: &str, entry: &OsStr, end: End) {
+    let set_on_command = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value);
+    let before = set_on_command.map(OsString::from).or_else(|| env::var_os(variable)).unwrap_or_default();
+    let list = match end {
+        _ if before.is_empty() => entry.into(),
+        End::Front => [entry, &before].join(OsStr::new(":")),
+        End::Back => [&before, entry].join(OsStr::new(":")),
+    };
+    command.env(variable, list);
 }

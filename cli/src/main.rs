@@ -10,6 +10,7 @@ mod child;
 mod doctor;
 mod environment;
 mod files;
+mod finding;
 mod info;
 mod install;
 mod installation;
@@ -27,6 +28,9 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::arguments::{Arguments, Command, MachineChoice};
+use crate::doctor::SelfTest;
+use crate::environment::Syntax;
+use crate::output::Format;
 
 fn main() -> ExitCode {
     child::survive_file_size_limit();
@@ -37,35 +41,62 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
-    let flag = |is_set: bool, name: &str| is_set.then(|| OsString::from(name));
     match command {
         Command::Run { trace, machine, program } => run::on_coxa(&machine, trace.as_deref(), &program),
         Command::Sim { machine, simulation, program } => run::on_any_runtime(&machine, &simulation, &program),
         Command::Info { json, machine } => {
-            here_or_inside(&machine, [Some("info".into()), flag(json, "--json")], || info::run(json))
+            let format = if json { Format::Json } else { Format::Text };
+            match chosen_simulation(&machine)? {
+                Some(name) => run_self_on(name, &machine, info_words(format)),
+                None => info::run(format),
+            }
         }
         Command::Doctor { json, selftest, program, machine } => {
-            let options = [flag(json, "--json"), flag(selftest, "--selftest"), Some("--".into())];
-            let words = [Some("doctor".into())].into_iter().chain(options).chain([program.clone()]);
-            here_or_inside(&machine, words, || doctor::run(program.as_deref(), selftest, json))
+            let format = if json { Format::Json } else { Format::Text };
+            let self_test = if selftest { SelfTest::Run } else { SelfTest::Skip };
+            match chosen_simulation(&machine)? {
+                Some(name) => run_self_on(name, &machine, doctor_words(program, self_test, format)),
+                None => doctor::run(program.as_deref(), self_test, format),
+            }
         }
         Command::Cc { clang_args } => cc::run(&clang_args),
-        Command::Env { plain } => environment::run(plain),
+        Command::Env { plain } => environment::run(if plain { Syntax::EnvFile } else { Syntax::Shell }),
         Command::Install { prefix } => install::run(&prefix),
         Command::SelftestStep { name, gpu } => selftest::step(&name, gpu),
     }
 }
 
-/// Runs `here`, or if a simulated machine was chosen, this command with `words` on it.
-fn here_or_inside(
-    machine: &MachineChoice,
-    words: impl IntoIterator<Item = Option<OsString>>,
-    here: impl FnOnce() -> Result<ExitCode>,
-) -> Result<ExitCode> {
-    let Some(name) = &machine.sim else {
-        return machine.simulation.ensure_unused().and_then(|()| here());
-    };
-    let own = std::env::current_exe()?.into();
-    let words: Vec<_> = [own].into_iter().chain(words.into_iter().flatten()).collect();
+/// The machine that `--sim` names. Without one, the simulator's other options are an error.
+fn chosen_simulation(machine: &MachineChoice) -> Result<Option<&str>> {
+    if machine.sim.is_none() {
+        machine.simulation.ensure_unused()?;
+    }
+    Ok(machine.sim.as_deref())
+}
+
+/// Runs this command again, with `words` for its arguments, on the simulated machine `name`.
+fn run_self_on(name: &str, machine: &MachineChoice, mut words: Vec<OsString>) -> Result<ExitCode> {
+    words.insert(0, std::env::current_exe()?.into());
     run::on_any_runtime(name, &machine.simulation, &words)
+}
+
+fn info_words(format: Format) -> Vec<OsString> {
+    let mut words = vec!["info".into()];
+    if format == Format::Json {
+        words.push("--json".into());
+    }
+    words
+}
+
+fn doctor_words(program: Option<OsString>, self_test: SelfTest, format: Format) -> Vec<OsString> {
+    let mut words = vec!["doctor".into()];
+    if format == Format::Json {
+        words.push("--json".into());
+    }
+    if self_test == SelfTest::Run {
+        words.push("--selftest".into());
+    }
+    words.push("--".into());
+    words.extend(program);
+    words
 }

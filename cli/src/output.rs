@@ -8,8 +8,18 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-pub fn show(result: &(impl Display + Serialize), json: bool) -> Result<()> {
-    print(if json { serde_json::to_string_pretty(result)? + "\n" } else { result.to_string() })
+/// How a command prints its result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn show(result: &(impl Display + Serialize), format: Format) -> Result<()> {
+    match format {
+        Format::Text => print(result.to_string()),
+        Format::Json => print(serde_json::to_string_pretty(result)? + "\n"),
+    }
 }
 
 /// A reader that has seen enough, such as `head`, is no error.
@@ -20,8 +30,10 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-/// Creates or empties the file that an option names, unless that would destroy something else: one
-/// forgotten word makes the program itself the option's value. The option's own files start with `beginning`.
+/// Creates or empties the file that an option names.
+///
+/// A file that does not start with `beginning`, as the option's own do, is refused. In
+/// `coxa run --trace ./program input` the program itself would otherwise be destroyed.
 pub fn create(option: &str, path: &Path, beginning: &str) -> Result<File> {
     let mut found = Vec::new();
     let failure = || format!("{option} cannot write to {}", path.display());

@@ -37,32 +37,34 @@ pub struct Library {
 impl Program {
     /// The first word that names a HIP program, so that `env`, `timeout` or `mpirun` may come before.
     pub fn find(words: &[OsString]) -> Option<Self> {
-        words.iter().filter_map(|word| locate(word)).find_map(|path| {
-            let strings = section(&path, ".dynstr")?;
-            let direct = SONAMES
-                .into_iter()
-                .find(|soname| strings.split(|&byte| byte == 0).any(|name| name == soname.as_bytes()));
-            let indirect = || {
-                let libraries = libraries_of(&path).ok()?;
-                SONAMES.into_iter().find(|soname| libraries.iter().any(|library| library.name == *soname))
-            };
-            Some(Self { soname: direct.or_else(indirect)?, path })
-        })
+        let mut files = words.iter().filter_map(|word| locate(word));
+        files.find_map(|path| Some(Self { soname: soname_of(&path)?, path }))
     }
 
     /// The GPUs that it has code for: its own, or if it has none, those that all its libraries have.
     pub fn targets(&self) -> Vec<TargetId> {
-        let of_libraries = || {
-            let libraries = libraries_of(&self.path).ok()?;
-            libraries.iter().filter_map(|library| targets_of(library.path.as_deref()?)).reduce(
-                |mut all, more| {
-                    all.retain(|target| more.iter().any(|other| other.processor == target.processor));
-                    all
-                },
-            )
-        };
-        targets_of(&self.path).or_else(of_libraries).unwrap_or_default()
+        if let Some(own) = targets_of(&self.path) {
+            return own;
+        }
+        let libraries = libraries_of(&self.path).unwrap_or_default();
+        let mut lists = libraries.iter().filter_map(|library| targets_of(library.path.as_deref()?));
+        let mut common = lists.next().unwrap_or_default();
+        for list in lists {
+            common.retain(|target| list.iter().any(|other| other.processor == target.processor));
+        }
+        common
     }
+}
+
+/// The runtime that a file links. Asking the loader takes a process, so the file's own strings come first.
+fn soname_of(path: &Path) -> Option<&'static str> {
+    let strings = section(path, ".dynstr")?;
+    let is_named = |soname: &&str| strings.split(|&byte| byte == 0).any(|name| name == soname.as_bytes());
+    if let Some(soname) = SONAMES.into_iter().find(is_named) {
+        return Some(soname);
+    }
+    let libraries = libraries_of(path).ok()?;
+    SONAMES.into_iter().find(|soname| libraries.iter().any(|library| library.name == *soname))
 }
 
 /// The file that a word names, as a path or as a command.

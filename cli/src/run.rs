@@ -20,7 +20,8 @@ const TRACE_BEGINNING: &str = "[\n{";
 /// Runs a program on Coxa's library, and on the chosen machine or else on the real GPUs if there are any.
 pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString]) -> Result<ExitCode> {
     let options = &choice.simulation;
-    let (mut command, program) = (command(words), Program::find(words));
+    let mut command = command(words);
+    let program = Program::find(words);
     loader::search_first(&mut command)?;
     // A DT_RPATH wins over the search path, but not over a library that is loaded already.
     if let Some(program) = &program {
@@ -41,8 +42,9 @@ pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString])
 
     let supervisor = Supervisor::new()?;
     let simulation = machine.map(|machine| Simulation::start(machine, options, &mut command)).transpose()?;
-    // As the kernel names it among a process's mappings.
-    let (ours, mut warned) = (installation::libraries()?.canonicalize()?, false);
+    // The kernel lists a process's mappings by their real paths.
+    let ours = installation::libraries()?.canonicalize()?;
+    let mut warned = false;
     let status = supervisor.run(command, |process| {
         if !warned && let Some(library) = foreign_runtime(process, &ours) {
             eprintln!("coxa: warning: the program has loaded AMD's runtime all the same: {library}");
@@ -54,7 +56,8 @@ pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString])
 
 /// Runs a program on a simulated machine, and leaves its libraries alone.
 pub fn on_any_runtime(machine: &str, options: &SimulationArgs, words: &[OsString]) -> Result<ExitCode> {
-    let (mut command, supervisor) = (command(words), Supervisor::new()?);
+    let mut command = command(words);
+    let supervisor = Supervisor::new()?;
     let simulation = Simulation::start(machine, options, &mut command)?;
     conclude(supervisor.run(command, |_| ())?, Some(simulation))
 }
@@ -66,8 +69,14 @@ fn command(words: &[OsString]) -> Command {
 }
 
 fn conclude(status: ExitStatus, simulation: Option<Simulation>) -> Result<ExitCode> {
-    let kept_rules = simulation.map_or(Ok(true), Simulation::finish)?;
-    if status.success() && !kept_rules { Ok(BROKEN_RULE_STATUS.into()) } else { child::pass_on(status) }
+    let kept_rules = match simulation {
+        Some(simulation) => simulation.finish()?,
+        None => true,
+    };
+    if status.success() && !kept_rules {
+        return Ok(BROKEN_RULE_STATUS.into());
+    }
+    child::pass_on(status)
 }
 
 /// The first preset that the program has code for. If there is none, the library will say so.
@@ -85,11 +94,11 @@ fn foreign_runtime(process: u32, ours: &Path) -> Option<String> {
         name.starts_with("libhsa-runtime64.so")
             || name.starts_with("libamdhip64.so") && !Path::new(file).starts_with(ours)
     };
-    let own = read("maps")
-        .lines()
-        .filter_map(|line| Some(&line[line.find('/')?..]))
-        .find(is_foreign)
-        .map(String::from);
-    let children = || read(&format!("task/{process}/children"));
-    own.or_else(|| children().split_whitespace().find_map(|child| foreign_runtime(child.parse().ok()?, ours)))
+    let maps = read("maps");
+    let mut files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    if let Some(file) = files.find(is_foreign) {
+        return Some(file.into());
+    }
+    let children = read(&format!("task/{process}/children"));
+    children.split_whitespace().find_map(|child| foreign_runtime(child.parse().ok()?, ours))
 }

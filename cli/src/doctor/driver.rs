@@ -10,11 +10,15 @@ use hip_runtime::machine::Machine;
 use hsa_backend::generation::{Generation, processor_name};
 use nix::unistd::{AccessFlags, Gid, Group, User, access, getuid};
 
-use super::Finding;
+use crate::finding::{Finding, Verdict};
 use crate::{installation, simulation};
 
 const PASS_DEVICES: &str = "In a container, pass --device /dev/kfd --device /dev/dri.";
 const NEWER_KERNEL: &str = "Use a newer kernel, such as Debian 12's linux-image-6.12-amd64.";
+
+const AMD_VENDOR: &str = "0x1002";
+/// The PCI base classes of display controllers and of processing accelerators.
+const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 
 /// A PCI function of AMD's that draws or computes.
 struct Card {
@@ -45,9 +49,9 @@ pub fn examine(machine: Result<&Machine, &Error>) -> Result<Vec<Finding>> {
 fn cards() -> Vec<Card> {
     let card = |entry: fs::DirEntry| {
         let read = |name: &str| fs::read_to_string(entry.path().join(name)).unwrap_or_default();
-        let is_gpu = ["0x03", "0x12"].iter().any(|class| read("class").starts_with(class));
+        let is_gpu = GPU_CLASSES.iter().any(|class| read("class").starts_with(class));
         let driver = fs::read_link(entry.path().join("driver")).ok();
-        (read("vendor").trim() == "0x1002" && is_gpu).then(|| Card {
+        (read("vendor").trim() == AMD_VENDOR && is_gpu).then(|| Card {
             address: entry.file_name().display().to_string(),
             driver: driver.and_then(|path| Some(path.file_name()?.display().to_string())),
         })
@@ -64,7 +68,7 @@ fn without_kfd(cards: &[Card]) -> Finding {
             Finding::problem("amdgpu is running without its compute driver, so there is no /dev/kfd.")
                 .fix("Use a kernel that is built with CONFIG_HSA_AMD, as Debian's are.")
         }
-        Some(card) => Finding { verdict: super::Verdict::Problem, ..card.not_listed() },
+        Some(card) => Finding { verdict: Verdict::Problem, ..card.not_listed() },
         None => Finding::problem("This machine has no AMD GPU, and so no /dev/kfd.")
             .fix("`coxa run -- PROGRAM` works all the same, on a simulated GPU."),
     }
@@ -142,7 +146,7 @@ fn missing_gpus(machine: &Machine, cards: &[Card]) -> Vec<Finding> {
                 findings.push(finding);
             } else {
                 let text = format!("{gpu} is skipped: {error}.");
-                findings.push(Finding { verdict: super::Verdict::Note, text, ..finding });
+                findings.push(Finding { verdict: Verdict::Note, text, ..finding });
             }
             continue;
         }
@@ -160,12 +164,12 @@ fn missing_gpus(machine: &Machine, cards: &[Card]) -> Vec<Finding> {
 }
 
 fn sharing(kfd: &Kfd) -> Finding {
-    match kfd.exports_dmabuf() {
-        true => Finding::ok("Processes can share events and every kind of device memory."),
-        false => Finding::note(
-            "Processes can share events and hipMalloc's memory. Fine-grained and uncached memory need Linux 6.4.",
-        ),
+    if kfd.exports_dmabuf() {
+        return Finding::ok("Processes can share events and every kind of device memory.");
     }
+    Finding::note(
+        "Processes can share events and hipMalloc's memory. Fine-grained and uncached memory need Linux 6.4.",
+    )
 }
 
 fn ipc_directory(directory: &Path) -> Finding {

@@ -3,50 +3,45 @@
 use device_rocm::RenderNode;
 use hip_runtime::machine::Machine;
 
-use super::{Finding, driver};
+use super::driver;
+use crate::finding::Finding;
 
 pub fn examine(machine: &Machine, index: usize) -> Vec<Finding> {
     let model = &machine.devices[index].model;
     let node = &model.node;
-    let either = |has: bool, with: &str, without: Finding| if has { Finding::ok(with) } else { without };
-    let mut findings = vec![
-        Finding::ok(format!(
-            "{} at {}, with {} compute units and {} MiB.",
-            model.target,
-            node.pci,
-            node.compute_units,
-            node.vram.size >> 20
-        )),
-        match RenderNode::open(node) {
-            Ok(_) => Finding::ok(format!("{} opens.", node.render_path().display())),
-            Err(error) => driver::unusable(&error),
-        },
-        either(
-            node.vram.large_bar,
-            "Large BAR: the CPU sees all of its memory.",
-            Finding::note(
-                "Small BAR: copies work, but neither the CPU nor a PCIe peer can touch its memory.",
-            )
-            .fix("Turn on \"Above 4G decoding\" and \"Resizable BAR\" in the firmware's setup."),
-        ),
-        either(
-            node.host_atomics,
-            "Its atomics reach host memory.",
-            Finding::note("No PCIe atomics: kernels that call printf, assert or malloc will fault.")
-                .fix("Put the card in a slot that is wired to the CPU, not to the chipset."),
-        ),
-        either(
-            model.runs_cooperative_grids(),
-            "Cooperative launches work.",
-            Finding::note("Its firmware cannot run cooperative launches.")
-                .fix("Update the GPU's firmware (Debian: firmware-amd-graphics)."),
-        ),
-        either(
-            node.has_svm(),
-            "The kernel has shared virtual memory (SVM).",
-            Finding::note("The kernel has no SVM: managed memory works, but stays in host memory."),
-        ),
-    ];
+    let vram_mib = node.vram.size >> 20;
+    let summary = format!(
+        "{} at {}, with {} compute units and {vram_mib} MiB.",
+        model.target, node.pci, node.compute_units
+    );
+    let mut findings = vec![Finding::ok(summary)];
+    findings.push(match RenderNode::open(node) {
+        Ok(_) => Finding::ok(format!("{} opens.", node.render_path().display())),
+        Err(error) => driver::unusable(&error),
+    });
+    findings.push(if node.vram.large_bar {
+        Finding::ok("Large BAR: the CPU sees all of its memory.")
+    } else {
+        Finding::note("Small BAR: copies work, but neither the CPU nor a PCIe peer can touch its memory.")
+            .fix("Turn on \"Above 4G decoding\" and \"Resizable BAR\" in the firmware's setup.")
+    });
+    findings.push(if node.host_atomics {
+        Finding::ok("Its atomics reach host memory.")
+    } else {
+        Finding::note("No PCIe atomics: kernels that call printf, assert or malloc will fault.")
+            .fix("Put the card in a slot that is wired to the CPU, not to the chipset.")
+    });
+    findings.push(if model.runs_cooperative_grids() {
+        Finding::ok("Cooperative launches work.")
+    } else {
+        Finding::note("Its firmware cannot run cooperative launches.")
+            .fix("Update the GPU's firmware (Debian: firmware-amd-graphics).")
+    });
+    findings.push(if node.has_svm() {
+        Finding::ok("The kernel has shared virtual memory (SVM).")
+    } else {
+        Finding::note("The kernel has no SVM: managed memory works, but stays in host memory.")
+    });
     for (other, device) in machine.devices.iter().enumerate().filter(|&(other, _)| other != index) {
         findings.push(match node.link_to(&device.model.node) {
             Some(link) => {

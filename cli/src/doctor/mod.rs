@@ -12,25 +12,9 @@ use anyhow::Result;
 use hip_runtime::machine::Machine;
 use serde::Serialize;
 
-use crate::{output, selftest, simulation};
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Ok,
-    /// Programs run, with a limit.
-    Note,
-    Problem,
-}
-
-/// One thing that was looked at.
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub verdict: Verdict,
-    pub text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
-}
+use crate::finding::{Finding, Verdict};
+use crate::output::{self, Format};
+use crate::{selftest, simulation};
 
 #[derive(Serialize)]
 struct Section {
@@ -46,27 +30,17 @@ struct Report {
     sections: Vec<Section>,
 }
 
-impl Finding {
-    pub fn ok(text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Ok, text: text.into(), fix: None }
-    }
-
-    pub fn note(text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Note, ..Self::ok(text) }
-    }
-
-    pub fn problem(text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Problem, ..Self::ok(text) }
-    }
-
-    pub fn fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
-    }
+/// Whether the doctor also runs the self-test.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SelfTest {
+    Run,
+    Skip,
 }
 
 /// Fails if it finds a problem.
-pub fn run(program: Option<&OsStr>, selftest: bool, json: bool) -> Result<ExitCode> {
-    let (version, simulated) = (env!("CARGO_PKG_VERSION"), simulation::is_inside());
+pub fn run(program: Option<&OsStr>, self_test: SelfTest, format: Format) -> Result<ExitCode> {
+    let version = env!("CARGO_PKG_VERSION");
+    let simulated = simulation::is_inside();
     let mut report = Report { version, simulated, problems: 0, sections: Vec::new() };
     let machine = Machine::discover();
     report.add("System", driver::examine(machine.as_ref())?);
@@ -80,15 +54,15 @@ pub fn run(program: Option<&OsStr>, selftest: bool, json: bool) -> Result<ExitCo
     if let Some(word) = program {
         report.add(format!("Program {}", word.display()), program::examine(word, devices)?);
     }
-    if selftest && driver_works {
+    if self_test == SelfTest::Run && driver_works {
         for index in 0..devices.len() {
             report.add(format!("Self-test of GPU {index}"), selftest::run(index)?);
         }
-    } else if selftest {
+    } else if self_test == SelfTest::Run {
         let not_run = Finding::note("Not run, because no GPU can be used.");
         report.add("Self-test", vec![not_run.fix("To see it on the simulator, add --sim rx6800xt.")]);
     }
-    output::show(&report, json)?;
+    output::show(&report, format)?;
     Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hip_runtime::machine::DeviceInfo;
 
-use super::Finding;
 use crate::files::SONAMES;
+use crate::finding::Finding;
 use crate::installation;
 use crate::program::{Library, imports_of, libraries_of, locate, targets_of};
 use crate::simulation::preset_for;
@@ -127,7 +127,7 @@ fn gpu_code(file: &Path, devices: &[DeviceInfo]) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::doctor::Verdict;
+    use crate::finding::Verdict;
 
     #[test]
     fn imports_are_sorted_by_what_becomes_of_them() {

@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::NotApplicable;
 use super::hip::{GROUP, Gpu, KERNELS, code_of};
-use super::words::pattern;
+use super::patterns::pattern;
+use super::words::Shared;
 
 /// Enough workgroups to reach every shader engine.
 const ITEMS: u32 = 256 * GROUP;
@@ -12,7 +13,7 @@ const ILLEGAL_ADDRESS: u32 = 700;
 const LAUNCH_FAILURE: u32 = 719;
 
 pub fn launch(gpu: &Gpu) -> Result<()> {
-    let words = gpu.pinned(ITEMS as usize)?;
+    let words = Shared::pinned(gpu, ITEMS as usize)?;
     gpu.kernel(c"add")?.launch(ITEMS, words.address, 7)?;
     gpu.hipDeviceSynchronize()?;
     words.expect(&[7; ITEMS as usize])
@@ -30,7 +31,8 @@ pub fn lds(gpu: &Gpu) -> Result<()> {
 
 pub fn scratch(gpu: &Gpu) -> Result<()> {
     let words = gpu.upload(&[0; ITEMS as usize])?;
-    let (small, large) = (gpu.kernel(c"small_scratch")?, gpu.kernel(c"large_scratch")?);
+    let small = gpu.kernel(c"small_scratch")?;
+    let large = gpu.kernel(c"large_scratch")?;
     [small, large, small].into_iter().try_for_each(|kernel| kernel.launch(ITEMS, words, 100))?;
     gpu.expect(words, &lane_numbers(3, 300))
 }
@@ -48,7 +50,7 @@ pub fn code_reload(gpu: &Gpu) -> Result<()> {
 
 pub fn hostcall(gpu: &Gpu) -> Result<()> {
     ensure!(gpu.model().node.host_atomics, NotApplicable("this GPU has no PCIe atomics"));
-    let words = gpu.pinned(2)?;
+    let words = Shared::pinned(gpu, 2)?;
     gpu.kernel(c"call_host")?.launch(1, words.address, 42)?;
     gpu.kernel(c"add_atomically")?.launch(ITEMS, words.address + 4, 1)?;
     gpu.hipDeviceSynchronize()?;

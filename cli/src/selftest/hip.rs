@@ -9,11 +9,11 @@ use hsa_backend::GpuModel;
 use libloading::Library;
 
 use super::NotApplicable;
-use super::words::compare;
-use crate::files::SONAMES;
+use super::patterns::compare;
+use crate::files::DEFAULT_SONAME;
 use crate::installation;
 
-/// The same kernels twice. `add_mark` adds 1 in the first and 2 in the second.
+/// Two builds of the same kernels. `add_mark` adds 1 in the first and 2 in the second.
 pub const KERNELS: [&[u8]; 2] =
     [include_bytes!("../../selftest/kernels-1.co"), include_bytes!("../../selftest/kernels-2.co")];
 /// The work-items in each workgroup.
@@ -129,7 +129,7 @@ pub fn made(call: impl FnOnce(&mut u64) -> Result<()>) -> Result<u64> {
 impl Gpu {
     pub fn open(index: i32) -> Result<Self> {
         // SAFETY: it is Coxa's own library.
-        let library = unsafe { Library::new(installation::libraries()?.join(SONAMES[1])) }?;
+        let library = unsafe { Library::new(installation::libraries()?.join(DEFAULT_SONAME)) }?;
         let gpu = Self { library, index, machine: Machine::discover()? };
         gpu.hipSetDevice(index).map(|()| gpu)
     }
@@ -206,7 +206,8 @@ impl Kernel<'_> {
 
     /// Runs it with `items` work-items: whole workgroups, or fewer than one.
     pub fn launch(self, items: u32, words: Address, value: u32) -> Result<()> {
-        let (groups, size) = (items.div_ceil(GROUP), items.min(GROUP));
+        let groups = items.div_ceil(GROUP);
+        let size = items.min(GROUP);
         let arguments = [from_ref(&words).cast(), from_ref(&value).cast()];
         self.gpu.hipModuleLaunchKernel(
             self.function,
@@ -224,8 +225,8 @@ impl Kernel<'_> {
     }
 
     pub fn launch_cooperative(self, groups: u32, words: Address) -> Result<()> {
-        let (Self { gpu, function, stream }, arguments) =
-            (self, [from_ref(&words).cast(), from_ref(&groups).cast()]);
+        let Self { gpu, function, stream } = self;
+        let arguments = [from_ref(&words).cast(), from_ref(&groups).cast()];
         gpu.hipModuleLaunchCooperativeKernel(function, groups, 1, 1, GROUP, 1, 1, 0, stream, &arguments)
     }
 }

@@ -4,14 +4,15 @@ use anyhow::{Result, ensure};
 
 use super::NotApplicable;
 use super::hip::{Address, Gpu, NULL_STREAM, code_of, made};
-use super::words::{Gate, Shared, pattern};
+use super::patterns::pattern;
+use super::words::{Gate, Shared};
 
 const WORDS: u32 = 64 << 10;
 const BYTES: usize = 4 * WORDS as usize;
 
 pub fn start(gpu: &Gpu) -> Result<()> {
     gpu.hipFree(made(|address| gpu.hipMalloc(address, 64 << 20))?)?;
-    gpu.pinned(1).map(drop)
+    Shared::pinned(gpu, 1).map(drop)
 }
 
 pub fn copy_kernels(gpu: &Gpu) -> Result<()> {
@@ -29,7 +30,8 @@ pub fn copy_kernels(gpu: &Gpu) -> Result<()> {
 pub fn copy_engine(gpu: &Gpu) -> Result<()> {
     // More than one packet can take on some GPUs.
     const LARGE: u32 = 3 << 20;
-    let (device, host) = (gpu.upload(&pattern(LARGE, 0))?, gpu.pinned(LARGE as usize)?);
+    let device = gpu.upload(&pattern(LARGE, 0))?;
+    let host = Shared::pinned(gpu, LARGE as usize)?;
     gpu.copy(host.address, device, 4 * LARGE as usize)?;
     gpu.hipDeviceSynchronize()?;
     host.expect(&pattern(LARGE, 0))?;
@@ -45,11 +47,11 @@ pub fn copy_engine(gpu: &Gpu) -> Result<()> {
 }
 
 pub fn user_pages(gpu: &Gpu) -> Result<()> {
-    take_turns(gpu, gpu.registered(WORDS as usize)?)
+    take_turns(gpu, Shared::registered(gpu, WORDS as usize)?)
 }
 
 pub fn managed(gpu: &Gpu) -> Result<()> {
-    take_turns(gpu, gpu.managed(WORDS as usize)?)
+    take_turns(gpu, Shared::managed(gpu, WORDS as usize)?)
 }
 
 fn take_turns(gpu: &Gpu, words: Shared) -> Result<()> {
@@ -73,7 +75,8 @@ pub fn coherence(gpu: &Gpu) -> Result<()> {
 
 pub fn exhaustion(gpu: &Gpu) -> Result<()> {
     const OUT_OF_MEMORY: u32 = 2;
-    let (mut free, mut total) = (0, 0);
+    let mut free = 0;
+    let mut total = 0;
     gpu.hipMemGetInfo(&mut free, &mut total)?;
     ensure!(0 < free && free <= total, "{free} of {total} bytes are said to be free");
     let outcome = made(|address| gpu.hipMalloc(address, total + (1 << 30)));
@@ -83,10 +86,13 @@ pub fn exhaustion(gpu: &Gpu) -> Result<()> {
 
 pub fn virtual_memory(gpu: &Gpu) -> Result<()> {
     const SIZE: usize = 2 << 20;
-    let (pinned, on_device, read_and_write) = (1, 1, 3);
+    let pinned = 1;
+    let on_device = 1;
+    let read_and_write = 3;
     let properties = [pinned, 0, on_device, gpu.index as u32, 0, 0, 0, 0];
     let create = || made(|memory| gpu.hipMemCreate(memory, SIZE, &properties, 0));
-    let (blocks, add) = ([create()?, create()?], gpu.kernel(c"add")?);
+    let blocks = [create()?, create()?];
+    let add = gpu.kernel(c"add")?;
     let address = made(|address| gpu.hipMemAddressReserve(address, SIZE, 0, 0, 0))?;
     for round in 0..2 {
         for (block, first) in blocks.into_iter().zip([100, 200]) {
@@ -103,7 +109,8 @@ pub fn virtual_memory(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-/// Gives `add_one` each chosen GPU with some memory of its own, and checks that memory from there.
+/// For each other GPU that is chosen: allocates words on it, has `add_one` raise them from this GPU, and
+/// checks them on their own GPU.
 fn with_others(
     gpu: &Gpu,
     is_chosen: impl Fn(usize) -> bool,
@@ -125,7 +132,8 @@ fn with_others(
 }
 
 pub fn peer_copy(gpu: &Gpu) -> Result<()> {
-    let (own, add) = (gpu.upload(&pattern(WORDS, 5))?, gpu.kernel(c"add")?);
+    let own = gpu.upload(&pattern(WORDS, 5))?;
+    let add = gpu.kernel(c"add")?;
     let add_one = |_, theirs| {
         gpu.copy(own, theirs, BYTES)?;
         add.launch(WORDS, own, 1)?;
@@ -135,7 +143,8 @@ pub fn peer_copy(gpu: &Gpu) -> Result<()> {
 }
 
 pub fn peer_access(gpu: &Gpu) -> Result<()> {
-    let (add, is_peer) = (gpu.kernel(c"add")?, |other| gpu.machine.are_peers(gpu.index as usize, other));
+    let add = gpu.kernel(c"add")?;
+    let is_peer = |other| gpu.machine.are_peers(gpu.index as usize, other);
     with_others(gpu, is_peer, "this GPU has no peer", |peer, theirs| {
         gpu.hipDeviceEnablePeerAccess(peer, 0)?;
         add.launch(WORDS, theirs, 1)

@@ -1,11 +1,12 @@
 //! `coxa doctor --selftest`: one check for each path that Coxa infers from source and has not seen on hardware.
 //!
-//! Each runs in a process of its own, on the real library, so that one which hangs or faults tells
-//! nothing false about the next. The kernels are in `cli/selftest`, compiled ahead of time.
+//! Each runs in a process of its own, on the real library, so that one which hangs or faults does
+//! not spoil the next. The kernels are in `cli/selftest`, compiled ahead of time.
 
 mod compute;
 mod hip;
 mod memory;
+mod patterns;
 mod queues;
 mod sharing;
 mod words;
@@ -20,7 +21,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use wait_timeout::ChildExt;
 
 use self::hip::Gpu;
-use crate::doctor::{Finding, Verdict};
+use crate::finding::{Finding, Verdict};
 
 /// After this the library gives up a wait and says what it was for.
 const WAIT_LIMIT_SECONDS: &str = "20";
@@ -29,7 +30,7 @@ const NOT_APPLICABLE_STATUS: u8 = 77;
 
 type Body = fn(&Gpu) -> Result<()>;
 
-/// Each check's name, what it shows, and its body. All need the first two; the last two end in a failed kernel.
+/// Each check's name, what it shows, and its body. The last two end in a failed kernel.
 const CHECKS: &[(&str, &str, Body)] = &[
     ("start", "the driver gives this process the GPU and its memory", memory::start),
     ("launch", "a queue takes a packet and a doorbell, and a kernel runs", compute::launch),
@@ -58,6 +59,7 @@ const CHECKS: &[(&str, &str, Body)] = &[
     ("trap", "our trap handler turns a trap into an error", compute::trap),
     ("fault", "a bad address gives an error", compute::fault),
 ];
+/// If one of this many first checks fails, no later one can work.
 const BASIC_CHECKS: usize = 2;
 
 /// This machine lacks what a check needs.
@@ -95,7 +97,8 @@ fn supervise(name: &str, purpose: &str, gpu: usize) -> Result<Finding> {
     let mut output = Vec::new();
     log.rewind().and_then(|()| log.read_to_end(&mut output))?;
     let output = String::from_utf8_lossy(&output);
-    let (heading, output) = (format!("{name}: {purpose}"), output.trim());
+    let heading = format!("{name}: {purpose}");
+    let output = output.trim();
     Ok(match status {
         Some(status) if status.success() => {
             Finding::ok(format!("{heading} ({:.2} s)", start.elapsed().as_secs_f64()))

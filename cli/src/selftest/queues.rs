@@ -38,7 +38,8 @@ pub fn timestamps(gpu: &Gpu) -> Result<()> {
     let least = inner.elapsed().as_secs_f32() * 1e3;
     let end = gpu.recorded_event(NULL_STREAM)?;
     gpu.hipDeviceSynchronize()?;
-    let (most, mut measured) = (outer.elapsed().as_secs_f32() * 1e3, 0.0);
+    let most = outer.elapsed().as_secs_f32() * 1e3;
+    let mut measured = 0.0;
     gpu.hipEventElapsedTime(&mut measured, start, end)?;
     let agrees = (0.98 * least..1.02 * most).contains(&measured);
     ensure!(agrees, "the events are {measured} ms apart, and the host counted {least} to {most} ms");
@@ -47,18 +48,21 @@ pub fn timestamps(gpu: &Gpu) -> Result<()> {
 
 pub fn ring(gpu: &Gpu) -> Result<()> {
     const LAUNCHES: u32 = 5000;
-    let (words, add) = (gpu.upload(&[0; GROUP as usize])?, gpu.kernel(c"add")?);
+    let words = gpu.upload(&[0; GROUP as usize])?;
+    let add = gpu.kernel(c"add")?;
     (1..=LAUNCHES).try_for_each(|value| add.launch(GROUP, words, value))?;
     gpu.expect(words, &[(1..=LAUNCHES).sum(); GROUP as usize])
 }
 
 pub fn streams(gpu: &Gpu) -> Result<()> {
     const STREAMS: u32 = 12;
-    let (words, add) = (gpu.upload(&[0; GROUP as usize])?, gpu.kernel(c"add")?);
+    let words = gpu.upload(&[0; GROUP as usize])?;
+    let add = gpu.kernel(c"add")?;
     let mut last = gpu.stream()?;
     let gate = Gate::close(gpu, last)?;
     for _ in 0..STREAMS {
-        let (before, stream) = (gpu.recorded_event(last)?, gpu.stream()?);
+        let before = gpu.recorded_event(last)?;
+        let stream = gpu.stream()?;
         gpu.hipStreamWaitEvent(stream, before, 0)?;
         add.on(stream).launch(GROUP, words, 1)?;
         last = stream;
@@ -71,7 +75,8 @@ pub fn streams(gpu: &Gpu) -> Result<()> {
 
 pub fn graph(gpu: &Gpu) -> Result<()> {
     const NODES: u32 = 100;
-    let (words, stream) = (gpu.upload(&[0; GROUP as usize])?, gpu.stream()?);
+    let words = gpu.upload(&[0; GROUP as usize])?;
+    let stream = gpu.stream()?;
     let add = gpu.kernel(c"add")?.on(stream);
     gpu.hipStreamBeginCapture(stream, 0)?;
     (1..=NODES).try_for_each(|value| add.launch(GROUP, words, value))?;

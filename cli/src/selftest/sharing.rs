@@ -9,13 +9,15 @@ use anyhow::{Context, Result, ensure};
 use device_rocm::{RenderNode, Syncobj};
 
 use super::hip::{Gpu, IpcHandle, NULL_STREAM, made};
+use super::patterns::pattern;
 use super::queues::ensure_held;
-use super::words::{Gate, pattern};
+use super::words::{Gate, Shared};
 use super::{Body, step_command};
 
 /// The second process of a check. It reads a handle from its standard input.
-pub const OTHER_PROCESSES: [(&str, Body); 2] =
-    [("ipc-memory-user", use_memory), ("ipc-event-waiter", await_event)];
+pub const OTHER_PROCESSES: [(&str, Body); 2] = [(MEMORY_USER, use_memory), (EVENT_WAITER, await_event)];
+const MEMORY_USER: &str = "ipc-memory-user";
+const EVENT_WAITER: &str = "ipc-event-waiter";
 
 const WORDS: u32 = 4096;
 
@@ -41,7 +43,7 @@ fn finish(mut child: Child) -> Result<()> {
 
 pub fn memory(gpu: &Gpu) -> Result<()> {
     let words = gpu.upload(&pattern(WORDS, 0))?;
-    finish(start(OTHER_PROCESSES[0].0, gpu, |handle| gpu.hipIpcGetMemHandle(handle, words))?)?;
+    finish(start(MEMORY_USER, gpu, |handle| gpu.hipIpcGetMemHandle(handle, words))?)?;
     gpu.expect(words, &pattern(WORDS, 1))
 }
 
@@ -59,7 +61,7 @@ pub fn event(gpu: &Gpu) -> Result<()> {
     let event = made(|event| gpu.hipEventCreateWithFlags(event, INTERPROCESS_WITHOUT_TIMING))?;
     let gate = Gate::close(gpu, NULL_STREAM)?;
     gpu.hipEventRecord(event, NULL_STREAM)?;
-    let mut waiter = start(OTHER_PROCESSES[1].0, gpu, |handle| gpu.hipIpcGetEventHandle(handle, event))?;
+    let mut waiter = start(EVENT_WAITER, gpu, |handle| gpu.hipIpcGetEventHandle(handle, event))?;
     // It writes a line once its stream is waiting, or ends.
     let _ = waiter.stdout.take().context("no pipe")?.read(&mut [0])?;
     gate.open();
@@ -67,7 +69,8 @@ pub fn event(gpu: &Gpu) -> Result<()> {
 }
 
 fn await_event(gpu: &Gpu) -> Result<()> {
-    let (handle, stream) = (received()?, gpu.stream()?);
+    let handle = received()?;
+    let stream = gpu.stream()?;
     gpu.hipStreamWaitEvent(stream, made(|event| gpu.hipIpcOpenEventHandle(event, handle))?, 0)?;
     ensure_held(gpu, stream)?;
     stdout().write_all(b"\n")?;
@@ -82,7 +85,8 @@ pub fn semaphore(gpu: &Gpu) -> Result<()> {
     let imported = made(|semaphore| gpu.hipImportExternalSemaphore(semaphore, &description))?;
     let point = |value| std::array::from_fn(|index| if index == 0 { value } else { 0 });
 
-    let (words, stream) = (gpu.pinned(1)?, gpu.stream()?);
+    let words = Shared::pinned(gpu, 1)?;
+    let stream = gpu.stream()?;
     gpu.hipWaitExternalSemaphoresAsync(&imported, &point(1), 1, stream)?;
     gpu.kernel(c"add")?.on(stream).launch(1, words.address, 7)?;
     gpu.hipSignalExternalSemaphoresAsync(&imported, &point(2), 1, stream)?;

@@ -1,31 +1,16 @@
-//! The checks' data: patterns of words, and words that the host and a kernel use together.
+//! Words that the host and a kernel use together.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::hip::{Address, Gpu, Handle, made};
+use super::patterns::compare;
 
 const HOST_COHERENT: u32 = 0x4000_0000;
-
-impl Gpu {
-    /// Zeroed host memory that kernels can use while the host does.
-    pub fn pinned(&self, words: usize) -> Result<Shared> {
-        Ok(Shared::zeroed(made(|address| self.hipHostMalloc(address, 4 * words, HOST_COHERENT))?, words))
-    }
-
-    pub fn managed(&self, words: usize) -> Result<Shared> {
-        const ATTACH_GLOBAL: u32 = 1;
-        Ok(Shared::zeroed(made(|address| self.hipMallocManaged(address, 4 * words, ATTACH_GLOBAL))?, words))
-    }
-
-    pub fn registered(&self, words: usize) -> Result<Shared> {
-        let host = vec![0; words].leak().as_mut_ptr();
-        self.hipHostRegister(host, 4 * words, 0).map(|()| Shared::zeroed(host as Address, words))
-    }
-}
+const ATTACH_GLOBAL: u32 = 1;
 
 /// Words that both the host and kernels use.
 #[derive(Clone, Copy)]
@@ -35,11 +20,36 @@ pub struct Shared {
 }
 
 impl Shared {
-    fn zeroed(address: Address, count: usize) -> Self {
-        // SAFETY: the callers above have just got this many words, which are never freed.
+    /// Pinned memory that kernels can use while the host does.
+    pub fn pinned(gpu: &Gpu, count: usize) -> Result<Self> {
+        let address = made(|address| gpu.hipHostMalloc(address, 4 * count, HOST_COHERENT))?;
+        // SAFETY: the words have just been allocated, and a check frees nothing that it shares.
+        Ok(unsafe { Self::zeroed(address, count) })
+    }
+
+    pub fn managed(gpu: &Gpu, count: usize) -> Result<Self> {
+        let address = made(|address| gpu.hipMallocManaged(address, 4 * count, ATTACH_GLOBAL))?;
+        // SAFETY: the words have just been allocated, and a check frees nothing that it shares.
+        Ok(unsafe { Self::zeroed(address, count) })
+    }
+
+    pub fn registered(gpu: &Gpu, count: usize) -> Result<Self> {
+        let host = vec![0; count].leak().as_mut_ptr();
+        gpu.hipHostRegister(host, 4 * count, 0)?;
+        // SAFETY: the words have just been leaked.
+        Ok(unsafe { Self::zeroed(host as Address, count) })
+    }
+
+    /// # Safety
+    ///
+    /// `address` must lead to `count` writable words that are never freed.
+    unsafe fn zeroed(address: Address, count: usize) -> Self {
+        // SAFETY: the caller's promise.
         let words = unsafe { std::slice::from_raw_parts(address as *const _, count) };
         let shared = Self { address, words };
-        (0..count).for_each(|index| shared.set(index, 0));
+        for index in 0..count {
+            shared.set(index, 0);
+        }
         shared
     }
 
@@ -60,11 +70,17 @@ impl Shared {
 pub struct Gate(Shared);
 
 impl Gate {
+    // The words of the kernel `shake_hands`.
+    const IS_RUNNING: usize = 0;
+    const MAY_END: usize = 1;
+    const HAS_ENDED: usize = 2;
+
     /// Returns once the kernel is running.
     pub fn close(gpu: &Gpu, stream: Handle) -> Result<Self> {
-        let (words, start) = (gpu.pinned(3)?, Instant::now());
+        let words = Shared::pinned(gpu, 3)?;
+        let start = Instant::now();
         gpu.kernel(c"shake_hands")?.on(stream).launch(1, words.address, 0)?;
-        while words.get(0) == 0 {
+        while words.get(Self::IS_RUNNING) == 0 {
             ensure!(start.elapsed().as_secs() < 20, "the host does not see what a running kernel wrote");
             std::thread::sleep(Duration::from_micros(100));
         }
@@ -72,21 +88,10 @@ impl Gate {
     }
 
     pub fn open(&self) {
-        self.0.set(1, 1);
+        self.0.set(Self::MAY_END, 1);
     }
 
     pub fn was_passed(&self) -> bool {
-        self.0.get(2) == 1
+        self.0.get(Self::HAS_ENDED) == 1
     }
-}
-
-/// `count` different words, each raised by `added`.
-pub fn pattern(count: u32, added: u32) -> Vec<u32> {
-    (0..count).map(|index| index.wrapping_mul(0x0101_0305).wrapping_add(added)).collect()
-}
-
-pub fn compare(found: &[u32], expected: &[u32]) -> Result<()> {
-    let mut wrong = found.iter().zip(expected).enumerate().filter(|(_, (found, expected))| found != expected);
-    let Some((index, (found, expected))) = wrong.next() else { return Ok(()) };
-    bail!("word {index} is {found:#x}, not {expected:#x}, and {} more are wrong", wrong.count())
 }

@@ -34,7 +34,8 @@ int main() {
 "#;
 
 fn compile(name: &str, compiler: &mut Command) -> PathBuf {
-    let (program, source) = (build_directory().join(name), build_directory().join(format!("{name}.hip")));
+    let program = build_directory().join(name);
+    let source = build_directory().join(format!("{name}.hip"));
     std::fs::write(&source, PROGRAM).unwrap();
     Outcome::of(compiler.arg(source).arg("-o").arg(&program)).passed();
     program
