@@ -10,7 +10,7 @@ use device_rocm::topology::Node;
 use device_rocm::{RenderNode, Syncobj};
 
 const NOW: Duration = Duration::ZERO;
-const MOMENT: Duration = Duration::from_millis(30);
+const SHORT: Duration = Duration::from_millis(30);
 const LONG: Duration = Duration::from_secs(20);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -33,11 +33,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     theirs.signal().and_then(|()| ours.reset())?;
     assert!(!theirs.wait(0, NOW)?);
 
-    let ((theirs, ours), large, start) = (pair()?, 5 << 40, Instant::now());
+    let (theirs, ours) = pair()?;
+    let large = 5 << 40;
+    let start = Instant::now();
     theirs.signal_point(large - 1)?;
-    assert!(ours.wait(1, NOW)? && !ours.wait(large, MOMENT)? && start.elapsed() >= MOMENT);
+    assert!(ours.wait(1, NOW)? && !ours.wait(large, SHORT)? && start.elapsed() >= SHORT);
     let late = thread::spawn(move || {
-        thread::sleep(MOMENT);
+        thread::sleep(SHORT);
         theirs.signal_point(large + 1)
     });
     assert!(ours.wait(large, LONG)?);

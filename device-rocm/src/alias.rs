@@ -1,8 +1,10 @@
 //! A dma-buf at addresses of the caller's choice, with rights for each GPU.
 //!
-//! KFD maps an import whole and writable. Anything less is a *window*, which GEM_VA puts into the
-//! page tables that KFD has acquired. That ioctl neither waits for the tables nor flushes a TLB, so
-//! each change is followed by one through KFD, which does both: of the *anchor*, a second import
+//! KFD can map an import only whole and writable. A partial or read-only mapping is made with
+//! `DRM_IOCTL_AMDGPU_GEM_VA`, in the page tables that KFD has acquired.
+//!
+//! That ioctl neither waits for the page tables nor flushes the TLB, while KFD's map and unmap do
+//! both. So after each GEM_VA, KFD maps or unmaps a *hidden import*: a second import of the buffer,
 //! at an address that nobody is told.
 
 use std::collections::BTreeSet;
@@ -12,32 +14,36 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::buffer::Buffer;
+use crate::error::{Error, Result};
+use crate::ioctl;
+use crate::mapping::Access;
 use crate::render::ImportedHandle;
 use crate::uapi::*;
-use crate::{Access, Buffer, Error, Result, Vm};
+use crate::vm::Vm;
 
 /// The start of a dma-buf, or all of it, at reserved addresses.
 pub struct Alias {
-    /// Before `import`, so that the windows close first.
-    state: Mutex<State>,
+    /// Declared before `import`, so that the GEM mappings are dropped first.
+    grants: Mutex<Grants>,
     import: Buffer,
     size: u64,
 }
 
 #[derive(Default)]
-struct State {
-    grants: Vec<Grant>,
-    /// The GPUs that were told to keep out, unlike those that were told nothing.
-    barred: BTreeSet<u32>,
-    /// Kept once it is made, since freeing any import takes the eviction fence off the buffer.
-    anchor: Option<Arc<Buffer>>,
+struct Grants {
+    given: Vec<Grant>,
+    /// The GPUs whose access was set to none. Others that have no grant may be given one on demand.
+    denied: BTreeSet<u32>,
+    /// It is kept once made, since freeing any import takes the eviction fence off the buffer.
+    hidden_import: Option<Arc<Buffer>>,
 }
 
 struct Grant {
     gpu_id: u32,
     access: Access,
     /// `None` if KFD maps the import.
-    window: Option<Window>,
+    gem_mapping: Option<GemMapping>,
 }
 
 impl Alias {
@@ -56,14 +62,12 @@ impl Alias {
         if size < whole_size && !owner.kfd.keeps_gem_mappings() {
             return Err(Error::KernelTooOld { what: "mapping a part of a buffer", release: "6.8" });
         }
-        Ok(Self {
-            state: Mutex::default(),
-            import: Buffer::import_at(owner, dmabuf, range.start, whole_size)?,
-            size,
-        })
+        // SAFETY: the caller answers for `range`. If the buffer is longer, KFD never maps the import.
+        let import = unsafe { Buffer::import_at(owner, dmabuf, range.start, whole_size) }?;
+        Ok(Self { grants: Mutex::default(), import, size })
     }
 
-    /// The buffer behind it, which may be the longer.
+    /// The buffer behind it, which may be longer.
     pub fn buffer(&self) -> &Buffer {
         &self.import
     }
@@ -75,64 +79,65 @@ impl Alias {
 
     /// What a GPU may do, if anything.
     pub fn access(&self, vm: &Vm) -> Option<Access> {
-        let state = self.state.lock();
-        state.position(vm).map(|index| state.grants[index].access)
+        let grants = self.grants.lock();
+        grants.position(vm).map(|index| grants.given[index].access)
     }
 
-    /// Changes what a GPU may do, which faults if it is using the range meanwhile. Before Linux 6.8,
-    /// nothing stops a GPU that may read from writing.
+    /// Changes what a GPU may do. A GPU that uses the range meanwhile faults. Before Linux 6.8, a
+    /// read-only grant is not enforced.
     pub fn set_access(&self, vm: &'static Vm, access: Option<Access>) -> Result<()> {
-        let mut state = self.state.lock();
-        if let Some(index) = state.position(vm) {
-            if Some(state.grants[index].access) == access {
+        let mut grants = self.grants.lock();
+        if let Some(index) = grants.position(vm) {
+            if Some(grants.given[index].access) == access {
                 return Ok(());
             }
-            if state.grants[index].window.is_none() {
+            if grants.given[index].gem_mapping.is_none() {
                 self.import.unmap_from(vm)?;
             }
-            state.grants.swap_remove(index);
+            grants.given.swap_remove(index);
         }
         let Some(access) = access else {
-            state.barred.insert(vm.node().gpu_id);
+            grants.denied.insert(vm.node().gpu_id);
             return Ok(());
         };
-        state.barred.remove(&vm.node().gpu_id);
-        self.grant(&mut state, vm, access)
+        grants.denied.remove(&vm.node().gpu_id);
+        self.grant(&mut grants, vm, access)
     }
 
     /// Whether a GPU's access was last set to none.
     pub fn is_denied(&self, vm: &Vm) -> bool {
-        self.state.lock().barred.contains(&vm.node().gpu_id)
+        self.grants.lock().denied.contains(&vm.node().gpu_id)
     }
 
-    /// What a GPU may do, after allowing it everything if it could do nothing.
+    /// Gives a GPU write access unless it has a grant already, and returns what it may do.
     pub fn map_on(&self, vm: &'static Vm) -> Result<Access> {
-        let mut state = self.state.lock();
-        match state.position(vm) {
-            Some(index) => Ok(state.grants[index].access),
-            None => self.grant(&mut state, vm, Access::Write).map(|()| Access::Write),
+        let mut grants = self.grants.lock();
+        match grants.position(vm) {
+            Some(index) => Ok(grants.given[index].access),
+            None => self.grant(&mut grants, vm, Access::Write).map(|()| Access::Write),
         }
     }
 
-    fn grant(&self, state: &mut State, vm: &'static Vm, access: Access) -> Result<()> {
+    fn grant(&self, grants: &mut Grants, vm: &'static Vm, access: Access) -> Result<()> {
         let is_restricted = self.size < self.import.size() || access == Access::Read;
-        let window = if is_restricted && vm.kfd.keeps_gem_mappings() {
-            Some(self.open_window(state, vm, access)?)
+        let gem_mapping = if is_restricted && vm.kfd.keeps_gem_mappings() {
+            Some(self.map_with_gem_va(grants, vm, access)?)
         } else {
             self.import.map_on(vm)?;
             None
         };
-        state.grants.push(Grant { gpu_id: vm.node().gpu_id, access, window });
+        grants.given.push(Grant { gpu_id: vm.node().gpu_id, access, gem_mapping });
         Ok(())
     }
 
-    fn open_window(&self, state: &mut State, vm: &'static Vm, access: Access) -> Result<Window> {
-        let (import, dmabuf) = (&self.import, self.import.export()?);
-        let anchor = match &state.anchor {
-            Some(anchor) => anchor.clone(),
+    fn map_with_gem_va(&self, grants: &mut Grants, vm: &'static Vm, access: Access) -> Result<GemMapping> {
+        let import = &self.import;
+        let dmabuf = import.export()?;
+        let hidden_import = match &grants.hidden_import {
+            Some(hidden_import) => hidden_import.clone(),
             None => Arc::new(Buffer::import(import.owner(), dmabuf.as_fd(), import.size())?),
         };
-        state.anchor = Some(anchor.clone());
+        grants.hidden_import = Some(hidden_import.clone());
         let handle = vm.render.import(dmabuf.as_fd())?;
         let writable = if access == Access::Write { AMDGPU_VM_PAGE_WRITEABLE } else { 0 };
         let request = drm_amdgpu_gem_va {
@@ -143,30 +148,36 @@ impl Alias {
             map_size: self.size,
             ..Default::default()
         };
-        vm.render.file.call(DRM_IOCTL_AMDGPU_GEM_VA, request)?;
-        let window = Window { vm, request, anchor, _handle: handle };
-        window.anchor.map_on(vm).map(|()| window)
+        // SAFETY: the addresses are those that `new` was promised, and the mapping goes with `self`.
+        unsafe { vm.render.file.call_with_addresses(DRM_IOCTL_AMDGPU_GEM_VA, request) }?;
+        let gem_mapping = GemMapping { vm, request, hidden_import, _handle: handle };
+        gem_mapping.hidden_import.map_on(vm)?;
+        Ok(gem_mapping)
     }
 }
 
-impl State {
+impl Grants {
     fn position(&self, vm: &Vm) -> Option<usize> {
-        self.grants.iter().position(|grant| grant.gpu_id == vm.node().gpu_id)
+        self.given.iter().position(|grant| grant.gpu_id == vm.node().gpu_id)
     }
 }
 
-struct Window {
+/// A mapping that GEM_VA has made on one GPU.
+struct GemMapping {
     vm: &'static Vm,
     request: drm_amdgpu_gem_va,
-    anchor: Arc<Buffer>,
+    hidden_import: Arc<Buffer>,
     _handle: ImportedHandle<'static>,
 }
 
-impl Drop for Window {
+impl Drop for GemMapping {
     fn drop(&mut self) {
         let request = drm_amdgpu_gem_va { operation: AMDGPU_VA_OP_UNMAP, ..self.request };
-        self.vm.render.file.release(DRM_IOCTL_AMDGPU_GEM_VA, request);
-        if let Err(error) = self.anchor.unmap_from(self.vm) {
+        // SAFETY: this only removes a mapping.
+        ioctl::release(|| unsafe {
+            self.vm.render.file.call_with_addresses(DRM_IOCTL_AMDGPU_GEM_VA, request)
+        });
+        if let Err(error) = self.hidden_import.unmap_from(self.vm) {
             log::warn!("{error}");
         }
     }

@@ -7,18 +7,21 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
+use crate::error::{Error, Result};
+use crate::identity;
+use crate::ioctl::{self, Request, WithAddresses};
+use crate::mapping::{LARGE_PAGE, Mapping, Overlay, alignment_for, reserve};
 use crate::placement::{self, Placement};
+use crate::process_maps::MappedPages;
 use crate::render::GemBuffer;
 use crate::uapi::*;
-use crate::{Error, MappedPages, Mapping, Overlay, PAGE, Result, Vm, identity};
+use crate::vm::Vm;
 
-/// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
-pub const LARGE_PAGE: u64 = 2 << 20;
 const READ_ONLY: u32 = KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE | KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE;
-const ORDINARY: u32 = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
+const READ_WRITE: u32 = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
 
-/// Each takes one or two of the process's 65,530 mappings.
-const MOST_OVERLAYS: usize = 16 << 10;
+/// An overlay takes one or two of the 65,530 VMAs that `vm.max_map_count` often allows.
+const MAX_OVERLAYS: usize = 16 << 10;
 
 /// How a GPU may cache a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,17 +44,6 @@ impl Caching {
     }
 }
 
-/// What KFD knows about a dma-buf.
-#[derive(Clone, Copy, Debug)]
-pub struct DmaBufInfo {
-    /// Its size in bytes.
-    pub size: u64,
-    /// The GPU that it was made on.
-    pub gpu_id: u32,
-    /// VRAM rather than system memory.
-    pub in_vram: bool,
-}
-
 /// Who may come to use a new buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Users {
@@ -66,14 +58,16 @@ pub struct Buffer {
     serial: u64,
     address: u64,
     size: u64,
+    /// The ids of the GPUs that map it. This is locked before `unchecked_export`.
     mapped_on: Mutex<Vec<u32>>,
+    /// The GEM buffer that this is an import of, on Linux 6.1.
     gem: Option<GemBuffer>,
     /// The buffer's `mmap` offset, until its first export has been checked against that.
     unchecked_export: Mutex<Option<u64>>,
     is_writable: bool,
-    /// The CPU's side of it. `None` if that is the caller's.
+    /// The address range that it owns. `None` if the range is the caller's.
     range: Option<Mapping>,
-    /// The CPU's side of it, at addresses that are the caller's.
+    /// Its mapping for the CPU, if that lies in a range of the caller's.
     overlay: Option<Overlay>,
     retire_address: AtomicBool,
 }
@@ -82,20 +76,29 @@ impl Buffer {
     /// VRAM for the runtime's own use. The CPU cannot touch it.
     pub fn private_vram(owner: &'static Vm, size: u64) -> Result<Self> {
         let range = reserve(size)?;
-        // A queue or a module is worth an eviction. Scratch can do with less.
+        // A small buffer, as for a queue or a module, is needed even if it evicts another process's.
+        // A large one, as for scratch, fails instead, and its caller can ask for less.
         if size >= LARGE_PAGE {
-            owner.check_room_beside_gem(range.size())?;
+            owner.check_free_vram_if_gem(range.size())?;
         }
-        Ok(Self::allocate_vram_at(owner, range.address(), range.size())?.0.within(range).mapped_on_owner()?)
+        let flags = vram_flags(owner);
+        // SAFETY: the buffer takes the range over.
+        let (buffer, _) = unsafe {
+            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::ThisProcess)
+        }?;
+        buffer.owning(range).mapped_on_owner()
     }
 
-    /// The same, in whole pages that the caller has reserved.
+    /// Like [`private_vram`](Self::private_vram), in whole pages that the caller has reserved.
     ///
     /// # Safety
     ///
     /// The pages must stay reserved, and hold nothing else, until the buffer is dropped.
     pub unsafe fn vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
-        Self::allocate_vram_at(owner, address, size)?.0.mapped_on_owner()
+        // SAFETY: the caller's promise.
+        let (buffer, _) =
+            unsafe { Self::allocate_checked(owner, address, size, vram_flags(owner), Users::ThisProcess) }?;
+        buffer.mapped_on_owner()
     }
 
     /// Like [`vram_at`](Self::vram_at), but with a large BAR the CPU can touch it too, unless so many
@@ -105,60 +108,61 @@ impl Buffer {
     ///
     /// As for [`vram_at`](Self::vram_at).
     pub unsafe fn visible_vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
-        let (mut buffer, offset) = Self::allocate_vram_at(owner, address, size)?;
-        if owner.node().vram.large_bar && Overlay::count() < MOST_OVERLAYS {
-            buffer.overlay =
-                Some(Overlay::of_file(address..address + size, owner.render.file.as_fd(), offset)?);
+        // SAFETY: the caller's promise.
+        let (mut buffer, offset) =
+            unsafe { Self::allocate_checked(owner, address, size, vram_flags(owner), Users::ThisProcess) }?;
+        if owner.node().vram.large_bar && Overlay::count() < MAX_OVERLAYS {
+            // SAFETY: the caller's promise.
+            let overlay =
+                unsafe { Overlay::of_file(address..address + size, owner.render.file.as_fd(), offset) }?;
+            buffer.overlay = Some(overlay);
         }
         buffer.mapped_on_owner()
-    }
-
-    fn allocate_vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<(Self, u64)> {
-        // Peers over PCIe can map only what is public.
-        let public = if owner.node().vram.large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
-        let flags = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public;
-        Self::allocate_checked(owner, address, size, flags, Users::ThisProcess)
     }
 
     /// VRAM that [`export`](Self::export) can share, where the kernel allows it. With a large BAR
     /// the CPU can touch it too.
     pub fn vram(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
         let mut range = reserve(size)?;
-        owner.check_room_beside_gem(range.size())?;
+        owner.check_free_vram_if_gem(range.size())?;
         if !owner.kfd.exports_dmabuf() && caching == Caching::Cached {
             return Self::vram_through_gem(owner, range);
         }
-        let large_bar = owner.node().vram.large_bar;
-        let public = if large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
-        let flags = KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public | caching.flags();
-        let (buffer, offset) =
-            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::AnyProcess)?;
-        if large_bar {
+        let flags = vram_flags(owner) | caching.flags();
+        // SAFETY: the buffer takes the range over.
+        let (buffer, offset) = unsafe {
+            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::AnyProcess)
+        }?;
+        if owner.node().vram.large_bar {
             range.back_with(owner.render.file.as_fd(), offset)?;
         }
-        buffer.within(range).mapped_on_owner()
+        buffer.owning(range).mapped_on_owner()
     }
 
     /// Linux 6.1 cannot export a KFD allocation, but it can import a GEM buffer.
     fn vram_through_gem(owner: &'static Vm, mut range: Mapping) -> Result<Self> {
-        let large_bar = owner.node().vram.large_bar;
-        let gem = GemBuffer::create(owner.gem_file()?, range.size(), alignment_for(range.size()), large_bar)?;
-        if large_bar {
+        let vram = &owner.node().vram;
+        let gem = GemBuffer::create(owner.gem_file()?, vram, range.size(), alignment_for(range.size()))?;
+        if vram.large_bar {
             range.back_with(gem.render.file.as_fd(), gem.mmap_offset()?)?;
         }
-        let mut buffer = Self::import_at(owner, gem.export()?.as_fd(), range.address(), range.size())?;
+        let dmabuf = gem.export()?;
+        // SAFETY: the buffer takes the range over.
+        let mut buffer = unsafe { Self::import_at(owner, dmabuf.as_fd(), range.address(), range.size()) }?;
         buffer.gem = Some(gem);
-        buffer.within(range).mapped_on_owner()
+        buffer.owning(range).mapped_on_owner()
     }
 
     /// Zeroed system memory that the kernel allocates and never moves.
     pub fn gtt(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
         let mut range = reserve(size)?;
         let flags = KFD_IOC_ALLOC_MEM_FLAGS_GTT | caching.flags();
-        let (buffer, offset) =
-            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::ThisProcess)?;
+        // SAFETY: the buffer takes the range over.
+        let (buffer, offset) = unsafe {
+            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::ThisProcess)
+        }?;
         range.back_with(owner.render.file.as_fd(), offset)?;
-        buffer.within(range).mapped_on_owner()
+        buffer.owning(range).mapped_on_owner()
     }
 
     /// Zeroed, ordinary process memory. Unlike GTT it has no cap, and other drivers can pin it.
@@ -167,12 +171,12 @@ impl Buffer {
         range.keep_from_children()?;
         placement::prepare(&range, Placement::near([owner.node()]));
         // SAFETY: the buffer takes the mapping over.
-        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.within(range))
+        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.owning(range))
     }
 
-    /// The same, but forked children share it.
+    /// Like [`host`](Self::host), but forked children share it.
     ///
-    /// Private pages would be right too, but dear: a fork write-protects them, for which KFD stops the
+    /// Private pages would be correct too, but costly: a fork write-protects them, for which KFD stops the
     /// queues and takes every page again for writing, which copies it. A fork leaves shared mappings
     /// alone (`copy_page_range` in `mm/memory.c`).
     pub fn inheritable_host(
@@ -184,18 +188,20 @@ impl Buffer {
         let range = Mapping::anonymous_shared(size, alignment_for(size))?;
         placement::prepare(&range, place);
         // SAFETY: the buffer takes the mapping over.
-        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.within(range))
+        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.owning(range))
     }
 
-    /// Maps whole, writable pages of the caller's at their own address. They must stay mapped in the
-    /// process until this is dropped: a GPU goes on using pages that were unmapped, with no fault.
+    /// Maps whole, writable pages of the caller's at their own address.
     ///
     /// # Safety
     ///
-    /// The pages must be the caller's until then.
+    /// They must stay mapped, and the caller's, until the buffer is dropped. A GPU goes on using pages
+    /// that were unmapped, with no fault.
     pub unsafe fn user_pages(owner: &'static Vm, address: u64, size: u64, caching: Caching) -> Result<Self> {
-        let flags = ORDINARY | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
-        Self::allocate(owner, address, size, flags, address)?.0.mapped_on_owner()
+        let flags = READ_WRITE | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
+        // SAFETY: the caller's promise.
+        let (buffer, _) = unsafe { Self::allocate(owner, address, size, flags, address) }?;
+        buffer.mapped_on_owner()
     }
 
     /// Lets GPUs read pages that the CPU can only read, at their own address.
@@ -207,11 +213,12 @@ impl Buffer {
     ///
     /// # Safety
     ///
-    /// The CPU must be able to read `pages` during the call.
+    /// The CPU must be able to read `pages` during the call, and their addresses must hold nothing else
+    /// until the buffer is dropped.
     pub unsafe fn read_only_pages(owner: &'static Vm, pages: &MappedPages, caching: Caching) -> Result<Self> {
         let address = pages.range.start;
         let size = pages.range.end - address;
-        let stand_in = match pages.is_shared.then(|| Mapping::writable_view_of(address, size)) {
+        let writable = match pages.is_shared.then(|| Mapping::writable_view_of(address, size)) {
             Some(Ok(view)) => view,
             Some(Err(error)) if error.is_exhaustion() => return Err(error),
             _ => {
@@ -231,21 +238,27 @@ impl Buffer {
                 copy
             }
         };
-        stand_in.keep_from_children()?;
+        writable.keep_from_children()?;
         let flags = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
-        let (buffer, _) = Self::allocate(owner, address, size, flags, stand_in.address())?;
-        buffer.within(stand_in).mapped_on_owner()
+        // SAFETY: the caller answers for the address, and the buffer takes the pages over.
+        let (buffer, _) = unsafe { Self::allocate(owner, address, size, flags, writable.address()) }?;
+        buffer.owning(writable).mapped_on_owner()
     }
 
     /// Imports a dma-buf, on no GPU yet. `owner` must be the GPU that it was made on: Linux 6.1
     /// refuses any other, and 6.12 would move it to system memory.
     pub fn import(owner: &'static Vm, dmabuf: BorrowedFd<'_>, size: u64) -> Result<Self> {
         let range = reserve(size)?;
-        Ok(Self::import_at(owner, dmabuf, range.address(), range.size())?.within(range))
+        // SAFETY: the buffer takes the range over.
+        Ok(unsafe { Self::import_at(owner, dmabuf, range.address(), range.size()) }?.owning(range))
     }
 
-    /// The same, at an address that the caller has reserved.
-    pub(crate) fn import_at(
+    /// `AMDKFD_IOC_IMPORT_DMABUF`, at an address that the caller has reserved.
+    ///
+    /// # Safety
+    ///
+    /// As for [`vram_at`](Self::vram_at).
+    pub(crate) unsafe fn import_at(
         owner: &'static Vm,
         dmabuf: BorrowedFd<'_>,
         address: u64,
@@ -258,7 +271,9 @@ impl Buffer {
             dmabuf_fd: dmabuf.as_raw_fd() as u32,
         };
         let import = || {
-            let handle = owner.kfd.file.call(AMDKFD_IOC_IMPORT_DMABUF, request)?.handle;
+            // SAFETY: the caller's promise.
+            let handle =
+                unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_IMPORT_DMABUF, request) }?.handle;
             Ok(Self::new(owner, handle, address, size))
         };
         if !owner.kfd.exports_dmabuf() {
@@ -271,24 +286,30 @@ impl Buffer {
         })
     }
 
-    /// Allocates VRAM or GTT whose exports are of itself, those that KFD makes for a peer too.
-    /// Returns it with its `mmap` offset.
-    fn allocate_checked(
+    /// Allocates VRAM or GTT, and returns it with its `mmap` offset. If it may be exported, by us or by
+    /// KFD for a second GPU, this makes sure that an export yields this very buffer.
+    ///
+    /// # Safety
+    ///
+    /// As for [`vram_at`](Self::vram_at).
+    unsafe fn allocate_checked(
         owner: &'static Vm,
         address: u64,
         size: u64,
         flags: u32,
         users: Users,
     ) -> Result<(Self, u64)> {
-        let will_be_exported = users == Users::AnyProcess || owner.kfd.has_several_vms();
+        let will_be_exported = users == Users::AnyProcess || Vm::count() > 1;
         identity::with_retries(|| {
-            let (mut buffer, offset) = Self::allocate(owner, address, size, flags | ORDINARY, 0)?;
+            // SAFETY: the caller's promise.
+            let (mut buffer, offset) =
+                unsafe { Self::allocate(owner, address, size, flags | READ_WRITE, 0) }?;
             if owner.kfd.exports_dmabuf() {
                 *buffer.unchecked_export.get_mut() = Some(offset);
             }
             if will_be_exported
                 && let Err(error) = buffer.check_first_export()
-                // The owner can use the buffer all the same. It is checked before anyone else does.
+                // With no free descriptor, the check is put off until the first export or peer.
                 && !error.is_out_of_descriptors()
             {
                 return Err(error);
@@ -297,7 +318,7 @@ impl Buffer {
         })
     }
 
-    /// Does nothing once it has succeeded.
+    /// Checks that exporting the buffer yields this buffer, unless that has been done.
     fn check_first_export(&self) -> Result<()> {
         let mut unchecked = self.unchecked_export.lock();
         if let Some(mmap_offset) = *unchecked {
@@ -307,8 +328,19 @@ impl Buffer {
         Ok(())
     }
 
-    /// Returns the buffer and the offset at which the render node maps it.
-    fn allocate(owner: &'static Vm, address: u64, size: u64, flags: u32, pages: u64) -> Result<(Self, u64)> {
+    /// `AMDKFD_IOC_ALLOC_MEMORY_OF_GPU`. Returns the buffer and the offset at which the render node
+    /// maps it. `pages` is the CPU's address of a userptr, and otherwise 0.
+    ///
+    /// # Safety
+    ///
+    /// The range at `address`, and any at `pages`, must be the caller's until the buffer is dropped.
+    unsafe fn allocate(
+        owner: &'static Vm,
+        address: u64,
+        size: u64,
+        flags: u32,
+        pages: u64,
+    ) -> Result<(Self, u64)> {
         let request = kfd_ioctl_alloc_memory_of_gpu_args {
             va_addr: address,
             size,
@@ -317,7 +349,8 @@ impl Buffer {
             gpu_id: owner.node().gpu_id,
             flags,
         };
-        let answer = owner.kfd.file.call(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, request)?;
+        // SAFETY: the caller's promise.
+        let answer = unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, request) }?;
         let mut buffer = Self::new(owner, answer.handle, address, size);
         buffer.is_writable = flags & KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE != 0;
         Ok((buffer, answer.mmap_offset))
@@ -325,24 +358,23 @@ impl Buffer {
 
     fn new(owner: &'static Vm, handle: u64, address: u64, size: u64) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let (mapped_on, retire_address) = Default::default();
         Self {
             owner,
             handle,
             serial: COUNT.fetch_add(1, Relaxed),
             address,
             size,
-            mapped_on,
+            mapped_on: Mutex::default(),
             gem: None,
             unchecked_export: Mutex::new(None),
             is_writable: true,
             range: None,
             overlay: None,
-            retire_address,
+            retire_address: AtomicBool::new(false),
         }
     }
 
-    fn within(mut self, range: Mapping) -> Self {
+    fn owning(mut self, range: Mapping) -> Self {
         self.range = Some(range);
         self
     }
@@ -352,7 +384,8 @@ impl Buffer {
         Ok(self)
     }
 
-    /// Lets a GPU use the buffer; does nothing if it already can. VRAM maps only on peers.
+    /// `AMDKFD_IOC_MAP_MEMORY_TO_GPU`: lets a GPU use the buffer, unless it already can. VRAM maps only
+    /// on its owner and on peers.
     pub fn map_on(&self, vm: &Vm) -> Result<()> {
         let gpu_id = vm.node().gpu_id;
         let mut mapped_on = self.mapped_on.lock();
@@ -360,34 +393,39 @@ impl Buffer {
             if gpu_id != self.owner.node().gpu_id {
                 self.check_first_export()?;
             }
-            self.owner.kfd.file.call(AMDKFD_IOC_MAP_MEMORY_TO_GPU, self.on(&gpu_id))?;
+            self.change_mapping(AMDKFD_IOC_MAP_MEMORY_TO_GPU, gpu_id)?;
             mapped_on.push(gpu_id);
         }
         Ok(())
     }
 
-    /// Takes the buffer from a GPU; does nothing if it is not there.
+    /// `AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU`: takes the buffer from a GPU, if it is there.
     pub(crate) fn unmap_from(&self, vm: &Vm) -> Result<()> {
         let gpu_id = vm.node().gpu_id;
         let mut mapped_on = self.mapped_on.lock();
         if mapped_on.contains(&gpu_id) {
-            self.owner.kfd.file.call(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, self.on(&gpu_id))?;
+            self.change_mapping(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, gpu_id)?;
             mapped_on.retain(|&other| other != gpu_id);
         }
         Ok(())
     }
 
-    fn on(&self, gpu_id: &u32) -> kfd_ioctl_map_memory_to_gpu_args {
-        let device_ids_array_ptr = std::ptr::from_ref(gpu_id) as u64;
-        kfd_ioctl_map_memory_to_gpu_args {
+    fn change_mapping(
+        &self,
+        request: Request<kfd_ioctl_map_memory_to_gpu_args, WithAddresses>,
+        gpu_id: u32,
+    ) -> Result<()> {
+        let arguments = kfd_ioctl_map_memory_to_gpu_args {
             handle: self.handle,
-            device_ids_array_ptr,
+            device_ids_array_ptr: &raw const gpu_id as u64,
             n_devices: 1,
             n_success: 0,
-        }
+        };
+        // SAFETY: the kernel reads `gpu_id` during the call.
+        unsafe { self.owner.kfd.file.call_with_addresses(request, arguments) }.map(drop)
     }
 
-    /// Whether [`export`](Self::export) can work on this kernel.
+    /// Fails if [`export`](Self::export) cannot work on this kernel.
     pub fn check_exportable(&self) -> Result<()> {
         if self.gem.is_some() || self.owner.kfd.exports_dmabuf() {
             return Ok(());
@@ -421,19 +459,16 @@ impl Buffer {
     }
 
     /// The first byte.
-    #[inline]
     pub fn address(&self) -> u64 {
         self.address
     }
 
     /// The length, in whole pages.
-    #[inline]
     pub fn size(&self) -> u64 {
         self.size
     }
 
     /// The GPU that it was allocated or imported on.
-    #[inline]
     pub fn owner(&self) -> &'static Vm {
         self.owner
     }
@@ -443,10 +478,10 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let file = &self.owner.kfd.file;
         for gpu_id in std::mem::take(self.mapped_on.get_mut()) {
-            file.release(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, self.on(&gpu_id));
+            ioctl::release(|| self.change_mapping(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, gpu_id));
         }
         let request = kfd_ioctl_free_memory_of_gpu_args { handle: self.handle };
-        let freed = file.release(AMDKFD_IOC_FREE_MEMORY_OF_GPU, request);
+        let freed = ioctl::release(|| file.call(AMDKFD_IOC_FREE_MEMORY_OF_GPU, request));
         match self.range.take() {
             // A GPU may still map these addresses, so nothing else may have them.
             Some(range) if !freed => std::mem::forget(range),
@@ -456,11 +491,8 @@ impl Drop for Buffer {
     }
 }
 
-pub(crate) fn alignment_for(size: u64) -> u64 {
-    if size >= LARGE_PAGE { LARGE_PAGE } else { PAGE }
-}
-
-/// Addresses for a buffer of `size` bytes, aligned as the GPU's page tables like them.
-pub fn reserve(size: u64) -> Result<Mapping> {
-    Mapping::reserve(size, alignment_for(size))
+/// The flags for VRAM. Peers over PCIe can map only what is public, which needs a large BAR.
+fn vram_flags(owner: &Vm) -> u32 {
+    let public = if owner.node().vram.large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
+    KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public
 }

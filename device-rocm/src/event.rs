@@ -2,8 +2,21 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
+use crate::buffer::{Buffer, Caching};
+use crate::error::Result;
+use crate::ioctl;
+use crate::kfd::Kfd;
 use crate::uapi::*;
-use crate::{Buffer, Caching, Kfd, Result, Vm};
+use crate::vm::Vm;
+
+const MAILBOX_BYTES: u64 = 8;
+/// The place of `ReadOnly` in `kfd_memory_exception_failure`.
+const FAILURE_READ_ONLY: usize = 1;
+
+/// The mailboxes of all the process's events. The kernel takes the page once and never gives it back.
+static EVENT_PAGE: Mutex<Option<Buffer>> = Mutex::new(None);
 
 /// What sets an event.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,10 +49,10 @@ pub struct Event {
 }
 
 impl Event {
-    /// Creates an event that the GPUs in `vms`, of which there is at least one, can set.
+    /// `AMDKFD_IOC_CREATE_EVENT`: an event that the GPUs in `vms` can set. `vms` must not be empty.
     pub fn new(vms: &[&'static Vm], kind: EventKind) -> Result<Self> {
         let kfd = vms[0].kfd;
-        let mut page = kfd.event_page.lock();
+        let mut page = EVENT_PAGE.lock();
         let mut request = kfd_ioctl_create_event_args {
             event_type: match kind {
                 EventKind::Signal => KFD_IOC_EVENT_SIGNAL,
@@ -51,13 +64,18 @@ impl Event {
         };
         let mut new_page = None;
         if page.is_none() {
-            let buffer = new_page.insert(Buffer::gtt(vms[0], KFD_SIGNAL_EVENT_LIMIT * 8, Caching::Uncached)?);
+            let buffer = Buffer::gtt(vms[0], KFD_SIGNAL_EVENT_LIMIT * MAILBOX_BYTES, Caching::Uncached)?;
             vms.iter().try_for_each(|vm| buffer.map_on(vm))?;
+            // Despite its name, this field takes the page's handle.
             request.event_page_offset = buffer.handle;
+            new_page = Some(buffer);
         }
         let answer = kfd.file.call(AMDKFD_IOC_CREATE_EVENT, request)?;
-        *page = page.take().or(new_page);
-        let mailbox = page.as_ref().map_or(0, Buffer::address) + 8 * u64::from(answer.event_slot_index);
+        if new_page.is_some() {
+            *page = new_page;
+        }
+        let mailbox =
+            page.as_ref().map_or(0, Buffer::address) + MAILBOX_BYTES * u64::from(answer.event_slot_index);
         Ok(Self { kfd, id: answer.event_id, mailbox })
     }
 
@@ -71,12 +89,10 @@ impl Event {
         self.mailbox
     }
 
-    /// Sets a signal event from the CPU.
+    /// `AMDKFD_IOC_SET_EVENT`: sets a signal event from the CPU.
     pub fn set(&self) -> Result<()> {
-        self.kfd
-            .file
-            .call(AMDKFD_IOC_SET_EVENT, kfd_ioctl_set_event_args { event_id: self.id, pad: 0 })
-            .map(drop)
+        let request = kfd_ioctl_set_event_args { event_id: self.id, pad: 0 };
+        self.kfd.file.call(AMDKFD_IOC_SET_EVENT, request).map(drop)
     }
 
     /// Sleeps until one of `events` is set, and returns false if `timeout` passes first or the kernel
@@ -87,27 +103,31 @@ impl Event {
 
     /// The fault behind a memory event, if it is set.
     pub fn memory_fault(&self) -> Result<Option<MemoryFault>> {
-        Ok(Self::wait([self], Some(Duration::ZERO))?.map(|[entry]| {
-            let fault = entry.memory_exception_data;
-            MemoryFault { gpu_id: fault.gpu_id, page: fault.va, read_only: fault.failure[1] != 0 }
-        }))
+        let Some([entry]) = Self::wait([self], Some(Duration::ZERO))? else {
+            return Ok(None);
+        };
+        let fault = entry.memory_exception_data;
+        let read_only = fault.failure[FAILURE_READ_ONLY] != 0;
+        Ok(Some(MemoryFault { gpu_id: fault.gpu_id, page: fault.va, read_only }))
     }
 
+    /// `AMDKFD_IOC_WAIT_EVENTS`. Returns what the kernel says of each event, if any is set.
     fn wait<const N: usize>(
         events: [&Self; N],
         timeout: Option<Duration>,
     ) -> Result<Option<[kfd_event_data; N]>> {
-        const FOR_EVER: u32 = u32::MAX;
+        const KFD_EVENT_TIMEOUT_INFINITE: u32 = u32::MAX;
         let mut entries = events.map(|event| kfd_event_data { event_id: event.id, ..Default::default() });
         let milliseconds = |time: Duration| time.as_micros().div_ceil(1000).min(i32::MAX as u128) as u32;
         let request = kfd_ioctl_wait_events_args {
             events_ptr: entries.as_mut_ptr() as u64,
             num_events: N as u32,
-            timeout: timeout.map_or(FOR_EVER, milliseconds),
+            timeout: timeout.map_or(KFD_EVENT_TIMEOUT_INFINITE, milliseconds),
             ..Default::default()
         };
-        match events[0].kfd.file.call(AMDKFD_IOC_WAIT_EVENTS, request) {
-            // The GPU is still at work, so the caller cannot give up. It looks again, more slowly.
+        // SAFETY: the kernel reads and writes `entries` during the call.
+        match unsafe { events[0].kfd.file.call_with_addresses(AMDKFD_IOC_WAIT_EVENTS, request) } {
+            // The GPU is still at work, so the caller must not give up. This makes it poll instead.
             Err(error) if error.errno() == Some(libc::ENOMEM) => {
                 std::thread::sleep(timeout.unwrap_or(Duration::MAX).min(Duration::from_millis(1)));
                 Ok(None)
@@ -119,8 +139,7 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        self.kfd
-            .file
-            .release(AMDKFD_IOC_DESTROY_EVENT, kfd_ioctl_destroy_event_args { event_id: self.id, pad: 0 });
+        let request = kfd_ioctl_destroy_event_args { event_id: self.id, pad: 0 };
+        ioctl::release(|| self.kfd.file.call(AMDKFD_IOC_DESTROY_EVENT, request));
     }
 }

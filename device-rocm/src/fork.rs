@@ -9,17 +9,17 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32};
 
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
-/// Atomics, because a child cannot take a lock that one of its parent's threads held.
+/// The open [`ParentOnlyFd`]s, and -1 in free slots. This has no lock, because a child cannot take
+/// one that another thread of its parent held at the fork.
 static DESCRIPTORS: [AtomicI32; 256] = [const { AtomicI32::new(-1) }; 256];
 
 /// Whether this process inherited GPU state that it cannot use.
-#[inline]
 pub fn is_child() -> bool {
     IS_CHILD.load(Relaxed)
 }
 
 /// Closes the inherited descriptors and turns every later ioctl and unmapping into a no-op.
-/// For a `pthread_atfork` child handler.
+/// This is for a `pthread_atfork` child handler.
 ///
 /// # Safety
 ///
@@ -29,7 +29,7 @@ pub unsafe fn disown() {
     for slot in &DESCRIPTORS {
         let fd = slot.swap(-1, Acquire);
         if fd >= 0 {
-            // SAFETY: the owner never closes its descriptor in a child.
+            // SAFETY: the descriptor's owner does not close it in a child.
             unsafe { libc::close(fd) };
         }
     }
@@ -61,10 +61,11 @@ impl Drop for ParentOnlyFd {
         if is_child() {
             return;
         }
+        // The slot is freed first, so that a child never closes a number that has been reused.
         if let Some(slot) = self.slot {
             slot.store(-1, Release);
         }
-        // SAFETY: dropped once, here.
+        // SAFETY: the field is dropped only here, and not used afterwards.
         unsafe { ManuallyDrop::drop(&mut self.fd) };
     }
 }

@@ -2,15 +2,15 @@
 //!
 //! Since Linux 6.8 (commits 1819200166ce and 0188006d7c79; unchanged in 6.12 and 7.2), KFD finds
 //! buffers by GEM handle in one DRM file per GPU that all processes share, `adev->kfd.client.file`.
-//! An import gets the number that the buffer already has there, uncounted, and every
-//! FREE_MEMORY_OF_GPU deletes its number. So the second free of a shared buffer deletes a number that
+//! An import gets the handle that the buffer already has there, with no reference count, and every
+//! FREE_MEMORY_OF_GPU deletes its handle. So the second free of a shared buffer deletes a handle that
 //! may by then be an unrelated buffer's, in any process, and a third buffer may get it next.
 //!
-//! | In `amdgpu_amdkfd_gpuvm.c` | Looks a number up | Wrong result |
+//! | In `amdgpu_amdkfd_gpuvm.c` | Looks a handle up | Wrong result |
 //! |---|---|---|
 //! | `kfd_mem_export_dmabuf` | At an allocation's first export, whose result it keeps | Another buffer, ENOENT, or EPERM if that is a userptr |
 //! | `kfd_mem_attach_dmabuf` | The same, when a second GPU maps GTT behind an IOMMU, or VRAM over PCIe | That GPU maps another buffer |
-//! | `amdgpu_amdkfd_gpuvm_import_dmabuf_fd` | Just after it has got the number | Another buffer, or EINVAL |
+//! | `amdgpu_amdkfd_gpuvm_import_dmabuf_fd` | Just after it has got the handle | Another buffer, or EINVAL |
 //!
 //! Userptr buffers are attached without a dma-buf, and Linux 6.1 has no such table. The interface
 //! version does not tell 6.8 from 6.7, so every kernel that has EXPORT_DMABUF is checked.
@@ -18,14 +18,11 @@
 //! KFD keeps a wrong result as long as the allocation lives, so the only cure is to free it and
 //! start again. That is why buffers are checked when they are made, before they hold anything.
 
-use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
-use crate::fork::ParentOnlyFd;
-use crate::{Error, Result, Vm};
+use crate::error::{Error, Result};
+use crate::vm::Vm;
 
 /// A few attempts in a hundred fail on a busy machine. With their pauses these take about two seconds.
 const ATTEMPTS: u32 = 32;
@@ -34,8 +31,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Repeats `attempt` while its error may be that of a stale handle.
 ///
-/// `drm_gem_handle_delete` takes the buffer from its number first, and the number from the dma-buf
-/// later. Every import fails in between, so the pauses let a process that was preempted there go on.
+/// `drm_gem_handle_delete` removes a handle from two tables, one after the other, and every import of
+/// that buffer fails in between. The pauses let a process that was preempted there finish.
 pub(crate) fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let mut pause = FIRST_PAUSE;
     for _ in 1..ATTEMPTS {
@@ -88,40 +85,4 @@ fn inode(dmabuf: BorrowedFd<'_>) -> Result<u64> {
         }
         Ok(status.assume_init().st_ino)
     }
-}
-
-/// Keeps a place in the table of descriptors, so that a process at its limit can still check a buffer.
-#[derive(Default)]
-pub(crate) struct SpareDescriptor(Mutex<Option<ParentOnlyFd>>);
-
-impl SpareDescriptor {
-    /// Takes a place if it has none and one is free.
-    pub fn refill(&self) {
-        let mut spare = self.0.lock();
-        if spare.is_none() {
-            *spare = placeholder();
-        }
-    }
-
-    /// Runs `check`, which opens one descriptor and closes it again, in the spare place if need be.
-    fn lend_to<T>(&self, check: impl Fn() -> Result<T>) -> Result<T> {
-        match check() {
-            Err(error) if error.is_out_of_descriptors() => {
-                let mut spare = self.0.lock();
-                *spare = None;
-                let outcome = check();
-                *spare = placeholder();
-                outcome
-            }
-            outcome => {
-                // Another thread may have taken the place while it was lent.
-                self.refill();
-                outcome
-            }
-        }
-    }
-}
-
-fn placeholder() -> Option<ParentOnlyFd> {
-    File::open("/dev/null").ok().map(|file| ParentOnlyFd::new(file.into()))
 }

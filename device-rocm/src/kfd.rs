@@ -4,20 +4,18 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use parking_lot::Mutex;
-
-use crate::identity::SpareDescriptor;
+use crate::error::{Error, Result};
 use crate::ioctl::DeviceFile;
-use crate::topology::Node;
+use crate::spare_descriptor::SpareDescriptor;
 use crate::uapi::*;
-use crate::{Buffer, DmaBufInfo, Error, Result, Vm};
 
-/// The interface of Linux 6.1.
-const OLDEST_MINOR: u32 = 11;
+// N of interface version 1.N, from the history at the top of `linux/kfd_ioctl.h`.
+const MINOR_LINUX_6_1: u32 = 11;
 const MINOR_EXPORT_DMABUF: u32 = 12;
 const MINOR_RUNTIME_ENABLE: u32 = 13;
 const MINOR_GEM_VA: u32 = 15;
 const MINOR_SDMA_BY_ENGINE: u32 = 17;
+const MINOR_LINUX_6_12: u32 = 17;
 
 /// Whether a GPU retries an access that faults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,18 +26,26 @@ pub enum Xnack {
     On,
 }
 
+/// What KFD knows about a dma-buf.
+#[derive(Clone, Copy, Debug)]
+pub struct DmaBufInfo {
+    /// Its size in bytes.
+    pub size: u64,
+    /// The GPU that it was made on.
+    pub gpu_id: u32,
+    /// Whether it is VRAM rather than system memory.
+    pub in_vram: bool,
+}
+
 /// The process's connection to KFD.
 pub struct Kfd {
     pub(crate) file: DeviceFile,
     minor: u32,
-    vms: Mutex<Vec<&'static Vm>>,
-    /// The page of event mailboxes. The kernel takes it once and never gives it back.
-    pub(crate) event_page: Mutex<Option<Buffer>>,
     pub(crate) spare_descriptor: SpareDescriptor,
 }
 
 impl Kfd {
-    /// Opens `/dev/kfd`, or returns the connection that is already open.
+    /// Opens `/dev/kfd` and asks `AMDKFD_IOC_GET_VERSION`, or returns the open connection.
     pub fn open() -> Result<&'static Self> {
         static KFD: OnceLock<Kfd> = OnceLock::new();
         if let Some(kfd) = KFD.get() {
@@ -47,16 +53,10 @@ impl Kfd {
         }
         let file = DeviceFile::open(Path::new("/dev/kfd"))?;
         let minor = file.call(AMDKFD_IOC_GET_VERSION, Default::default())?.minor_version;
-        if minor < OLDEST_MINOR {
+        if minor < MINOR_LINUX_6_1 {
             return Err(Error::KernelTooOld { what: "Coxa", release: "6.1" });
         }
-        let kfd = KFD.get_or_init(|| Self {
-            file,
-            minor,
-            vms: Mutex::default(),
-            event_page: Mutex::default(),
-            spare_descriptor: SpareDescriptor::default(),
-        });
+        let kfd = KFD.get_or_init(|| Self { file, minor, spare_descriptor: SpareDescriptor::default() });
         if kfd.exports_dmabuf() {
             kfd.spare_descriptor.refill();
         }
@@ -73,6 +73,11 @@ impl Kfd {
         self.minor >= MINOR_EXPORT_DMABUF
     }
 
+    /// Whether it has `AMDKFD_IOC_RUNTIME_ENABLE`.
+    pub(crate) fn has_runtime_enable(&self) -> bool {
+        self.minor >= MINOR_RUNTIME_ENABLE
+    }
+
     /// Whether what GEM_VA maps in an acquired address space survives an eviction.
     pub(crate) fn keeps_gem_mappings(&self) -> bool {
         self.minor >= MINOR_GEM_VA
@@ -83,24 +88,13 @@ impl Kfd {
         self.minor >= MINOR_SDMA_BY_ENGINE
     }
 
-    /// The process's address space on a GPU, acquired on the first call.
-    pub fn vm(&'static self, node: &Node) -> Result<&'static Vm> {
-        let mut vms = self.vms.lock();
-        if let Some(vm) = vms.iter().find(|vm| vm.node().gpu_id == node.gpu_id) {
-            return Ok(vm);
-        }
-        let vm = Box::leak(Box::new(Vm::acquire(self, node.clone())?));
-        vms.push(vm);
-        Ok(vm)
+    /// Whether `AMDKFD_IOC_ACQUIRE_VM` is known to wait for earlier writes to the page tables.
+    pub(crate) fn acquire_waits_for_page_tables(&self) -> bool {
+        self.minor <= MINOR_LINUX_6_12
     }
 
-    /// Whether a buffer may come to be mapped on another GPU than its own.
-    pub(crate) fn has_several_vms(&self) -> bool {
-        self.vms.lock().len() > 1
-    }
-
-    /// AMDKFD_IOC_EXPORT_DMABUF. The first export of an allocation may be of another buffer: see
-    /// [`crate::identity`].
+    /// `AMDKFD_IOC_EXPORT_DMABUF`. The first export of an allocation may yield another buffer, as
+    /// the module `identity` explains.
     pub(crate) fn export(&self, handle: u64) -> Result<OwnedFd> {
         let flags = (libc::O_CLOEXEC | libc::O_RDWR) as u32;
         let request = kfd_ioctl_export_dmabuf_args { handle, flags, dmabuf_fd: 0 };
@@ -109,53 +103,52 @@ impl Kfd {
         Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
     }
 
+    /// `AMDKFD_IOC_GET_PROCESS_APERTURES_NEW`: where a GPU has LDS and scratch in flat addresses.
     pub(crate) fn apertures(&self, gpu_id: u32) -> Result<kfd_process_device_apertures> {
-        let count = self.file.call(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, Default::default())?.num_of_nodes;
-        let mut all = vec![kfd_process_device_apertures::default(); count as usize];
-        let request = kfd_ioctl_get_process_apertures_new_args {
-            kfd_process_device_apertures_ptr: all.as_mut_ptr() as u64,
-            num_of_nodes: count,
-            pad: 0,
+        let fill = |entries: &mut [kfd_process_device_apertures]| {
+            let request = kfd_ioctl_get_process_apertures_new_args {
+                kfd_process_device_apertures_ptr: entries.as_mut_ptr() as u64,
+                num_of_nodes: entries.len() as u32,
+                pad: 0,
+            };
+            // SAFETY: the kernel writes at most `num_of_nodes` entries, during the call.
+            unsafe { self.file.call_with_addresses(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, request) }
         };
-        self.file.call(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, request)?;
-        let found = all.into_iter().find(|apertures| apertures.gpu_id == gpu_id);
+        let count = fill(&mut [])?.num_of_nodes;
+        let mut entries = vec![kfd_process_device_apertures::default(); count as usize];
+        fill(&mut entries)?;
+        let found = entries.into_iter().find(|entry| entry.gpu_id == gpu_id);
         found.ok_or(Error::errno_of("AMDKFD_IOC_GET_PROCESS_APERTURES_NEW", libc::ENODEV))
     }
 
-    /// Chooses whether GPU page faults are retried. Only before any queue, and only with SVM.
-    pub fn set_xnack(&self, enabled: bool) -> Result<()> {
-        let request = kfd_ioctl_set_xnack_mode_args { xnack_enabled: enabled.into() };
-        self.file.call(AMDKFD_IOC_SET_XNACK_MODE, request).map(drop)
+    /// `AMDKFD_IOC_SET_XNACK_MODE`. It must come before any queue.
+    pub fn set_xnack(&self, mode: Xnack) -> Result<()> {
+        let request = kfd_ioctl_set_xnack_mode_args { xnack_enabled: (mode == Xnack::On).into() };
+        match self.file.call(AMDKFD_IOC_SET_XNACK_MODE, request) {
+            // A kernel that is built without SVM refuses both modes, and never retries a fault.
+            Err(error) if mode == Xnack::Off && error.errno() == Some(libc::EPERM) => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 
-    /// Has the kernel report queue errors, if it can. Only before any queue.
-    ///
-    /// `nodes` are all the GPUs of the topology. `runtime_enable` in `kfd_chardev.c` sends a command to
-    /// the MES firmware of each, used or not, and waits seconds for one that runtime power management
-    /// has suspended. Only binding the process to a GPU keeps it awake, which setting its policy does.
-    pub fn enable_queue_errors(&'static self, nodes: &[Node]) -> Result<()> {
-        if self.minor < MINOR_RUNTIME_ENABLE {
-            return Ok(());
-        }
-        for node in nodes.iter().filter(|node| node.has_mes()) {
-            let is_in_use = self.vms.lock().iter().any(|vm| vm.node().gpu_id == node.gpu_id);
-            if !is_in_use {
-                self.vm(node)?.set_memory_policy()?;
-            }
-        }
+    /// `AMDKFD_IOC_RUNTIME_ENABLE`. It must come before any queue.
+    pub(crate) fn runtime_enable(&self) -> Result<()> {
         let mode_mask = KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK;
         let request = kfd_ioctl_runtime_enable_args { mode_mask, ..Default::default() };
-        match self.file.call(AMDKFD_IOC_RUNTIME_ENABLE, request) {
-            Err(error) if error.errno() != Some(libc::EBUSY) => Err(error),
-            _ => Ok(()),
+        // SAFETY: the only address, that of a debugger's `r_debug`, is null.
+        match unsafe { self.file.call_with_addresses(AMDKFD_IOC_RUNTIME_ENABLE, request) } {
+            // It is enabled already.
+            Err(error) if error.errno() == Some(libc::EBUSY) => Ok(()),
+            outcome => outcome.map(drop),
         }
     }
 
-    /// The size and owner of a dma-buf. Fails for any descriptor that is not amdgpu's dma-buf.
+    /// `AMDKFD_IOC_GET_DMABUF_INFO`. Fails for any descriptor that is not amdgpu's dma-buf.
     pub fn dmabuf_info(&self, dmabuf: BorrowedFd<'_>) -> Result<DmaBufInfo> {
         let request =
             kfd_ioctl_get_dmabuf_info_args { dmabuf_fd: dmabuf.as_raw_fd() as u32, ..Default::default() };
-        let info = self.file.call(AMDKFD_IOC_GET_DMABUF_INFO, request)?;
+        // SAFETY: the only address, that for the metadata, is null.
+        let info = unsafe { self.file.call_with_addresses(AMDKFD_IOC_GET_DMABUF_INFO, request) }?;
         Ok(DmaBufInfo {
             size: info.size,
             gpu_id: info.gpu_id,

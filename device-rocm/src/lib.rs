@@ -1,11 +1,27 @@
 //! What mainline Linux offers for AMD GPUs: the topology in sysfs, `/dev/kfd` and the render nodes.
 //!
-//! Each kernel object has one owning type that releases it on drop, and each ioctl one short method.
-//! [`Kfd`] and [`Vm`] are the exceptions: the kernel ties them to the address space, so they are
-//! `&'static`. What a kernel can do is found from its interface version, never from an errno.
+//! Each kernel object has one owning type that releases it on drop, and each method names the ioctl
+//! that it makes. [`Kfd`] and [`Vm`] are never released: the kernel ties them to the address space,
+//! so they are `&'static`. What a kernel can do is found from its interface version, where that
+//! tells.
 //!
-//! Every system call goes through libc, and no ioctl is out of tree. Callers validate their users'
-//! input; this crate reports only what the kernel refused.
+//! Every call on a device goes through libc, and no ioctl is out of tree. Callers validate their
+//! users' input; this crate reports only what the kernel refused. A function that gives the kernel
+//! a lasting address either owns that memory or is `unsafe`.
+//!
+//! A module uses only those in the rows below it:
+//!
+//! | Modules | Hold |
+//! |---|---|
+//! | `alias`, `event`, `queue`, `svm` | Objects that are made of buffers or mappings |
+//! | `buffer` | Memory that GPUs map |
+//! | `identity` | Checks that KFD has shared the right buffer |
+//! | `vm` | The process's address space on one GPU |
+//! | `page_tables`, `syncobj` | Fences on a render node |
+//! | `kfd`, `render` | The two kinds of device file |
+//! | `placement`, `uapi` | NUMA advice; the kernel's layouts and numbers |
+//! | `ioctl`, `mapping`, `spare_descriptor` | System calls |
+//! | `fork`, `process_maps`, `topology` | What is known without opening a device |
 
 mod alias;
 mod buffer;
@@ -16,10 +32,12 @@ mod identity;
 mod ioctl;
 mod kfd;
 mod mapping;
+mod page_tables;
 mod placement;
 mod process_maps;
 mod queue;
 mod render;
+mod spare_descriptor;
 mod svm;
 mod syncobj;
 pub mod topology;
@@ -27,15 +45,15 @@ mod uapi;
 mod vm;
 
 pub use alias::Alias;
-pub use buffer::{Buffer, Caching, DmaBufInfo, LARGE_PAGE, reserve};
+pub use buffer::{Buffer, Caching};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
-pub use kfd::{Kfd, Xnack};
-pub use mapping::{Access, Mapping, Overlay, PAGE, is_accessible, keep_all_margins};
+pub use kfd::{DmaBufInfo, Kfd, Xnack};
+pub use mapping::{Access, LARGE_PAGE, Mapping, Overlay, PAGE, is_accessible, keep_all_margins, reserve};
 pub use placement::Placement;
 pub use process_maps::{MappedPages, mapped_pages};
 pub use queue::{ComputeAreas, Queue, QueueKind, QueueSpec};
-pub use render::{ChipInfo, RenderNode, ResetWitness};
+pub use render::{ChipInfo, RenderNode, ResetDetector};
 pub use svm::{SvmHint, SvmRange};
 pub use syncobj::Syncobj;
 pub use vm::Vm;

@@ -1,21 +1,26 @@
 //! Ranges of the process's address space. A GPU address is the CPU address of such a range.
 
+use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::{Error, Result, fork, process_maps};
+use crate::error::{Error, Result};
+use crate::{fork, process_maps};
 
 /// The size of a page, for the CPU and the GPU.
 pub const PAGE: u64 = 4096;
+/// Buffers of this size and more are aligned to it, so that the GPU maps them with large pages.
+pub const LARGE_PAGE: u64 = 2 << 20;
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const RESERVED: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 static KEEPS_MARGINS: AtomicBool = AtomicBool::new(false);
 
-/// From now on the pages around every [`Mapping`] stay reserved, so that an overrun by the CPU always
-/// faults too, and retired ranges merge into one VMA.
+/// Keeps the guard pages around every later [`Mapping`], even one of a file. An overrun by the CPU
+/// then always faults, and neighbouring ranges that are never reused merge into one VMA.
 pub fn keep_all_margins() {
     KEEPS_MARGINS.store(true, Relaxed);
 }
@@ -23,11 +28,13 @@ pub fn keep_all_margins() {
 /// An address range that is unmapped on drop. No other `Mapping` takes the page after it, so that an
 /// overrun on a GPU faults.
 ///
-/// The pages around it are reserved too, unless it shows a file. There are many of those, and the
-/// reservation would be a second VMA for each, of the 65,530 that `vm.max_map_count` often allows.
+/// Its *margins*, the guard pages on both sides, stay reserved unless it maps a file. A process has
+/// many mappings of files, and margins would double the VMAs that they take, of the 65,530 that
+/// `vm.max_map_count` often allows.
 pub struct Mapping {
     address: u64,
     size: u64,
+    /// The range with its margins.
     reserved_at: u64,
     reserved_size: u64,
 }
@@ -41,7 +48,8 @@ impl Mapping {
         // At least a page on each side, since the range below may have given up its margins.
         let margins = alignment.checked_add(PAGE).ok_or_else(too_large)?;
         let reserved_size = size.checked_add(margins).ok_or_else(too_large)?;
-        let reserved_at = mmap(0, reserved_size, libc::PROT_NONE, RESERVED, -1, 0)?;
+        // SAFETY: without MAP_FIXED, nothing is replaced.
+        let reserved_at = unsafe { mmap(0, reserved_size, libc::PROT_NONE, RESERVED, -1, 0) }?;
         Ok(Self {
             address: (reserved_at + PAGE).next_multiple_of(alignment),
             size,
@@ -52,7 +60,8 @@ impl Mapping {
 
     /// Reserves exactly these whole pages, with no guard after them, if they are free.
     pub fn reserve_at(address: u64, size: u64) -> Result<Self> {
-        mmap(address, size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED_NOREPLACE, -1, 0)?;
+        // SAFETY: MAP_FIXED_NOREPLACE fails rather than replace anything.
+        unsafe { mmap(address, size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED_NOREPLACE, -1, 0) }?;
         Ok(Self { address, size, reserved_at: address, reserved_size: size })
     }
 
@@ -60,7 +69,8 @@ impl Mapping {
     pub fn anonymous(size: u64, alignment: u64) -> Result<Self> {
         let mapping = Self::reserve(size, alignment)?;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-        mmap(mapping.address, mapping.size, READ_WRITE, flags, -1, 0)?;
+        // SAFETY: the range has just been reserved.
+        unsafe { mmap(mapping.address, mapping.size, READ_WRITE, flags, -1, 0) }?;
         Ok(mapping)
     }
 
@@ -68,7 +78,8 @@ impl Mapping {
     pub(crate) fn anonymous_shared(size: u64, alignment: u64) -> Result<Self> {
         let mapping = Self::reserve(size, alignment)?;
         let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-        mmap(mapping.address, mapping.size, READ_WRITE, flags, -1, 0)?;
+        // SAFETY: the range has just been reserved.
+        unsafe { mmap(mapping.address, mapping.size, READ_WRITE, flags, -1, 0) }?;
         Ok(mapping)
     }
 
@@ -96,10 +107,11 @@ impl Mapping {
         Ok(view)
     }
 
-    /// Shows a file in the range, and gives up the reserved pages around it.
+    /// Maps a file over the range, and gives up the margins.
     pub(crate) fn back_with(&mut self, file: BorrowedFd<'_>, offset: u64) -> Result<()> {
         let flags = libc::MAP_SHARED | libc::MAP_FIXED;
-        mmap(self.address, self.size, READ_WRITE, flags, file.as_raw_fd(), offset)?;
+        // SAFETY: the range is ours.
+        unsafe { mmap(self.address, self.size, READ_WRITE, flags, file.as_raw_fd(), offset) }?;
         self.keep_from_children()?;
         if !KEEPS_MARGINS.load(Relaxed) {
             self.release_margins();
@@ -107,15 +119,17 @@ impl Mapping {
         Ok(())
     }
 
-    /// A margin that cannot be unmapped now stays reserved, and goes with the rest.
+    /// A margin that cannot be unmapped now stays reserved until the mapping is dropped.
     fn release_margins(&mut self) {
         let end = self.address + self.size;
         let reserved_end = self.reserved_at + self.reserved_size;
-        if end < reserved_end && munmap(end, reserved_end - end) {
+        // SAFETY: the margin is ours, and holds nothing.
+        if end < reserved_end && unsafe { munmap(end, reserved_end - end) } {
             self.reserved_size = end - self.reserved_at;
         }
         let before = self.address - self.reserved_at;
-        if before != 0 && munmap(self.reserved_at, before) {
+        // SAFETY: the margin is ours, and holds nothing.
+        if before != 0 && unsafe { munmap(self.reserved_at, before) } {
             self.reserved_at = self.address;
             self.reserved_size -= before;
         }
@@ -131,7 +145,12 @@ impl Mapping {
         self.advise(libc::MADV_REMOVE)
     }
 
-    pub(crate) fn advise(&self, advice: i32) -> Result<()> {
+    /// Asks for transparent huge pages. A kernel without them refuses, which does no harm.
+    pub(crate) fn prefer_huge_pages(&self) {
+        self.advise(libc::MADV_HUGEPAGE).ok();
+    }
+
+    fn advise(&self, advice: i32) -> Result<()> {
         // SAFETY: the range is ours, and no advice used here unmaps it.
         match unsafe { libc::madvise(self.address as *mut _, self.size as usize, advice) } {
             0 => Ok(()),
@@ -146,12 +165,17 @@ impl Mapping {
         }
     }
 
+    /// Replaces the pages with a bare reservation.
     fn clear(&self) -> Result<()> {
-        mmap(self.address, self.size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED, -1, 0).map(drop)
+        // A child never had the pages, and may have put something else in their place.
+        if fork::is_child() {
+            return Ok(());
+        }
+        // SAFETY: the range is ours.
+        unsafe { mmap(self.address, self.size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED, -1, 0) }.map(drop)
     }
 
     /// The first byte.
-    #[inline]
     pub fn address(&self) -> u64 {
         self.address
     }
@@ -166,13 +190,14 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // A child never had the pages, and may have put something else in their place.
         if !fork::is_child() {
-            munmap(self.reserved_at, self.reserved_size);
+            // SAFETY: the range is ours, and this type lends out no reference into it.
+            unsafe { munmap(self.reserved_at, self.reserved_size) };
         }
     }
 }
 
 /// A dma-buf that the CPU can touch at addresses that the caller has reserved, until this is dropped.
-pub struct Overlay(std::mem::ManuallyDrop<Mapping>);
+pub struct Overlay(ManuallyDrop<Mapping>);
 
 static OVERLAYS: AtomicUsize = AtomicUsize::new(0);
 
@@ -182,24 +207,27 @@ impl Overlay {
     /// # Safety
     ///
     /// `reserved` must be in the caller's reservations, and stay so while this exists.
-    pub unsafe fn new(reserved: std::ops::Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
-        Self::of_file(reserved, dmabuf, 0)
+    pub unsafe fn new(reserved: Range<u64>, dmabuf: BorrowedFd<'_>) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::of_file(reserved, dmabuf, 0) }
     }
 
     /// Like [`new`](Self::new), for the part of any file that starts at `offset`.
-    pub(crate) fn of_file(reserved: std::ops::Range<u64>, file: BorrowedFd<'_>, offset: u64) -> Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// As for [`new`](Self::new).
+    pub(crate) unsafe fn of_file(reserved: Range<u64>, file: BorrowedFd<'_>, offset: u64) -> Result<Self> {
         OVERLAYS.fetch_add(1, Relaxed);
-        let (address, size) = (reserved.start, reserved.end - reserved.start);
-        let mut overlay = Self(std::mem::ManuallyDrop::new(Mapping {
-            address,
-            size,
-            reserved_at: address,
-            reserved_size: size,
-        }));
-        overlay.0.back_with(file, offset).map(|()| overlay)
+        let address = reserved.start;
+        let size = reserved.end - address;
+        let mut overlay =
+            Self(ManuallyDrop::new(Mapping { address, size, reserved_at: address, reserved_size: size }));
+        overlay.0.back_with(file, offset)?;
+        Ok(overlay)
     }
 
-    /// How many exist.
+    /// How many overlays the process has.
     pub(crate) fn count() -> usize {
         OVERLAYS.load(Relaxed)
     }
@@ -212,8 +240,20 @@ impl Drop for Overlay {
     }
 }
 
-fn mmap(address: u64, size: u64, protection: i32, flags: i32, fd: i32, offset: u64) -> Result<u64> {
-    // SAFETY: MAP_FIXED is only ever passed for a range that the calling `Mapping` has reserved.
+pub(crate) fn alignment_for(size: u64) -> u64 {
+    if size >= LARGE_PAGE { LARGE_PAGE } else { PAGE }
+}
+
+/// Addresses for a buffer of `size` bytes, aligned so that the GPU can use large pages.
+pub fn reserve(size: u64) -> Result<Mapping> {
+    Mapping::reserve(size, alignment_for(size))
+}
+
+/// # Safety
+///
+/// With MAP_FIXED, the range must be the caller's to replace.
+unsafe fn mmap(address: u64, size: u64, protection: i32, flags: i32, fd: i32, offset: u64) -> Result<u64> {
+    // SAFETY: the caller's promise.
     match unsafe { libc::mmap(address as *mut _, size as usize, protection, flags, fd, offset as i64) } {
         libc::MAP_FAILED => Err(failure_of("mmap")),
         mapped => Ok(mapped as u64),
@@ -221,8 +261,12 @@ fn mmap(address: u64, size: u64, protection: i32, flags: i32, fd: i32, offset: u
 }
 
 /// Returns whether it worked.
-fn munmap(address: u64, size: u64) -> bool {
-    // SAFETY: the range is the calling `Mapping`'s, and whatever points into it goes with its owner.
+///
+/// # Safety
+///
+/// The range must be the caller's, and nothing may use it afterwards.
+unsafe fn munmap(address: u64, size: u64) -> bool {
+    // SAFETY: the caller's promise.
     unsafe { libc::munmap(address as *mut _, size as usize) == 0 }
 }
 
@@ -242,7 +286,7 @@ fn failure_of(call: &'static str) -> Error {
 pub enum Access {
     /// Read it.
     Read,
-    /// Write it too.
+    /// Read and write it.
     Write,
 }
 

@@ -5,18 +5,17 @@
 
 use libc::{c_int, c_ulong};
 
-use crate::Mapping;
-use crate::buffer::LARGE_PAGE;
+use crate::mapping::{LARGE_PAGE, Mapping};
 use crate::topology::Node;
 
 /// The NUMA node that pages should come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
-    /// The machine has only one.
+    /// The machine has only one node.
     Anywhere,
-    /// This one, while it has room.
+    /// This node, while it has room.
     Node(u32),
-    /// That of the calling thread.
+    /// The calling thread's node.
     Local,
 }
 
@@ -32,30 +31,30 @@ impl Placement {
     }
 }
 
-/// Must come before the pages are touched.
+/// Asks for huge pages (`MADV_HUGEPAGE`) on the right node (`mbind`), before any is touched.
 ///
-/// A policy of the range's own also keeps automatic NUMA balancing away (`vma_policy_mof`). That unmaps
-/// pages to see who uses them, and each time KFD stops the process's queues.
+/// A range with a policy of its own is also left alone by automatic NUMA balancing (`vma_policy_mof`).
+/// Balancing unmaps pages to see who uses them, and KFD would stop the process's queues each time.
 pub(crate) fn prepare(range: &Mapping, placement: Placement) {
     if range.size() >= LARGE_PAGE {
-        range.advise(libc::MADV_HUGEPAGE).ok();
+        range.prefer_huge_pages();
     }
     let (mode, nodes): (c_int, c_ulong) = match placement {
         Placement::Anywhere => return,
         Placement::Node(node) => (libc::MPOL_PREFERRED, 1 << node),
         Placement::Local => (libc::MPOL_LOCAL, 0),
     };
-    // The user's own choice, as by numactl, holds.
+    // A policy that the user has set, as with numactl, takes precedence.
     if policy(0, 0) != Some(libc::MPOL_DEFAULT) {
         return;
     }
-    // The kernel reads one bit less than it is told.
+    // `mbind` reads one bit less of the mask than its `maxnode` argument says.
     let bits = c_ulong::from(c_ulong::BITS + 1);
     // SAFETY: the kernel only reads `nodes`, and a policy changes no byte. glibc has no wrapper.
     unsafe { libc::syscall(libc::SYS_mbind, range.address(), range.size(), mode, &raw const nodes, bits, 0) };
 }
 
-/// The mode that `get_mempolicy` gives: with no flags, the thread's.
+/// The mode that `get_mempolicy` returns. With no flags it is the calling thread's.
 fn policy(address: u64, flags: c_ulong) -> Option<c_int> {
     let mut mode: c_int = 0;
     let no_nodes = std::ptr::null_mut::<c_ulong>();

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const MAPS: &str = "/proc/self/maps";
 const MAX_MAP_COUNT: &str = "/proc/sys/vm/max_map_count";

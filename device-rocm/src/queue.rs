@@ -1,12 +1,18 @@
 //! User-mode queues and their doorbells.
 
+use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
+use crate::buffer::Buffer;
+use crate::error::Result;
+use crate::ioctl;
+use crate::mapping::Mapping;
 use crate::uapi::*;
-use crate::{Buffer, Mapping, Result, Vm};
+use crate::vm::Vm;
 
-const DOORBELL_PAGE: u64 = 8192;
+/// `kfd_doorbell_process_slice` from gfx9 on: 8 bytes for each of a process's 1,024 queues.
+const DOORBELL_BYTES: u64 = 8192;
 
 /// The engine that a queue feeds.
 #[expect(clippy::large_enum_variant, reason = "a process has a handful, and none ever moves")]
@@ -51,13 +57,16 @@ pub struct QueueSpec {
 pub struct Queue {
     vm: &'static Vm,
     id: u32,
-    doorbell: u64,
-    spec: QueueSpec,
+    /// Where its doorbell is among those of `vm`.
+    doorbell_offset: u64,
+    /// Freed only once the kernel has destroyed the queue.
+    spec: ManuallyDrop<QueueSpec>,
 }
 
 impl Queue {
-    /// Hands a queue to the scheduler.
+    /// `AMDKFD_IOC_CREATE_QUEUE`: hands a queue to the scheduler.
     pub fn create(vm: &'static Vm, spec: QueueSpec) -> Result<Self> {
+        assert!(spec.read_offset.max(spec.write_offset) < spec.control.size());
         let mut request = kfd_ioctl_create_queue_args {
             ring_base_address: spec.ring.address(),
             ring_size: spec.ring.size() as u32,
@@ -81,21 +90,16 @@ impl Queue {
             request.ctx_save_restore_size = areas.save_size;
             request.ctl_stack_size = areas.control_stack_size;
         }
-        let answer = vm.kfd.file.call(AMDKFD_IOC_CREATE_QUEUE, request)?;
-        let mut queue = Self { vm, id: answer.queue_id, doorbell: 0, spec };
-        let within_page = answer.doorbell_offset % DOORBELL_PAGE;
-        let page = match vm.doorbells.get() {
-            Some(page) => page,
-            None => {
-                let page = Mapping::shared(
-                    vm.kfd.file.as_fd(),
-                    answer.doorbell_offset - within_page,
-                    DOORBELL_PAGE,
-                )?;
-                vm.doorbells.get_or_init(|| page)
-            }
-        };
-        queue.doorbell = page.address() + within_page;
+        // SAFETY: every address is in a buffer of `spec`, which the queue keeps until it is destroyed.
+        let answer = unsafe { vm.kfd.file.call_with_addresses(AMDKFD_IOC_CREATE_QUEUE, request) }?;
+        // The answer is the `mmap` offset of the process's doorbells, plus this queue's place in them.
+        let doorbell_offset = answer.doorbell_offset % DOORBELL_BYTES;
+        let queue = Self { vm, id: answer.queue_id, doorbell_offset, spec: ManuallyDrop::new(spec) };
+        if vm.doorbells.get().is_none() {
+            let mmap_offset = answer.doorbell_offset - doorbell_offset;
+            let doorbells = Mapping::shared(vm.kfd.file.as_fd(), mmap_offset, DOORBELL_BYTES)?;
+            vm.doorbells.get_or_init(|| doorbells);
+        }
         Ok(queue)
     }
 
@@ -104,11 +108,11 @@ impl Queue {
         &self.spec
     }
 
-    /// Stores to the doorbell, after every earlier store of this thread.
-    #[inline]
-    pub fn ring(&self, value: u64) {
-        // SAFETY: the doorbell is an aligned word in a page that stays mapped for ever.
-        unsafe { AtomicU64::from_ptr(self.doorbell as *mut u64) }.store(value, Ordering::Release);
+    /// The register that tells the firmware of new packets. It must never be read.
+    pub fn doorbell(&self) -> &AtomicU64 {
+        let address = self.vm.doorbells.wait().address() + self.doorbell_offset;
+        // SAFETY: the doorbell is an aligned word in a mapping that `vm` keeps for ever.
+        unsafe { AtomicU64::from_ptr(address as *mut u64) }
     }
 
     /// Takes the queue off the hardware and puts it back, so that firmware reads its descriptor anew.
@@ -125,6 +129,7 @@ impl Queue {
         Ok(())
     }
 
+    /// `AMDKFD_IOC_UPDATE_QUEUE`.
     fn update(&self, priority: u32) -> Result<()> {
         let request = kfd_ioctl_update_queue_args {
             ring_base_address: self.spec.ring.address(),
@@ -133,20 +138,23 @@ impl Queue {
             queue_percentage: KFD_MAX_QUEUE_PERCENTAGE,
             queue_priority: priority,
         };
-        self.vm.kfd.file.call(AMDKFD_IOC_UPDATE_QUEUE, request).map(drop)
+        // SAFETY: the ring is the one that the queue already has.
+        unsafe { self.vm.kfd.file.call_with_addresses(AMDKFD_IOC_UPDATE_QUEUE, request) }.map(drop)
     }
 
-    /// Restricts the queue to the compute units whose bits are set.
+    /// `AMDKFD_IOC_SET_CU_MASK`: restricts the queue to the compute units whose bits are set.
     pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
         let request = kfd_ioctl_set_cu_mask_args {
             queue_id: self.id,
-            num_cu_mask: mask.len() as u32 * 32,
+            num_cu_mask: mask.len() as u32 * u32::BITS,
             cu_mask_ptr: mask.as_ptr() as u64,
         };
-        self.vm.kfd.file.call(AMDKFD_IOC_SET_CU_MASK, request).map(drop)
+        // SAFETY: the kernel reads `mask` during the call.
+        unsafe { self.vm.kfd.file.call_with_addresses(AMDKFD_IOC_SET_CU_MASK, request) }.map(drop)
     }
 
-    /// Gives the queue the GPU's global wave sync unit. One queue of a process can have it.
+    /// `AMDKFD_IOC_ALLOC_QUEUE_GWS`: gives the queue the GPU's global wave sync unit. Only one queue of
+    /// a process can have it.
     pub fn claim_gws(&self) -> Result<()> {
         let request = kfd_ioctl_alloc_queue_gws_args { queue_id: self.id, num_gws: 1, ..Default::default() };
         self.vm.kfd.file.call(AMDKFD_IOC_ALLOC_QUEUE_GWS, request).map(drop)
@@ -155,9 +163,12 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.vm
-            .kfd
-            .file
-            .release(AMDKFD_IOC_DESTROY_QUEUE, kfd_ioctl_destroy_queue_args { queue_id: self.id, pad: 0 });
+        let request = kfd_ioctl_destroy_queue_args { queue_id: self.id, pad: 0 };
+        // Firmware may still use a queue that could not be destroyed, and Linux 6.1 would let its
+        // memory go all the same.
+        if ioctl::release(|| self.vm.kfd.file.call(AMDKFD_IOC_DESTROY_QUEUE, request)) {
+            // SAFETY: the field is dropped only here, and not used afterwards.
+            unsafe { ManuallyDrop::drop(&mut self.spec) };
+        }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use crate::error::{Error, Result};
+use crate::kfd::Kfd;
+use crate::mapping::{Mapping, PAGE, alignment_for};
 use crate::uapi::*;
-use crate::{Kfd, Mapping, PAGE, Result, Vm};
-
-const SYSTEM_MEMORY: u32 = 0;
-const NOWHERE: u32 = u32::MAX;
+use crate::vm::Vm;
 
 /// Zeroed memory that the CPU and some GPUs share. The kernel forgets it when it is unmapped.
 pub struct SvmRange {
@@ -14,16 +14,16 @@ pub struct SvmRange {
     mapping: Mapping,
 }
 
-/// Something to tell the kernel about some pages. A place of `None` is system memory.
+/// Something to tell the kernel about some pages. `None` for a GPU means system memory.
 #[derive(Clone, Copy)]
 pub enum SvmHint<'a> {
     /// They are mostly read.
     ReadMostly,
-    /// They are not.
+    /// They are written often too.
     NotReadMostly,
     /// A running kernel and the CPU see each other's writes.
     FineGrained,
-    /// They need not.
+    /// They see each other's writes only between kernels.
     CoarseGrained,
     /// Where they should stay.
     Prefer(Option<&'a Vm>),
@@ -37,18 +37,19 @@ pub enum SvmHint<'a> {
     Prefetch(Option<&'a Vm>),
 }
 
-/// The request is followed by its attributes.
+/// `kfd_ioctl_svm_args` ends in an array of attributes.
 #[repr(C)]
 struct WithAttribute(kfd_ioctl_svm_args, kfd_ioctl_svm_attribute);
 
 impl SvmRange {
-    /// `vms` is not empty.
+    /// Maps new memory, and gives the GPUs in `vms` access to it. `vms` must not be empty.
     pub fn new(vms: &[&'static Vm], size: u64) -> Result<Self> {
-        let range =
-            Self { kfd: vms[0].kfd, mapping: Mapping::anonymous(size, crate::buffer::alignment_for(size))? };
-        range.mapping.keep_from_children()?;
-        let pages = range.address() / PAGE..(range.address() + range.mapping.size()) / PAGE;
-        vms.iter().try_for_each(|vm| range.hint(pages.clone(), SvmHint::Access(vm)))?;
+        let mapping = Mapping::anonymous(size, alignment_for(size))?;
+        mapping.keep_from_children()?;
+        let range = Self { kfd: vms[0].kfd, mapping };
+        for vm in vms {
+            range.hint(range.pages(), SvmHint::Access(vm))?;
+        }
         Ok(range)
     }
 
@@ -57,29 +58,43 @@ impl SvmRange {
         self.mapping.address()
     }
 
-    /// `pages` are page numbers within the range.
+    fn pages(&self) -> Range<u64> {
+        self.address() / PAGE..(self.address() + self.mapping.size()) / PAGE
+    }
+
+    /// `AMDKFD_IOC_SVM` with one attribute. `pages` are addresses divided by the page size, and must
+    /// lie in this range.
     pub fn hint(&self, pages: Range<u64>, hint: SvmHint<'_>) -> Result<()> {
-        let place = |vm: Option<&Vm>| vm.map_or(SYSTEM_MEMORY, |vm| vm.node().gpu_id);
-        let flag = |on| if on { KFD_IOCTL_SVM_ATTR_SET_FLAGS } else { KFD_IOCTL_SVM_ATTR_CLR_FLAGS };
-        let (r#type, value) = match hint {
-            SvmHint::ReadMostly => (flag(true), KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
-            SvmHint::NotReadMostly => (flag(false), KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
-            SvmHint::FineGrained => (flag(true), KFD_IOCTL_SVM_FLAG_COHERENT),
-            SvmHint::CoarseGrained => (flag(false), KFD_IOCTL_SVM_FLAG_COHERENT),
-            SvmHint::Prefer(vm) => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, place(vm)),
-            SvmHint::PreferNothing => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, NOWHERE),
-            SvmHint::Access(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS, place(Some(vm))),
-            SvmHint::AccessInPlace(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE, place(Some(vm))),
-            SvmHint::Prefetch(vm) => (KFD_IOCTL_SVM_ATTR_PREFETCH_LOC, place(vm)),
+        let own = self.pages();
+        if pages.start < own.start || pages.end > own.end || pages.start > pages.end {
+            return Err(Error::errno_of("AMDKFD_IOC_SVM", libc::EINVAL));
+        }
+        let arguments = kfd_ioctl_svm_args {
+            start_addr: pages.start * PAGE,
+            size: (pages.end - pages.start) * PAGE,
+            op: KFD_IOCTL_SVM_OP_SET_ATTR,
+            nattr: 1,
         };
-        let (start_addr, size) = (pages.start * PAGE, (pages.end - pages.start) * PAGE);
-        let request = kfd_ioctl_svm_args { start_addr, size, op: KFD_IOCTL_SVM_OP_SET_ATTR, nattr: 1 };
-        self.kfd
-            .file
-            .call(
-                AMDKFD_IOC_SVM.extended(),
-                WithAttribute(request, kfd_ioctl_svm_attribute { r#type, value }),
-            )
-            .map(drop)
+        let request = WithAttribute(arguments, hint.attribute());
+        // SAFETY: the pages are ours, and the kernel forgets them when they are unmapped.
+        unsafe { self.kfd.file.call_with_addresses(AMDKFD_IOC_SVM.extended(), request) }.map(drop)
+    }
+}
+
+impl SvmHint<'_> {
+    fn attribute(self) -> kfd_ioctl_svm_attribute {
+        let location = |vm: Option<&Vm>| vm.map_or(KFD_IOCTL_SVM_LOCATION_SYSMEM, |vm| vm.node().gpu_id);
+        let (r#type, value) = match self {
+            Self::ReadMostly => (KFD_IOCTL_SVM_ATTR_SET_FLAGS, KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
+            Self::NotReadMostly => (KFD_IOCTL_SVM_ATTR_CLR_FLAGS, KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
+            Self::FineGrained => (KFD_IOCTL_SVM_ATTR_SET_FLAGS, KFD_IOCTL_SVM_FLAG_COHERENT),
+            Self::CoarseGrained => (KFD_IOCTL_SVM_ATTR_CLR_FLAGS, KFD_IOCTL_SVM_FLAG_COHERENT),
+            Self::Prefer(vm) => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, location(vm)),
+            Self::PreferNothing => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, KFD_IOCTL_SVM_LOCATION_UNDEFINED),
+            Self::Access(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS, vm.node().gpu_id),
+            Self::AccessInPlace(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE, vm.node().gpu_id),
+            Self::Prefetch(vm) => (KFD_IOCTL_SVM_ATTR_PREFETCH_LOC, location(vm)),
+        };
+        kfd_ioctl_svm_attribute { r#type, value }
     }
 }

@@ -1,12 +1,15 @@
 //! DRM synchronisation objects: what a Vulkan semaphore's opaque descriptor refers to.
 //!
-//! The kernel does not know binary from timeline. Point 0 stands for the binary payload.
+//! The kernel has one kind of object for binary and timeline semaphores. Point 0 stands for the
+//! binary payload.
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
+use crate::error::Result;
+use crate::ioctl::{self, Request, WithAddresses};
+use crate::render::RenderNode;
 use crate::uapi::*;
-use crate::{RenderNode, Result};
 
 /// A handle to a syncobj.
 pub struct Syncobj {
@@ -15,12 +18,12 @@ pub struct Syncobj {
 }
 
 impl Syncobj {
-    /// A new object, with no payload.
+    /// `DRM_IOCTL_SYNCOBJ_CREATE`: a new object, with no payload.
     pub fn create(render: &'static RenderNode) -> Result<Self> {
         Ok(Self { render, handle: render.file.call(DRM_IOCTL_SYNCOBJ_CREATE, Default::default())?.handle })
     }
 
-    /// A new descriptor for the object.
+    /// `DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD`: a new descriptor for the object.
     pub fn export(&self) -> Result<OwnedFd> {
         let request = drm_syncobj_handle { handle: self.handle, ..Default::default() };
         let fd = self.render.file.call(DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD, request)?.fd;
@@ -28,14 +31,14 @@ impl Syncobj {
         Ok(unsafe { OwnedFd::from_raw_fd(fd) })
     }
 
-    /// Takes a reference to the object behind `fd`, which stays open.
+    /// `DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE`: takes a reference to the object behind `fd`, which stays open.
     pub fn import(render: &'static RenderNode, fd: BorrowedFd<'_>) -> Result<Self> {
         let request = drm_syncobj_handle { fd: fd.as_raw_fd(), ..Default::default() };
         Ok(Self { render, handle: render.file.call(DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE, request)?.handle })
     }
 
-    /// Moves the binary payload into an object of its own, leaving this one unsignalled.
-    /// `None` if nothing has been submitted to signal it yet.
+    /// `DRM_IOCTL_SYNCOBJ_TRANSFER`: moves the binary payload into an object of its own, and leaves
+    /// this one unsignalled. Returns `None` if nothing has been submitted to signal it yet.
     pub fn take_fence(&self) -> Result<Option<Self>> {
         let taken = Self::create(self.render)?;
         let request =
@@ -52,8 +55,8 @@ impl Syncobj {
         Ok(Self::wait_any(&[(self, point)], timeout)?.is_some())
     }
 
-    /// Like [`wait`](Self::wait) for any of several points, and returns the position of one that is
-    /// signalled. There is at least one, and all the objects are of one file.
+    /// `DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT`: waits for any of several points, and returns the position of
+    /// one that is signalled. `all` must not be empty, and its objects must be of one render node.
     pub fn wait_any(all: &[(&Self, u64)], timeout: Duration) -> Result<Option<usize>> {
         let (handles, points): (Vec<u32>, Vec<u64>) =
             all.iter().map(|(object, point)| (object.handle, point)).unzip();
@@ -65,19 +68,21 @@ impl Syncobj {
             flags: DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT,
             ..Default::default()
         };
-        match all[0].0.render.file.call(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT, request) {
+        let file = &all[0].0.render.file;
+        // SAFETY: the kernel reads `handles` and `points` during the call.
+        match unsafe { file.call_with_addresses(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT, request) } {
             Ok(answer) => Ok(Some(answer.first_signaled as usize)),
             Err(error) if error.errno() == Some(libc::ETIME) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Signals the binary payload.
+    /// `DRM_IOCTL_SYNCOBJ_SIGNAL`: signals the binary payload.
     pub fn signal(&self) -> Result<()> {
-        self.render.file.call(DRM_IOCTL_SYNCOBJ_SIGNAL, self.as_array()).map(drop)
+        self.call_with_own_handle(DRM_IOCTL_SYNCOBJ_SIGNAL)
     }
 
-    /// Signals a timeline point.
+    /// `DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL`: signals a timeline point.
     pub fn signal_point(&self, point: u64) -> Result<()> {
         let handles = &raw const self.handle as u64;
         let request = drm_syncobj_timeline_array {
@@ -86,24 +91,26 @@ impl Syncobj {
             count_handles: 1,
             flags: 0,
         };
-        self.render.file.call(DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL, request).map(drop)
+        // SAFETY: the kernel reads the handle and `point` during the call.
+        unsafe { self.render.file.call_with_addresses(DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL, request) }.map(drop)
     }
 
-    /// Removes the payload. A wait does not do that by itself.
+    /// `DRM_IOCTL_SYNCOBJ_RESET`: removes the payload. A wait does not do that by itself.
     pub fn reset(&self) -> Result<()> {
-        self.render.file.call(DRM_IOCTL_SYNCOBJ_RESET, self.as_array()).map(drop)
+        self.call_with_own_handle(DRM_IOCTL_SYNCOBJ_RESET)
     }
 
-    fn as_array(&self) -> drm_syncobj_array {
-        drm_syncobj_array { handles: &raw const self.handle as u64, count_handles: 1, pad: 0 }
+    fn call_with_own_handle(&self, request: Request<drm_syncobj_array, WithAddresses>) -> Result<()> {
+        let array = drm_syncobj_array { handles: &raw const self.handle as u64, count_handles: 1, pad: 0 };
+        // SAFETY: the kernel reads the handle during the call.
+        unsafe { self.render.file.call_with_addresses(request, array) }.map(drop)
     }
 }
 
 impl Drop for Syncobj {
     fn drop(&mut self) {
-        self.render
-            .file
-            .release(DRM_IOCTL_SYNCOBJ_DESTROY, drm_syncobj_destroy { handle: self.handle, pad: 0 });
+        let request = drm_syncobj_destroy { handle: self.handle, pad: 0 };
+        ioctl::release(|| self.render.file.call(DRM_IOCTL_SYNCOBJ_DESTROY, request));
     }
 }
 

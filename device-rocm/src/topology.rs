@@ -6,15 +6,25 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
-const HEAP_CPU_VISIBLE: u64 = 1;
-const HEAP_CPU_INVISIBLE: u64 = 2;
-const LINK_XGMI: u64 = 11;
-const LINK_NO_ATOMICS: u64 = 0b1100;
-const LINK_NO_PEER_DMA: u64 = 0b1_0000;
+// From `linux/kfd_sysfs.h`.
+const HSA_MEM_HEAP_TYPE_FB_PUBLIC: u64 = 1;
+const HSA_MEM_HEAP_TYPE_FB_PRIVATE: u64 = 2;
+const HSA_IOLINK_TYPE_XGMI: u64 = 11;
+const HSA_IOLINK_FLAGS_NO_ATOMICS_32_BIT: u64 = 1 << 2;
+const HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT: u64 = 1 << 3;
+const HSA_IOLINK_FLAGS_NO_PEER_TO_PEER_DMA: u64 = 1 << 4;
+const HSA_CAP_ASIC_REVISION_MASK: u64 = 0x03c0_0000;
+const HSA_CAP_ASIC_REVISION_SHIFT: u32 = 22;
+const HSA_CAP_SRAM_EDCSUPPORTED: u64 = 0x0400_0000;
+const HSA_CAP_SVMAPI_SUPPORTED: u64 = 0x0800_0000;
+const HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED: u64 = 0x2000_0000;
+
+/// The `gfx_target_version` of gfx1100.
+const FIRST_VERSION_WITH_MES: u32 = 110_000;
 
 /// One GPU.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +49,7 @@ pub struct Node {
     pub compute_units: u32,
     /// SIMDs in each compute unit.
     pub simds_per_cu: u32,
-    /// Compute dies. The units and the engines are counted over all of them.
+    /// Compute dies (XCCs). The compute units and shader engines are totals over all of them.
     pub xccs: u32,
     /// Shader engines.
     pub shader_engines: u32,
@@ -53,7 +63,7 @@ pub struct Node {
     pub lds_size: u32,
     /// Global wave sync slots; 0 if the firmware has none.
     pub gws_count: u32,
-    /// The compute queues that it runs at once, for all processes. With more it runs them in turns.
+    /// The compute queues that it runs at once, for all processes. With more it time-slices them.
     pub compute_queues: u32,
     /// Copy engines that reach the host.
     pub sdma_engines: u32,
@@ -140,6 +150,7 @@ fn read_gpus(root: &Path) -> Result<Vec<Node>> {
 }
 
 impl Node {
+    /// Returns `None` for a CPU node.
     fn read(index: u32, directory: PathBuf) -> Result<Option<Self>> {
         let gpu_id = read(&directory.join("gpu_id"))?.trim().parse().unwrap_or(0);
         if gpu_id == 0 {
@@ -147,45 +158,48 @@ impl Node {
         }
         let own = Properties::read(&directory)?;
         let banks = Properties::read_all(&directory.join("mem_banks"))?;
-        let is_vram =
-            |bank: &&Properties| matches!(bank.get("heap_type"), HEAP_CPU_VISIBLE | HEAP_CPU_INVISIBLE);
+        let is_vram = |bank: &&Properties| {
+            matches!(bank.get("heap_type"), HSA_MEM_HEAP_TYPE_FB_PUBLIC | HSA_MEM_HEAP_TYPE_FB_PRIVATE)
+        };
         let vram = banks.iter().find(is_vram).map(|bank| Vram {
             size: bank.get("size_in_bytes"),
-            large_bar: bank.get("heap_type") == HEAP_CPU_VISIBLE,
-            width: bank.small("width"),
-            clock_mhz: bank.small("mem_clk_max"),
+            large_bar: bank.get("heap_type") == HSA_MEM_HEAP_TYPE_FB_PUBLIC,
+            width: bank.get_u32("width"),
+            clock_mhz: bank.get_u32("mem_clk_max"),
         });
         let mut links = Properties::read_all(&directory.join("io_links"))?;
         links.extend(Properties::read_all(&directory.join("p2p_links"))?);
-        let location = own.small("location_id");
-        let simds_per_cu = own.small("simd_per_cu").max(1);
+        // The bus is in bits 8 to 15, the device in 3 to 7 and the function in 0 to 2.
+        let location = own.get_u32("location_id");
+        let simds_per_cu = own.get_u32("simd_per_cu").max(1);
         Ok(Some(Self {
             index,
             gpu_id,
-            target_version: own.small("gfx_target_version"),
-            render_minor: own.small("drm_render_minor"),
+            target_version: own.get_u32("gfx_target_version"),
+            render_minor: own.get_u32("drm_render_minor"),
             unique_id: own.get("unique_id"),
             hive_id: own.get("hive_id"),
-            device_id: own.small("device_id"),
+            device_id: own.get_u32("device_id"),
             pci: PciAddress(
-                own.small("domain"),
+                own.get_u32("domain"),
                 (location >> 8) as u8,
                 location as u8 >> 3,
                 location as u8 & 7,
             ),
-            compute_units: own.small("simd_count") / simds_per_cu,
+            compute_units: own.get_u32("simd_count") / simds_per_cu,
             simds_per_cu,
-            xccs: own.small("num_xcc").max(1),
-            shader_engines: (own.small("array_count") / own.small("simd_arrays_per_engine").max(1)).max(1),
-            waves_per_simd: own.small("max_waves_per_simd"),
-            scratch_slots_per_cu: own.small("max_slots_scratch_cu"),
-            wave_size: own.small("wave_front_size"),
-            lds_size: own.small("lds_size_in_kb") * 1024,
-            gws_count: own.small("num_gws"),
-            compute_queues: own.small("num_cp_queues"),
-            sdma_engines: own.small("num_sdma_engines"),
-            clock_mhz: own.small("max_engine_clk_fcompute"),
-            save_area: Some((own.small("ctl_stack_size"), own.small("cwsr_size")))
+            xccs: own.get_u32("num_xcc").max(1),
+            shader_engines: (own.get_u32("array_count") / own.get_u32("simd_arrays_per_engine").max(1))
+                .max(1),
+            waves_per_simd: own.get_u32("max_waves_per_simd"),
+            scratch_slots_per_cu: own.get_u32("max_slots_scratch_cu"),
+            wave_size: own.get_u32("wave_front_size"),
+            lds_size: own.get_u32("lds_size_in_kb") * 1024,
+            gws_count: own.get_u32("num_gws"),
+            compute_queues: own.get_u32("num_cp_queues"),
+            sdma_engines: own.get_u32("num_sdma_engines"),
+            clock_mhz: own.get_u32("max_engine_clk_fcompute"),
+            save_area: Some((own.get_u32("ctl_stack_size"), own.get_u32("cwsr_size")))
                 .filter(|sizes| sizes.1 != 0),
             vram: vram.unwrap_or_default(),
             host_atomics: false,
@@ -199,27 +213,27 @@ impl Node {
 
     /// Whether the on-chip memories have ECC turned on.
     pub fn sram_ecc(&self) -> bool {
-        self.capability & 0x0400_0000 != 0
+        self.capability & HSA_CAP_SRAM_EDCSUPPORTED != 0
     }
 
     /// Whether the kernel has shared virtual memory for this GPU.
     pub fn has_svm(&self) -> bool {
-        self.capability & 0x0800_0000 != 0
+        self.capability & HSA_CAP_SVMAPI_SUPPORTED != 0
     }
 
     /// Whether the firmware can report a queue's errors to the runtime.
     pub fn reports_queue_errors(&self) -> bool {
-        self.capability & 0x2000_0000 != 0
+        self.capability & HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED != 0
     }
 
     /// Whether the MES firmware schedules its queues, as from gfx11 on.
     pub fn has_mes(&self) -> bool {
-        self.target_version >= 110_000
+        self.target_version >= FIRST_VERSION_WITH_MES
     }
 
     /// The chip's revision.
     pub fn asic_revision(&self) -> u32 {
-        (self.capability >> 22 & 0xf) as u32
+        ((self.capability & HSA_CAP_ASIC_REVISION_MASK) >> HSA_CAP_ASIC_REVISION_SHIFT) as u32
     }
 
     /// The bytes of L2 cache. Read on demand: a GPU lists hundreds of caches.
@@ -263,10 +277,10 @@ impl From<&Properties> for Link {
     fn from(link: &Properties) -> Self {
         let flags = link.get("flags");
         Self {
-            to: link.small("node_to"),
-            xgmi: link.get("type") == LINK_XGMI,
-            atomics: flags & LINK_NO_ATOMICS == 0,
-            peer_dma: flags & LINK_NO_PEER_DMA == 0,
+            to: link.get_u32("node_to"),
+            xgmi: link.get("type") == HSA_IOLINK_TYPE_XGMI,
+            atomics: flags & (HSA_IOLINK_FLAGS_NO_ATOMICS_32_BIT | HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT) == 0,
+            peer_dma: flags & HSA_IOLINK_FLAGS_NO_PEER_TO_PEER_DMA == 0,
         }
     }
 }
@@ -281,18 +295,25 @@ impl Properties {
         Ok(Self(pairs.filter_map(|(name, value)| Some((name.into(), value.trim().parse().ok()?))).collect()))
     }
 
-    /// Those of each numbered entry in `parent`. Links to hidden GPUs are unreadable, and left out.
+    /// The properties of each numbered entry in `parent`. Links to hidden GPUs are unreadable, and left out.
     fn read_all(parent: &Path) -> Result<Vec<Self>> {
-        let entries = numbered(parent).unwrap_or_default();
-        let files = entries.iter().map(|(_, directory)| Self::read(directory));
-        files.filter(|file| !matches!(file, Err(error) if !error.is_exhaustion())).collect()
+        let mut all = Vec::new();
+        for (_, directory) in numbered(parent).unwrap_or_default() {
+            match Self::read(&directory) {
+                Ok(properties) => all.push(properties),
+                Err(error) if error.is_exhaustion() => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(all)
     }
 
+    /// A property that this kernel lacks reads as 0.
     fn get(&self, name: &str) -> u64 {
         self.0.get(name).copied().unwrap_or(0)
     }
 
-    fn small(&self, name: &str) -> u32 {
+    fn get_u32(&self, name: &str) -> u32 {
         self.get(name) as u32
     }
 }

@@ -2,7 +2,7 @@
 //! `drm/amdgpu_drm.h`. Names are the kernel's, so that a test can have a C compiler check each one.
 #![allow(non_camel_case_types)]
 
-use crate::ioctl::Request;
+use crate::ioctl::{Plain, Request, WithAddresses};
 
 macro_rules! layouts {
     ($(struct $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {
@@ -27,8 +27,8 @@ macro_rules! numbers {
 }
 
 macro_rules! requests {
-    ($($name:ident = $direction:ident($group:literal, $number:literal, $type:ty);)*) => {
-        $(pub const $name: Request<$type> = Request::$direction(stringify!($name), $group, $number);)*
+    ($($name:ident = $direction:ident($group:literal, $number:literal, $type:ty, $kind:ty);)*) => {
+        $(pub const $name: Request<$type, $kind> = Request::$direction(stringify!($name), $group, $number);)*
         #[cfg(test)]
         const REQUESTS: &[(&str, u64)] = &[$((stringify!($name), $name.code)),*];
     };
@@ -36,7 +36,7 @@ macro_rules! requests {
 
 layouts! {
     struct kfd_ioctl_get_version_args { major_version: u32, minor_version: u32 }
-    // The 88-byte form of interface 1.11; newer kernels zero-extend it.
+    // Kernels before interface 1.17 ignore the last two fields.
     struct kfd_ioctl_create_queue_args {
         ring_base_address: u64, write_pointer_address: u64, read_pointer_address: u64, doorbell_offset: u64,
         ring_size: u32, gpu_id: u32, queue_type: u32, queue_percentage: u32, queue_priority: u32, queue_id: u32,
@@ -98,7 +98,7 @@ layouts! {
     struct kfd_ioctl_import_dmabuf_args { va_addr: u64, handle: u64, gpu_id: u32, dmabuf_fd: u32 }
     struct kfd_ioctl_export_dmabuf_args { handle: u64, flags: u32, dmabuf_fd: u32 }
 
-    // The kernel answers over the start of these three: the context or its flags, the handle, and the offset.
+    // Each of these three is one side of a union. The kernel writes its answer over the first field.
     struct drm_amdgpu_ctx_in { op: u32, flags: u32, ctx_id: u32, priority: i32 }
     struct drm_amdgpu_gem_create_in { bo_size: u64, alignment: u64, domains: u64, domain_flags: u64 }
     struct drm_amdgpu_gem_mmap_out { addr_ptr: u64 }
@@ -142,6 +142,8 @@ numbers! {
     KFD_IOC_EVENT_MEMORY: u32 = 8;
     KFD_IOC_WAIT_RESULT_COMPLETE: u32 = 0;
     KFD_SIGNAL_EVENT_LIMIT: u64 = 4096;
+    KFD_IOCTL_SVM_LOCATION_SYSMEM: u32 = 0;
+    KFD_IOCTL_SVM_LOCATION_UNDEFINED: u32 = u32::MAX;
     KFD_IOCTL_SVM_OP_SET_ATTR: u32 = 0;
     KFD_IOCTL_SVM_ATTR_PREFERRED_LOC: u32 = 0;
     KFD_IOCTL_SVM_ATTR_PREFETCH_LOC: u32 = 1;
@@ -166,6 +168,7 @@ numbers! {
     AMDGPU_GEM_CREATE_VRAM_CLEARED: u64 = 1 << 3;
     AMDGPU_VA_OP_MAP: u32 = 1;
     AMDGPU_VA_OP_UNMAP: u32 = 2;
+    AMDGPU_VA_OP_CLEAR: u32 = 3;
     AMDGPU_VM_PAGE_READABLE: u32 = 1 << 1;
     AMDGPU_VM_PAGE_WRITEABLE: u32 = 1 << 2;
     AMDGPU_VM_PAGE_EXECUTABLE: u32 = 1 << 3;
@@ -178,49 +181,49 @@ numbers! {
 }
 
 requests! {
-    AMDKFD_IOC_GET_VERSION = read(b'K', 0x01, kfd_ioctl_get_version_args);
-    AMDKFD_IOC_CREATE_QUEUE = both(b'K', 0x02, kfd_ioctl_create_queue_args);
-    AMDKFD_IOC_DESTROY_QUEUE = both(b'K', 0x03, kfd_ioctl_destroy_queue_args);
-    AMDKFD_IOC_UPDATE_QUEUE = write(b'K', 0x07, kfd_ioctl_update_queue_args);
-    AMDKFD_IOC_SET_MEMORY_POLICY = write(b'K', 0x04, kfd_ioctl_set_memory_policy_args);
-    AMDKFD_IOC_GET_CLOCK_COUNTERS = both(b'K', 0x05, kfd_ioctl_get_clock_counters_args);
-    AMDKFD_IOC_CREATE_EVENT = both(b'K', 0x08, kfd_ioctl_create_event_args);
-    AMDKFD_IOC_DESTROY_EVENT = write(b'K', 0x09, kfd_ioctl_destroy_event_args);
-    AMDKFD_IOC_SET_EVENT = write(b'K', 0x0a, kfd_ioctl_set_event_args);
-    AMDKFD_IOC_WAIT_EVENTS = both(b'K', 0x0c, kfd_ioctl_wait_events_args);
-    AMDKFD_IOC_SET_TRAP_HANDLER = write(b'K', 0x13, kfd_ioctl_set_trap_handler_args);
-    AMDKFD_IOC_GET_PROCESS_APERTURES_NEW = both(b'K', 0x14, kfd_ioctl_get_process_apertures_new_args);
-    AMDKFD_IOC_ACQUIRE_VM = write(b'K', 0x15, kfd_ioctl_acquire_vm_args);
-    AMDKFD_IOC_ALLOC_MEMORY_OF_GPU = both(b'K', 0x16, kfd_ioctl_alloc_memory_of_gpu_args);
-    AMDKFD_IOC_FREE_MEMORY_OF_GPU = write(b'K', 0x17, kfd_ioctl_free_memory_of_gpu_args);
-    AMDKFD_IOC_MAP_MEMORY_TO_GPU = both(b'K', 0x18, kfd_ioctl_map_memory_to_gpu_args);
-    AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU = both(b'K', 0x19, kfd_ioctl_map_memory_to_gpu_args);
-    AMDKFD_IOC_SET_CU_MASK = write(b'K', 0x1a, kfd_ioctl_set_cu_mask_args);
-    AMDKFD_IOC_GET_DMABUF_INFO = both(b'K', 0x1c, kfd_ioctl_get_dmabuf_info_args);
-    AMDKFD_IOC_IMPORT_DMABUF = both(b'K', 0x1d, kfd_ioctl_import_dmabuf_args);
-    AMDKFD_IOC_ALLOC_QUEUE_GWS = both(b'K', 0x1e, kfd_ioctl_alloc_queue_gws_args);
-    AMDKFD_IOC_SVM = both(b'K', 0x20, kfd_ioctl_svm_args);
-    AMDKFD_IOC_SET_XNACK_MODE = both(b'K', 0x21, kfd_ioctl_set_xnack_mode_args);
-    AMDKFD_IOC_AVAILABLE_MEMORY = both(b'K', 0x23, kfd_ioctl_get_available_memory_args);
-    AMDKFD_IOC_EXPORT_DMABUF = both(b'K', 0x24, kfd_ioctl_export_dmabuf_args);
-    AMDKFD_IOC_RUNTIME_ENABLE = both(b'K', 0x25, kfd_ioctl_runtime_enable_args);
-    DRM_IOCTL_GEM_CLOSE = write(b'd', 0x09, drm_gem_close);
-    DRM_IOCTL_PRIME_HANDLE_TO_FD = both(b'd', 0x2d, drm_prime_handle);
-    DRM_IOCTL_PRIME_FD_TO_HANDLE = both(b'd', 0x2e, drm_prime_handle);
-    DRM_IOCTL_AMDGPU_GEM_CREATE = both(b'd', 0x40, drm_amdgpu_gem_create_in);
-    DRM_IOCTL_AMDGPU_GEM_MMAP = both(b'd', 0x41, drm_amdgpu_gem_mmap_out);
-    DRM_IOCTL_AMDGPU_CTX = both(b'd', 0x42, drm_amdgpu_ctx_in);
-    DRM_IOCTL_AMDGPU_INFO = write(b'd', 0x45, drm_amdgpu_info);
-    DRM_IOCTL_AMDGPU_GEM_VA = write(b'd', 0x48, drm_amdgpu_gem_va);
-    DRM_IOCTL_SYNCOBJ_CREATE = both(b'd', 0xbf, drm_syncobj_create);
-    DRM_IOCTL_SYNCOBJ_DESTROY = both(b'd', 0xc0, drm_syncobj_destroy);
-    DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD = both(b'd', 0xc1, drm_syncobj_handle);
-    DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE = both(b'd', 0xc2, drm_syncobj_handle);
-    DRM_IOCTL_SYNCOBJ_RESET = both(b'd', 0xc4, drm_syncobj_array);
-    DRM_IOCTL_SYNCOBJ_SIGNAL = both(b'd', 0xc5, drm_syncobj_array);
-    DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT = both(b'd', 0xca, drm_syncobj_timeline_wait);
-    DRM_IOCTL_SYNCOBJ_TRANSFER = both(b'd', 0xcc, drm_syncobj_transfer);
-    DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL = both(b'd', 0xcd, drm_syncobj_timeline_array);
+    AMDKFD_IOC_GET_VERSION = read(b'K', 0x01, kfd_ioctl_get_version_args, Plain);
+    AMDKFD_IOC_CREATE_QUEUE = both(b'K', 0x02, kfd_ioctl_create_queue_args, WithAddresses);
+    AMDKFD_IOC_DESTROY_QUEUE = both(b'K', 0x03, kfd_ioctl_destroy_queue_args, Plain);
+    AMDKFD_IOC_UPDATE_QUEUE = write(b'K', 0x07, kfd_ioctl_update_queue_args, WithAddresses);
+    AMDKFD_IOC_SET_MEMORY_POLICY = write(b'K', 0x04, kfd_ioctl_set_memory_policy_args, Plain);
+    AMDKFD_IOC_GET_CLOCK_COUNTERS = both(b'K', 0x05, kfd_ioctl_get_clock_counters_args, Plain);
+    AMDKFD_IOC_CREATE_EVENT = both(b'K', 0x08, kfd_ioctl_create_event_args, Plain);
+    AMDKFD_IOC_DESTROY_EVENT = write(b'K', 0x09, kfd_ioctl_destroy_event_args, Plain);
+    AMDKFD_IOC_SET_EVENT = write(b'K', 0x0a, kfd_ioctl_set_event_args, Plain);
+    AMDKFD_IOC_WAIT_EVENTS = both(b'K', 0x0c, kfd_ioctl_wait_events_args, WithAddresses);
+    AMDKFD_IOC_SET_TRAP_HANDLER = write(b'K', 0x13, kfd_ioctl_set_trap_handler_args, WithAddresses);
+    AMDKFD_IOC_GET_PROCESS_APERTURES_NEW = both(b'K', 0x14, kfd_ioctl_get_process_apertures_new_args, WithAddresses);
+    AMDKFD_IOC_ACQUIRE_VM = write(b'K', 0x15, kfd_ioctl_acquire_vm_args, Plain);
+    AMDKFD_IOC_ALLOC_MEMORY_OF_GPU = both(b'K', 0x16, kfd_ioctl_alloc_memory_of_gpu_args, WithAddresses);
+    AMDKFD_IOC_FREE_MEMORY_OF_GPU = write(b'K', 0x17, kfd_ioctl_free_memory_of_gpu_args, Plain);
+    AMDKFD_IOC_MAP_MEMORY_TO_GPU = both(b'K', 0x18, kfd_ioctl_map_memory_to_gpu_args, WithAddresses);
+    AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU = both(b'K', 0x19, kfd_ioctl_map_memory_to_gpu_args, WithAddresses);
+    AMDKFD_IOC_SET_CU_MASK = write(b'K', 0x1a, kfd_ioctl_set_cu_mask_args, WithAddresses);
+    AMDKFD_IOC_GET_DMABUF_INFO = both(b'K', 0x1c, kfd_ioctl_get_dmabuf_info_args, WithAddresses);
+    AMDKFD_IOC_IMPORT_DMABUF = both(b'K', 0x1d, kfd_ioctl_import_dmabuf_args, WithAddresses);
+    AMDKFD_IOC_ALLOC_QUEUE_GWS = both(b'K', 0x1e, kfd_ioctl_alloc_queue_gws_args, Plain);
+    AMDKFD_IOC_SVM = both(b'K', 0x20, kfd_ioctl_svm_args, WithAddresses);
+    AMDKFD_IOC_SET_XNACK_MODE = both(b'K', 0x21, kfd_ioctl_set_xnack_mode_args, Plain);
+    AMDKFD_IOC_AVAILABLE_MEMORY = both(b'K', 0x23, kfd_ioctl_get_available_memory_args, Plain);
+    AMDKFD_IOC_EXPORT_DMABUF = both(b'K', 0x24, kfd_ioctl_export_dmabuf_args, Plain);
+    AMDKFD_IOC_RUNTIME_ENABLE = both(b'K', 0x25, kfd_ioctl_runtime_enable_args, WithAddresses);
+    DRM_IOCTL_GEM_CLOSE = write(b'd', 0x09, drm_gem_close, Plain);
+    DRM_IOCTL_PRIME_HANDLE_TO_FD = both(b'd', 0x2d, drm_prime_handle, Plain);
+    DRM_IOCTL_PRIME_FD_TO_HANDLE = both(b'd', 0x2e, drm_prime_handle, Plain);
+    DRM_IOCTL_AMDGPU_GEM_CREATE = both(b'd', 0x40, drm_amdgpu_gem_create_in, Plain);
+    DRM_IOCTL_AMDGPU_GEM_MMAP = both(b'd', 0x41, drm_amdgpu_gem_mmap_out, Plain);
+    DRM_IOCTL_AMDGPU_CTX = both(b'd', 0x42, drm_amdgpu_ctx_in, Plain);
+    DRM_IOCTL_AMDGPU_INFO = write(b'd', 0x45, drm_amdgpu_info, WithAddresses);
+    DRM_IOCTL_AMDGPU_GEM_VA = write(b'd', 0x48, drm_amdgpu_gem_va, WithAddresses);
+    DRM_IOCTL_SYNCOBJ_CREATE = both(b'd', 0xbf, drm_syncobj_create, Plain);
+    DRM_IOCTL_SYNCOBJ_DESTROY = both(b'd', 0xc0, drm_syncobj_destroy, Plain);
+    DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD = both(b'd', 0xc1, drm_syncobj_handle, Plain);
+    DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE = both(b'd', 0xc2, drm_syncobj_handle, Plain);
+    DRM_IOCTL_SYNCOBJ_RESET = both(b'd', 0xc4, drm_syncobj_array, WithAddresses);
+    DRM_IOCTL_SYNCOBJ_SIGNAL = both(b'd', 0xc5, drm_syncobj_array, WithAddresses);
+    DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT = both(b'd', 0xca, drm_syncobj_timeline_wait, WithAddresses);
+    DRM_IOCTL_SYNCOBJ_TRANSFER = both(b'd', 0xcc, drm_syncobj_transfer, Plain);
+    DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL = both(b'd', 0xcd, drm_syncobj_timeline_array, WithAddresses);
 }
 
 #[cfg(test)]

@@ -3,9 +3,17 @@
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::kfd::Kfd;
+use crate::mapping::Mapping;
+use crate::page_tables;
+use crate::render::RenderNode;
 use crate::topology::Node;
 use crate::uapi::*;
-use crate::{Error, Kfd, Mapping, RenderNode, Result};
+
+static ACQUIRED: Mutex<Vec<&'static Vm>> = Mutex::new(Vec::new());
 
 /// An acquired GPU. It cannot be given back: the kernel keeps it until the process ends.
 pub struct Vm {
@@ -16,25 +24,62 @@ pub struct Vm {
     /// A second file, for GEM handles. On Linux 6.1, closing a handle on the acquired file would
     /// remove KFD's mapping of the same buffer.
     gem: OnceLock<RenderNode>,
+    /// The doorbells of all the process's queues on this GPU, mapped with the first queue.
     pub(crate) doorbells: OnceLock<Mapping>,
     apertures: kfd_process_device_apertures,
 }
 
 impl Vm {
-    pub(crate) fn acquire(kfd: &'static Kfd, node: Node) -> Result<Self> {
+    /// The process's address space on a GPU. The first call makes `AMDKFD_IOC_ACQUIRE_VM`.
+    pub fn acquire(kfd: &'static Kfd, node: &Node) -> Result<&'static Self> {
         let gpu_id = node.gpu_id;
+        let mut acquired = ACQUIRED.lock();
+        if let Some(vm) = acquired.iter().find(|vm| vm.node.gpu_id == gpu_id) {
+            return Ok(vm);
+        }
         let apertures = kfd.apertures(gpu_id)?;
-        let render = RenderNode::open(&node)?;
-        // Checking an export needs the second file, when the process may have no descriptor left.
-        let gem = if kfd.exports_dmabuf() { RenderNode::open(&node)?.into() } else { OnceLock::new() };
-        // Last, because it cannot be undone or repeated with another file.
+        let render = RenderNode::open(node)?;
+        if !kfd.acquire_waits_for_page_tables() {
+            page_tables::wait_for_initial_writes(&render);
+        }
+        // Checking an export needs the second file, by when the process may have no descriptor left.
+        let gem = if kfd.exports_dmabuf() { RenderNode::open(node)?.into() } else { OnceLock::new() };
+        // This comes last, because it cannot be undone or repeated with another file.
         let drm_fd = render.file.as_fd().as_raw_fd() as u32;
         kfd.file.call(AMDKFD_IOC_ACQUIRE_VM, kfd_ioctl_acquire_vm_args { drm_fd, gpu_id })?;
-        Ok(Self { kfd, node, render, gem, doorbells: OnceLock::new(), apertures })
+        let vm = Self { kfd, node: node.clone(), render, gem, doorbells: OnceLock::new(), apertures };
+        let vm = Box::leak(Box::new(vm));
+        acquired.push(vm);
+        Ok(vm)
     }
 
-    /// Must come before any queue: on gfx10 and later nothing else sets the LDS and scratch apertures,
-    /// or turns on unaligned access.
+    /// How many GPUs the process has acquired.
+    pub(crate) fn count() -> usize {
+        ACQUIRED.lock().len()
+    }
+
+    /// Has the kernel report errors in the process's queues, if it can, by
+    /// `AMDKFD_IOC_RUNTIME_ENABLE`. It must come before any queue.
+    ///
+    /// `nodes` are all the GPUs of the topology. `runtime_enable` in `kfd_chardev.c` sends a command
+    /// to the MES firmware of each, used or not, and waits seconds for one that runtime power
+    /// management has suspended. Binding the process to a GPU keeps it awake, and setting its memory
+    /// policy binds it.
+    pub fn enable_queue_errors(kfd: &'static Kfd, nodes: &[Node]) -> Result<()> {
+        if !kfd.has_runtime_enable() {
+            return Ok(());
+        }
+        for node in nodes.iter().filter(|node| node.has_mes()) {
+            let is_in_use = ACQUIRED.lock().iter().any(|vm| vm.node.gpu_id == node.gpu_id);
+            if !is_in_use {
+                Self::acquire(kfd, node)?.set_memory_policy()?;
+            }
+        }
+        kfd.runtime_enable()
+    }
+
+    /// `AMDKFD_IOC_SET_MEMORY_POLICY`. It must come before any queue: on gfx10 and later nothing
+    /// else sets the LDS and scratch apertures, or turns on unaligned access.
     pub fn set_memory_policy(&self) -> Result<()> {
         let policy = kfd_ioctl_set_memory_policy_args {
             gpu_id: self.node.gpu_id,
@@ -55,9 +100,14 @@ impl Vm {
         self.kfd
     }
 
-    /// The flat addresses at which LDS and scratch begin.
-    pub fn lds_and_scratch_bases(&self) -> (u64, u64) {
-        (self.apertures.lds_base, self.apertures.scratch_base)
+    /// The flat address at which LDS begins.
+    pub fn lds_base(&self) -> u64 {
+        self.apertures.lds_base
+    }
+
+    /// The flat address at which scratch begins.
+    pub fn scratch_base(&self) -> u64 {
+        self.apertures.scratch_base
     }
 
     /// A render node for GEM buffers and syncobjs.
@@ -69,39 +119,48 @@ impl Vm {
         Ok(self.gem.get_or_init(|| file))
     }
 
-    /// Chains a trap handler at `code` to the kernel's own, which passes it `data`.
-    pub fn set_trap_handler(&self, code: u64, data: u64) -> Result<()> {
+    /// `AMDKFD_IOC_SET_TRAP_HANDLER`: the kernel's own handler jumps to `code`, and passes `data`.
+    ///
+    /// # Safety
+    ///
+    /// Both must stay mapped on this GPU for as long as waves run, and `code` must be a second-level
+    /// trap handler that suits `data`.
+    pub unsafe fn set_trap_handler(&self, code: u64, data: u64) -> Result<()> {
         let request = kfd_ioctl_set_trap_handler_args {
             tba_addr: code,
             tma_addr: data,
             gpu_id: self.node.gpu_id,
             pad: 0,
         };
-        self.kfd.file.call(AMDKFD_IOC_SET_TRAP_HANDLER, request).map(drop)
+        // SAFETY: the caller's promise.
+        unsafe { self.kfd.file.call_with_addresses(AMDKFD_IOC_SET_TRAP_HANDLER, request) }.map(drop)
     }
 
-    /// The GPU's clock, which stamps its signals.
+    /// `AMDKFD_IOC_GET_CLOCK_COUNTERS`: the GPU's clock, which stamps its signals.
     pub fn clock(&self) -> Result<u64> {
         let request = kfd_ioctl_get_clock_counters_args { gpu_id: self.node.gpu_id, ..Default::default() };
         Ok(self.kfd.file.call(AMDKFD_IOC_GET_CLOCK_COUNTERS, request)?.gpu_clock_counter)
     }
 
-    /// The bytes of VRAM that an allocation could still get, counting every process. KFD's own figure
-    /// misses GEM buffers and the driver's misses KFD's reserve, so the lower one holds.
+    /// The bytes of VRAM that an allocation could still get, counting every process.
+    ///
+    /// `AMDKFD_IOC_AVAILABLE_MEMORY` misses GEM buffers, and `AMDGPU_INFO_MEMORY` misses KFD's
+    /// reserve, so the lower figure holds.
     pub fn free_vram(&self) -> Result<u64> {
         let request = kfd_ioctl_get_available_memory_args { gpu_id: self.node.gpu_id, ..Default::default() };
         let for_kfd = self.kfd.file.call(AMDKFD_IOC_AVAILABLE_MEMORY, request)?.available;
         let heap = self.render.vram_heap()?;
-        // On an APU, newer kernels give KFD system memory as its VRAM (`amdgpu_amdkfd_get_local_mem_info`).
+        // On an APU, newer kernels give KFD system memory as its VRAM
+        // (`amdgpu_amdkfd_get_local_mem_info`).
         let is_system_memory = self.node.vram.size > heap.total;
         Ok(if is_system_memory { for_kfd } else { for_kfd.min(heap.free) })
     }
 
     /// Fails if `size` bytes of VRAM are not free, on a kernel where device memory comes from GEM.
     ///
-    /// GEM would fall back to system memory in silence. KFD does not count GEM's buffers, so it would
-    /// evict them, and their process would evict ours in turn.
-    pub(crate) fn check_room_beside_gem(&self, size: u64) -> Result<()> {
+    /// GEM would fall back to system memory without an error. KFD does not count GEM's buffers, so
+    /// it would evict them, and their process would evict ours in turn.
+    pub(crate) fn check_free_vram_if_gem(&self, size: u64) -> Result<()> {
         if self.kfd.exports_dmabuf() {
             return Ok(());
         }

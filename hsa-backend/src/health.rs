@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use device_rocm::{Buffer, Event, EventKind, ResetWitness, Vm};
+use device_rocm::{Buffer, Event, EventKind, ResetDetector, Vm};
 
 use crate::shared::{self, Shared};
 use crate::signal::AmdSignal;
@@ -143,7 +143,7 @@ impl Health {
         vms: &[&'static Vm],
         records: Buffer,
         wake: &Event,
-        witnesses: Vec<ResetWitness>,
+        witnesses: Vec<ResetDetector>,
     ) -> Result<Self> {
         for record in shared::slice::<TrapRecord>(&records, 0, vms.len()) {
             record.mailbox.store(wake.mailbox(), Relaxed);

@@ -44,7 +44,10 @@ impl Programs {
             invalidate_code,
             invalidate_code_words: words.len(),
         };
-        gpu.vm().set_trap_handler(handler, shared::address_of(gpu.system().health.record(gpu.index())))?;
+        // SAFETY: the programs and the record are never freed.
+        unsafe {
+            gpu.vm().set_trap_handler(handler, shared::address_of(gpu.system().health.record(gpu.index())))
+        }?;
         Ok(programs)
     }
 

@@ -178,7 +178,7 @@ impl SdmaQueue {
         }
         self.written += 4 * words.len() as u64;
         self.pointer(WRITE_OFFSET).store(self.written, Release);
-        self.hardware.ring(self.written);
+        self.hardware.doorbell().store(self.written, Release);
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use device_rocm::topology::Node;
-use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, MappedPages, Placement, ResetWitness, Vm};
+use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, MappedPages, Placement, ResetDetector, Vm};
 use parking_lot::Mutex;
 
 use crate::health::{Health, TrapRecord};
@@ -49,18 +49,17 @@ impl System {
     /// `nodes` are all the GPUs of the topology, hidden ones too.
     pub fn start(models: &[GpuModel], nodes: &[Node], options: Options) -> Result<&'static Self> {
         let witnesses =
-            models.iter().map(|model| ResetWitness::new(&model.node)).collect::<device_rocm::Result<_>>()?;
+            models.iter().map(|model| ResetDetector::new(&model.node)).collect::<device_rocm::Result<_>>()?;
         let kfd = Kfd::open()?;
-        let vms = models.iter().map(|model| kfd.vm(&model.node)).collect::<device_rocm::Result<Vec<_>>>()?;
+        let vms = models
+            .iter()
+            .map(|model| Vm::acquire(kfd, &model.node))
+            .collect::<device_rocm::Result<Vec<_>>>()?;
         vms.iter().try_for_each(|vm| vm.set_memory_policy())?;
         let xnack = models.iter().any(|model| model.target.xnack == Some(true));
-        match kfd.set_xnack(xnack) {
-            // A kernel without SVM refuses even to turn it off, but then it is off.
-            Err(error) if xnack || error.errno() != Some(libc::EPERM) => return Err(error.into()),
-            _ => {}
-        }
+        kfd.set_xnack(if xnack { device_rocm::Xnack::On } else { device_rocm::Xnack::Off })?;
         if models.iter().all(|model| model.node.reports_queue_errors())
-            && let Err(error) = kfd.enable_queue_errors(nodes)
+            && let Err(error) = Vm::enable_queue_errors(kfd, nodes)
         {
             log::info!("the kernel will not report errors in queues: {error}");
         }

@@ -24,6 +24,7 @@ fn field_claim(&(name, field, offset, size): &(&str, &str, usize, usize)) -> Str
 }
 
 #[test]
+#[ignore = "needs Linux's headers, which scripts/test fetches"]
 fn layouts_numbers_and_requests_are_the_kernels() {
     let numbers = NUMBERS.iter().map(|(name, value)| format!("(unsigned){name} == {value}u"));
     let requests = REQUESTS.iter().map(|(name, code)| match GROWN.iter().find(|grown| grown.0 == *name) {
@@ -37,6 +38,7 @@ fn layouts_numbers_and_requests_are_the_kernels() {
 }
 
 #[test]
+#[ignore = "needs Linux's headers, which scripts/test fetches"]
 fn a_wrong_offset_is_noticed() {
     let output = compile([field_claim(&("drm_gem_close", "pad", 0, 4))].into_iter());
     assert!(String::from_utf8_lossy(&output.stderr).contains("static assertion failed"));

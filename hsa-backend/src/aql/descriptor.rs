@@ -47,7 +47,8 @@ const _: () = assert!(std::mem::offset_of!(AmdQueue, alt_scratch_max_use_index) 
 impl AmdQueue {
     pub fn describe(&self, gpu: &Gpu, ring: u64, packets: u32) {
         let node = gpu.node();
-        let (lds_base, scratch_base) = gpu.vm().lds_and_scratch_bases();
+        let lds_base = gpu.vm().lds_base();
+        let scratch_base = gpu.vm().scratch_base();
         let inactive = &gpu.system().health.record(gpu.index()).queue_inactive;
         self.features.store(FEATURE_KERNEL_DISPATCH, Relaxed);
         self.base_address.store(ring, Relaxed);

@@ -437,7 +437,7 @@ impl Ring {
     fn ring_doorbell(&self) {
         let written = self.state.write_index;
         self.state.descriptor().write_dispatch_id.store(written, Release);
-        self.state.hardware.ring(written - 1);
+        self.state.hardware.doorbell().store(written - 1, Release);
     }
 
     /// Runs `write` and rings the doorbell once for all its packets.

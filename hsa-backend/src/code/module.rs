@@ -132,7 +132,8 @@ impl Module {
     }
 
     fn prepare(self: &Arc<Self>, info: &KernelInfo) -> Result<Kernel> {
-        let (lds_base, scratch_base) = self.gpu.vm().lds_and_scratch_bases();
+        let lds_base = self.gpu.vm().lds_base();
+        let scratch_base = self.gpu.vm().scratch_base();
         let (mut bytes, mut late) = (vec![0; info.argument_size as usize + 8], Vec::new());
         let mut put =
             |offset: u32, value: &[u8]| bytes[offset as usize..][..value.len()].copy_from_slice(value);
