@@ -1,5 +1,5 @@
 // The runtime's own kernels. Each work-item moves 16 bytes of one row, at any alignment: KFD turns
-// on unaligned access. The argument structures match those in src/programs.rs.
+// on unaligned access. The argument structures match those in src/launch/programs.rs.
 
 typedef uint4 __attribute__((aligned(1))) bytes16;
 typedef ulong __attribute__((aligned(1))) bytes8;

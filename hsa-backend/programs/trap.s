@@ -1,5 +1,5 @@
 // The second-level trap handler. The kernel's own handler calls it with the wave's PC and trap id in
-// ttmp0-1, its status in ttmp12, and the GPU's TrapRecord (src/health.rs) in ttmp14-15.
+// ttmp0-1, its status in ttmp12, and the GPU's TrapRecord (src/abi/trap.rs) in ttmp14-15.
 //
 // It fills in the record, interrupts the host, and halts the wave, whose registers no longer matter.
 

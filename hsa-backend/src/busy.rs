@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use crate::{Error, Result, Signal, Stall, System};
+use crate::signal::{Signal, Stall};
 
 /// Why a channel cannot take work yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,19 +29,14 @@ pub struct Busy {
 }
 
 impl Busy {
-    #[cold]
-    pub(crate) fn error(cause: BusyCause, until: Vec<Signal>) -> Error {
-        Error::Busy(Box::new(Self { cause, until }))
-    }
-
     /// Describes a wait for `subject`, which is behind this.
     pub fn stall(&self, subject: &str) -> Stall {
         self.until[0].stall(&format!("{subject}, which needs {self}"))
     }
 
-    pub(crate) fn wait(&self, system: &System) -> Result<()> {
-        let is_over = || self.until.iter().any(Signal::is_complete);
-        system.wait(is_over, &|| self.stall("the runtime's own work"))
+    /// Whether trying again is worthwhile.
+    pub(crate) fn is_over(&self) -> bool {
+        self.until.iter().any(Signal::is_complete)
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Busy, Failure};
+use crate::busy::{Busy, BusyCause};
+use crate::failure::Failure;
+use crate::signal::Signal;
 
 /// A failure of the backend, with its cause.
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +48,11 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    #[cold]
+    pub(crate) fn busy(cause: BusyCause, until: Vec<Signal>) -> Self {
+        Self::Busy(Box::new(Busy { cause, until }))
+    }
+
     pub(crate) fn invalid_code(why: impl ToString) -> Self {
         Self::InvalidCode(why.to_string())
     }

@@ -5,57 +5,69 @@
 //! [`Signal`] marks a point in a channel, for the host or another channel to wait for.
 //!
 //! One invariant makes shared queues safe: **whatever is in a hardware queue can finish without the
-//! host's help.** A channel waits only for signals that were submitted before. A wait that the host
-//! or another process ends is the caller's to hold back. So is work that a queue has no room for:
-//! a channel answers [`Busy`] rather than wait.
+//! host's help.** A channel waits only for signals that were submitted before. The caller holds back
+//! a wait that the host or another process ends. It also holds back work that a queue has no room
+//! for: a channel answers [`Busy`] rather than wait.
 //!
 //! Every blocking call ends in [`System::wait`], which watches for faults and resets. What differs
-//! between GPUs is the table in [`generation`]. Callers validate addresses and launch sizes; this
-//! crate validates code objects.
+//! between GPUs is the table in [`generation`]. Callers validate addresses and launch sizes, so the
+//! functions that take them are `unsafe`. This crate validates code objects.
+//!
+//! # Layers
+//!
+//! A module uses only those in the rows below it.
+//!
+//! | Modules | Hold |
+//! |---|---|
+//! | `module`, `testing` | Loading code onto a GPU; a system with no kernel |
+//! | `system` | The owners of all the rest |
+//! | `kfd`, `channel` | Queues and interrupts from the kernel; work in order, and staged copies |
+//! | `queue`, `hostcall` | Rings and their pools; calls from a kernel to the host |
+//! | `launch`, `wait` | A kernel's arguments and packet; the one wait |
+//! | `code`, `thread` | Parsers of bundles and code objects; background threads |
+//! | `error`, `busy` | Why a call did not finish |
+//! | `signal`, `target` | Completion signals; what differs between GPUs |
+//! | `abi` | The layouts that hardware and device code read |
+//! | `memory`, `failure`, `options`, `sync` | Shared memory and boxes of bytes; plain data |
+//!
+//! # Locks
+//!
+//! A thread takes them in this order: an SDMA queue, a GPU's pool of compute queues, one ring, and
+//! last the free signals or the reclaimer's state. None is held while a thread waits for a GPU.
 
-mod aql;
-mod batch;
+mod abi;
 mod busy;
 mod channel;
 pub mod code;
-mod dispatch;
-mod epoch;
 mod error;
-pub mod generation;
-mod gpu;
-mod health;
+mod failure;
 mod hostcall;
-mod occupancy;
-mod programs;
-mod queue_pool;
-mod reclaim;
-mod region;
-mod sdma;
-mod shape;
-mod shared;
+mod kfd;
+mod launch;
+mod memory;
+mod module;
+mod options;
+mod queue;
 mod signal;
-mod staging;
+mod sync;
 mod system;
+mod target;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 pub mod thread;
 mod wait;
-mod watchlist;
 
-pub use batch::Batch;
 pub use busy::{Busy, BusyCause};
-pub use channel::{AfterBatch, Channel, INLINE_LIMIT, Route};
-pub use code::module::{Kernel, Module};
-pub use dispatch::{Arguments, Dispatch, GridSync};
-pub use epoch::acquire_everywhere;
+pub use channel::{AfterBatch, Channel, INLINE_LIMIT, Route, STAGING_SIZE, Staging};
 pub use error::{Error, Result};
-pub use gpu::{Gpu, GpuModel};
-pub use health::{Failure, TrapCause};
+pub use failure::{Failure, TrapCause};
 pub use hostcall::PrintBuffer;
-pub use occupancy::Occupancy;
-pub use queue_pool::{Priority, QueueClass};
-pub use region::{Extent, Region};
-pub use shape::{Shape, Sizes};
-pub use signal::Signal;
-pub use staging::{STAGING_SIZE, Staging};
-pub use system::{Options, System};
-pub use wait::{Stall, WaitMode};
-pub use watchlist::Watchlist;
+pub use launch::{Arguments, Batch, Dispatch, GridSync, Kernel, Occupancy, Shape, Sizes};
+pub use memory::{Extent, Region};
+pub use module::Module;
+pub use options::Options;
+pub use queue::{Priority, QueueClass};
+pub use signal::{Signal, Stall, Watchlist, acquire_everywhere};
+pub use system::{Gpu, System};
+pub use target::{GpuModel, generation};
+pub use wait::WaitMode;

@@ -1,88 +1,106 @@
-//! What a process has once: its GPUs, the event that wakes it, and its pools of host memory.
+//! The two owners: [`System`], for what a process has once, and [`Gpu`], for what each GPU has once.
+//!
+//! They point to each other, so they share this file. The mechanisms are in the layers below.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use device_rocm::topology::Node;
-use device_rocm::{Buffer, Caching, Event, EventKind, Kfd, MappedPages, Placement, ResetDetector, Vm};
-use parking_lot::Mutex;
+use device_rocm::{Buffer, Caching, Kfd, MappedPages, Placement, ResetDetector, Vm, Xnack};
+use once_cell::sync::OnceCell;
 
-use crate::health::{Health, TrapRecord};
-use crate::signal::AmdSignal;
-use crate::staging::StagingPool;
-use crate::wait::Sleepers;
-use crate::{Gpu, GpuModel, Result};
+use crate::abi::trap::TrapRecord;
+use crate::channel::{Channel, Staging, StagingPool};
+use crate::error::{Error, Result};
+use crate::failure::Failure;
+use crate::hostcall::HostcallService;
+use crate::kfd::{GpuDriver, KfdEvents, KfdInterrupts, WatchedGpu};
+use crate::launch::KernelNames;
+use crate::memory::{AllocateShared, Extent, Region, SharedMemory};
+use crate::options::Options;
+use crate::queue::{Engines, QueueClass};
+use crate::signal::{Signal, SignalPool, Stall};
+use crate::target::GpuModel;
+use crate::wait::{WaitMode, Waiter};
 
-/// The user's choices.
-#[derive(Clone, Copy)]
-pub struct Options {
-    /// The hardware queues of one priority that a GPU may have before channels share them, if the user
-    /// has said.
-    pub max_queues: Option<usize>,
-    /// Whether copies may use the copy engines.
-    pub use_sdma: bool,
-    /// How long a wait goes without progress before it says so.
-    pub stall_notice: Option<Duration>,
-    /// How long a wait goes without progress before it fails.
-    pub wait_timeout: Option<Duration>,
-    /// Tells the user that a wait has been stalled for so long, and on what.
-    pub on_stall: fn(Duration, &str),
-    /// Tells the user something that no call can return.
-    pub on_notice: fn(&str),
-}
+/// The bookkeeping of the device library's `malloc`. All zeros means that it has no slabs yet.
+const DEVICE_HEAP_BYTES: u64 = 128 << 10;
 
 /// The process's use of its GPUs. KFD cannot undo that, so it lasts until the process ends.
 pub struct System {
-    pub(crate) options: Options,
-    pub(crate) vms: Vec<&'static Vm>,
-    pub(crate) sleepers: Sleepers,
-    pub(crate) health: Health,
-    pub(crate) free_signals: Mutex<Vec<&'static AmdSignal>>,
-    pub(crate) staging: StagingPool,
+    pub(crate) waiter: Waiter,
+    signals: &'static SignalPool,
+    staging: StagingPool,
+    /// Each GPU's address space. A system for tests has none.
+    vms: &'static [&'static Vm],
+    /// This is set as soon as the system has an address.
     gpus: OnceLock<Vec<Gpu>>,
 }
 
 impl System {
     /// Opens KFD and acquires `models`, of which there is at least one. Acquiring is cheap and lets
-    /// host memory be mapped everywhere; queues and programs come with a GPU's first work.
+    /// host memory be mapped everywhere. Queues and programs come with a GPU's first work.
     ///
     /// `nodes` are all the GPUs of the topology, hidden ones too.
     pub fn start(models: &[GpuModel], nodes: &[Node], options: Options) -> Result<&'static Self> {
-        let witnesses =
-            models.iter().map(|model| ResetDetector::new(&model.node)).collect::<device_rocm::Result<_>>()?;
-        let kfd = Kfd::open()?;
-        let vms = models
-            .iter()
-            .map(|model| Vm::acquire(kfd, &model.node))
-            .collect::<device_rocm::Result<Vec<_>>>()?;
-        vms.iter().try_for_each(|vm| vm.set_memory_policy())?;
-        let xnack = models.iter().any(|model| model.target.xnack == Some(true));
-        kfd.set_xnack(if xnack { device_rocm::Xnack::On } else { device_rocm::Xnack::Off })?;
-        if models.iter().all(|model| model.node.reports_queue_errors())
-            && let Err(error) = Vm::enable_queue_errors(kfd, nodes)
-        {
-            log::info!("the kernel will not report errors in queues: {error}");
+        // A reset stops the queues of every process that has KFD open, but tells only those that have a
+        // reset event by then. The detectors cover the time in between.
+        let mut detectors = Vec::new();
+        for model in models {
+            detectors.push(ResetDetector::new(&model.node)?);
         }
-        let event = Event::new(&vms, EventKind::Signal)?;
-        let records = Buffer::gtt(vms[0], (vms.len() * size_of::<TrapRecord>()) as u64, Caching::Uncached)?;
-        let health = Health::new(&vms, on_all(&vms, records)?, &event, witnesses)?;
-        let system: &'static Self = Box::leak(Box::new(Self {
-            options,
-            vms,
-            sleepers: Sleepers::new(event),
-            health,
-            free_signals: Mutex::default(),
-            staging: StagingPool::default(),
-            gpus: OnceLock::new(),
-        }));
-        system.gpus.get_or_init(|| {
-            (0..).zip(models).map(|(index, model)| Gpu::new(system, index, model.clone())).collect()
-        });
-        Ok(system)
+        let vms = acquire_gpus(models, nodes)?;
+        let events = KfdEvents::new(&vms)?;
+        let records = SharedMemory::new(&vms, (vms.len() * size_of::<TrapRecord>()) as u64)?;
+        let mut was_reset = false;
+        for detector in detectors {
+            was_reset |= detector.saw_reset()?;
+        }
+
+        // Nothing fails from here on, so nothing is leaked in vain.
+        let vms: &'static [&'static Vm] = vms.leak();
+        let records: &'static [TrapRecord] = Box::leak(Box::new(records)).slice(0, vms.len());
+        let allocate = || -> AllocateShared { Box::new(|size| SharedMemory::new(vms, size)) };
+        let signals = Box::leak(Box::new(SignalPool::new(allocate(), events.mailbox())));
+        let mut watched = Vec::new();
+        for (index, model) in models.iter().enumerate() {
+            let model = Box::leak(Box::new(model.clone()));
+            let names: &'static KernelNames = Box::leak(Box::default());
+            let record = &records[index];
+            let driver = GpuDriver::new(index, vms[index], model, record, events.mailbox(), names);
+            let engines = Engines::new(index, model, driver, signals, names, &options);
+            watched.push(WatchedGpu { record, engines, hostcalls: Box::leak(Box::default()) });
+        }
+        let gpus = watched.iter().map(|gpu| (gpu.engines, gpu.hostcalls)).collect();
+        let waiter = Waiter::new(Box::new(KfdInterrupts::new(events, watched)), options);
+        if was_reset {
+            waiter.fail(Failure::Reset);
+        }
+        Ok(Self::from_parts(waiter, signals, StagingPool::new(allocate()), vms, gpus))
+    }
+
+    pub(crate) fn from_parts(
+        waiter: Waiter,
+        signals: &'static SignalPool,
+        staging: StagingPool,
+        vms: &'static [&'static Vm],
+        gpus: Vec<(&'static Engines, &'static HostcallService)>,
+    ) -> &'static Self {
+        let system: &'static Self =
+            Box::leak(Box::new(Self { waiter, signals, staging, vms, gpus: OnceLock::new() }));
+        let new_gpu = |(index, (engines, hostcalls)): (usize, (&'static Engines, _))| Gpu {
+            system,
+            index,
+            model: engines.model.clone(),
+            engines,
+            hostcalls,
+            device_heap: OnceCell::new(),
+        };
+        system.gpus.get_or_init(|| gpus.into_iter().enumerate().map(new_gpu).collect());
+        system
     }
 
     /// The GPUs, in the order given to [`start`](Self::start).
-    #[inline]
     pub fn gpus(&self) -> &[Gpu] {
         self.gpus.get().map_or(&[], Vec::as_slice)
     }
@@ -92,15 +110,70 @@ impl System {
         self.vms[0].kfd()
     }
 
-    /// GTT memory that every GPU maps.
-    pub(crate) fn gtt(&self, size: u64, caching: Caching) -> Result<Buffer> {
-        on_all(&self.vms, Buffer::gtt(self.vms[0], size, caching)?)
+    // ---- Waiting ----
+
+    /// Waits until `ready`, which a signal's completion or [`wake`](Self::wake) makes true. It may run
+    /// under a lock that `wake` takes.
+    pub fn wait(&self, ready: impl FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
+        self.waiter.wait(ready, stall)
+    }
+
+    /// Waits for something that no GPU signals. `sleep` blocks for at most the time that it is
+    /// given, and returns whether the wait is over.
+    pub fn wait_outside<E: From<Error>>(
+        &self,
+        stall: &dyn Fn() -> Stall,
+        sleep: impl FnMut(Duration) -> std::result::Result<bool, E>,
+    ) -> std::result::Result<(), E> {
+        self.waiter.wait_outside(stall, sleep)
+    }
+
+    /// Makes every sleeper check its condition again, after the CPU has changed one.
+    pub fn wake(&self) {
+        self.waiter.wake();
+    }
+
+    /// Chooses how the application's threads wait.
+    pub fn set_wait_mode(&self, mode: WaitMode) {
+        self.waiter.set_mode(mode);
+    }
+
+    /// Fails if a [`Failure`] has been found. It costs one load.
+    pub fn check(&self) -> Result<()> {
+        self.waiter.check()
+    }
+
+    /// Looks for a new failure, but not more often than a polling loop can afford.
+    pub fn poll(&self) -> Result<()> {
+        self.waiter.poll()
+    }
+
+    /// Looks for a new failure.
+    pub fn probe(&self) -> Result<()> {
+        self.waiter.probe()
+    }
+
+    // ---- Memory that every GPU maps ----
+
+    /// A pending signal that nothing will complete yet.
+    pub fn new_signal(&self) -> Result<Signal> {
+        Ok(self.signals.take()?)
+    }
+
+    /// A free staging buffer.
+    pub fn take_staging(&'static self) -> Result<Staging> {
+        self.staging.take()
+    }
+
+    /// Whether so many staging buffers are waiting for a GPU that a further copy should wait instead.
+    pub fn is_staging_scarce(&self) -> bool {
+        self.staging.is_scarce()
     }
 
     /// New process memory that every GPU maps, and that forked children share.
     pub fn host_memory(&self, size: u64, caching: Caching) -> Result<Buffer> {
         let place = Placement::near(self.vms.iter().map(|vm| vm.node()));
-        on_all(&self.vms, Buffer::inheritable_host(self.vms[0], size, on_host(caching), place)?)
+        self.map_everywhere(Buffer::inheritable_host(self.vms[0], size, host_caching(caching), place)?)
     }
 
     /// Maps whole pages of the caller's on every GPU.
@@ -110,22 +183,7 @@ impl System {
     /// As for [`Buffer::user_pages`].
     pub unsafe fn user_pages(&self, address: u64, size: u64, caching: Caching) -> Result<Buffer> {
         // SAFETY: the caller's promise.
-        on_all(&self.vms, unsafe { Buffer::user_pages(self.vms[0], address, size, on_host(caching)) }?)
-    }
-
-    /// A pending signal that nothing will complete yet.
-    pub fn new_signal(&'static self) -> Result<crate::Signal> {
-        crate::Signal::new(self)
-    }
-
-    /// A free staging buffer.
-    pub fn take_staging(&'static self) -> Result<crate::Staging> {
-        crate::Staging::take(self)
-    }
-
-    /// Whether so many staging buffers are waiting for a GPU that a further copy should wait instead.
-    pub fn is_staging_scarce(&self) -> bool {
-        crate::Staging::is_scarce(self)
+        self.map_everywhere(unsafe { Buffer::user_pages(self.vms[0], address, size, host_caching(caching)) }?)
     }
 
     /// Lets every GPU read pages that the CPU can only read.
@@ -135,16 +193,196 @@ impl System {
     /// As for [`Buffer::read_only_pages`].
     pub unsafe fn read_only_pages(&self, pages: &MappedPages, caching: Caching) -> Result<Buffer> {
         // SAFETY: the caller's promise.
-        on_all(&self.vms, unsafe { Buffer::read_only_pages(self.vms[0], pages, on_host(caching)) }?)
+        self.map_everywhere(unsafe { Buffer::read_only_pages(self.vms[0], pages, host_caching(caching)) }?)
+    }
+
+    fn map_everywhere(&self, buffer: Buffer) -> Result<Buffer> {
+        for vm in self.vms {
+            buffer.map_on(vm)?;
+        }
+        Ok(buffer)
     }
 }
 
-/// Coherent host memory is uncached on older GPUs. gfx950 and gfx12 would cache it unless told not to.
-fn on_host(caching: Caching) -> Caching {
+/// Makes the ioctls that must come before any queue, in their order.
+fn acquire_gpus(models: &[GpuModel], nodes: &[Node]) -> Result<Vec<&'static Vm>> {
+    let kfd = Kfd::open()?;
+    let mut vms = Vec::new();
+    for model in models {
+        vms.push(Vm::acquire(kfd, &model.node)?);
+    }
+    for vm in &vms {
+        vm.set_memory_policy()?;
+    }
+    let wants_xnack = models.iter().any(|model| model.target.xnack == Some(true));
+    kfd.set_xnack(if wants_xnack { Xnack::On } else { Xnack::Off })?;
+    if models.iter().all(|model| model.node.reports_queue_errors())
+        && let Err(error) = Vm::enable_queue_errors(kfd, nodes)
+    {
+        log::info!("the kernel will not report errors in queues: {error}");
+    }
+    Ok(vms)
+}
+
+/// Older GPUs never cache coherent host memory. gfx950 and gfx12 would, unless told not to.
+fn host_caching(caching: Caching) -> Caching {
     if caching == Caching::Coherent { Caching::Uncached } else { caching }
 }
 
-fn on_all(vms: &[&'static Vm], buffer: Buffer) -> Result<Buffer> {
-    vms.iter().try_for_each(|vm| buffer.map_on(vm))?;
-    Ok(buffer)
+/// A GPU in use. Every part of it is made at its first use.
+pub struct Gpu {
+    system: &'static System,
+    index: usize,
+    model: GpuModel,
+    pub(crate) engines: &'static Engines,
+    hostcalls: &'static HostcallService,
+    device_heap: OnceCell<Buffer>,
+}
+
+impl Gpu {
+    /// The system that it is part of.
+    pub fn system(&self) -> &'static System {
+        self.system
+    }
+
+    /// Its position in the system.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Its description.
+    pub fn model(&self) -> &GpuModel {
+        &self.model
+    }
+
+    /// The kernel's description of it.
+    pub fn node(&self) -> &Node {
+        &self.model.node
+    }
+
+    /// The process's address space on it.
+    pub fn vm(&self) -> &'static Vm {
+        self.system.vms[self.index]
+    }
+
+    // ---- Work ----
+
+    /// A channel for a stream. It never waits, and answers [`Busy`](crate::Busy) instead.
+    pub fn channel(&self, class: QueueClass) -> Channel {
+        Channel::new(self.engines, class)
+    }
+
+    /// A channel for the runtime's own work, which a thread waits for at once. It avoids sharing a queue
+    /// with a stream, and waits where a stream's channel would answer that it is busy.
+    pub fn internal_channel(&self) -> Channel {
+        Channel::internal(self.engines, &self.system.waiter)
+    }
+
+    /// Copies a box of any host memory to this GPU, through staging buffers, and waits.
+    ///
+    /// # Safety
+    ///
+    /// The CPU must be able to read the whole box at `from`, and the one at `to` must be the caller's
+    /// to write.
+    pub unsafe fn upload(&self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.upload_on(&mut self.internal_channel(), to, from, extent) }
+    }
+
+    /// Like [`upload`](Self::upload), on one of its internal channels.
+    ///
+    /// # Safety
+    ///
+    /// As for [`upload`](Self::upload).
+    pub(crate) unsafe fn upload_on(
+        &self,
+        channel: &mut Channel,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result<()> {
+        let system = self.system;
+        // SAFETY: the caller's promise.
+        unsafe { system.staging.upload(&system.waiter, channel, to, from, extent) }
+    }
+
+    /// Copies a box from this GPU to any host memory, through staging buffers, and waits.
+    ///
+    /// # Safety
+    ///
+    /// The CPU must be able to write the whole box at `to`, and the one at `from` must be the caller's
+    /// to read.
+    pub unsafe fn download(&self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        let system = self.system;
+        // SAFETY: the caller's promise.
+        unsafe { system.staging.download(&system.waiter, &mut self.internal_channel(), to, from, extent) }
+    }
+
+    /// Copies a box from this GPU to one that is not its peer, through staging buffers, and waits.
+    ///
+    /// # Safety
+    ///
+    /// The box at `from` must be the caller's to read, and the one at `to` the caller's to write.
+    pub unsafe fn relay(&self, receiver: &Self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        let system = self.system;
+        let sender = &mut self.internal_channel();
+        let receiver = &mut receiver.internal_channel();
+        // SAFETY: the caller's promise.
+        unsafe { system.staging.relay(&system.waiter, sender, receiver, to, from, extent) }
+    }
+
+    // ---- What kernels may ask for ----
+
+    /// The address of the buffer through which kernels call the host, or 0 if they cannot.
+    pub(crate) fn hostcall_buffer(&self) -> Result<u64> {
+        self.hostcalls.buffer_address(self.vm(), self.system.vms, || {
+            (self.system.waiter.options().on_notice)(&format!(
+                "GPU {} has no PCIe atomics: a kernel that calls printf, assert or malloc will fault",
+                self.index
+            ));
+        })
+    }
+
+    /// The address of the state of the device library's `malloc`.
+    pub(crate) fn device_heap(&self) -> Result<u64> {
+        let heap = self.device_heap.get_or_try_init(|| -> Result<Buffer> {
+            let heap = Buffer::private_vram(self.vm(), DEVICE_HEAP_BYTES)?;
+            let mut channel = self.internal_channel();
+            // SAFETY: the box is the new buffer, which is not freed while the fill may be running.
+            unsafe { channel.fill(Region::linear(heap.address()), Extent::linear(DEVICE_HEAP_BYTES), 0) }?;
+            if let Err(error) = channel.finish("the device heap to be cleared") {
+                std::mem::forget(heap);
+                return Err(error);
+            }
+            Ok(heap)
+        })?;
+        Ok(heap.address())
+    }
+
+    // ---- Its queues ----
+
+    /// The kernels that its queues are at, as a phrase.
+    pub fn kernels_in_flight(&self) -> String {
+        self.engines.compute.kernels_in_flight()
+    }
+
+    /// Whether it has ever been given work.
+    pub fn has_queues(&self) -> bool {
+        self.engines.compute.was_used()
+    }
+
+    /// Frees the scratch memory of idle queues.
+    pub fn trim(&self) {
+        self.engines.compute.release_idle_scratch();
+    }
+
+    /// The bytes that [`trim`](Self::trim) would free.
+    pub fn idle_scratch_bytes(&self) -> u64 {
+        self.engines.compute.idle_scratch_bytes()
+    }
+
+    /// Destroys its idle queues, but for one.
+    pub fn destroy_idle_queues(&self) {
+        self.engines.compute.destroy_idle();
+    }
 }

@@ -4,7 +4,10 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+
+/// Host functions run on these threads, and expect a stack as large as a pthread's.
+const STACK_SIZE: usize = 8 << 20;
 
 thread_local! {
     static IS_BACKGROUND: Cell<bool> = const { Cell::new(false) };
@@ -14,16 +17,16 @@ thread_local! {
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
     let mut blocked = MaybeUninit::uninit();
     let mut previous = MaybeUninit::uninit();
-    // SAFETY: both sets are written before they are read. A new thread inherits the mask.
+    // A new thread inherits its creator's mask.
+    // SAFETY: both sets are written before they are read.
     unsafe {
         libc::sigfillset(blocked.as_mut_ptr());
-        for own in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
-            libc::sigdelset(blocked.as_mut_ptr(), own);
+        for synchronous in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+            libc::sigdelset(blocked.as_mut_ptr(), synchronous);
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), previous.as_mut_ptr());
     }
-    // Host functions run here, and expect a stack as large as a pthread's.
-    let spawned = std::thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(|| {
+    let spawned = std::thread::Builder::new().name(name.into()).stack_size(STACK_SIZE).spawn(|| {
         IS_BACKGROUND.set(true);
         body();
     });

@@ -22,9 +22,12 @@ impl Runtime {
             _ => cause.into(),
         })?;
         let node = self.machine.nodes.iter().find(|node| node.gpu_id == info.gpu_id);
-        let owner = kfd.vm(node.ok_or_else(|| {
-            error!(InvalidDevice, "the memory is on a GPU that this container cannot open")
-        })?)?;
+        let owner = Vm::acquire(
+            kfd,
+            node.ok_or_else(|| {
+                error!(InvalidDevice, "the memory is on a GPU that this container cannot open")
+            })?,
+        )?;
         if info.in_vram {
             check_path(device, owner)?;
         }

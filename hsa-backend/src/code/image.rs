@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use device_rocm::{Access, PAGE};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The most bytes in a bundle or a code object, before and after decompression.
 pub const MAX_IMAGE_SIZE: u64 = 4 << 30;
@@ -14,7 +14,7 @@ pub const MAX_IMAGE_SIZE: u64 = 4 << 30;
 #[derive(Clone, Copy)]
 pub struct Image<'a> {
     start: u64,
-    /// Without one, each range is checked against the process's mappings.
+    /// If the length is unknown, each range is checked against the process's mappings instead.
     length: Option<u64>,
     bytes: PhantomData<&'a [u8]>,
 }
@@ -28,6 +28,7 @@ impl<'a> Image<'a> {
     /// An image of unknown length.
     ///
     /// # Safety
+    ///
     /// What is mapped from `start` on must stay mapped and unchanged for `'a`.
     pub unsafe fn at(start: u64) -> Self {
         Self { start, length: None, bytes: PhantomData }
@@ -80,6 +81,7 @@ impl io::Read for Reader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let left = match self.image.length {
             Some(length) => length.saturating_sub(self.offset),
+            // The next page may be unmapped, so a read stops at the end of this one.
             None => PAGE - self.image.start.wrapping_add(self.offset) % PAGE,
         };
         let bytes = self.image.bytes(self.offset, left.min(into.len() as u64)).unwrap_or_default();

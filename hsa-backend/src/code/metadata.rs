@@ -2,14 +2,22 @@
 
 use serde::Deserialize;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The most bytes of arguments that a kernel can take.
 pub const MAX_ARGUMENT_SIZE: u32 = 128 << 10;
 const MAX_ARGUMENT_ALIGNMENT: u32 = 4096;
-const _: () = assert!(2 * MAX_ARGUMENT_SIZE as u64 <= crate::aql::SEGMENT_BYTES);
+/// No GPU takes a larger workgroup.
+const MAX_BLOCK_SIZE: u32 = 1024;
 /// From version 5 on, the hidden arguments start with the grid's geometry, in a fixed layout.
 const GEOMETRY_SIZE: u32 = 66;
+
+// The 32-bit words of a kernel descriptor, from "Kernel Descriptor" in LLVM's `AMDGPUUsage`.
+const GROUP_SEGMENT_FIXED_SIZE: usize = 0;
+const PRIVATE_SEGMENT_FIXED_SIZE: usize = 1;
+const KERNEL_CODE_PROPERTIES: usize = 14;
+const ENABLE_WAVEFRONT_SIZE32: u32 = 1 << 10;
+const USES_DYNAMIC_STACK: u32 = 1 << 11;
 
 /// The parts of the note that the runtime needs.
 #[derive(Deserialize)]
@@ -71,9 +79,9 @@ pub struct Parameter {
     pub size: u32,
 }
 
-/// A hidden argument that is neither geometry nor zero.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Hidden {
+/// A hidden argument that the runtime fills in, apart from the geometry. Any other stays zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hidden {
     Hostcall,
     PrintBuffer,
     Heap,
@@ -86,7 +94,7 @@ pub(super) enum Hidden {
 
 /// When a kernel runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Launched,
     Constructor,
     Destructor,
@@ -117,12 +125,22 @@ pub struct KernelInfo {
     pub vgprs: u32,
     /// Scalar registers for each wave.
     pub sgprs: u32,
+    /// The bytes of all its arguments, hidden ones included.
     pub(crate) argument_size: u32,
     pub(crate) argument_alignment: u32,
+    /// Where `hidden_block_count_x` is, which the rest of the grid's geometry follows.
     pub(crate) geometry_offset: Option<u32>,
-    pub(super) hidden: Vec<(u32, Hidden)>,
-    pub(super) role: Role,
-    pub(super) descriptor_offset: u64,
+    /// The offset of each hidden argument.
+    pub(crate) hidden: Vec<(u32, Hidden)>,
+    pub(crate) role: Role,
+    /// Where its kernel descriptor is in the loaded code object.
+    pub(crate) descriptor_offset: u64,
+}
+
+impl KernelInfo {
+    pub(crate) fn has_hidden(&self, wanted: Hidden) -> bool {
+        self.hidden.iter().any(|&(_, hidden)| hidden == wanted)
+    }
 }
 
 impl<'a> Note<'a> {
@@ -151,17 +169,17 @@ impl KernelNote<'_> {
             return Err(bad("a largest block size of 0"));
         }
         let word = |index: usize| u32::from_le_bytes(descriptor.as_chunks().0[index]);
-        let properties = word(14);
+        let properties = word(KERNEL_CODE_PROPERTIES);
         let mut info = KernelInfo {
             name: self.name.into(),
             parameters: Vec::new(),
             explicit_size: 0,
-            lds_size: word(0),
-            private_size: word(1),
-            dynamic_stack: self.dynamic_stack || properties & 1 << 11 != 0,
+            lds_size: word(GROUP_SEGMENT_FIXED_SIZE),
+            private_size: word(PRIVATE_SEGMENT_FIXED_SIZE),
+            dynamic_stack: self.dynamic_stack || properties & USES_DYNAMIC_STACK != 0,
             uniform_blocks: self.uniform_blocks != 0,
-            max_block_size: self.max_block_size.min(1024),
-            wave_size: if properties & 1 << 10 != 0 { 32 } else { 64 },
+            max_block_size: self.max_block_size.min(MAX_BLOCK_SIZE),
+            wave_size: if properties & ENABLE_WAVEFRONT_SIZE32 != 0 { 32 } else { 64 },
             vgprs: self.vgprs.into(),
             sgprs: self.sgprs.into(),
             argument_size: self.argument_size,

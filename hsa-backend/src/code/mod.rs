@@ -1,4 +1,5 @@
-//! GPU code, from the bytes that a program holds to kernels that can be launched.
+//! Parsers of GPU code: offload bundles, ELF code objects and their metadata. Nothing here touches a
+//! GPU; [`Module`](crate::Module) loads the result.
 //!
 //! These bytes come from outside, so everything is checked. The limits are [`MAX_IMAGE_SIZE`] for a
 //! bundle or code object, compressed or not, [`MAX_BUNDLE_ENTRIES`], [`MAX_LOADED_SIZE`] and
@@ -6,16 +7,17 @@
 
 mod bundle;
 mod elf;
+mod formats;
 mod image;
 mod metadata;
-pub(crate) mod module;
-mod target;
+mod names;
 
 pub use bundle::{MAX_BUNDLE_ENTRIES, select, targets};
 pub use elf::{CodeObject, MAX_LOADED_SIZE};
+pub(crate) use formats::Formats;
 pub use image::{Image, MAX_IMAGE_SIZE};
+pub(crate) use metadata::{Hidden, Role};
 pub use metadata::{KernelInfo, KernelNote, MAX_ARGUMENT_SIZE, Note, Parameter};
-pub(crate) use module::Late;
-pub use module::demangle;
-pub(crate) use module::{Kernel, Module};
-pub use target::TargetId;
+pub use names::demangle;
+
+pub use crate::target::TargetId;

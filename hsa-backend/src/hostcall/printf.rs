@@ -10,6 +10,7 @@ unsafe extern "C" {
     static stderr: *mut libc::FILE;
 }
 
+/// The text of one call, and its stream.
 pub struct Output {
     text: Vec<u8>,
     to_stderr: bool,
@@ -33,11 +34,12 @@ impl<'a> Message<'a> {
 }
 
 impl Output {
-    /// A format that is malformed, or lacks arguments, is printed up to that point.
+    /// Like [`of_message`](Self::of_message), for the words of a hostcall.
     pub fn format(words: &[u64]) -> Self {
         Self::of_message(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
     }
 
+    /// Formats a message. A format that is malformed, or lacks arguments, is printed up to that point.
     pub fn of_message(bytes: &[u8]) -> Self {
         let mut message = Message(bytes);
         let to_stderr = message.word().is_some_and(|control| control & 1 != 0);
@@ -57,7 +59,10 @@ impl Output {
     /// The text, if it is what the device's `assert` prints before it traps.
     pub fn failed_assertion(&self) -> Option<String> {
         let text = String::from_utf8_lossy(&self.text);
-        (text.contains("ssertion") && text.contains("failed")).then(|| text.trim_end().into())
+        // AMD's headers and ours both print "FILE:LINE: FUNCTION: Device-side assertion `TEXT' failed."
+        let text = text.trim_end();
+        let is_assertion = text.contains(": Device-side assertion `") && text.ends_with("' failed.");
+        is_assertion.then(|| text.into())
     }
 
     /// Prints through C's streams, in order with the program's own output. Returns the length.
@@ -80,6 +85,7 @@ fn convert(format: &mut &[u8], message: &mut Message<'_>, text: &mut Vec<u8>) ->
         [] => -1,
         _ => field(format, message)?.unwrap_or(0) as i32,
     };
+    // Every argument arrives as 64 bits, so all the longer modifiers become `ll`.
     let length: &[u8] = match take_while(format, |byte| b"hljztL".contains(byte)) {
         short @ (b"" | b"h" | b"hh") => short,
         _ => b"ll",
@@ -96,7 +102,8 @@ fn convert(format: &mut &[u8], message: &mut Message<'_>, text: &mut Vec<u8>) ->
             unsafe {
                 let size =
                     libc::snprintf(std::ptr::null_mut(), 0, specification.as_ptr(), width, precision, value);
-                let (start, size) = (text.len(), usize::try_from(size).ok()?);
+                let size = usize::try_from(size).ok()?;
+                let start = text.len();
                 text.resize(start + size + 1, 0);
                 libc::snprintf(
                     text[start..].as_mut_ptr().cast(),
@@ -164,6 +171,14 @@ mod tests {
             "1.50   |2.000e+00"
         );
         assert_eq!(printed("%10.8s|%05d", &[string("exactly8bytes"), vec![42]].concat()), "  exactly8|00042");
+    }
+
+    #[test]
+    fn only_the_text_of_assert_counts_as_a_failed_assertion() {
+        let assertion = |text| Output::format(&[&[0], &string(text)[..]].concat()).failed_assertion();
+        let real = "a.hip:3: void f(): Device-side assertion `x > 0' failed.";
+        assert_eq!(assertion(format!("{real}\n").leak()), Some(real.into()));
+        assert_eq!(assertion("no assertion has failed so far\n"), None);
     }
 
     #[test]

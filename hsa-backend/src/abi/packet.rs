@@ -1,0 +1,90 @@
+//! AQL packets, from `hsa.h`, as the eight 64-bit words of a ring slot.
+//!
+//! The first word starts with the 16-bit header, which is why a ring stores that word last.
+
+use super::pm4;
+
+/// One 64-byte packet.
+pub type Packet = [u64; 8];
+
+// `hsa_packet_type_t`.
+pub const TYPE_VENDOR_SPECIFIC: u64 = 0;
+pub const TYPE_INVALID: u64 = 1;
+pub const TYPE_KERNEL_DISPATCH: u64 = 2;
+pub const TYPE_BARRIER_AND: u64 = 3;
+
+// `hsa_packet_header_t`.
+pub const HEADER_BARRIER: u32 = 8;
+pub const HEADER_ACQUIRE_FENCE_SCOPE: u32 = 9;
+pub const HEADER_RELEASE_FENCE_SCOPE: u32 = 11;
+
+/// The word of `kernarg_address` in a dispatch packet.
+pub const KERNARG_ADDRESS_WORD: usize = 5;
+
+/// `hsa_fence_scope_t`: how far a fence reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// There is no fence.
+    None = 0,
+    /// Other kernels on this GPU.
+    Agent = 1,
+    /// The CPU, copy engines and other GPUs too.
+    System = 2,
+}
+
+/// The fields of `hsa_kernel_dispatch_packet_t` that vary.
+pub struct KernelDispatch {
+    pub workgroup_size: [u16; 3],
+    pub grid_size: [u32; 3],
+    pub private_segment_size: u32,
+    pub group_segment_size: u32,
+    pub kernel_object: u64,
+    pub kernarg_address: u64,
+    pub acquire: Scope,
+}
+
+/// A header with the barrier bit, so that the packet starts only when earlier ones have finished.
+const fn header(kind: u64, acquire: Scope, release: Scope) -> u64 {
+    kind | 1 << HEADER_BARRIER
+        | (acquire as u64) << HEADER_ACQUIRE_FENCE_SCOPE
+        | (release as u64) << HEADER_RELEASE_FENCE_SCOPE
+}
+
+/// A dispatch that releases at agent scope, and has no completion signal.
+pub fn dispatch(fields: &KernelDispatch) -> Packet {
+    const SETUP_DIMENSIONS: u64 = 3;
+    let [group_x, group_y, group_z] = fields.workgroup_size.map(u64::from);
+    let [grid_x, grid_y, grid_z] = fields.grid_size.map(u64::from);
+    let header = header(TYPE_KERNEL_DISPATCH, fields.acquire, Scope::Agent);
+    [
+        header | SETUP_DIMENSIONS << 16 | group_x << 32 | group_y << 48,
+        group_z | grid_x << 32,
+        grid_y | grid_z << 32,
+        u64::from(fields.private_segment_size) | u64::from(fields.group_segment_size) << 32,
+        fields.kernel_object,
+        fields.kernarg_address,
+        0,
+        0,
+    ]
+}
+
+/// `hsa_barrier_and_packet_t`. It waits for earlier packets and for the signal at `dependency`, and
+/// then completes the signal at `completion`. Either address may be 0.
+///
+/// It acquires as well as releases at `scope`, as AMD's barriers do. Whoever waits for it, even in
+/// another process, may then overwrite what the earlier packets have read into the cache.
+pub fn barrier(dependency: u64, scope: Scope, completion: u64) -> Packet {
+    [header(TYPE_BARRIER_AND, scope, scope), dependency, 0, 0, 0, 0, 0, completion]
+}
+
+/// AMD's vendor packet that runs `words` words of PM4 at `address`, which must be executable. The
+/// layout is `amd_aql_pm4_ib` in ROCr's `AqlQueue::ExecutePM4`.
+pub fn indirect_buffer(address: u64, words: usize) -> Packet {
+    const AMD_AQL_FORMAT_PM4_IB: u64 = 1;
+    /// The 32-bit words of the slot after the jump.
+    const DW_CNT_REMAIN: u64 = 10;
+    let header = header(TYPE_VENDOR_SPECIFIC, Scope::None, Scope::None);
+    let jump = u64::from(pm4::header(pm4::IT_INDIRECT_BUFFER, 3));
+    let size = words as u64 | u64::from(pm4::INDIRECT_BUFFER_IB_VALID);
+    [header | AMD_AQL_FORMAT_PM4_IB << 16 | jump << 32, address, size | DW_CNT_REMAIN << 32, 0, 0, 0, 0, 0]
+}

@@ -1,0 +1,553 @@
+//! A sequence of GPU work that runs in order, on whichever hardware queues are free.
+//!
+//! # Who may call
+//!
+//! The channel's owner, through `&mut`. Each call locks a ring for as long as it writes to it. A
+//! stream's channel never waits: any call that submits something may answer [`Busy`](crate::Busy).
+//! An internal channel, which carries the runtime's own work, waits instead.
+//!
+//! # Order
+//!
+//! On one queue, the barrier bit of each packet keeps the order. A channel stays on its queue while
+//! work of its own may be running there. When its work goes on elsewhere, as on a copy engine, the
+//! next packet waits for the signal of the one before.
+//!
+//! # Fences
+//!
+//! A dispatch acquires and releases at agent scope, and a signal at system scope. A dispatch acquires
+//! at system scope too if the CPU, a copy engine or a peer may have written since the last one. That
+//! is so after a signal or a wait in this channel, and in each new [`Epoch`].
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::abi::packet::Scope;
+use crate::busy::BusyCause;
+use crate::error::{Error, Result};
+use crate::launch::{Batch, Dispatch, GridSync, LaunchAddresses, MAX_PROGRAM_ARGUMENTS, Shape};
+use crate::memory::{Extent, Region};
+use crate::queue::{
+    Engines, LockedRing, PacketSpan, Priority, QueueClass, Requester, Ring, SharedRing, Taken,
+};
+use crate::signal::Signal;
+use crate::signal::epoch::{Epoch, LastAcquire};
+use crate::wait::Waiter;
+
+/// Below this size, a copy engine's start-up and its two signals cost more than a kernel does.
+const SDMA_THRESHOLD: u64 = 64 << 10;
+/// The most bytes that [`Channel::copy_inline`] takes.
+pub const INLINE_LIMIT: u64 = 32 << 10;
+
+/// What a copy crosses, which decides the engine and the fence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    /// Both ends are this GPU's memory, where kernels are several times faster than a copy engine.
+    Local,
+    /// An end is the host's or a peer's. A copy engine fills the link and leaves the shaders free.
+    Link,
+    /// Over a link, from memory that no GPU caches. A kernel needs no wider fence for that.
+    FromUncached,
+    /// Over a link, from this GPU's memory to memory that no GPU caches. That needs none either.
+    ToUncached,
+}
+
+/// What follows the kernels of a batch, under the same doorbell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AfterBatch {
+    /// No packet.
+    Nothing,
+    /// A signal, as from [`Channel::mark`].
+    Mark,
+}
+
+/// How the work that has been submitted ends.
+enum Tail {
+    /// Nothing has been submitted.
+    Empty,
+    /// With packets on the channel's queue that have no signal after them.
+    Unmarked,
+    /// With a signal on the channel's queue.
+    Marked(Signal),
+    /// With a signal on another queue, which the next packet must wait for.
+    Elsewhere(Signal),
+}
+
+/// In-order work for one GPU.
+pub struct Channel {
+    engines: &'static Engines,
+    id: u64,
+    class: QueueClass,
+    /// How an internal channel waits. A stream's has none.
+    waiter: Option<&'static Waiter>,
+    /// The queue that it last wrote to, which another channel may have taken since.
+    queue: Option<&'static SharedRing>,
+    /// Where its latest packets on that queue are.
+    span: PacketSpan,
+    /// How often it has been told to wait for an idle queue since it last got one.
+    queue_waits: u32,
+    /// How many launches a call had written when it was refused as busy. Its repetition skips them.
+    launches_written: usize,
+    tail: Tail,
+    last_acquire: LastAcquire,
+    print_buffer: u64,
+}
+
+impl Channel {
+    /// A stream's channel, which has no queue yet.
+    pub(crate) fn new(engines: &'static Engines, class: QueueClass) -> Self {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        Self {
+            engines,
+            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            class,
+            waiter: None,
+            queue: None,
+            span: PacketSpan::default(),
+            queue_waits: 0,
+            launches_written: 0,
+            tail: Tail::Empty,
+            last_acquire: LastAcquire::new(engines.model.generation.min_acquire),
+            print_buffer: 0,
+        }
+    }
+
+    /// A channel for the runtime's own work. It avoids sharing a queue with a stream.
+    pub(crate) fn internal(engines: &'static Engines, waiter: &'static Waiter) -> Self {
+        Self { waiter: Some(waiter), ..Self::new(engines, QueueClass::Plain(Priority::Normal)) }
+    }
+
+    /// A number that no other channel has. It is never 0.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Whether everything is known to be done.
+    pub fn is_idle(&self) -> bool {
+        match &self.tail {
+            Tail::Empty => true,
+            Tail::Unmarked => false,
+            Tail::Marked(signal) | Tail::Elsewhere(signal) => signal.is_complete(),
+        }
+    }
+
+    /// Forgets a call that was refused as busy and will not be repeated.
+    pub fn abandon_call(&mut self) {
+        self.launches_written = 0;
+    }
+
+    // ---- Kernels ----
+
+    /// Launches a kernel. Even an internal channel may refuse this as busy.
+    ///
+    /// # Safety
+    ///
+    /// The kernel can write to any memory that its GPU maps, the host's included. It must touch only
+    /// what the caller may, and that memory and its code must stay until it is done.
+    #[inline(always)]
+    pub unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+        let mut ring = self.ring()?;
+        // SAFETY: the caller's promise.
+        unsafe { self.dispatch_on(&mut ring, dispatch, 0) }
+    }
+
+    /// Like [`dispatch`](Self::dispatch), but it is not inlined, and an internal channel waits for room.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch).
+    #[inline(never)]
+    pub unsafe fn dispatch_out_of_line(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.retry_if_internal(|channel| unsafe { channel.dispatch(dispatch) })
+    }
+
+    /// Names the buffer for the next launch, if its kernel has a print buffer.
+    pub fn print_into(&mut self, address: u64) {
+        self.print_buffer = address;
+    }
+
+    /// `grid_sync` is the address of a cooperative grid's `mg_info`, or 0.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch).
+    #[inline(always)]
+    unsafe fn dispatch_on(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>, grid_sync: u64) -> Result<()> {
+        let now = Epoch::now();
+        let addresses = LaunchAddresses { queue: 0, print_buffer: self.print_buffer, grid_sync };
+        // SAFETY: the caller's promise.
+        unsafe { ring.dispatch(dispatch, self.last_acquire.scope_in(now), addresses) }?;
+        self.last_acquire.record(now);
+        // The check keeps the code that drops a signal off the usual path.
+        if !matches!(self.tail, Tail::Unmarked) {
+            self.tail = Tail::Unmarked;
+        }
+        Ok(())
+    }
+
+    /// Launches several kernels with one doorbell.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch), for each of them.
+    pub unsafe fn replay(&mut self, batch: &Batch, after: AfterBatch) -> Result<()> {
+        let mut ring = self.ring()?;
+        let now = Epoch::now();
+        let written_before = self.launches_written;
+        let acquire = self.last_acquire.scope_in(now);
+        // SAFETY: the caller's promise.
+        let mut outcome = unsafe { ring.append_batch(batch, acquire, &mut self.launches_written) };
+        if self.launches_written != written_before {
+            self.tail = Tail::Unmarked;
+            self.last_acquire.record(now);
+        }
+        if after == AfterBatch::Mark && outcome.is_ok() {
+            outcome = ring.new_signal().and_then(|signal| self.mark_on(&mut ring, &signal));
+        }
+        // Submitting a signal rings the doorbell too.
+        if after == AfterBatch::Nothing || outcome.is_err() {
+            ring.flush();
+        }
+        outcome?;
+        self.launches_written = 0;
+        Ok(())
+    }
+
+    /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch).
+    pub unsafe fn dispatch_cooperative(
+        &mut self,
+        dispatch: &Dispatch<'_>,
+        grid_sync: &GridSync,
+    ) -> Result<()> {
+        let programs = self.engines.programs()?;
+        let info_address = self.engines.driver.grid_sync_address()?;
+        let dependency = self.mark_unless_done()?;
+        let mut cooperative = Self::new(self.engines, QueueClass::Cooperative);
+        cooperative.print_buffer = self.print_buffer;
+        let mut ring = cooperative.ring()?;
+        // This comes first: scratch grows only on an idle queue, and each try would add packets to it.
+        ring.require_scratch(dispatch.shape.scratch)?;
+        let done = ring.new_signal()?;
+
+        // If a later packet finds the queue full, the next try repeats these, which does no harm.
+        if let Some(dependency) = &dependency {
+            ring.wait_for(dependency)?;
+        }
+        let workgroups = dispatch.shape.workgroups();
+        if let Some(arm) = &programs.arm_grid_barrier {
+            let shape = Shape::simple(arm, [1; 3], [1; 3]);
+            let argument = workgroups.to_le_bytes();
+            // SAFETY: this kernel touches no memory.
+            unsafe { cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &argument), 0) }?;
+        }
+        let info = grid_sync.to_bytes(workgroups);
+        let to = Region::linear(info_address);
+        let from = Region::linear(info.as_ptr() as u64);
+        // SAFETY: the source is `info`. Only grids on this queue use the destination, one at a time.
+        unsafe { cooperative.copy_inline_on(&mut ring, to, from, Extent::linear(info.len() as u64)) }?;
+
+        // SAFETY: the caller's promise.
+        unsafe { cooperative.dispatch_on(&mut ring, dispatch, info_address) }?;
+        ring.signal_last_dispatch(Scope::System, &done);
+        self.continue_after(done);
+        Ok(())
+    }
+
+    // ---- Copies and fills ----
+
+    /// Copies a box between places that this GPU maps.
+    ///
+    /// # Safety
+    ///
+    /// Until the copy is done, the box at `from` must stay the caller's to read, and the one at `to`
+    /// the caller's to write.
+    #[inline]
+    pub unsafe fn copy(&mut self, to: Region, from: Region, extent: Extent, route: Route) -> Result<()> {
+        let extent = extent.flattened(&[to, from]);
+        let suits_sdma = route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
+        let has_begun_with_kernels = self.launches_written != 0;
+        // SAFETY: the caller's promise.
+        if suits_sdma
+            && !has_begun_with_kernels
+            && unsafe { self.try_sdma(to.address, from.address, extent.width) }?
+        {
+            return Ok(());
+        }
+        if route == Route::Link {
+            // The far end may be in this GPU's cache from an earlier use.
+            self.acquire_from_system();
+        }
+        let programs = self.engines.programs()?;
+        // SAFETY: the launches touch only the caller's boxes.
+        unsafe { self.dispatch_tiles(|launch| programs.copy(to, from, extent, launch)) }
+    }
+
+    /// Returns whether a copy engine was free and has taken the copy.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy).
+    unsafe fn try_sdma(&mut self, to: u64, from: u64, bytes: u64) -> Result<bool> {
+        let Some(mut engine) = self.engines.sdma.take(self.id, bytes) else { return Ok(false) };
+        // An internal channel may wait in this call. Others only try the engine's lock, so none is held up.
+        let dependency = self.mark_unless_done()?;
+        let done = self.engines.signals.take()?;
+        done.set_position(engine.next_position(), self.queue.map(|queue| &queue.stall_source));
+        // SAFETY: the caller's promise.
+        unsafe { engine.copy(to, from, bytes, dependency, &done) };
+        self.continue_after(done);
+        Ok(true)
+    }
+
+    /// Copies at most [`INLINE_LIMIT`] bytes of any host memory, which is read before this returns. The
+    /// bytes travel beside the copy kernel's arguments.
+    ///
+    /// # Safety
+    ///
+    /// The CPU must be able to read the whole box at `from`. The box at `to` must stay the caller's to
+    /// write until the copy is done.
+    pub unsafe fn copy_inline(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        assert!(extent.bytes() <= INLINE_LIMIT);
+        self.retry_if_internal(|channel| {
+            let mut ring = channel.ring()?;
+            // SAFETY: the caller's promise.
+            unsafe { channel.copy_inline_on(&mut ring, to, from, extent) }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`copy_inline`](Self::copy_inline).
+    #[inline(always)]
+    unsafe fn copy_inline_on(
+        &mut self,
+        ring: &mut Ring,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result<()> {
+        // They were loaded before the queue was made, so this does not block under the ring's lock.
+        let programs = self.engines.programs()?;
+        // SAFETY: the caller answers for the source.
+        let staged = unsafe { ring.stage(from, extent, MAX_PROGRAM_ARGUMENTS) }?;
+        programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
+            // SAFETY: the ring keeps the staged bytes, and the caller answers for the destination.
+            unsafe { self.dispatch_on(ring, dispatch, 0) }
+        })
+    }
+
+    /// Fills a box with an eight-byte pattern, which restarts in each row.
+    ///
+    /// # Safety
+    ///
+    /// The box must stay the caller's to write until the fill is done.
+    pub unsafe fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
+        let programs = self.engines.programs()?;
+        // SAFETY: the launches touch only the caller's box.
+        unsafe { self.dispatch_tiles(|launch| programs.fill(to, extent.flattened(&[to]), pattern, launch)) }
+    }
+
+    /// Submits the launches that `tiles` makes, but for those that an earlier try of the call has.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch), for each of them.
+    #[inline(always)]
+    unsafe fn dispatch_tiles(
+        &mut self,
+        tiles: impl FnOnce(&mut dyn FnMut(&Dispatch<'_>) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let written_before = std::mem::take(&mut self.launches_written);
+        let mut written = 0;
+        let outcome = tiles(&mut |dispatch| {
+            if written >= written_before {
+                // SAFETY: the caller's promise.
+                unsafe { self.dispatch_out_of_line(dispatch) }?;
+            }
+            written += 1;
+            Ok(())
+        });
+        if let Err(Error::Busy(_)) = outcome {
+            self.launches_written = written;
+        }
+        outcome
+    }
+
+    /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction cache.
+    pub(crate) fn invalidate_code(&mut self) -> Result<()> {
+        let packet = self.engines.programs()?.invalidate_code;
+        // Instructions are fetched from memory, so the writes must get there first.
+        self.mark()?;
+        self.retry_if_internal(|channel| channel.ring()?.submit_plain(packet))?;
+        self.tail = Tail::Unmarked;
+        Ok(())
+    }
+
+    // ---- Signals ----
+
+    /// Makes later work wait for a signal, which must have been submitted already.
+    pub fn wait_for(&mut self, signal: &Signal) -> Result<()> {
+        self.acquire_from_system();
+        if signal.is_complete() {
+            return Ok(());
+        }
+        if self.is_idle() {
+            // The wait takes a packet, and a queue, only if more work follows.
+            self.continue_after(signal.clone());
+            return Ok(());
+        }
+        self.retry_if_internal(|channel| channel.ring()?.wait_for(signal))?;
+        self.tail = Tail::Unmarked;
+        Ok(())
+    }
+
+    /// Makes the next dispatch see what the host or another process has written by now.
+    pub fn acquire_from_system(&mut self) {
+        self.last_acquire.forget();
+    }
+
+    fn continue_after(&mut self, signal: Signal) {
+        self.tail = Tail::Elsewhere(signal);
+        self.acquire_from_system();
+    }
+
+    /// A signal for everything so far, or `None` if nothing was ever submitted.
+    #[inline]
+    pub fn mark(&mut self) -> Result<Option<Signal>> {
+        match &self.tail {
+            Tail::Empty => Ok(None),
+            Tail::Unmarked => self.retry_if_internal(Self::mark_anew).map(Some),
+            Tail::Marked(signal) | Tail::Elsewhere(signal) => Ok(Some(signal.clone())),
+        }
+    }
+
+    /// A signal for everything so far, or `None` if that is known to be done.
+    fn mark_unless_done(&mut self) -> Result<Option<Signal>> {
+        Ok(self.mark()?.filter(|signal| !signal.is_complete()))
+    }
+
+    /// A signal for everything so far, with a packet and so a timestamp of its own.
+    #[inline(always)]
+    pub fn mark_anew(&mut self) -> Result<Signal> {
+        let mut ring = self.ring()?;
+        let signal = ring.new_signal()?;
+        self.mark_on(&mut ring, &signal)?;
+        Ok(signal)
+    }
+
+    /// Like [`mark_anew`](Self::mark_anew), with a signal that the caller made earlier.
+    pub fn mark_with(&mut self, signal: &Signal) -> Result<()> {
+        let mut ring = self.ring()?;
+        self.mark_on(&mut ring, signal)
+    }
+
+    #[inline(always)]
+    fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
+        // With no work since the last signal, there is nothing to write back.
+        let scope = if matches!(self.tail, Tail::Unmarked) { Scope::System } else { Scope::None };
+        ring.signal(scope, signal)?;
+        self.tail = Tail::Marked(signal.clone());
+        self.acquire_from_system();
+        Ok(())
+    }
+
+    /// Waits for everything so far. `what` names the purpose, should the wait stall.
+    ///
+    /// # Panics
+    ///
+    /// If this is a stream's channel, which must never wait.
+    pub fn finish(&mut self, what: &str) -> Result<()> {
+        let waiter = self.waiter.expect("only an internal channel waits");
+        match self.mark()? {
+            Some(signal) => waiter.wait(|| signal.is_complete(), &|| signal.stall(what)),
+            None => Ok(()),
+        }
+    }
+
+    // ---- Finding a queue ----
+
+    /// Runs `submit`. An internal channel waits and repeats it for as long as it is refused as busy.
+    #[inline(always)]
+    fn retry_if_internal<T>(&mut self, mut submit: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        loop {
+            match submit(self) {
+                Err(Error::Busy(busy)) if let Some(waiter) = self.waiter => {
+                    waiter.wait(|| busy.is_over(), &|| busy.stall("the runtime's own work"))?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Locks a ring on which the next packet runs after everything so far.
+    #[inline(always)]
+    fn ring(&mut self) -> Result<LockedRing> {
+        if let Some(queue) = self.queue
+            && !matches!(self.tail, Tail::Elsewhere(_))
+            && let Some(ring) = queue.lock()
+            && ring.is_used_by(self.id)
+        {
+            return Ok(ring);
+        }
+        self.choose_ring()
+    }
+
+    #[inline(never)]
+    fn choose_ring(&mut self) -> Result<LockedRing> {
+        let mut ring = match self.ring_to_stay_on()? {
+            Some(ring) => ring,
+            None => {
+                let requester = match self.waiter {
+                    Some(_) => Requester::Runtime,
+                    None => Requester::Stream { waits: self.queue_waits },
+                };
+                self.queue_waits = self.queue_waits.saturating_add(1);
+                let Taken { shared, ring } = self.engines.compute.take(&self.class, requester)?;
+                self.queue = Some(shared);
+                ring
+            }
+        };
+        self.queue_waits = 0;
+        self.span = ring.assign_to(self.id);
+        if let Tail::Elsewhere(signal) = &self.tail
+            && !signal.is_complete()
+        {
+            ring.wait_for(signal)?;
+            self.tail = Tail::Unmarked;
+        }
+        Ok(ring)
+    }
+
+    /// The channel's last ring, unless its work there is done and staying would put it behind another's.
+    fn ring_to_stay_on(&self) -> Result<Option<LockedRing>> {
+        let Some(mut ring) = self.queue.and_then(SharedRing::lock) else { return Ok(None) };
+        if ring.is_used_by(self.id) {
+            return Ok(Some(ring));
+        }
+        if ring.is_idle() {
+            // The checkpoint tells the queue's last channel that its work is done.
+            let suits = ring.class() == &self.class && !ring.is_closed() && ring.checkpoint().is_ok();
+            return Ok(suits.then_some(ring));
+        }
+        let may_be_unfinished = !matches!(self.tail, Tail::Elsewhere(_)) && !self.is_idle();
+        if !may_be_unfinished || !ring.may_be_running(self.span) {
+            return Ok(None);
+        }
+        // Its own packets may still be running here, so it cannot simply move. A closed queue must drain,
+        // and a stream may have put an endless kernel behind an internal channel's packets. In those
+        // cases it waits for its own packets, and moves then.
+        if (self.waiter.is_some() || ring.is_closed())
+            && let Some(checkpoint) = ring.checkpoint_after(self.span)
+        {
+            return Err(Error::busy(BusyCause::NoIdleQueue, vec![checkpoint]));
+        }
+        Ok(Some(ring))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,114 @@
+//! One real GPU's source of queues, and the runtime's own programs on it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use device_rocm::{Buffer, Caching, PAGE, Vm};
+use once_cell::sync::OnceCell;
+
+use super::compute_queue::KfdComputeQueue;
+use super::copy_queue::KfdCopyQueue;
+use super::save_area::SaveAreas;
+use crate::abi::packet;
+use crate::abi::signal::Mailbox;
+use crate::abi::trap::TrapRecord;
+use crate::code::CodeObject;
+use crate::error::{Error, Result};
+use crate::launch::{KernelNames, Programs};
+use crate::memory::{SharedMemory, address_of};
+use crate::queue::QueueClass;
+use crate::queue::driver::{ComputeQueue, CopyQueue, Driver};
+use crate::target::GpuModel;
+
+/// It is never dropped, since the kernel keeps its trap handler.
+pub struct GpuDriver {
+    vm: &'static Vm,
+    model: &'static GpuModel,
+    record: &'static TrapRecord,
+    names: &'static KernelNames,
+    save_areas: SaveAreas,
+    programs: OnceCell<Programs>,
+    grid_sync: OnceCell<Buffer>,
+}
+
+impl GpuDriver {
+    /// Failures are reported in `record`, with an interrupt to `mailbox`.
+    pub fn new(
+        gpu_index: usize,
+        vm: &'static Vm,
+        model: &'static GpuModel,
+        record: &'static TrapRecord,
+        mailbox: Mailbox,
+        names: &'static KernelNames,
+    ) -> &'static Self {
+        record.mailbox.store(mailbox.address, Relaxed);
+        record.event_id.store(mailbox.event_id.into(), Relaxed);
+        record.queue_inactive.connect(mailbox);
+        let save_areas = SaveAreas {
+            gpu_index,
+            vm,
+            format: &model.generation.save_area,
+            error_address: address_of(&record.queue_error),
+            error_event_id: mailbox.event_id,
+            needs_default_size: AtomicBool::new(false),
+        };
+        let programs = OnceCell::new();
+        Box::leak(Box::new(Self {
+            vm,
+            model,
+            record,
+            names,
+            save_areas,
+            programs,
+            grid_sync: OnceCell::new(),
+        }))
+    }
+
+    /// Copies the programs into host memory, which needs no queue, and installs the trap handler.
+    fn load_programs(&self) -> Result<Programs> {
+        let generation = self.model.generation;
+        let mut object = CodeObject::parse(generation.programs)?;
+        let (handler_offset, _) = object
+            .symbol("coxa_trap_handler")
+            .ok_or_else(|| Error::invalid_code("the trap handler is missing"))?;
+        let code = Buffer::gtt(self.vm, object.size_with_prefetch(), Caching::Cached)?;
+        let load_address = code.address();
+        let contents = object.take_contents(load_address);
+        // SAFETY: the buffer is new, in host memory, and at least as large as the contents.
+        unsafe { std::ptr::copy_nonoverlapping(contents.as_ptr(), load_address as *mut u8, contents.len()) };
+
+        let commands = generation.invalidate_code;
+        let command_memory = SharedMemory::new(&[self.vm], PAGE)?;
+        for (place, &word) in command_memory.slice::<AtomicU32>(0, commands.len()).iter().zip(commands) {
+            place.store(word, Relaxed);
+        }
+        let invalidate_code = packet::indirect_buffer(command_memory.address(), commands.len());
+
+        let owner = Arc::new((code, command_memory));
+        let programs = Programs::new(&object, load_address, invalidate_code, owner, self.names)?;
+        // SAFETY: `programs` keeps the handler's code and is never dropped, and the record is static.
+        unsafe { self.vm.set_trap_handler(load_address + handler_offset, address_of(self.record)) }?;
+        Ok(programs)
+    }
+}
+
+impl Driver for GpuDriver {
+    fn programs(&self) -> Result<&Programs> {
+        self.programs.get_or_try_init(|| self.load_programs())
+    }
+
+    fn create_compute_queue(&self, class: &QueueClass) -> Result<Box<dyn ComputeQueue>> {
+        // The trap handler must be in place before any wave runs.
+        self.programs()?;
+        Ok(Box::new(KfdComputeQueue::create(self.vm, self.model, &self.save_areas, self.record, class)?))
+    }
+
+    fn create_copy_queue(&self) -> Result<Box<dyn CopyQueue>> {
+        Ok(Box::new(KfdCopyQueue::create(self.vm, &self.model.generation.sdma)?))
+    }
+
+    fn grid_sync_address(&self) -> Result<u64> {
+        Ok(self.grid_sync.get_or_try_init(|| Buffer::private_vram(self.vm, PAGE))?.address())
+    }
+}

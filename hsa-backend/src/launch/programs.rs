@@ -1,0 +1,140 @@
+//! Launches of the runtime's own kernels, whose source is `programs/blit.cl`.
+
+use std::sync::Arc;
+
+use super::dispatch::Dispatch;
+use super::kernel::{GpuAddresses, Kernel, KernelNames};
+use super::shape::Shape;
+use crate::abi::packet::Packet;
+use crate::code::CodeObject;
+use crate::error::{Error, Result};
+use crate::memory::{Extent, Region};
+
+const BYTES_PER_WORK_ITEM: u64 = 16;
+const WORKGROUP_SIZE: u64 = 256;
+/// The largest box of one launch. A packet counts work-items in 32 bits, and gfx12 numbers
+/// workgroups along y and z in 16.
+const LARGEST_TILE: Extent = Extent { width: BYTES_PER_WORK_ITEM << 31, height: 1 << 16, depth: 1 << 16 };
+/// No kernel here has more bytes of arguments, hidden ones included.
+pub const MAX_PROGRAM_ARGUMENTS: u64 = 512;
+
+/// The runtime's own programs, loaded on one GPU.
+pub struct Programs {
+    copy: Kernel,
+    fill: Kernel,
+    /// Sets up the global wave sync unit, on GPUs whose cooperative grids use it.
+    pub arm_grid_barrier: Option<Kernel>,
+    /// A packet that invalidates the instruction caches.
+    pub invalidate_code: Packet,
+}
+
+impl Programs {
+    /// Finds the kernels in their code object, which `owner` keeps loaded at `load_address`. It also
+    /// keeps what the packet `invalidate_code` points to.
+    pub fn new(
+        object: &CodeObject,
+        load_address: u64,
+        invalidate_code: Packet,
+        owner: Arc<dyn Send + Sync>,
+        names: &KernelNames,
+    ) -> Result<Self> {
+        let find = |name: &str| {
+            // These kernels ask for none of the GPU's addresses.
+            let addresses = GpuAddresses::default();
+            let kernel =
+                Kernel::new(object.kernel(name)?, load_address, &addresses, Arc::default(), owner.clone());
+            names.insert(&kernel);
+            Some(kernel)
+        };
+        let missing = || Error::invalid_code("one of the runtime's own programs is missing");
+        Ok(Self {
+            copy: find("coxa_copy").ok_or_else(missing)?,
+            fill: find("coxa_fill").ok_or_else(missing)?,
+            arm_grid_barrier: find("coxa_arm_grid_barrier"),
+            invalidate_code,
+        })
+    }
+
+    /// Calls `launch` with each launch that a copy takes. All but the very largest take one.
+    #[inline]
+    pub fn copy(
+        &self,
+        to: Region,
+        from: Region,
+        extent: Extent,
+        launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        for_each_tile(&self.copy, extent, launch, |corner| {
+            let to = to.at(corner);
+            let from = from.at(corner);
+            [to.address, to.pitch, to.slice, from.address, from.pitch, from.slice]
+        })
+    }
+
+    /// Calls `launch` with each launch that a fill takes.
+    pub fn fill(
+        &self,
+        to: Region,
+        extent: Extent,
+        pattern: u64,
+        launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        for_each_tile(&self.fill, extent, launch, |corner| {
+            let to = to.at(corner);
+            [to.address, to.pitch, to.slice, pattern, 0, 0]
+        })
+    }
+}
+
+/// `operands` gives the kernel's arguments after the first, for the tile at a corner.
+#[inline]
+fn for_each_tile(
+    kernel: &Kernel,
+    extent: Extent,
+    mut launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
+    operands: impl Fn([u64; 3]) -> [u64; 6],
+) -> Result<()> {
+    if extent.bytes() == 0 {
+        return Ok(());
+    }
+    let mut launch_tile = |(corner, tile): ([u64; 3], Extent)| {
+        let columns = tile.width.div_ceil(BYTES_PER_WORK_ITEM);
+        // Narrow boxes get tall workgroups, so that no lane idles.
+        let group_x = columns.min(WORKGROUP_SIZE);
+        let group_y = (WORKGROUP_SIZE / group_x).min(tile.height);
+        // The first two words are the kernels' `Shape`.
+        let mut words = [tile.width, group_x | group_y << 32, 0, 0, 0, 0, 0, 0];
+        words[2..].copy_from_slice(&operands(corner));
+        let grid = [columns as u32, tile.height as u32, tile.depth as u32];
+        let shape = Shape::simple(kernel, grid, [group_x as u16, group_y as u16, 1]);
+        launch(&Dispatch::packed(kernel, &shape, words.map(u64::to_le_bytes).as_flattened()))
+    };
+    let is_one_tile = extent.width <= LARGEST_TILE.width
+        && extent.height <= LARGEST_TILE.height
+        && extent.depth <= LARGEST_TILE.depth;
+    if is_one_tile {
+        launch_tile(([0; 3], extent))
+    } else {
+        extent.tiles(LARGEST_TILE).try_for_each(launch_tile)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::code::Hidden;
+    use crate::target::generation::GENERATIONS;
+
+    #[test]
+    fn no_program_needs_much_room_or_an_address_of_its_gpu() {
+        for generation in GENERATIONS {
+            let object = CodeObject::parse(generation.programs).unwrap();
+            for info in object.kernels() {
+                assert!(u64::from(info.argument_size) <= MAX_PROGRAM_ARGUMENTS);
+                for hidden in [Hidden::Hostcall, Hidden::Heap, Hidden::PrivateBase, Hidden::SharedBase] {
+                    assert!(!info.has_hidden(hidden), "{} has {hidden:?}", info.name);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Memory that the CPU shares with a GPU, and boxes of bytes in any memory.
+
+mod region;
+pub mod shared;
+
+pub use region::{Extent, Region};
+pub use shared::{AllocateShared, Shared, SharedMemory, address_of};

@@ -1,0 +1,20 @@
+//! Hardware queues: the rings that hold packets, and the pools that share them out.
+//!
+//! The kernel is behind the traits in `driver`, so all of this also runs in plain memory.
+
+mod class;
+pub mod driver;
+mod engines;
+mod pool;
+mod reclaim;
+pub mod ring;
+mod scratch;
+mod sdma;
+mod shared_ring;
+mod slot;
+
+pub use class::{Priority, QueueClass};
+pub use engines::Engines;
+pub use pool::{Requester, Taken};
+pub use ring::{PacketSpan, Ring};
+pub use shared_ring::{LockedRing, SharedRing};

@@ -1,0 +1,665 @@
+//! Writing packets and their arguments to one compute queue.
+//!
+//! # Who may call
+//!
+//! One thread at a time: a ring lives in a [`SharedRing`](super::SharedRing), behind a lock. So the
+//! write index is a plain number, and the only other party is the GPU's command processor. Nothing
+//! here waits. A write that would have to is refused with [`Busy`](crate::Busy), and leaves no part of a packet.
+//!
+//! # What publishes a packet
+//!
+//! 1. The arguments and the packet's body, by plain and relaxed stores.
+//! 2. The header, by a release store. From here on the packet may run.
+//! 3. `write_dispatch_id`, by a release store. A queue that the scheduler maps again reloads it.
+//! 4. The doorbell, by a release store. It is uncached, so x86 does not combine or delay it.
+//!
+//! Arguments in VRAM need one more step before the header, since they take another path to the GPU:
+//! see [`Ring::flush_vram_arguments`].
+//!
+//! # When memory is reused
+//!
+//! The read index says that a packet has started, not that it is done. So it cannot free arguments
+//! or signals. Instead the ring is used in four *segments*. Each ends with a signal, and is reused
+//! only after an acquire load has seen that signal complete. Its slots, its arguments and its
+//! signals are then all free.
+//!
+//! # Knowing that work is done
+//!
+//! Dispatches have no completion signal, so only a signal after the last packet shows that a queue is
+//! idle. A *checkpoint* is such a signal. One is put there whenever the queue may pass to another
+//! channel. The checkpoints divide the packets into [spans](PacketSpan), by which a channel that has
+//! lost the queue finds out whether its own packets are done.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::class::{Priority, QueueClass};
+use super::driver::{ARGUMENT_BYTES, ArgumentMemory, ComputeMemory, ComputeQueue, RING_PACKETS};
+use super::scratch::{Residency, Scratch};
+use super::slot::{self, Slot};
+use crate::abi::packet::{self, Packet, Scope};
+use crate::abi::queue::AmdQueue;
+use crate::abi::signal::AmdSignal;
+use crate::busy::BusyCause;
+use crate::code::MAX_ARGUMENT_SIZE;
+use crate::error::{Error, Result};
+use crate::launch::{ARGUMENT_ALIGNMENT, Batch, Dispatch, LaunchAddresses, ScratchNeed};
+use crate::memory::shared::prefetch_for_write;
+use crate::memory::{Extent, Region};
+use crate::signal::{Position, QueueId, Signal, SignalPool, StallSource};
+use crate::target::GpuModel;
+
+const SEGMENTS: usize = 4;
+/// A little under a quarter of the ring, so that the read index is well past any slot that is written
+/// again. That also leaves room for a checkpoint and for the segment's last signal.
+pub const SEGMENT_PACKETS: u32 = 1000;
+const SEGMENT_STRIDE: u64 = ARGUMENT_BYTES / SEGMENTS as u64;
+/// The arguments of one segment. The line after them is for [`Ring::flush_vram_arguments`].
+const SEGMENT_BYTES: u64 = SEGMENT_STRIDE - ARGUMENT_ALIGNMENT;
+/// As many as one segment can need. Signals that were made elsewhere end up here too, so those beyond
+/// this number go back to the pool.
+const MAX_SPARE_SIGNALS: usize = RING_PACKETS / SEGMENTS;
+/// The GPU has written every slot since the CPU last did, so each is a cache miss unless fetched early.
+const PREFETCH_DISTANCE: usize = 2;
+/// No channel has this id.
+const NO_CHANNEL: u64 = 0;
+/// In place of a kernel descriptor, for a packet that is no dispatch.
+const NO_KERNEL: u64 = 0;
+
+// Any kernel's arguments fit in a segment, with their padding.
+const _: () = assert!(MAX_ARGUMENT_SIZE as u64 * 3 / 2 <= SEGMENT_BYTES);
+
+/// What a ring needs from the GPU that it belongs to.
+pub struct RingContext {
+    pub model: &'static GpuModel,
+    pub signals: &'static SignalPool,
+    /// Describes a wait for one of this ring's signals.
+    pub stall_source: &'static StallSource,
+    /// Called, under the ring's lock, when it has allocated scratch.
+    pub on_new_scratch: Box<dyn Fn() + Send>,
+}
+
+#[derive(Default)]
+struct Segment {
+    /// The signals that its packets name.
+    signals: Vec<Signal>,
+    /// The signal after its last packet, once it is full.
+    end: Option<Signal>,
+}
+
+/// The packets that were written to one queue between two of its checkpoints.
+#[derive(Clone, Copy, Default)]
+pub struct PacketSpan {
+    queue: QueueId,
+    checkpoints_before: u64,
+}
+
+/// The CPU's side of a compute queue.
+pub struct Ring {
+    /// Declared first, so that the queue is destroyed before its signals and scratch are freed.
+    hardware: Box<dyn ComputeQueue>,
+    memory: ComputeMemory,
+    context: RingContext,
+    id: QueueId,
+    class: QueueClass,
+    /// The channel that wrote the last packet, unless a checkpoint has come since.
+    channel: u64,
+    /// The number of packets that have been written.
+    write_index: u64,
+    /// The kernel descriptor in each slot, for messages. The GPU may clear the slots themselves.
+    kernels: Box<[u64; RING_PACKETS]>,
+    /// The completion signal of the last packet, if it has one. Its segment keeps it from being reused.
+    last_signal: Option<&'static AmdSignal>,
+    /// The number of checkpoints that are known to be complete.
+    checkpoints_done: u64,
+    /// The later ones, in order.
+    open_checkpoints: VecDeque<Signal>,
+
+    segments: [Segment; SEGMENTS],
+    /// The segment that is being written, and how much of it is used.
+    segment: usize,
+    packets_used: u32,
+    bytes_used: u64,
+    /// Pending signals that no packet names, so that a marker needs no allocation and no other lock.
+    spare_signals: Vec<Signal>,
+
+    /// With arguments in VRAM: the slots whose bodies are written, and the first word of each.
+    unpublished: Vec<(usize, u64)>,
+    /// With arguments in VRAM: where the free arguments began at the last flush.
+    flushed_up_to: u64,
+
+    scratch: Scratch,
+    /// The scratch that a channel is waiting for. Nothing is written until the queue has drained.
+    wanted_scratch: Option<ScratchNeed>,
+    is_closed: bool,
+}
+
+impl Ring {
+    /// Takes a new queue over. `first_packet` is submitted at once.
+    pub fn new(
+        hardware: Box<dyn ComputeQueue>,
+        class: QueueClass,
+        context: RingContext,
+        first_packet: Packet,
+    ) -> Self {
+        let memory = hardware.memory();
+        let mut ring = Self {
+            hardware,
+            memory,
+            context,
+            id: QueueId::unique(),
+            class,
+            channel: NO_CHANNEL,
+            write_index: 0,
+            kernels: Box::new([NO_KERNEL; RING_PACKETS]),
+            last_signal: None,
+            checkpoints_done: 0,
+            open_checkpoints: VecDeque::new(),
+            segments: Default::default(),
+            segment: 0,
+            packets_used: 0,
+            bytes_used: 0,
+            spare_signals: Vec::new(),
+            unpublished: Vec::new(),
+            flushed_up_to: memory.arguments,
+            scratch: Scratch::default(),
+            wanted_scratch: None,
+            is_closed: false,
+        };
+        ring.submit(first_packet, NO_KERNEL);
+        ring
+    }
+
+    fn slots(&self) -> &[Slot; RING_PACKETS] {
+        // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
+        unsafe { &*self.memory.slots }
+    }
+
+    fn descriptor(&self) -> &AmdQueue {
+        // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
+        unsafe { &*self.memory.descriptor }
+    }
+
+    // ---- Work ----
+
+    /// Submits a kernel. `addresses.queue` is filled in here.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Channel::dispatch`](crate::Channel::dispatch).
+    #[inline(always)]
+    pub unsafe fn dispatch(
+        &mut self,
+        dispatch: &Dispatch<'_>,
+        acquire: Scope,
+        addresses: LaunchAddresses,
+    ) -> Result<()> {
+        let kernel = dispatch.kernel;
+        self.require_scratch(dispatch.shape.scratch)?;
+        let size = kernel.argument_bytes;
+        let padding = kernel.argument_padding;
+        let address = align_arguments(self.reserve(size + padding)?, padding);
+        // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its header.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size as usize) };
+        dispatch
+            .write_arguments(bytes, LaunchAddresses { queue: self.memory.descriptor as u64, ..addresses });
+        self.submit(dispatch.shape.packet(address, acquire), kernel.descriptor);
+        Ok(())
+    }
+
+    /// Writes a batch's launches from number `*written` on, and counts them there. `acquire` is for the
+    /// first of them. The caller must then submit another packet or call [`flush`](Self::flush).
+    ///
+    /// # Safety
+    ///
+    /// As for [`Channel::replay`](crate::Channel::replay).
+    #[inline]
+    pub unsafe fn append_batch(
+        &mut self,
+        batch: &Batch,
+        mut acquire: Scope,
+        written: &mut usize,
+    ) -> Result<()> {
+        self.require_scratch(batch.scratch)?;
+        let later_acquire = self.context.model.generation.min_acquire;
+        let mut rest = batch.launches[*written..].iter();
+        while let Some(launch) = rest.next() {
+            let reserved = match self.reserve(launch.reserved_bytes) {
+                Ok(address) => address,
+                Err(error) => {
+                    *written = batch.launches.len() - rest.len() - 1;
+                    return Err(error);
+                }
+            };
+            let address = align_arguments(reserved, launch.argument_padding);
+            // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its header.
+            let bytes =
+                unsafe { std::slice::from_raw_parts_mut(address as *mut u8, launch.argument_bytes()) };
+            launch.write_arguments(bytes, self.memory.descriptor as u64);
+            self.append(launch.shape.packet(address, acquire), launch.kernel);
+            acquire = later_acquire;
+        }
+        *written = batch.launches.len();
+        Ok(())
+    }
+
+    /// Copies a box from the host to where the next dispatch can read it, and returns that place. That
+    /// dispatch may have up to `argument_room` bytes of arguments.
+    ///
+    /// # Safety
+    ///
+    /// The CPU must be able to read the whole box at `from`.
+    #[inline]
+    pub unsafe fn stage(&mut self, from: Region, extent: Extent, argument_room: u64) -> Result<Region> {
+        // The bytes must be in the segment of the packet that reads them, or they could be reused early.
+        let staged = Region::packed(self.reserve_leaving(extent.bytes(), argument_room)?, extent);
+        // SAFETY: the destination has just been reserved, and the caller answers for the source.
+        unsafe { staged.copy_on_cpu(from, extent) };
+        Ok(staged)
+    }
+
+    /// Submits a packet that has no arguments and no signal.
+    pub fn submit_plain(&mut self, packet: Packet) -> Result<()> {
+        self.reserve(0)?;
+        self.submit(packet, NO_KERNEL);
+        Ok(())
+    }
+
+    /// Makes later packets wait for `dependency`.
+    pub fn wait_for(&mut self, dependency: &Signal) -> Result<()> {
+        self.reserve(0)?;
+        self.keep_until_segment_is_done(dependency);
+        self.submit(packet::barrier(dependency.address(), Scope::None, 0), NO_KERNEL);
+        Ok(())
+    }
+
+    /// Submits a barrier that waits for earlier packets, fences at `scope`, and completes `completion`.
+    #[inline(always)]
+    pub fn signal(&mut self, scope: Scope, completion: &Signal) -> Result<()> {
+        self.reserve(0)?;
+        self.submit_signal(scope, completion);
+        Ok(())
+    }
+
+    /// Like [`signal`](Self::signal), straight after a dispatch. There is always room for that.
+    pub fn signal_last_dispatch(&mut self, scope: Scope, completion: &Signal) {
+        assert!(self.last_signal.is_none());
+        self.submit_signal(scope, completion);
+    }
+
+    /// A pending signal that nothing will complete yet.
+    #[inline(always)]
+    pub fn new_signal(&mut self) -> Result<Signal> {
+        match self.spare_signals.pop() {
+            Some(signal) => Ok(signal),
+            None => Ok(self.context.signals.take()?),
+        }
+    }
+
+    // ---- Publishing ----
+
+    #[inline(always)]
+    fn submit_signal(&mut self, scope: Scope, completion: &Signal) {
+        self.keep_until_segment_is_done(completion);
+        let position = Position { queue: self.id, index: self.write_index };
+        completion.set_position(position, Some(self.context.stall_source));
+        self.submit(packet::barrier(0, scope, completion.address()), NO_KERNEL);
+        self.last_signal = Some(completion.memory());
+    }
+
+    #[inline(always)]
+    fn keep_until_segment_is_done(&mut self, signal: &Signal) {
+        self.segments[self.segment % SEGMENTS].signals.push(signal.clone());
+    }
+
+    /// Writes a packet for which there is room, and rings the doorbell.
+    #[inline(always)]
+    fn submit(&mut self, packet: Packet, kernel: u64) {
+        let index = self.write_body(&packet, kernel);
+        if self.memory.argument_memory == ArgumentMemory::Host {
+            self.publish(index, packet[0]);
+            self.ring_doorbell();
+        } else {
+            self.publish_after_flush(index, packet[0]);
+            self.flush();
+        }
+    }
+
+    /// Writes a packet for which there is room, with no doorbell.
+    #[inline(always)]
+    fn append(&mut self, packet: Packet, kernel: u64) {
+        let index = self.write_body(&packet, kernel);
+        if self.memory.argument_memory == ArgumentMemory::Host {
+            self.publish(index, packet[0]);
+        } else {
+            self.publish_after_flush(index, packet[0]);
+        }
+    }
+
+    /// Takes the next slot, and returns its index.
+    #[inline(always)]
+    fn write_body(&mut self, packet: &Packet, kernel: u64) -> usize {
+        let index = self.write_index as usize % RING_PACKETS;
+        self.last_signal = None;
+        self.kernels[index] = kernel;
+        self.write_index += 1;
+        self.packets_used += 1;
+        slot::write_body(&self.slots()[index], packet);
+        index
+    }
+
+    #[inline(always)]
+    fn publish(&self, index: usize, first_word: u64) {
+        let slots = self.slots();
+        slot::publish(&slots[index], first_word);
+        prefetch_for_write(&slots[(index + PREFETCH_DISTANCE) % RING_PACKETS]);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn publish_after_flush(&mut self, index: usize, first_word: u64) {
+        self.unpublished.push((index, first_word));
+    }
+
+    /// Hands every packet that has been written to the GPU.
+    #[inline(never)]
+    pub fn flush(&mut self) {
+        if !self.unpublished.is_empty() {
+            self.flush_vram_arguments();
+            for &(index, first_word) in &self.unpublished {
+                self.publish(index, first_word);
+            }
+            self.unpublished.clear();
+        }
+        self.ring_doorbell();
+    }
+
+    /// Waits until the arguments that the CPU has written through the BAR are in VRAM.
+    ///
+    /// Those stores are write-combined and then posted over PCIe, while the GPU fetches the header from
+    /// host memory, so it could see the header first. A read cannot pass posted writes. This is the
+    /// sequence of clr's `KernelArgImpl::DeviceKernelArgsReadback`, on the byte after the arguments.
+    fn flush_vram_arguments(&mut self) {
+        let next_free = self.next_free_argument();
+        if std::mem::replace(&mut self.flushed_up_to, next_free) == next_free {
+            return;
+        }
+        let byte = next_free as *mut u8;
+        // SAFETY: the byte is in this segment's stride, and belongs to no packet yet.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+            byte.write_volatile(0);
+            std::arch::x86_64::_mm_mfence();
+            byte.read_volatile();
+        }
+    }
+
+    #[inline(always)]
+    fn ring_doorbell(&self) {
+        let written = self.write_index;
+        // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
+        let doorbell = unsafe { &*self.memory.doorbell };
+        self.descriptor().write_dispatch_id.store(written, Release);
+        // An AQL doorbell takes the index of the last packet.
+        doorbell.store(written - 1, Release);
+    }
+
+    // ---- Room ----
+
+    /// Makes room for one packet, and returns the address of `bytes` bytes that stay untouched until
+    /// that packet is done.
+    #[inline(always)]
+    fn reserve(&mut self, bytes: u64) -> Result<u64> {
+        self.reserve_leaving(bytes, 0)
+    }
+
+    /// Like [`reserve`](Self::reserve), and the segment keeps `room` more bytes for the same packet.
+    #[inline(always)]
+    fn reserve_leaving(&mut self, bytes: u64, room: u64) -> Result<u64> {
+        let bytes = (bytes + ARGUMENT_ALIGNMENT - 1) & !(ARGUMENT_ALIGNMENT - 1);
+        if self.packets_used >= SEGMENT_PACKETS || self.bytes_used + bytes + room > SEGMENT_BYTES {
+            assert!(bytes + room <= SEGMENT_BYTES);
+            self.start_next_segment()?;
+        }
+        let address = self.next_free_argument();
+        self.bytes_used += bytes;
+        Ok(address)
+    }
+
+    fn next_free_argument(&self) -> u64 {
+        self.memory.arguments + self.segment as u64 * SEGMENT_STRIDE + self.bytes_used
+    }
+
+    #[cold]
+    fn start_next_segment(&mut self) -> Result<()> {
+        if let Some(need) = self.wanted_scratch {
+            self.require_drained()?;
+            self.wanted_scratch = None;
+            if self.replace_scratch(need).is_err() {
+                // The old scratch is gone too, so every channel must ask again for what it needs.
+                return Err(Error::busy(BusyCause::ScratchGrowth, vec![self.checkpoint()?]));
+            }
+        }
+        let next = (self.segment + 1) % SEGMENTS;
+        if let Some(end) = &self.segments[next].end
+            && !end.is_complete()
+        {
+            return Err(Error::busy(BusyCause::QueueFull, vec![end.clone()]));
+        }
+        let end = self.new_signal()?;
+        self.submit_signal(Scope::None, &end);
+        self.segments[self.segment].end = Some(end);
+        self.segments[next].end = None;
+        self.spare_signals.extend(self.segments[next].signals.drain(..).filter_map(Signal::recycle));
+        self.spare_signals.truncate(MAX_SPARE_SIGNALS);
+        self.segment = next;
+        self.packets_used = 0;
+        self.bytes_used = 0;
+        self.flushed_up_to = self.next_free_argument();
+        Ok(())
+    }
+
+    // ---- Progress ----
+
+    /// Whether all its work is known to be done. That takes a signal on the last packet.
+    pub fn is_idle(&self) -> bool {
+        self.last_signal.is_some_and(|signal| signal.value.load(Acquire) == 0)
+    }
+
+    /// The number of packets that have been written.
+    pub fn write_index(&self) -> u64 {
+        self.write_index
+    }
+
+    /// The number of packets that the GPU has started. It is only a hint, and frees no memory.
+    pub fn read_index(&self) -> u64 {
+        self.descriptor().read_dispatch_id.load(Relaxed)
+    }
+
+    /// The number of packets that the GPU has not started.
+    pub fn unstarted_packets(&self) -> u64 {
+        self.write_index.saturating_sub(self.read_index())
+    }
+
+    /// The descriptors of the kernels that may be running. The read index passes a packet at some
+    /// time between its start and its end, so this looks to both sides of it.
+    pub fn kernels_in_flight(&self) -> Vec<u64> {
+        if self.is_idle() {
+            return Vec::new();
+        }
+        let read = self.read_index();
+        let kernel_in = |index: u64| {
+            let kernel = self.kernels[index as usize % RING_PACKETS];
+            (kernel != NO_KERNEL).then_some(kernel)
+        };
+        let mut kernels = Vec::new();
+        // The last packet that has started may be the barrier after a kernel.
+        kernels.extend((read.saturating_sub(2)..read).rev().find_map(kernel_in));
+        if read < self.write_index {
+            kernels.extend(kernel_in(read));
+        }
+        kernels
+    }
+
+    // ---- Sharing between channels ----
+
+    /// Whether a channel wrote the last packet, with no checkpoint since.
+    pub fn is_used_by(&self, channel: u64) -> bool {
+        self.channel == channel
+    }
+
+    /// Notes that a channel writes the next packets, and returns the span that they will be in.
+    pub fn assign_to(&mut self, channel: u64) -> PacketSpan {
+        self.channel = channel;
+        let checkpoints_before = self.checkpoints_done + self.open_checkpoints.len() as u64;
+        PacketSpan { queue: self.id, checkpoints_before }
+    }
+
+    /// Whether some packets of a span may not have finished.
+    pub fn may_be_running(&mut self, span: PacketSpan) -> bool {
+        self.forget_complete_checkpoints();
+        span.queue == self.id && span.checkpoints_before >= self.checkpoints_done && !self.is_idle()
+    }
+
+    /// The checkpoint that ends a span which [may be running](Self::may_be_running), if it has one.
+    pub fn checkpoint_after(&self, span: PacketSpan) -> Option<Signal> {
+        let position = span.checkpoints_before.checked_sub(self.checkpoints_done)?;
+        self.open_checkpoints.get(position as usize).cloned()
+    }
+
+    /// Ends the current span, and returns a signal that follows all packets so far. There is always room.
+    pub fn checkpoint(&mut self) -> Result<Signal> {
+        self.forget_complete_checkpoints();
+        let checkpoint = match self.signal_of_last_packet() {
+            Some(signal) => signal.clone(),
+            None => {
+                let signal = self.new_signal()?;
+                self.submit_signal(Scope::None, &signal);
+                signal
+            }
+        };
+        if self.channel != NO_CHANNEL {
+            self.channel = NO_CHANNEL;
+            self.open_checkpoints.push_back(checkpoint.clone());
+        }
+        Ok(checkpoint)
+    }
+
+    fn signal_of_last_packet(&self) -> Option<&Signal> {
+        let last = self.last_signal?;
+        // It is the last one that this segment keeps, or the one before if this has just begun.
+        let mut candidates = self.segments.iter().filter_map(|segment| segment.signals.last());
+        candidates.find(|signal| std::ptr::eq(signal.memory(), last))
+    }
+
+    fn forget_complete_checkpoints(&mut self) {
+        while self.open_checkpoints.pop_front_if(|checkpoint| checkpoint.is_complete()).is_some() {
+            self.checkpoints_done += 1;
+        }
+    }
+
+    /// Lets the queue drain. A channel with work in it waits for that work, and then asks the pool for
+    /// a queue anew. A checkpoint must come first.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    pub fn reopen(&mut self) {
+        self.is_closed = false;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    pub fn class(&self) -> &QueueClass {
+        &self.class
+    }
+
+    /// Gives an idle, plain or masked queue another priority or mask.
+    pub fn change_class(&mut self, class: &QueueClass) -> Result<()> {
+        let model = self.context.model;
+        if self.class.is_masked() && !class.is_masked() {
+            let all = vec![u32::MAX; model.multiprocessors().div_ceil(u32::BITS) as usize];
+            self.hardware.set_cu_mask(&model.compute_unit_mask(&all))?;
+            // This is what the queue is now, should the next call fail.
+            self.class = QueueClass::Plain(Priority::Normal);
+        }
+        self.hardware.set_priority(class.kfd_priority())?;
+        if let QueueClass::Masked(mask) = class {
+            self.hardware.set_cu_mask(&model.compute_unit_mask(mask))?;
+        }
+        self.class = class.clone();
+        Ok(())
+    }
+
+    // ---- Scratch ----
+
+    /// Makes sure that the queue's scratch suits a dispatch.
+    #[inline(always)]
+    pub fn require_scratch(&mut self, need: ScratchNeed) -> Result<()> {
+        if self.scratch.suits(need) {
+            return Ok(());
+        }
+        self.resize_scratch(need)
+    }
+
+    #[cold]
+    fn resize_scratch(&mut self, own_need: ScratchNeed) -> Result<()> {
+        let need = own_need.union(self.wanted_scratch.take().unwrap_or_default());
+        if let Err(busy) = self.require_drained() {
+            // Other channels must not keep the queue busy meanwhile. Calling the segment full sends
+            // their writes to `start_next_segment`, and costs a launch no check of its own.
+            self.packets_used = self.packets_used.max(SEGMENT_PACKETS);
+            self.wanted_scratch = Some(need);
+            return Err(busy);
+        }
+        match self.replace_scratch(need) {
+            // The needs of earlier launches are forgotten now, and this one alone may fit.
+            Err(Error::Kernel(error)) if error.is_exhaustion() => self.replace_scratch(own_need),
+            outcome => outcome,
+        }
+    }
+
+    /// The firmware may be reading the scratch fields until the queue is idle.
+    fn require_drained(&mut self) -> Result<()> {
+        if self.is_idle() {
+            return Ok(());
+        }
+        Err(Error::busy(BusyCause::ScratchGrowth, vec![self.checkpoint()?]))
+    }
+
+    fn replace_scratch(&mut self, need: ScratchNeed) -> Result<()> {
+        let residency = match self.class {
+            QueueClass::Cooperative => Residency::AllAtOnce,
+            _ => Residency::InTurns,
+        };
+        // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
+        let descriptor = unsafe { &*self.memory.descriptor };
+        self.scratch.resize(self.context.model, &*self.hardware, descriptor, need, residency)?;
+        (self.context.on_new_scratch)();
+        Ok(())
+    }
+
+    /// The size of its scratch memory.
+    pub fn scratch_bytes(&self) -> u64 {
+        self.scratch.bytes()
+    }
+
+    /// Frees the scratch memory if the queue is idle.
+    pub fn release_scratch(&mut self) {
+        if self.is_idle() {
+            // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
+            self.scratch.release(unsafe { &*self.memory.descriptor });
+        }
+    }
+}
+
+/// Rounds a reserved address up to a kernel's own alignment. `padding` is that alignment less the
+/// ring's. Both are powers of two, so it is also the mask of the bits to clear.
+fn align_arguments(reserved: u64, padding: u64) -> u64 {
+    (reserved + padding) & !padding
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,186 @@
+//! A completion signal, and the pool that its memory comes from.
+//!
+//! A signal is used once, and its value goes from 1 to 0. Whoever puts it in a packet keeps a clone
+//! until that packet is done. So its memory is reused only when neither a GPU nor a thread can look
+//! at it.
+//!
+//! # Threads and ordering
+//!
+//! Any thread may ask a signal whether it is complete. The GPU stores the 0 after the packet's
+//! release fence, and [`Signal::is_complete`] loads it with acquire order. What the earlier work
+//! wrote, and the signal's timestamp, are then visible.
+//!
+//! A new signal's fields need only relaxed stores: the release store of a packet's header publishes
+//! them to the GPU. Its position is stored under its queue's lock, and whoever passes the submitted
+//! signal to another thread publishes that.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use parking_lot::Mutex;
+
+use super::epoch::acquire_everywhere;
+use super::first_sight::FirstSight;
+use super::stall::{Stall, StallSource};
+use crate::abi::signal::{AmdSignal, Mailbox};
+use crate::memory::{AllocateShared, address_of};
+
+const PENDING: u64 = 1;
+const COMPLETE: u64 = 0;
+/// The pool grows by this many signals, which take 64 KiB.
+const SIGNALS_PER_BLOCK: usize = 1024;
+
+/// Names one hardware queue, of either kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct QueueId(pub(super) u64);
+
+impl QueueId {
+    /// An id that no other queue has had, and that is not the default.
+    pub fn unique() -> Self {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        Self(LAST.fetch_add(1, Relaxed) + 1)
+    }
+}
+
+/// Where a signal was submitted. A queue completes its signals in the order of `index`.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub(crate) queue: QueueId,
+    pub(crate) index: u64,
+}
+
+/// The process's signal memory. It never shrinks.
+pub struct SignalPool {
+    /// A stack, so that the signal taken next is the one most likely to be in the CPU's cache.
+    free: Mutex<Vec<&'static AmdSignal>>,
+    allocate: AllocateShared,
+    /// The one event that all signals set.
+    mailbox: Mailbox,
+}
+
+impl SignalPool {
+    pub fn new(allocate: AllocateShared, mailbox: Mailbox) -> Self {
+        Self { free: Mutex::default(), allocate, mailbox }
+    }
+
+    pub fn mailbox(&self) -> Mailbox {
+        self.mailbox
+    }
+
+    /// A pending signal that nothing will complete yet.
+    pub fn take(&'static self) -> device_rocm::Result<Signal> {
+        let memory = self.take_memory()?;
+        memory.connect(self.mailbox);
+        memory.value.store(PENDING, Relaxed);
+        Ok(Signal(Arc::new(Inner {
+            memory,
+            pool: self,
+            queue_id: AtomicU64::new(0),
+            index: AtomicU64::new(0),
+            stall_source: AtomicPtr::default(),
+            first_sight: FirstSight::default(),
+        })))
+    }
+
+    fn take_memory(&self) -> device_rocm::Result<&'static AmdSignal> {
+        let mut free = self.free.lock();
+        if let Some(memory) = free.pop() {
+            return Ok(memory);
+        }
+        let block = (self.allocate)((SIGNALS_PER_BLOCK * size_of::<AmdSignal>()) as u64)?;
+        let signals = Box::leak(Box::new(block)).slice(0, SIGNALS_PER_BLOCK);
+        free.extend(signals[1..].iter().rev());
+        Ok(&signals[0])
+    }
+}
+
+/// A point in a GPU's work that is either still ahead or reached.
+#[derive(Clone)]
+pub struct Signal(Arc<Inner>);
+
+struct Inner {
+    memory: &'static AmdSignal,
+    pool: &'static SignalPool,
+    /// Its [`Position`], once it is submitted.
+    queue_id: AtomicU64,
+    index: AtomicU64,
+    /// Null, or a `&'static StallSource` for the compute queue whose work it follows.
+    stall_source: AtomicPtr<StallSource>,
+    first_sight: FirstSight,
+}
+
+impl Signal {
+    /// Whether the point has been reached. What came before it is then visible to the CPU, and to
+    /// every later dispatch.
+    pub fn is_complete(&self) -> bool {
+        if self.0.memory.value.load(Acquire) != COMPLETE {
+            return false;
+        }
+        self.0.first_sight.note(acquire_everywhere);
+        true
+    }
+
+    /// Completes, from the CPU, a signal that was never submitted. The caller wakes its waiters.
+    pub fn complete(&self) {
+        self.0.memory.value.store(COMPLETE, Release);
+    }
+
+    /// The GPU's clock when a queue completed it.
+    pub fn timestamp(&self) -> u64 {
+        self.0.memory.end_ts.load(Relaxed)
+    }
+
+    /// Describes a wait for `what`, with the kernels that it is behind.
+    pub fn stall(&self, what: &str) -> Stall {
+        // SAFETY: the pointer is null, or came from a `&'static StallSource`.
+        match unsafe { self.0.stall_source.load(Acquire).as_ref() } {
+            Some(source) => (source.0)(what),
+            None => Stall { what: what.into(), progress: 0 },
+        }
+    }
+
+    /// Makes the signal pending again if this is the last clone. That saves an allocation.
+    pub(crate) fn recycle(self) -> Option<Self> {
+        // With no weak references, the count cannot rise again. The fence pairs with the release by
+        // which each other clone was dropped.
+        if Arc::strong_count(&self.0) != 1 {
+            return None;
+        }
+        std::sync::atomic::fence(Acquire);
+        self.0.memory.value.store(PENDING, Relaxed);
+        self.0.first_sight.reset();
+        Some(self)
+    }
+
+    pub(crate) fn memory(&self) -> &'static AmdSignal {
+        self.0.memory
+    }
+
+    /// What a packet names it by.
+    pub(crate) fn address(&self) -> u64 {
+        address_of(self.0.memory)
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        Position { queue: QueueId(self.0.queue_id.load(Relaxed)), index: self.0.index.load(Relaxed) }
+    }
+
+    /// Notes where it is submitted, and the compute queue whose work it follows.
+    pub(crate) fn set_position(&self, position: Position, behind: Option<&'static StallSource>) {
+        self.0.queue_id.store(position.queue.0, Relaxed);
+        self.0.index.store(position.index, Relaxed);
+        // A waiter may be describing the signal already, so this publishes the source.
+        let source = behind.map_or(std::ptr::null(), std::ptr::from_ref);
+        self.0.stall_source.store(source.cast_mut(), Release);
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // A forked child has no such memory, and another thread of its parent may have held the lock.
+        if !device_rocm::fork::is_child() {
+            self.pool.free.lock().push(self.memory);
+        }
+    }
+}

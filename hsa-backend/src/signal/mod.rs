@@ -1,0 +1,12 @@
+//! Signals: points in a channel that the host and other channels can wait for.
+
+mod completion;
+pub mod epoch;
+mod first_sight;
+mod stall;
+mod watchlist;
+
+pub use completion::{Position, QueueId, Signal, SignalPool};
+pub use epoch::acquire_everywhere;
+pub use stall::{Stall, StallSource};
+pub use watchlist::Watchlist;

@@ -1,0 +1,7 @@
+//! The one wait: spin briefly, then sleep in the kernel, always watching for faults and resets.
+
+mod sleepers;
+mod stall_timer;
+mod waiter;
+
+pub use waiter::{Interrupts, WaitMode, Waiter};
