@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
-use hip_runtime::machine::Machine;
+use coxa_core::machine::Machine;
 
 use crate::installation;
 

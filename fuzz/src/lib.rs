@@ -5,9 +5,9 @@
 
 pub mod seeds;
 
+use coxa_core::ipc::wire::{HandleBytes, IpcHandle, PoolFile, Reply, Request};
 use device_rocm::topology::Node;
 use device_rocm::{Mapping, Xnack};
-use hip_runtime::wire::{HandleBytes, IpcHandle, PoolFile, Reply, Request};
 use hsa_backend::code::{self, CodeObject, Image, KernelInfo, Note};
 use hsa_backend::{Error, GpuModel, Occupancy};
 

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use hip_runtime::wire::{IpcHandle, Object, Open, PoolFile, Reply, Request};
+use coxa_core::ipc::wire::{IpcHandle, Object, Open, PoolFile, Reply, Request};
 use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};

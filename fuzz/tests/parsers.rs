@@ -1,8 +1,8 @@
 //! Seeded mutations of sound inputs, and the inputs that once broke a parser.
 
+use coxa_core::ipc::wire::REQUEST_SIZE;
 use coxa_fuzz::seeds::GFX908;
 use coxa_fuzz::{PARSERS, parser};
-use hip_runtime::wire::REQUEST_SIZE;
 use hsa_backend::code::CodeObject;
 use proptest::prelude::*;
 use proptest::sample::Index;

@@ -1,38 +1,28 @@
-//! An error code with its cause, and the one place where the lower layers' errors get a code.
+//! A `hipError_t` with its cause, and the one place where the lower crates' errors get their codes.
 
 use std::fmt;
 
-use hsa_backend::{Failure, TrapCause};
+use coxa_core::{ErrorKind, Severity};
 
-use crate::Status;
+use crate::status::{self, Status};
 
-/// Boxed, so that a `Result` stays one word on the hot paths.
+/// It is boxed so that a `Result` fits in one register on the hot paths.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
 #[derive(Clone, Debug)]
 struct Details {
     status: Status,
+    severity: Severity,
     message: String,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// The program did something wrong, or something ran out.
-    Plain,
-    /// The answer to a question that correct programs ask.
-    Expected,
-    /// Every later call fails in the same way.
-    Sticky,
 }
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
-/// An [`Error`] from a status's name and a format.
+/// Makes an [`Error`] from the name of a status and a format.
 macro_rules! error {
     ($status:ident, $($format:tt)+) => {
-        $crate::error::Error::new($crate::Status::$status, format_args!($($format)+))
+        $crate::error::Error::new($crate::status::Status::$status, format_args!($($format)+))
     };
 }
 
@@ -50,59 +40,52 @@ pub(crate) use {ensure, error};
 impl Error {
     #[cold]
     pub fn new(status: Status, message: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Details { status, message: message.to_string(), kind: Kind::Plain }))
+        Self(Box::new(Details { status, severity: Severity::Plain, message: message.to_string() }))
     }
 
     /// Work is still running.
     pub fn not_ready() -> Self {
-        Self(Box::new(Details { status: Status::NotReady, message: String::new(), kind: Kind::Expected }))
+        Self(Box::new(Details {
+            status: Status::NotReady,
+            severity: Severity::Expected,
+            message: String::new(),
+        }))
     }
 
-    /// A panic was caught, and has printed its own message.
+    /// A panic was caught. It has printed its own message.
     pub fn panicked() -> Self {
-        error!(Unknown, "Coxa has a bug, described above; please report it")
+        coxa_core::Error::panicked().into()
     }
 
     pub fn status(&self) -> Status {
         self.0.status
     }
 
-    pub fn kind(&self) -> Kind {
-        self.0.kind
-    }
-
-    /// The same cause under the code that one particular call gives it.
+    /// The same cause under the code that one particular call gives it. A sticky error keeps its code.
     pub fn with_status(mut self, status: Status) -> Self {
-        if self.0.kind != Kind::Sticky {
+        if self.0.severity != Severity::Sticky {
             self.0.status = status;
         }
         self
     }
 
-    /// The same error, with more to say.
-    pub fn adding(mut self, more: fmt::Arguments<'_>) -> Self {
-        if self.0.kind != Kind::Sticky {
-            self.0.message = format!("{}; {more}", self.0.message);
-        }
-        self
-    }
-
+    /// Marks it as the answer to a question that correct programs ask, so that it gets no warning.
     pub fn expected(mut self) -> Self {
-        if self.0.kind != Kind::Sticky {
-            self.0.kind = Kind::Expected;
+        if self.0.severity != Severity::Sticky {
+            self.0.severity = Severity::Expected;
         }
         self
     }
 
-    pub fn sticky(mut self) -> Self {
-        self.0.kind = Kind::Sticky;
-        self
+    /// Tells the user that `call` returns it.
+    #[cold]
+    pub fn report(&self, call: &'static str) {
+        if self.0.status == Status::NotReady {
+            return;
+        }
+        let code = status::describe(self.0.status as u32).and_then(|(name, _)| name.to_str().ok());
+        coxa_core::report::failure(call, code.unwrap_or_default(), self.0.severity, self);
     }
-}
-
-/// The error of a system call, in the lower layer's terms so that it gets its code in the one place.
-pub fn os_error(call: &'static str, cause: impl Into<std::io::Error>) -> Error {
-    device_rocm::Error::Call { call, source: cause.into() }.into()
 }
 
 impl fmt::Display for Error {
@@ -111,57 +94,51 @@ impl fmt::Display for Error {
     }
 }
 
-impl From<device_rocm::Error> for Error {
-    fn from(cause: device_rocm::Error) -> Self {
-        use device_rocm::Error::{File, KernelTooOld};
-        match (&cause, cause.errno()) {
-            (_, Some(libc::EMFILE | libc::ENFILE)) => {
-                error!(OutOfMemory, "{cause}; raise the limit with `ulimit -n`")
-            }
-            _ if cause.is_exhaustion() => error!(OutOfMemory, "{cause}"),
-            (KernelTooOld { .. }, _) => error!(NotSupported, "{cause}"),
-            (File { .. }, Some(libc::EACCES | libc::EPERM)) => {
-                error!(NoDevice, "{cause}; join the `render` group, or run `coxa doctor`")
-            }
-            (File { .. }, Some(libc::ENOENT)) => {
-                error!(NoDevice, "{cause}; a container needs /dev/kfd and /dev/dri")
-            }
-            _ => error!(OperatingSystem, "{cause}"),
-        }
+impl From<coxa_core::Error> for Error {
+    #[cold]
+    fn from(cause: coxa_core::Error) -> Self {
+        let status = match cause.kind() {
+            ErrorKind::InvalidArgument => Status::InvalidValue,
+            ErrorKind::OutOfMemory => Status::OutOfMemory,
+            ErrorKind::NoDevice => Status::NoDevice,
+            ErrorKind::InvalidDevice => Status::InvalidDevice,
+            ErrorKind::ForkedChild => Status::NotInitialized,
+            ErrorKind::NotSupported => Status::NotSupported,
+            ErrorKind::OperatingSystem => Status::OperatingSystem,
+            ErrorKind::InvalidCodeObject => Status::InvalidImage,
+            ErrorKind::NoCodeForGpu => Status::NoBinaryForGpu,
+            ErrorKind::TimedOut => Status::LaunchTimeOut,
+            ErrorKind::WorkFailed => Status::LaunchFailure,
+            ErrorKind::IllegalAddress => Status::IllegalAddress,
+            ErrorKind::DeviceAssert => Status::Assert,
+            ErrorKind::AlreadyMapped => Status::AlreadyMapped,
+            ErrorKind::AlreadyRegistered => Status::HostMemoryAlreadyRegistered,
+            ErrorKind::NotRegistered => Status::HostMemoryNotRegistered,
+            ErrorKind::NoPeerLink => Status::PeerAccessUnsupported,
+            ErrorKind::PeerAlreadyEnabled => Status::PeerAccessAlreadyEnabled,
+            ErrorKind::PeerNotEnabled => Status::PeerAccessNotEnabled,
+            ErrorKind::UnusableIpcHandle => Status::InvalidHandle,
+            ErrorKind::OwnIpcHandle => Status::InvalidContext,
+            ErrorKind::Bug => Status::Unknown,
+        };
+        Self(Box::new(Details { status, severity: cause.severity(), message: cause.to_string() }))
     }
 }
 
 impl From<hsa_backend::Error> for Error {
     fn from(cause: hsa_backend::Error) -> Self {
-        use hsa_backend::Error::{Busy, Gpu, InvalidCode, Kernel, NoCodeForGpu, Thread, TimedOut};
-        match cause {
-            Kernel(cause) => cause.into(),
-            Gpu(failure) => failure.into(),
-            InvalidCode(_) => error!(InvalidImage, "{cause}"),
-            NoCodeForGpu { .. } => error!(NoBinaryForGpu, "{cause}"),
-            TimedOut { .. } => error!(LaunchTimeOut, "{cause} (COXA_WAIT_TIMEOUT)"),
-            Busy(_) => error!(Unknown, "{cause}, and was not tried again; please report this bug"),
-            Thread(_) => error!(OutOfMemory, "{cause}"),
-        }
+        coxa_core::Error::from(cause).into()
     }
 }
 
-impl From<&'static Failure> for Error {
-    fn from(failure: &'static Failure) -> Self {
-        static FIRST: std::sync::OnceLock<Error> = std::sync::OnceLock::new();
-        const CURE: &str = "This process can run no more GPU work: save what is on the host, and restart it";
-        // Once, because the allocations near the page change afterwards.
-        let describe = || match failure {
-            Failure::Reset => error!(LaunchFailure, "{failure}. {CURE}. `dmesg` shows what caused the reset"),
-            Failure::PageFault { page, .. } => {
-                let place = crate::runtime::Runtime::started()
-                    .map(|runtime| runtime.memory.allocations.describe(*page));
-                error!(IllegalAddress, "{failure}: {}. {CURE}", place.unwrap_or_default())
-            }
-            Failure::Trap { cause: TrapCause::Assert(_), .. } => error!(Assert, "{failure} {CURE}"),
-            Failure::Trap { cause: TrapCause::BadAddress, .. } => error!(IllegalAddress, "{failure}. {CURE}"),
-            Failure::Trap { .. } | Failure::QueueStopped { .. } => error!(LaunchFailure, "{failure}. {CURE}"),
-        };
-        FIRST.get_or_init(|| describe().sticky()).clone()
+impl From<&'static hsa_backend::Failure> for Error {
+    fn from(cause: &'static hsa_backend::Failure) -> Self {
+        coxa_core::Error::from(cause).into()
+    }
+}
+
+impl From<device_rocm::Error> for Error {
+    fn from(cause: device_rocm::Error) -> Self {
+        coxa_core::Error::from(cause).into()
     }
 }

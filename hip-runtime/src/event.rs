@@ -2,31 +2,35 @@
 
 use std::sync::Arc;
 
+use coxa_core::Core;
+use coxa_core::ipc::{RecordId, SharedEvent};
+use coxa_core::trace::{self, Arrow, Label};
+use coxa_core::work::{Marker, Report};
 use hsa_backend::acquire_everywhere;
 use parking_lot::Mutex;
 
-use crate::Status;
+use crate::device::Device;
 use crate::error::{Error, Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
-use crate::ipc::{SharedEvent, Ticket};
-use crate::runtime::Runtime;
-use crate::stream::{Marker, Moment, Report, Stream};
-use crate::trace::{self, Arrow, Label};
+use crate::status::Status;
+use crate::stream::{LogicalTime, Stream};
 
 pub static EVENTS: Table<Event> = Table::new(Tag::Event, "event", Status::InvalidHandle);
 
-const BLOCKING_SYNC: u32 = 1;
-const DISABLE_TIMING: u32 = 2;
-const INTERPROCESS: u32 = 4;
-/// No system fence, release to the device, release to the system. Every record releases to the system.
-const FENCE_FLAGS: u32 = 0xe000_0000;
+pub enum EventKind {
+    /// Its records are stamped with the GPU's clock.
+    Timed,
+    Untimed,
+    /// Other processes may record it and wait for it. It is not timed.
+    Shared(SharedEvent),
+}
 
 pub struct Event {
     pub handle: Handle<Self>,
     pub device: usize,
-    pub timed: bool,
-    /// For an event that other processes may record and wait for.
-    pub shared: Option<Arc<SharedEvent>>,
+    core: &'static Core,
+    kind: EventKind,
+    /// The last record that this process has made.
     last: Mutex<Option<Record>>,
 }
 
@@ -34,69 +38,83 @@ pub struct Event {
 struct Record {
     /// `None` if the stream had never had work.
     marker: Option<Marker>,
-    moment: Moment,
-    /// Which of the shared event's records this was.
-    ticket: Option<Ticket>,
+    time: LogicalTime,
+    /// Its id among the records of all processes, if the event is shared.
+    shared_id: Option<RecordId>,
     /// How many came before it in this process.
     number: u64,
 }
 
 /// What a wait that starts now must wait for.
-enum Target {
+enum Target<'a> {
     Nothing,
-    Local(Marker, Moment),
-    Remote(Arc<SharedEvent>, Ticket),
+    Local(Marker, LogicalTime),
+    OtherProcess(&'a SharedEvent, RecordId),
 }
 
 impl Event {
-    pub fn create(runtime: &'static Runtime, device: usize, flags: u32) -> Result<Handle<Self>> {
-        let unknown = flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS | FENCE_FLAGS);
-        ensure!(unknown == 0, InvalidValue, "the event flags {unknown:#x} are unknown");
-        ensure!(
-            (flags & FENCE_FLAGS).count_ones() <= 1,
-            InvalidValue,
-            "an event takes at most one of the release flags"
-        );
-        let timed = flags & DISABLE_TIMING == 0;
-        ensure!(
-            flags & INTERPROCESS == 0 || !timed,
-            InvalidValue,
-            "hipEventInterprocess needs hipEventDisableTiming"
-        );
-        let shared = (flags & INTERPROCESS != 0).then(|| SharedEvent::create(runtime)).transpose()?;
-        Self::add(device, timed, shared)
+    pub fn create(device: &Device, kind: EventKind) -> Result<Handle<Self>> {
+        let make =
+            |handle| Self { handle, device: device.index(), core: device.core, kind, last: Mutex::new(None) };
+        EVENTS.insert(|handle| Arc::new(make(handle)))
     }
 
-    pub fn add(device: usize, timed: bool, shared: Option<Arc<SharedEvent>>) -> Result<Handle<Self>> {
-        EVENTS.insert(|handle| Arc::new(Self { handle, device, timed, shared, last: Mutex::new(None) }))
+    /// Ends the handle. A graph may keep the event itself, but no other process can open it any more.
+    pub fn destroy(handle: Handle<Self>) -> Result {
+        if let Some(shared) = EVENTS.remove(handle)?.shared() {
+            shared.revoke_export();
+        }
+        Ok(())
+    }
+
+    pub fn shared(&self) -> Option<&SharedEvent> {
+        match &self.kind {
+            EventKind::Shared(shared) => Some(shared),
+            EventKind::Timed | EventKind::Untimed => None,
+        }
+    }
+
+    fn is_timed(&self) -> bool {
+        matches!(self.kind, EventKind::Timed)
+    }
+
+    /// Whether `stream` can record it. A shared event belongs to no device in particular.
+    pub fn suits(&self, stream: &Stream) -> bool {
+        self.device == stream.device_index() || self.shared().is_some()
     }
 
     #[inline(always)]
-    pub fn record(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
-        let (own, other) = (self.device, stream.device_index());
-        // A shared event belongs to no device in particular.
+    pub fn record(&self, stream: &Stream) -> Result {
         ensure!(
-            own == other || self.shared.is_some(),
+            self.suits(stream),
             InvalidHandle,
-            "the event is of device {own} and the stream of device {other}"
+            "the event is of device {} and the stream of device {}",
+            self.device,
+            stream.device_index()
         );
         if trace::is_on() {
-            let label = || self.label("record", self.record_name().map(Arrow::Starts));
-            return trace::work(stream, || self.mark(runtime, stream), label);
+            return Ok(self.record_traced(stream)?);
         }
-        self.mark(runtime, stream)
+        Ok(self.record_untraced(stream)?)
+    }
+
+    #[cold]
+    fn record_traced(&self, stream: &Stream) -> coxa_core::Result {
+        let label = || self.label("record", self.record_name().map(Arrow::Starts));
+        stream.traced(|| self.record_untraced(stream), label)
     }
 
     #[inline(always)]
-    fn mark(&self, runtime: &'static Runtime, stream: &Arc<Stream>) -> Result {
-        let (moment, marker) = (stream.moment(), stream.record(self.timed)?);
-        let ticket = match &self.shared {
-            Some(shared) => Some(shared.record(runtime, stream, &marker)?),
+    fn record_untraced(&self, stream: &Stream) -> coxa_core::Result {
+        let time = stream.logical_time();
+        let marker = if self.is_timed() { Some(stream.record_timed()?) } else { stream.record()? };
+        let shared_id = match self.shared() {
+            Some(shared) => Some(shared.record(self.core.completions, stream.timeline(), marker.as_ref())?),
             None => None,
         };
         let mut last = self.last.lock();
-        *last =
-            Some(Record { marker, moment, ticket, number: last.as_ref().map_or(0, |last| last.number + 1) });
+        let number = last.as_ref().map_or(0, |last| last.number + 1);
+        *last = Some(Record { marker, time, shared_id, number });
         Ok(())
     }
 
@@ -104,36 +122,43 @@ impl Event {
         Label { category: "event", name: format!("{verb} event {}", self.handle), arrow }
     }
 
-    /// Names the last record in a trace, alike in every process that has the event.
+    /// The name of the last record in a trace, if one is on. It is the same in every process that has the event.
     fn record_name(&self) -> Option<String> {
-        match &self.shared {
-            Some(shared) => shared.record_name(),
-            None => {
-                Some(format!("{} {} {}", std::process::id(), self.handle, self.last.lock().as_ref()?.number))
-            }
+        if !trace::is_on() {
+            return None;
         }
+        if let Some(shared) = self.shared() {
+            return shared.record_name();
+        }
+        let number = self.last.lock().as_ref()?.number;
+        Some(format!("{} {} {number}", std::process::id(), self.handle))
     }
 
-    fn target(&self) -> Target {
+    fn target(&self) -> Target<'_> {
         let last = self.last.lock().clone();
-        if let Some(shared) = &self.shared
+        if let Some(shared) = self.shared()
             && let Some(latest) = shared.latest()
-            && last.as_ref().is_none_or(|record| record.ticket != Some(latest))
+            && last.as_ref().is_none_or(|own| own.shared_id != Some(latest))
         {
-            return Target::Remote(shared.clone(), latest);
+            return Target::OtherProcess(shared, latest);
         }
-        last.and_then(|record| Some(Target::Local(record.marker?, record.moment))).unwrap_or(Target::Nothing)
+        match last {
+            Some(Record { marker: Some(marker), time, .. }) => Target::Local(marker, time),
+            _ => Target::Nothing,
+        }
     }
 
+    /// Whether the last record is complete.
     pub fn query(&self) -> Result<bool> {
         match self.target() {
             Target::Nothing => Ok(true),
             Target::Local(marker, _) => {
-                marker.query().inspect_err(|_| marker.report_failure(Report::InPassing))
+                Ok(marker.query().inspect_err(|_| marker.report_failure(Report::InPassing))?)
             }
-            Target::Remote(shared, ticket) => {
-                let is_done = shared.query(ticket)?;
+            Target::OtherProcess(shared, record) => {
+                let is_done = shared.query(record)?;
                 if is_done {
+                    // The other process may have written memory that our GPUs have cached.
                     acquire_everywhere();
                 }
                 Ok(is_done)
@@ -141,48 +166,58 @@ impl Event {
         }
     }
 
-    pub fn synchronize(&self, runtime: &Runtime) -> Result {
-        let name = trace::is_on().then(|| self.record_name()).flatten();
+    /// Waits for the last record.
+    pub fn synchronize(&self) -> Result {
+        let record_name = self.record_name();
         match self.target() {
             Target::Nothing => {}
             Target::Local(marker, _) => {
                 let subject = format_args!("event {} on GPU {}", self.handle, self.device);
-                marker
-                    .wait(runtime.system, &subject)
-                    .inspect_err(|_| marker.report_failure(Report::InPassing))?
+                marker.wait(self.core.system, &subject, Report::InPassing)?;
             }
-            Target::Remote(shared, ticket) => {
-                shared.wait(runtime.system, ticket)?;
+            Target::OtherProcess(shared, record) => {
+                shared.wait(self.core.system, record)?;
                 acquire_everywhere();
             }
         }
-        name.iter().for_each(|name| trace::end_arrow_here(name));
+        if let Some(name) = record_name {
+            trace::end_arrow_here(&name);
+        }
+        self.core.after_synchronize();
         Ok(())
     }
 
     /// Makes a stream's later work wait for the record that is the last one now.
-    pub fn hold(&self, stream: &Arc<Stream>) -> Result {
-        let name = trace::is_on().then(|| self.record_name()).flatten();
+    pub fn make_stream_wait(&self, stream: &Stream) -> Result {
+        let record_name = self.record_name();
         let submit = || match self.target() {
             Target::Nothing => Ok(()),
-            Target::Local(marker, moment) => stream.wait_for(&marker).map(|()| stream.follow(moment)),
-            Target::Remote(shared, ticket) => shared.hold(stream, ticket),
+            Target::Local(marker, time) => stream.wait_for(&marker).map(|()| stream.note_comes_after(time)),
+            Target::OtherProcess(shared, record) => {
+                stream.enqueue_wait(|| shared.is_done(record), || shared.wait_step(record))
+            }
         };
-        trace::work(stream, submit, || self.label("wait for", name.map(Arrow::Ends)))
+        Ok(stream.traced(submit, || self.label("wait for", record_name.map(Arrow::Ends)))?)
     }
 
     /// The milliseconds from this event to `end`.
-    pub fn elapsed(&self, runtime: &Runtime, end: &Self) -> Result<f32> {
+    pub fn elapsed(&self, end: &Self) -> Result<f32> {
         ensure!(self.device == end.device, InvalidHandle, "the events are of different devices");
-        ensure!(self.timed && end.timed, InvalidHandle, "an event was created with hipEventDisableTiming");
+        ensure!(
+            self.is_timed() && end.is_timed(),
+            InvalidHandle,
+            "an event was created with hipEventDisableTiming"
+        );
         let (Target::Local(start, _), Target::Local(end, _)) = (self.target(), end.target()) else {
             return Err(error!(InvalidHandle, "an event has not been recorded"));
         };
         if !(start.query()? && end.query()?) {
-            runtime.system.poll()?;
+            // A program that only polls must learn of a fault too.
+            self.core.system.poll()?;
             return Err(Error::not_ready());
         }
         let ticks = end.timestamp().wrapping_sub(start.timestamp()) as i64;
-        Ok((ticks as f64 / f64::from(runtime.machine.devices[self.device].chip()?.counter_khz)) as f32)
+        let ticks_per_millisecond = self.core.machine.devices[self.device].chip()?.counter_khz;
+        Ok((ticks as f64 / f64::from(ticks_per_millisecond)) as f32)
     }
 }

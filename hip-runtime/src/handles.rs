@@ -11,8 +11,8 @@ use std::sync::Arc;
 use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
-use crate::Status;
 use crate::error::{Error, Result, error};
+use crate::status::Status;
 
 const INDEX_SHIFT: u32 = 4;
 const INDEX_BITS: u32 = 22;
@@ -83,32 +83,35 @@ impl<T> fmt::Display for Handle<T> {
     }
 }
 
+/// An object, with the bits of its handle. Each slot has a cache line to itself.
 #[repr(align(64))]
 struct Slot<T>(Mutex<Option<(u64, Arc<T>)>>);
 
 #[derive(Default)]
-struct Vacancies {
-    /// Handles that were never given out, for slots that are empty.
+struct FreeSlots {
+    /// For each empty slot, the handle of its next generation.
     next_handles: Vec<u64>,
+    /// How many slots have ever been used.
     slots_used: u64,
 }
 
+/// The objects of one kind that the application has handles to.
 pub struct Table<T> {
     tag: Tag,
     noun: &'static str,
-    /// What a bad handle gets.
+    /// The error code for a bad handle.
     status: Status,
     chunks: [OnceBox<[Slot<T>; CHUNK_SLOTS]>; (1 << INDEX_BITS) / CHUNK_SLOTS],
-    vacancies: Mutex<Vacancies>,
+    free_slots: Mutex<FreeSlots>,
 }
 
 impl<T> Table<T> {
     pub const fn new(tag: Tag, noun: &'static str, status: Status) -> Self {
-        let vacancies = Mutex::new(Vacancies { next_handles: Vec::new(), slots_used: 0 });
-        Self { tag, noun, status, chunks: [const { OnceBox::new() }; _], vacancies }
+        let free_slots = Mutex::new(FreeSlots { next_handles: Vec::new(), slots_used: 0 });
+        Self { tag, noun, status, chunks: [const { OnceBox::new() }; _], free_slots }
     }
 
-    #[inline]
+    /// The chunk of a handle's slot, and its place in that chunk.
     fn position(bits: u64) -> (usize, usize) {
         let index = (bits >> INDEX_SHIFT) as usize % (1 << INDEX_BITS);
         (index / CHUNK_SLOTS, index % CHUNK_SLOTS)
@@ -122,21 +125,21 @@ impl<T> Table<T> {
 
     /// Adds an object that may want to know its own handle.
     pub fn insert(&self, make: impl FnOnce(Handle<T>) -> Arc<T>) -> Result<Handle<T>> {
-        let mut vacancies = self.vacancies.lock();
-        let bits = match vacancies.next_handles.pop() {
+        let mut free_slots = self.free_slots.lock();
+        let bits = match free_slots.next_handles.pop() {
             Some(bits) => bits,
-            None if vacancies.slots_used >> INDEX_BITS != 0 => {
+            None if free_slots.slots_used >> INDEX_BITS != 0 => {
                 return Err(error!(OutOfMemory, "too many {}s exist", self.noun));
             }
             None => {
-                vacancies.slots_used += 1;
-                (self.tag as u64) << KIND_SHIFT | (vacancies.slots_used - 1) << INDEX_SHIFT
+                free_slots.slots_used += 1;
+                (self.tag as u64) << KIND_SHIFT | (free_slots.slots_used - 1) << INDEX_SHIFT
             }
         };
-        drop(vacancies);
+        drop(free_slots);
         let (chunk, offset) = Self::position(bits);
         let slots = self.chunks[chunk].get_or_init(|| {
-            // Built on the heap: the caller's stack may be small.
+            // The chunk is built on the heap, because the caller's stack may be small.
             let slots: Box<[_]> = (0..CHUNK_SLOTS).map(|_| Slot(Mutex::new(None))).collect();
             slots.try_into().unwrap_or_else(|_| unreachable!("it has that many"))
         });
@@ -166,8 +169,9 @@ impl<T> Table<T> {
         let taken = self.slot(handle.0).and_then(|slot| slot.0.lock().take_if(|(bits, _)| *bits == handle.0));
         let (bits, object) = taken.ok_or_else(|| self.bad(handle))?;
         let next = bits + (1 << GENERATION_SHIFT);
+        // When the generations are used up, the carry changes the kind.
         if next >> KIND_SHIFT == self.tag as u64 {
-            self.vacancies.lock().next_handles.push(next);
+            self.free_slots.lock().next_handles.push(next);
         }
         Ok(object)
     }

@@ -1,154 +1,102 @@
-//! Everything that exists once the GPUs are in use.
+//! Everything of HIP's that exists once the GPUs are in use: its start, and its end at `exit` or in a fork.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
 
-use hsa_backend::{Options, Stall, System, WaitMode};
-use parking_lot::Mutex;
+use coxa_core::Core;
+use coxa_core::machine::Machine;
+use hsa_backend::{System, thread};
+use once_cell::sync::OnceCell;
 
-use crate::completion::Completions;
-use crate::device::Device;
-use crate::error::{Result, error};
-use crate::ipc::Ipc;
-use crate::machine::Machine;
+use crate::device::{Device, Devices};
+use crate::error::Result;
 use crate::memory::Memory;
-use crate::report;
+use crate::{code, thread_state};
 
 /// How long an exiting process lets its work finish, for the sake of `printf` and of its peers.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
 
-const SCHEDULE_SPIN: u32 = 1;
-const SCHEDULE_YIELD: u32 = 2;
-const SCHEDULE_BLOCKING: u32 = 4;
-
-static RUNTIME: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
-static WAS_STARTED: AtomicBool = AtomicBool::new(false);
+/// The runtime once it has started. It is null again in a forked child, which cannot use it.
+static USABLE: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 
 pub struct Runtime {
+    pub core: &'static Core,
+    /// The same as the core's.
     pub machine: &'static Machine,
+    /// The same as the core's.
     pub system: &'static System,
-    pub devices: &'static [Device],
+    pub devices: Devices,
     pub memory: Memory,
-    pub completions: Completions,
-    /// The completions that write to a file, and so may block: buffered `printf`, and the trace.
-    pub outputs: Completions,
-    pub ipc: Ipc,
 }
 
 impl Runtime {
-    #[inline]
     pub fn started() -> Option<&'static Self> {
-        // SAFETY: the pointer is null or a leaked box.
-        unsafe { RUNTIME.load(Acquire).as_ref() }
+        // SAFETY: the pointer is null, or points to a static that is never written again.
+        unsafe { USABLE.load(Acquire).as_ref() }
     }
 
-    /// The runtime, started if need be, unless a GPU has failed.
+    /// The runtime, which the first call starts. It fails once a GPU has failed.
     #[inline]
     pub fn get() -> Result<&'static Self> {
-        let runtime = Self::started().map_or_else(Self::start, Ok)?;
+        let runtime = match Self::started() {
+            Some(runtime) => runtime,
+            None => Self::start()?,
+        };
         runtime.system.check()?;
         Ok(runtime)
     }
 
     #[cold]
     fn start() -> Result<&'static Self> {
-        static STARTING: Mutex<()> = Mutex::new(());
-        if device_rocm::fork::is_child() {
-            let why = "this process was forked after its parent used a GPU, so it cannot use one. \
-                       Fork before the first HIP call that does GPU work, or exec after the fork";
-            return Err(error!(NotInitialized, "{why}").sticky());
-        }
-        let machine = usable_machine()?;
-        WAS_STARTED.store(true, Relaxed);
-        let _starting = STARTING.lock();
-        if let Some(runtime) = Self::started() {
-            return Ok(runtime);
-        }
-        let settings = &machine.settings;
-        let options = Options {
-            max_queues: settings.max_queues,
-            use_sdma: settings.use_sdma,
-            stall_notice: settings.stall_notice,
-            wait_timeout: settings.wait_timeout,
-            on_stall: report::stall,
-            on_notice: report::notice,
-        };
-        let models: Vec<_> = machine.devices.iter().map(|device| device.model.clone()).collect();
-        let system = System::start(&models, &machine.nodes, options)?;
-        let devices = Vec::leak(
-            system.gpus().iter().zip(&machine.devices).map(|(gpu, info)| Device::new(gpu, info)).collect(),
-        );
-        let memory = Memory::new(system, settings.guard);
-        let runtime: &'static Self = Box::leak(Box::new(Self {
-            machine,
-            system,
-            devices,
-            memory,
-            completions: Completions::new("coxa-complete", system),
-            outputs: Completions::new("coxa-output", system),
-            ipc: Ipc::default(),
-        }));
-        runtime.apply_device_flags();
-        crate::code::publish_managed_variables(runtime);
-        RUNTIME.store(std::ptr::from_ref(runtime).cast_mut(), Release);
-        // SAFETY: the library is never unloaded, so the handler stays valid.
-        unsafe { libc::atexit(at_exit) };
+        static RUNTIME: OnceCell<Runtime> = OnceCell::new();
+        let core = Core::get()?;
+        usable_machine()?;
+        let runtime = RUNTIME.get_or_init(|| Self::new(core));
+        USABLE.store(std::ptr::from_ref(runtime).cast_mut(), Release);
         Ok(runtime)
     }
 
-    pub fn device(&self, ordinal: i32) -> Result<&'static Device> {
-        Ok(&self.devices[self.machine.ordinal(ordinal)?])
-    }
-
-    /// All threads share one way of waiting: the most eager that any device's flags ask for.
-    pub fn apply_device_flags(&self) {
-        let flags = self.machine.devices.iter().fold(0, |all, device| all | device.flags.load(Relaxed));
-        self.system.set_wait_mode(match flags {
-            _ if flags & (SCHEDULE_SPIN | SCHEDULE_YIELD) != 0 => WaitMode::Spin,
-            _ if flags & SCHEDULE_BLOCKING != 0 => WaitMode::Sleep,
-            _ => WaitMode::SpinThenSleep,
-        });
-    }
-
-    fn finish_briefly(&self) -> Result {
-        let deadline = Instant::now() + EXIT_GRACE;
-        let mut markers = Vec::new();
-        for device in self.devices {
-            markers.extend(device.streams.markers()?.into_iter().map(|(_, marker)| marker));
+    fn new(core: &'static Core) -> Self {
+        let devices = Devices::new(core);
+        devices.apply_schedule_flags();
+        code::publish_managed_variables(devices);
+        // SAFETY: the library is never unloaded, so the handlers stay valid. The one for a child only stores.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(after_fork_in_child));
+            libc::atexit(at_exit);
         }
-        let over = || markers.iter().all(|marker| marker.is_complete()) || Instant::now() > deadline;
-        Ok(self
-            .system
-            .wait(over, &|| Stall { what: "the work that was left at exit".into(), progress: 0 })?)
+        Self { core, machine: core.machine, system: core.system, devices, memory: Memory::new(devices) }
+    }
+
+    /// The device that the application names by `ordinal`.
+    pub fn device(&self, ordinal: i32) -> Result<&'static Device> {
+        Ok(self.devices.get(self.machine.ordinal(ordinal)?))
     }
 }
 
-/// The machine, if it has a device.
-#[inline]
+/// The machine, if it has a device. This opens nothing that a fork would break.
 pub fn usable_machine() -> Result<&'static Machine> {
-    let machine = Machine::get()?;
-    machine.why_empty().map_or(Ok(machine), |why| Err(error!(NoDevice, "{why}").expected()))
+    let machine = Machine::usable()?;
+    // A forked child inherits its parent's current device, which its own settings may hide.
+    thread_state::with(|thread| {
+        if thread.device.get() >= machine.devices.len() {
+            thread.device.set(0);
+        }
+    });
+    Ok(machine)
 }
 
-pub fn was_started() -> bool {
-    WAS_STARTED.load(Relaxed)
+extern "C" fn after_fork_in_child() {
+    USABLE.store(std::ptr::null_mut(), Release);
 }
 
-pub fn forget_in_child() {
-    RUNTIME.store(std::ptr::null_mut(), Release);
-}
-
-/// Nothing is torn down: static destructors that run later may still call HIP.
 extern "C" fn at_exit() {
     let Some(runtime) = Runtime::started() else { return };
-    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        if let Err(error) = runtime.system.check().map_err(Into::into).and_then(|()| runtime.finish_briefly())
-        {
-            report::failure("exit", &error);
+    thread::survive(|| {
+        if let Err(error) = runtime.devices.wait_briefly(EXIT_GRACE, "the work that was left at exit") {
+            error.report("exit");
         }
-        runtime.completions.try_run_ready(EXIT_GRACE);
-        runtime.outputs.try_run_ready(EXIT_GRACE);
-        runtime.ipc.remove_socket_file();
-    }));
+        runtime.core.prepare_for_exit(EXIT_GRACE);
+    });
 }

@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
+use coxa_core::machine::Machine;
 use device_rocm::{Error, Kfd};
-use hip_runtime::machine::Machine;
 use hsa_backend::generation::{Generation, processor_name};
 use nix::unistd::{AccessFlags, Gid, Group, User, access, getuid};
 
@@ -40,7 +40,7 @@ pub fn examine(machine: Result<&Machine, &Error>) -> Result<Vec<Finding>> {
         (Ok(kfd), Ok(machine)) => {
             findings.push(Finding::ok(format!("/dev/kfd opens, with interface 1.{}.", kfd.minor_version())));
             findings.extend(missing_gpus(machine, &cards));
-            findings.extend([sharing(kfd), ipc_directory(machine.ipc_directory())]);
+            findings.extend([sharing(kfd), ipc_directory(&machine.settings.ipc_directory)]);
         }
     }
     Ok(findings)

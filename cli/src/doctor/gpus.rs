@@ -1,7 +1,7 @@
 //! What one GPU can do in this machine.
 
+use coxa_core::machine::Machine;
 use device_rocm::RenderNode;
-use hip_runtime::machine::Machine;
 
 use super::driver;
 use crate::finding::Finding;

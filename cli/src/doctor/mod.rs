@@ -9,7 +9,7 @@ use std::fmt::{self, Display};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hip_runtime::machine::Machine;
+use coxa_core::machine::Machine;
 use serde::Serialize;
 
 use crate::finding::{Finding, Verdict};

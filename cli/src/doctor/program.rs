@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hip_runtime::machine::DeviceInfo;
+use coxa_core::machine::DeviceInfo;
 
 use crate::files::SONAMES;
 use crate::finding::Finding;

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr::{from_ref, null};
 
 use anyhow::{Result, ensure};
-use hip_runtime::machine::Machine;
+use coxa_core::machine::Machine;
 use hsa_backend::GpuModel;
 use libloading::Library;
 

@@ -11,7 +11,7 @@ pub use super::boundary::{
 };
 pub use super::types::Dim3;
 pub use crate::Status;
-pub use crate::error::Result;
+pub use crate::error::{Error, Result};
 pub(crate) use crate::error::{ensure, error};
 pub use crate::graph::capture;
 pub use crate::handles::Handle;

@@ -6,38 +6,57 @@
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use hsa_backend::code::Image;
 use parking_lot::{Mutex, RwLock};
 
-use super::{DeclaredVariable, Function, ManagedVariable, Module, unloading};
-use crate::Status;
-use crate::device::Device;
+use super::managed::{DeclaredVariable, ManagedVariable};
+use super::module::{FUNCTIONS, Function, Module};
+use super::unloading;
+use crate::device::{Device, Devices};
 use crate::error::{Result, error};
-use crate::runtime::Runtime;
+use crate::handles::Handle;
+use crate::status::Status;
 
 static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
-/// Advances whenever a function is unloaded, which empties every thread's cache.
-pub(super) static EPOCH: AtomicU64 = AtomicU64::new(1);
+static UNLOAD_COUNT: AtomicU64 = AtomicU64::new(1);
+/// It is set before the starting runtime reads the registry. So each managed variable is either found there, or
+/// finds this set.
+static DEVICES: OnceLock<Devices> = OnceLock::new();
 
-/// Set before any other call can see the runtime, so that no managed variable falls between the two.
-static STARTED: OnceLock<&Runtime> = OnceLock::new();
+/// A number that advances whenever a bundle is unloaded, which makes every thread's cache of kernels stale. It is
+/// never 0.
+pub fn unload_count() -> u64 {
+    UNLOAD_COUNT.load(Acquire)
+}
 
-/// By the address of the bundle's wrapper, or of the host's stand-in.
+/// The devices, if the runtime has started and this process can use it.
+fn usable_devices() -> Option<Devices> {
+    DEVICES.get().copied().filter(|_| !device_rocm::fork::is_child())
+}
+
 #[derive(Default)]
 struct Registry {
+    /// Each bundle with the host addresses of its symbols, by the address of its wrapper.
     binaries: HashMap<u64, (Arc<FatBinary>, Vec<u64>)>,
+    /// By the host address that stands for each.
     symbols: HashMap<u64, Symbol>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SymbolKind {
+    Function,
+    Variable,
 }
 
 #[derive(Clone)]
 struct Symbol {
     binary: Arc<FatBinary>,
-    /// In the program's own memory, for as long as the bundle is registered.
+    /// It is in the program's own memory, for as long as the bundle is registered.
     name: &'static CStr,
-    is_function: bool,
+    kind: SymbolKind,
 }
 
 struct FatBinary {
@@ -53,26 +72,42 @@ struct BinaryState {
 }
 
 impl FatBinary {
-    fn module(&self, runtime: &'static Runtime, device: &'static Device) -> Result<Arc<Module>> {
+    /// Its module on a device, which the first call loads.
+    fn module(&self, devices: Devices, device: &'static Device) -> Result<Arc<Module>> {
         let mut state = self.state.lock();
         if let Some(known) = state.modules.get(&device.index()) {
             return known.clone();
         }
-        let loaded = Module::load(runtime, device, self.image).and_then(|module| {
-            let bound = state.managed.iter().try_for_each(|(name, variable)| {
-                variable.storage.bind(runtime, &module, &name.to_string_lossy())
-            });
-            bound.inspect_err(|_| module.unload(runtime)).map(|()| Arc::new(module))
-        });
-        if loaded
-            .as_ref()
-            .err()
-            .is_none_or(|error| matches!(error.status(), Status::InvalidImage | Status::NoBinaryForGpu))
-        {
+        let loaded = self.load(&state, devices, device);
+        let is_final = match &loaded {
+            Ok(_) => true,
+            Err(error) => matches!(error.status(), Status::InvalidImage | Status::NoBinaryForGpu),
+        };
+        if is_final {
             state.modules.insert(device.index(), loaded.clone());
         }
         loaded
     }
+
+    fn load(&self, state: &BinaryState, devices: Devices, device: &'static Device) -> Result<Arc<Module>> {
+        let module = Module::load(devices, device, self.image)?;
+        for (name, variable) in &state.managed {
+            let bound = variable.storage.bind(device, &module.code, &name.to_string_lossy());
+            bound.inspect_err(|_| module.unload())?;
+        }
+        Ok(Arc::new(module))
+    }
+
+    /// The address and size of one of its managed variables.
+    fn managed_range(&self, name: &CStr) -> Option<(u64, u64)> {
+        let state = self.state.lock();
+        let (_, variable) = state.managed.iter().find(|(other, _)| *other == name)?;
+        Some(variable.storage.range())
+    }
+}
+
+fn all_binaries() -> Vec<Arc<FatBinary>> {
+    REGISTRY.read().binaries.values().map(|(binary, _)| binary.clone()).collect()
 }
 
 pub fn register_binary(key: u64, image: Image<'static>) {
@@ -80,57 +115,52 @@ pub fn register_binary(key: u64, image: Image<'static>) {
     REGISTRY.write().binaries.entry(key).or_insert((binary, Vec::new()));
 }
 
-fn register(key: u64, host_address: u64, name: &'static CStr, is_function: bool) -> Option<Arc<FatBinary>> {
+fn register(key: u64, host_address: u64, name: &'static CStr, kind: SymbolKind) -> Option<Arc<FatBinary>> {
     let registry = &mut *REGISTRY.write();
     let (binary, addresses) = registry.binaries.get_mut(&key)?;
     addresses.push(host_address);
     // An inline kernel has one host address but a copy in each bundle that uses it. Any will do.
-    registry.symbols.entry(host_address).or_insert_with(|| Symbol {
-        binary: binary.clone(),
-        name,
-        is_function,
-    });
+    registry.symbols.entry(host_address).or_insert_with(|| Symbol { binary: binary.clone(), name, kind });
     Some(binary.clone())
 }
 
 pub fn register_function(key: u64, host_address: u64, name: &'static CStr) {
-    register(key, host_address, name, true);
+    register(key, host_address, name, SymbolKind::Function);
 }
 
 pub fn register_variable(key: u64, host_address: u64, name: &'static CStr) {
-    register(key, host_address, name, false);
+    register(key, host_address, name, SymbolKind::Variable);
 }
 
 /// The host knows a managed variable by the address of its pointer, and by that of its storage.
 pub fn register_managed(key: u64, name: &'static CStr, variable: DeclaredVariable) {
     unloading::watch_for_exit();
     let storage = variable.storage.clone();
-    register(key, variable.pointer(), name, false);
-    let Some(binary) = register(key, storage.range().0, name, false) else {
-        // The host's pointer leads to the storage all the same.
+    register(key, variable.pointer(), name, SymbolKind::Variable);
+    let Some(binary) = register(key, storage.range().0, name, SymbolKind::Variable) else {
+        // The bundle is unknown, but the host's pointer leads to the storage already, so that must stay.
         std::mem::forget(variable);
         return;
     };
     binary.state.lock().managed.push((name, variable));
-    if let Some(runtime) = STARTED.get() {
-        publish_early(runtime, &storage);
+    if let Some(devices) = usable_devices() {
+        publish_early(devices, &storage);
     }
 }
 
 /// Makes the managed variables known to a runtime that is starting. Later ones follow as they come.
-pub fn publish_managed_variables(runtime: &'static Runtime) {
-    STARTED.get_or_init(|| runtime);
-    let binaries: Vec<_> = REGISTRY.read().binaries.values().map(|(binary, _)| binary.clone()).collect();
-    for binary in binaries {
+pub fn publish_managed_variables(devices: Devices) {
+    DEVICES.get_or_init(|| devices);
+    for binary in all_binaries() {
         for (_, variable) in &binary.state.lock().managed {
-            publish_early(runtime, &variable.storage);
+            publish_early(devices, &variable.storage);
         }
     }
 }
 
-/// Loading the variable's bundle tries again, and has a caller to tell of a failure.
-fn publish_early(runtime: &Runtime, variable: &ManagedVariable) {
-    if let Err(error) = variable.publish(runtime, 0) {
+/// A failure is only a warning here. Loading the variable's bundle tries again, and has a caller to return it to.
+fn publish_early(devices: Devices, variable: &ManagedVariable) {
+    if let Err(error) = variable.publish(devices.get(0)) {
         log::warn!("a __managed__ variable cannot be mapped on the GPUs yet: {error}");
     }
 }
@@ -144,84 +174,67 @@ pub fn unregister_binary(key: u64) {
         }
     }
     drop(registry);
-    EPOCH.fetch_add(1, Release);
+    UNLOAD_COUNT.fetch_add(1, Release);
     let BinaryState { modules, managed } = std::mem::take(&mut *binary.state.lock());
-    if let Some(runtime) = Runtime::started() {
-        modules.values().flatten().for_each(|module| module.unload(runtime));
+    if usable_devices().is_some() {
+        modules.values().flatten().for_each(|module| module.unload());
     }
     if managed.is_empty() {
         return;
     }
     if unloading::is_for_exit(key) {
-        // Later destructors may still use them, even in calls.
+        // Static destructors that run later may still use the variables, even in HIP calls.
         std::mem::forget(managed);
     } else {
-        managed.into_iter().for_each(|(_, variable)| variable.release(STARTED.get().copied()));
+        managed.into_iter().for_each(|(_, variable)| variable.release(usable_devices()));
     }
 }
 
 /// Unloads every bundle from a device. The next use loads it afresh, with its variables reset.
-pub fn unload_fat_binaries(runtime: &'static Runtime, device: usize) {
-    let binaries: Vec<_> = REGISTRY.read().binaries.values().map(|(binary, _)| binary.clone()).collect();
-    let modules: Vec<_> =
-        binaries.iter().filter_map(|binary| binary.state.lock().modules.remove(&device)?.ok()).collect();
-    EPOCH.fetch_add(1, Release);
-    modules.iter().for_each(|module| module.unload(runtime));
+pub fn unload_fat_binaries(device: usize) {
+    let mut modules = Vec::new();
+    for binary in all_binaries() {
+        modules.extend(binary.state.lock().modules.remove(&device).and_then(Result::ok));
+    }
+    UNLOAD_COUNT.fetch_add(1, Release);
+    for module in modules {
+        module.unload();
+    }
 }
 
-fn symbol(host_address: u64, is_function: bool) -> Option<Symbol> {
-    REGISTRY.read().symbols.get(&host_address).filter(|symbol| symbol.is_function == is_function).cloned()
+fn symbol(host_address: u64, kind: SymbolKind) -> Option<Symbol> {
+    REGISTRY.read().symbols.get(&host_address).filter(|symbol| symbol.kind == kind).cloned()
 }
 
 /// The function behind a kernel's host address. Some programs pass a function's handle instead.
-pub fn function_of(
-    runtime: &'static Runtime,
-    device: &'static Device,
-    host_address: u64,
-) -> Result<Arc<Function>> {
-    let Some(symbol) = symbol(host_address, true) else {
-        let by_handle = super::FUNCTIONS.find(crate::handles::Handle::from_bits(host_address));
-        return by_handle.ok_or_else(|| {
+pub fn function_of(devices: Devices, device: &'static Device, host_address: u64) -> Result<Arc<Function>> {
+    let Some(symbol) = symbol(host_address, SymbolKind::Function) else {
+        return FUNCTIONS.find(Handle::from_bits(host_address)).ok_or_else(|| {
             error!(InvalidDeviceFunction, "{host_address:#x} is not a __global__ function of this program")
         });
     };
-    symbol.binary.module(runtime, device)?.function(&symbol.name.to_string_lossy()).map_err(|cause| {
-        match cause.status() {
-            Status::NotFound => error!(InvalidDeviceFunction, "{cause}"),
-            _ => cause,
-        }
-    })
+    match symbol.binary.module(devices, device)?.function(&symbol.name.to_string_lossy()) {
+        Err(cause) if cause.status() == Status::NotFound => Err(error!(InvalidDeviceFunction, "{cause}")),
+        function => function,
+    }
 }
 
 /// The address and size of the variable behind a host address.
-pub fn variable_of(
-    runtime: &'static Runtime,
-    device: &'static Device,
-    host_address: u64,
-) -> Result<(u64, u64)> {
-    let unknown = || {
-        error!(
+pub fn variable_of(devices: Devices, device: &'static Device, host_address: u64) -> Result<(u64, u64)> {
+    let Some(symbol) = symbol(host_address, SymbolKind::Variable) else {
+        return Err(error!(
             InvalidSymbol,
             "{host_address:#x} is not a __device__, __constant__ or __managed__ variable of this program"
-        )
+        ));
     };
-    let symbol = symbol(host_address, false).ok_or_else(unknown)?;
-    let module = symbol.binary.module(runtime, device)?;
-    let managed = symbol
-        .binary
-        .state
-        .lock()
-        .managed
-        .iter()
-        .find(|(name, _)| *name == symbol.name)
-        .map(|(_, variable)| variable.storage.range());
-    managed.map_or_else(
-        || module.variable(&symbol.name.to_string_lossy()).map_err(|cause| error!(InvalidSymbol, "{cause}")),
-        Ok,
-    )
+    let module = symbol.binary.module(devices, device)?;
+    if let Some(range) = symbol.binary.managed_range(symbol.name) {
+        return Ok(range);
+    }
+    module.variable(&symbol.name.to_string_lossy()).map_err(|cause| error!(InvalidSymbol, "{cause}"))
 }
 
 /// The mangled name of the kernel behind a host address.
 pub fn name_of(host_address: u64) -> Option<&'static CStr> {
-    symbol(host_address, true).map(|symbol| symbol.name)
+    symbol(host_address, SymbolKind::Function).map(|symbol| symbol.name)
 }

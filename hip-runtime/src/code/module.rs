@@ -6,17 +6,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU32};
 
+use coxa_core::GpuSet;
+use coxa_core::memory::{Allocation, Backing, Kind};
 use hsa_backend::Kernel;
 use hsa_backend::code::{self, Image};
 use parking_lot::Mutex;
 
-use super::ManagedVariable;
-use crate::Status;
-use crate::device::Device;
+use super::managed::ManagedVariable;
+use crate::device::{Device, Devices};
 use crate::error::{Result, error};
 use crate::handles::{Handle, Table, Tag};
-use crate::memory::{Allocation, Backing, Kind};
-use crate::runtime::Runtime;
+use crate::status::Status;
 
 pub static MODULES: Table<Module> = Table::new(Tag::Module, "module", Status::InvalidHandle);
 pub static FUNCTIONS: Table<Function> = Table::new(Tag::Function, "function", Status::InvalidHandle);
@@ -24,6 +24,8 @@ pub static FUNCTIONS: Table<Function> = Table::new(Tag::Function, "function", St
 pub struct Module {
     pub device: &'static Device,
     pub code: Arc<hsa_backend::Module>,
+    devices: Devices,
+    /// Those that have been asked for, by name.
     functions: Mutex<HashMap<String, Arc<Function>>>,
     /// The managed variables of a module that no host code declares.
     managed: Mutex<HashMap<String, ManagedVariable>>,
@@ -34,39 +36,36 @@ pub struct Function {
     pub device: &'static Device,
     pub kernel: Kernel,
     pub name: CString,
-    /// Kept for `hipFuncGetAttributes`. AMD GPUs need neither to be set.
+    /// These two are only kept for `hipFuncGetAttributes`. A launch on an AMD GPU needs neither.
     pub max_dynamic_lds: AtomicU32,
     pub carveout: AtomicI32,
 }
 
 impl Module {
-    pub fn load(runtime: &Runtime, device: &'static Device, image: Image<'_>) -> Result<Self> {
+    pub(super) fn load(devices: Devices, device: &'static Device, image: Image<'_>) -> Result<Self> {
         let load = || Ok(hsa_backend::Module::load(device.gpu, code::select(image, &device.info.model)?)?);
-        let code = runtime.with_room(device, load)?;
-        // So that the addresses of its variables work in copies and queries.
-        let (address, size) = (code.memory().address(), code.memory().size());
+        let code = devices.core.memory.reclaimer.with_room(device.index(), load)?;
+        let address = code.memory().address();
+        let size = code.memory().size();
         log::info!("loaded {size} bytes of code on GPU {} at {address:#x}", device.index());
-        runtime.publish(Allocation::new(
+        // It is an allocation, so that the addresses of its variables work in copies and queries.
+        devices.core.memory.publish(Allocation::new(
             address,
             size,
             Kind::Code,
             device.index(),
             Backing::Code(code.clone()),
         ))?;
-        Ok(Self { device, code, functions: Mutex::default(), managed: Mutex::default() })
+        Ok(Self { device, code, devices, functions: Mutex::default(), managed: Mutex::default() })
     }
 
     /// Loads a module of the module API, which owns its managed variables.
-    pub fn open(
-        runtime: &'static Runtime,
-        device: &'static Device,
-        image: Image<'_>,
-    ) -> Result<Handle<Self>> {
-        let module = Self::load(runtime, device, image)?;
-        match ManagedVariable::all_in(runtime, &module) {
+    pub fn open(devices: Devices, device: &'static Device, image: Image<'_>) -> Result<Handle<Self>> {
+        let module = Self::load(devices, device, image)?;
+        match ManagedVariable::all_in(device, &module.code) {
             Ok(managed) => *module.managed.lock() = managed,
             Err(error) => {
-                module.unload(runtime);
+                module.unload();
                 return Err(error);
             }
         }
@@ -84,7 +83,8 @@ impl Module {
             .ok_or_else(|| error!(NotFound, "the code object has no kernel {name}").expected())?;
         let max_dynamic_lds =
             self.device.info.model.node.lds_size.saturating_sub(kernel.info.lds_size).into();
-        let (device, c_name) = (self.device, CString::new(name).unwrap_or_default());
+        let device = self.device;
+        let c_name = CString::new(name).unwrap_or_default();
         let make = |handle| {
             Arc::new(Function { handle, device, kernel, name: c_name, max_dynamic_lds, carveout: 0.into() })
         };
@@ -101,17 +101,18 @@ impl Module {
     }
 
     /// Invalidates its functions now, and frees its memory once the work on its device is done.
-    pub fn unload(&self, runtime: &'static Runtime) {
+    pub fn unload(&self) {
         for (_, function) in self.functions.lock().drain() {
             FUNCTIONS.remove(function.handle).ok();
         }
         if self.code.has_destructors()
-            && let Err(error) = runtime.synchronize(self.device).and_then(|()| Ok(self.code.finalize()?))
+            && let Err(error) = self.device.drain().and_then(|()| Ok(self.code.finalize()?))
         {
             log::info!("the destructors of device globals did not run: {error}");
         }
-        let memory = runtime.memory.allocations.remove(self.code.memory().address(), |_| true);
-        runtime.retire([self.device], (memory.ok(), std::mem::take(&mut *self.managed.lock())));
+        let memory = self.devices.core.memory.allocations.remove(self.code.memory().address(), |_| true);
+        let managed = std::mem::take(&mut *self.managed.lock());
+        self.devices.drop_after_work(GpuSet::only(self.device.index()), (memory.ok(), managed));
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::mem::MaybeUninit;
 
-/// Has a destructor, so that the thread can tell when that has run.
-struct Witness;
+/// It has a destructor only so that its thread can tell whether its thread-local objects have been destroyed.
+struct Sentinel;
 
-impl Drop for Witness {
+impl Drop for Sentinel {
     fn drop(&mut self) {}
 }
 
 thread_local! {
-    static WITNESS: Witness = const { Witness };
+    static SENTINEL: Sentinel = const { Sentinel };
 }
 
 /// Lets [`is_for_exit`] recognise an `exit` on this thread, which is usually the one that loads libraries.
@@ -20,7 +20,7 @@ pub fn watch_for_exit() {
 
 /// `exit` destroys its caller's thread-local objects before any static one.
 fn is_thread_ending() -> bool {
-    WITNESS.try_with(|_| ()).is_err()
+    SENTINEL.try_with(|_| ()).is_err()
 }
 
 /// Whether the file that holds `address` is known to stay loaded until the process ends.

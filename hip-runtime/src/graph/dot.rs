@@ -4,32 +4,41 @@ use std::fmt::Write;
 
 use hsa_backend::Sizes;
 
-use super::{Graph, Task, Work};
+use super::definition::{Graph, Task, Work};
 
-impl Graph {
-    /// `with_parameters` adds each node's sizes and addresses.
-    pub fn to_dot(&self, with_parameters: bool) -> String {
-        format!("digraph dot {{\n{}}}\n", self.cluster(with_parameters))
-    }
+/// How much is said about each node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Titles,
+    /// Its sizes and addresses too.
+    Parameters,
+}
 
-    fn cluster(&self, with_parameters: bool) -> String {
-        let mut text = format!("subgraph cluster_{0} {{\nlabel=\"graph {0}\"\n", self.handle);
-        let mut children = String::new();
-        for (node, vertex) in &self.state.lock().vertices {
-            let mut label = title(&vertex.task);
-            if with_parameters {
-                write!(label, "\n{}", parameters(&vertex.task.work)).ok();
-            }
-            // A kernel's name may hold anything.
-            let label = label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-            writeln!(text, "\"{node}\" [shape=box, label=\"{label}\"];").ok();
-            text.extend(vertex.dependents.iter().map(|to| format!("\"{node}\" -> \"{to}\";\n")));
-            if let Work::Child(child) = &vertex.task.work {
-                children += &child.cluster(with_parameters);
-            }
+pub fn to_dot(graph: &Graph, detail: Detail) -> String {
+    format!("digraph dot {{\n{}}}\n", clusters(graph, detail))
+}
+
+/// A cluster for the graph, and then one for each of its child graphs.
+fn clusters(graph: &Graph, detail: Detail) -> String {
+    let mut text = format!("subgraph cluster_{0} {{\nlabel=\"graph {0}\"\n", graph.handle);
+    let mut children = String::new();
+    for (node, vertex) in &graph.lock().dag.vertices {
+        let task = &vertex.value.task;
+        let mut label = title(task);
+        if detail == Detail::Parameters {
+            write!(label, "\n{}", parameters(&task.work)).ok();
         }
-        text + "}\n" + &children
+        // The label is escaped, because a kernel's name may hold anything.
+        let label = label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        writeln!(text, "\"{node}\" [shape=box, label=\"{label}\"];").ok();
+        for to in &vertex.dependents {
+            writeln!(text, "\"{node}\" -> \"{to}\";").ok();
+        }
+        if let Work::Child(child) = &task.work {
+            children += &clusters(child, detail);
+        }
     }
+    text + "}\n" + &children
 }
 
 fn title(task: &Task) -> String {
@@ -47,8 +56,11 @@ fn parameters(work: &Work) -> String {
             format!("{grid:?} threads in blocks of {block:?}, {lds} bytes of dynamic shared memory")
         }
         Work::Copy(copy) => {
-            let (bytes, from, to) = (copy.extent.bytes(), copy.from.address, copy.to.address);
-            format!("{bytes} bytes from {from:#x} to {to:#x}, {:?}", copy.direction)
+            let bytes = copy.extent.bytes();
+            format!(
+                "{bytes} bytes from {:#x} to {:#x}, {:?}",
+                copy.from.address, copy.to.address, copy.direction
+            )
         }
         Work::Fill(fill) => {
             format!("{} bytes at {:#x} with {:#x}", fill.extent.bytes(), fill.to.address, fill.value)
@@ -60,7 +72,7 @@ fn parameters(work: &Work) -> String {
         }
         Work::Allocate(memory) => format!("{} bytes at {:#x}", memory.size, memory.address()),
         Work::Free(address) => format!("{address:#x}"),
-        Work::Flags(all) => format!("{} operations", all.len()),
+        Work::Values(all) => format!("{} operations", all.len()),
         Work::Child(_) | Work::Empty => String::new(),
     }
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::definition::{Graph, Node, Task, Work};
 use super::user_object::References;
-use super::{Graph, Node, Task, Work};
 use crate::handles::Handle;
 use crate::memory::Plan;
 
-/// A graph's nodes in the order of their creation. A child graph's follow the node that holds it,
-/// which runs before them; an empty node with no handle comes after them all.
+/// A graph's nodes in the order of their creation.
+///
+/// A node that holds a child graph becomes three things: an entry that does nothing and starts the child, the child's
+/// own entries, and an empty entry with no handle that ends it.
 #[derive(Default)]
 pub(super) struct Flat {
     pub entries: Vec<Entry>,
@@ -20,7 +22,7 @@ pub(super) struct Flat {
 pub(super) struct Entry {
     pub node: Handle<Node>,
     pub task: Task,
-    /// Sorted.
+    /// The indices of the entries that it waits for, in rising order.
     pub dependencies: Vec<usize>,
     /// The entry that its dependents wait for: itself, or the one that ends its child graph.
     pub last: usize,
@@ -52,15 +54,15 @@ impl Flat {
         self.entries.push(Entry { node, task, dependencies, last: self.entries.len(), is_enabled: true });
     }
 
-    /// Returns the entries that end the graph.
+    /// Appends a graph, which is the child of the entry `holder` if there is one. Returns the entries that end it.
     fn append(&mut self, graph: &Graph, holder: Option<usize>) -> Vec<usize> {
-        let state = graph.state.lock();
+        let state = graph.lock();
         self.objects.extend(state.objects.iter().cloned());
         let mut places = FxHashMap::default();
-        for (&node, vertex) in &state.vertices {
+        for (&node, vertex) in &state.dag.vertices {
             let place = self.entries.len();
-            self.push(node, vertex.task.clone(), Vec::new());
-            if let Work::Child(child) = &vertex.task.work {
+            self.push(node, vertex.value.task.clone(), Vec::new());
+            if let Work::Child(child) = &vertex.value.task.work {
                 let ends = self.append(child, Some(place));
                 self.entries[place].last = self.entries.len();
                 self.push(Handle::NULL, Work::Empty.into(), if ends.is_empty() { vec![place] } else { ends });
@@ -68,14 +70,18 @@ impl Flat {
             places.insert(node, place);
         }
         let mut ends = Vec::new();
-        for (node, vertex) in &state.vertices {
+        for (node, vertex) in &state.dag.vertices {
             let place = places[node];
             let sources = vertex.dependencies.iter();
             let mut dependencies: Vec<_> = sources.map(|from| self.entries[places[from]].last).collect();
-            dependencies.extend(holder.filter(|_| vertex.dependencies.is_empty()));
+            if vertex.dependencies.is_empty() {
+                dependencies.extend(holder);
+            }
             dependencies.sort_unstable();
             self.entries[place].dependencies = dependencies;
-            ends.extend(vertex.dependents.is_empty().then_some(self.entries[place].last));
+            if vertex.dependents.is_empty() {
+                ends.push(self.entries[place].last);
+            }
         }
         ends
     }

@@ -4,26 +4,26 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::{Graph, destructors};
-use crate::Status;
+use coxa_core::work::{HostFunction, destructors};
+
 use crate::error::{Result, error};
 use crate::handles::{Handle, Table, Tag};
-use crate::stream::HostFunction;
+use crate::status::Status;
 
 pub static USER_OBJECTS: Table<UserObject> = Table::new(Tag::UserObject, "user object", Status::InvalidValue);
 
 pub struct UserObject {
-    handle: Handle<Self>,
+    pub(super) handle: Handle<Self>,
     data: u64,
     destructor: HostFunction,
-    /// The application's and the graphs' together. Once 0, it stays so.
+    /// The application's references and the graphs' together. Once it is 0, it stays so.
     references: AtomicU64,
 }
 
-/// A graph's share of an object's references. A copy of the graph needs just one.
+/// The references that one graph or exec has to an object. A clone takes one new reference, however many this has.
 pub(super) struct References {
-    object: Arc<UserObject>,
-    count: u64,
+    pub object: Arc<UserObject>,
+    pub count: u64,
 }
 
 impl UserObject {
@@ -40,10 +40,9 @@ impl UserObject {
     /// The last release has the destructor run.
     pub fn release(&self, count: u64) -> Result {
         let had = self.references.fetch_update(AcqRel, Acquire, |old| old.checked_sub(count));
-        if had.map_err(|left| error!(InvalidValue, "the user object has {left} references, not {count}"))?
-            == count
-            && USER_OBJECTS.remove(self.handle).is_ok()
-        {
+        let had =
+            had.map_err(|left| error!(InvalidValue, "the user object has {left} references, not {count}"))?;
+        if had == count && USER_OBJECTS.remove(self.handle).is_ok() {
             destructors::run(self.destructor, self.data);
         }
         Ok(())
@@ -58,33 +57,7 @@ impl Clone for References {
 
 impl Drop for References {
     fn drop(&mut self) {
-        // Fails only if the application released what it had given away.
+        // This fails only if the application has released references that it had given to the graph.
         self.object.release(self.count).ok();
-    }
-}
-
-impl Graph {
-    /// Takes over `count` references that the object has already.
-    pub fn adopt(&self, object: Arc<UserObject>, count: u64) {
-        let objects = &mut self.state.lock().objects;
-        match objects.iter_mut().find(|held| held.object.handle == object.handle) {
-            Some(held) => held.count += count,
-            None => objects.push(References { object, count }),
-        }
-    }
-
-    /// Gives up at most `count` of the references that it has.
-    pub fn release(&self, object: &UserObject, count: u64) -> Result {
-        let mut state = self.state.lock();
-        let mut released = 0;
-        state.objects.retain_mut(|held| {
-            if held.object.handle == object.handle {
-                released = count.min(held.count);
-                held.count -= released;
-            }
-            held.count != 0
-        });
-        drop(state);
-        object.release(released)
     }
 }

@@ -1,219 +1,219 @@
-//! Memory: allocating and freeing it, finding what a pointer is, and copying and filling.
+//! HIP's ways of allocating memory, and freeing any of it once no work uses it.
+//!
+//! Plain allocations come from the core's heaps. This adds the memory of pools (`pool`), of graphs (`graph`), and
+//! at addresses that the application reserves (`virtual_memory`).
 
-mod advice;
-mod allocation;
 mod arena;
-mod copy;
-pub mod dmabuf;
-mod fill;
-mod flag;
 mod free_list;
-mod heap;
-mod planned;
+mod graph;
+mod pending_frees;
 mod pool;
-mod ranges;
-mod reclaim;
-mod register;
-mod registry;
 mod virtual_memory;
 
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use device_rocm::{Caching, SvmRange};
-use hsa_backend::System;
+use coxa_core::ipc::pool_file;
+use coxa_core::ipc::wire::HandleBytes;
+use coxa_core::memory::{Allocation, Kind, Registry, Shrinker};
+use coxa_core::{Core, GpuSet};
 
-pub use advice::{Advice, Hints, NO_LOCATION};
-pub use allocation::{Allocation, Backing, Kind};
-pub use arena::Usage;
-pub use copy::{Direction, Transfer};
-pub use fill::Fill;
-pub use flag::FlagOperation;
-pub use free_list::Horizon;
-pub use heap::{Importers, Loan, TEARDOWN_TIME};
-pub use planned::{Layout, Plan, PlannedMemory, Plans};
-pub use pool::{POOLS, Pool, Pools, Sharing};
-pub use virtual_memory::{BEST_GRANULARITY, PHYSICAL, Physical};
+pub use free_list::VectorClock;
+pub use graph::{GraphMemory, Layout, Plan, PlannedAllocation};
+pub use pool::{POOLS, Pool, PoolAllocation, Pools, Sharing};
+pub use virtual_memory::{BEST_GRANULARITY, PHYSICAL, Physical, Shareable};
 
-use self::heap::{BlockMap, Heap, Source};
-use self::reclaim::Departures;
-use self::register::EdgePages;
-use self::registry::Registry;
+use self::graph::GraphAllocation;
+use self::pending_frees::PendingFrees;
 use self::virtual_memory::VirtualMemory;
-use crate::Status;
-use crate::device::Device;
-use crate::error::{Result, ensure};
-use crate::runtime::Runtime;
-
-const CACHINGS: [Caching; 3] = [Caching::Cached, Caching::Coherent, Caching::Uncached];
+use crate::device::{Device, Devices};
+use crate::error::{Result, ensure, error};
+use crate::handles::Handle;
+use crate::stream::Stream;
 
 pub struct Memory {
-    pub allocations: Registry,
+    /// The core's registry.
+    pub allocations: &'static Registry,
     pub virtual_memory: VirtualMemory,
-    /// One for each way of caching, for each device and then for the host.
-    heaps: Vec<[Heap; 3]>,
-    blocks: &'static BlockMap,
-    edge_pages: EdgePages,
-    departures: Departures,
+    pub graphs: GraphMemory,
+    core: &'static Core,
+    devices: Devices,
+    /// For each device.
+    pools: &'static [Pools],
+    /// For each device.
+    pending_frees: &'static [PendingFrees],
 }
 
 impl Memory {
-    pub fn new(system: &'static System, guard: bool) -> Self {
-        let blocks = &*Box::leak(Box::default());
-        let sources = system.gpus().iter().map(Source::Vram).chain([Source::Host(system)]);
-        let heaps =
-            sources.map(|source| CACHINGS.map(|caching| Heap::new(source, caching, guard, blocks))).collect();
+    pub fn new(devices: Devices) -> Self {
+        let core = devices.core;
+        let pools = &*Vec::leak(devices.iter().map(|device| Pools::new(devices, device)).collect());
+        let pending_frees = &*Vec::leak(devices.iter().map(|_| PendingFrees::default()).collect());
+        let graphs = GraphMemory::new(devices);
+        for device in devices.iter() {
+            let index = device.index();
+            let shrinkers: [&dyn Shrinker; _] = [&pools[index], graphs.on(device), &pending_frees[index]];
+            core.memory.reclaimer.set_shrinkers(index, shrinkers.into());
+        }
+        let virtual_memory = VirtualMemory::new(devices);
         Self {
-            allocations: Registry::default(),
-            virtual_memory: VirtualMemory::default(),
-            heaps,
-            blocks,
-            edge_pages: EdgePages::default(),
-            departures: Departures::default(),
+            allocations: core.memory.allocations,
+            virtual_memory,
+            graphs,
+            core,
+            devices,
+            pools,
+            pending_frees,
         }
     }
 
-    /// Whether an address is in memory that allocations are made from, whether or not one has it now.
-    fn is_allocatable(&self, address: u64) -> bool {
-        self.blocks.contains(address) || arena::REGIONS.contains(address)
+    pub fn pools(&self, device: &Device) -> &'static Pools {
+        &self.pools[device.index()]
     }
 
-    fn host_heaps(&self) -> &[Heap; 3] {
-        &self.heaps[self.heaps.len() - 1]
-    }
-}
-
-impl Runtime {
-    /// Allocates `size` bytes, which is not 0, on a device, or on the host for the kinds that live there.
-    #[inline(always)]
-    pub fn allocate(
-        &'static self,
-        device: &Device,
-        size: u64,
-        kind: Kind,
-        caching: Caching,
-        flags: u32,
-    ) -> Result<u64> {
-        let heaps =
-            if kind.is_on_host() { self.memory.host_heaps() } else { &self.memory.heaps[device.index()] };
-        let heap = &heaps[caching as usize];
-        let piece = match heap.take_slot(size) {
-            Some(piece) => piece,
-            None if kind.is_on_host() => self.with_room(device, || heap.allocate(size))?,
-            None => self.with_room_or_wait(device, size, || heap.allocate(size))?,
-        };
-        let mut allocation =
-            Allocation::new(piece.address(), size, kind, device.index(), Backing::Piece(piece));
-        (allocation.flags, allocation.caching) = (flags, caching);
-        self.publish(allocation)
-    }
-
-    /// Allocates managed memory: pages that the kernel can move if it has SVM, else coherent host memory.
-    pub fn allocate_managed(&'static self, device: &Device, size: u64, flags: u32) -> Result<u64> {
-        // Only the heaps can end an allocation at a guard page.
-        if self.machine.settings.guard || !self.devices.iter().all(|device| device.gpu.node().has_svm()) {
-            return self.allocate(device, size, Kind::Managed, Caching::Coherent, flags);
-        }
-        let vms: Vec<_> = self.devices.iter().map(|device| device.gpu.vm()).collect();
-        let range = SvmRange::new(&vms, size)?;
-        let mut allocation =
-            Allocation::new(range.address(), size, Kind::Managed, device.index(), Backing::Svm(range));
-        (allocation.flags, allocation.caching) = (flags, Caching::Coherent);
-        self.publish(allocation)
-    }
-
-    /// Tries again after giving back what is cached, if memory ran out.
-    #[inline(always)]
-    pub fn with_room<T>(&self, device: &Device, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        match attempt() {
-            Err(error) if error.status() == Status::OutOfMemory => {
-                self.trim(device);
-                attempt()
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Returns a device's unused memory to the kernel.
-    pub fn trim(&self, device: &Device) {
-        self.completions.run_ready();
-        device.pools.trim();
-        device.plans.trim();
-        self.memory.heaps[device.index()].iter().chain(self.memory.host_heaps()).for_each(Heap::trim);
-        device.gpu.trim();
-    }
-
-    /// Makes an allocation known, and usable by the peers of its device. Returns its address.
-    #[inline(always)]
-    pub fn publish(&self, allocation: Allocation) -> Result<u64> {
-        let (address, device, follows) =
-            (allocation.address, allocation.device, allocation.follows_peer_access());
-        self.memory.allocations.insert(Arc::new(allocation))?;
-        // After the insertion, so that enabling a peer at the same time cannot miss it.
-        if follows && self.devices[device].has_enabled_peers() {
-            self.map_on_peers(address, device)
-        } else {
-            Ok(address)
-        }
-    }
-
-    fn map_on_peers(&self, address: u64, device: usize) -> Result<u64> {
-        for peer in self.devices[device].enabled_peers() {
-            if let Some(Err(error)) =
-                self.memory.allocations.find(address).map(|allocation| allocation.map_on(peer))
-            {
-                self.memory.allocations.remove(address, |_| true)?;
-                return Err(error);
-            }
-        }
-        Ok(address)
-    }
-
-    /// Frees the allocation that starts at `address`, once no GPU can be using it.
-    #[inline(always)]
-    pub fn release(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
-        if self.devices.iter().any(|device| device.streams.may_be_busy())
-            && let Some(allocation) = self
-                .memory
-                .allocations
-                .find(address)
-                .filter(|found| found.address == address && accepts(found.kind))
-        {
-            self.users_of(&allocation).try_for_each(|device| self.synchronize(device))?;
-        }
-        self.memory.allocations.remove(address, accepts)?.revoke_export();
-        Ok(())
-    }
-
-    /// The devices whose work may use an allocation: by a mapping, or by a copy through the host.
-    pub fn users_of(&self, allocation: &Allocation) -> impl Iterator<Item = &'static Device> {
-        let users = allocation.users();
-        self.devices.iter().filter(move |device| users >> device.index() & 1 != 0)
-    }
-
-    /// The allocation that holds `size` bytes at `address`, if any holds the first.
+    /// The allocation that holds `size` bytes at `address`, if any holds the first of them.
     #[inline]
     pub fn find_range(&self, address: u64, size: u64) -> Result<Option<Arc<Allocation>>> {
-        let Some(allocation) = self.memory.allocations.find(address) else { return Ok(None) };
-        let left = allocation.address + allocation.size - address;
-        if size > left && allocation.kind == Kind::Mapped {
-            return Ok(Some(Arc::new(self.memory.virtual_memory.span(&allocation, address, size)?)));
+        let Some(allocation) = self.allocations.find(address) else { return Ok(None) };
+        let room = allocation.address + allocation.size - address;
+        if size > room && allocation.kind == Kind::Mapped {
+            return Ok(Some(Arc::new(self.virtual_memory.join_mappings(&allocation, address, size)?)));
         }
         ensure!(
-            size <= left,
+            size <= room,
             InvalidValue,
             "{size} bytes at {address:#x} run {} past the end of a {allocation}",
-            size - left
+            size - room
         );
         Ok(Some(allocation))
     }
 
-    /// The free and the total memory of a device. What the heaps and pools have cached counts as free.
-    pub fn memory_info(&self, device: &Device) -> Result<(u64, u64)> {
-        self.after_query();
-        let total = device.gpu.node().vram.size;
-        let cached: u64 = self.memory.heaps[device.index()].iter().map(Heap::unused_bytes).sum();
-        let spare = device.pools.spare_bytes() + device.gpu.idle_scratch_bytes();
-        let free = (device.gpu.vm().free_vram()? + cached + spare).min(total);
-        Ok((free.saturating_sub(self.machine.settings.hidden_free_bytes), total))
+    /// Like [`find_range`](Self::find_range), and it fails if there is no allocation.
+    pub fn get_range(&self, address: u64, size: u64) -> Result<Arc<Allocation>> {
+        self.find_range(address, size)?.ok_or_else(|| self.allocations.unknown(address).into())
+    }
+
+    /// The free and the total memory of a device, as `hipMemGetInfo` gives them.
+    pub fn info(&self, device: &Device) -> Result<(u64, u64)> {
+        self.core.after_query();
+        let free = self.core.memory.free_vram(device.gpu)?;
+        Ok((free.saturating_sub(self.core.machine.settings.hidden_free_bytes), device.gpu.node().vram.size))
+    }
+
+    /// Frees the allocation that starts at `address`, if its kind is accepted. It first waits for all the work of
+    /// the devices that may be using it.
+    #[inline(always)]
+    pub fn free(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
+        if self.devices.may_be_busy()
+            && let Some(allocation) = self.allocations.find(address)
+            && allocation.address == address
+            && accepts(allocation.kind)
+        {
+            self.devices.drain(allocation.users())?;
+        }
+        self.allocations.remove(address, accepts)?.revoke_export();
+        Ok(())
+    }
+
+    /// Frees device memory after the work that is now in `stream`. It is freed even if the stream has failed, or
+    /// takes no marker.
+    pub fn free_after(&self, stream: &Stream, address: u64) -> Result {
+        if self.allocations.get(address)?.is_from_foreign_pool {
+            return self.close_import(stream.device_index(), address);
+        }
+        let is_device_memory =
+            |kind| matches!(kind, Kind::Pooled | Kind::Graph | Kind::Device | Kind::Managed);
+        let allocation = self.allocations.remove(address, is_device_memory)?;
+        allocation.revoke_export();
+        let time = stream.time_of_new_free();
+        let marker = match stream.record() {
+            Ok(Some(marker)) => marker,
+            Ok(None) => return Ok(()),
+            Err(error) => {
+                self.devices.drop_after_work(GpuSet::ALL, allocation);
+                return Err(error.into());
+            }
+        };
+        if let Some(pooled) = allocation.suballocation::<PoolAllocation>() {
+            return pooled.free_at(stream, time, marker);
+        }
+        if let Some(of_graph) = allocation.suballocation::<GraphAllocation>() {
+            of_graph.free_at(stream, marker);
+            return Ok(());
+        }
+        Ok(self.pending_frees[allocation.device].add(self.core.completions, stream, marker, allocation)?)
+    }
+
+    /// Ends the registration of the host memory at `address`, after waiting for all work.
+    pub fn unregister(&self, address: u64) -> Result {
+        let registrations = &self.core.memory.registrations;
+        registrations.check_start(address)?;
+        self.devices.drain(GpuSet::ALL)?;
+        Ok(registrations.remove(address)?)
+    }
+
+    /// Undoes one open of another process's memory. After the last, the mapping goes once the work that is queued
+    /// now is done, and then the exporter is told.
+    pub fn close_import(&self, device: usize, address: u64) -> Result {
+        if let Some(closed) = self.core.ipc.memory.close(device, address)? {
+            self.devices.drop_after_work(closed.users, closed);
+        }
+        Ok(())
+    }
+
+    /// Makes a pool that stands for another process's. It is of the exporter's GPU, or of `current` if that GPU is
+    /// hidden from this process.
+    pub fn import_pool(&self, current: &Device, descriptor: BorrowedFd<'_>) -> Result<Handle<Pool>> {
+        let file = pool_file::read(descriptor)?;
+        let owner = self.devices.iter().find(|device| device.gpu.node().gpu_id == file.gpu_id);
+        let pool = self.pools(owner.unwrap_or(current)).create(Sharing::Imported(file.name), 0)?;
+        Ok(pool.handle)
+    }
+
+    /// The handle with which another process opens an allocation of an exportable pool.
+    pub fn export_pool_pointer(&self, address: u64) -> Result<HandleBytes> {
+        let allocation = self.allocations.get(address)?;
+        let pool = allocation.suballocation::<PoolAllocation>().map(|pooled| &pooled.pool);
+        let Some(pool) = pool.filter(|pool| pool.sharing == Sharing::Exportable) else {
+            return Err(error!(
+                InvalidValue,
+                "a {allocation} is not from a pool that was created for sharing"
+            ));
+        };
+        Ok(self.core.ipc.memory.export_from_pool(&allocation, pool.shared_name()?)?)
+    }
+
+    /// Opens an allocation of the pool that `pool` stands for.
+    pub fn import_pool_pointer(&self, pool: &Pool, bytes: &HandleBytes) -> Result<u64> {
+        ensure!(
+            matches!(pool.sharing, Sharing::Imported(_)),
+            InvalidValue,
+            "the pool is not an imported one"
+        );
+        let address = self.core.ipc.memory.open_from_pool(pool.device.gpu, bytes, pool.shared_name()?)?;
+        if let Err(error) = pool.map_on_peers(&*self.allocations.get(address)?) {
+            self.close_import(pool.device.index(), address)?;
+            return Err(error.into());
+        }
+        Ok(address)
+    }
+
+    /// Frees all of a device's memory, closes what was opened on it, and destroys its pools and its peer access.
+    pub fn reset(&self, device: &Device) -> Result {
+        let index = device.index();
+        for address in self.core.ipc.memory.opens_on(index) {
+            // This fails only if another thread has closed the same meanwhile.
+            self.close_import(index, address).ok();
+        }
+        let is_freed =
+            |kind| matches!(kind, Kind::Device | Kind::Managed | Kind::Pooled | Kind::Graph | Kind::External);
+        for allocation in
+            self.allocations.matching(|allocation| allocation.device == index && is_freed(allocation.kind))
+        {
+            self.free(allocation.address, is_freed)?;
+        }
+        self.pools(device).reset();
+        self.core.memory.peer_access.reset(index);
+        Ok(())
     }
 }

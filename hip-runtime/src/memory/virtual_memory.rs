@@ -7,31 +7,38 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+use coxa_core::GpuSet;
+use coxa_core::memory::dmabuf::{self, duplicate};
+use coxa_core::memory::{Allocation, Backing, Kind};
 use device_rocm::{Access, Alias, Buffer, Caching, Mapping, Overlay, PAGE, Vm};
 use parking_lot::Mutex;
 
-use super::dmabuf::duplicate;
-use super::{Allocation, Backing, Kind};
-use crate::Status;
-use crate::device::Device;
+use crate::device::{Device, Devices};
 use crate::error::{Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
-use crate::runtime::Runtime;
+use crate::status::Status;
 
 pub static PHYSICAL: Table<Physical> = Table::new(Tag::Physical, "memory handle", Status::InvalidValue);
 
 /// The size from which the GPU maps with large pages.
 pub const BEST_GRANULARITY: u64 = 2 << 20;
 
+/// Whether the application may export physical memory as a descriptor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shareable {
+    No,
+    AsDescriptor,
+}
+
+/// Memory that has no address for the application until it is mapped.
 pub struct Physical {
     handle: Handle<Self>,
     pub device: &'static Device,
-    pub is_exportable: bool,
+    pub shareable: Shareable,
     owner: &'static Vm,
     size: u64,
     source: Source,
-    /// The application's references, and the mappings. The handle lasts until both are 0.
-    users: Mutex<(u64, u64)>,
+    users: Mutex<Users>,
 }
 
 enum Source {
@@ -39,9 +46,20 @@ enum Source {
     Imported(OwnedFd),
 }
 
-#[derive(Default)]
-pub struct VirtualMemory(Mutex<Spaces>);
+/// A handle lasts until both counts are 0.
+struct Users {
+    /// The application's references to the handle.
+    references: u64,
+    mappings: u64,
+}
 
+/// The addresses that the application has reserved, and what it has mapped there.
+pub struct VirtualMemory {
+    devices: Devices,
+    spaces: Mutex<Spaces>,
+}
+
+/// Both maps are by address.
 #[derive(Default)]
 struct Spaces {
     reserved: BTreeMap<u64, Mapping>,
@@ -53,34 +71,37 @@ struct Mapped {
     _on_cpu: Option<Overlay>,
     alias: Arc<Alias>,
     physical: Arc<Physical>,
-    /// What the application has allowed each device. A copy maps it on others without asking.
+    /// What the application has allowed each device. A copy may map it on more devices than these.
     access: Vec<Option<Access>>,
 }
 
 impl Physical {
     pub fn create(
-        runtime: &Runtime,
         device: &'static Device,
         size: u64,
         caching: Caching,
-        is_exportable: bool,
+        shareable: Shareable,
     ) -> Result<Handle<Self>> {
         check_pages(0, size)?;
         let owner = device.gpu.vm();
-        let buffer = runtime.with_room(device, || Ok(Buffer::vram(owner, size, caching)?))?;
+        let allocate = || Ok(Buffer::vram(owner, size, caching)?);
+        let buffer = device.core.memory.reclaimer.with_room(device.index(), allocate)?;
+        // Even memory that is not shared is mapped through its dma-buf.
         buffer.check_exportable()?;
-        Self::add(device, owner, size, Source::Own(buffer), is_exportable)
+        Self::add(device, owner, size, Source::Own(buffer), shareable)
     }
 
-    /// Keeps a descriptor of its own.
-    pub fn import(
-        runtime: &Runtime,
-        current: &'static Device,
-        dmabuf: BorrowedFd<'_>,
-    ) -> Result<Handle<Self>> {
-        let (owner, size) = runtime.dmabuf_owner(current, dmabuf)?;
-        let device = runtime.device_with(owner).unwrap_or(current);
-        Self::add(device, owner, size, Source::Imported(duplicate(dmabuf)?), true)
+    /// It keeps a duplicate of the descriptor.
+    pub fn import(devices: Devices, current: &Device, descriptor: BorrowedFd<'_>) -> Result<Handle<Self>> {
+        let info = dmabuf::inspect(devices.core.machine, current.gpu, descriptor)?;
+        let device = devices.get(dmabuf::visible_owner(info.owner, current.gpu).index());
+        Self::add(
+            device,
+            info.owner,
+            info.size,
+            Source::Imported(duplicate(descriptor)?),
+            Shareable::AsDescriptor,
+        )
     }
 
     fn add(
@@ -88,35 +109,43 @@ impl Physical {
         owner: &'static Vm,
         size: u64,
         source: Source,
-        is_exportable: bool,
+        shareable: Shareable,
     ) -> Result<Handle<Self>> {
-        let users = Mutex::new((1, 0));
-        PHYSICAL.insert(|handle| Arc::new(Self { handle, device, is_exportable, owner, size, source, users }))
+        let users = Mutex::new(Users { references: 1, mappings: 0 });
+        PHYSICAL.insert(|handle| Arc::new(Self { handle, device, shareable, owner, size, source, users }))
     }
 
+    /// A new descriptor of its dma-buf.
     pub fn export(&self) -> Result<OwnedFd> {
         match &self.source {
             Source::Own(buffer) => Ok(buffer.export()?),
-            Source::Imported(dmabuf) => duplicate(dmabuf.as_fd()),
+            Source::Imported(descriptor) => Ok(duplicate(descriptor.as_fd())?),
         }
     }
 
+    /// Gives up one of the application's references.
     pub fn release(&self) -> Result {
-        self.count(-1, 0)
+        let mut users = self.users.lock();
+        ensure!(users.references != 0, InvalidValue, "memory handle {} has been released", self.handle);
+        users.references -= 1;
+        self.end_if_unused(&users)
     }
 
-    fn count(&self, references: i64, mappings: i64) -> Result {
+    fn remove_mapping(&self) -> Result {
         let mut users = self.users.lock();
-        let left = users.0.checked_add_signed(references);
-        *users = (
-            left.ok_or_else(|| error!(InvalidValue, "memory handle {} has been released", self.handle))?,
-            users.1.saturating_add_signed(mappings),
-        );
-        if *users == (0, 0) { PHYSICAL.remove(self.handle).map(drop) } else { Ok(()) }
+        users.mappings -= 1;
+        self.end_if_unused(&users)
+    }
+
+    fn end_if_unused(&self, users: &Users) -> Result {
+        if users.references == 0 && users.mappings == 0 {
+            PHYSICAL.remove(self.handle)?;
+        }
+        Ok(())
     }
 }
 
-/// Returns the end of the range.
+/// Checks that a range is one or more whole pages, and returns its end.
 fn check_pages(address: u64, size: u64) -> Result<u64> {
     let is_whole = size != 0 && (address | size).is_multiple_of(PAGE);
     let end = address.checked_add(size).filter(|_| is_whole);
@@ -132,7 +161,8 @@ fn covering<T>(
     address: u64,
     end: u64,
 ) -> Option<Vec<u64>> {
-    let (mut starts, mut at) = (Vec::new(), address);
+    let mut starts = Vec::new();
+    let mut at = address;
     while at < end {
         let (&start, entry) = map.range(..=at).next_back()?;
         at = Some(start + size_of(entry)).filter(|&next| next > at)?;
@@ -142,11 +172,13 @@ fn covering<T>(
 }
 
 impl Spaces {
+    /// The starts of the mappings that cover a range.
     fn mappings(&self, address: u64, size: u64) -> Result<Vec<u64>> {
         covering(&self.mapped, |mapped| mapped.alias.size(), address, address.saturating_add(size))
             .ok_or_else(|| error!(InvalidValue, "not all of the {size} bytes at {address:#x} are mapped"))
     }
 
+    /// The same, for a range that must begin and end where mappings do.
     fn whole_mappings(&self, address: u64, size: u64) -> Result<Vec<u64>> {
         check_pages(address, size)?;
         let starts = self.mappings(address, size)?;
@@ -172,7 +204,11 @@ impl Spaces {
 }
 
 impl VirtualMemory {
-    /// `hint` is taken if it is free.
+    pub(super) fn new(devices: Devices) -> Self {
+        Self { devices, spaces: Mutex::default() }
+    }
+
+    /// Reserves addresses, and returns the first. That is `hint`, if the range there is free.
     pub fn reserve(&self, size: u64, alignment: u64, hint: u64) -> Result<u64> {
         check_pages(0, size).map_err(|error| error.with_status(Status::OutOfMemory))?;
         ensure!(
@@ -184,12 +220,12 @@ impl VirtualMemory {
         let hinted = is_usable.then(|| Mapping::reserve_at(hint, size).ok()).flatten();
         let range = hinted.map_or_else(|| Mapping::reserve(size, alignment.max(BEST_GRANULARITY)), Ok)?;
         let address = range.address();
-        self.0.lock().reserved.insert(address, range);
+        self.spaces.lock().reserved.insert(address, range);
         Ok(address)
     }
 
     pub fn unreserve(&self, address: u64, size: u64) -> Result {
-        let mut spaces = self.0.lock();
+        let mut spaces = self.spaces.lock();
         let is_reserved = spaces.reserved.get(&address).is_some_and(|range| range.size() == size);
         ensure!(
             is_reserved,
@@ -201,11 +237,11 @@ impl VirtualMemory {
         Ok(())
     }
 
-    pub fn map(&self, runtime: &Runtime, address: u64, size: u64, physical: Arc<Physical>) -> Result {
+    pub fn map(&self, address: u64, size: u64, physical: Arc<Physical>) -> Result {
         let end = check_pages(address, size)?;
         ensure!(size <= physical.size, InvalidValue, "the memory has only {} bytes", physical.size);
-        ensure!(physical.users.lock().0 != 0, InvalidValue, "the memory handle has been released");
-        let mut spaces = self.0.lock();
+        ensure!(physical.users.lock().references != 0, InvalidValue, "the memory handle has been released");
+        let mut spaces = self.spaces.lock();
         let is_reserved = covering(&spaces.reserved, Mapping::size, address, end).is_some();
         ensure!(is_reserved, InvalidValue, "not all of the {size} bytes at {address:#x} are reserved");
         ensure!(!spaces.has_mapping_in(address, end), InvalidValue, "a part of the range is mapped already");
@@ -214,52 +250,55 @@ impl VirtualMemory {
         let alias =
             Arc::new(unsafe { Alias::new(physical.owner, dmabuf.as_fd(), physical.size, address..end) }?);
         let is_visible = physical.owner.node().vram.large_bar && matches!(physical.source, Source::Own(_));
-        // SAFETY: as above.
+        // SAFETY: the same holds on the CPU, and the overlay is dropped with the mapping.
         let _on_cpu =
             is_visible.then(|| unsafe { Overlay::new(address..end, dmabuf.as_fd()) }).transpose()?;
         let backing = Backing::Aliases(vec![alias.clone()]);
-        runtime.publish(Allocation::new(address, size, Kind::Mapped, physical.device.index(), backing))?;
-        physical.count(0, 1)?;
+        self.devices.core.memory.publish(Allocation::new(
+            address,
+            size,
+            Kind::Mapped,
+            physical.device.index(),
+            backing,
+        ))?;
+        physical.users.lock().mappings += 1;
         spaces
             .mapped
-            .insert(address, Mapped { _on_cpu, alias, physical, access: vec![None; runtime.devices.len()] });
+            .insert(address, Mapped { _on_cpu, alias, physical, access: vec![None; self.devices.count()] });
         Ok(())
     }
 
-    pub fn unmap(&self, runtime: &Runtime, address: u64, size: u64) -> Result {
-        self.0.lock().whole_mappings(address, size)?;
-        runtime.devices.iter().try_for_each(|device| runtime.synchronize(device))?;
-        let mut spaces = self.0.lock();
+    pub fn unmap(&self, address: u64, size: u64) -> Result {
+        self.spaces.lock().whole_mappings(address, size)?;
+        self.devices.drain(GpuSet::ALL)?;
+        let mut spaces = self.spaces.lock();
         for start in spaces.whole_mappings(address, size)? {
-            runtime.memory.allocations.remove(start, |kind| kind == Kind::Mapped)?;
-            spaces.mapped.remove(&start).iter().try_for_each(|mapped| mapped.physical.count(0, -1))?;
+            self.devices.core.memory.allocations.remove(start, |kind| kind == Kind::Mapped)?;
+            if let Some(mapped) = spaces.mapped.remove(&start) {
+                mapped.physical.remove_mapping()?;
+            }
         }
         Ok(())
     }
 
-    pub fn set_access(
-        &self,
-        runtime: &Runtime,
-        address: u64,
-        size: u64,
-        device: &Device,
-        access: Option<Access>,
-    ) -> Result {
-        let (user, vm) = (device.index(), device.gpu.vm());
+    pub fn set_access(&self, address: u64, size: u64, device: &Device, access: Option<Access>) -> Result {
+        let user = device.index();
+        let vm = device.gpu.vm();
         let mut is_remapped = false;
-        let spaces = self.0.lock();
+        let spaces = self.spaces.lock();
         for start in spaces.whole_mappings(address, size)? {
             let Mapped { alias, physical, .. } = &spaces.mapped[&start];
             if access.is_some() {
-                runtime.machine.check_reach(user, physical.device.index())?;
+                self.devices.core.machine.check_reach(user, physical.device.index())?;
             }
             is_remapped |= alias.access(vm).is_some_and(|old| Some(old) != access);
         }
         drop(spaces);
+        // Changing a mapping takes it away for a moment, so no work may be using it.
         if is_remapped {
-            runtime.synchronize(device)?;
+            device.drain()?;
         }
-        let mut spaces = self.0.lock();
+        let mut spaces = self.spaces.lock();
         for start in spaces.whole_mappings(address, size)? {
             let Some(mapped) = spaces.mapped.get_mut(&start) else { continue };
             mapped.alias.set_access(vm, access)?;
@@ -269,19 +308,20 @@ impl VirtualMemory {
     }
 
     pub fn access(&self, address: u64, device: &Device) -> Result<Option<Access>> {
-        Ok(self.0.lock().at(address)?.access[device.index()])
+        Ok(self.spaces.lock().at(address)?.access[device.index()])
     }
 
     /// A new reference to the memory behind an address.
     pub fn retain(&self, address: u64) -> Result<Handle<Physical>> {
-        let spaces = self.0.lock();
+        let spaces = self.spaces.lock();
         let physical = &spaces.at(address)?.physical;
-        physical.count(1, 0).map(|()| physical.handle)
+        physical.users.lock().references += 1;
+        Ok(physical.handle)
     }
 
     /// The mappings that a copy or a fill crosses, as one allocation.
-    pub(super) fn span(&self, first: &Allocation, address: u64, size: u64) -> Result<Allocation> {
-        let spaces = self.0.lock();
+    pub(super) fn join_mappings(&self, first: &Allocation, address: u64, size: u64) -> Result<Allocation> {
+        let spaces = self.spaces.lock();
         let aliases =
             spaces.mappings(address, size)?.iter().map(|start| spaces.mapped[start].alias.clone()).collect();
         Ok(Allocation::new(address, size, Kind::Mapped, first.device, Backing::Aliases(aliases)))

@@ -6,51 +6,51 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use parking_lot::Mutex;
 
-use super::Stream;
-
-/// Forgetting a stream only costs a chance to reuse memory.
+/// The only cost of forgetting a stream is a missed chance to reuse memory.
 const STREAMS_REMEMBERED: usize = 16;
 
+/// The process's logical clock, which ticks at each stream-ordered free.
 static FREES: AtomicU64 = AtomicU64::new(0);
 
-/// A point in a stream, told by the number of stream-ordered frees that the process had made by then.
+/// A point in a stream, given as the number of stream-ordered frees that the process had made by then.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct LogicalTime {
+    /// The stream's id.
     pub stream: u64,
     pub frees: u64,
 }
 
+impl LogicalTime {
+    /// A marker that the stream records after this call comes after all of the stream's frees up to this time.
+    pub(super) fn now(stream: u64) -> Self {
+        Self { stream, frees: FREES.load(Acquire) }
+    }
+
+    /// The time of a new free, which follows the work that was submitted before this call.
+    pub(super) fn of_free(stream: u64) -> Self {
+        Self { stream, frees: FREES.fetch_add(1, AcqRel) + 1 }
+    }
+}
+
+/// For some other streams, the latest time that one stream's later work comes after. The newest is first.
 #[derive(Default)]
-pub(super) struct History(Mutex<VecDeque<Moment>>);
+pub(super) struct History(Mutex<VecDeque<LogicalTime>>);
 
-impl Stream {
-    /// Work that is submitted after this call comes after the moment.
-    #[inline]
-    pub fn moment(&self) -> Moment {
-        Moment { stream: self.id, frees: FREES.load(Acquire) }
-    }
-
-    /// The moment of a free, which follows the work that was submitted before this call. A marker
-    /// that is recorded afterwards covers the stream's earlier frees too, whichever threads made them.
-    pub fn moment_of_free(&self) -> Moment {
-        Moment { stream: self.id, frees: FREES.fetch_add(1, AcqRel) + 1 }
-    }
-
-    /// Notes that this stream's later work waits for a moment of another.
-    pub fn follow(&self, moment: Moment) {
-        if moment.frees == 0 {
+impl History {
+    pub fn add(&self, time: LogicalTime) {
+        if time.frees == 0 {
             return;
         }
-        let mut followed = self.history.0.lock();
-        if !followed.iter().any(|other| other.stream == moment.stream && other.frees >= moment.frees) {
-            followed.retain(|other| other.stream != moment.stream);
-            followed.truncate(STREAMS_REMEMBERED - 1);
-            followed.push_front(moment);
+        let mut times = self.0.lock();
+        if times.iter().any(|known| known.stream == time.stream && known.frees >= time.frees) {
+            return;
         }
+        times.retain(|known| known.stream != time.stream);
+        times.truncate(STREAMS_REMEMBERED - 1);
+        times.push_front(time);
     }
 
-    /// The latest moments of other streams that this stream's later work comes after.
-    pub fn followed(&self) -> Vec<Moment> {
-        self.history.0.lock().iter().copied().collect()
+    pub fn times(&self) -> Vec<LogicalTime> {
+        self.0.lock().iter().copied().collect()
     }
 }

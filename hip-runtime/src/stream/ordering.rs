@@ -1,137 +1,190 @@
 //! The null stream's implicit waits, and the list of a device's streams that may be busy.
 //!
-//! Neither may cost a launch a shared lock or a write to a shared line. So a stream *announces* itself
-//! only for its first work since another stream or a synchronise last looked at it: it joins the list
-//! and advances its side's epoch. The other side compares that epoch with the one that it has seen.
+//! Neither may cost a launch a shared lock, or a write to a shared cache line. So a stream *announces* only its
+//! first work since another stream, or a synchronising call, last looked at it. To announce, it joins the list
+//! and advances the *epoch* of its side. The null stream is one side, and the blocking streams are the other.
+//!
+//! Before each step, a stream compares the other side's epoch with the one that it has seen. If they differ, it
+//! takes a marker from each listed stream of that side, and waits for those. Taking the marker also makes that
+//! stream announce its next work.
+//!
+//! The list's locks are taken after a timeline's. No thread holds the locks of two timelines.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
+use coxa_core::work::{Failure, LockedTimeline, Marker, OnFailure, Report, Timeline};
+use coxa_core::{ErrorKind, Result};
 use hashlink::LinkedHashMap;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::backlog::OnFailure;
-use super::failure::{Failure, Report};
-use super::{Marker, Role, State, Stream};
-use crate::Status;
-use crate::error::Result;
+/// The list is not pruned while it is shorter than this.
+const SHORTEST_PRUNED: usize = 64;
 
-const ALL_ROLES: [Role; 3] = [Role::Null, Role::Blocking, Role::NonBlocking];
-
-/// One stream's part in this.
-#[derive(Default)]
-pub(super) struct Standing {
-    listed: bool,
-    announced: bool,
-    /// The other side's epoch, up to which this stream is ordered after it.
-    seen_epoch: u64,
+/// How a stream is ordered with its device's null stream.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Null,
+    /// It and the null stream wait for each other's earlier work.
+    Blocking,
+    NonBlocking,
+    /// It does not block either. Its failures are reported by the stream that its graph was launched in.
+    GraphBranch,
 }
 
+const ALL_ROLES: [Role; 4] = [Role::Null, Role::Blocking, Role::NonBlocking, Role::GraphBranch];
+
+/// One stream's part in this. The list keeps it until its work is done, even if the stream is destroyed.
+///
+/// It has a cache line to itself, since each launch reads it.
+#[repr(align(64))]
+pub(super) struct Member {
+    pub timeline: Arc<Timeline>,
+    pub role: Role,
+    is_destroyed: AtomicBool,
+    // The rest is used only under the timeline's lock, which is why relaxed accesses are enough.
+    is_listed: AtomicBool,
+    has_announced: AtomicBool,
+    /// The other side's epoch, up to which this stream is ordered after it.
+    seen_epoch: AtomicU64,
+}
+
+impl Member {
+    pub fn new(timeline: Arc<Timeline>, role: Role) -> Arc<Self> {
+        Arc::new(Self {
+            timeline,
+            role,
+            is_destroyed: AtomicBool::new(false),
+            is_listed: AtomicBool::new(false),
+            has_announced: AtomicBool::new(false),
+            seen_epoch: AtomicU64::new(0),
+        })
+    }
+
+    pub fn set_destroyed(&self) {
+        self.is_destroyed.store(true, Release);
+    }
+
+    /// Whether the application has yet to hear of a failure of this stream.
+    fn must_report(&self, failure: &Failure) -> bool {
+        self.role != Role::GraphBranch && !failure.was_reported_anywhere()
+    }
+}
+
+/// The streams of one device that may be busy or have failed.
 #[derive(Default)]
 pub struct DeviceStreams {
-    /// For each role, the epoch of the side that it waits for. That of non-blocking streams stays 0.
-    epochs: [AtomicU64; 3],
-    /// For each role, the streams that may be busy or have failed, by id. Taken after a stream's lock.
-    listed: [Mutex<LinkedHashMap<u64, Arc<Stream>>>; 3],
+    /// For each role, the epoch of the side that it waits for. It stays 0 for the roles that wait for none.
+    awaited_epochs: [AtomicU64; ALL_ROLES.len()],
+    /// For each role, its listed streams, by id.
+    listed: [Mutex<LinkedHashMap<u64, Arc<Member>>>; ALL_ROLES.len()],
     listed_count: AtomicUsize,
     /// The length at which the list is next cleared of idle streams.
     prune_at: AtomicUsize,
-    /// The failure of a destroyed stream that nobody has been told of, for the device's next synchronise.
+    /// The failure of a destroyed stream that nobody has heard of. The device's next synchronise returns it.
     orphaned_failure: Mutex<Option<Arc<Failure>>>,
 }
 
 impl DeviceStreams {
-    #[inline]
-    fn other_epoch(&self, role: Role) -> u64 {
-        self.epochs[role as usize].load(Acquire)
+    fn awaited_epoch(&self, role: Role) -> &AtomicU64 {
+        &self.awaited_epochs[role as usize]
     }
 
-    #[inline]
-    pub(super) fn is_in_order(&self, role: Role, standing: &Standing) -> bool {
-        standing.announced && standing.seen_epoch == self.other_epoch(role)
+    /// Whether a stream can take a new step without [`put_in_order`](Self::put_in_order). Its timeline is locked.
+    #[inline(always)]
+    pub(super) fn is_in_order(&self, member: &Member) -> bool {
+        member.has_announced.load(Relaxed)
+            && member.seen_epoch.load(Relaxed) == self.awaited_epoch(member.role).load(Acquire)
     }
 
-    /// Readies a stream for a new step. One that has failed stays so, unless this thread has been told of
-    /// that at least as plainly as `told`.
+    /// Readies a stream for a new step: it announces the work, and adds the null stream's implicit waits.
+    ///
+    /// It also ends the stream's failure, if this thread has had the error in the way `reported`.
     #[cold]
-    pub(super) fn put_in_order<'a>(
+    pub(super) fn put_in_order(
         &self,
-        stream: &'a Arc<Stream>,
-        mut state: MutexGuard<'a, State>,
-        told: Report,
-    ) -> Result<MutexGuard<'a, State>> {
-        let epoch = self.other_epoch(stream.role);
-        let mut markers = Vec::new();
-        if state.standing.seen_epoch != epoch {
-            let other_side = if stream.role == Role::Null { Role::Blocking } else { Role::Null };
-            // Unlocked, because the other side may be doing the same to us.
-            markers = MutexGuard::unlocked(&mut state, || self.observe(&[other_side]))?;
-        } else if !state.standing.listed && self.listed_count.load(Acquire) >= self.prune_at.load(Acquire) {
-            MutexGuard::unlocked(&mut state, || self.prune());
+        member: &Arc<Member>,
+        timeline: &mut LockedTimeline<'_>,
+        reported: Report,
+    ) -> Result {
+        let epoch = self.awaited_epoch(member.role).load(Acquire);
+        let mut awaited = Vec::new();
+        if member.seen_epoch.load(Relaxed) != epoch {
+            let other_side = if member.role == Role::Null { Role::Blocking } else { Role::Null };
+            // The lock is let go, because a stream of the other side may be doing the same to this one.
+            awaited = timeline.unlocked(|| self.take_markers(&[other_side]))?;
+        } else if !member.is_listed.load(Relaxed)
+            && self.listed_count.load(Acquire) >= self.prune_at.load(Acquire)
+        {
+            timeline.unlocked(|| self.prune());
         }
-        state.failure.take_if(|failure| failure.was_reported_here(told));
-        let is_known = |failure: &Arc<Failure>| failure.was_reported_here(Report::InPassing);
-        self.announce(stream, &mut state.standing);
-        for (_, marker) in markers {
-            // A failure spreads to the other side, whose work may read what was never written.
-            let on_failure =
-                if marker.failure().is_some_and(is_known) { OnFailure::GoOn } else { OnFailure::Inherit };
-            stream.wait_locked(&mut state, &marker, on_failure)?;
+        if timeline.failure().is_some_and(|failure| failure.was_reported_here(reported)) {
+            timeline.clear_failure();
         }
-        state.standing.seen_epoch = state.standing.seen_epoch.max(epoch);
-        Ok(state)
+        self.announce(member);
+        for (_, marker) in awaited {
+            // A failure that this thread does not know of spreads, since the new work may read what was never written.
+            let is_known =
+                marker.failure().is_some_and(|failure| failure.was_reported_here(Report::InPassing));
+            timeline.wait_for(&marker, if is_known { OnFailure::GoOn } else { OnFailure::Inherit })?;
+        }
+        member.seen_epoch.fetch_max(epoch, Relaxed);
+        Ok(())
     }
 
-    fn announce(&self, stream: &Arc<Stream>, standing: &mut Standing) {
-        if !std::mem::replace(&mut standing.listed, true) {
-            let mut listed = self.listed[stream.role as usize].lock();
-            listed.insert(stream.id, stream.clone());
+    fn announce(&self, member: &Arc<Member>) {
+        // It joins the list first, so that a thread which sees the new epoch also finds it there.
+        if !member.is_listed.swap(true, Relaxed) {
+            let mut listed = self.listed[member.role as usize].lock();
+            listed.insert(member.timeline.id(), member.clone());
             self.listed_count.fetch_add(1, Release);
         }
-        if !std::mem::replace(&mut standing.announced, true) {
-            match stream.role {
-                Role::Null => self.epochs[Role::Blocking as usize].fetch_add(1, Release),
-                Role::Blocking => self.epochs[Role::Null as usize].fetch_add(1, Release),
-                Role::NonBlocking => 0,
+        if !member.has_announced.swap(true, Relaxed) {
+            let waiting_side = match member.role {
+                Role::Null => Role::Blocking,
+                Role::Blocking => Role::Null,
+                Role::NonBlocking | Role::GraphBranch => return,
             };
+            self.awaited_epoch(waiting_side).fetch_add(1, Release);
         }
     }
 
-    fn snapshot(&self, roles: &[Role]) -> Vec<Arc<Stream>> {
-        let mut streams = Vec::new();
+    fn snapshot(&self, roles: &[Role]) -> Vec<Arc<Member>> {
+        let mut members = Vec::new();
         for &role in roles {
-            streams.extend(self.listed[role as usize].lock().values().cloned());
+            members.extend(self.listed[role as usize].lock().values().cloned());
         }
-        streams
+        members
     }
 
-    /// Markers for the unfinished or failed work of the streams with some roles. Idle ones leave the list.
-    fn observe(&self, roles: &[Role]) -> Result<Vec<(Arc<Stream>, Marker)>> {
+    /// Takes a marker from each stream with one of `roles` that is busy or has failed. Idle ones leave the list.
+    fn take_markers(&self, roles: &[Role]) -> Result<Vec<(Arc<Member>, Marker)>> {
         let mut markers = Vec::new();
-        for stream in self.snapshot(roles) {
-            let mut state = stream.state.lock();
-            state.standing.announced = false;
-            if !self.unlist_if_idle(&stream, &mut state) {
-                let marker = stream.mark_locked(&mut state)?;
-                drop(state);
-                markers.extend(marker.map(|marker| (stream, marker)));
+        for member in self.snapshot(roles) {
+            let mut timeline = member.timeline.lock();
+            member.has_announced.store(false, Relaxed);
+            if self.unlist_if_idle(&member, &timeline) {
+                continue;
             }
+            let marker = timeline.mark()?;
+            drop(timeline);
+            markers.extend(marker.map(|marker| (member, marker)));
         }
         Ok(markers)
     }
 
-    /// `stream` comes from a snapshot of the list.
-    fn unlist_if_idle(&self, stream: &Arc<Stream>, state: &mut State) -> bool {
-        let is_forgettable = |failure: &Arc<Failure>| {
-            is_destroyed(stream) && (failure.was_reported_anywhere() || stream.is_inner())
-        };
-        if !state.is_idle() || !state.failure.as_ref().is_none_or(is_forgettable) {
+    /// Returns whether the stream has no work left, and no failure that anyone could still ask for.
+    fn unlist_if_idle(&self, member: &Member, timeline: &LockedTimeline<'_>) -> bool {
+        let is_forgettable =
+            |failure: &Arc<Failure>| member.is_destroyed.load(Acquire) && !member.must_report(failure);
+        if !timeline.is_idle() || !timeline.failure().is_none_or(is_forgettable) {
             return false;
         }
-        if std::mem::take(&mut state.standing.listed) {
-            state.standing.announced = false;
-            self.listed[stream.role as usize].lock().remove(&stream.id);
+        if member.is_listed.load(Relaxed) {
+            member.is_listed.store(false, Relaxed);
+            member.has_announced.store(false, Relaxed);
+            self.listed[member.role as usize].lock().remove(&member.timeline.id());
             self.listed_count.fetch_sub(1, Release);
         }
         true
@@ -139,98 +192,101 @@ impl DeviceStreams {
 
     /// Keeps the list in proportion to the busy streams, in programs that never synchronise a device.
     fn prune(&self) {
-        for stream in self.snapshot(&ALL_ROLES) {
-            let Some(mut state) = stream.state.try_lock() else { continue };
-            if !self.unlist_if_idle(&stream, &mut state) && is_destroyed(&stream) {
-                if let Some(failure) = state
-                    .failure
-                    .take()
-                    .filter(|failure| !failure.was_reported_anywhere() && !stream.is_inner())
-                {
-                    *self.orphaned_failure.lock() = Some(failure);
-                }
-                // Nobody else will mark the end of a destroyed stream.
-                stream.mark_locked(&mut state).ok();
+        for member in self.snapshot(&ALL_ROLES) {
+            let Some(mut timeline) = member.timeline.try_lock() else { continue };
+            if self.unlist_if_idle(&member, &timeline) || !member.is_destroyed.load(Acquire) {
+                continue;
             }
+            if let Some(failure) = timeline.clear_failure()
+                && member.must_report(&failure)
+            {
+                *self.orphaned_failure.lock() = Some(failure);
+            }
+            // A stream is seen to be idle only by a marker, and nobody else will put one in a destroyed stream.
+            timeline.mark().ok();
         }
-        self.prune_at.store(2 * self.listed_count.load(Acquire) + 64, Release);
+        self.prune_at.store(2 * self.listed_count.load(Acquire) + SHORTEST_PRUNED, Release);
     }
 
     /// Whether any stream may have unfinished work.
-    #[inline]
     pub fn may_be_busy(&self) -> bool {
         self.listed_count.load(Acquire) != 0
     }
 
-    /// Markers for all unfinished work, each with its stream.
-    pub fn markers(&self) -> Result<Vec<(Arc<Stream>, Marker)>> {
-        if self.may_be_busy() { self.observe(&ALL_ROLES) } else { Ok(Vec::new()) }
+    fn take_all_markers(&self) -> Result<Vec<(Arc<Member>, Marker)>> {
+        if self.may_be_busy() { self.take_markers(&ALL_ROLES) } else { Ok(Vec::new()) }
+    }
+
+    /// Markers for all unfinished work, each with its timeline.
+    pub fn markers(&self) -> Result<Vec<(Arc<Timeline>, Marker)>> {
+        let markers = self.take_all_markers()?.into_iter();
+        Ok(markers.map(|(member, marker)| (member.timeline.clone(), marker)).collect())
     }
 
     /// Waits until the GPU is past all work so far. A stream's failure is left for its own waiters.
     pub fn drain(&self) -> Result {
-        for (stream, marker) in self.markers()? {
-            marker.wait_until_complete(stream.system(), &stream)?;
-            self.unlist_if_idle(&stream, &mut stream.state.lock());
+        for (member, marker) in self.take_all_markers()? {
+            marker.wait_until_complete(member.timeline.system(), &member.timeline)?;
+            self.unlist_if_idle(&member, &member.timeline.lock());
         }
         Ok(())
     }
 
-    /// Waits for all work so far, and returns the first failure that this thread has not had from a
-    /// synchronise yet.
+    /// Waits for all work so far. It returns the first failure that no synchronising call has given this thread yet.
     pub fn synchronize(&self) -> Result {
-        let outcome = if self.may_be_busy() { self.synchronize_roles(&ALL_ROLES) } else { Ok(()) };
+        let outcome = self.take_all_markers().and_then(|markers| self.wait_for_all(markers));
         match self.orphaned_failure.lock().take() {
             Some(failure) => outcome.and(Err(failure.error())),
             None => outcome,
         }
     }
 
-    /// The same for the streams with some roles.
-    pub(super) fn synchronize_roles(&self, roles: &[Role]) -> Result {
+    /// The same for the blocking streams alone.
+    pub(super) fn synchronize_blocking(&self) -> Result {
+        self.wait_for_all(self.take_markers(&[Role::Blocking])?)
+    }
+
+    fn wait_for_all(&self, markers: Vec<(Arc<Member>, Marker)>) -> Result {
         let mut outcome = Ok(());
-        for (stream, marker) in self.observe(roles)? {
-            let is_known = |failure: &Arc<Failure>| failure.was_reported_here(Report::BySynchronize);
-            // A graph's own streams pass their failures on to the stream that it was launched in.
-            let waited = if stream.is_inner() || marker.failure().is_some_and(is_known) {
-                marker.wait_until_complete(stream.system(), &stream)
+        for (member, marker) in markers {
+            let timeline = &member.timeline;
+            let is_known =
+                marker.failure().is_some_and(|failure| failure.was_reported_here(Report::BySynchronize));
+            let waited = if is_known || member.role == Role::GraphBranch {
+                marker.wait_until_complete(timeline.system(), timeline)
             } else {
-                marker
-                    .wait(stream.system(), &stream)
-                    .inspect_err(|_| marker.report_failure(Report::BySynchronize))
+                marker.wait(timeline.system(), timeline, Report::BySynchronize)
             };
             match waited {
-                Ok(()) => drop(self.unlist_if_idle(&stream, &mut stream.state.lock())),
-                Err(error) if error.status() == Status::LaunchTimeOut => return Err(error),
+                Ok(()) => drop(self.unlist_if_idle(&member, &timeline.lock())),
+                // The user's limit is for the whole call, so the other streams are not waited for.
+                Err(error) if error.kind() == ErrorKind::TimedOut => return Err(error),
                 Err(error) => outcome = outcome.and(Err(error)),
             }
         }
         outcome
     }
 
-    /// For a reset of the device.
-    pub fn forget_failures(&self) {
-        self.snapshot(&ALL_ROLES).iter().for_each(|stream| stream.forget_failure());
-        self.orphaned_failure.lock().take();
-    }
-
     /// Whether the work of the blocking streams is done.
     pub(super) fn query_blocking(&self) -> Result<bool> {
         let mut is_done = true;
-        for (_, marker) in self.observe(&[Role::Blocking])? {
-            match marker.failure() {
-                Some(failure) if !failure.was_reported_here(Report::InPassing) => {
-                    return Err(failure.report(Report::InPassing));
-                }
-                Some(_) => is_done &= marker.is_complete(),
-                None => is_done &= matches!(marker.query(), Ok(true)),
+        for (_, marker) in self.take_markers(&[Role::Blocking])? {
+            // This is read first, because a marker fails before it completes.
+            is_done &= marker.is_complete();
+            if let Some(failure) = marker.failure()
+                && !failure.was_reported_here(Report::InPassing)
+            {
+                return Err(failure.report(Report::InPassing));
             }
         }
         Ok(is_done)
     }
-}
 
-/// Whether only the list and a snapshot of it still hold a stream.
-fn is_destroyed(stream: &Arc<Stream>) -> bool {
-    Arc::strong_count(stream) == 2
+    /// Lets every stream take work again, for a reset of the device.
+    pub fn forget_failures(&self) {
+        for member in self.snapshot(&ALL_ROLES) {
+            member.timeline.lock().clear_failure();
+        }
+        self.orphaned_failure.lock().take();
+    }
 }

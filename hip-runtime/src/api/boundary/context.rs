@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use super::entry_point::{Abi, EntryPoint};
 use crate::device::Device;
-use crate::epilogue;
 use crate::error::{Error, Result};
 use crate::graph::capture;
 use crate::handles::Handle;
-use crate::machine::Machine;
 use crate::runtime::{Runtime, usable_machine};
 use crate::stream::{STREAMS, Stream};
 use crate::thread_state::ThreadState;
+use coxa_core::machine::Machine;
 
 /// For a call that describes or chooses devices, and opens none.
 #[derive(Clone, Copy)]
@@ -47,7 +46,7 @@ impl Call<'_> {
 
     #[inline]
     pub fn current(&self) -> &'static Device {
-        &self.runtime.devices[self.thread.device.get()]
+        self.runtime.devices.get(self.thread.device.get())
     }
 
     #[inline(always)]
@@ -55,7 +54,7 @@ impl Call<'_> {
         if handle.0 > Stream::PER_THREAD.0 {
             STREAMS.get(handle)
         } else if handle == Stream::PER_THREAD || handle.is_null() && self.entry_point.null_is_per_thread {
-            Ok(Stream::per_thread(self.current()))
+            Ok(self.current().per_thread_stream())
         } else {
             Ok(self.current().null_stream.clone())
         }
@@ -76,7 +75,7 @@ impl Call<'_> {
 
     #[inline]
     pub fn device_of(&self, stream: &Stream) -> &'static Device {
-        &self.runtime.devices[stream.device_index()]
+        self.runtime.devices.get(stream.device_index())
     }
 
     /// Ends a call that only asks whether work is done.
@@ -85,8 +84,8 @@ impl Call<'_> {
             self.system.poll()?;
             return Err(Error::not_ready());
         }
-        self.after_query();
-        epilogue::skip();
+        self.core.after_query();
+        coxa_core::call::skip_epilogue();
         Ok(())
     }
 }

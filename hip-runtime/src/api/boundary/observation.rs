@@ -10,7 +10,7 @@ use log::Level;
 use super::entry_point::EntryPoint;
 use super::record::Value;
 use super::run::guarded;
-use crate::{report, trace};
+use coxa_core::{report, trace};
 
 /// `COXA_LOG=calls=debug` shows the calls and nothing else.
 const LOG_TARGET: &str = "calls";

@@ -5,10 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::context::{Call, Query};
 use super::entry_point::{Abi, EntryPoint};
+use crate::Status;
 use crate::error::{Error, Result};
 use crate::runtime::Runtime;
 use crate::thread_state::{self, ThreadState};
-use crate::{Status, epilogue, report};
 
 /// Runs a call that uses the GPUs.
 #[inline(always)]
@@ -57,13 +57,13 @@ fn run(entry_point: &'static EntryPoint, body: impl FnOnce(&ThreadState) -> Resu
     thread_state::with(
         #[inline(always)]
         |thread| {
-            thread.call.set(entry_point.name);
+            coxa_core::call::set_name(entry_point.name);
             let caught = catch_unwind(AssertUnwindSafe(
                 #[inline(always)]
                 || body(thread),
             ));
             let mut outcome = caught.unwrap_or_else(|_| Err(Error::panicked()));
-            if thread.has_epilogue.get() {
+            if coxa_core::call::has_epilogue() {
                 outcome = run_epilogue(outcome);
             }
             if let Err(error) = outcome {
@@ -80,13 +80,13 @@ fn run(entry_point: &'static EntryPoint, body: impl FnOnce(&ThreadState) -> Resu
 
 #[cold]
 fn run_epilogue(outcome: Result) -> Result {
-    let waited = guarded(epilogue::run).unwrap_or_else(|| Err(Error::panicked()));
+    let waited = guarded(|| Ok(coxa_core::call::run_epilogue()?)).unwrap_or_else(|| Err(Error::panicked()));
     outcome.and(waited)
 }
 
 #[cold]
 fn fail(thread: &ThreadState, entry_point: &EntryPoint, error: Error) -> Status {
-    guarded(|| report::failure(entry_point.name, &error));
+    guarded(|| error.report(entry_point.name));
     if error.status() != Status::NotReady {
         thread.last_error.set(error.status());
     }

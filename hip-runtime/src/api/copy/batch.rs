@@ -5,7 +5,7 @@ use crate::api::copy::linear::When;
 use crate::api::copy::pitched::{Copy3d, Operand};
 use crate::api::prelude::*;
 use crate::api::types::{PitchedPointer, Size3};
-use crate::memory::{Direction, Transfer};
+use crate::transfer::{Direction, Transfer};
 
 #[entry_point(node = "7.1", sonames = [7])]
 fn hipMemcpyBatchAsync(

@@ -4,7 +4,7 @@ use crate::api::copy::linear::When;
 use crate::api::copy::pitched::{Copy3d, Operand};
 use crate::api::prelude::*;
 use crate::api::types::{MemoryType, PitchedPointer, Size3};
-use crate::memory::Direction;
+use crate::transfer::Direction;
 
 /// A memory type, and a pointer for each type.
 #[repr(C)]

@@ -6,17 +6,19 @@ use crate::api::copy::linear::When;
 use crate::api::graph::fill_task;
 use crate::api::prelude::*;
 use crate::api::types::{PitchedPointer, Size3};
-use crate::memory::Fill;
+use crate::transfer::Fill;
 
 impl Call<'_> {
     pub(in crate::api) fn fill(&self, fill: Fill, when: When) -> Result {
         match when {
-            When::Now => fill.run(self, &self.uncaptured(Handle::NULL)?),
+            // SAFETY: HIP's contract leaves that to the application.
+            When::Now => unsafe { fill.run(self, &*self.uncaptured(Handle::NULL)?) },
             When::In(stream) => {
                 let stream = self.stream(stream)?;
                 let is_captured =
                     fill.extent.bytes() != 0 && capture::takes(&stream, || fill_task(*self, fill))?;
-                if is_captured { Ok(()) } else { fill.submit(self, &stream) }
+                // SAFETY: HIP's contract leaves that to the application.
+                if is_captured { Ok(()) } else { unsafe { fill.submit(self, &stream) } }
             }
         }
     }

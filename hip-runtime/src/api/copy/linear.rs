@@ -2,7 +2,7 @@
 
 use crate::api::graph::transfer_task;
 use crate::api::prelude::*;
-use crate::memory::{Direction, Transfer};
+use crate::transfer::{Direction, Transfer};
 
 /// Whether a call returns once its work is done, or puts it in a stream.
 #[derive(Clone, Copy)]
@@ -15,12 +15,14 @@ impl Call<'_> {
     #[inline]
     pub(in crate::api) fn copy(&self, transfer: Transfer, when: When) -> Result {
         match when {
-            When::Now => transfer.run(self, &self.uncaptured(Handle::NULL)?),
+            // SAFETY: HIP's contract leaves that to the application.
+            When::Now => unsafe { transfer.run(self, &*self.uncaptured(Handle::NULL)?) },
             When::In(stream) => {
                 let stream = self.stream(stream)?;
                 let is_captured = transfer.extent.bytes() != 0
                     && capture::takes(&stream, || transfer_task(*self, transfer))?;
-                if is_captured { Ok(()) } else { transfer.submit(self, &stream) }
+                // SAFETY: HIP's contract leaves that to the application.
+                if is_captured { Ok(()) } else { unsafe { transfer.submit(self, &stream) } }
             }
         }
     }
@@ -59,7 +61,8 @@ fn hipMemcpyWithStream(
     kind: u32,
     stream: Handle<Stream>,
 ) -> Result {
-    linear(to, from, bytes, kind)?.run(&hip, &hip.uncaptured(stream)?)
+    // SAFETY: HIP's contract leaves that to the application.
+    unsafe { linear(to, from, bytes, kind)?.run(&hip, &*hip.uncaptured(stream)?) }
 }
 
 #[entry_point(node = "4.2")]
@@ -108,7 +111,7 @@ fn between_peers(
     // The plain form is ordered with both devices, not only the current one, but not with the host.
     let stream = hip.uncaptured(Handle::NULL)?;
     let others = devices.map(|device| &device.null_stream).into_iter().filter(|other| other.id != stream.id);
-    others.clone().try_for_each(|other| stream.follow_stream(other))?;
+    others.clone().try_for_each(|other| stream.wait_for_stream(other))?;
     let is_shared = |address| {
         hip.memory
             .allocations
@@ -116,11 +119,13 @@ fn between_peers(
             .is_none_or(|found| found.kind.is_on_host() || found.synchronous.load(Relaxed))
     };
     if is_shared(to) || is_shared(from) {
-        transfer.run(&hip, &stream)
+        // SAFETY: HIP's contract leaves that to the application.
+        unsafe { transfer.run(&hip, &stream) }
     } else {
-        transfer.submit(&hip, &stream)
+        // SAFETY: HIP's contract leaves that to the application.
+        unsafe { transfer.submit(&hip, &stream) }
     }?;
-    others.into_iter().try_for_each(|other| other.follow_stream(&stream))
+    Ok(others.into_iter().try_for_each(|other| other.wait_for_stream(&stream))?)
 }
 
 #[entry_point(node = "4.2")]

@@ -6,7 +6,7 @@ use crate::api::copy::linear::When;
 use crate::api::device::properties::MAX_PITCH;
 use crate::api::prelude::*;
 use crate::api::types::{PitchedPointer, Size3};
-use crate::memory::{Direction, Transfer};
+use crate::transfer::{Direction, Transfer};
 
 /// One end of a copy: an array, which is not supported, or a place in pitched memory.
 #[repr(C)]
@@ -80,7 +80,7 @@ impl Operand {
         if region.address == self.pointer.ptr {
             Ok(())
         } else {
-            hip.find_range(self.pointer.ptr, size).map(drop)
+            hip.memory.find_range(self.pointer.ptr, size).map(drop)
         }
     }
 }

@@ -3,11 +3,11 @@
 use crate::api::copy::linear::When;
 use crate::api::prelude::*;
 use crate::code;
-use crate::memory::{Direction, Transfer};
+use crate::transfer::{Direction, Transfer};
 
 /// The address of `bytes` bytes at `offset` of a variable.
 fn inside_symbol(hip: Call<'_>, symbol: Address, bytes: u64, offset: u64) -> Result<Address> {
-    let (address, size) = code::variable_of(hip.runtime, hip.current(), symbol)?;
+    let (address, size) = code::variable_of(hip.devices, hip.current(), symbol)?;
     ensure!(
         offset.checked_add(bytes).is_some_and(|end| end <= size),
         InvalidValue,
@@ -106,10 +106,10 @@ fn hipMemcpyFromSymbolAsync(
 
 #[entry_point(node = "4.2")]
 fn hipGetSymbolAddress(hip: Call, address: Out<Address>, symbol: Address) -> Result {
-    address.fill(|| Ok(code::variable_of(hip.runtime, hip.current(), symbol)?.0))
+    address.fill(|| Ok(code::variable_of(hip.devices, hip.current(), symbol)?.0))
 }
 
 #[entry_point(node = "4.2")]
 fn hipGetSymbolSize(hip: Call, size: Out<u64>, symbol: Address) -> Result {
-    size.fill(|| Ok(code::variable_of(hip.runtime, hip.current(), symbol)?.1))
+    size.fill(|| Ok(code::variable_of(hip.devices, hip.current(), symbol)?.1))
 }

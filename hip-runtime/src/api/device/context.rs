@@ -5,9 +5,10 @@ use std::cell::RefCell;
 use crate::api::boundary::{Argument, Value};
 use crate::api::device::management::{check_hint, set_flags};
 use crate::api::prelude::*;
-use crate::machine::Machine;
+use crate::device::DeviceOptions;
 use crate::runtime::Runtime;
 use crate::thread_state::ThreadState;
+use coxa_core::machine::Machine;
 
 /// Looks like a pointer, and like no other handle.
 const FIRST: u64 = 0x400_0000_0000;
@@ -61,8 +62,9 @@ fn hipCtxCreate(
     device: c_int,
 ) -> Result {
     context.fill(|| {
-        let index = machine.ordinal(device).map_err(|error| error.with_status(Status::InvalidValue))?;
-        set_flags(&machine.devices[index], flags)?;
+        let index =
+            machine.ordinal(device).map_err(|error| Error::from(error).with_status(Status::InvalidValue))?;
+        set_flags(index, flags)?;
         push(thread, index);
         Ok(Context::of(index))
     })
@@ -109,8 +111,8 @@ fn hipCtxGetDevice(Query { thread, .. }: Query, device: Out<c_int>) -> Result {
 }
 
 #[entry_point(node = "4.2")]
-fn hipCtxGetFlags(Query { machine, thread, .. }: Query, flags: Out<c_uint>) -> Result {
-    flags.set(machine.devices[thread.device.get()].flags.load(Relaxed))
+fn hipCtxGetFlags(Query { thread, .. }: Query, flags: Out<c_uint>) -> Result {
+    flags.set(DeviceOptions::of(thread.device.get()).flags.load(Relaxed))
 }
 
 #[entry_point(node = "4.2")]
@@ -121,12 +123,12 @@ fn hipCtxSetCacheConfig(_: Query, config: u32) -> Result {
 #[entry_point(node = "4.2")]
 fn hipCtxEnablePeerAccess(hip: Call, peer: Context, flags: c_uint) -> Result {
     no_flags(flags)?;
-    hip.enable_peer(hip.current(), &hip.devices[peer.device(hip.machine)?])
+    Ok(hip.core.memory.peer_access.enable(hip.current().index(), peer.device(hip.machine)?)?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipCtxDisablePeerAccess(hip: Call, peer: Context) -> Result {
-    hip.disable_peer(hip.current(), &hip.devices[peer.device(hip.machine)?])
+    Ok(hip.core.memory.peer_access.disable(hip.current().index(), peer.device(hip.machine)?)?)
 }
 
 #[entry_point(node = "4.2")]
@@ -137,17 +139,17 @@ fn hipDevicePrimaryCtxRetain(Query { machine, .. }: Query, context: Out<Context>
 /// The runtime itself holds a reference to every primary context, so a release never ends one.
 #[entry_point(node = "4.2")]
 fn hipDevicePrimaryCtxRelease(Query { machine, .. }: Query, device: c_int) -> Result {
-    machine.ordinal(device).map(drop)
+    Ok(machine.ordinal(device).map(drop)?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipDevicePrimaryCtxReset(hip: Call, device: c_int) -> Result {
-    hip.runtime.reset(hip.device(device)?)
+    crate::reset::reset_device(hip.runtime, hip.device(device)?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipDevicePrimaryCtxSetFlags(Query { machine, .. }: Query, device: c_int, flags: c_uint) -> Result {
-    set_flags(machine.device(device)?, flags)
+    set_flags(machine.ordinal(device)?, flags)
 }
 
 #[entry_point(node = "4.2")]
@@ -159,9 +161,9 @@ fn hipDevicePrimaryCtxGetState(
 ) -> Result {
     let index = machine.ordinal(device)?;
     let is_active = Runtime::started().is_some_and(|runtime| {
-        runtime.devices[index].gpu.has_queues() || runtime.memory.allocations.has_any_on(index)
+        runtime.devices.get(index).gpu.has_queues() || runtime.memory.allocations.has_any_on(index)
     });
-    flags.offer(machine.devices[index].flags.load(Relaxed));
+    flags.offer(DeviceOptions::of(index).flags.load(Relaxed));
     active.offer(is_active.into());
     Ok(())
 }

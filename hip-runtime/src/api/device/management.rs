@@ -3,7 +3,7 @@
 use device_rocm::topology::PciAddress;
 
 use crate::api::prelude::*;
-use crate::machine::DeviceInfo;
+use crate::device::DeviceOptions;
 use crate::runtime::Runtime;
 
 const SCHEDULE_MASK: c_uint = 7;
@@ -26,7 +26,8 @@ fn hipGetDevice(Query { thread, .. }: Query, device: Out<c_int>) -> Result {
 
 #[entry_point(node = "4.2")]
 fn hipSetDevice(Query { machine, thread, .. }: Query, device: c_int) -> Result {
-    machine.ordinal(device).map(|index| thread.device.set(index))
+    thread.device.set(machine.ordinal(device)?);
+    Ok(())
 }
 
 /// Every device can be used, so the first on the list becomes the current one.
@@ -37,7 +38,7 @@ fn hipSetValidDevices(Query { machine, thread, .. }: Query, devices: Array<c_int
         InvalidValue,
         "the list cannot have {count} devices"
     );
-    let indices = devices.get(count as usize, "the list")?.iter().map(|&device| machine.ordinal(device));
+    let indices = devices.get(count as usize, "the list")?.iter().map(|&device| Ok(machine.ordinal(device)?));
     indices
         .collect::<Result<Vec<_>>>()
         .map(|indices| thread.device.set(indices.first().copied().unwrap_or(0)))
@@ -45,7 +46,7 @@ fn hipSetValidDevices(Query { machine, thread, .. }: Query, devices: Array<c_int
 
 #[entry_point(node = "4.2")]
 fn hipDeviceGet(Query { machine, .. }: Query, device: Out<c_int>, ordinal: c_int) -> Result {
-    device.fill(|| machine.ordinal(ordinal).map(|_| ordinal))
+    device.fill(|| Ok(machine.ordinal(ordinal).map(|_| ordinal)?))
 }
 
 #[entry_point(node = "4.2")]
@@ -115,30 +116,30 @@ fn hipDeviceGetByPCIBusId(Query { machine, .. }: Query, device: Out<c_int>, id: 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "4.2", name = hipCtxSynchronize)]
 fn hipDeviceSynchronize(hip: Call) -> Result {
-    capture::refuse_on_device(hip.current().index()).and_then(|()| hip.synchronize_and_report(hip.current()))
+    capture::refuse_on_device(hip.current().index()).and_then(|()| hip.current().synchronize())
 }
 
 #[entry_point(node = "4.2")]
 fn hipDeviceReset(hip: Call) -> Result {
-    hip.runtime.reset(hip.current())
+    crate::reset::reset_device(hip.runtime, hip.current())
 }
 
 #[entry_point(node = "4.2")]
-fn hipGetDeviceFlags(Query { machine, thread, .. }: Query, flags: Out<c_uint>) -> Result {
-    flags.set(machine.devices[thread.device.get()].flags.load(Relaxed))
+fn hipGetDeviceFlags(Query { thread, .. }: Query, flags: Out<c_uint>) -> Result {
+    flags.set(DeviceOptions::of(thread.device.get()).flags.load(Relaxed))
 }
 
-pub(in crate::api) fn set_flags(device: &DeviceInfo, flags: c_uint) -> Result {
+pub(in crate::api) fn set_flags(device: usize, flags: c_uint) -> Result {
     let is_valid = flags & !(SCHEDULE_MASK | OTHER_FLAGS) == 0 && (flags & SCHEDULE_MASK).count_ones() <= 1;
     ensure!(is_valid, InvalidValue, "the device flags {flags:#x} are unknown, or name two ways to wait");
-    device.flags.store(flags & SCHEDULE_MASK, Relaxed);
-    Runtime::started().inspect(|runtime| runtime.apply_device_flags());
+    DeviceOptions::of(device).flags.store(flags & SCHEDULE_MASK, Relaxed);
+    Runtime::started().inspect(|runtime| runtime.devices.apply_schedule_flags());
     Ok(())
 }
 
 #[entry_point(node = "4.2")]
-fn hipSetDeviceFlags(Query { machine, thread, .. }: Query, flags: c_uint) -> Result {
-    set_flags(&machine.devices[thread.device.get()], flags)
+fn hipSetDeviceFlags(Query { thread, .. }: Query, flags: c_uint) -> Result {
+    set_flags(thread.device.get(), flags)
 }
 
 fn bad_limit(limit: u32, abi: Abi) -> crate::error::Error {
@@ -156,11 +157,11 @@ fn bad_limit(limit: u32, abi: Abi) -> crate::error::Error {
 }
 
 #[entry_point(node = "4.2")]
-fn hipDeviceGetLimit(Query { machine, thread, abi }: Query, value: Out<u64>, limit: u32) -> Result {
-    let device = &machine.devices[thread.device.get()];
+fn hipDeviceGetLimit(Query { thread, abi, .. }: Query, value: Out<u64>, limit: u32) -> Result {
+    let options = DeviceOptions::of(thread.device.get());
     value.fill(|| match limit {
-        LIMIT_STACK_SIZE => Ok(device.stack_size.load(Relaxed).into()),
-        LIMIT_MALLOC_HEAP_SIZE => Ok(device.heap_size.load(Relaxed)),
+        LIMIT_STACK_SIZE => Ok(options.stack_size.load(Relaxed).into()),
+        LIMIT_MALLOC_HEAP_SIZE => Ok(options.heap_size.load(Relaxed)),
         _ => Err(bad_limit(limit, abi)),
     })
 }
@@ -168,14 +169,15 @@ fn hipDeviceGetLimit(Query { machine, thread, abi }: Query, value: Out<u64>, lim
 #[entry_point(node = "5.3")]
 fn hipDeviceSetLimit(Query { machine, thread, abi }: Query, limit: u32, value: u64) -> Result {
     let device = &machine.devices[thread.device.get()];
+    let options = DeviceOptions::of(thread.device.get());
     let (most_stack, most_heap) = (device.model.max_private_size(64), device.model.node.vram.size);
     match limit {
-        LIMIT_STACK_SIZE if value <= most_stack.into() => device.stack_size.store(value as u32, Relaxed),
+        LIMIT_STACK_SIZE if value <= most_stack.into() => options.stack_size.store(value as u32, Relaxed),
         LIMIT_STACK_SIZE => {
             return Err(error!(InvalidValue, "a stack can have at most {most_stack} bytes"));
         }
         // The heap grows on demand, so any size that can be had is met.
-        LIMIT_MALLOC_HEAP_SIZE if value < most_heap => device.heap_size.store(value, Relaxed),
+        LIMIT_MALLOC_HEAP_SIZE if value < most_heap => options.heap_size.store(value, Relaxed),
         LIMIT_MALLOC_HEAP_SIZE => return Err(error!(InvalidValue, "the GPU has only {most_heap} bytes")),
         _ => return Err(bad_limit(limit, abi)),
     }

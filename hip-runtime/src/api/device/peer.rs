@@ -3,7 +3,7 @@
 use device_rocm::topology::Link;
 
 use crate::api::prelude::*;
-use crate::machine::Machine;
+use coxa_core::machine::Machine;
 
 const LINK_PCIE: u32 = 2;
 const LINK_XGMI: u32 = 4;
@@ -21,12 +21,12 @@ fn hipDeviceCanAccessPeer(
 #[entry_point(node = "4.2")]
 fn hipDeviceEnablePeerAccess(hip: Call, peer: c_int, flags: c_uint) -> Result {
     no_flags(flags)?;
-    hip.enable_peer(hip.current(), hip.device(peer)?)
+    Ok(hip.core.memory.peer_access.enable(hip.current().index(), hip.machine.ordinal(peer)?)?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipDeviceDisablePeerAccess(hip: Call, peer: c_int) -> Result {
-    hip.disable_peer(hip.current(), hip.device(peer)?)
+    Ok(hip.core.memory.peer_access.disable(hip.current().index(), hip.machine.ordinal(peer)?)?)
 }
 
 fn link(machine: &Machine, from: c_int, to: c_int) -> Result<Option<Link>> {

@@ -3,7 +3,7 @@
 use crate::api::prelude::*;
 use crate::api::types::properties::{OldProperties, Properties};
 use crate::launch::{MAX_BLOCK_SIZE, MAX_GRID_SIZE};
-use crate::machine::{DeviceInfo, Machine};
+use coxa_core::machine::{DeviceInfo, Machine};
 
 /// The bits of `hipDeviceArch_t`: all but funnel shifts, extended barriers, surfaces and nested launches.
 const ARCH_FEATURES: u32 = 0x7ff | 1 << 12 | 1 << 15;
@@ -104,7 +104,7 @@ fn properties(device: &DeviceInfo) -> Properties {
 
 #[entry_point(node = "6.0", sonames = [6, 7])]
 fn hipGetDevicePropertiesR0600(Query { machine, .. }: Query, out: Out<Properties>, device: c_int) -> Result {
-    out.fill(|| machine.device(device).map(properties))
+    out.fill(|| Ok(properties(machine.device(device)?)))
 }
 
 #[entry_point(node = "4.2")]

@@ -4,7 +4,8 @@ use device_rocm::Access;
 
 use super::*;
 use crate::api::memory::pool::{ACCESS_NONE, AccessDescription, PoolProperties};
-use crate::memory::{Kind, PlannedMemory};
+use crate::memory::PlannedAllocation;
+use coxa_core::memory::{Kind, Shrinker};
 
 /// `hipMemAllocNodeParams`.
 #[repr(C)]
@@ -20,7 +21,7 @@ pub struct AllocationParameters {
 type Description = (PoolProperties, Vec<AccessDescription>);
 
 pub(in crate::api) fn allocation_task(
-    memory: Arc<PlannedMemory>,
+    memory: Arc<PlannedAllocation>,
     properties: PoolProperties,
     access: &[AccessDescription],
 ) -> Task {
@@ -40,7 +41,7 @@ pub(super) fn add_allocation(
     let given = required(given, "the parameters")?;
     let device = given.properties.device(hip)?;
     ensure!(
-        given.access_count <= hip.devices.len(),
+        given.access_count <= hip.devices.count(),
         InvalidValue,
         "there are more access descriptions than devices"
     );
@@ -52,14 +53,14 @@ pub(super) fn add_allocation(
             peers.push(peer);
         }
     }
-    let memory = PlannedMemory::new(device, given.size, peers)?;
+    let memory = PlannedAllocation::new(hip.memory.graphs.on(device), given.size, peers)?;
     add(node, graph, after, count, || Ok(allocation_task(memory.clone(), given.properties, access)))?;
     given.address = memory.address();
     Ok(())
 }
 
 pub(in crate::api) fn free_task(hip: Call<'_>, address: Address) -> Result<Task> {
-    let is_planned = hip.starts_planned(address);
+    let is_planned = hip.memory.graphs.has_allocation_at(address);
     let is_allocated =
         hip.memory.allocations.find(address).is_some_and(|found| {
             found.address == address && matches!(found.kind, Kind::Pooled | Kind::Device)
@@ -122,7 +123,7 @@ const RESERVED_HIGH: u32 = 3;
 
 #[entry_point(node = "4.5")]
 fn hipDeviceGetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value: Array<u64>) -> Result {
-    let usage = hip.device(device)?.plans.with_usage(|usage| *usage);
+    let usage = hip.memory.graphs.on(hip.device(device)?).with_usage(|usage| *usage);
     let all = [usage.used, usage.used_high, usage.reserved, usage.reserved_high];
     let bytes = all
         .get(attribute as usize)
@@ -132,7 +133,7 @@ fn hipDeviceGetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value
 
 #[entry_point(node = "4.5")]
 fn hipDeviceSetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value: Address) -> Result {
-    let plans = &hip.device(device)?.plans;
+    let plans = hip.memory.graphs.on(hip.device(device)?);
     ensure!(device_rocm::is_accessible(value, 4, Access::Read), InvalidValue, "the value cannot be read");
     // SAFETY: the bytes were just found readable. Programs pass an `int` as well as 64 bits.
     match (attribute, unsafe { (value as *const u32).read_unaligned() }) {
@@ -145,5 +146,5 @@ fn hipDeviceSetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value
 
 #[entry_point(node = "4.5")]
 fn hipDeviceGraphMemTrim(hip: Call, device: c_int) -> Result {
-    hip.device(device).map(|device| device.plans.trim())
+    hip.device(device).map(|device| hip.memory.graphs.on(device).trim())
 }

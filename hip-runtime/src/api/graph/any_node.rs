@@ -80,7 +80,7 @@ fn hipGraphExecNodeSetParams(
 ) -> Result {
     match given.read("the parameters")? {
         given if given.kind == NodeKind::Graph as u32 => {
-            EXECS.get(exec)?.set_child(hip.runtime, node, &*GRAPHS.get(Handle::from_bits(given.words[0]))?)
+            EXECS.get(exec)?.set_child(node, &*GRAPHS.get(Handle::from_bits(given.words[0]))?)
         }
         mut given => set_in_exec(hip, exec, node, || given.replacement(hip)),
     }

@@ -1,7 +1,7 @@
 //! Capturing a stream's work into a graph.
 
 use super::*;
-use crate::graph::capture::Mode;
+use crate::thread_state::CaptureMode as Mode;
 
 const MODES: [Mode; 3] = [Mode::Global, Mode::ThreadLocal, Mode::Relaxed];
 
@@ -62,12 +62,12 @@ fn describe(
     hip: Call<'_>,
     stream: Handle<Stream>,
     status: Out<u32>,
-    details: impl FnOnce(capture::Report<'_>),
+    details: impl FnOnce(capture::CaptureInfo<'_>),
 ) -> Result {
     status.fill(|| {
-        capture::report(&*hip.stream(stream)?, |report| match report {
+        capture::info(&*hip.stream(stream)?, |report| match report {
             None => 0,
-            Some(report) if report.is_spoiled => 2,
+            Some(report) if report.is_invalidated => 2,
             Some(report) => {
                 details(report);
                 1
@@ -115,7 +115,8 @@ fn hipStreamUpdateCaptureDependencies(
     flags: c_uint,
 ) -> Result {
     ensure!(flags <= 1, InvalidValue, "the flags {flags:#x} are unknown");
-    capture::set_tail(&*hip.stream(stream)?, nodes.get(count, "the dependencies")?, flags == 0)
+    let update = if flags == 0 { capture::TailUpdate::Add } else { capture::TailUpdate::Replace };
+    capture::set_tail(&*hip.stream(stream)?, nodes.get(count, "the dependencies")?, update)
 }
 
 #[entry_point(node = "5.0")]

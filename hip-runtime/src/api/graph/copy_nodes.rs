@@ -7,7 +7,7 @@ use crate::api::copy::linear::linear;
 use crate::api::copy::pitched::Copy3d;
 use crate::api::copy::symbol::{from_symbol, to_symbol};
 use crate::api::device::context::Context;
-use crate::memory::{Direction, Fill, Transfer};
+use crate::transfer::{Direction, Fill, Transfer};
 
 fn described_copy(hip: Call<'_>, transfer: Transfer, description: Copy3d) -> Result<Task> {
     ensure!(transfer.extent.bytes() != 0, InvalidValue, "a node cannot copy 0 bytes");
@@ -32,7 +32,7 @@ fn linear_task(hip: Call<'_>, transfer: Transfer) -> Result<Task> {
 
 /// `other` is the end that is not the symbol.
 fn symbol_task(hip: Call<'_>, other: Address, transfer: Transfer) -> Result<Task> {
-    let is_known = hip.memory.allocations.find(other).is_some() || hip.is_in_planned(other);
+    let is_known = hip.memory.allocations.find(other).is_some() || hip.memory.graphs.contains(other);
     ensure!(
         is_known || transfer.direction != Direction::DeviceToDevice,
         InvalidValue,

@@ -104,7 +104,8 @@ fn hipGraphExecDestroy(_: Call, exec: Handle<Exec>) -> Result {
 fn hipGraphLaunch(hip: Call, exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
     let (exec, stream) = (EXECS.get(exec)?, hip.stream(stream)?);
     let is_captured = capture::takes(&stream, || Ok(Work::Child(exec.to_graph()?).into()))?;
-    if is_captured { Ok(()) } else { exec.launch(&stream) }
+    // SAFETY: HIP's contract leaves that to the application.
+    if is_captured { Ok(()) } else { unsafe { exec.launch(&stream) } }
 }
 
 #[entry_point(node = "5.3")]
@@ -115,7 +116,7 @@ fn hipGraphUpload(hip: Call, exec: Handle<Exec>, stream: Handle<Stream>) -> Resu
 
 #[entry_point(node = "4.5")]
 fn hipGraphExecUpdate(
-    hip: Call,
+    _: Call,
     exec: Handle<Exec>,
     graph: Handle<Graph>,
     culprit: Out<Handle<Node>>,
@@ -123,7 +124,7 @@ fn hipGraphExecUpdate(
 ) -> Result {
     let (exec, graph) = (EXECS.get(exec)?, GRAPHS.get(graph)?);
     culprit.check().and(result.check())?;
-    let outcome = exec.update(hip.runtime, &graph);
+    let outcome = exec.update(&graph);
     let (code, node) =
         outcome.map_or_else(|(mismatch, node)| (mismatch as u32, node), |()| (0, Handle::NULL));
     culprit.offer(node);

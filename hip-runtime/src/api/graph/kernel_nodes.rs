@@ -59,7 +59,7 @@ fn task_of(launch: OwnedLaunch, identity: u64, attributes: Attributes) -> Task {
 
 pub(in crate::api) fn launch_task(identity: u64, launch: &Launch<'_>, is_cooperative: bool) -> Task {
     task_of(
-        launch.keep(),
+        launch.to_owned_launch(),
         identity,
         Attributes { cooperative: is_cooperative.into(), ..Attributes::default() },
     )
@@ -68,7 +68,7 @@ pub(in crate::api) fn launch_task(identity: u64, launch: &Launch<'_>, is_coopera
 pub(super) fn kernel_task(hip: Call<'_>, given: Option<&KernelParameters>) -> Result<Task> {
     let given = required(given, "the parameters")?;
     let function = code::function_of(
-        hip.runtime,
+        hip.devices,
         hip.current(),
         required(Some(given.function).filter(|&at| at != 0), "the function")?,
     )?;

@@ -31,7 +31,8 @@ impl Call<'_> {
         if capture::takes(&stream, || Ok(task.clone()))? {
             Ok(())
         } else {
-            task.work.submit(self.runtime, &stream)
+            // SAFETY: HIP's contract leaves that to the application.
+            unsafe { task.work.submit(self.runtime, &stream) }
         }
     }
 }
@@ -52,7 +53,7 @@ fn set(node: Handle<Node>, task: impl FnOnce() -> Result<Task>) -> Result {
 }
 
 fn set_in_exec(
-    hip: Call<'_>,
+    _: Call<'_>,
     exec: Handle<Exec>,
     node: Handle<Node>,
     task: impl FnOnce() -> Result<Task>,
@@ -64,7 +65,7 @@ fn set_in_exec(
         Status::InvalidMemcpyDirection => error.with_status(Status::InvalidValue),
         _ => error,
     })?;
-    exec.set_task(&hip, node, keep_attributes(&old, new)?)
+    exec.set_task(node, keep_attributes(&old, new)?)
 }
 
 /// Answers with something of a node's, which must be of the kind that the call is for.

@@ -6,7 +6,7 @@ use crate::api::sharing::interop::{SemaphoreArrays, semaphore_task};
 use crate::api::stream::values::{BatchOperation, batch_task};
 use crate::event::{EVENTS, Event};
 use crate::interop::Semaphore;
-use crate::stream::HostFunction;
+use coxa_core::work::HostFunction;
 
 /// `hipHostNodeParams`.
 #[repr(C)]
@@ -255,12 +255,12 @@ fn hipGraphAddChildGraphNode(
 
 #[entry_point(node = "4.5")]
 fn hipGraphExecChildGraphNodeSetParams(
-    hip: Call,
+    _: Call,
     exec: Handle<Exec>,
     node: Handle<Node>,
     child: Handle<Graph>,
 ) -> Result {
-    EXECS.get(exec)?.set_child(hip.runtime, node, &*GRAPHS.get(child)?)
+    EXECS.get(exec)?.set_child(node, &*GRAPHS.get(child)?)
 }
 
 /// Answers with something of a node's work, if it is of the kind that `read` is for.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::*;
-use crate::graph::Listing;
+use crate::graph::{Detail, Listing, to_dot};
 
 #[entry_point(node = "4.3")]
 fn hipGraphCreate(_: Call, graph: Out<Handle<Graph>>, flags: c_uint) -> Result {
@@ -100,6 +100,7 @@ fn hipGraphGetEdges(_: Call, graph: Handle<Graph>, from: Nodes, to: Nodes, count
 #[entry_point(node = "5.3")]
 fn hipGraphDebugDotPrint(_: Call, graph: Handle<Graph>, path: Text, flags: c_uint) -> Result {
     let (graph, path) = (GRAPHS.get(graph)?, OsStr::from_bytes(path.get_even_empty("the path")?.to_bytes()));
-    std::fs::write(path, graph.to_dot(flags != 0))
+    let detail = if flags == 0 { Detail::Titles } else { Detail::Parameters };
+    std::fs::write(path, to_dot(&graph, detail))
         .map_err(|cause| error!(OperatingSystem, "cannot write {path:?}: {cause}"))
 }

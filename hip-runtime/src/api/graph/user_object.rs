@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::graph::{USER_OBJECTS, UserObject};
-use crate::stream::HostFunction;
+use coxa_core::work::HostFunction;
 
 const NO_DESTRUCTOR_SYNC: c_uint = 1;
 const MOVE: c_uint = 1;

@@ -132,7 +132,7 @@ fn hipLaunchByPtr(hip: Call, function: Address) -> Result {
     let configuration = pop_configuration(|configuration| configuration)
         .ok_or_else(|| error!(MissingConfiguration, "hipConfigureCall must come first"))?;
     let stream = hip.launch_stream(configuration.stream)?;
-    let (identity, function) = (function, code::function_of(hip.runtime, hip.device_of(&stream), function)?);
+    let (identity, function) = (function, code::function_of(hip.devices, hip.device_of(&stream), function)?);
     let geometry =
         Geometry::of_blocks(configuration.grid.0, configuration.block.0, configuration.dynamic_lds);
     let (shape, arguments) = (&checked_shape(hip, &function, &geometry)?, Arguments::packed(&bytes));

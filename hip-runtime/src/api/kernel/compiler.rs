@@ -5,7 +5,6 @@ use hsa_backend::code::Image;
 use crate::api::boundary::guarded;
 use crate::api::prelude::*;
 use crate::code::{self, DeclaredVariable};
-use crate::report;
 
 #[repr(C)]
 pub struct FatBinaryWrapper {
@@ -19,7 +18,7 @@ fn register(caller: &EntryPoint, body: impl FnOnce() -> Result) {
     if !device_rocm::fork::is_child()
         && let Some(Err(error)) = guarded(body)
     {
-        report::failure(caller.name, &error);
+        error.report(caller.name);
     }
 }
 

@@ -25,7 +25,7 @@ pub struct FunctionAttributes {
 }
 
 fn by_address(hip: Call<'_>, host_address: Address) -> Result<Arc<Function>> {
-    code::function_of(hip.runtime, hip.current(), host_address)
+    code::function_of(hip.devices, hip.current(), host_address)
 }
 
 fn attributes(function: &Function) -> FunctionAttributes {

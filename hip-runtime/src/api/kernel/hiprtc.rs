@@ -4,7 +4,6 @@ use std::ffi::CString;
 use std::sync::OnceLock;
 
 use crate::api::prelude::*;
-use crate::report;
 
 /// `hiprtcResult`.
 #[repr(transparent)]
@@ -86,7 +85,7 @@ unsafe fn forward(
             NotSupported,
             "compiling at run time needs AMD's libhiprtc; install it, or put it on LD_LIBRARY_PATH"
         );
-        report::failure(caller.name, &error);
+        error.report(caller.name);
         return HiprtcResult::INTERNAL_ERROR;
     };
     std::mem::transmute::<*mut c_void, AnyCall>(function)(a, b, c, d, e, f, g, h)

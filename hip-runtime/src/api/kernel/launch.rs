@@ -5,9 +5,9 @@ use hsa_backend::{GridSync, Shape};
 use crate::api::graph::launch_task;
 use crate::api::kernel::arguments::{Extra, Parameters, arguments};
 use crate::api::prelude::*;
-use crate::code::{self, CachedFunction, FUNCTIONS, Function};
+use crate::code::{FUNCTIONS, Function};
 use crate::event::{EVENTS, Event};
-use crate::launch::{Geometry, Launch, MAX_GRID_SIZE};
+use crate::launch::{CachedFunction, Geometry, Launch, MAX_GRID_SIZE};
 
 const ANY_ORDER: c_uint = 1;
 const ATTRIBUTE_COOPERATIVE: u32 = 2;
@@ -31,7 +31,12 @@ impl Call<'_> {
     /// `identity` is what the application calls the function.
     #[inline(always)]
     pub(in crate::api) fn launch(&self, identity: u64, launch: &Launch<'_>, stream: &Arc<Stream>) -> Result {
-        if captures(identity, launch, stream, false)? { Ok(()) } else { launch.submit(self.runtime, stream) }
+        // SAFETY: HIP's contract leaves that to the application.
+        if captures(identity, launch, stream, false)? {
+            Ok(())
+        } else {
+            unsafe { launch.submit(self.runtime, stream) }
+        }
     }
 
     pub(in crate::api) fn launch_with(
@@ -46,7 +51,7 @@ impl Call<'_> {
             .map(|event| (event != 0).then(|| EVENTS.get(Handle::from_bits(event))).transpose());
         let (start, stop) = (start?, stop?);
         let record = |event: Option<Arc<Event>>| match event {
-            Some(event) if !capture::takes_record(stream, &event)? => event.record(self.runtime, stream),
+            Some(event) if !capture::takes_record(stream, &event)? => event.record(stream),
             _ => Ok(()),
         };
         record(start)?;
@@ -54,8 +59,10 @@ impl Call<'_> {
             let unordered = launch.shape.in_any_order();
             let launch = if options.any_order { Launch { shape: &unordered, ..launch } } else { launch };
             match options.cooperative {
-                Some(sync) => launch.submit_cooperative(self.runtime, stream, sync)?,
-                None => launch.submit(self.runtime, stream)?,
+                // SAFETY: HIP's contract leaves that to the application.
+                Some(sync) => unsafe { launch.submit_cooperative(self.runtime, stream, sync) }?,
+                // SAFETY: HIP's contract leaves that to the application.
+                None => unsafe { launch.submit(self.runtime, stream) }?,
             }
         }
         record(stop)
@@ -87,7 +94,7 @@ fn hipLaunchKernel(
     stream: Handle<Stream>,
 ) -> Result {
     let stream = hip.launch_stream(stream)?;
-    code::with_function(
+    crate::launch::with_function(
         hip.runtime,
         hip.device_of(&stream),
         function,
@@ -112,7 +119,7 @@ fn by_address(
     options: Options,
 ) -> Result {
     let stream = hip.launch_stream(stream)?;
-    code::with_function(
+    crate::launch::with_function(
         hip.runtime,
         hip.device_of(&stream),
         address,

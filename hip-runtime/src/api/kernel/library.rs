@@ -9,12 +9,12 @@ use crate::code::{FUNCTIONS, Function, MODULES, Module};
 /// The options are for a JIT compiler, or hints, so none is read.
 #[entry_point(node = "7.2", sonames = [7])]
 fn hipLibraryLoadData(hip: Call, library: Out<Handle<Module>>, image: Address) -> Result {
-    library.fill(|| Module::open(hip.runtime, hip.current(), image_at(image)?))
+    library.fill(|| Module::open(hip.devices, hip.current(), image_at(image)?))
 }
 
 #[entry_point(node = "7.2", sonames = [7])]
 fn hipLibraryLoadFromFile(hip: Call, library: Out<Handle<Module>>, path: Text) -> Result {
-    library.fill(|| Module::open(hip.runtime, hip.current(), Image::new(&read_file(path)?)))
+    library.fill(|| Module::open(hip.devices, hip.current(), Image::new(&read_file(path)?)))
 }
 
 fn library(handle: Handle<Module>) -> Result<Arc<Module>> {
@@ -22,8 +22,8 @@ fn library(handle: Handle<Module>) -> Result<Arc<Module>> {
 }
 
 #[entry_point(node = "7.2", sonames = [7])]
-fn hipLibraryUnload(hip: Call, handle: Handle<Module>) -> Result {
-    library(handle).and_then(|_| MODULES.remove(handle)).map(|module| module.unload(hip.runtime))
+fn hipLibraryUnload(_: Call, handle: Handle<Module>) -> Result {
+    library(handle).and_then(|_| MODULES.remove(handle)).map(|module| module.unload())
 }
 
 #[entry_point(node = "7.2", sonames = [7])]

@@ -30,22 +30,22 @@ pub(in crate::api) fn image_at<'a>(address: Address) -> Result<Image<'a>> {
 
 #[entry_point(node = "4.2")]
 fn hipModuleLoad(hip: Call, module: Out<Handle<Module>>, path: Text) -> Result {
-    module.fill(|| Module::open(hip.runtime, hip.current(), Image::new(&read_file(path)?)))
+    module.fill(|| Module::open(hip.devices, hip.current(), Image::new(&read_file(path)?)))
 }
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "4.2", name = hipModuleLoadDataEx)]
 #[entry_point(node = "7.1", sonames = [7], name = hipModuleLoadFatBinary)]
 fn hipModuleLoadData(hip: Call, module: Out<Handle<Module>>, image: Address) -> Result {
-    module.fill(|| Module::open(hip.runtime, hip.current(), image_at(image)?))
+    module.fill(|| Module::open(hip.devices, hip.current(), image_at(image)?))
 }
 
 #[entry_point(node = "4.2")]
-fn hipModuleUnload(hip: Call, module: Handle<Module>) -> Result {
+fn hipModuleUnload(_: Call, module: Handle<Module>) -> Result {
     let removed = MODULES
         .remove(module)
         .map_err(|error| if module.is_null() { error } else { error.with_status(Status::NotFound) })?;
-    removed.unload(hip.runtime);
+    removed.unload();
     Ok(())
 }
 

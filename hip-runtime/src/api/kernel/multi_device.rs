@@ -45,7 +45,7 @@ struct Part {
 impl LaunchParameters {
     fn part(&self, hip: Call<'_>) -> Result<Part> {
         let stream = hip.uncaptured(self.stream)?;
-        let function = code::function_of(hip.runtime, hip.device_of(&stream), self.function)?;
+        let function = code::function_of(hip.devices, hip.device_of(&stream), self.function)?;
         Ok(Part {
             stream,
             function,
@@ -76,20 +76,20 @@ fn parts<T>(
     part: impl Fn(&T, Call<'_>) -> Result<Part>,
 ) -> Result<Vec<Part>> {
     ensure!(
-        (1..=hip.devices.len() as c_int).contains(&count),
+        (1..=hip.devices.count() as c_int).contains(&count),
         InvalidValue,
         "there cannot be {count} launches on {} devices",
-        hip.devices.len()
+        hip.devices.count()
     );
     list.get(count as usize, "the launches")?.iter().map(|entry| part(entry, hip)).collect()
 }
 
 /// Makes each stream wait for all the others.
 fn join(parts: &[Part]) -> Result {
-    let markers = parts.iter().map(|part| part.stream.record(false)).collect::<Result<Vec<_>>>()?;
-    parts
+    let markers = parts.iter().map(|part| part.stream.record()).collect::<coxa_core::Result<Vec<_>>>()?;
+    Ok(parts
         .iter()
-        .try_for_each(|part| markers.iter().flatten().try_for_each(|marker| part.stream.wait_for(marker)))
+        .try_for_each(|part| markers.iter().flatten().try_for_each(|marker| part.stream.wait_for(marker)))?)
 }
 
 fn launch_all(hip: Call<'_>, parts: &[Part], flags: c_uint, is_cooperative: bool) -> Result {
@@ -112,7 +112,9 @@ fn launch_all(hip: Call<'_>, parts: &[Part], flags: c_uint, is_cooperative: bool
         let same_model = function.device.info.model.target == parts[0].function.device.info.model.target;
         ensure!(is_alike || !same_model, InvalidValue, "GPUs of one model must get launches of one size");
         let arguments = arguments(function, *parameters, Extra::NONE)?;
-        launches.push(Launch { function, shape: &checked_shape(hip, function, geometry)?, arguments }.keep());
+        launches.push(
+            Launch { function, shape: &checked_shape(hip, function, geometry)?, arguments }.to_owned_launch(),
+        );
         if is_cooperative {
             launches[index].borrow().check_cooperative()?;
         }
@@ -134,7 +136,9 @@ fn launch_all(hip: Call<'_>, parts: &[Part], flags: c_uint, is_cooperative: bool
         });
         hip.launch_with(launch.function.handle.0, launch.borrow(), &parts[index].stream, options)
     });
-    hip.runtime.retire(parts.iter().map(|part| part.function.device), shared);
+    let mut devices = coxa_core::GpuSet::EMPTY;
+    parts.iter().for_each(|part| devices.insert(part.function.device.index()));
+    hip.devices.drop_after_work(devices, shared);
     outcome?;
     if flags & NO_POST_SYNC == 0 { join(parts) } else { Ok(()) }
 }

@@ -5,7 +5,7 @@ use device_rocm::{Access, Caching};
 use crate::api::device::properties::PITCH_ALIGNMENT;
 use crate::api::prelude::*;
 use crate::api::types::{PitchedPointer, Size3};
-use crate::memory::Kind;
+use coxa_core::memory::Kind;
 
 const HOST_PORTABLE_MAPPED_COMBINED: c_uint = 7;
 const HOST_MAPPED: c_uint = 2;
@@ -31,7 +31,11 @@ fn allocate(
         #[inline(always)]
         || {
             hip.refuse_during_capture()?;
-            if size == 0 { Ok(0) } else { hip.runtime.allocate(hip.current(), size, kind, caching, flags) }
+            if size == 0 {
+                Ok(0)
+            } else {
+                Ok(hip.core.memory.allocate(hip.current().index(), size, kind, caching, flags)?)
+            }
         },
     )
 }
@@ -135,7 +139,7 @@ fn hipMallocHost(hip: Call, address: Out<Address>, size: u64) -> Result {
 #[inline(always)]
 fn release(hip: Call<'_>, address: Address, accepts: impl Fn(Kind) -> bool) -> Result {
     hip.refuse_during_capture()?;
-    if address == 0 { Ok(()) } else { hip.release(address, accepts) }
+    if address == 0 { Ok(()) } else { hip.memory.free(address, accepts) }
 }
 
 #[entry_point(node = "4.2")]
@@ -143,13 +147,13 @@ fn hipFree(hip: Call, address: Address) -> Result {
     let accepts = |kind| {
         matches!(
             kind,
-            Kind::Device | Kind::Pinned | Kind::Managed | Kind::Pooled | Kind::Planned | Kind::External
+            Kind::Device | Kind::Pinned | Kind::Managed | Kind::Pooled | Kind::Graph | Kind::External
         )
     };
 
     release(hip, address, accepts).or_else(|error| match hip.memory.allocations.find(address) {
-        Some(allocation) if allocation.is_from_foreign_pool() => {
-            hip.runtime.close_memory(hip.current().index(), address)
+        Some(allocation) if allocation.is_from_foreign_pool => {
+            hip.memory.close_import(hip.current().index(), address)
         }
         _ => Err(error),
     })
@@ -166,18 +170,21 @@ fn hipHostRegister(hip: Call, address: Address, size: u64, flags: c_uint) -> Res
     ensure!(flags & !(0xf | REGISTER_UNCACHED) == 0, InvalidValue, "the flags {flags:#x} are unknown");
     let caching = if flags & REGISTER_COARSE_GRAINED != 0 { Caching::Cached } else { Caching::Uncached };
     let needed = if flags & REGISTER_READ_ONLY != 0 { Access::Read } else { Access::Write };
-    hip.register(hip.current(), address, size, needed, caching, flags)
+    // SAFETY: HIP's contract leaves that to the application.
+    Ok(unsafe {
+        hip.core.memory.registrations.add(hip.current().index(), address, size, needed, caching, flags)
+    }?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipHostUnregister(hip: Call, address: Address) -> Result {
     ensure!(address != 0, InvalidValue, "the pointer is null");
-    hip.unregister(address)
+    hip.memory.unregister(address)
 }
 
 #[entry_point(node = "4.2")]
 fn hipMemGetInfo(hip: Call, free: Out<u64>, total: Out<u64>) -> Result {
-    let (free_bytes, total_bytes) = hip.memory_info(hip.current())?;
+    let (free_bytes, total_bytes) = hip.memory.info(hip.current())?;
     free.offer(free_bytes);
     total.offer(total_bytes);
     Ok(())

@@ -6,8 +6,8 @@ use device_rocm::{Caching, PAGE, SvmHint};
 
 use crate::api::prelude::*;
 use crate::api::types::Location;
-use crate::memory::{Allocation, Backing, Hints, NO_LOCATION};
-use crate::stream::HostStep;
+use coxa_core::memory::{Allocation, Backing, Hints, NO_LOCATION};
+use coxa_core::work::HostStep;
 
 const ATTACH_GLOBAL: c_uint = 1;
 const ATTACH_HOST: c_uint = 2;
@@ -40,13 +40,14 @@ fn hipMallocManaged(hip: Call, address: Out<Address>, size: u64, flags: c_uint) 
     );
     ensure!(size != 0, InvalidValue, "the size is 0");
     hip.refuse_during_capture()?;
-    address.preset(0).fill(|| hip.runtime.allocate_managed(hip.current(), size, flags))
+    address.preset(0).fill(|| Ok(hip.core.memory.allocate_managed(hip.current().index(), size, flags)?))
 }
 
 /// The allocation of a range, and the range's pages.
 fn any_pages(hip: Call<'_>, address: Address, size: u64) -> Result<(Arc<Allocation>, Range<u64>)> {
     ensure!(size != 0, InvalidValue, "the range is empty");
-    let allocation = hip.find_range(address, size)?.ok_or_else(|| hip.memory.allocations.unknown(address))?;
+    let allocation =
+        hip.memory.find_range(address, size)?.ok_or_else(|| hip.memory.allocations.unknown(address))?;
     Ok((allocation, address / PAGE..(address + size).div_ceil(PAGE)))
 }
 
@@ -72,7 +73,7 @@ fn processor_at(location: Location) -> Result<c_int> {
 
 /// `None` for the CPU.
 fn vm_of(hip: Call<'_>, device: c_int) -> Option<&'static device_rocm::Vm> {
-    Some(hip.runtime.devices.get(usize::try_from(device).ok()?)?.gpu.vm())
+    Some(hip.system.gpus().get(usize::try_from(device).ok()?)?.vm())
 }
 
 fn tell_kernel(allocation: &Allocation, pages: Range<u64>, hint: SvmHint<'_>) -> Result {
@@ -132,17 +133,16 @@ fn prefetch(hip: Call<'_>, address: Address, size: u64, device: c_int, stream: H
     check_processor(hip, device)?;
     allocation.advice().change(pages.clone(), |hints| hints.last_prefetch = device);
     // It is only a hint, so a graph can do without it.
-    if !matches!(allocation.backing, Backing::Svm(_)) || capture::report(&stream, |report| report.is_some())?
-    {
+    if !matches!(allocation.backing, Backing::Svm(_)) || capture::info(&stream, |report| report.is_some())? {
         return Ok(());
     }
     let hint = SvmHint::Prefetch(vm_of(hip, device));
-    stream.enqueue_host(HostStep::task("a prefetch", move || {
+    Ok(stream.enqueue_host(HostStep::task("a prefetch", move || {
         // The pages are usable wherever they are, as when the GPU has no room for them.
         tell_kernel(&allocation, pages, hint)
             .unwrap_or_else(|error| log::info!("a prefetch moved nothing: {error}"));
         Ok(())
-    }))
+    }))?)
 }
 
 #[entry_point(node = "4.2")]
@@ -195,7 +195,7 @@ fn range_attribute(
         READ_MOSTLY => vec![common(&|hints| hints.read_mostly.into(), 0)],
         PREFERRED => vec![common(&|hints| hints.preferred, NO_LOCATION)],
         ACCESSED_BY => {
-            let devices = (0..hip.devices.len() as c_int)
+            let devices = (0..hip.devices.count() as c_int)
                 .filter(|device| hints.iter().all(|hints| hints.accessed_by >> device & 1 != 0));
             devices.chain(hints.iter().all(|hints| hints.accessed_by_cpu).then_some(CPU)).collect()
         }

@@ -3,7 +3,7 @@
 use crate::api::device::context::Context;
 use crate::api::prelude::*;
 use crate::api::types::MemoryType;
-use crate::memory::{Allocation, Backing, Kind, NO_LOCATION};
+use coxa_core::memory::{Allocation, Kind, NO_LOCATION};
 
 // `hipPointer_attribute`.
 const CONTEXT: u32 = 1;
@@ -37,7 +37,7 @@ pub struct PointerAttributes {
 
 /// Programs ask about arbitrary pointers to find out, so a miss is not worth a message.
 fn ask(hip: Call<'_>, address: Address) -> Result<Arc<Allocation>> {
-    hip.memory.allocations.get(address).map_err(|error| error.expected())
+    hip.memory.allocations.get(address).map_err(|error| Error::from(error).expected())
 }
 
 fn memory_type(kind: Kind) -> MemoryType {
@@ -83,15 +83,14 @@ fn attribute(abi: Abi, allocation: &Allocation, address: Address, attribute: u32
         BUFFER_ID => allocation.id.load(Relaxed),
         IS_MANAGED => kind.is_managed().into(),
         DEVICE_ORDINAL => allocation.device as u64,
-        IS_IPC_CAPABLE => (kind == Kind::Device && allocation.buffer().check_exportable().is_ok()).into(),
+        IS_IPC_CAPABLE => (kind == Kind::Device && allocation.is_exportable()).into(),
         RANGE_START => allocation.address,
         RANGE_SIZE => allocation.size,
         IS_MAPPED => 1,
         ACCESS_FLAGS => allocation.flags.into(),
-        POOL => match &allocation.backing {
-            Backing::Lease(lease) => lease.pool.handle.0,
-            _ => 0,
-        },
+        POOL => allocation
+            .suballocation::<crate::memory::PoolAllocation>()
+            .map_or(0, |pooled| pooled.pool.handle.0),
         P2P_TOKENS | ALLOWED_HANDLE_TYPES | IS_RDMA_CAPABLE => {
             return Err(error!(NotSupported, "pointer attribute {attribute} is not supported"));
         }
@@ -152,7 +151,7 @@ fn hipPointerSetAttribute(hip: Call, value: Option<&c_uint>, code: u32, address:
         .memory
         .allocations
         .get(address)
-        .map_err(|error| error.with_status(Status::InvalidDevicePointer))?;
+        .map_err(|error| Error::from(error).with_status(Status::InvalidDevicePointer))?;
     allocation.synchronous.store(value == 1, Relaxed);
     Ok(())
 }

@@ -4,7 +4,7 @@ use crate::api::graph::{allocation_task, free_task};
 use crate::api::prelude::*;
 use crate::api::types::Location;
 use crate::device::Device;
-use crate::memory::{POOLS, PlannedMemory, Pool, Sharing};
+use crate::memory::{POOLS, PlannedAllocation, Pool, Sharing};
 
 pub(in crate::api) const ALLOCATION_PINNED: u32 = 1;
 pub(in crate::api) const BY_DESCRIPTOR: u32 = 1;
@@ -87,14 +87,14 @@ impl Call<'_> {
 #[entry_point(node = "5.1")]
 fn hipDeviceGetDefaultMemPool(hip: Call, pool: Out<Handle<Pool>>, device: c_int) -> Result {
     pool.fill(|| {
-        hip.device(device).and_then(|device| device.pools.default_pool(device)).map(|pool| pool.handle)
+        hip.device(device).and_then(|device| hip.memory.pools(device).default_pool()).map(|pool| pool.handle)
     })
 }
 
 #[entry_point(node = "5.1")]
 fn hipDeviceGetMemPool(hip: Call, pool: Out<Handle<Pool>>, device: c_int) -> Result {
     let device = hip.device(device).map_err(|error| error.with_status(Status::InvalidValue))?;
-    pool.fill(|| Ok(device.pools.current(device)?.handle))
+    pool.fill(|| Ok(hip.memory.pools(device).current()?.handle))
 }
 
 #[entry_point(node = "5.1")]
@@ -107,7 +107,7 @@ fn hipDeviceSetMemPool(hip: Call, device: c_int, pool: Handle<Pool>) -> Result {
         "the pool is of device {}",
         pool.device.index()
     );
-    device.pools.set_current(pool);
+    hip.memory.pools(device).set_current(pool);
     Ok(())
 }
 
@@ -115,12 +115,13 @@ fn hipDeviceSetMemPool(hip: Call, device: c_int, pool: Handle<Pool>) -> Result {
 fn hipMemPoolCreate(hip: Call, pool: Out<Handle<Pool>>, properties: Option<&PoolProperties>) -> Result {
     let properties = required(properties, "the properties")?;
     let sharing = if is_shareable(properties.handle_types)? { Sharing::Exportable } else { Sharing::Private };
-    pool.fill(|| Ok(Pool::create(properties.device(hip)?, sharing, properties.max_size)?.handle))
+    pool.fill(|| Ok(hip.memory.pools(properties.device(hip)?).create(sharing, properties.max_size)?.handle))
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemPoolDestroy(hip: Call, pool: Handle<Pool>) -> Result {
-    Pool::destroy(hip.runtime, pool)
+    let pool = POOLS.get(pool)?;
+    hip.memory.pools(pool.device).destroy(&pool)
 }
 
 fn allocate(
@@ -133,17 +134,18 @@ fn allocate(
     address.preset(0).fill(|| {
         let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
         let device = hip.device_of(&stream);
-        let pool = pool.map_or_else(|| device.pools.current(device), Ok)?;
+        let pool = pool.map_or_else(|| hip.memory.pools(device).current(), Ok)?;
         let mut planned = None;
         let plan = || {
-            let memory = PlannedMemory::new(pool.device, size, pool.peers(&hip))?;
+            let memory =
+                PlannedAllocation::new(hip.memory.graphs.on(pool.device), size, pool.peers().collect())?;
             planned = Some(memory.clone());
             Ok(allocation_task(memory, PoolProperties::of(pool.device.index()), &[]))
         };
         if size == 0 || capture::takes(&stream, plan)? {
             Ok(planned.map_or(0, |memory| memory.address()))
         } else {
-            pool.allocate(hip.runtime, &stream, size)
+            pool.allocate(&stream, size)
         }
     })
 }
@@ -170,7 +172,7 @@ fn hipFreeAsync(hip: Call, address: Address, stream: Handle<Stream>) -> Result {
     if capture::takes(&stream, || free_task(hip, address))? {
         Ok(())
     } else {
-        hip.runtime.release_after(&stream, address)
+        hip.memory.free_after(&stream, address)
     }
 }
 
@@ -226,10 +228,11 @@ fn hipMemPoolSetAccess(
     count: usize,
 ) -> Result {
     let pool = POOLS.get(pool)?;
-    ensure!(count <= hip.devices.len(), InvalidDevice, "there are more descriptions than devices");
+    ensure!(count <= hip.devices.count(), InvalidDevice, "there are more descriptions than devices");
     descriptions.get(count, "the descriptions")?.iter().try_for_each(|description| {
         let allowed = description.flags()? != ACCESS_NONE;
-        pool.set_access(&hip, hip.device(description.location.device()?)?, allowed)
+        let peer = hip.device(description.location.device()?)?;
+        if allowed { pool.grant_access(peer) } else { pool.revoke_access(peer) }
     })
 }
 

@@ -12,7 +12,7 @@ use crate::api::memory::pool::{
 use crate::api::prelude::*;
 use crate::api::types::Location;
 use crate::device::Device;
-use crate::memory::{BEST_GRANULARITY, PHYSICAL, Physical};
+use crate::memory::{BEST_GRANULARITY, PHYSICAL, Physical, Shareable};
 
 const LAST_HANDLE_TYPE: u32 = 4;
 const ALLOCATION_UNCACHED: u32 = 0x4000_0000;
@@ -136,7 +136,8 @@ fn hipMemCreate(
     let (device, caching) = properties.place(hip)?;
     // AMD's runtime once ignored the field, and programs leave it uninitialised.
     let is_exportable = properties.handle_types <= LAST_HANDLE_TYPE && is_shareable(properties.handle_types)?;
-    memory.fill(|| Physical::create(&hip, device, size, caching, is_exportable))
+    let shareable = if is_exportable { Shareable::AsDescriptor } else { Shareable::No };
+    memory.fill(|| Physical::create(device, size, caching, shareable))
 }
 
 #[entry_point(node = "5.1")]
@@ -156,7 +157,8 @@ fn hipMemGetAllocationPropertiesFromHandle(
     memory: Handle<Physical>,
 ) -> Result {
     let memory = PHYSICAL.get(memory)?;
-    let (handle_types, device) = (memory.is_exportable.into(), memory.device.index() as u32);
+    let (handle_types, device) =
+        ((memory.shareable == Shareable::AsDescriptor).into(), memory.device.index() as u32);
     properties.set(AllocationProperties::of_words(match hip.abi() {
         Abi::Hip5 => [0, Location::DEVICE, device, handle_types, ALLOCATION_PINNED],
         _ => [ALLOCATION_PINNED, handle_types, Location::DEVICE, device, 0],
@@ -174,12 +176,12 @@ fn hipMemMap(
 ) -> Result {
     no_flags(flags)?;
     ensure!(offset == 0, InvalidValue, "the offset must be 0");
-    hip.memory.virtual_memory.map(&hip, address, size, PHYSICAL.get(memory)?)
+    hip.memory.virtual_memory.map(address, size, PHYSICAL.get(memory)?)
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemUnmap(hip: Call, address: Address, size: u64) -> Result {
-    hip.memory.virtual_memory.unmap(&hip, address, size)
+    hip.memory.virtual_memory.unmap(address, size)
 }
 
 #[entry_point(node = "5.1")]
@@ -198,7 +200,7 @@ fn hipMemSetAccess(
             ACCESS_READ => Some(Access::Read),
             _ => Some(Access::Write),
         };
-        hip.memory.virtual_memory.set_access(&hip, address, size, device, access)
+        hip.memory.virtual_memory.set_access(address, size, device, access)
     })
 }
 
@@ -223,7 +225,7 @@ fn hipMemExportToShareableHandle(
     no_flags(flags)?;
     let memory = PHYSICAL.get(memory)?;
     ensure!(
-        is_shareable(handle_type)? && memory.is_exportable,
+        is_shareable(handle_type)? && memory.shareable == Shareable::AsDescriptor,
         InvalidValue,
         "the memory was not created for this type of handle"
     );
@@ -237,5 +239,7 @@ fn hipMemImportFromShareableHandle(
     descriptor: Address,
     handle_type: u32,
 ) -> Result {
-    memory.fill(|| with_descriptor(descriptor, handle_type, |fd| Physical::import(&hip, hip.current(), fd)))
+    memory.fill(|| {
+        with_descriptor(descriptor, handle_type, |fd| Physical::import(hip.devices, hip.current(), fd))
+    })
 }

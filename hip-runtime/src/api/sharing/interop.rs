@@ -6,7 +6,7 @@ use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
 use crate::api::boundary::lend;
 use crate::api::prelude::*;
 use crate::graph::{Task, Work};
-use crate::interop::{ExternalMemory, MEMORIES, SEMAPHORES, Semaphore};
+use crate::interop::{ExternalMemory, MEMORIES, SEMAPHORES, Semaphore, SemaphoreKind};
 
 const OPAQUE_FD: u32 = 1;
 const TIMELINE_SEMAPHORE_FD: u32 = 9;
@@ -72,19 +72,19 @@ fn hipImportExternalMemory(
         return Err(wrong_type(*kind, 8));
     }
     ensure!(*flags <= DEDICATED, InvalidValue, "the flags {flags:#x} are unknown");
-    memory.fill(|| handle.import(|fd| ExternalMemory::import(&hip, hip.current(), fd, *size)))
+    memory.fill(|| handle.import(|fd| ExternalMemory::import(hip.current(), fd, *size)))
 }
 
 #[entry_point(node = "4.3")]
 fn hipExternalMemoryGetMappedBuffer(
-    hip: Call,
+    _: Call,
     address: Out<Address>,
     memory: Handle<ExternalMemory>,
     range: Option<&BufferDescription>,
 ) -> Result {
     let range = required(range, "the description")?;
     no_flags(range.flags)?;
-    address.fill(|| MEMORIES.get(memory)?.map(&hip, range.offset, range.size))
+    address.fill(|| MEMORIES.get(memory)?.map(range.offset, range.size))
 }
 
 #[entry_point(node = "4.3")]
@@ -103,8 +103,8 @@ fn hipImportExternalSemaphore(
         return Err(wrong_type(*kind, 10));
     }
     no_flags(*flags)?;
-    semaphore
-        .fill(|| handle.import(|fd| Semaphore::import(hip.current(), fd, *kind == TIMELINE_SEMAPHORE_FD)))
+    let kind = if *kind == TIMELINE_SEMAPHORE_FD { SemaphoreKind::Timeline } else { SemaphoreKind::Binary };
+    semaphore.fill(|| handle.import(|fd| Semaphore::import(hip.current(), fd, kind)))
 }
 
 #[entry_point(node = "4.3")]

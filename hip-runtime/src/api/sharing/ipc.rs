@@ -2,9 +2,8 @@
 
 use crate::api::boundary::{Argument, Value};
 use crate::api::prelude::*;
-use crate::event::{EVENTS, Event};
-use crate::ipc::SharedEvent;
-use crate::ipc::wire::HandleBytes;
+use crate::event::{EVENTS, Event, EventKind};
+use coxa_core::ipc::wire::HandleBytes;
 
 const LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
 
@@ -14,7 +13,7 @@ pub struct IpcHandle(HandleBytes);
 
 #[entry_point(node = "4.2")]
 fn hipIpcGetMemHandle(hip: Call, handle: Out<IpcHandle>, address: Address) -> Result {
-    handle.fill(|| hip.runtime.export_memory(address).map(IpcHandle))
+    handle.fill(|| Ok(IpcHandle(hip.core.ipc.memory.export(address)?)))
 }
 
 #[entry_point(node = "4.2")]
@@ -24,29 +23,29 @@ fn hipIpcOpenMemHandle(hip: Call, address: Out<Address>, handle: IpcHandle, flag
         InvalidValue,
         "the flags {flags:#x} are not hipIpcMemLazyEnablePeerAccess"
     );
-    address.fill(|| hip.open_memory(hip.current(), &handle.0))
+    address.fill(|| Ok(hip.core.ipc.memory.open(hip.current().gpu, &handle.0)?))
 }
 
 #[entry_point(node = "4.2")]
 fn hipIpcCloseMemHandle(hip: Call, address: Address) -> Result {
-    hip.runtime.close_memory(hip.current().index(), address)
+    hip.memory.close_import(hip.current().index(), address)
 }
 
 #[entry_point(node = "4.2")]
 fn hipIpcGetEventHandle(hip: Call, handle: Out<IpcHandle>, event: Handle<Event>) -> Result {
     ensure!(!event.is_null(), InvalidValue, "the event is null");
     handle.fill(|| {
-        let shared = EVENTS.get(event)?.shared.clone();
-        let shared = shared.ok_or_else(|| {
+        let event = EVENTS.get(event)?;
+        let shared = event.shared().ok_or_else(|| {
             error!(InvalidConfiguration, "the event was not created with hipEventInterprocess")
         })?;
-        shared.export(hip.runtime).map(IpcHandle)
+        Ok(IpcHandle(hip.core.ipc.events.export(shared)?))
     })
 }
 
 #[entry_point(node = "4.2")]
 fn hipIpcOpenEventHandle(hip: Call, event: Out<Handle<Event>>, handle: IpcHandle) -> Result {
-    event.fill(|| Event::add(hip.current().index(), false, Some(SharedEvent::open(&hip, &handle.0)?)))
+    event.fill(|| Event::create(hip.current(), EventKind::Shared(hip.core.ipc.events.open(&handle.0)?)))
 }
 
 impl Argument for IpcHandle {

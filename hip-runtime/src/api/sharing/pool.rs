@@ -5,12 +5,12 @@ use std::os::fd::IntoRawFd;
 use crate::api::memory::pool::is_shareable;
 use crate::api::memory::virtual_memory::with_descriptor;
 use crate::api::prelude::*;
-use crate::ipc::wire::HandleBytes;
 use crate::memory::{POOLS, Pool, Sharing};
+use coxa_core::ipc::wire::HandleBytes;
 
 #[entry_point(node = "5.1")]
 fn hipMemPoolExportToShareableHandle(
-    hip: Call,
+    _: Call,
     descriptor: Out<c_int>,
     pool: Handle<Pool>,
     handle_type: u32,
@@ -20,7 +20,7 @@ fn hipMemPoolExportToShareableHandle(
     let is_allowed = pool.sharing == Sharing::Exportable && is_shareable(handle_type)?;
     ensure!(is_allowed, InvalidValue, "the pool was not created for this type of handle");
     no_flags(flags)?;
-    descriptor.fill(|| Ok(hip.export_pool(&pool)?.into_raw_fd()))
+    descriptor.fill(|| Ok(pool.export()?.into_raw_fd()))
 }
 
 #[entry_point(node = "5.1")]
@@ -36,12 +36,12 @@ fn hipMemPoolImportFromShareableHandle(
         InvalidValue,
         "the handle must be a descriptor, and the flags 0"
     );
-    pool.fill(|| with_descriptor(descriptor, handle_type, |fd| hip.import_pool(hip.current(), fd)))
+    pool.fill(|| with_descriptor(descriptor, handle_type, |fd| hip.memory.import_pool(hip.current(), fd)))
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemPoolExportPointer(hip: Call, data: Out<HandleBytes>, address: Address) -> Result {
-    data.fill(|| hip.runtime.export_pool_pointer(address))
+    data.fill(|| hip.memory.export_pool_pointer(address))
 }
 
 #[entry_point(node = "5.1")]
@@ -53,5 +53,5 @@ fn hipMemPoolImportPointer(
 ) -> Result {
     let pool = POOLS.get(pool)?;
     let data = required(data, "the export data")?;
-    address.fill(|| hip.runtime.import_pool_pointer(&pool, data))
+    address.fill(|| hip.memory.import_pool_pointer(&pool, data))
 }

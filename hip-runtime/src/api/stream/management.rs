@@ -6,7 +6,8 @@ use crate::api::prelude::*;
 use crate::api::stream::event::EXTERNAL;
 use crate::event::{EVENTS, Event};
 use crate::graph::Work;
-use crate::stream::{HostFunction, HostStep, Role, STREAMS};
+use crate::stream::{Role, STREAMS};
+use coxa_core::work::{HostFunction, HostStep};
 
 const NON_BLOCKING: c_uint = 1;
 const LEAST_PRIORITY: c_int = 1;
@@ -20,7 +21,7 @@ fn create(hip: Call<'_>, out: Out<Handle<Stream>>, flags: c_uint, priority: c_in
         0 => Priority::Normal,
         LEAST_PRIORITY.. => Priority::Low,
     };
-    out.fill(|| Stream::create(hip.current(), role, QueueClass::Plain(priority)))
+    out.fill(|| hip.current().new_streams.create(role, QueueClass::Plain(priority)))
 }
 
 #[entry_point(node = "4.2")]
@@ -45,7 +46,7 @@ fn hipStreamCreateWithPriority(
 
 /// A mask of all multiprocessors.
 fn full_mask(hip: Call<'_>, device: usize) -> Vec<u32> {
-    let count = hip.devices[device].info.model.multiprocessors();
+    let count = hip.devices.get(device).info.model.multiprocessors();
     (0..count).step_by(32).map(|first| u32::MAX >> 32u32.saturating_sub(count - first)).collect()
 }
 
@@ -64,7 +65,7 @@ fn hipExtStreamCreateWithCUMask(
     // A queue with no compute unit would never run, so that means all of them.
     let is_restricted = mask.iter().any(|&word| word != 0) && *mask != full;
     let class = if is_restricted { QueueClass::Masked(mask) } else { QueueClass::Plain(Priority::Normal) };
-    stream.fill(|| Stream::create(hip.current(), Role::Blocking, class))
+    stream.fill(|| hip.current().new_streams.create(Role::Blocking, class))
 }
 
 #[entry_point(node = "4.2")]
@@ -155,7 +156,7 @@ fn hipStreamQuery(hip: Call, stream: Handle<Stream>) -> Result {
 #[entry_point(node = "4.2")]
 #[entry_point(node = "5.2", name = hipStreamSynchronize_spt)]
 fn hipStreamSynchronize(hip: Call, stream: Handle<Stream>) -> Result {
-    to_wait_for(hip, stream)?.synchronize().map(|()| hip.after_synchronize())
+    Ok(to_wait_for(hip, stream)?.synchronize()?)
 }
 
 #[entry_point(node = "4.2")]
@@ -170,7 +171,7 @@ fn hipStreamWaitEvent(hip: Call, stream: Handle<Stream>, event: Handle<Event>, f
         }
         _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
     };
-    if is_captured { Ok(()) } else { event.hold(&stream) }
+    if is_captured { Ok(()) } else { event.make_stream_wait(&stream) }
 }
 
 pub type Callback = extern "C" fn(Handle<Stream>, Status, Address);
@@ -197,10 +198,14 @@ fn hipStreamAddCallback(
 ) -> Result {
     let (callback, stream) = (required(callback, "the callback")?, hip.uncaptured(handle)?);
     no_flags(flags)?;
-    stream.enqueue_host(HostStep::always("a stream callback", move |earlier| {
-        callback(handle, earlier.as_ref().map_or_else(|error| error.status(), |()| Status::Success), data);
+    Ok(stream.enqueue_host(HostStep::callback("a stream callback", move |earlier| {
+        callback(
+            handle,
+            earlier.as_ref().map_or_else(|error| Error::from(error.clone()).status(), |()| Status::Success),
+            data,
+        );
         earlier
-    }))
+    }))?)
 }
 
 const ATTRIBUTE_WAIT_POLICY: u32 = 3;

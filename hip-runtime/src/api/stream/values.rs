@@ -2,7 +2,7 @@
 
 use crate::api::prelude::*;
 use crate::graph::{Task, Work};
-use crate::memory::FlagOperation;
+use crate::transfer::{Comparison, ValueAction, ValueOperation};
 
 const WAIT_32: u32 = 1;
 const WRITE_32: u32 = 2;
@@ -24,7 +24,7 @@ pub struct BatchOperation {
 
 impl BatchOperation {
     /// `None` for a barrier or a flush: every write here is fenced already.
-    fn decode(&self, mask: u64) -> Result<Option<FlagOperation>> {
+    fn decode(&self, mask: u64) -> Result<Option<ValueOperation>> {
         let size = match self.operation {
             WAIT_32 | WRITE_32 => 4,
             WAIT_64 | WRITE_64 => 8,
@@ -32,8 +32,18 @@ impl BatchOperation {
             other => return Err(error!(InvalidValue, "{other} is not a hipStreamBatchMemOpType")),
         };
         let all = u64::MAX >> (64 - 8 * size);
-        let wait = matches!(self.operation, WAIT_32 | WAIT_64).then_some((self.flags, mask & all));
-        Ok(Some(FlagOperation { address: self.address, size, value: self.value & all, wait }))
+        let mut action = ValueAction::Write;
+        if matches!(self.operation, WAIT_32 | WAIT_64) {
+            let comparison = match self.flags {
+                0 => Comparison::AtLeast,
+                1 => Comparison::Equal,
+                2 => Comparison::And,
+                3 => Comparison::Nor,
+                _ => return Err(error!(InvalidValue, "the flags name no hipStreamWaitValue condition")),
+            };
+            action = ValueAction::Wait { comparison, mask: mask & all };
+        }
+        Ok(Some(ValueOperation { address: self.address, size, value: self.value & all, action }))
     }
 }
 
@@ -42,7 +52,7 @@ fn masked_task(hip: Call<'_>, operations: &[BatchOperation], mask: u64) -> Resul
     let decoded = operations.iter().filter_map(|operation| operation.decode(mask).transpose());
     let decoded = decoded.collect::<Result<Vec<_>>>()?;
     decoded.iter().try_for_each(|operation| operation.resolve(&hip).map(drop))?;
-    Ok(Task::described(Work::Flags(decoded), operations.to_vec()))
+    Ok(Task::described(Work::Values(decoded), operations.to_vec()))
 }
 
 pub(in crate::api) fn batch_task(

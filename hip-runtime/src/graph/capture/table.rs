@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use coxa_core::{AtomicGpuSet, GpuSet};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -27,12 +28,12 @@ pub static CAPTURES: Mutex<Captures> = Mutex::new(Captures {
     events: FxHashMap::with_hasher(FxBuildHasher),
 });
 static IS_ANY: AtomicBool = AtomicBool::new(false);
-/// The devices whose null stream would have to wait for a capture, as bits.
-static BLOCKED_DEVICES: AtomicU64 = AtomicU64::new(0);
+/// The devices whose null stream would have to wait for a capture.
+static BLOCKED_DEVICES: AtomicGpuSet = AtomicGpuSet::new();
 static STREAM_FILTER: Filter = Filter::new();
 static EVENT_FILTER: Filter = Filter::new();
 
-/// How many keys have each hash. It changes only under the lock.
+/// A counting Bloom filter with one hash: how many keys have each hash. It changes only under the lock.
 struct Filter([AtomicU32; 1 << FILTER_BITS]);
 
 impl Filter {
@@ -45,7 +46,6 @@ impl Filter {
     }
 }
 
-#[inline]
 pub fn is_any() -> bool {
     IS_ANY.load(Relaxed)
 }
@@ -53,7 +53,7 @@ pub fn is_any() -> bool {
 /// False if the stream is in no capture, and would wait for none.
 pub fn may_affect_stream(stream: &Stream) -> bool {
     match stream.role {
-        Role::Null => BLOCKED_DEVICES.load(Relaxed) >> stream.device_index() & 1 != 0,
+        Role::Null => BLOCKED_DEVICES.get().contains(stream.device_index()),
         _ => STREAM_FILTER.count(stream.id).load(Relaxed) != 0,
     }
 }
@@ -73,12 +73,17 @@ pub struct Captures {
 
 impl Captures {
     pub fn insert(&mut self, capture: Capture) {
+        capture.graph.lock().captures += 1;
         self.by_id.insert(capture.id, capture);
         IS_ANY.store(true, Relaxed);
     }
 
     pub fn remove(&mut self, id: u64) -> Option<Capture> {
         let capture = self.by_id.remove(&id)?;
+        let mut graph = capture.graph.lock();
+        // A child graph may have been discarded meanwhile, and its count with it.
+        graph.captures = graph.captures.saturating_sub(1);
+        drop(graph);
         for member in &capture.members {
             self.streams.remove(&member.stream.id);
             STREAM_FILTER.count(member.stream.id).fetch_sub(1, Relaxed);
@@ -86,7 +91,8 @@ impl Captures {
         for &event in capture.events.keys() {
             self.forget_event(event);
         }
-        BLOCKED_DEVICES.store(self.by_id.values().fold(0, |all, other| all | other.blocked_devices), Relaxed);
+        BLOCKED_DEVICES
+            .set(self.by_id.values().fold(GpuSet::EMPTY, |all, other| all.union(other.blocked_devices)));
         IS_ANY.store(!self.by_id.is_empty(), Relaxed);
         Some(capture)
     }
@@ -96,10 +102,10 @@ impl Captures {
         let Some(capture) = self.by_id.get_mut(&id) else { return };
         self.streams.insert(stream.id, (id, capture.add_member(stream)));
         STREAM_FILTER.count(stream.id).fetch_add(1, Relaxed);
-        BLOCKED_DEVICES.fetch_or(capture.blocked_devices, Relaxed);
+        BLOCKED_DEVICES.set(BLOCKED_DEVICES.get().union(capture.blocked_devices));
     }
 
-    /// Notes the capture that has got a record of an event that was in none.
+    /// Notes that an event, which was in no capture, has been recorded in one.
     pub fn add_event(&mut self, id: u64, event: Handle<Event>) {
         self.events.insert(event, id);
         EVENT_FILTER.count(event.0).fetch_add(1, Relaxed);
@@ -123,12 +129,12 @@ impl Captures {
         self.by_id.get_mut(self.events.get(&event.handle)?)
     }
 
-    /// A capture that the stream, if it is the null stream, would have to wait for.
+    /// If this is a null stream that would have to wait for a capture: that capture, and the error for it.
     pub fn behind_null(&mut self, stream: &Stream) -> Option<(&mut Capture, Error)> {
         if stream.role != Role::Null {
             return None;
         }
-        let blocks = |capture: &&mut Capture| capture.blocked_devices >> stream.device_index() & 1 != 0;
+        let blocks = |capture: &&mut Capture| capture.blocked_devices.contains(stream.device_index());
         let capture = self.by_id.values_mut().find(blocks)?;
         let error =
             error!(StreamCaptureImplicit, "the null stream would wait for a stream that is being captured");
@@ -138,10 +144,10 @@ impl Captures {
     /// The same as [`of_stream`](Self::of_stream), for a call that would put work in the stream.
     pub fn enter(&mut self, stream: &Stream) -> Result<Option<(&mut Capture, usize)>> {
         if let Some((capture, error)) = self.behind_null(stream) {
-            return Err(capture.spoil(error));
+            return Err(capture.invalidate(error));
         }
         let Some((capture, member)) = self.of_stream(stream) else { return Ok(None) };
-        capture.check_unspoiled()?;
+        capture.check_valid()?;
         Ok(Some((capture, member)))
     }
 }

@@ -2,33 +2,40 @@
 
 use std::sync::Arc;
 
+use coxa_core::GpuSet;
+use coxa_core::work::Marker;
 use hsa_backend::{AfterBatch, Batch, Channel};
 
 use crate::error::Result;
-use crate::graph::Work;
+use crate::graph::definition::Work;
 use crate::graph::flat::Entry;
 use crate::graph::schedule::Schedule;
 use crate::memory::Plan;
 use crate::runtime::Runtime;
-use crate::stream::{Marker, Stream};
+use crate::stream::Stream;
 
-/// What a launch needs, apart from the nodes that the application can change meanwhile.
+/// What a launch needs. It has its own copy of the nodes, since the application can change those meanwhile.
 pub(super) struct Launcher {
+    pub runtime: &'static Runtime,
     /// For each step of the schedule, what it submits.
-    pub pieces: Vec<Vec<Piece>>,
+    pub submissions: Vec<Vec<Submission>>,
     /// The memory that the graph allocates, with one plan for each device.
     pub plans: Vec<Arc<Plan>>,
-    /// The streams of the lanes. Lane 0 needs its own only for a launch from another device.
+    /// One for each stream of the schedule. The first is used only for a launch from a stream of another device.
+    /// Otherwise the application's stream takes its place.
     pub streams: Vec<Arc<Stream>>,
+    /// The stream and the end of the last launch.
     pub last_launch: Option<(Arc<Stream>, Marker)>,
+    /// Whether a copy into pageable memory has been submitted since this was last cleared.
     pub has_written_pageable: bool,
 }
 
-pub(super) enum Piece {
+pub(super) enum Submission {
     Kernels(Arc<Kernels>),
     Node(Work),
 }
 
+/// A run of kernels whose packets and arguments are laid out, and only need to be copied into a queue.
 #[derive(Default)]
 pub(super) struct Kernels {
     batch: Batch,
@@ -37,147 +44,152 @@ pub(super) struct Kernels {
 }
 
 impl Launcher {
-    #[inline]
-    pub fn submit(&mut self, runtime: &'static Runtime, schedule: &Schedule, stream: &Arc<Stream>) -> Result {
-        if let Some((_, marker)) = self.last_launch.as_ref().filter(|(last, _)| !Arc::ptr_eq(last, stream)) {
-            stream.wait_for_completion(marker)?;
+    /// # Safety
+    ///
+    /// As for [`Work::submit`], for every node.
+    pub unsafe fn submit(&mut self, schedule: &Schedule, stream: &Arc<Stream>) -> Result {
+        if let Some((last_stream, last_end)) = &self.last_launch
+            && !Arc::ptr_eq(last_stream, stream)
+        {
+            stream.wait_for_completion(last_end)?;
         }
-        if self.plans.is_empty() {
-            self.submit_lanes(runtime, schedule, stream)
-        } else {
-            self.submit_with_memory(runtime, schedule, stream)
-        }
-    }
-
-    #[inline(never)]
-    fn submit_with_memory(
-        &mut self,
-        runtime: &'static Runtime,
-        schedule: &Schedule,
-        stream: &Arc<Stream>,
-    ) -> Result {
-        let mut residences = Vec::new();
-        let outcome = (|| {
-            for plan in &self.plans {
-                residences.push(plan.enter(runtime, stream)?);
-            }
-            self.submit_lanes(runtime, schedule, stream)
-        })();
-        if outcome.is_err() {
-            // Some of the work may be in any of the lanes, with no marker after it.
-            runtime.retire(runtime.devices, residences);
+        let mut uses = Vec::new();
+        let entered = self.plans.iter().try_for_each(|plan| plan.enter(stream).map(|guard| uses.push(guard)));
+        // SAFETY: the caller's promise.
+        let outcome =
+            entered.map_err(Into::into).and_then(|()| unsafe { self.fork_and_join(schedule, stream) });
+        if outcome.is_err() && !uses.is_empty() {
+            // Some of the work may be in any of the streams, with no marker after it.
+            self.runtime.devices.drop_after_work(GpuSet::ALL, uses);
             return outcome;
         }
-        for residence in residences {
-            residence.leave_at(self.last_launch.as_ref().map(|(_, end)| end.clone()));
+        for guard in uses {
+            guard.end_at(self.last_launch.as_ref().map(|(_, end)| end.clone()));
         }
-        Ok(())
-    }
-
-    fn submit_lanes(
-        &mut self,
-        runtime: &'static Runtime,
-        schedule: &Schedule,
-        stream: &Arc<Stream>,
-    ) -> Result {
-        let is_home = schedule.lanes[0].is_none_or(|device| device == stream.device_index());
-        let is_alone = is_home && schedule.lanes.len() == 1;
-        let mut start = None;
-        if !is_alone {
-            // An earlier launch has passed its lanes' failures on to its own stream.
-            self.streams.iter().for_each(|lane| lane.forget_failure());
-            start = stream.record(false)?;
-        }
-        let first = if is_home { stream.clone() } else { self.streams[0].clone() };
-        start.iter().filter(|_| !is_home).try_for_each(|start| first.wait_for(start))?;
-        let outcome = self.run_steps(runtime, schedule, &first, start.as_ref(), is_alone);
-        // Also after a failure, so that nothing runs unseen by the stream.
-        for lane in &self.streams[usize::from(is_home)..] {
-            lane.marker()?.iter().try_for_each(|end| stream.wait_for(end))?;
-        }
-        self.last_launch = stream.record(false)?.map(|marker| (stream.clone(), marker));
         outcome
     }
 
-    /// With `is_alone` the launch ends with the last step, whose doorbell can then cover the marker.
-    fn run_steps(
+    /// Submits the steps, so that all of them come after the work in `stream`, and its later work after them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    unsafe fn fork_and_join(&mut self, schedule: &Schedule, stream: &Arc<Stream>) -> Result {
+        let starts_in_callers = schedule.streams[0].is_none_or(|device| device == stream.device_index());
+        let first_own = usize::from(starts_in_callers);
+        let mut fork = None;
+        if first_own < self.streams.len() {
+            // An earlier launch has passed the failures of these on to its own stream.
+            for own in &self.streams {
+                own.forget_failure();
+            }
+            fork = stream.record()?;
+        }
+        let first = if starts_in_callers { stream.clone() } else { self.streams[0].clone() };
+        if !starts_in_callers && let Some(fork) = &fork {
+            first.wait_for(fork)?;
+        }
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.submit_steps(schedule, &first, fork.as_ref()) };
+        // The join is made even after a failure, so that nothing runs unseen by the application's stream.
+        for own in &self.streams[first_own..] {
+            if let Some(end) = own.marker()? {
+                stream.wait_for(&end)?;
+            }
+        }
+        self.last_launch = stream.record()?.map(|end| (stream.clone(), end));
+        outcome
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    unsafe fn submit_steps(
         &mut self,
-        runtime: &'static Runtime,
         schedule: &Schedule,
         first: &Arc<Stream>,
-        start: Option<&Marker>,
-        is_alone: bool,
+        fork: Option<&Marker>,
     ) -> Result {
-        let mut markers: Vec<Option<Marker>> = Vec::new();
-        for (step, pieces) in schedule.steps.iter().zip(&self.pieces) {
-            let stream = if step.lane == 0 { first } else { &self.streams[step.lane] };
-            let awaited = step.waits.iter().filter_map(|&other| markers[other].as_ref());
-            awaited
-                .chain(start.filter(|_| step.waits_for_start))
-                .try_for_each(|marker| stream.wait_for(marker))?;
-            for (position, piece) in pieces.iter().enumerate() {
-                let then_mark = position + 1 == pieces.len() && (is_alone || step.is_awaited);
-                match piece {
-                    Piece::Kernels(kernels) => kernels.submit(stream, then_mark)?,
-                    Piece::Node(Work::Free(address)) if runtime.release_in_launch(&self.plans, *address) => {}
-                    Piece::Node(work) => {
+        let runtime = self.runtime;
+        let has_one_stream = schedule.streams.len() == 1;
+        // The end of each step so far, if another waits for it.
+        let mut ends: Vec<Option<Marker>> = Vec::new();
+        for (step, submissions) in schedule.steps.iter().zip(&self.submissions) {
+            let stream = if step.stream == 0 { first } else { &self.streams[step.stream] };
+            let awaited = step.waits.iter().filter_map(|&other| ends[other].as_ref());
+            for marker in awaited.chain(fork.filter(|_| step.waits_for_start)) {
+                stream.wait_for(marker)?;
+            }
+            for (position, submission) in submissions.iter().enumerate() {
+                match submission {
+                    Submission::Kernels(kernels) => {
+                        // If a marker follows anyway, the doorbell of the kernels can cover it.
+                        let is_before_marker =
+                            position + 1 == submissions.len() && (has_one_stream || step.is_awaited);
+                        let after = if is_before_marker { AfterBatch::Mark } else { AfterBatch::Nothing };
+                        // SAFETY: the caller's promise.
+                        unsafe { kernels.submit(stream, after) }?;
+                    }
+                    Submission::Node(Work::Free(address))
+                        if runtime.memory.graphs.free_in_launch(&self.plans, *address) => {}
+                    Submission::Node(work) => {
                         if let Work::Copy(copy) = work {
                             self.has_written_pageable |=
                                 runtime.memory.allocations.find(copy.to.address).is_none();
                         }
-                        work.submit(runtime, stream)?
+                        // SAFETY: the caller's promise.
+                        unsafe { work.submit(runtime, stream) }?;
                     }
                 }
             }
-            if !is_alone {
-                markers.push(if step.is_awaited { stream.record(false)? } else { None });
+            if !has_one_stream {
+                ends.push(if step.is_awaited { stream.record()? } else { None });
             }
         }
         Ok(())
     }
 }
 
-pub(super) fn lay_out(runtime: &Runtime, entries: &[Entry], nodes: &[usize]) -> Vec<Piece> {
-    let (mut pieces, mut run) = (Vec::new(), Kernels::default());
-    let end_run = |pieces: &mut Vec<Piece>, run: Kernels| {
-        pieces.extend((!run.batch.is_empty()).then(|| Piece::Kernels(Arc::new(run))));
-    };
-    for &index in nodes.iter().filter(|&&index| entries[index].is_enabled) {
-        match &entries[index].task.work {
+/// Turns the enabled ones of some entries into submissions, with each run of plain kernels as one.
+pub(super) fn lay_out(runtime: &Runtime, entries: &[Entry], indices: &[usize]) -> Vec<Submission> {
+    let mut submissions = Vec::new();
+    let mut run = Kernels::default();
+    for entry in indices.iter().map(|&index| &entries[index]).filter(|entry| entry.is_enabled) {
+        match &entry.task.work {
             work @ Work::Kernel(kernel)
-                if !kernel.is_cooperative && kernel.launch.borrow().is_plain(runtime) =>
+                if !kernel.is_cooperative && kernel.launch.borrow().is_only_a_packet(runtime) =>
             {
                 run.batch.push(&kernel.launch.borrow().dispatch());
                 run.work.push(work.clone());
             }
             Work::Empty | Work::Child(_) => {}
             work => {
-                end_run(&mut pieces, std::mem::take(&mut run));
-                pieces.push(Piece::Node(work.clone()));
+                submissions.extend(std::mem::take(&mut run).into_submission());
+                submissions.push(Submission::Node(work.clone()));
             }
         }
     }
-    end_run(&mut pieces, run);
-    pieces
+    submissions.extend(run.into_submission());
+    submissions
 }
 
 impl Kernels {
-    fn submit(self: &Arc<Self>, stream: &Arc<Stream>, then_mark: bool) -> Result {
-        let batch = &self.batch;
-        let after = if then_mark { AfterBatch::Mark } else { AfterBatch::Nothing };
-        stream.enqueue_borrowed(
-            // SAFETY: the application answers for its kernels and their arguments.
-            |channel| unsafe { channel.replay(batch, after) },
-            || {
-                let kernels = self.clone();
-                // SAFETY: the application answers for its kernels and their arguments.
-                (
-                    move |channel: &mut Channel| unsafe {
-                        channel.replay(&kernels.batch, AfterBatch::Nothing)
-                    },
-                    0,
-                )
-            },
-        )
+    fn into_submission(self) -> Option<Submission> {
+        (!self.batch.is_empty()).then(|| Submission::Kernels(Arc::new(self)))
+    }
+
+    /// # Safety
+    ///
+    /// Each kernel must touch only memory that it may.
+    unsafe fn submit(self: &Arc<Self>, stream: &Stream, after: AfterBatch) -> coxa_core::Result {
+        let later = || {
+            let kernels = self.clone();
+            // SAFETY: the caller answers for the kernels.
+            let replay =
+                move |channel: &mut Channel| unsafe { channel.replay(&kernels.batch, AfterBatch::Nothing) };
+            (replay, 0)
+        };
+        // SAFETY: the caller answers for the kernels.
+        stream.enqueue_borrowed(|channel| unsafe { channel.replay(&self.batch, after) }, later)
     }
 }

@@ -11,18 +11,20 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use coxa_core::work::Marker;
 use parking_lot::Mutex;
 
 use self::launch::{Launcher, lay_out};
+use super::definition::{Graph, NODES, Node, Owner, Task, Work};
 use super::flat::{Entry, Flat};
-use super::schedule::{Schedule, Shape};
-use super::{Graph, NODES, Node, NodeKind, Task, Work};
-use crate::Status;
+use super::operation::NodeKind;
+use super::schedule::{NodeShape, Schedule};
 use crate::error::{Error, Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
 use crate::memory::Plan;
 use crate::runtime::Runtime;
-use crate::stream::{Marker, Stream};
+use crate::status::Status;
+use crate::stream::Stream;
 
 pub static EXECS: Table<Exec> = Table::new(Tag::Exec, "executable graph", Status::InvalidValue);
 
@@ -33,16 +35,20 @@ pub struct Exec {
     /// Whether a node may wait for something that the caller does after the launch.
     may_need_caller: bool,
     manages_memory: bool,
+    /// Its graph has a weak reference to this.
+    alive: Arc<()>,
     /// Whether the launcher has yet to learn of a change.
     is_changed: AtomicBool,
-    /// Taken before `state`, never after.
+    /// It is taken before `state`, and held for a whole launch.
     launcher: Mutex<Launcher>,
     state: Mutex<State>,
 }
 
 struct State {
     flat: Flat,
+    /// Each node's index in `flat`.
     index_of: HashMap<Handle<Node>, usize>,
+    /// The step of the schedule that each entry is in.
     step_of: Vec<usize>,
     /// The steps that the launcher must lay out anew.
     changed_steps: BTreeSet<usize>,
@@ -87,7 +93,7 @@ impl Exec {
         let shapes: Vec<_> = flat
             .entries
             .iter()
-            .map(|Entry { task: Task { work, .. }, dependencies, .. }| Shape {
+            .map(|Entry { task: Task { work, .. }, dependencies, .. }| NodeShape {
                 dependencies,
                 device: work.device(),
                 may_wait: work.may_wait(),
@@ -97,15 +103,18 @@ impl Exec {
             .map_err(|index| (error!(InvalidValue, "the graph has a cycle"), flat.entries[index].node))?;
         let mut step_of = vec![0; flat.entries.len()];
         for (index, step) in schedule.steps.iter().enumerate() {
-            step.nodes.iter().for_each(|&node| step_of[node] = index);
+            for &node in &step.nodes {
+                step_of[node] = index;
+            }
         }
         let launcher = Launcher {
-            pieces: schedule.steps.iter().map(|_| Vec::new()).collect(),
+            runtime,
+            submissions: schedule.steps.iter().map(|_| Vec::new()).collect(),
             plans: Vec::new(),
             streams: schedule
-                .lanes
+                .streams
                 .iter()
-                .map(|lane| Stream::inner(&runtime.devices[lane.unwrap_or(home)]))
+                .map(|device| runtime.devices.get(device.unwrap_or(home)).new_streams.graph_branch())
                 .collect(),
             last_launch: None,
             has_written_pageable: false,
@@ -127,6 +136,7 @@ impl Exec {
             schedule,
             may_need_caller,
             manages_memory,
+            alive: Arc::default(),
             is_changed: AtomicBool::new(true),
             launcher: Mutex::new(launcher),
             state: Mutex::new(state),
@@ -135,11 +145,11 @@ impl Exec {
     }
 
     fn register(self: Arc<Self>, graph: &Graph) -> Result<Handle<Self>> {
-        let mut source = graph.state.lock();
+        let mut source = graph.lock();
         if source.last_exec.strong_count() != 0 {
             source.refuse_if_managing_memory("have two instances at once")?;
         }
-        source.last_exec = Arc::downgrade(&self);
+        source.last_exec = Arc::downgrade(&self.alive);
         EXECS.insert(|_| self)
     }
 
@@ -160,7 +170,7 @@ impl Exec {
         let mut state = self.state.lock();
         self.is_changed.store(false, Relaxed);
         for step in std::mem::take(&mut state.changed_steps) {
-            launcher.pieces[step] =
+            launcher.submissions[step] =
                 lay_out(self.runtime, &state.flat.entries, &self.schedule.steps[step].nodes);
         }
         if let Some(plans) = state.new_plans.take() {
@@ -171,7 +181,7 @@ impl Exec {
         keep_until(self.runtime, launcher.last_launch.clone(), replaced);
     }
 
-    /// Lets go of what an update has replaced, unless a launch is being submitted: the next one will.
+    /// Lets go of what an update has replaced. If a launch is being submitted, that is left to the next launch.
     fn release_replaced(&self) {
         let Some(launcher) = self.launcher.try_lock() else { return };
         let last_launch = launcher.last_launch.clone();
@@ -181,23 +191,28 @@ impl Exec {
     }
 
     /// Launches of one exec run one after another, whatever their streams.
-    pub fn launch(&self, stream: &Arc<Stream>) -> Result {
-        let was_held = stream.is_held();
+    ///
+    /// # Safety
+    ///
+    /// As for [`Work::submit`], for every node.
+    pub unsafe fn launch(&self, stream: &Arc<Stream>) -> Result {
+        let was_held = stream.waits_for_host();
         let mut launcher = self.launcher.lock();
         if self.is_changed.load(Relaxed) {
             self.refresh(&mut launcher);
         }
-        launcher.submit(self.runtime, &self.schedule, stream)?;
+        // SAFETY: the caller's promise.
+        unsafe { launcher.submit(&self.schedule, stream) }?;
         // As after hipMemcpyAsync, pageable memory has been written when the call returns, unless the
         // caller itself may be what the work waits for.
         let must_wait =
             std::mem::take(&mut launcher.has_written_pageable) && !was_held && !self.may_need_caller;
         let end = launcher.last_launch.as_ref().filter(|_| must_wait).map(|(_, marker)| marker.clone());
         drop(launcher);
-        stream.wait_on_host(end)
+        Ok(stream.wait_on_host(end.as_ref())?)
     }
 
-    /// The work of its enabled nodes with their dependencies, to put in another graph.
+    /// A child graph that does what a launch would, for a launch in a capturing stream.
     pub fn to_graph(&self) -> Result<Arc<Graph>> {
         ensure!(
             !self.manages_memory,
@@ -205,20 +220,17 @@ impl Exec {
             "a graph that allocates or frees memory cannot be launched in a capture"
         );
         let state = self.state.lock();
-        let graph = Graph::register(true)?;
-        let copied = (|| {
-            let mut nodes = vec![Handle::NULL; state.flat.entries.len()];
-            for &index in self.schedule.steps.iter().flat_map(|step| &step.nodes) {
-                let Entry { task, dependencies, is_enabled, .. } = &state.flat.entries[index];
-                let runs = *is_enabled && task.kind() != NodeKind::Graph;
-                let dependencies: Vec<_> = dependencies.iter().map(|&from| nodes[from]).collect();
-                nodes[index] =
-                    graph.add(&dependencies, if runs { task.clone() } else { Work::Empty.into() })?;
-            }
-            graph.state.lock().objects = state.flat.objects.clone();
-            Ok(())
-        })();
-        copied.inspect_err(|_| graph.discard()).map(|()| graph)
+        let graph = Graph::create_for(Owner::Node)?;
+        let mut nodes = vec![Handle::NULL; state.flat.entries.len()];
+        for &index in self.schedule.steps.iter().flat_map(|step| &step.nodes) {
+            let Entry { task, dependencies, is_enabled, .. } = &state.flat.entries[index];
+            let runs = *is_enabled && task.kind() != NodeKind::Graph;
+            let task = if runs { task.clone() } else { Work::Empty.into() };
+            let dependencies: Vec<_> = dependencies.iter().map(|&from| nodes[from]).collect();
+            nodes[index] = graph.add(&dependencies, task).inspect_err(|_| graph.discard())?;
+        }
+        graph.lock().objects = state.flat.objects.clone();
+        Ok(graph)
     }
 
     pub fn task(&self, node: Handle<Node>) -> Result<Task> {
@@ -227,10 +239,10 @@ impl Exec {
     }
 
     /// Changes one node for later launches.
-    pub fn set_task(&self, runtime: &Runtime, node: Handle<Node>, task: Task) -> Result {
+    pub fn set_task(&self, node: Handle<Node>, task: Task) -> Result {
         let mut state = self.state.lock();
         let index = state.index(node)?;
-        check_replacement(runtime, state.flat.entries[index].task.expect(task.kind())?, &task).map_err(
+        check_replacement(self.runtime, state.flat.entries[index].task.expect(task.kind())?, &task).map_err(
             |_| {
                 error!(
                     InvalidValue,
@@ -244,14 +256,14 @@ impl Exec {
     }
 
     /// Takes the parameters of a graph that has the shape of a node's child graph.
-    pub fn set_child(&self, runtime: &'static Runtime, node: Handle<Node>, child: &Graph) -> Result {
+    pub fn set_child(&self, node: Handle<Node>, child: &Graph) -> Result {
         let new = Flat::of(child);
         let mut state = self.state.lock();
         let holder = state.index(node)?;
         let entry = &state.flat.entries[holder];
         entry.task.expect(NodeKind::Graph)?;
         let range = holder + 1..entry.last;
-        let replaced = state.adopt(runtime, range, new.entries).map_err(|(mismatch, _)| {
+        let replaced = state.adopt(self.runtime, range, new.entries).map_err(|(mismatch, _)| {
             error!(Unknown, "the new child graph differs from the old: {mismatch:?}")
         })?;
         state.flat.objects.extend(new.objects);
@@ -263,15 +275,11 @@ impl Exec {
     }
 
     /// Takes the parameters of a graph of the same shape. Nodes are paired in the order of their creation.
-    pub fn update(
-        &self,
-        runtime: &'static Runtime,
-        graph: &Graph,
-    ) -> std::result::Result<(), (Mismatch, Handle<Node>)> {
+    pub fn update(&self, graph: &Graph) -> std::result::Result<(), (Mismatch, Handle<Node>)> {
         let new = Flat::of(graph);
         let mut state = self.state.lock();
         let all = 0..state.flat.entries.len();
-        let entries = state.adopt(runtime, all, new.entries)?;
+        let entries = state.adopt(self.runtime, all, new.entries)?;
         let objects = std::mem::replace(&mut state.flat.objects, new.objects);
         state.new_plans = Some(state.flat.plans());
         state.replaced.push(Flat { entries, objects });
@@ -302,17 +310,22 @@ impl Drop for Exec {
         let launcher = self.launcher.get_mut();
         let mut used = std::mem::take(&mut state.replaced);
         used.push(std::mem::take(&mut state.flat));
-        keep_until(self.runtime, launcher.last_launch.take(), (used, std::mem::take(&mut launcher.pieces)));
+        keep_until(
+            self.runtime,
+            launcher.last_launch.take(),
+            (used, std::mem::take(&mut launcher.submissions)),
+        );
     }
 }
 
+/// Drops `used` once a launch has ended.
 fn keep_until<T: Send + Sync + 'static>(
     runtime: &'static Runtime,
     end: Option<(Arc<Stream>, Marker)>,
     used: T,
 ) {
     let Some((stream, marker)) = end.filter(|(_, marker)| !marker.is_complete()) else { return };
-    runtime.keep_until(&stream, Some(marker), used).ok();
+    runtime.core.completions.keep_until(stream.timeline(), marker, used).ok();
 }
 
 impl State {
@@ -322,6 +335,7 @@ impl State {
         found.ok_or_else(|| error!(InvalidValue, "node {node} was not in the graph when it was instantiated"))
     }
 
+    /// The index of a node that can be enabled and disabled.
     fn switchable(&self, node: Handle<Node>) -> Result<usize> {
         let index = self.index(node)?;
         let kind = self.flat.entries[index].task.kind();
@@ -352,8 +366,10 @@ impl State {
         for (old, new) in self.flat.entries[range.clone()].iter().zip(&new) {
             let within = old.dependencies.iter().filter_map(|from| from.checked_sub(range.start));
             let is_alike = within.eq(new.dependencies.iter().copied()) && old.last - range.start == new.last;
-            let checked = check_replacement(runtime, &old.task, &new.task);
-            checked.and(is_alike.then_some(()).ok_or(Mismatch::Topology)).map_err(|why| (why, new.node))?;
+            check_replacement(runtime, &old.task, &new.task).map_err(|why| (why, new.node))?;
+            if !is_alike {
+                return Err((Mismatch::Topology, new.node));
+            }
         }
         for (index, entry) in range.zip(&mut new) {
             std::mem::swap(&mut self.entry_to_change(index).task, &mut entry.task);

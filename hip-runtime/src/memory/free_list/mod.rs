@@ -4,7 +4,7 @@
 //!
 //! - *vacant*: reserved, with no memory behind it;
 //! - *idle*: it has memory, which anyone may use;
-//! - *pending*: it was freed at a [`Moment`] of a stream, and only work that comes later may use it.
+//! - *pending*: it was freed at a [`LogicalTime`] in a stream, and only work that comes later may use it.
 //!
 //! Memory comes and goes in *blocks*, and an allocation may span any that are adjacent. Pending
 //! pieces are not merged, so that each becomes idle as soon as its own work is done. They are combined
@@ -17,42 +17,43 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use device_rocm::LARGE_PAGE;
+use coxa_core::memory::ranges::{Ranges, Span, overlap, overlapping, size_of_span};
+use device_rocm::LARGE_PAGE;
 
-use super::ranges::{Ranges, Span, overlap, overlapping, size_of_span};
-use crate::stream::Moment;
+use crate::stream::LogicalTime;
 
-/// How many ranges of each index a search starts from.
+/// A search starts from this many of the largest idle ranges, and as many pending ones of each stream.
 const CANDIDATES: usize = 16;
 /// How many neighbours a candidate is joined with on each side.
 const NEIGHBOURS: usize = 64;
 
-/// For each stream, the number of the last of its frees that some work is known to come after.
-pub type Horizon = BTreeMap<u64, u64>;
+/// What some work is known to come after: for each stream's id, the logical time of the last such free there.
+pub type VectorClock = BTreeMap<u64, u64>;
 
 /// A pending piece. `M` tells when the work before its free is done.
 #[derive(Clone)]
 pub struct Freed<M> {
     pub span: Span,
-    pub moment: Moment,
+    pub time: LogicalTime,
     pub marker: M,
 }
 
 impl<M> Freed<M> {
-    fn is_within(&self, horizon: &Horizon) -> bool {
-        horizon.get(&self.moment.stream).is_some_and(|&frees| self.moment.frees <= frees)
+    fn is_before(&self, clock: &VectorClock) -> bool {
+        clock.get(&self.time.stream).is_some_and(|&frees| self.time.frees <= frees)
     }
 }
 
 /// One stream's pending pieces.
 #[derive(Default)]
-struct Lane {
+struct StreamFrees {
+    /// Their addresses, merged where they touch.
     merged: Ranges,
-    /// The number of each piece's free, and its start.
+    /// The logical time of each piece's free, and its start.
     by_age: BTreeSet<(u64, u64)>,
 }
 
-impl Lane {
+impl StreamFrees {
     fn is_all_before(&self, frees: u64) -> bool {
         self.by_age.last().is_none_or(|&(latest, _)| latest <= frees)
     }
@@ -70,9 +71,10 @@ pub struct FreeList<M> {
     idle: Ranges,
     pending: BTreeMap<u64, Freed<M>>,
     pending_bytes: u64,
-    lanes: BTreeMap<u64, Lane>,
+    /// The same pieces, by the id of the stream that freed them.
+    streams: BTreeMap<u64, StreamFrees>,
     /// The stream that [`retire`](Self::retire) looks at first.
-    next_lane: u64,
+    next_stream: u64,
     /// The end of each reservation, by its start.
     regions: BTreeMap<u64, u64>,
     /// The end of each block, by its start.
@@ -88,8 +90,8 @@ impl<M> Default for FreeList<M> {
             idle: Ranges::default(),
             pending: BTreeMap::new(),
             pending_bytes: 0,
-            lanes: BTreeMap::new(),
-            next_lane: 0,
+            streams: BTreeMap::new(),
+            next_stream: 0,
             regions: BTreeMap::new(),
             blocks: BTreeMap::new(),
             idle_blocks: BTreeMap::new(),
@@ -132,9 +134,9 @@ impl<M: Clone> FreeList<M> {
     }
 
     pub fn add_pending(&mut self, freed: Freed<M>) {
-        let lane = self.lanes.entry(freed.moment.stream).or_default();
-        lane.merged.insert(freed.span.clone());
-        lane.by_age.insert((freed.moment.frees, freed.span.start));
+        let pending = self.streams.entry(freed.time.stream).or_default();
+        pending.merged.insert(freed.span.clone());
+        pending.by_age.insert((freed.time.frees, freed.span.start));
         self.pending_bytes += size_of_span(&freed.span);
         self.pending.insert(freed.span.start, freed);
     }
@@ -166,25 +168,26 @@ impl<M: Clone> FreeList<M> {
     fn remove_pending(&mut self, start: u64) -> Option<Freed<M>> {
         let freed = self.pending.remove(&start)?;
         self.pending_bytes -= size_of_span(&freed.span);
-        let lane = self.lanes.get_mut(&freed.moment.stream)?;
-        lane.merged.remove(&freed.span);
-        lane.by_age.remove(&(freed.moment.frees, start));
-        if lane.by_age.is_empty() {
-            self.lanes.remove(&freed.moment.stream);
+        let pending = self.streams.get_mut(&freed.time.stream)?;
+        pending.merged.remove(&freed.span);
+        pending.by_age.remove(&(freed.time.frees, start));
+        if pending.by_age.is_empty() {
+            self.streams.remove(&freed.time.stream);
         }
         Some(freed)
     }
 
-    /// Makes the pieces idle whose work is done. It stops once it has found `patience` streams still
-    /// busy, and goes on from there the next time.
-    pub fn retire(&mut self, mut patience: usize, is_done: impl Fn(&M) -> bool) {
-        for _ in 0..self.lanes.len() {
-            let next = self.lanes.range(self.next_lane..).next().or(self.lanes.first_key_value());
-            let Some((&stream, _)) = next.filter(|_| patience > 0) else { return };
-            self.next_lane = stream + 1;
-            while let Some(&(_, start)) = self.lanes.get(&stream).and_then(|lane| lane.by_age.first()) {
+    /// Makes the pieces idle whose work is done. To bound its cost, it stops once it has found so many streams
+    /// still busy. The next call goes on from there.
+    pub fn retire(&mut self, mut busy_streams_left: usize, is_done: impl Fn(&M) -> bool) {
+        for _ in 0..self.streams.len() {
+            let next = self.streams.range(self.next_stream..).next().or(self.streams.first_key_value());
+            let Some((&stream, _)) = next.filter(|_| busy_streams_left > 0) else { return };
+            self.next_stream = stream + 1;
+            while let Some(&(_, start)) = self.streams.get(&stream).and_then(|pending| pending.by_age.first())
+            {
                 if !is_done(&self.pending[&start].marker) {
-                    patience -= 1;
+                    busy_streams_left -= 1;
                     break;
                 }
                 if let Some(freed) = self.remove_pending(start) {
@@ -194,13 +197,14 @@ impl<M: Clone> FreeList<M> {
         }
     }
 
-    /// Where `size` bytes are free for work that comes after `horizon`.
-    pub fn find(&self, size: u64, horizon: &Horizon) -> Option<u64> {
-        let whole_lanes = self.lanes_in(horizon).filter(|(lane, frees)| lane.is_all_before(*frees));
-        let indexes = whole_lanes.map(|(lane, _)| &lane.merged).chain([&self.idle]);
+    /// The best place where `size` bytes are free for work that comes after `clock`.
+    pub fn find(&self, size: u64, clock: &VectorClock) -> Option<u64> {
+        let wholly_usable = self.streams_in(clock).filter(|(pending, frees)| pending.is_all_before(*frees));
+        let indexes = wholly_usable.map(|(pending, _)| &pending.merged).chain([&self.idle]);
         let best = indexes.filter_map(|ranges| ranges.best_fit(size)).min_by_key(size_of_span);
+        // No single range fits, but idle and pending ones that touch may.
         let best = best.or_else(|| {
-            let joined = self.candidates(horizon, CANDIDATES).into_iter();
+            let joined = self.candidates(clock, CANDIDATES).into_iter();
             joined.filter(|span| size_of_span(span) >= size).min_by_key(size_of_span)
         });
         best.map(|span| span.start)
@@ -211,14 +215,15 @@ impl<M: Clone> FreeList<M> {
     ///
     /// A free range grows into the vacant addresses on either side of it, so two temporaries that
     /// grow in turn each keep a place of their own.
-    pub fn plan_growth(&self, size: u64, granule: u64, horizon: &Horizon) -> Option<Growth> {
-        let candidates = self.candidates(horizon, CANDIDATES);
+    pub fn plan_growth(&self, size: u64, granule: u64, clock: &VectorClock) -> Option<Growth> {
+        let candidates = self.candidates(clock, CANDIDATES);
         let extended = candidates.iter().filter_map(|span| self.extend(span, size, granule));
         if let Some(growth) = extended.min_by_key(|growth| size_of_span(&growth.fresh)) {
             return Some(growth);
         }
-        // Holes that are a little too small show that sizes are growing, so a large allocation gets
-        // room on both sides. Otherwise it goes next to the others, to merge with them once freed.
+        // Holes that are a little too small show that sizes are growing. A large allocation then goes in the middle
+        // of the largest vacant range, with room on both sides. So does the first one in a region. Any other goes
+        // right next to the earlier ones, to merge with them once it is freed.
         let is_outgrowing = size >= LARGE_PAGE && candidates.iter().any(|span| size_of_span(span) > size / 2);
         let size = size.next_multiple_of(granule);
         let vacant = if is_outgrowing {
@@ -226,6 +231,7 @@ impl<M: Clone> FreeList<M> {
         } else {
             self.vacant.best_fit(size)?
         };
+        // This is `Some` if the vacant range starts a region, so that the earlier allocations are above it.
         let region_end = self.regions.get(&vacant.start);
         let address = if is_outgrowing || region_end == Some(&vacant.end) {
             let middle = vacant.start + size_of_span(&vacant) / 2;
@@ -238,6 +244,7 @@ impl<M: Clone> FreeList<M> {
         Some(Growth { address, fresh: address..address + size })
     }
 
+    /// How a free range could grow to `size` bytes, into the vacant addresses above or below it.
     fn extend(&self, span: &Span, size: u64, granule: u64) -> Option<Growth> {
         let missing = size.checked_sub(size_of_span(span))?.next_multiple_of(granule);
         let has_room =
@@ -257,12 +264,12 @@ impl<M: Clone> FreeList<M> {
         blocks.find(|block| !overlap(block, except))
     }
 
-    /// Blocks outside `except` that work after `horizon` has no other user of, until they add up to
-    /// `bytes`.
-    pub fn movable_blocks(&self, bytes: u64, horizon: &Horizon, except: &Span) -> Vec<Span> {
+    /// Blocks outside `except` that are free throughout for work that comes after `clock`. It stops once they add up
+    /// to `bytes`.
+    pub fn movable_blocks(&self, bytes: u64, clock: &VectorClock, except: &Span) -> Vec<Span> {
         let mut blocks = Vec::new();
         let mut found = 0;
-        for span in self.candidates(horizon, CANDIDATES + (bytes / LARGE_PAGE) as usize) {
+        for span in self.candidates(clock, CANDIDATES + (bytes / LARGE_PAGE) as usize) {
             for (&start, &end) in self.blocks.range(span.clone()) {
                 if found >= bytes {
                     return blocks;
@@ -276,17 +283,17 @@ impl<M: Clone> FreeList<M> {
         blocks
     }
 
-    /// The frees beyond `horizon` that work should wait for to get `bytes` more: the oldest ones,
-    /// each given by the last of them in its stream.
-    pub fn oldest_beyond(&self, horizon: &Horizon, bytes: u64) -> Vec<Freed<M>> {
+    /// What work that comes after `clock` should also wait for, to get `bytes` more. It chooses the oldest frees, and
+    /// returns only the last of them in each stream, since that implies the others.
+    pub fn oldest_not_before(&self, clock: &VectorClock, bytes: u64) -> Vec<Freed<M>> {
         let first_after = |stream: u64, frees: u64, start: u64| {
-            let lane = self.lanes.get(&stream)?;
-            let &(frees, start) = lane.by_age.range((frees, start)..).next()?;
+            let pending = self.streams.get(&stream)?;
+            let &(frees, start) = pending.by_age.range((frees, start)..).next()?;
             Some((frees, start, stream))
         };
         let mut fronts = BTreeSet::new();
-        for &stream in self.lanes.keys() {
-            let first_unseen = horizon.get(&stream).map_or(0, |frees| frees.saturating_add(1));
+        for &stream in self.streams.keys() {
+            let first_unseen = clock.get(&stream).map_or(0, |frees| frees.saturating_add(1));
             fronts.extend(first_after(stream, first_unseen, 0));
         }
         let mut latest = BTreeMap::new();
@@ -304,13 +311,13 @@ impl<M: Clone> FreeList<M> {
 
     /// The marker of each stream's oldest pending piece.
     pub fn oldest_markers(&self) -> impl Iterator<Item = &M> {
-        let fronts = self.lanes.values().filter_map(|lane| lane.by_age.first());
+        let fronts = self.streams.values().filter_map(|pending| pending.by_age.first());
         fronts.map(|(_, start)| &self.pending[start].marker)
     }
 
-    /// The horizon of work that has waited for every stream.
-    pub fn all_frees(&self) -> Horizon {
-        self.lanes.keys().map(|&stream| (stream, u64::MAX)).collect()
+    /// The clock of work that has waited for every stream.
+    pub fn after_all_frees(&self) -> VectorClock {
+        self.streams.keys().map(|&stream| (stream, u64::MAX)).collect()
     }
 
     pub fn pending_bytes(&self) -> u64 {
@@ -321,66 +328,66 @@ impl<M: Clone> FreeList<M> {
         self.idle.bytes()
     }
 
-    /// The bytes that are idle, or pending in a stream that `horizon` names.
-    pub fn bytes_near(&self, horizon: &Horizon) -> u64 {
-        self.idle.bytes() + self.lanes_in(horizon).map(|(lane, _)| lane.merged.bytes()).sum::<u64>()
+    /// The bytes that are idle, or pending in a stream that `clock` names.
+    pub fn bytes_near(&self, clock: &VectorClock) -> u64 {
+        self.idle.bytes() + self.streams_in(clock).map(|(pending, _)| pending.merged.bytes()).sum::<u64>()
     }
 
     /// How many streams have pending pieces.
     pub fn busy_streams(&self) -> usize {
-        self.lanes.len()
+        self.streams.len()
     }
 
-    fn lanes_in(&self, horizon: &Horizon) -> impl Iterator<Item = (&Lane, u64)> {
-        horizon.iter().filter_map(|(stream, &frees)| Some((self.lanes.get(stream)?, frees)))
+    fn streams_in(&self, clock: &VectorClock) -> impl Iterator<Item = (&StreamFrees, u64)> {
+        clock.iter().filter_map(|(stream, &frees)| Some((self.streams.get(stream)?, frees)))
     }
 
-    /// Disjoint ranges that work after `horizon` may use, the largest first. They grow from `count`
-    /// ranges of each index.
-    fn candidates(&self, horizon: &Horizon, count: usize) -> Vec<Span> {
+    /// Disjoint ranges that work after `clock` may use, the largest first. Each is a seed that was joined with
+    /// its usable neighbours. There are `count` seeds among the idle ranges, and about as many from each stream.
+    fn candidates(&self, clock: &VectorClock, count: usize) -> Vec<Span> {
         let mut seeds: Vec<u64> = self.idle.largest_first().take(count).map(|span| span.start).collect();
-        for (lane, frees) in self.lanes_in(horizon) {
-            seeds.extend(lane.merged.largest_first().take(count).map(|span| span.start));
-            if !lane.is_all_before(frees) {
-                let usable = lane.by_age.range(..=(frees, u64::MAX)).map(|&(_, start)| start);
+        for (pending, frees) in self.streams_in(clock) {
+            seeds.extend(pending.merged.largest_first().take(count).map(|span| span.start));
+            if !pending.is_all_before(frees) {
+                let usable = pending.by_age.range(..=(frees, u64::MAX)).map(|&(_, start)| start);
                 seeds.extend(usable.clone().take(count).chain(usable.rev().take(count)));
             }
         }
         let mut joined = Ranges::default();
         for seed in seeds {
             if joined.containing(seed).is_none()
-                && let Some(span) = self.usable_at(seed, horizon)
+                && let Some(span) = self.usable_at(seed, clock)
             {
-                joined.insert(self.with_neighbours(span, horizon));
+                joined.insert(self.with_neighbours(span, clock));
             }
         }
         joined.largest_first().collect()
     }
 
-    fn with_neighbours(&self, mut span: Span, horizon: &Horizon) -> Span {
+    fn with_neighbours(&self, mut span: Span, clock: &VectorClock) -> Span {
         for _ in 0..NEIGHBOURS {
-            let Some(above) = self.usable_at(span.end, horizon) else { break };
+            let Some(above) = self.usable_at(span.end, clock) else { break };
             span.end = above.end;
         }
         for _ in 0..NEIGHBOURS {
-            let Some(below) = self.usable_at(span.start - 1, horizon) else { break };
+            let Some(below) = self.usable_at(span.start - 1, clock) else { break };
             span.start = below.start;
         }
         span
     }
 
-    /// A range around `address` that work after `horizon` may use.
-    fn usable_at(&self, address: u64, horizon: &Horizon) -> Option<Span> {
+    /// A range around `address` that work after `clock` may use.
+    fn usable_at(&self, address: u64, clock: &VectorClock) -> Option<Span> {
         if let Some(span) = self.idle.containing(address) {
             return Some(span);
         }
         let (_, freed) = self.pending.range(..=address).next_back()?;
-        if address >= freed.span.end || !freed.is_within(horizon) {
+        if address >= freed.span.end || !freed.is_before(clock) {
             return None;
         }
-        let lane = &self.lanes[&freed.moment.stream];
-        if lane.is_all_before(horizon[&freed.moment.stream]) {
-            lane.merged.containing(address)
+        let pending = &self.streams[&freed.time.stream];
+        if pending.is_all_before(clock[&freed.time.stream]) {
+            pending.merged.containing(address)
         } else {
             Some(freed.span.clone())
         }

@@ -57,10 +57,10 @@ fn action() -> impl Strategy<Value = Action> {
 }
 
 struct Model {
-    list: FreeList<Moment>,
+    list: FreeList<LogicalTime>,
     cells: BTreeMap<u64, Cell>,
     live: Vec<Span>,
-    horizons: Vec<Horizon>,
+    clocks: Vec<VectorClock>,
     finished: Vec<u64>,
     frees: u64,
 }
@@ -73,7 +73,7 @@ impl Model {
             list,
             cells: REGION.map(|address| (address, Cell::Vacant)).collect(),
             live: Vec::new(),
-            horizons: (0..STREAMS).map(|stream| Horizon::from([(stream, u64::MAX)])).collect(),
+            clocks: (0..STREAMS).map(|stream| VectorClock::from([(stream, u64::MAX)])).collect(),
             finished: vec![0; STREAMS as usize],
             frees: 0,
         }
@@ -83,10 +83,10 @@ impl Model {
         self.cells.extend(span.clone().map(|address| (address, cell)));
     }
 
-    fn is_usable(&self, span: &Span, horizon: &Horizon) -> bool {
+    fn is_usable(&self, span: &Span, clock: &VectorClock) -> bool {
         span.clone().all(|address| match self.cells.get(&address) {
             Some(Cell::Idle) => true,
-            Some(Cell::Pending { stream, frees }) => horizon.get(stream).is_some_and(|seen| frees <= seen),
+            Some(Cell::Pending { stream, frees }) => clock.get(stream).is_some_and(|seen| frees <= seen),
             _ => false,
         })
     }
@@ -95,15 +95,15 @@ impl Model {
         self.cells.values().filter(|cell| wanted(cell)).count() as u64
     }
 
-    fn allocate(&mut self, size: u64, horizon: &Horizon) {
-        let address = match self.list.find(size, horizon) {
+    fn allocate(&mut self, size: u64, clock: &VectorClock) {
+        let address = match self.list.find(size, clock) {
             Some(address) => address,
             None => {
                 // A search is exhaustive as long as no index has more ranges than it looks at.
                 if self.list.pending.len().max(self.list.idle.iter().count()) <= CANDIDATES {
-                    assert!(!REGION.into_iter().any(|start| self.is_usable(&(start..start + size), horizon)));
+                    assert!(!REGION.into_iter().any(|start| self.is_usable(&(start..start + size), clock)));
                 }
-                let Some(growth) = self.list.plan_growth(size, BLOCK, horizon) else { return };
+                let Some(growth) = self.list.plan_growth(size, BLOCK, clock) else { return };
                 assert!(growth.fresh.clone().all(|address| self.cells[&address] == Cell::Vacant));
                 for start in growth.fresh.clone().step_by(BLOCK as usize) {
                     self.list.add_block(start..start + BLOCK);
@@ -113,7 +113,7 @@ impl Model {
             }
         };
         let span = address..address + size;
-        assert!(self.is_usable(&span, horizon));
+        assert!(self.is_usable(&span, clock));
         self.list.take(&span);
         self.set(&span, Cell::Allocated);
         self.live.push(span);
@@ -121,9 +121,9 @@ impl Model {
 
     fn free(&mut self, stream: u64, span: Span) {
         self.frees += 1;
-        let moment = Moment { stream, frees: self.frees };
+        let time = LogicalTime { stream, frees: self.frees };
         self.set(&span, Cell::Pending { stream, frees: self.frees });
-        self.list.add_pending(Freed { span, moment, marker: moment });
+        self.list.add_pending(Freed { span, time, marker: time });
     }
 
     fn release(&mut self, block: Span) {
@@ -134,18 +134,18 @@ impl Model {
 
     fn apply(&mut self, action: Action) {
         match action {
-            Action::Allocate { stream, size } => self.allocate(size, &self.horizons[stream as usize].clone()),
+            Action::Allocate { stream, size } => self.allocate(size, &self.clocks[stream as usize].clone()),
             Action::Free { stream, which } if !self.live.is_empty() => {
                 let span = self.live.swap_remove(which % self.live.len());
                 self.free(stream, span);
             }
             Action::Follow { stream, other } if stream != other => {
-                self.horizons[stream as usize].insert(other, self.frees);
+                self.clocks[stream as usize].insert(other, self.frees);
             }
             Action::Finish { stream, count } => {
                 let finished = &mut self.finished;
                 finished[stream as usize] = self.frees.min(finished[stream as usize] + count);
-                self.list.retire(usize::MAX, |moment| moment.frees <= finished[moment.stream as usize]);
+                self.list.retire(usize::MAX, |time| time.frees <= finished[time.stream as usize]);
                 for cell in self.cells.values_mut() {
                     if matches!(*cell, Cell::Pending { stream, frees } if frees <= finished[stream as usize])
                     {
@@ -154,19 +154,19 @@ impl Model {
                 }
             }
             Action::Move { stream, bytes } => {
-                let horizon = self.horizons[stream as usize].clone();
-                for block in self.list.movable_blocks(bytes, &horizon, &(0..0)) {
-                    assert!(self.is_usable(&block, &horizon));
+                let clock = self.clocks[stream as usize].clone();
+                for block in self.list.movable_blocks(bytes, &clock, &(0..0)) {
+                    assert!(self.is_usable(&block, &clock));
                     self.release(block);
                 }
             }
             Action::Trim => {
                 while let Some(block) = self.list.idle_block(&(0..0)) {
-                    assert!(self.is_usable(&block, &Horizon::new()));
+                    assert!(self.is_usable(&block, &VectorClock::new()));
                     self.release(block);
                 }
                 let mut blocks = REGION.step_by(BLOCK as usize).map(|start| start..start + BLOCK);
-                assert!(!blocks.any(|block| self.is_usable(&block, &Horizon::new())));
+                assert!(!blocks.any(|block| self.is_usable(&block, &VectorClock::new())));
             }
             Action::Free { .. } | Action::Follow { .. } => {}
         }
@@ -187,20 +187,20 @@ proptest! {
         }
 
         // Waiting for the oldest frees in turn makes all of them usable in the end.
-        let mut horizon = model.horizons[0].clone();
-        while let oldest @ [_, ..] = &model.list.oldest_beyond(&horizon, 8)[..] {
-            horizon.extend(oldest.iter().map(|freed| (freed.moment.stream, freed.moment.frees)));
+        let mut clock = model.clocks[0].clone();
+        while let oldest @ [_, ..] = &model.list.oldest_not_before(&clock, 8)[..] {
+            clock.extend(oldest.iter().map(|freed| (freed.time.stream, freed.time.frees)));
         }
-        prop_assert!(model.list.pending.values().all(|freed| freed.is_within(&horizon)));
+        prop_assert!(model.list.pending.values().all(|freed| freed.is_before(&clock)));
     }
 }
 
 #[test]
 fn two_temporaries_that_grow_in_turn_leave_no_hole() {
     let mut model = Model::new();
-    let horizon = model.horizons[0].clone();
+    let clock = model.clocks[0].clone();
     for size in (100..=200).step_by(BLOCK as usize) {
-        model.allocate(size, &horizon);
+        model.allocate(size, &clock);
         if model.live.len() == 2 {
             let older = model.live.remove(0);
             model.free(0, older);
@@ -213,13 +213,13 @@ fn two_temporaries_that_grow_in_turn_leave_no_hole() {
 fn retiring_gives_up_on_busy_streams_and_reaches_the_others_later() {
     let mut model = Model::new();
     for _ in 0..10 {
-        model.allocate(BLOCK, &Horizon::new());
+        model.allocate(BLOCK, &VectorClock::new());
     }
     for (stream, span) in std::mem::take(&mut model.live).into_iter().enumerate() {
         model.free(stream as u64, span);
     }
     let idle_after_each = [(); 3].map(|()| {
-        model.list.retire(4, |moment| moment.stream == 9);
+        model.list.retire(4, |time| time.stream == 9);
         model.list.idle_bytes()
     });
     assert_eq!(idle_after_each, [0, 0, BLOCK]);

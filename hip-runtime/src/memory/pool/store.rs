@@ -1,27 +1,28 @@
 //! A pool's memory: taking it from the kernel, and giving it back. All of this runs under the pool's
 //! lock, and none of it waits for a GPU.
+//!
+//! A private pool has an *arena*: regions of reserved addresses, with *chunks* of memory behind them as needed.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use device_rocm::Buffer;
+use coxa_core::Result;
+use coxa_core::memory::heap::{Heap, Piece};
+use coxa_core::memory::ranges::{ReservedRanges, Span, overlapping, size_of_span};
+use coxa_core::work::Marker;
+use device_rocm::{Buffer, LARGE_PAGE};
 use hsa_backend::Gpu;
 
-use super::spare::Spares;
-use crate::device::Device;
-use crate::error::Result;
-use crate::memory::arena::{self, ALIGNMENT, Region, Usage, Visibility, reserve_limit, span_of};
-use crate::memory::free_list::{FreeList, Freed, Growth, Horizon, LARGE_PAGE};
-use crate::memory::heap::{Heap, Piece};
-use crate::memory::ranges::{Span, overlapping, size_of_span};
-use crate::stream::Marker;
+use super::spare::{SpareBudget, Spares};
+use crate::memory::arena::{ALIGNMENT, ArenaBuffer, Region, Usage, Visibility, reserve_limit};
+use crate::memory::free_list::{FreeList, Freed, Growth, VectorClock};
 
 /// New memory is cut into about this many buffers, since only a whole buffer can be given back.
 const CHUNKS_PER_REQUEST: u64 = 8;
 const LARGEST_CHUNK: u64 = 128 << 20;
-/// How many busy streams a call looks at before it leaves the rest to the next call.
-pub const PATIENCE: usize = 64;
+/// How many streams a call finds still busy before it leaves the rest to the next call.
+pub const BUSY_STREAMS_PER_CALL: usize = 64;
 
 /// Where a pool's new memory comes from.
 #[derive(Clone, Copy)]
@@ -42,10 +43,12 @@ pub enum Pressure {
 }
 
 pub struct Request {
+    /// The id of the stream that the allocation is for.
     pub stream: u64,
     pub size: u64,
     pub source: Source,
-    pub horizon: Horizon,
+    /// The frees that the stream's later work comes after.
+    pub clock: VectorClock,
     /// Whether it may have what other streams have freed and are done with.
     pub is_opportunistic: bool,
     pub pressure: Pressure,
@@ -55,7 +58,8 @@ pub struct Placement {
     pub address: u64,
     /// The addresses that it takes, which may be more than it asked for.
     pub span: Span,
-    /// What it lies in, unless it is in the arena. Pieces touch only within one of the heap's buffers.
+    /// The heap's pieces that it lies in, unless it is in the arena. They are all of one buffer, since no two of a
+    /// heap's buffers touch.
     pub pieces: Vec<Arc<Piece>>,
     /// What must happen in the stream before the allocation has all of its memory.
     pub relocation: Option<Relocation>,
@@ -71,52 +75,62 @@ pub struct Relocation {
 
 /// One stream's relocations that have not happened yet.
 #[derive(Default)]
-struct Transit {
+struct QueuedRelocations {
     count: usize,
-    /// What they give back beyond what they take. It stays reserved for the stream's next one.
+    /// How much more they give back than they take. That stays counted as reserved, and the stream's next
+    /// relocation may take it.
     surplus: u64,
 }
 
 /// A buffer of the arena.
-struct Chunk {
+struct Chunk<B> {
     end: u64,
     /// `None` until a relocation has happened, or if it failed.
-    buffer: Option<Buffer>,
+    buffer: Option<B>,
     /// Whether a relocation is still to make the buffer.
     is_promised: bool,
     /// The peers to map that buffer on.
-    guests: Vec<&'static Gpu>,
+    peers: Vec<&'static Gpu>,
 }
 
-pub struct Store {
+pub struct Store<B: ArenaBuffer = Buffer> {
     gpu: &'static Gpu,
+    reserved_ranges: &'static ReservedRanges,
     max_size: u64,
     pub usage: Usage,
-    /// The most that was in use, as far as the pool still has memory for it.
+    /// The most that was ever in use. Giving memory back lowers it to what is still reserved.
     peak: u64,
     pub free: FreeList<Marker>,
-    chunks: BTreeMap<u64, Chunk>,
+    /// The buffers of the arena, by address.
+    chunks: BTreeMap<u64, Chunk<B>>,
+    /// The memory that came from a heap instead, by address.
     pieces: BTreeMap<u64, Arc<Piece>>,
-    /// By stream.
-    transits: BTreeMap<u64, Transit>,
-    pub spares: Spares,
-    /// After the buffers, which must go before their addresses do.
+    /// By the id of their stream.
+    queued: BTreeMap<u64, QueuedRelocations>,
+    spares: Spares<B>,
+    /// This is the last field, because the buffers must be dropped before their addresses are.
     regions: Vec<Region>,
 }
 
-impl Store {
+impl<B: ArenaBuffer> Store<B> {
     /// `max_size` is `u64::MAX` for no limit.
-    pub fn new(device: &'static Device, max_size: u64) -> Self {
+    pub fn new(
+        gpu: &'static Gpu,
+        reserved_ranges: &'static ReservedRanges,
+        spare_budget: &'static SpareBudget,
+        max_size: u64,
+    ) -> Self {
         Self {
-            gpu: device.gpu,
+            gpu,
+            reserved_ranges,
             max_size: max_size.checked_next_multiple_of(LARGE_PAGE).unwrap_or(u64::MAX),
             usage: Usage::default(),
             peak: 0,
             free: FreeList::default(),
             chunks: BTreeMap::new(),
             pieces: BTreeMap::new(),
-            transits: BTreeMap::new(),
-            spares: Spares::new(device),
+            queued: BTreeMap::new(),
+            spares: Spares::new(spare_budget),
             regions: Vec::new(),
         }
     }
@@ -126,7 +140,7 @@ impl Store {
         let size = request.size.next_multiple_of(ALIGNMENT);
         let mut found = self.find(request, size);
         if found.is_none() && request.is_opportunistic {
-            self.free.retire(PATIENCE, Marker::is_complete);
+            self.free.retire(BUSY_STREAMS_PER_CALL, Marker::is_complete);
             found = self.find(request, size);
         }
         let placement = match (found, request.source) {
@@ -145,7 +159,7 @@ impl Store {
     fn find(&self, request: &Request, size: u64) -> Option<u64> {
         match request.source {
             Source::Guarded(_) => None,
-            _ => self.free.find(size, &request.horizon),
+            _ => self.free.find(size, &request.clock),
         }
     }
 
@@ -165,6 +179,7 @@ impl Store {
         }
     }
 
+    /// Grows the pool by a piece of a heap.
     fn add_piece(&mut self, request: &Request, heap: &'static Heap) -> Result<Option<Placement>> {
         let (needed, mut size) = match request.source {
             Source::Guarded(_) => (request.size, request.size),
@@ -175,9 +190,10 @@ impl Store {
         if self.usage.reserved + size > self.max_size {
             return Ok(None);
         }
-        // These buffers cannot grow. Doubling keeps a growing temporary from leaving one of each size.
+        // A piece cannot grow. So a temporary that grows a little each time would leave one of each size behind,
+        // unless the sizes double.
         let is_outgrowing =
-            self.usage.reserved + size > limit && self.free.bytes_near(&request.horizon) > size / 2;
+            self.usage.reserved + size > limit && self.free.bytes_near(&request.clock) > size / 2;
         let may_double = limit > 0 && self.usage.reserved + size.next_power_of_two() <= self.max_size;
         if is_outgrowing && may_double {
             size = size.next_power_of_two();
@@ -195,12 +211,14 @@ impl Store {
         }))
     }
 
+    /// Puts memory behind new addresses. The part that would take the pool past its limit may be left to a
+    /// relocation, which takes it from chunks that the stream's earlier work still uses.
     fn grow_arena(&mut self, request: &Request, size: u64) -> Result<Option<Placement>> {
         let Growth { address, fresh } = loop {
-            match self.free.plan_growth(size, LARGE_PAGE, &request.horizon) {
+            match self.free.plan_growth(size, LARGE_PAGE, &request.clock) {
                 Some(growth) => break growth,
                 None => {
-                    let region = Region::reserve(self.gpu, size)?;
+                    let region = Region::reserve(self.gpu, self.reserved_ranges, size)?;
                     self.free.add_region(region.span());
                     self.regions.push(region);
                 }
@@ -214,9 +232,9 @@ impl Store {
 
         let mut movable = Vec::new();
         let mut deferred = 0;
-        let surplus = self.transits.get(&request.stream).map_or(0, |transit| transit.surplus);
+        let surplus = self.queued.get(&request.stream).map_or(0, |queued| queued.surplus);
         if self.should_relocate(request, missing, surplus) {
-            movable = self.free.movable_blocks(missing.saturating_sub(surplus), &request.horizon, &span);
+            movable = self.free.movable_blocks(missing.saturating_sub(surplus), &request.clock, &span);
             deferred = missing.min(surplus + movable.iter().map(size_of_span).sum::<u64>());
         }
         if self.usage.reserved + missing - deferred > self.max_size {
@@ -228,60 +246,64 @@ impl Store {
         self.back_now(fresh.start..later.start, chunk_size)?;
         let mut relocation = None;
         if !later.is_empty() {
-            // What is left over of the last chunk has no memory yet either, so nobody else may have it.
+            // The allocation takes all of its last chunk, since the rest of that has no memory yet either.
             span.end = span.end.max(later.end);
             relocation = Some(self.promise(request.stream, later, movable, chunk_size));
         }
         Ok(Some(Placement { address, span, pieces: Vec::new(), relocation }))
     }
 
-    /// A relocation drains the stream, so it must be needed, and win a fair part of the pool.
+    /// A relocation drains the stream. So unless memory is short, the pool must be past its limit, and this stream
+    /// must be able to give back its share of an eighth of the pool.
     fn should_relocate(&self, request: &Request, missing: u64, surplus: u64) -> bool {
         let wanted = self.usage.reserved + missing;
         if request.pressure == Pressure::Full || wanted > self.max_size {
             return true;
         }
-        let fair_part = self.usage.reserved / 8 / self.free.busy_streams().max(1) as u64;
-        wanted > self.limit(request) && surplus + self.free.bytes_near(&request.horizon) > fair_part
+        let worthwhile = self.usage.reserved / 8 / self.free.busy_streams().max(1) as u64;
+        wanted > self.limit(request) && surplus + self.free.bytes_near(&request.clock) > worthwhile
     }
 
+    /// Makes chunks of vacant addresses, from spare buffers where there are some.
     fn back_now(&mut self, span: Span, chunk_size: u64) -> Result {
         let mut buffers = self.spares.take_within(&span);
         let mut gaps = Vec::new();
         let mut start = span.start;
-        for spare in buffers.iter().map(span_of).chain(std::iter::once(span.end..span.end)) {
+        for spare in buffers.iter().map(B::span).chain(std::iter::once(span.end..span.end)) {
             gaps.extend(cut(start..spare.start, chunk_size));
             start = spare.end;
         }
-        buffers.extend(arena::back(self.gpu, &gaps, Visibility::CpuToo)?);
+        // SAFETY: the free list has these addresses as vacant, no spare is left in them, and regions are dropped last.
+        buffers.extend(unsafe { B::back(self.gpu, &gaps, Visibility::CpuToo) }?);
         for buffer in buffers {
-            self.add_chunk(span_of(&buffer), Some(buffer));
+            self.add_chunk(buffer.span(), Some(buffer));
         }
         self.usage.add_reserved(size_of_span(&span));
         Ok(())
     }
 
-    fn add_chunk(&mut self, span: Span, buffer: Option<Buffer>) {
-        let chunk = Chunk { end: span.end, is_promised: buffer.is_none(), buffer, guests: Vec::new() };
+    fn add_chunk(&mut self, span: Span, buffer: Option<B>) {
+        let chunk = Chunk { end: span.end, is_promised: buffer.is_none(), buffer, peers: Vec::new() };
         self.chunks.insert(span.start, chunk);
         self.free.add_block(span);
     }
 
-    /// The new chunks are counted as reserved in the old ones' place.
+    /// Plans a relocation, and makes its new chunks without buffers. They count as reserved in the old ones' place.
     fn promise(&mut self, stream: u64, new: Span, old: Vec<Span>, chunk_size: u64) -> Relocation {
         drop(self.spares.take_within(&new));
         for span in cut(new.clone(), chunk_size) {
             self.add_chunk(span, None);
         }
-        let transit = self.transits.entry(stream).or_default();
-        transit.count += 1;
-        transit.surplus += old.iter().map(size_of_span).sum::<u64>();
-        transit.surplus -= size_of_span(&new);
+        let queued = self.queued.entry(stream).or_default();
+        queued.count += 1;
+        queued.surplus += old.iter().map(size_of_span).sum::<u64>();
+        queued.surplus -= size_of_span(&new);
         let old = old.into_iter().map(|span| (span.clone(), self.free.remove_block(&span))).collect();
         Relocation { stream, old, new }
     }
 
-    /// Carries out a relocation, once the work before it in its stream is done.
+    /// Frees the old chunks of a relocation, once the work before it in its stream is done. It returns the addresses
+    /// that the caller must then [back](Self::back_missing).
     pub fn relocate(&mut self, relocation: Relocation) -> Span {
         for (span, _) in relocation.old {
             self.chunks.remove(&span.start);
@@ -290,7 +312,8 @@ impl Store {
         self.end_promise(relocation.stream, relocation.new)
     }
 
-    /// Takes back a relocation that its stream has dropped. The old chunks may still be in use.
+    /// Undoes a relocation that its stream has dropped, since the old chunks may still be in use. It returns the same
+    /// as [`relocate`](Self::relocate).
     pub fn cancel(&mut self, relocation: Relocation) -> Span {
         for (span, pending) in relocation.old {
             self.usage.add_reserved(size_of_span(&span));
@@ -304,10 +327,10 @@ impl Store {
     }
 
     fn end_promise(&mut self, stream: u64, span: Span) -> Span {
-        if let Entry::Occupied(mut transit) = self.transits.entry(stream) {
-            transit.get_mut().count -= 1;
-            if transit.get().count == 0 {
-                self.usage.reserved -= transit.remove().surplus;
+        if let Entry::Occupied(mut queued) = self.queued.entry(stream) {
+            queued.get_mut().count -= 1;
+            if queued.get().count == 0 {
+                self.usage.reserved -= queued.remove().surplus;
             }
         }
         for (_, chunk) in self.chunks.range_mut(span.clone()) {
@@ -320,11 +343,11 @@ impl Store {
     pub fn back_missing(&mut self, span: &Span) -> Result {
         for (&start, chunk) in chunks_in(&mut self.chunks, span) {
             if chunk.buffer.is_none() && !chunk.is_promised {
-                let buffer =
-                    arena::back(self.gpu, std::slice::from_ref(&(start..chunk.end)), Visibility::CpuToo)?
-                        .remove(0);
-                for guest in &chunk.guests {
-                    buffer.map_on(guest.vm())?;
+                let addresses = start..chunk.end;
+                // SAFETY: the chunk has these addresses to itself and has no buffer, and regions are dropped last.
+                let buffer = unsafe { B::back(self.gpu, &[addresses], Visibility::CpuToo) }?.remove(0);
+                for peer in &chunk.peers {
+                    buffer.map_on_peer(peer)?;
                 }
                 chunk.buffer = Some(buffer);
             }
@@ -336,9 +359,9 @@ impl Store {
     pub fn map_on(&mut self, span: &Span, gpu: &'static Gpu) -> Result {
         for (_, chunk) in chunks_in(&mut self.chunks, span) {
             match &chunk.buffer {
-                Some(buffer) => buffer.map_on(gpu.vm())?,
-                None if chunk.guests.iter().any(|guest| guest.index() == gpu.index()) => {}
-                None => chunk.guests.push(gpu),
+                Some(buffer) => buffer.map_on_peer(gpu)?,
+                None if chunk.peers.iter().any(|peer| peer.index() == gpu.index()) => {}
+                None => chunk.peers.push(gpu),
             }
         }
         Ok(())
@@ -351,15 +374,17 @@ impl Store {
         self.peak = self.peak.min(self.usage.reserved);
     }
 
-    /// The same, but a few of the buffers stay at hand for the pool's next growth.
+    /// Like [`trim_to`](Self::trim_to), but some of the buffers stay as spares for the pool's next growth.
     pub fn shrink_to(&mut self, keep: u64) {
         let mut released = Vec::new();
         self.release_idle(keep, &(0..0), |buffer| released.push(buffer));
-        released.into_iter().for_each(|buffer| self.spares.offer(buffer));
+        for buffer in released {
+            self.spares.offer(buffer);
+        }
         self.peak = self.peak.min(self.usage.reserved);
     }
 
-    fn release_idle(&mut self, keep: u64, except: &Span, mut dispose: impl FnMut(Buffer)) {
+    fn release_idle(&mut self, keep: u64, except: &Span, mut dispose: impl FnMut(B)) {
         while self.usage.reserved > keep
             && let Some(span) = self.free.idle_block(except)
         {
@@ -374,15 +399,16 @@ impl Store {
     }
 }
 
-fn chunks_in<'a>(
-    chunks: &'a mut BTreeMap<u64, Chunk>,
+fn chunks_in<'a, B>(
+    chunks: &'a mut BTreeMap<u64, Chunk<B>>,
     span: &Span,
-) -> impl Iterator<Item = (&'a u64, &'a mut Chunk)> + use<'a> {
+) -> impl Iterator<Item = (&'a u64, &'a mut Chunk<B>)> + use<'a, B> {
     let first =
         overlapping(chunks, span, |chunk| chunk.end).next().map_or(span.start, |(chunk, _)| chunk.start);
     chunks.range_mut(first..span.end)
 }
 
+/// Cuts a span into parts of `size` bytes. The last may be shorter.
 fn cut(span: Span, size: u64) -> impl Iterator<Item = Span> {
     let end = span.end;
     span.step_by(size as usize).map(move |start| start..end.min(start + size))

@@ -1,0 +1,29 @@
+//! What a process has once, whichever API it calls.
+//!
+//! The library starts in two steps. Counting and describing GPUs needs only the
+//! [`Machine`](machine::Machine), which opens nothing that a fork would break. The first real use
+//! starts the [`Core`], which opens KFD and owns the rest:
+//!
+//! - [`memory`]: the heaps, and the registry that says what a pointer points to;
+//! - [`work`]: timelines, which keep GPU work and host steps in order, and the threads that serve them;
+//! - [`ipc`]: sharing memory and events with other processes.
+//!
+//! The crate above validates what the application passes. This one validates what other processes
+//! send. Its errors keep their cause, and the crate above gives them its API's codes.
+
+pub mod call;
+mod error;
+mod gpu_set;
+pub mod ipc;
+pub mod machine;
+pub mod memory;
+mod process;
+pub mod report;
+pub mod settings;
+pub mod sweep;
+pub mod trace;
+pub mod work;
+
+pub use error::{Error, ErrorKind, Result, Severity};
+pub use gpu_set::{AtomicGpuSet, GpuSet, MAX_GPUS};
+pub use process::Core;

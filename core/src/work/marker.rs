@@ -1,0 +1,230 @@
+//! A point in a timeline.
+//!
+//! A marker is a signal that a hardware queue completes. While its timeline is held, the signal cannot go
+//! into a queue yet, and the marker is only a *promise*.
+//!
+//! Failed is not finished. A marker behind dropped work *fails* at once, so that its waiters learn of
+//! that. It is *complete* only when the GPU is past it, since earlier kernels may still be running.
+//!
+//! Any thread may read a marker without a lock. Its timeline changes it, under the timeline's lock, and
+//! always in this order: it fails or does not, it is submitted, it is complete. Readers look in the reverse
+//! order, so one that finds it submitted or complete also finds its failure.
+
+use std::fmt::Display;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock, Weak};
+
+use hsa_backend::{Signal, Stall, System};
+use parking_lot::Mutex;
+
+use super::continuation::is_in_task_of;
+use super::failure::{Failure, Report};
+use crate::error::{Result, error};
+
+/// A point in a timeline, which any thread may query or wait for.
+#[derive(Clone)]
+pub struct Marker {
+    signal: Signal,
+    /// `None` if the signal was in a hardware queue from the start.
+    promise: Option<Arc<Promise>>,
+}
+
+/// How far a marker has come on its way into a hardware queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Promised,
+    /// It has failed, and is still to be submitted.
+    Failed,
+    Submitted,
+}
+
+/// What a promised marker is waiting behind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Behind {
+    /// Work that the GPU finishes by itself.
+    GpuWork,
+    /// A host function, or a wait for something outside this process's GPU work.
+    HostStep,
+}
+
+/// The timeline that has promised a marker.
+pub(super) trait Promiser: Send + Sync {
+    fn id(&self) -> u64;
+
+    /// Describes a wait for `subject`, with the step that holds the timeline.
+    fn stall(&self, subject: &str) -> Stall;
+}
+
+type Listener = Box<dyn FnOnce() + Send>;
+
+struct Promise {
+    timeline: Weak<dyn Promiser>,
+    timeline_id: u64,
+    behind: Behind,
+    is_submitted: AtomicBool,
+    failure: OnceLock<Arc<Failure>>,
+    /// They are called at the next change of stage. The lock is held across that change.
+    listeners: Mutex<Vec<Listener>>,
+}
+
+impl Promise {
+    /// The listeners are called before the change. A synchronising call that finds the marker complete then
+    /// also finds that the actions which follow it are due.
+    fn change_stage(&self, change: impl FnOnce()) {
+        let mut listeners = self.listeners.lock();
+        for listener in listeners.drain(..) {
+            listener();
+        }
+        change();
+    }
+}
+
+impl Marker {
+    pub(super) fn submitted(signal: Signal) -> Self {
+        Self { signal, promise: None }
+    }
+
+    pub(super) fn promised<T: Promiser + 'static>(signal: Signal, timeline: &Arc<T>, behind: Behind) -> Self {
+        let promise = Promise {
+            timeline: Arc::<T>::downgrade(timeline),
+            timeline_id: timeline.id(),
+            behind,
+            is_submitted: AtomicBool::new(false),
+            failure: OnceLock::new(),
+            listeners: Mutex::default(),
+        };
+        Self { signal, promise: Some(Arc::new(promise)) }
+    }
+
+    /// A hardware queue may wait for this only once the marker is submitted.
+    pub(super) fn signal(&self) -> &Signal {
+        &self.signal
+    }
+
+    /// A signal that completes with the marker. No queue may wait for it, since it may not be submitted yet.
+    pub fn into_signal(self) -> Signal {
+        self.signal
+    }
+
+    /// Notes that the signal of a promised marker is in a hardware queue, or complete.
+    pub(super) fn set_submitted(&self, system: &System) {
+        let Some(promise) = &self.promise else { return };
+        promise.change_stage(|| promise.is_submitted.store(true, Release));
+        // A waiter that the signal's interrupt woke before this point has gone back to sleep.
+        if self.signal.is_complete() {
+            system.wake();
+        }
+    }
+
+    /// Notes that work before a promised marker was dropped. The caller wakes the sleeping threads.
+    pub(super) fn fail(&self, failure: &Arc<Failure>) {
+        let Some(promise) = &self.promise else { return };
+        promise.change_stage(|| drop(promise.failure.set(failure.clone())));
+    }
+
+    pub(super) fn is_submitted(&self) -> bool {
+        self.promise.as_ref().is_none_or(|promise| promise.is_submitted.load(Acquire))
+    }
+
+    pub(super) fn stage(&self) -> Stage {
+        if self.is_submitted() {
+            Stage::Submitted
+        } else if self.failure().is_some() {
+            Stage::Failed
+        } else {
+            Stage::Promised
+        }
+    }
+
+    /// Calls `listener` when the marker leaves a stage that comes before its submission, or now if it has left it.
+    pub(super) fn on_leaving(&self, stage: Stage, listener: impl FnOnce() + Send + 'static) {
+        if let Some(promise) = &self.promise {
+            let mut listeners = promise.listeners.lock();
+            if self.stage() == stage {
+                listeners.push(Box::new(listener));
+                return;
+            }
+        }
+        listener();
+    }
+
+    /// What it is waiting behind, unless it is submitted.
+    pub(super) fn behind(&self) -> Option<Behind> {
+        self.open_promise().map(|promise| promise.behind)
+    }
+
+    fn open_promise(&self) -> Option<&Promise> {
+        self.promise.as_deref().filter(|promise| !promise.is_submitted.load(Acquire))
+    }
+
+    /// Why work before it was dropped, if any was.
+    pub fn failure(&self) -> Option<&Arc<Failure>> {
+        self.promise.as_ref()?.failure.get()
+    }
+
+    /// Whether the GPU is past it, so that what the work before it used is free. It may have failed.
+    pub fn is_complete(&self) -> bool {
+        self.is_submitted() && self.signal.is_complete()
+    }
+
+    /// Whether the work before it is done, or why it never will be.
+    pub fn query(&self) -> Result<bool> {
+        let is_complete = self.is_complete();
+        match self.failure() {
+            Some(failure) => Err(failure.error()),
+            None => Ok(is_complete),
+        }
+    }
+
+    /// Notes that a call is returning the marker's failure, if it has one, to this thread.
+    pub fn report_failure(&self, how: Report) {
+        if let Some(failure) = self.failure() {
+            failure.report(how);
+        }
+    }
+
+    /// The GPU's clock when it reached a timed marker.
+    pub fn timestamp(&self) -> u64 {
+        self.signal.timestamp()
+    }
+
+    /// Waits until it is complete or has failed, for a call that returns the failure to this thread.
+    /// `subject` is what a stall notice says that the call waits for.
+    pub fn wait(&self, system: &System, subject: &dyn Display, how: Report) -> Result {
+        self.wait_until(system, subject, || self.is_complete() || self.failure().is_some())?;
+        match self.failure() {
+            Some(failure) => Err(failure.report(how)),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits until it is complete, whether or not it has failed.
+    pub fn wait_until_complete(&self, system: &System, subject: &dyn Display) -> Result {
+        self.wait_until(system, subject, || self.is_complete())
+    }
+
+    /// Waits until any of some markers is complete, whether or not it has failed.
+    pub fn wait_until_any_is_complete(markers: &[Self], system: &System, subject: &str) -> Result {
+        let Some(first) = markers.first() else { return Ok(()) };
+        first.wait_until(system, &subject, || markers.iter().any(Self::is_complete))
+    }
+
+    fn wait_until(&self, system: &System, subject: &dyn Display, is_over: impl Fn() -> bool) -> Result {
+        if let Some(promise) = &self.promise
+            && is_in_task_of(promise.timeline_id)
+            && !is_over()
+        {
+            return Err(error!(NotSupported, "a host function cannot wait for its own stream"));
+        }
+        Ok(system.wait(is_over, &|| self.stall(&subject.to_string()))?)
+    }
+
+    /// Describes a wait for `subject`, with whatever the marker is behind.
+    pub(super) fn stall(&self, subject: &str) -> Stall {
+        match self.open_promise().and_then(|promise| promise.timeline.upgrade()) {
+            Some(timeline) => timeline.stall(subject),
+            None => self.signal.stall(subject),
+        }
+    }
+}

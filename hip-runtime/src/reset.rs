@@ -1,0 +1,26 @@
+//! `hipDeviceReset`, which touches every noun.
+
+use crate::code;
+use crate::device::Device;
+use crate::error::Result;
+use crate::event::EVENTS;
+use crate::graph::capture;
+use crate::runtime::Runtime;
+use crate::stream::STREAMS;
+
+/// Destroys a device's streams, events, memory and loaded fat binaries. Pinned and registered host memory
+/// serves every device, so it stays.
+pub fn reset_device(runtime: &Runtime, device: &'static Device) -> Result {
+    device.drain()?;
+    let index = device.index();
+    capture::abandon(|stream| stream.device_index() == index);
+    STREAMS.remove_where(|stream| stream.device_index() == index);
+    EVENTS.remove_where(|event| event.device == index);
+    code::unload_fat_binaries(index);
+    runtime.memory.reset(device)?;
+    device.options.reset_limits();
+    device.streams.forget_failures();
+    runtime.core.memory.reclaimer.trim(index);
+    device.gpu.destroy_idle_queues();
+    Ok(())
+}

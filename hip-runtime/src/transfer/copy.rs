@@ -1,0 +1,288 @@
+//! Copies in every direction.
+//!
+//! The pointers decide how a copy runs, whatever direction the caller names:
+//!
+//! | Ends | Who copies |
+//! |---|---|
+//! | Device or pinned memory at both | The stream's GPU. If it cannot map both, a host step uses other GPUs |
+//! | Device memory and pageable memory | See [`pageable`](super::pageable) |
+//! | Host memory at both, and some of it pageable | The CPU, after waiting for the stream |
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use coxa_core::memory::Allocation;
+use coxa_core::report;
+use coxa_core::trace::Label;
+use coxa_core::work::HostStep;
+use device_rocm::{Access, Caching};
+use hsa_backend::{Extent, Gpu, Region, Route};
+
+use super::blocking::{self, Wait};
+use super::copy_end::End;
+use super::pageable::PageableCopy;
+use crate::error::{Result, ensure, error};
+use crate::runtime::Runtime;
+use crate::stream::Stream;
+
+/// `hipMemcpyKind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    HostToHost = 0,
+    HostToDevice = 1,
+    DeviceToHost = 2,
+    DeviceToDevice = 3,
+    Default = 4,
+    /// Between devices, by a copy engine if there is one.
+    WithoutShaders = 1024,
+}
+
+impl Direction {
+    pub fn from_code(code: u32) -> Result<Self> {
+        Ok(match code {
+            0 => Self::HostToHost,
+            1 => Self::HostToDevice,
+            2 => Self::DeviceToHost,
+            3 => Self::DeviceToDevice,
+            4 => Self::Default,
+            1024 => Self::WithoutShaders,
+            _ => return Err(error!(InvalidMemcpyDirection, "{} is not a hipMemcpyKind", code as i32)),
+        })
+    }
+}
+
+/// A copy as the application asked for it.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub to: Region,
+    pub from: Region,
+    pub extent: Extent,
+    pub direction: Direction,
+}
+
+impl Transfer {
+    pub fn linear(to: u64, from: u64, bytes: u64, direction: Direction) -> Self {
+        Self { to: Region::linear(to), from: Region::linear(from), extent: Extent::linear(bytes), direction }
+    }
+
+    /// Whether two copies go the same way. If one has `Default` for its direction, its pointers must not be device
+    /// memory at an end where the other names the host.
+    pub fn goes_like(&self, other: &Self, runtime: &Runtime) -> bool {
+        let (unnamed, named) = match (self.direction, other.direction) {
+            (Direction::Default, named) => (self, named),
+            (named, Direction::Default) => (other, named),
+            (own, others) => return own == others,
+        };
+        let is_on_device = |end: Region| {
+            runtime.memory.allocations.find(end.address).is_some_and(|found| !found.kind.is_on_host())
+        };
+        match named {
+            Direction::HostToHost => !is_on_device(unnamed.from) && !is_on_device(unnamed.to),
+            Direction::HostToDevice => !is_on_device(unnamed.from),
+            Direction::DeviceToHost => !is_on_device(unnamed.to),
+            _ => true,
+        }
+    }
+
+    /// Checks a copy that is not empty, and returns its destination and its source.
+    #[inline]
+    fn resolve(&self, runtime: &Runtime) -> Result<(End, End)> {
+        let to = End::resolve(runtime, self.to, self.extent, Access::Write)?;
+        let from = End::resolve(runtime, self.from, self.extent, Access::Read)?;
+        if let (End::Pageable, End::Pageable) = (&to, &from) {
+            ensure!(
+                matches!(self.direction, Direction::HostToHost | Direction::Default),
+                InvalidValue,
+                "the copy is {:?}, but neither {:#x} nor {:#x} is device memory",
+                self.direction,
+                self.to.address,
+                self.from.address
+            );
+        }
+        Ok((to, from))
+    }
+
+    /// Checks a copy that is not empty, and that is about to be submitted.
+    pub fn check_now(&self, runtime: &Runtime) -> Result {
+        self.resolve(runtime).map(drop)
+    }
+
+    /// Checks a copy for a graph. An end may be in a graph's allocation that has no memory yet.
+    pub fn check(&self, runtime: &Runtime) -> Result {
+        let is_planned =
+            |end: Region| runtime.memory.graphs.holds(end.address, end.span(self.extent).unwrap_or(u64::MAX));
+        match (is_planned(self.to)?, is_planned(self.from)?) {
+            (false, false) => self.check_now(runtime),
+            (false, true) => End::resolve(runtime, self.to, self.extent, Access::Write).map(drop),
+            (true, false) => End::resolve(runtime, self.from, self.extent, Access::Read).map(drop),
+            (true, true) => Ok(()),
+        }
+    }
+
+    /// Puts the copy in a stream. Pageable memory has been read, or written, when this returns.
+    ///
+    /// # Safety
+    ///
+    /// Both ends must be the caller's to read or write, and stay allocated until the copy is done.
+    #[inline]
+    pub unsafe fn submit(&self, runtime: &Runtime, stream: &Stream) -> Result {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(runtime, stream) }.map(drop)
+    }
+
+    /// Like [`submit`](Self::submit), and it waits for the copy, unless only the stream's GPU can see the result.
+    ///
+    /// # Safety
+    ///
+    /// As for `submit`.
+    pub unsafe fn run(&self, runtime: &Runtime, stream: &Stream) -> Result {
+        // SAFETY: the caller's promise.
+        blocking::finish(stream, unsafe { self.start(runtime, stream) })?;
+        runtime.core.after_synchronize();
+        Ok(())
+    }
+
+    /// Puts the copy in a stream for a graph. Even pageable memory is touched only when the copy's turn comes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    pub unsafe fn submit_in_order(&self, runtime: &Runtime, stream: &Stream) -> Result {
+        let Self { to, from, extent, .. } = *self;
+        if extent.bytes() == 0 {
+            return Ok(());
+        }
+        let ends = self.resolve(runtime)?;
+        if !matches!(ends, (End::Pageable, _) | (_, End::Pageable)) {
+            // SAFETY: the caller's promise.
+            stream.traced(|| unsafe { self.start_between(stream, ends) }, || self.label())?;
+            return Ok(());
+        }
+        let gpu_for = |end: &End, access| match end {
+            End::Device(allocation) => allocation.copying_gpu(stream.gpu(), access).map(Some),
+            End::Pinned(_) | End::Pageable => Ok(None),
+        };
+        let uploader = gpu_for(&ends.0, Access::Write)?;
+        let downloader = gpu_for(&ends.1, Access::Read)?;
+        let step = HostStep::task("a copy of pageable memory", move || {
+            let _kept = ends;
+            // SAFETY: the caller keeps both ends until the copy is done.
+            unsafe {
+                match (uploader, downloader) {
+                    (Some(gpu), _) => gpu.upload(to, from, extent)?,
+                    (_, Some(gpu)) => gpu.download(to, from, extent)?,
+                    (None, None) => to.copy_on_cpu(from, extent),
+                }
+            }
+            Ok(())
+        });
+        Ok(stream.traced(|| stream.enqueue_host(step), || self.label())?)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    #[inline]
+    unsafe fn start(&self, runtime: &Runtime, stream: &Stream) -> Result<Wait> {
+        if self.extent.bytes() == 0 {
+            return Ok(Wait::NotNeeded);
+        }
+        let ends = self.resolve(runtime)?;
+        // SAFETY: the caller's promise.
+        Ok(stream.traced(|| unsafe { self.start_between(stream, ends) }, || self.label())?)
+    }
+
+    fn label(&self) -> Label {
+        let size = report::bytes(self.extent.bytes());
+        Label::plain("copy", format_args!("{size} copy, {:?}", self.direction))
+    }
+
+    /// Chooses who copies.
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit), and `ends` must be this copy's destination and source.
+    #[inline]
+    unsafe fn start_between(&self, stream: &Stream, ends: (End, End)) -> coxa_core::Result<Wait> {
+        // SAFETY: the caller's promise.
+        let pageable = || unsafe { PageableCopy::new(self.to, self.from, self.extent) };
+        match ends {
+            (End::Device(to) | End::Pinned(to), End::Device(from) | End::Pinned(from)) => {
+                // SAFETY: the caller's promise.
+                unsafe { self.start_on_gpu(stream, to, from) }
+            }
+            (End::Device(to), End::Pageable) => pageable().upload(stream, &to).map(|()| Wait::Needed),
+            (End::Pageable, End::Device(from)) => {
+                pageable().download(stream, &from).map(|()| Wait::NotNeeded)
+            }
+            (End::Pageable | End::Pinned(_), End::Pageable) | (End::Pageable, End::Pinned(_)) => {
+                stream.drain()?;
+                // SAFETY: both ends are host memory, and the caller's.
+                unsafe { self.to.copy_on_cpu(self.from, self.extent) };
+                // The destination may be pinned memory that a GPU has cached.
+                hsa_backend::acquire_everywhere();
+                Ok(Wait::NotNeeded)
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit), and the allocations must be those at this copy's ends.
+    #[inline]
+    unsafe fn start_on_gpu(
+        &self,
+        stream: &Stream,
+        to: Arc<Allocation>,
+        from: Arc<Allocation>,
+    ) -> coxa_core::Result<Wait> {
+        let copy = *self;
+        let gpu = stream.gpu();
+        let reaches_destination = to.map_if_reachable(gpu, Access::Write)?;
+        let reaches_source = from.map_if_reachable(gpu, Access::Read)?;
+        if !(reaches_destination && reaches_source) {
+            // SAFETY: the caller keeps both ends until the copy is done.
+            let run = move || unsafe { copy.run_on_other_gpus(gpu, &to, &from) };
+            stream.enqueue_host(HostStep::task("a copy between GPUs", run))?;
+            return Ok(Wait::Needed);
+        }
+        let is_local = to.is_local_to(gpu) && from.is_local_to(gpu);
+        let route = if from.kind.is_on_host() && from.caching != Caching::Cached {
+            Route::FromUncached
+        } else if is_local && self.direction != Direction::WithoutShaders {
+            Route::Local
+        } else {
+            Route::Link
+        };
+        // SAFETY: the GPU maps both ends, and the caller keeps them until the copy is done.
+        stream.enqueue(move |channel| unsafe { channel.copy(copy.to, copy.from, copy.extent, route) })?;
+        let is_seen_elsewhere = !is_local || to.synchronous.load(Relaxed) || from.synchronous.load(Relaxed);
+        Ok(if is_seen_elsewhere { Wait::Needed } else { Wait::NotNeeded })
+    }
+
+    /// Copies now, between ends that the stream's GPU, `own`, cannot both map. If no GPU can, the bytes go
+    /// through the host.
+    ///
+    /// # Safety
+    ///
+    /// As for [`start_on_gpu`](Self::start_on_gpu).
+    unsafe fn run_on_other_gpus(
+        &self,
+        own: &'static Gpu,
+        to: &Allocation,
+        from: &Allocation,
+    ) -> coxa_core::Result {
+        let receiver = to.copying_gpu(own, Access::Write)?;
+        let sender = from.copying_gpu(own, Access::Read)?;
+        for gpu in [receiver, sender] {
+            if to.map_if_reachable(gpu, Access::Write)? && from.map_if_reachable(gpu, Access::Read)? {
+                let mut channel = gpu.internal_channel();
+                // SAFETY: this GPU maps both ends, and the caller keeps them during the wait below.
+                unsafe { channel.copy(self.to, self.from, self.extent, Route::Link) }?;
+                return Ok(channel.finish("a copy")?);
+            }
+        }
+        // SAFETY: each GPU maps its own end, and the caller keeps both.
+        Ok(unsafe { sender.relay(receiver, self.to, self.from, self.extent) }?)
+    }
+}

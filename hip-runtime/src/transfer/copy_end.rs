@@ -1,0 +1,84 @@
+//! Finding out what is at one end of a copy.
+
+use std::sync::Arc;
+
+use coxa_core::memory::{Allocation, Kind};
+use device_rocm::{Access, is_accessible};
+use hsa_backend::{Extent, Region};
+
+use crate::error::{Result, ensure, error};
+use crate::runtime::Runtime;
+
+/// Host memory is checked with its gaps, in one system call, unless that is this many times what is copied.
+const MAX_SPARSENESS: u64 = 8;
+/// A copy counts as at least this large in that comparison.
+const SMALL_COPY: u64 = 1 << 20;
+
+pub enum End {
+    /// Memory on a GPU.
+    Device(Arc<Allocation>),
+    /// Host memory that every GPU maps.
+    Pinned(Arc<Allocation>),
+    /// Host memory that only the CPU can use.
+    Pageable,
+}
+
+impl End {
+    /// Checks that a box of `extent` at `region` allows `access`, and says what it is in.
+    #[inline]
+    pub fn resolve(runtime: &Runtime, region: Region, extent: Extent, access: Access) -> Result<Self> {
+        let size = span_of(region, extent)?;
+        match runtime.memory.find_range(region.address, size) {
+            Ok(Some(allocation)) if allocation.kind.is_on_host() => {
+                if access == Access::Write {
+                    allocation.check_writable(region.address, size)?;
+                }
+                Ok(Self::Pinned(allocation))
+            }
+            Ok(Some(allocation)) => Ok(Self::Device(allocation)),
+            // Host memory of which only the start is registered can still be copied as pageable memory.
+            Err(overrun) if !is_registered(runtime, region.address) => Err(overrun),
+            Ok(None) | Err(_) => check_pageable(runtime, region, extent, access).map(|()| Self::Pageable),
+        }
+    }
+}
+
+/// The bytes from the first to the last of a box, gaps included.
+pub fn span_of(region: Region, extent: Extent) -> Result<u64> {
+    let span = region.span(extent);
+    span.ok_or_else(|| {
+        error!(InvalidValue, "the box at {:#x} is larger than the address space", region.address)
+    })
+}
+
+fn is_registered(runtime: &Runtime, address: u64) -> bool {
+    runtime.memory.allocations.find(address).is_some_and(|found| found.kind == Kind::Registered)
+}
+
+fn check_pageable(runtime: &Runtime, region: Region, extent: Extent, access: Access) -> Result {
+    let address = region.address;
+    if runtime.core.memory.reserved.contains(address) || !is_accessible(address, 1, Access::Read) {
+        return Err(runtime.memory.allocations.unknown(address).into());
+    }
+    let size = span_of(region, extent)?;
+    let verb = if access == Access::Read { "read" } else { "written" };
+    ensure!(
+        cpu_can_access(region, extent, size, access),
+        InvalidValue,
+        "not all of the {size} bytes of host memory at {address:#x} can be {verb}"
+    );
+    Ok(())
+}
+
+/// The check faults the pages in. So a sparse box is checked row by row, which leaves its gaps alone.
+fn cpu_can_access(region: Region, extent: Extent, span: u64, access: Access) -> bool {
+    let is_dense = span / MAX_SPARSENESS <= extent.bytes().max(SMALL_COPY);
+    if is_dense && is_accessible(region.address, span, access) {
+        return true;
+    }
+    if region.address.checked_add(span).is_none() {
+        return false;
+    }
+    let mut rows = extent.tiles(Extent::linear(extent.width));
+    rows.all(|(corner, _)| is_accessible(region.at(corner).address, extent.width, access))
+}
