@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "failures/driver_upsets.h"
+#include "support/driver_upsets.h"
 #include "support/sharing.h"
 
 #define RESET "[coxa][guest][sim --inject reset:700ms]"

@@ -1,10 +1,31 @@
 // Importing Vulkan's memory.
 #include <fcntl.h>
+#include <libdrm/amdgpu_drm.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "interop.h"
+#include "support/driver_upsets.h"
 
 static bool is_open(int descriptor) { return fcntl(descriptor, F_GETFD) != -1; }
+
+// How much the first GPU's driver has ever moved between VRAM and the host.
+static uint64_t bytes_moved() {
+  uint64_t bytes = 0;
+  drm_amdgpu_info request = {};
+  request.return_pointer = reinterpret_cast<uintptr_t>(&bytes);
+  request.return_size = sizeof bytes;
+  request.query = AMDGPU_INFO_NUM_BYTES_MOVED;
+  int render_node = open("/dev/dri/renderD128", O_RDWR);
+  REQUIRE(ioctl(render_node, DRM_IOCTL_AMDGPU_INFO, &request) == 0);
+  close(render_node);
+  return bytes;
+}
+
+// Linux 6.1 spares the buffers that KFD has mapped for the process which asks for the eviction.
+static void upset_from_outside(Upset upset) {
+  in_child([=] { upset_driver(upset); });
+}
 
 TEST_CASE("kernels and Vulkan see each other's writes, in device and in host memory", VULKAN) {
   for (bool is_on_host : {false, true}) {
@@ -37,6 +58,8 @@ TEST_CASE("a buffer maps at any offset, more than once", VULKAN) {
 
 TEST_CASE("a mapping outlives the Vulkan allocation and the import, and then frees the memory", VULKAN) {
   require_gpu_works();
+  // Free memory is the less of two figures, and the one that counts Vulkan's starts a few MiB above KFD's.
+  vulkan().new_buffer(64 * MiB, false);
   SharedBuffer buffer(256 * MiB);
   int* values = buffer.map(0, MiB);
   HIP_OK(launch(fill, threads(100), values, 100, 9));
@@ -46,7 +69,36 @@ TEST_CASE("a mapping outlives the Vulkan allocation and the import, and then fre
   REQUIRE_SAME(read_ints(values, 100), counting(100, 9));
   size_t before = free_memory();
   HIP_OK(hipFree(values));
-  REQUIRE(free_memory() >= before + 256 * MiB);
+  require_free_memory_reaches(before + 256 * MiB);
+}
+
+TEST_CASE("kernels and Vulkan go on sharing a buffer that the driver moves", VULKAN "[guest]") {
+  skip_unless_in_guest();
+  constexpr size_t kBytes = 16 * MiB, kLast = kBytes / sizeof(int) - 1;
+  for (bool is_on_host : {false, true}) {
+    SharedBuffer buffer(kBytes, is_on_host);
+    int* last = buffer.map(0, kBytes) + kLast;
+    vulkan().submit(vulkan().record([&](VkCommandBuffer commands) {
+      vkCmdFillBuffer(commands, buffer.buffer, kLast * sizeof(int), sizeof(int), 0);
+    }));
+    vulkan().wait_until_idle();
+    if (!is_on_host) {
+      uint64_t before = bytes_moved();
+      upset_from_outside(Upset::evict_vram);
+      REQUIRE(bytes_moved() >= before + kBytes);
+    }
+    int expected = 0;
+    for (Upset upset : {Upset::evict_vram, Upset::evict_gtt, Upset::evict_vram}) {
+      CAPTURE(is_on_host, expected);
+      // Each side is in turn the first to want the buffer back.
+      upset_from_outside(upset);
+      REQUIRE(buffer.read_in_vulkan(kLast) == expected);
+      upset_from_outside(upset);
+      HIP_OK(launch(add, one_thread(), last, 1, 1));
+      HIP_OK(hipDeviceSynchronize());
+      REQUIRE(buffer.read_in_vulkan(kLast) == ++expected);
+    }
+  }
 }
 
 TEST_CASE("a range that is empty or past the end is refused", VULKAN) {

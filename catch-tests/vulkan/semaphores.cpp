@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "interop.h"
+#include "support/driver_upsets.h"
 #include "support/simulator.h"
 
 namespace {
@@ -264,13 +265,14 @@ TEST_CASE("a wait sleeps in the kernel", VULKAN "[simulated]") {
 }
 
 TEST_CASE("a reset ends a wait with an error, and Vulkan is not left waiting",
-          VULKAN "[sim --inject reset:1s]") {
+          VULKAN "[guest][sim --inject reset:1s]") {
   SharedSemaphore never(SemaphoreKind::timeline), done(SemaphoreKind::timeline);
   Stream stream;
   Pinned value(1);
   HIP_OK(launch(fill, one_thread(stream), value.get(), 1, 1));
   never.wait_in(stream, 1);
   done.signal_in(stream, 1);
+  if (is_in_guest()) upset_driver(Upset::reset);
   REQUIRE(hipStreamSynchronize(stream) != hipSuccess);
   wait_until([&] { return done.value() == 1; });
 }

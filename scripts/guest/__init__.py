@@ -7,7 +7,7 @@ puts them together.
 
 from harness import RELEASE, ROOT
 
-DEVICE = RELEASE / "coxa-pci-gpu"
+DEVICE = RELEASE / "examples/coxa-pci-gpu"
 DOWNLOADS = ROOT / "target/real-driver"
 
 

@@ -1,4 +1,4 @@
-"""Boots one of Debian's kernels under qemu, with its own amdgpu.ko on simulated MI100s, and runs suites
+"""Boots one of Debian's kernels under qemu, with its own amdgpu.ko on simulated GPUs, and runs suites
 or a program there.
 
 The guest sees this machine's files, can change none of them, and has no network. A warning or an oops
@@ -22,7 +22,7 @@ from harness.run import Result
 from . import GuestError, suites
 from .debian import KERNEL_SUITES
 from .machine import Guest, Settings
-from .qemu import Hardware
+from .qemu import CARDS, Hardware
 
 NAME = "scripts/real-driver"
 # The status when the guest, and not the program, has failed, as env(1) and timeout(1) have it.
@@ -36,13 +36,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog=NAME, usage=usage, description=__doc__)
     option = parser.add_argument_group("the guest").add_argument
     option("--kernel", action="append", choices=KERNEL_SUITES, help="may be repeated (default: 6.12)")
-    option("--gpus", type=int, choices=[1, 2], default=2, help="default: 2")
+    option("--gpu", choices=CARDS, default="mi100", help="the card (default: mi100)")
+    option("--gpus", type=int, choices=[1, 2], help="default: 2 of the mi100, 1 of the rx6800xt")
     option("--hive", action="store_true", help="join the GPUs by xGMI")
     option("--iommu", action="store_true", help="put them behind an IOMMU")
     option("--small-bar", action="store_true", help="show the CPU only 256 MiB of VRAM")
     option("--no-atomics", action="store_true", help="leave out PCIe atomics")
     option("--cpus", type=int, choices=range(1, 17), default=1, metavar="N", help="default: 1")
-    option("--vram-mib", type=int, default=32768, metavar="MIB", help="a power of two (default: 32768)")
+    option("--vram-mib", type=int, metavar="MIB", help="a power of two (default: the card's)")
     option("--amdgpu", action="append", default=[], metavar="NAME=VALUE", help="a parameter of the module")
     option("--log", choices=["off", "faults", "packets"], default="off", help="the kernel's and the device's")
     option("--limit", type=float, default=1800, metavar="SECONDS", help="for each guest (default: 1800)")
@@ -64,20 +65,24 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("give either suites, or -- and a program")
     if unknown := set(arguments.suites) - set(names):
         parser.error(f"no suite is called {unknown.pop()}; there are {', '.join(names)}")
+    if arguments.hive and not CARDS[arguments.gpu].has_xgmi:
+        parser.error(f"--hive needs xGMI, which the {arguments.gpu} lacks")
     if arguments.hive and arguments.gpus == 1:
         parser.error("--hive needs two GPUs")
     return arguments
 
 
 def guests(arguments: argparse.Namespace) -> list[Settings]:
+    card = CARDS[arguments.gpu]
     hardware = Hardware(
-        gpus=arguments.gpus,
+        card=card,
+        gpus=arguments.gpus or card.count,
         hive=arguments.hive,
         iommu=arguments.iommu,
         small_bar=arguments.small_bar,
         atomics=not arguments.no_atomics,
         cpus=arguments.cpus,
-        vram_mib=arguments.vram_mib,
+        vram_mib=card.vram_mib if arguments.vram_mib is None else arguments.vram_mib,
     )
     return [
         Settings(kernel, hardware, arguments.amdgpu, arguments.log) for kernel in arguments.kernel or ["6.12"]
@@ -94,8 +99,8 @@ def command_for(settings: Settings) -> list[str]:
         "--no-atomics": not hardware.atomics,
     }
     return [
-        *(NAME, f"--kernel={settings.kernel}", f"--gpus={hardware.gpus}", f"--cpus={hardware.cpus}"),
-        f"--vram-mib={hardware.vram_mib}",
+        *(NAME, f"--kernel={settings.kernel}", f"--gpu={hardware.card.name}", f"--gpus={hardware.gpus}"),
+        *(f"--cpus={hardware.cpus}", f"--vram-mib={hardware.vram_mib}"),
         *(flag for flag, is_set in flags.items() if is_set),
         *(f"--amdgpu={option}" for option in settings.amdgpu_options),
     ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 import os
 import re
@@ -17,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from harness import RELEASE
+from harness import RELEASE, ROOT
 
 from . import DEVICE, GuestError, debian, initramfs, qemu
 
@@ -76,6 +77,12 @@ class Tail:
         return data
 
 
+@functools.cache
+def build_device() -> None:
+    command = ["cargo", "build", "--quiet", "--release", "--package", "gpu-sim-pci", "--example", DEVICE.name]
+    subprocess.run(command, cwd=ROOT, check=True)
+
+
 def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -103,8 +110,7 @@ class Guest:
 
     def __init__(self, settings: Settings, stack: contextlib.ExitStack, limit: float) -> None:
         """Boots it. It lasts as long as `stack`, and for at most `limit` seconds."""
-        if not DEVICE.exists():
-            raise GuestError(f"there is no {DEVICE}; run cargo build --release")
+        build_device()
         kernel = debian.kernel(settings.kernel)
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coxa-guest-")))
         self.shared = directory / "shared"

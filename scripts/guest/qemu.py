@@ -27,9 +27,33 @@ DEVICE_TIMEOUT_MS = 120_000
 
 
 @dataclass(frozen=True)
+class Card:
+    """A GPU that the device can be."""
+
+    # As the device's command line has it.
+    name: str
+    title: str
+    target: str
+    has_xgmi: bool
+    # What a guest has unless it is told otherwise.
+    count: int
+    vram_mib: int
+
+
+CARDS = {
+    card.name: card
+    for card in (
+        Card("mi100", "MI100", "gfx908", has_xgmi=True, count=2, vram_mib=32768),
+        Card("rx6800xt", "RX 6800 XT", "gfx1030", has_xgmi=False, count=1, vram_mib=16384),
+    )
+}
+
+
+@dataclass(frozen=True)
 class Hardware:
     """What the guest has."""
 
+    card: Card
     gpus: int
     hive: bool
     iommu: bool
@@ -46,14 +70,16 @@ class Hardware:
             "no atomics": not self.atomics,
             f"{self.cpus} CPUs": self.cpus > 1,
         }
-        return ", ".join([f"{self.gpus} MI100", *(name for name, is_there in features.items() if is_there)])
+        present = [name for name, is_there in features.items() if is_there]
+        return ", ".join([f"{self.gpus} {self.card.title}", *present])
 
     def sockets(self, directory: Path) -> list[Path]:
         return [directory / f"gpu{index}" for index in range(self.gpus)]
 
 
 def device_command(hardware: Hardware, directory: Path, log: str) -> list[str]:
-    command = [str(DEVICE), "serve", f"--vram-mib={hardware.vram_mib}", f"--log={log}"]
+    command = [str(DEVICE), "serve", f"--gpu={hardware.card.name}"]
+    command += [f"--vram-mib={hardware.vram_mib}", f"--log={log}"]
     if hardware.hive:
         command.append("--hive")
     if hardware.small_bar:

@@ -31,7 +31,7 @@ class GuestSetup(Setup):
         return f"{self.runtime}, Linux {self.kernel}, {self.hardware}"
 
     def has_gpu(self, gpu: str) -> bool:
-        return gpu == "gfx908"
+        return gpu == self.hardware.card.target
 
     def may_be_upset(self) -> bool:
         """After resetting a hive the driver calls the security processor, and oopses since there is none."""

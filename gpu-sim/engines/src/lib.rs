@@ -22,6 +22,7 @@ mod lock;
 mod memory;
 mod monitor;
 mod pm4;
+pub mod pm4_packet;
 mod queue;
 mod ring;
 mod scheduler;

@@ -8,30 +8,15 @@ use gpu_sim_machine::{LogLevel, Rule};
 
 use crate::launch::{Fate, Launch};
 use crate::memory::{Use, canonical};
+use crate::pm4_packet::{
+    self, ACQUIRE_MEM, COPY_DATA, DISPATCH_DIRECT, DMA_DATA, IB_SIZE, INDIRECT_BUFFER, NOP, PRED_EXEC,
+    RELEASE_MEM, SET_SH_REG, SET_SH_REG_INDEX, WAIT_REG_MEM, WRITE_DATA,
+};
 use crate::queue::{Halt, Origin, poll_satisfied, wide};
 use crate::{Context, Control, Interrupt};
 
-const NOP: u8 = 0x10;
-const DISPATCH_DIRECT: u8 = 0x15;
-const PRED_EXEC: u8 = 0x23;
-const WRITE_DATA: u8 = 0x37;
-const WAIT_REG_MEM: u8 = 0x3c;
-const INDIRECT_BUFFER: u8 = 0x3f;
-const COPY_DATA: u8 = 0x40;
-const RELEASE_MEM: u8 = 0x49;
-const DMA_DATA: u8 = 0x50;
-const ACQUIRE_MEM: u8 = 0x58;
-const SET_SH_REG: u8 = 0x76;
-const SET_SH_REG_INDEX: u8 = 0x9b;
-/// Packets that set graphics state, draw or wait for the pipeline. Nothing is rendered.
-const WITHOUT_EFFECT: [u8; 22] = [
-    NOP, 0x11, 0x12, 0x13, 0x24, 0x25, 0x26, 0x27, 0x28, 0x2a, 0x2c, 0x2d, 0x2f, 0x35, 0x38, 0x42, 0x46,
-    0x51, 0x69, 0x79, 0x7a, 0x9f,
-];
-
 /// The header of a four-word `INDIRECT_BUFFER`.
 pub(crate) const INDIRECT_BUFFER_HEADER: u32 = 0xc002_3f00;
-const PADDING: [u32; 2] = [0xffff_1000, 0x8000_0000];
 const MAX_DEPTH: usize = 2;
 const PACKETS_PER_TURN: usize = 4096;
 
@@ -104,23 +89,21 @@ impl Pm4 {
         let mut packet = vec![0];
         read(&mut packet)?;
         let header = packet[0];
-        if !PADDING.contains(&header) {
-            packet.resize((header >> 16 & 0x3fff) as usize + 2, 0);
-            if header >> 30 != 3 || address + 4 * packet.len() as u64 > end {
-                return Err(Halt::Broken(
-                    Rule::Packet,
-                    format!("the PM4 header {header:#010x} at {address:#x} is malformed"),
-                ));
-            }
-            read(&mut packet)?;
-        }
+        let Some(length) = pm4_packet::length(header).filter(|length| address + 4 * length <= end) else {
+            return Err(Halt::Broken(
+                Rule::Packet,
+                format!("the PM4 header {header:#010x} at {address:#x} is malformed"),
+            ));
+        };
+        packet.resize(length as usize, 0);
+        read(&mut packet)?;
         Ok(packet)
     }
 
     /// Executes a packet, or returns false if it must be tried again.
     fn execute(&mut self, origin: Origin, address: u64, packet: &[u32]) -> Result<bool, Halt> {
         let control = self.control.clone();
-        let (context, opcode, body) = (&*control.context, (packet[0] >> 8) as u8, &packet[1..]);
+        let (context, opcode, body) = (&*control.context, pm4_packet::opcode(packet[0]), &packet[1..]);
         context.engines.monitor.log(LogLevel::Packets, format_args!("{origin}: PM4 {opcode:#04x} {body:x?}"));
         let pointer = |index: usize| wide(&body[index..]) & 0xffff_ffff_ffff;
         let is_memory = |selector: u32| matches!(selector & 0xf, 1 | 2 | 5);
@@ -130,7 +113,7 @@ impl Pm4 {
                 if body[2] & CHAIN != 0 {
                     self.stack.pop();
                 }
-                self.call(pointer(0), body[2] & 0xf_ffff)?;
+                self.call(pointer(0), body[2] & IB_SIZE)?;
             }
             (ACQUIRE_MEM, 6) if context.gpu.chip.is_gfx9() => {
                 self.control_caches(body[0] >> 29 & 1, body[0] >> 23 & 1, body[0] >> 18 & 1);
@@ -175,7 +158,7 @@ impl Pm4 {
             (RELEASE_MEM, 7) => self.release(origin, body, pointer(2))?,
             (DMA_DATA, 6) => self.dma(body[0], pointer(1), pointer(3), (body[5] & 0x3ff_ffff).into())?,
             (WRITE_DATA | WAIT_REG_MEM | COPY_DATA, 4..) => {}
-            _ if WITHOUT_EFFECT.contains(&opcode) => {}
+            _ if opcode == NOP || pm4_packet::is_graphics(opcode) => {}
             (opcode, words) => {
                 let rule = if opcode == ACQUIRE_MEM { Rule::Packet } else { Rule::Unsupported };
                 return Err(Halt::Broken(

@@ -5,7 +5,7 @@
 use bytemuck::Pod;
 use gpu_sim_machine::Chip;
 
-use crate::model::Model;
+use crate::model::{Model, VramModule};
 
 const SIZE: usize = 0x2000;
 
@@ -79,18 +79,16 @@ impl Image {
     }
 
     /// `struct atom_vram_info_header_v2_4`, with one `struct atom_vram_module_v10`.
-    fn vram_info(&mut self, chip: &Chip) {
+    fn vram_info(&mut self, module: &VramModule, chip: &Chip) {
         const INDEX: usize = 28;
         const MODULE: usize = VRAM_INFO + 24;
         const MEMORY_TYPE: usize = 23;
         const CHANNEL_NUM: usize = 24;
         const CHANNEL_WIDTH: usize = 25;
-        const ATOM_DGPU_VRAM_TYPE_HBM2: u8 = 0x60;
-        const LOG2_OF_CHANNEL_BITS: u8 = 7;
         self.table(DATA_TABLES, INDEX, VRAM_INFO, 0x80, [2, 4]);
-        self.put(MODULE + MEMORY_TYPE, ATOM_DGPU_VRAM_TYPE_HBM2);
-        self.put(MODULE + CHANNEL_NUM, (chip.memory_width >> LOG2_OF_CHANNEL_BITS) as u8);
-        self.put(MODULE + CHANNEL_WIDTH, LOG2_OF_CHANNEL_BITS);
+        self.put(MODULE + MEMORY_TYPE, module.memory_type);
+        self.put(MODULE + CHANNEL_NUM, (chip.memory_width >> module.channel_width) as u8);
+        self.put(MODULE + CHANNEL_WIDTH, module.channel_width);
     }
 
     /// One table of zeros serves as `smc_dpm_info` and as `powerplayinfo`.
@@ -121,7 +119,7 @@ pub fn generate(model: &Model, chip: &Chip) -> Vec<u8> {
     image.header();
     image.firmware_info(model, chip);
     image.smu_info(chip);
-    image.vram_info(chip);
+    image.vram_info(&model.vram_module, chip);
     image.power_tables();
     image.asic_init();
     image.0

@@ -31,7 +31,9 @@ struct CommonFirmwareHeader {
 
 /// Writes every file that the driver asks of this model.
 pub fn write_all(model: &Model, chip: &Chip, directory: &Path) -> Result<()> {
-    write(chip, &GPU_INFO, &gpu_info(chip), directory)?;
+    if model.ip_blocks.is_none() {
+        write(chip, &GPU_INFO, &gpu_info(chip), directory)?;
+    }
     model.firmware.iter().try_for_each(|firmware| write(chip, firmware, &EMPTY_CODE, directory))
 }
 

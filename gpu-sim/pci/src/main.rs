@@ -1,18 +1,22 @@
 //! A GPU on qemu's PCI bus, for Linux's own `amdgpu.ko`. `scripts/real-driver` starts it.
 //!
-//! `vfio` speaks to qemu. Behind it a `gpu` has a `config_space`, `registers`, `memory` with the
-//! driver's `page_tables`, an interrupt ring (`interrupts`), the driver's own rings (`kernel_ring`) and
-//! the scheduler's `runlist`. User queues run on `gpu-sim-engines`, as they do under the model of the
-//! kernel. What is particular to a chip is data, in `model`.
+//! `vfio` speaks to qemu. Behind it a `gpu` has a `config_space`, the driver's own rings (`kernel_ring`),
+//! and the `blocks` on which both the CPU and those rings act: `registers`, `memory` with the driver's
+//! `page_tables`, and an interrupt ring (`interrupts`). KFD's user queues (`runlist`) and a graphics
+//! driver's buffers (`submissions`) run on `gpu-sim-engines`, as they do under the model of the kernel.
+//! What is particular to a chip is data, in `model`.
 //!
 //! One thread does everything, so no wave runs while the driver's access is being served. That makes
 //! preemption and the invalidation of TLBs take effect at once, with nothing to wait for.
 
 mod bios;
+mod blocks;
 mod config_space;
+mod discovery;
 mod firmware;
 mod gpu;
 mod host;
+mod hub;
 mod interrupts;
 mod kernel_ring;
 mod memory;
@@ -21,7 +25,10 @@ mod page_tables;
 mod registers;
 mod runlist;
 mod server;
+mod stop;
+mod submissions;
 mod vfio;
+mod vm;
 
 use std::path::PathBuf;
 
@@ -29,15 +36,15 @@ use anyhow::{Result, ensure};
 use clap::{Args, Parser};
 use gpu_sim_machine::{Links, LogLevel, Machine, Options};
 
-use crate::model::{MI100, Model};
+use crate::model::{MODELS, Model};
 
 const MIB: u64 = 1 << 20;
 
-/// A simulated Instinct MI100 for qemu's vfio-user-pci.
+/// A simulated AMD GPU for qemu's vfio-user-pci.
 #[derive(Parser)]
 #[command(name = "coxa-pci-gpu")]
 enum Command {
-    /// Writes the firmware files that the driver asks for.
+    /// Writes the firmware files that the driver asks for, of every card.
     Firmware {
         /// The guest's /lib/firmware/amdgpu.
         directory: PathBuf,
@@ -51,6 +58,9 @@ struct Settings {
     /// The UNIX sockets to create.
     #[arg(required = true, num_args = 1..=8)]
     sockets: Vec<PathBuf>,
+    /// The card: mi100 or rx6800xt.
+    #[arg(long, default_value = "mi100", value_parser = model_named)]
+    gpu: &'static Model,
     /// Joins the GPUs by xGMI.
     #[arg(long)]
     hive: bool,
@@ -68,15 +78,21 @@ struct Settings {
     log: LogLevel,
 }
 
+fn model_named(name: &str) -> Result<&'static Model, String> {
+    let found = MODELS.into_iter().find(|model| model.name == name);
+    found.ok_or_else(|| format!("use one of {}", MODELS.map(|model| model.name).join(", ")))
+}
+
 impl Settings {
-    fn machine(&self, model: &Model) -> Result<Machine> {
+    fn machine(&self) -> Result<Machine> {
         let bar_mib = self.bar_mib.unwrap_or(self.vram_mib);
         ensure!(self.vram_mib.is_power_of_two(), "--vram-mib takes a power of two");
         ensure!(bar_mib.is_power_of_two(), "--bar-mib takes a power of two");
         ensure!(bar_mib <= self.vram_mib, "--bar-mib is larger than the VRAM");
         ensure!(!self.hive || self.sockets.len() > 1, "--hive needs two GPUs");
 
-        let mut machine = Machine::load(model.preset)?;
+        let mut machine = Machine::load(self.gpu.preset)?;
+        ensure!(!self.hive || machine.gpus[0].chip.xgmi_engines > 0, "the {} has no xGMI", self.gpu.name);
         machine.gpus = vec![machine.gpus[0].clone(); self.sockets.len()];
         for (index, gpu) in machine.gpus.iter_mut().enumerate() {
             gpu.index = index;
@@ -90,15 +106,17 @@ impl Settings {
 }
 
 fn main() -> Result<()> {
-    let model = &MI100;
     match Command::parse() {
         Command::Firmware { directory } => {
-            firmware::write_all(model, Machine::load(model.preset)?.gpus[0].chip, &directory)
+            for model in MODELS {
+                firmware::write_all(model, Machine::load(model.preset)?.gpus[0].chip, &directory)?;
+            }
+            Ok(())
         }
         Command::Serve(settings) => {
             let options = Options { log: settings.log, ..Options::default() };
-            let engines = host::engines(settings.machine(model)?, options);
-            server::serve(engines, gpu::power_on(model, engines)?, &settings.sockets)
+            let engines = host::engines(settings.machine()?, options);
+            server::serve(engines, gpu::power_on(settings.gpu, engines)?, &settings.sockets)
         }
     }
 }

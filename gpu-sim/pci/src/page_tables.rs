@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gpu_sim_engines::{Caching, Mapping, PageTables};
 
 use crate::memory::{Domain, PAGE, PhysicalMemory, Span};
+use crate::model::PageTableFormat;
 
 const AMDGPU_PTE_VALID: u64 = 1 << 0;
 const AMDGPU_PTE_SYSTEM: u64 = 1 << 1;
@@ -15,9 +16,8 @@ const AMDGPU_PTE_WRITEABLE: u64 = 1 << 6;
 const AMDGPU_PTE_FRAG_SHIFT: u32 = 7;
 /// A directory's entry is a leaf.
 const AMDGPU_PDE_PTE: u64 = 1 << 54;
-/// "Translate further": an entry at the level of 2 MiB is a leaf unless it has this.
+/// "Translate further": where the format has it, an entry at the level of 2 MiB is a leaf unless it has this.
 const AMDGPU_PTE_TF: u64 = 1 << 56;
-const AMDGPU_PTE_MTYPE_VG10_SHIFT: u32 = 57;
 const MTYPE_CC: u64 = 2;
 const MTYPE_UC: u64 = 3;
 
@@ -45,10 +45,10 @@ impl Entry {
         if self.has(AMDGPU_PTE_SYSTEM) { Domain::System } else { Domain::Vram }
     }
 
-    fn is_leaf(self, level: u32) -> bool {
+    fn is_leaf(self, format: PageTableFormat, level: u32) -> bool {
         match level {
             PTB => true,
-            PDB0 => !self.has(AMDGPU_PTE_TF),
+            PDB0 if format.translate_further => !self.has(AMDGPU_PTE_TF),
             _ => self.has(AMDGPU_PDE_PTE),
         }
     }
@@ -58,8 +58,8 @@ impl Entry {
         PAGE << (self.0 >> AMDGPU_PTE_FRAG_SHIFT & 0x1f)
     }
 
-    fn caching(self) -> Caching {
-        match self.0 >> AMDGPU_PTE_MTYPE_VG10_SHIFT & 3 {
+    fn caching(self, format: PageTableFormat) -> Caching {
+        match self.0 >> format.mtype_shift & 3 {
             MTYPE_CC | MTYPE_UC => Caching::Coherent,
             _ => Caching::Cached,
         }
@@ -82,21 +82,26 @@ pub fn walk_gart(memory: &PhysicalMemory, root: Entry, offset: u64) -> Option<Sp
 }
 
 /// The readable page or fragment that holds `address`, with its memory.
-pub fn walk(memory: &PhysicalMemory, root: Entry, address: u64) -> Option<(Mapping, Span)> {
+pub fn walk(
+    memory: &PhysicalMemory,
+    format: PageTableFormat,
+    root: Entry,
+    address: u64,
+) -> Option<(Mapping, Span)> {
     if address >> ADDRESS_BITS != 0 {
         return None;
     }
     let mut entry = root;
     for level in [PDB2, PDB1, PDB0, PTB] {
         entry = entry.child(memory, (address >> level) % ENTRIES_PER_TABLE)?;
-        if entry.is_leaf(level) {
+        if entry.is_leaf(format, level) {
             let physical = (entry.0 & PAGE_ADDRESS) + address % (1 << level);
             // What is contiguous on the bus need not be so in the guest's RAM, so there a page is all.
             let size = match entry.domain() {
                 Domain::Vram => entry.fragment_size().max(1 << level),
                 Domain::System => PAGE,
             };
-            return mapping(memory, entry, address, physical, size);
+            return mapping(memory, format, entry, address, physical, size);
         }
     }
     None
@@ -105,6 +110,7 @@ pub fn walk(memory: &PhysicalMemory, root: Entry, address: u64) -> Option<(Mappi
 /// The aligned `size` bytes around `address`, which `leaf` translates to `physical`.
 fn mapping(
     memory: &PhysicalMemory,
+    format: PageTableFormat,
     leaf: Entry,
     address: u64,
     physical: u64,
@@ -121,7 +127,7 @@ fn mapping(
         host: span.host(),
         writable: leaf.has(AMDGPU_PTE_WRITEABLE),
         executable: leaf.has(AMDGPU_PTE_EXECUTABLE),
-        caching: leaf.caching(),
+        caching: leaf.caching(format),
         place,
         written: false.into(),
         owner: None,
@@ -132,13 +138,14 @@ fn mapping(
 /// The page tables of one process on one GPU.
 pub struct ProcessTables {
     memory: Arc<PhysicalMemory>,
+    format: PageTableFormat,
     root: AtomicU64,
 }
 
 impl ProcessTables {
     /// Tables with nothing in them, until they have a root.
-    pub fn new(memory: Arc<PhysicalMemory>) -> Self {
-        Self { memory, root: AtomicU64::new(0) }
+    pub fn new(memory: Arc<PhysicalMemory>, format: PageTableFormat) -> Self {
+        Self { memory, format, root: AtomicU64::new(0) }
     }
 
     /// Says where the first directory is. An eviction may move it.
@@ -151,7 +158,7 @@ impl ProcessTables {
 unsafe impl PageTables for ProcessTables {
     fn walk(&self, address: u64) -> Option<Mapping> {
         let root = Entry(self.root.load(Ordering::Relaxed));
-        walk(&self.memory, root, address).map(|(mapping, _)| mapping)
+        walk(&self.memory, self.format, root, address).map(|(mapping, _)| mapping)
     }
 }
 
@@ -172,12 +179,17 @@ mod tests {
 
     /// A hive of two GPUs, and an address space whose tables are in the first pages of VRAM.
     fn hive() -> (Arc<PhysicalMemory>, AddressSpace) {
+        hive_with(PageTableFormat::GMC_V9)
+    }
+
+    fn hive_with(format: PageTableFormat) -> (Arc<PhysicalMemory>, AddressSpace) {
         let vrams = (0..2).map(|gpu| Arc::new(Vram::new(gpu, VRAM).unwrap())).collect();
         let memory = Arc::new(PhysicalMemory::new(vrams));
         set(&memory, 0, PAGE | AMDGPU_PTE_VALID);
         set(&memory, PAGE, DIRECTORY | AMDGPU_PTE_VALID);
-        set(&memory, DIRECTORY, TABLE | AMDGPU_PTE_VALID | AMDGPU_PTE_TF);
-        let tables = ProcessTables::new(memory.clone());
+        let further = if format.translate_further { AMDGPU_PTE_TF } else { 0 };
+        set(&memory, DIRECTORY, TABLE | AMDGPU_PTE_VALID | further);
+        let tables = ProcessTables::new(memory.clone(), format);
         tables.set_root(Entry(AMDGPU_PTE_VALID));
         (memory, AddressSpace::in_front_of(Arc::new(tables)))
     }
@@ -210,6 +222,17 @@ mod tests {
         assert_eq!((page.start, page.len, page.place), (2 << 20, 2 << 20, Place::Vram(1)));
         assert_eq!(page.host, host(&memory, VRAM + (4 << 20)));
         assert!(page.writable && !page.executable);
+    }
+
+    #[test]
+    fn gfx10_marks_a_large_page_and_has_its_memory_type_elsewhere() {
+        let (memory, space) = hive_with(PageTableFormat::GMC_V10);
+        set(&memory, TABLE, 0x10_0000 | PAGE_FLAGS | MTYPE_UC << 57);
+        set(&memory, DIRECTORY + 8, (4 << 20) | PAGE_FLAGS | AMDGPU_PDE_PTE | MTYPE_UC << 48);
+        let small = space.find(0).unwrap();
+        assert_eq!((small.len, small.caching), (PAGE, Caching::Cached));
+        let large = space.find(2 << 20).unwrap();
+        assert_eq!((large.len, large.caching), (2 << 20, Caching::Coherent));
     }
 
     #[test]

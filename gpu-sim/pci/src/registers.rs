@@ -1,4 +1,4 @@
-//! The register file. Here registers are only storage; `gpu` acts on those that do something.
+//! The register file. Here registers are only storage; `blocks` and `gpu` act on those that do something.
 
 use crate::model::{FixedRegisters, Model};
 

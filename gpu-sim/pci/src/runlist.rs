@@ -8,18 +8,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, Sender, channel};
 
-use gpu_sim_engines::{
-    AddressSpace, AqlQueue, Context, Control, Engines, QueueBuffer, QueueHandle, QueueMemory, SdmaQueue,
-};
+use gpu_sim_engines::{AqlQueue, Context, Control, QueueBuffer, QueueHandle, QueueMemory, SdmaQueue};
 
-use crate::gpu::{DOORBELL_BYTES, Gpu};
-use crate::interrupts::{Owner, Vector};
-use crate::kernel_ring::{Space, Stop};
-use crate::page_tables::{Entry, ProcessTables};
+use crate::hub::{Hub, Space};
+use crate::interrupts::Owner;
+use crate::page_tables::Entry;
 use crate::registers::{compute_ring_size, ring_size};
+use crate::stop::Stop;
+use crate::vm::{Vm, VmFactory};
 
+/// The size of BAR 2.
+pub const DOORBELL_BYTES: u64 = 2 << 20;
 /// A doorbell has 64 bits, and its offset counts words.
 const WORDS_PER_DOORBELL: u32 = 2;
 /// `KFD_MAX_NUM_OF_QUEUES_PER_PROCESS`.
@@ -62,16 +62,9 @@ pub enum Selection {
     All,
 }
 
-/// One process on one GPU. It lasts as long as any of its queues, since its PASID may be used again.
-#[derive(Clone)]
-struct Process {
-    pasid: u16,
-    tables: Arc<ProcessTables>,
-    context: Arc<Context>,
-}
-
 struct UserQueue {
-    process: Process,
+    /// It lasts as long as any queue of its process, since the PASID may be used again.
+    vm: Vm,
     mqd: u64,
     control: Arc<Control>,
     _running: QueueHandle,
@@ -79,20 +72,17 @@ struct UserQueue {
 
 /// The user queues of one GPU.
 pub struct Scheduler {
-    engines: &'static Engines,
+    factory: VmFactory,
     /// By doorbell.
     queues: BTreeMap<u32, UserQueue>,
     doorbells: &'static [AtomicU64],
-    raised: Sender<Vector>,
-    interrupts: Receiver<Vector>,
 }
 
 impl Scheduler {
     /// One with no queues.
-    pub fn new(engines: &'static Engines) -> Self {
-        let (raised, interrupts) = channel();
+    pub fn new(factory: VmFactory) -> Self {
         let doorbells = (0..DOORBELL_BYTES / 8).map(|_| AtomicU64::new(0)).collect::<Vec<_>>().leak();
-        Self { engines, queues: BTreeMap::new(), doorbells, raised, interrupts }
+        Self { factory, queues: BTreeMap::new(), doorbells }
     }
 
     fn doorbell(&self, offset: u32) -> Option<&'static AtomicU64> {
@@ -102,11 +92,6 @@ impl Scheduler {
     /// A queue that is preempted sees the value when it is mapped again.
     pub fn ring_doorbell(&self, offset: u32, value: u64) {
         self.doorbell(offset).inspect(|doorbell| doorbell.store(value, Ordering::Release));
-    }
-
-    /// The oldest interrupt that a user queue has raised, and that has not been taken.
-    pub fn next_interrupt(&self) -> Option<Vector> {
-        self.interrupts.try_recv().ok()
     }
 
     /// Whether any queue may run.
@@ -119,7 +104,7 @@ impl Scheduler {
         for (&doorbell, queue) in &self.queues {
             let is_selected = match selection {
                 Selection::Doorbell(wanted) => doorbell == wanted,
-                Selection::Pasid(wanted) => queue.process.pasid == wanted,
+                Selection::Pasid(wanted) => queue.vm.pasid == wanted,
                 Selection::All => true,
             };
             if is_selected {
@@ -130,8 +115,8 @@ impl Scheduler {
 
     /// Forgets the translations of one process.
     pub fn invalidate_tlb(&self, pasid: u16) {
-        for queue in self.queues.values().filter(|queue| queue.process.pasid == pasid) {
-            queue.process.context.space.invalidate();
+        for queue in self.queues.values().filter(|queue| queue.vm.pasid == pasid) {
+            queue.vm.context.space.invalidate();
         }
     }
 
@@ -139,25 +124,23 @@ impl Scheduler {
     pub fn destroy_queues(&mut self) {
         self.queues.clear();
     }
-}
 
-impl Gpu {
     /// Starts or resumes the queues of one process.
-    pub fn map_process(&mut self, request: &MapProcess) -> Result<(), Stop> {
+    pub fn map_process(&mut self, hub: Hub, request: &MapProcess) -> Result<(), Stop> {
         for queue in &request.queues {
-            self.forget_predecessors(queue)?;
+            self.forget_predecessors(hub, queue)?;
         }
-        let known = request.queues.iter().find_map(|queue| self.scheduler.queues.get(&queue.doorbell));
-        let process = known.map_or_else(|| self.new_process(request.pasid), |queue| queue.process.clone());
+        let known = request.queues.iter().find_map(|queue| self.queues.get(&queue.doorbell));
+        let vm = known.map_or_else(|| self.new_vm(request.pasid), |queue| queue.vm.clone());
 
         for queue in &request.queues {
-            let resumed = self.scheduler.queues.get(&queue.doorbell);
-            load_vmid(resumed.map_or(&process, |resumed| &resumed.process), request);
+            let resumed = self.queues.get(&queue.doorbell);
+            load_vmid(resumed.map_or(&vm, |resumed| &resumed.vm), request);
             if resumed.is_none() {
-                let started = self.start_queue(&process, queue)?;
-                self.scheduler.queues.insert(queue.doorbell, started);
+                let started = self.start_queue(hub, &vm, queue)?;
+                self.queues.insert(queue.doorbell, started);
             }
-            let control = &self.scheduler.queues[&queue.doorbell].control;
+            let control = &self.queues[&queue.doorbell].control;
             if queue.has_gws {
                 control.grant_gws();
             }
@@ -167,41 +150,33 @@ impl Gpu {
     }
 
     /// If the queue is new, drops those that had its doorbell or its MQD before, and marks the MQD.
-    fn forget_predecessors(&mut self, queue: &MapQueue) -> Result<(), Stop> {
+    fn forget_predecessors(&mut self, hub: Hub, queue: &MapQueue) -> Result<(), Stop> {
         let mark = match queue.engine {
-            QueueEngine::Compute => self.model.compute_mqd.cp_hqd_pq_rptr,
-            QueueEngine::Sdma => self.model.sdma_mqd.sdmax_rlcx_rb_rptr,
+            QueueEngine::Compute => self.factory.model.compute_mqd.cp_hqd_pq_rptr,
+            QueueEngine::Sdma => self.factory.model.sdma_mqd.sdmax_rlcx_rb_rptr,
         };
-        if self.mqd_word(queue.mqd, mark)? != HAS_RUN {
-            self.scheduler.queues.retain(|&doorbell, old| doorbell != queue.doorbell && old.mqd != queue.mqd);
-            self.store(Space::Kernel, queue.mqd.wrapping_add(4 * mark), HAS_RUN)?;
+        if hub.mqd_word(queue.mqd, mark)? != HAS_RUN {
+            self.queues.retain(|&doorbell, old| doorbell != queue.doorbell && old.mqd != queue.mqd);
+            hub.store(Space::Kernel, queue.mqd.wrapping_add(4 * mark), HAS_RUN)?;
         }
         Ok(())
     }
 
-    fn new_process(&self, pasid: u16) -> Process {
-        let model = self.model;
+    fn new_vm(&self, pasid: u16) -> Vm {
+        let vmids = &self.factory.model.compute_vmids;
         // KFD goes by the PASID, and wants only that the VMID be one of its own.
-        let vmid = model.compute_vmids.start + u32::from(pasid) % model.compute_vmids.len() as u32;
-        let owner = Owner { pasid, vmid: vmid as u8 };
-        let raised = self.scheduler.raised.clone();
-        let mut context = Context::new(self.scheduler.engines, self.facts, None, move |interrupt| {
-            // The receiver lasts as long as the queues do.
-            let _ = raised.send(Vector::of_user_queue(model, owner, interrupt));
-        });
-        let tables = Arc::new(ProcessTables::new(self.memory.clone()));
-        context.space = AddressSpace::in_front_of(tables.clone());
-        Process { pasid, tables, context: Arc::new(context) }
+        let vmid = vmids.start + u32::from(pasid) % vmids.len() as u32;
+        self.factory.create(Owner { pasid, vmid: vmid as u8 })
     }
 
-    fn start_queue(&self, process: &Process, queue: &MapQueue) -> Result<UserQueue, Stop> {
-        let memory = self.queue_memory(&process.context, queue)?;
+    fn start_queue(&self, hub: Hub, vm: &Vm, queue: &MapQueue) -> Result<UserQueue, Stop> {
+        let memory = self.queue_memory(hub, &vm.context, queue)?;
         let doorbell = memory.doorbell;
         // A queue that is born while its process is evicted may have been rung already.
         let written = memory.written().unwrap_or(0);
         let index = queue.doorbell / WORDS_PER_DOORBELL;
-        let control = Control::new(process.context.clone(), index, index % DOORBELLS_PER_PROCESS);
-        let engines = self.scheduler.engines;
+        let control = Control::new(vm.context.clone(), index, index % DOORBELLS_PER_PROCESS);
+        let engines = self.factory.engines;
         let (running, rung) = match queue.engine {
             QueueEngine::Compute => (
                 engines.add(control.clone(), AqlQueue::new(control.clone(), memory)),
@@ -212,15 +187,15 @@ impl Gpu {
             }
         };
         doorbell.store(rung, Ordering::Release);
-        Ok(UserQueue { process: process.clone(), mqd: queue.mqd, control, _running: running })
+        Ok(UserQueue { vm: vm.clone(), mqd: queue.mqd, control, _running: running })
     }
 
-    fn queue_memory(&self, context: &Arc<Context>, queue: &MapQueue) -> Result<QueueMemory, Stop> {
-        let word = |index| self.mqd_word(queue.mqd, index);
-        let pair = |low| self.mqd_pair(queue.mqd, low);
+    fn queue_memory(&self, hub: Hub, context: &Arc<Context>, queue: &MapQueue) -> Result<QueueMemory, Stop> {
+        let word = |index| hub.mqd_word(queue.mqd, index);
+        let pair = |low| hub.mqd_pair(queue.mqd, low);
         let (ring, ring_size, read_pointer) = match queue.engine {
             QueueEngine::Compute => {
-                let layout = &self.model.compute_mqd;
+                let layout = &self.factory.model.compute_mqd;
                 if word(layout.cp_hqd_aql_control)? & CP_HQD_AQL_CONTROL_CONTROL0 == 0 {
                     return Err(Stop::Unsupported("PM4 user queues".into()));
                 }
@@ -228,7 +203,7 @@ impl Gpu {
                 (pair(layout.cp_hqd_pq_base_lo)?, size, pair(layout.cp_hqd_pq_rptr_report_addr_lo)?)
             }
             QueueEngine::Sdma => {
-                let layout = &self.model.sdma_mqd;
+                let layout = &self.factory.model.sdma_mqd;
                 let size = ring_size(word(layout.sdmax_rlcx_rb_cntl)?);
                 let low = u64::from(word(layout.sdmax_rlcx_rb_rptr_addr_lo)?);
                 let high = u64::from(word(layout.sdmax_rlcx_rb_rptr_addr_hi)?);
@@ -236,7 +211,7 @@ impl Gpu {
             }
         };
         let buffer = |address: u64| QueueBuffer::translated(context.clone(), address & !7);
-        let doorbell = self.scheduler.doorbell(queue.doorbell);
+        let doorbell = self.doorbell(queue.doorbell);
         Ok(QueueMemory {
             ring: buffer(ring << 8),
             ring_size,
@@ -248,10 +223,10 @@ impl Gpu {
 }
 
 /// Does what firmware does when it gives a process a VMID, which includes emptying that VMID's TLB.
-fn load_vmid(process: &Process, request: &MapProcess) {
-    process.tables.set_root(request.root);
-    process.context.space.invalidate();
+fn load_vmid(vm: &Vm, request: &MapProcess) {
+    vm.tables.set_root(request.root);
+    vm.context.space.invalidate();
     if request.trap_memory != 0 {
-        process.context.set_trap_memory(request.trap_memory);
+        vm.context.set_trap_memory(request.trap_memory);
     }
 }

@@ -46,7 +46,7 @@ impl Slot {
 
     fn tell_guest(&mut self) -> io::Result<()> {
         match &self.connection {
-            Some(connection) if std::mem::take(&mut self.gpu.msi_pending) => connection.raise_msi(),
+            Some(connection) if std::mem::take(&mut self.gpu.blocks.msi_pending) => connection.raise_msi(),
             _ => Ok(()),
         }
     }

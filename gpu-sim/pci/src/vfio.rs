@@ -12,7 +12,8 @@ use bytemuck::{Pod, Zeroable};
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 
-use crate::gpu::{DOORBELL_BYTES, Gpu};
+use crate::gpu::Gpu;
+use crate::runlist::DOORBELL_BYTES;
 use crate::{config_space, registers};
 
 const VFIO_USER_VERSION: u16 = 1;
@@ -221,13 +222,16 @@ impl Connection {
                 let map: DmaMap = request.arguments()?;
                 // What comes with no file is a ROM or another device's BAR, which the GPU cannot reach.
                 if let Some(file) = &request.file {
-                    gpu.memory.map_dma(map.iova, map.size, file, map.offset).map_err(|_| Errno::EINVAL)?;
+                    gpu.blocks
+                        .memory
+                        .map_dma(map.iova, map.size, file, map.offset)
+                        .map_err(|_| Errno::EINVAL)?;
                 }
                 Ok(Reply::default())
             }
             VFIO_USER_DMA_UNMAP => {
                 let unmap: DmaUnmap = request.arguments()?;
-                gpu.memory.unmap_dma(unmap.iova, unmap.size);
+                gpu.blocks.memory.unmap_dma(unmap.iova, unmap.size);
                 Ok(Reply::of(unmap))
             }
             VFIO_USER_DEVICE_GET_INFO => Ok(Reply::of(DeviceInfo {
@@ -279,7 +283,7 @@ fn version() -> Reply {
 
 fn region_size(gpu: &Gpu, region: u32) -> u64 {
     match region {
-        VRAM => gpu.facts.visible_vram,
+        VRAM => gpu.blocks.facts.visible_vram,
         DOORBELLS => DOORBELL_BYTES,
         REGISTERS => 4 * u64::from(registers::COUNT),
         CONFIG => config_space::SIZE as u64,
@@ -290,7 +294,7 @@ fn region_size(gpu: &Gpu, region: u32) -> u64 {
 fn region_info(gpu: &Gpu, index: u32) -> Reply {
     let size = region_size(gpu, index);
     let mut flags = if size == 0 { 0 } else { VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE };
-    let fd = (index == VRAM).then(|| gpu.vram.file.as_raw_fd());
+    let fd = (index == VRAM).then(|| gpu.blocks.vram.file.as_raw_fd());
     if fd.is_some() {
         flags |= VFIO_REGION_INFO_FLAG_MMAP;
     }
@@ -308,10 +312,10 @@ fn checked(gpu: &Gpu, access: RegionAccess) -> Result<RegionAccess, Errno> {
 fn read(gpu: &Gpu, access: RegionAccess) -> Vec<u8> {
     let mut data = vec![0; access.count as usize];
     match access.region {
-        VRAM => gpu.vram.span.skip(access.offset).into_iter().for_each(|span| span.read(&mut data)),
+        VRAM => gpu.blocks.vram.span.skip(access.offset).into_iter().for_each(|span| span.read(&mut data)),
         REGISTERS => {
             for (register, word) in ((access.offset / 4) as u32..).zip(data.as_chunks_mut().0) {
-                *word = gpu.read_register(register).to_le_bytes();
+                *word = gpu.blocks.read_register(register).to_le_bytes();
             }
         }
         CONFIG => gpu.config_space.read(access.offset as usize, &mut data),
@@ -323,7 +327,7 @@ fn read(gpu: &Gpu, access: RegionAccess) -> Vec<u8> {
 fn write(gpu: &mut Gpu, access: RegionAccess, data: &[u8]) {
     let first_word = (access.offset / 4) as u32;
     match access.region {
-        VRAM => gpu.vram.span.skip(access.offset).into_iter().for_each(|span| span.write(data)),
+        VRAM => gpu.blocks.vram.span.skip(access.offset).into_iter().for_each(|span| span.write(data)),
         DOORBELLS => {
             let mut value = [0; 8];
             value.iter_mut().zip(data).for_each(|(to, from)| *to = *from);

@@ -1,13 +1,15 @@
 //! The SDMA packets with which the driver moves buffers and writes page tables.
 //!
-//! The names are those of `vega10_sdma_pkt_open.h`.
+//! The names are those of `vega10_sdma_pkt_open.h` and `navi10_sdma_pkt_open.h`.
 
 use gpu_sim_engines::{poll_satisfied, wide};
 
-use super::{IndirectBuffer, Next, Space, Stop};
-use crate::gpu::Gpu;
+use super::next::{IndirectBuffer, Next};
+use crate::blocks::Blocks;
+use crate::hub::Space;
 use crate::interrupts::Vector;
 use crate::model::SdmaEngine;
+use crate::stop::Stop;
 
 const SDMA_OP_NOP: u8 = 0;
 const SDMA_OP_COPY: u8 = 1;
@@ -16,9 +18,11 @@ const SDMA_OP_INDIRECT: u8 = 4;
 const SDMA_OP_FENCE: u8 = 5;
 const SDMA_OP_TRAP: u8 = 6;
 const SDMA_OP_POLL_REGMEM: u8 = 8;
+const SDMA_OP_COND_EXE: u8 = 9;
 const SDMA_OP_CONST_FILL: u8 = 11;
 const SDMA_OP_PTEPDE: u8 = 12;
 const SDMA_OP_SRBM_WRITE: u8 = 14;
+const SDMA_OP_GCR_REQ: u8 = 17;
 
 /// The fields that count words or entries, and bytes. Both hold the count less one.
 const WORD_COUNT: u32 = 0xf_ffff;
@@ -38,7 +42,7 @@ pub fn length(header: u32, word: impl Fn(u64) -> Result<u32, Stop>) -> Result<u6
         (SDMA_OP_INDIRECT | SDMA_OP_POLL_REGMEM, 0) => 6,
         (SDMA_OP_FENCE, 0) => 4,
         (SDMA_OP_TRAP, 0) => 2,
-        (SDMA_OP_CONST_FILL, 0) => 5,
+        (SDMA_OP_COND_EXE | SDMA_OP_CONST_FILL | SDMA_OP_GCR_REQ, 0) => 5,
         (SDMA_OP_PTEPDE, 0) => 10,
         (SDMA_OP_SRBM_WRITE, 0) => 3,
         _ => return Err(Stop::Unsupported(format!("the SDMA packet {header:#010x}"))),
@@ -50,33 +54,37 @@ pub fn is_padding(header: u32) -> bool {
 }
 
 /// Runs a packet, which has the length that [`length`] gave.
-pub(super) fn execute(
-    gpu: &mut Gpu,
-    engine: &SdmaEngine,
-    space: Space,
-    packet: &[u32],
-) -> Result<Next, Stop> {
+pub fn execute(blocks: &mut Blocks, engine: &SdmaEngine, space: Space, packet: &[u32]) -> Result<Next, Stop> {
     let header = packet[0];
+    let hub = blocks.hub();
     let pair = |index: usize| wide(&packet[index..]);
     let byte_count = |index: usize| u64::from(packet[index] & BYTE_COUNT) + 1;
     match header as u8 {
-        SDMA_OP_COPY => gpu.copy(space, pair(3), pair(5), byte_count(1))?,
-        SDMA_OP_WRITE => gpu.store_words(space, pair(1), &packet[4..])?,
+        SDMA_OP_COPY => hub.copy(space, pair(3), pair(5), byte_count(1))?,
+        SDMA_OP_WRITE => hub.store_words(space, pair(1), &packet[4..])?,
         SDMA_OP_INDIRECT => {
-            let vmid = header >> 16 & 0xf;
-            let space = gpu.space_of(engine.vm_context0_page_table_base_addr_lo32, vmid);
+            let space = match header >> 16 & 0xf {
+                0 => Space::Kernel,
+                vmid => Space::Tables(hub.root_of(engine.vm_context0_page_table_base_addr_lo32, vmid)),
+            };
             return Ok(Next::Call(IndirectBuffer::new(space, pair(1), packet[3] & WORD_COUNT)));
         }
-        SDMA_OP_FENCE => gpu.store(space, pair(1), packet[3])?,
-        SDMA_OP_TRAP => gpu.interrupt(Vector::sdma_trap(engine.interrupt_client, GFX_RING, packet[1])),
+        SDMA_OP_FENCE => hub.store(space, pair(1), packet[3])?,
+        SDMA_OP_TRAP => blocks.interrupt(Vector::sdma_trap(engine.interrupt_client, GFX_RING, packet[1])),
         SDMA_OP_POLL_REGMEM => {
             const MEM_POLL: u32 = 1 << 31;
             let function = header >> 28 & 7;
             // The registers that the driver polls are those of flushes, which are done at once.
             if header & MEM_POLL != 0
-                && !poll_satisfied(function, gpu.load::<u32>(space, pair(1))? & packet[4], packet[3])
+                && !poll_satisfied(function, hub.load::<u32>(space, pair(1))? & packet[4], packet[3])
             {
                 return Ok(Next::Retry);
+            }
+        }
+        SDMA_OP_COND_EXE => {
+            const EXEC_COUNT: u32 = 0x3fff;
+            if hub.load::<u32>(space, pair(1))? != packet[3] {
+                return Ok(Next::Skip(packet[4] & EXEC_COUNT));
             }
         }
         SDMA_OP_CONST_FILL => {
@@ -87,7 +95,7 @@ pub(super) fn execute(
                 FILLSIZE_BYTE => u32::from_le_bytes([packet[3] as u8; 4]),
                 _ => packet[3],
             };
-            gpu.fill(space, pair(1), byte_count(4), word)?;
+            hub.fill(space, pair(1), byte_count(4), word)?;
         }
         SDMA_OP_PTEPDE => {
             let table = pair(1);
@@ -96,10 +104,11 @@ pub(super) fn execute(
             let increment = u64::from(packet[7]);
             for index in 0..=u64::from(packet[9] & WORD_COUNT) {
                 let entry = first_address.wrapping_add(index * increment) | flags;
-                gpu.store(space, table.wrapping_add(8 * index), entry)?;
+                hub.store(space, table.wrapping_add(8 * index), entry)?;
             }
         }
-        SDMA_OP_SRBM_WRITE => gpu.write_register(packet[1] & 0x3_ffff, packet[2]),
+        SDMA_OP_SRBM_WRITE => blocks.write_register(packet[1] & 0x3_ffff, packet[2]),
+        // What is left is `GCR_REQ`, and there are no caches.
         _ => {}
     }
     Ok(Next::Packet)

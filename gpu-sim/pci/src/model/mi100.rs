@@ -3,7 +3,10 @@
 //! The bases are from `arct_ip_offset.h`. The offsets are from `gc_9_0_offset.h`, `nbio_7_4_offset.h`,
 //! `mmhub_9_4_1_offset.h`, `osssys_4_2_0_offset.h`, `mp_11_0_offset.h` and `sdma0_4_2_2_offset.h`.
 
-use super::{ComputeMqd, Firmware, FixedRegisters, Model, RegisterMap, SdmaEngine, SdmaMqd, SmuMessages};
+use super::types::{
+    ALL_SET, ClockRegisters, ComputeMqd, Firmware, FixedRegisters, INVALIDATION_ENGINES, Model,
+    PageTableFormat, RegisterMap, SdmaEngine, SdmaMqd, SmuMessages, VramModule, WaveInterruptFormat,
+};
 
 const NBIO_SEG1: u32 = 0x14;
 const NBIO_SEG2: u32 = 0xd20;
@@ -16,22 +19,19 @@ const MP1: u32 = 0x1_6000;
 const MMHUB_0: u32 = 0x1_a000;
 const MMHUB_1: u32 = MMHUB_0 + 0x3000;
 
-const INVALIDATION_ENGINES: u32 = 18;
-const ALL_SET: u32 = !0;
-
-const fn fixed(first: u32, count: u32, value: u32) -> FixedRegisters {
-    FixedRegisters { first, count, value }
-}
-
 const fn sdma(base: u32, interrupt_client: u8, hub: u32) -> SdmaEngine {
     SdmaEngine { base, interrupt_client, vm_context0_page_table_base_addr_lo32: hub + 0xa6b }
 }
 
 /// The card.
 pub static MI100: Model = Model {
+    name: "mi100",
     preset: "2xmi100",
     subsystem_id: 0x0c34,
     framebuffer_base: 0x80_0000_0000,
+    // HBM2, in channels of 128 bits.
+    vram_module: VramModule { memory_type: 0x60, channel_width: 7 },
+    ip_blocks: None,
     registers: RegisterMap {
         mm_index: 0,
         mm_data: 1,
@@ -40,6 +40,7 @@ pub static MI100: Model = Model {
         pcie_data2: 0xf,
         bios_scratch_0: NBIO_SEG1 + 0x38,
         rcc_config_memsize: NBIO_SEG2 + 0xc3,
+        ih_vmid_0_lut: OSSSYS,
         ih_rb_cntl: OSSSYS + 0x80,
         ih_rb_base_lo: OSSSYS + 0x81,
         ih_rb_wptr: OSSSYS + 0x84,
@@ -48,9 +49,13 @@ pub static MI100: Model = Model {
         cp_mec_cntl: GC_SEG0 + 0x8d,
         cp_mqd_base_addr_lo: GC_SEG0 + 0x1245,
         cp_hqd_active: GC_SEG0 + 0x1247,
+        grbm_gfx_index: GC_SEG1 + 0x2200,
         cc_gc_shader_array_config: GC_SEG0 + 0x26f,
-        rlc_gpu_clock_count_lsb: GC_SEG1 + 0x4c24,
-        rlc_capture_gpu_clock_count: GC_SEG1 + 0x4c26,
+        clock: ClockRegisters::Latched {
+            rlc_gpu_clock_count_lsb: GC_SEG1 + 0x4c24,
+            rlc_capture_gpu_clock_count: GC_SEG1 + 0x4c26,
+        },
+        vm_invalidate_eng0_req: GC_SEG0 + 0x8a3,
         vm_context0_page_table_base_addr_lo32: GC_SEG0 + 0x8eb,
         vm_context0_page_table_start_addr_lo32: GC_SEG0 + 0x90b,
         vm_context0_page_table_end_addr_lo32: GC_SEG0 + 0x92b,
@@ -71,25 +76,25 @@ pub static MI100: Model = Model {
     },
     fixed_registers: &[
         // VM_INVALIDATE_ENG*_ACK of the three hubs, and VM_INVALIDATE_ENG*_SEM of the memory hubs.
-        fixed(GC_SEG0 + 0x8b5, INVALIDATION_ENGINES, ALL_SET),
-        fixed(MMHUB_0 + 0xa35, INVALIDATION_ENGINES, ALL_SET),
-        fixed(MMHUB_1 + 0xa35, INVALIDATION_ENGINES, ALL_SET),
-        fixed(MMHUB_0 + 0xa11, INVALIDATION_ENGINES, ALL_SET),
-        fixed(MMHUB_1 + 0xa11, INVALIDATION_ENGINES, ALL_SET),
+        FixedRegisters::run(GC_SEG0 + 0x8b5, INVALIDATION_ENGINES, ALL_SET),
+        FixedRegisters::run(MMHUB_0 + 0xa35, INVALIDATION_ENGINES, ALL_SET),
+        FixedRegisters::run(MMHUB_1 + 0xa35, INVALIDATION_ENGINES, ALL_SET),
+        FixedRegisters::run(MMHUB_0 + 0xa11, INVALIDATION_ENGINES, ALL_SET),
+        FixedRegisters::run(MMHUB_1 + 0xa11, INVALIDATION_ENGINES, ALL_SET),
         // GPU_HDP_FLUSH_DONE.
-        fixed(NBIO_SEG2 + 0x107, 1, ALL_SET),
+        FixedRegisters::one(NBIO_SEG2 + 0x107, ALL_SET),
         // ATC_VMID_PASID_MAPPING_UPDATE_STATUS.
-        fixed(ATHUB + 0xb, 1, ALL_SET),
+        FixedRegisters::one(ATHUB + 0xb, ALL_SET),
         // RLC_SAFE_MODE, whose command has been taken.
-        fixed(GC_SEG1 + 0x4c05, 1, 0),
+        FixedRegisters::one(GC_SEG1 + 0x4c05, 0),
         // CP_HQD_ACTIVE, so that no hardware queue ever has to be drained.
-        fixed(GC_SEG0 + 0x1247, 1, 0),
+        FixedRegisters::one(GC_SEG0 + 0x1247, 0),
         // MP0_SMN_C2PMSG_33, which says that the card's own firmware has started.
-        fixed(MP0 + 0x61, 1, 1 << 31),
+        FixedRegisters::one(MP0 + 0x61, 1 << 31),
         // MP1_SMN_C2PMSG_90, the answer to a message: PPSMC_Result_OK.
-        fixed(MP1 + 0x29a, 1, 1),
+        FixedRegisters::one(MP1 + 0x29a, 1),
         // MP1_FIRMWARE_FLAGS, which lies beyond the BAR: INTERRUPTS_ENABLED.
-        fixed(0x03b1_0024 / 4, 1, 1),
+        FixedRegisters::one(0x03b1_0024 / 4, 1),
     ],
     sdma_engines: &[
         sdma(0x1260, 0x08, MMHUB_0),
@@ -102,12 +107,9 @@ pub static MI100: Model = Model {
         sdma(0x1_f400, 0x18, MMHUB_1),
     ],
     // From `arcturus_ppsmc.h`. The driver asks for a serial number only if the version is recent.
-    smu: SmuMessages {
-        get_smu_version: 0x2,
-        read_serial_num_top32: 0x40,
-        read_serial_num_bottom32: 0x41,
-        version: 0x36_4600,
-    },
+    smu: SmuMessages { get_smu_version: 0x2, read_serial_num: Some([0x40, 0x41]), version: 0x36_4600 },
+    page_tables: PageTableFormat::GMC_V9,
+    wave_interrupts: WaveInterruptFormat::Gfx9,
     compute_vmids: 3..16,
     // `struct v9_mqd` and `struct v9_sdma_mqd` of `v9_structs.h`.
     compute_mqd: ComputeMqd {

@@ -2,10 +2,14 @@
 
 use bytemuck::Pod;
 
-use super::Stop;
-use crate::gpu::{APERTURE_SHIFT, Gpu};
-use crate::memory::{Domain, PAGE, Span};
+use crate::memory::{Domain, PAGE, PhysicalMemory, Span};
+use crate::model::Model;
 use crate::page_tables::{self, Entry};
+use crate::registers::Registers;
+use crate::stop::Stop;
+
+/// The registers that place VRAM count in units of 16 MiB.
+pub const APERTURE_SHIFT: u32 = 24;
 
 /// An address space.
 #[derive(Clone, Copy, Debug)]
@@ -16,13 +20,22 @@ pub enum Space {
     Tables(Entry),
 }
 
-impl Gpu {
-    /// The space of `vmid`, in the hub whose `VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32` is `first_context`.
-    pub(super) fn space_of(&self, first_context: u32, vmid: u32) -> Space {
-        match vmid {
-            0 => Space::Kernel,
-            _ => Space::Tables(Entry(self.registers.pair(first_context + 2 * vmid))),
-        }
+/// A GPU's memory, with the registers that map it.
+#[derive(Clone, Copy)]
+pub struct Hub<'a> {
+    model: &'static Model,
+    registers: &'a Registers,
+    memory: &'a PhysicalMemory,
+}
+
+impl<'a> Hub<'a> {
+    pub fn new(model: &'static Model, registers: &'a Registers, memory: &'a PhysicalMemory) -> Self {
+        Self { model, registers, memory }
+    }
+
+    /// The root of `vmid`, in the hub whose `VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32` is `first_context`.
+    pub fn root_of(&self, first_context: u32, vmid: u32) -> Entry {
+        Entry(self.registers.pair(first_context + 2 * vmid))
     }
 
     fn translate_for_kernel(&self, address: u64) -> Option<Span> {
@@ -42,7 +55,7 @@ impl Gpu {
         let first_page = self.registers.pair(map.vm_context0_page_table_start_addr_lo32);
         let last_page = self.registers.pair(map.vm_context0_page_table_end_addr_lo32);
         let root = Entry(self.registers.pair(map.vm_context0_page_table_base_addr_lo32));
-        page_tables::walk_gart(&self.memory, root, offset_in(first_page, last_page, PAGE)?)
+        page_tables::walk_gart(self.memory, root, offset_in(first_page, last_page, PAGE)?)
     }
 
     /// The memory at `address`, and as much after it as one translation gives.
@@ -51,7 +64,7 @@ impl Gpu {
         let address = address & 0xffff_ffff_ffff;
         let span = match space {
             Space::Kernel => self.translate_for_kernel(address),
-            Space::Tables(root) => page_tables::walk(&self.memory, root, address)
+            Space::Tables(root) => page_tables::walk(self.memory, self.model.page_tables, root, address)
                 .and_then(|(mapping, span)| span.skip(address - mapping.start)),
         };
         span.ok_or(Stop::Fault(address))
@@ -78,12 +91,14 @@ impl Gpu {
         self.translate(space, address)?.store(value).ok_or(Stop::Fault(address))
     }
 
-    pub(super) fn store_words(&self, space: Space, address: u64, words: &[u32]) -> Result<(), Stop> {
+    /// Writes words one after another.
+    pub fn store_words(&self, space: Space, address: u64, words: &[u32]) -> Result<(), Stop> {
         let mut offsets = (0..).step_by(4).zip(words);
         offsets.try_for_each(|(offset, &word)| self.store(space, address.wrapping_add(offset), word))
     }
 
-    pub(super) fn copy(&self, space: Space, from: u64, to: u64, len: u64) -> Result<(), Stop> {
+    /// Copies `len` bytes.
+    pub fn copy(&self, space: Space, from: u64, to: u64, len: u64) -> Result<(), Stop> {
         let mut done = 0;
         while done < len {
             let source = self.translate(space, from.wrapping_add(done))?.take(len - done);
@@ -92,7 +107,8 @@ impl Gpu {
         Ok(())
     }
 
-    pub(super) fn fill(&self, space: Space, to: u64, len: u64, word: u32) -> Result<(), Stop> {
+    /// Repeats `word` over `len` bytes.
+    pub fn fill(&self, space: Space, to: u64, len: u64, word: u32) -> Result<(), Stop> {
         let mut done = 0;
         while done < len {
             let span = self.contiguous(space, to.wrapping_add(done), len - done)?;
