@@ -44,6 +44,7 @@ fn assert_compiles(output: Output) {
 }
 
 #[test]
+#[ignore = "needs the HSA and Linux headers, which scripts/test fetches"]
 fn kfd_and_drm_match_linux_6_12() {
     let headers = ["linux/kfd_ioctl.h", "drm/amdgpu_drm.h", "linux/dma-buf.h", "linux/sync_file.h"];
     assert_compiles(compile(
@@ -53,12 +54,14 @@ fn kfd_and_drm_match_linux_6_12() {
 }
 
 #[test]
+#[ignore = "needs the HSA and Linux headers, which scripts/test fetches"]
 fn packets_signals_and_queues_match_hsa() {
     let headers = ["hsa/hsa_ext_amd.h", "hsa/amd_hsa_queue.h", "hsa/amd_hsa_signal.h"];
     assert_compiles(compile(&headers, &claims(hsa::LAYOUTS, hsa::NUMBERS)));
 }
 
 #[test]
+#[ignore = "needs the HSA and Linux headers, which scripts/test fetches"]
 fn a_wrong_offset_is_noticed() {
     let wrong = Layout { name: "amd_signal_t", size: 64, fields: &[("value", 16, 8)] };
     let output = compile(&["hsa/amd_hsa_signal.h"], &claims(&[wrong], &[]));

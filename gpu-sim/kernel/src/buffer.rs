@@ -1,46 +1,51 @@
 //! A buffer that this process holds, and the engines' view of it.
 
-use std::collections::HashMap;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use gpu_sim_abi::drm::{create, domain};
-use gpu_sim_engines::{Caching, Lock, Place};
+use gpu_sim_engines::{Caching, Place};
 use gpu_sim_hub::Result;
-use gpu_sim_hub::protocol::{BufferInfo, Grant, Request, Segment};
-use gpu_sim_machine::{Gpu, Rule};
+use gpu_sim_hub::protocol::{BufferInfo, Grant, Request};
+use gpu_sim_machine::Gpu;
 use nix::errno::Errno;
 
-use crate::{MmapRequest, Process};
+use crate::client::Client;
+use crate::view::View;
 
-/// The view of each segment by its offset, so that one byte has one host address however it was reached.
-pub(crate) type Views = Lock<HashMap<u64, Weak<View>>>;
+/// The arguments of `mmap`, but for the descriptor.
+#[derive(Clone, Copy, Debug)]
+pub struct MmapRequest {
+    /// Where.
+    pub address: usize,
+    /// How many bytes.
+    pub length: usize,
+    /// `PROT_*`.
+    pub protection: i32,
+    /// `MAP_*`.
+    pub flags: i32,
+    /// What.
+    pub offset: u64,
+}
 
 pub(crate) struct Buffer {
     pub info: BufferInfo,
     pub grant: u64,
     view: Arc<View>,
-}
-
-/// This process's mapping of a segment.
-pub(crate) struct View {
-    process: &'static Process,
-    offset: u64,
-    host: usize,
-    size: usize,
+    client: &'static Client,
 }
 
 impl Buffer {
     /// Sends a request that the hub answers with a grant.
-    pub fn obtain(process: &'static Process, request: &Request) -> Result<Arc<Self>> {
-        Self::granted(process, process.link.call(request)?)
+    pub fn obtain(client: &'static Client, request: &Request) -> Result<Arc<Self>> {
+        Self::granted(client, client.link.call(request)?)
     }
 
-    pub fn granted(process: &'static Process, grant: Grant) -> Result<Arc<Self>> {
+    pub fn granted(client: &'static Client, grant: Grant) -> Result<Arc<Self>> {
         let Grant { id: grant, buffer: info } = grant;
-        let view =
-            View::of(process, info.segment).inspect_err(|_| process.link.post(&Request::Release(grant)))?;
-        Ok(Arc::new(Self { info, grant, view }))
+        let view = View::of(&client.views, client.link, &client.monitor, info.segment)
+            .inspect_err(|_| client.link.post(&Request::Release(grant)))?;
+        Ok(Arc::new(Self { info, grant, view, client }))
     }
 
     /// Where the engines see its first byte.
@@ -56,7 +61,7 @@ impl Buffer {
     pub unsafe fn mmap(&self, request: MmapRequest) -> Result<usize> {
         let MmapRequest { address, length, protection, flags, offset } = request;
         if self.info.segment.shared_memory_id.is_none() {
-            let memory = self.view.process.link.memory().as_raw_fd();
+            let memory = self.client.link.memory().as_raw_fd();
             let position = self.info.id + offset;
             // SAFETY: the caller answers for the address.
             let start = unsafe {
@@ -87,57 +92,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.view.process.link.post(&Request::Release(self.grant));
-    }
-}
-
-impl View {
-    fn of(process: &'static Process, segment: Segment) -> Result<Arc<Self>> {
-        let mut views = process.views.lock();
-        if let Some(view) = views.get(&segment.offset).and_then(Weak::upgrade) {
-            return Ok(view);
-        }
-        let size = segment.size as usize;
-        let host = match segment.shared_memory_id {
-            Some(id) => {
-                // SAFETY: a new mapping replaces nothing.
-                let attached = Errno::result(unsafe { libc::shmat(id, std::ptr::null(), 0) });
-                if attached.is_err_and(|errno| errno != Errno::ENOMEM) {
-                    let message = format_args!(
-                        "under `ulimit -f`, the simulator serves only its own user and IPC namespace"
-                    );
-                    process.monitor.report(Rule::Unsupported, message);
-                }
-                attached? as usize
-            }
-            None => {
-                let memory = process.link.memory().as_raw_fd();
-                let protection = libc::PROT_READ | libc::PROT_WRITE;
-                let flags = libc::MAP_SHARED | libc::MAP_NORESERVE;
-                // SAFETY: a new mapping replaces nothing.
-                Errno::result(unsafe {
-                    libc::syscall(libc::SYS_mmap, 0usize, size, protection, flags, memory, segment.offset)
-                })? as usize
-            }
-        };
-        for advice in [libc::MADV_DONTFORK, libc::MADV_DONTDUMP] {
-            // SAFETY: the mapping is ours, and keeps its contents.
-            unsafe { libc::madvise(host as *mut _, size, advice) };
-        }
-        let view = Arc::new(Self { process, offset: segment.offset, host, size });
-        views.insert(segment.offset, Arc::downgrade(&view));
-        Ok(view)
-    }
-}
-
-impl Drop for View {
-    fn drop(&mut self) {
-        let mut views = self.process.views.lock();
-        if views.get(&self.offset).is_some_and(|view| view.strong_count() == 0) {
-            views.remove(&self.offset);
-        }
-        // SAFETY: everything that used the mapping held this view.
-        unsafe { libc::syscall(libc::SYS_munmap, self.host, self.size) };
+        self.client.link.post(&Request::Release(self.grant));
     }
 }
 

@@ -9,23 +9,9 @@ use gpu_sim_hub::protocol::{BufferName, Request};
 use gpu_sim_hub::{Kind, Result, Token};
 use nix::errno::Errno;
 
-use crate::buffer::Buffer;
-use crate::{PAGE, Process};
-
-/// The arguments of `mmap`, but for the descriptor.
-#[derive(Clone, Copy, Debug)]
-pub struct MmapRequest {
-    /// Where.
-    pub address: usize,
-    /// How many bytes.
-    pub length: usize,
-    /// `PROT_*`.
-    pub protection: i32,
-    /// `MAP_*`.
-    pub flags: i32,
-    /// What.
-    pub offset: u64,
-}
+use crate::PAGE;
+use crate::buffer::{Buffer, MmapRequest};
+use crate::process::Process;
 
 impl Process {
     /// Maps a simulated descriptor, and returns the address.
@@ -44,12 +30,16 @@ impl Process {
             Kind::Kfd(_) => self.kfd_of(token)?.pages_at(request.offset, length)?,
             Kind::Render(_) => match self.kfd().and_then(|kfd| kfd.buffer_at(token.id, request.offset)) {
                 Some(buffer) => (buffer, 0),
-                None => {
-                    (Buffer::obtain(self, &Request::Hold(BufferName::Offset(token.id, request.offset)))?, 0)
-                }
+                None => (
+                    Buffer::obtain(
+                        &self.client,
+                        &Request::Hold(BufferName::Offset(token.id, request.offset)),
+                    )?,
+                    0,
+                ),
             },
             Kind::DmaBuf(_) => {
-                (Buffer::obtain(self, &Request::Hold(BufferName::DmaBuf(token.id)))?, request.offset)
+                (Buffer::obtain(&self.client, &Request::Hold(BufferName::DmaBuf(token.id)))?, request.offset)
             }
             Kind::Syncobj | Kind::SyncFile => return Err(Errno::ENODEV),
         };
@@ -74,7 +64,7 @@ impl Process {
                 libc::madvise(start as *mut _, length, libc::MADV_DONTFORK);
             }
         }
-        self.engines.windows.add(Window {
+        self.client.engines.windows.add(Window {
             range: start..start + length,
             host: buffer.host() + offset as usize,
             protection: request.protection,
@@ -88,7 +78,7 @@ impl Process {
     pub fn unmapping(&self, range: Range<usize>) -> impl Sized + use<> {
         let range = range.start..range.end.checked_next_multiple_of(PAGE as usize).unwrap_or(usize::MAX);
         self.kfd().inspect(|kfd| kfd.unmapping(range.start as u64..range.end as u64));
-        self.engines.windows.remove(range)
+        self.client.engines.windows.remove(range)
     }
 
     fn watch(&self, token: Token, buffer: &Arc<Buffer>) -> Watch {

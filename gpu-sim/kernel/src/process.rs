@@ -1,18 +1,17 @@
 //! The simulated kernel's entry points for one process.
 
-use std::fmt::Display;
-use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use gpu_sim_abi::{drm as drm_abi, kfd as kfd_abi};
-use gpu_sim_engines::{Engines, Lock, Monitor};
+use gpu_sim_engines::Lock;
 use gpu_sim_hub::protocol::{BufferInfo, BufferName, Request};
 use gpu_sim_hub::{Address, Counter, Kind, Link, Result, Token};
-use gpu_sim_machine::{Injection, Kernel, LogLevel};
+use gpu_sim_machine::{Injection, LogLevel};
 use nix::errno::Errno;
 
-use crate::buffer::Views;
+use crate::client::Client;
 use crate::drm::{self, Drm};
 use crate::kfd::Kfd;
 use crate::user::Ioctl;
@@ -21,11 +20,8 @@ use crate::user::Ioctl;
 pub struct Process {
     /// Its connection to the machine.
     pub link: &'static Link,
-    pub(crate) engines: &'static Engines,
-    pub(crate) monitor: Monitor,
-    pub(crate) views: Views,
+    pub(crate) client: Client,
     pub(crate) drm: Drm,
-    address: Address,
     kfd: OnceLock<&'static Kfd>,
     opening_kfd: Lock<()>,
 }
@@ -33,15 +29,11 @@ pub struct Process {
 impl Process {
     /// Joins the machine at `address`, until the process ends.
     pub fn join(address: Address) -> Result<&'static Self> {
-        let link = Box::leak(Box::new(Link::connect(address)?));
-        let monitor = Monitor::of_client(link);
+        let client = Client::connect(address)?;
         Ok(Box::leak(Box::new(Self {
-            link,
-            engines: Engines::new(monitor),
-            monitor,
-            views: Views::default(),
+            link: client.link,
+            client,
             drm: Drm::default(),
-            address,
             kfd: OnceLock::new(),
             opening_kfd: Lock::default(),
         })))
@@ -51,7 +43,7 @@ impl Process {
     pub fn open_kfd(&'static self) -> Result<OwnedFd> {
         let _opening = self.opening_kfd.lock();
         if self.kfd.get().is_none() {
-            let kfd = Kfd::new(self)?;
+            let kfd = Kfd::new(&self.client)?;
             self.kfd.get_or_init(|| kfd);
         }
         self.link.open(&Request::OpenKfd)
@@ -69,20 +61,27 @@ impl Process {
     /// As with the real call, memory that the arguments point to may be written, now or by a GPU.
     pub unsafe fn ioctl(&'static self, token: Token, request: u32, argument: u64) -> Result<()> {
         let (call, start) = (Ioctl { request, argument }, Instant::now());
-        let (number, options) = (self.monitor.count(Counter::Ioctls), &self.link.options);
+        let (number, options) = (self.client.monitor.count(Counter::Ioctls), &self.link.options);
         if options.injects(Injection::ResetAtIoctl(number)) {
             let gpu = self.link.machine.usable_gpus().next().map_or(0, |gpu| gpu.index);
             self.link.board.schedule_reset(gpu, Duration::ZERO);
-            self.engines.notice_reset();
+            self.client.engines.notice_reset();
         }
         let result = match token.kind {
             _ if options.injects(Injection::FailIoctl(number)) => Err(Errno::ENOMEM),
-            Kind::Kfd(_) => self.kfd_of(token).and_then(|kfd| kfd.ioctl(call)),
-            Kind::Render(gpu) => {
-                drm::File { process: self, id: token.id, gpu: &self.link.machine.gpus[gpu] }.ioctl(call)
+            Kind::Kfd(_) => {
+                self.kfd_of(token).and_then(|kfd| kfd.ioctl(call, &|file| self.drm.has_mappings(file)))
             }
+            Kind::Render(gpu) => drm::File {
+                client: &self.client,
+                drm: &self.drm,
+                kfd: self.kfd(),
+                id: token.id,
+                gpu: &self.link.machine.gpus[gpu],
+            }
+            .ioctl(call),
             Kind::DmaBuf(_) => drm::dma_buf_ioctl(call),
-            Kind::SyncFile => drm::sync_file_ioctl(self, token, call),
+            Kind::SyncFile => drm::sync_file_ioctl(&self.client, token, call),
             Kind::Syncobj => Err(Errno::ENOTTY),
         };
         if !may_sleep(token, call) {
@@ -96,7 +95,8 @@ impl Process {
             };
             let outcome = result.err().map_or("ok".into(), |errno| format!("{errno:?}"));
             let name = name.unwrap_or("unknown");
-            self.monitor
+            self.client
+                .monitor
                 .log(LogLevel::Ioctls, format_args!("ioctl {number}: {name} ({request:#x}): {outcome}"));
         }
         result
@@ -111,7 +111,7 @@ impl Process {
 
     /// Deals with a `SIGSEGV` that the simulator's own page protection caused, if this is one.
     pub fn handle_fault(&self, address: usize, write: bool) -> bool {
-        self.engines.windows.handle_fault(address, write)
+        self.client.engines.windows.handle_fault(address, write)
     }
 
     /// Lets go of the parent's state in a forked child.
@@ -120,7 +120,7 @@ impl Process {
     ///
     /// Nothing may use it afterwards.
     pub unsafe fn abandon(&self) {
-        self.engines.windows.abandon();
+        self.client.engines.windows.abandon();
         for fd in self.link.descriptors() {
             // SAFETY: the link that owns them is never used or dropped again.
             unsafe { libc::close(fd) };
@@ -135,33 +135,6 @@ impl Process {
     pub(crate) fn kfd_of(&self, token: Token) -> Result<&'static Kfd> {
         self.kfd().filter(|_| token.kind == Kind::Kfd(self.link.id)).ok_or(Errno::EBADF)
     }
-
-    pub(crate) fn is_6_12(&self) -> bool {
-        self.link.machine.kernel >= Kernel::Linux6_12
-    }
-
-    /// What a descriptor in an ioctl's arguments stands for. Any other open file gives `EINVAL`.
-    pub(crate) fn token(&self, fd: RawFd) -> Result<Token> {
-        // SAFETY: asking for a descriptor's flags changes nothing.
-        let is_open = || unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
-        Token::of(fd, self.address).ok_or_else(|| if is_open() { Errno::EINVAL } else { Errno::EBADF })
-    }
-
-    /// Logs why an ioctl fails, as the kernel's debug messages do.
-    pub(crate) fn refuse(&self, errno: Errno, reason: impl Display) -> Errno {
-        self.monitor.log(LogLevel::Faults, format_args!("{errno:?}: {reason}"));
-        errno
-    }
-}
-
-/// Hands a descriptor to the client, with close-on-exec as `flags` say.
-pub(crate) fn install(fd: OwnedFd, flags: u32) -> RawFd {
-    let fd = fd.into_raw_fd();
-    if flags as i32 & libc::O_CLOEXEC == 0 {
-        // SAFETY: the descriptor is open.
-        unsafe { libc::fcntl(fd, libc::F_SETFD, 0) };
-    }
-    fd
 }
 
 fn may_sleep(token: Token, call: Ioctl) -> bool {

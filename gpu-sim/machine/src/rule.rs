@@ -40,13 +40,15 @@ pub enum Rule {
     Shader,
     /// A GEM handle was lost or confused inside the kernel.
     GemHandle,
+    /// A buffer stayed mapped though its eviction would no longer have stopped the queues.
+    EvictionFence,
     /// The kernel spoke to the firmware of a GPU that nothing keeps awake.
     SleepingGpu,
     /// The client needs something that the simulator lacks.
     Unsupported,
 }
 
-const NAMES: [(Rule, &str); 18] = [
+const NAMES: [(Rule, &str); 19] = [
     (Rule::MemoryPolicy, "memory-policy"),
     (Rule::QueueBuffers, "queue-buffers"),
     (Rule::Doorbell, "doorbell"),
@@ -63,6 +65,7 @@ const NAMES: [(Rule, &str); 18] = [
     (Rule::TrapHandler, "trap-handler"),
     (Rule::Shader, "shader"),
     (Rule::GemHandle, "gem-handle"),
+    (Rule::EvictionFence, "eviction-fence"),
     (Rule::SleepingGpu, "sleeping-gpu"),
     (Rule::Unsupported, "unsupported"),
 ];

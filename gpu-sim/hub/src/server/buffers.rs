@@ -8,7 +8,6 @@ use gpu_sim_abi::drm::{create, domain};
 use gpu_sim_machine::Machine;
 use nix::errno::Errno;
 
-use super::kfd_handles::KfdHandle;
 use super::store::{Room, Store};
 use super::{Object, Server};
 use crate::protocol::{BufferInfo, BufferName, Grant, Metadata, NewBuffer, Usage};
@@ -57,6 +56,9 @@ pub(super) struct Buffer {
     in_vram: Cell<bool>,
     ledger: Rc<Ledger>,
 }
+
+/// A GPU, and a number in the table of handles that KFD keeps for it.
+pub(super) type KfdHandle = (usize, u32);
 
 /// What stands behind a [`Grant`].
 pub(super) struct Held {

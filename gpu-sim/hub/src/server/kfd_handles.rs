@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use gpu_sim_machine::Kernel;
 use nix::errno::Errno;
 
-use super::buffers::{Buffer, Held, Maker};
+use super::buffers::{Buffer, Held, KfdHandle, Maker};
 use super::handles::Handles;
 use super::{Object, Server};
 use crate::protocol::{BufferName, Grant, NewBuffer};
@@ -32,9 +32,6 @@ pub(super) struct KfdHandles {
     /// A buffer whose number is still being deleted, and until when. It cannot be imported meanwhile.
     half_deleted: Option<(u64, Instant)>,
 }
-
-/// A GPU, and a number in its [`KfdHandles`].
-pub(super) type KfdHandle = (usize, u32);
 
 impl KfdHandles {
     fn is_half_deleted(&self, buffer: u64) -> bool {

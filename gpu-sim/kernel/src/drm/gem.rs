@@ -11,7 +11,7 @@ use super::File;
 use super::info::LOW_ADDRESSES;
 use super::submit::Graphics;
 use crate::buffer::{Buffer, caching};
-use crate::process::install;
+use crate::client::install;
 use crate::{PAGE, user};
 
 /// The flags that both releases take. Neither takes COHERENT or UNCACHED.
@@ -27,11 +27,11 @@ const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 impl File {
     fn describe(self, handle: u32) -> Result<BufferInfo> {
-        self.process.link.call(&Request::Describe(BufferName::Handle(self.id, handle)))
+        self.client.link.call(&Request::Describe(BufferName::Handle(self.id, handle)))
     }
 
     pub(super) fn create(self, args: &mut abi::GemCreate) -> Result<()> {
-        let (allowed, implied) = if self.process.is_6_12() {
+        let (allowed, implied) = if self.client.is_6_12() {
             (CREATION_FLAGS | create::GFX12_DCC, create::VRAM_CLEARED)
         } else {
             (CREATION_FLAGS, 0)
@@ -41,7 +41,7 @@ impl File {
                 "GEM_CREATE takes no flags {:#x} in domains {:#x}",
                 args.domain_flags, args.domains
             );
-            return Err(self.process.refuse(Errno::EINVAL, reason));
+            return Err(self.client.refuse(Errno::EINVAL, reason));
         }
         let size =
             args.bo_size.checked_next_multiple_of(PAGE).filter(|&size| size != 0).ok_or(Errno::EINVAL)?;
@@ -51,27 +51,27 @@ impl File {
             domains: args.domains,
             flags: args.domain_flags | implied,
         };
-        let handle: u32 = self.process.link.call(&Request::GemCreate(self.id, spec))?;
+        let handle: u32 = self.client.link.call(&Request::GemCreate(self.id, spec))?;
         // The handle shares its place in the union with the size.
         *args = abi::GemCreate { bo_size: handle.into(), ..Default::default() };
         Ok(())
     }
 
     pub(super) fn close(self, args: &mut abi::GemClose) -> Result<()> {
-        let process = self.process;
-        let buffer = process.link.call(&Request::GemClose(self.id, args.handle))?;
-        if let Some(graphics) = process.drm.0.lock().get_mut(&self.id) {
+        let client = self.client;
+        let buffer = client.link.call(&Request::GemClose(self.id, args.handle))?;
+        if let Some(graphics) = self.drm.0.lock().get_mut(&self.id) {
             for (start, _) in graphics.mappings.extract_if(.., |_, handle| *handle == args.handle) {
                 graphics.context.unmap(start);
             }
         }
         if let Some(address) =
-            process.kfd().filter(|_| !process.is_6_12()).and_then(|kfd| kfd.maps_in(self.id, buffer))
+            self.kfd.filter(|_| !client.is_6_12()).and_then(|kfd| kfd.maps_in(self.id, buffer))
         {
             let message = format_args!(
                 "GEM_CLOSE on the acquired render file frees KFD's mapping at {address:#x} on Linux 6.1"
             );
-            process.monitor.report(Rule::GemHandle, message);
+            client.monitor.report(Rule::GemHandle, message);
         }
         Ok(())
     }
@@ -97,7 +97,7 @@ impl File {
             _ => return Err(Errno::EINVAL),
         };
         let Metadata { flags, tiling, bytes } =
-            self.process.link.call(&Request::Metadata(BufferName::Handle(self.id, args.handle), new))?;
+            self.client.link.call(&Request::Metadata(BufferName::Handle(self.id, args.handle), new))?;
         (args.flags, args.tiling_info, args.data_size_bytes) = (flags, tiling, bytes.len() as u32);
         bytemuck::bytes_of_mut(&mut args.data)[..bytes.len()].copy_from_slice(&bytes);
         Ok(())
@@ -121,13 +121,12 @@ impl File {
         if args.flags as i32 & !(libc::O_CLOEXEC | libc::O_RDWR) != 0 {
             return Err(Errno::EINVAL);
         }
-        args.fd = install(self.process.link.open(&Request::GemExport(self.id, args.handle))?, args.flags);
+        args.fd = install(self.client.link.open(&Request::GemExport(self.id, args.handle))?, args.flags);
         Ok(())
     }
 
     pub(super) fn import(self, args: &mut abi::Prime) -> Result<()> {
-        args.handle =
-            self.process.link.call(&Request::GemImport(self.id, self.process.token(args.fd)?.id))?;
+        args.handle = self.client.link.call(&Request::GemImport(self.id, self.client.token(args.fd)?.id))?;
         Ok(())
     }
 
@@ -141,7 +140,7 @@ impl File {
             return Err(Errno::EINVAL);
         }
         if args.flags & page::PRT != 0 || matches!(args.operation, va::CLEAR | va::REPLACE) {
-            self.process.monitor.report(
+            self.client.monitor.report(
                 Rule::Unsupported,
                 format_args!("GEM_VA at {start:#x}: the simulator lacks sparse buffers"),
             );
@@ -160,12 +159,12 @@ impl File {
     }
 
     fn map(self, graphics: &mut Graphics, start: u64, args: &abi::GemVa) -> Result<()> {
-        let buffer = Buffer::obtain(self.process, &Request::Hold(BufferName::Handle(self.id, args.handle)))?;
+        let buffer = Buffer::obtain(self.client, &Request::Hold(BufferName::Handle(self.id, args.handle)))?;
         let spec = buffer.info.spec;
         if args.map_size == 0 || args.offset_in_bo.saturating_add(args.map_size) > spec.size {
             return Err(Errno::EINVAL);
         }
-        let cache_flags = if self.process.is_6_12() { spec.flags } else { 0 };
+        let cache_flags = if self.client.is_6_12() { spec.flags } else { 0 };
         let mapping = Mapping {
             start,
             len: args.map_size,

@@ -9,10 +9,8 @@ use gpu_sim_hub::protocol::{Request, Usage};
 use nix::errno::Errno;
 
 use super::File;
-use crate::{ADDRESS_LIMIT, user};
+use crate::{ADDRESS_LIMIT, GB_ADDR_CONFIG, user};
 
-/// The one register that drivers read: how addresses spread over the memory channels.
-pub(crate) const GB_ADDR_CONFIG: u32 = 0x444;
 /// Where a graphics driver's addresses start in each half of the address space.
 pub(super) const LOW_ADDRESSES: u64 = 2 << 20;
 const HIGH_ADDRESSES: u64 = 0xffff_8000_0000_0000;
@@ -29,7 +27,7 @@ impl File {
         match args.query {
             info::ACCEL_WORKING => answer(&1u32.to_le_bytes()),
             info::DEV_INFO => {
-                let size = if self.process.is_6_12() {
+                let size = if self.client.is_6_12() {
                     size_of::<abi::DeviceInfo>()
                 } else {
                     offset_of!(abi::DeviceInfo, min_engine_clock)
@@ -48,12 +46,12 @@ impl File {
             info::VRAM_USAGE => answer(&self.heaps()?[0].heap_usage.to_le_bytes()),
             info::VIS_VRAM_USAGE => answer(&self.heaps()?[1].heap_usage.to_le_bytes()),
             info::GTT_USAGE => answer(&self.heaps()?[2].heap_usage.to_le_bytes()),
-            info::VRAM_LOST_COUNTER => answer(&u32::from(self.process.engines.was_reset()).to_le_bytes()),
+            info::VRAM_LOST_COUNTER => answer(&u32::from(self.client.engines.was_reset()).to_le_bytes()),
             // Nothing is ever moved, and there is no video engine.
             info::NUM_BYTES_MOVED | info::NUM_EVICTIONS => answer(&[0; 8]),
             info::VIDEO_CAPS => answer(&[0; 192]),
             query => Err(self
-                .process
+                .client
                 .refuse(Errno::EINVAL, format_args!("AMDGPU_INFO query {query:#x} is not modelled"))),
         }
     }
@@ -61,7 +59,7 @@ impl File {
     /// VRAM, the part of it that the CPU sees, and GTT.
     fn heaps(self) -> Result<[abi::HeapInfo; 3]> {
         const RESERVED: u64 = 20 << 20;
-        let usage: Usage = self.process.link.call(&Request::Usage(self.gpu.index))?;
+        let usage: Usage = self.client.link.call(&Request::Usage(self.gpu.index))?;
         let heap = |total: u64, used: u64| abi::HeapInfo {
             total_heap_size: total,
             usable_heap_size: total - RESERVED,
@@ -72,7 +70,7 @@ impl File {
         Ok([
             heap(self.gpu.vram, usage.vram),
             heap(self.gpu.visible_vram, visible),
-            heap(self.process.link.machine.gtt(), usage.gtt),
+            heap(self.client.link.machine.gtt(), usage.gtt),
         ])
     }
 

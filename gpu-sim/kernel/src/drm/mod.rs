@@ -14,9 +14,8 @@ use gpu_sim_hub::{Result, Token};
 use gpu_sim_machine::Gpu;
 use nix::errno::Errno;
 
-pub(crate) use self::info::GB_ADDR_CONFIG;
-use crate::Process;
-use crate::process::install;
+use crate::client::{Client, install};
+use crate::kfd::Kfd;
 use crate::user::{self, Ioctl};
 
 /// What this process has built on its render files, by their ids. Their handles are the hub's.
@@ -37,7 +36,10 @@ impl Drm {
 /// An open render node.
 #[derive(Clone, Copy)]
 pub(crate) struct File {
-    pub process: &'static Process,
+    pub client: &'static Client,
+    pub drm: &'static Drm,
+    /// `None` until the process opens `/dev/kfd`.
+    pub kfd: Option<&'static Kfd>,
     pub id: u64,
     pub gpu: &'static Gpu,
 }
@@ -76,11 +78,11 @@ impl File {
             ioctl::SYNCOBJ_TRANSFER => call.with(|args| self.transfer(args)),
             ioctl::SYNCOBJ_WAIT => call.with(|args| self.wait_binary(args)),
             ioctl::SYNCOBJ_TIMELINE_WAIT => call.with(|args| self.wait_timeline(args)),
-            ioctl::SYNCOBJ_EVENTFD if self.process.is_6_12() => call.with(|args| self.notify(args)),
+            ioctl::SYNCOBJ_EVENTFD if self.client.is_6_12() => call.with(|args| self.notify(args)),
 
             number => {
-                let kernel = self.process.link.machine.kernel;
-                Err(self.process.refuse(
+                let kernel = self.client.link.machine.kernel;
+                Err(self.client.refuse(
                     Errno::EINVAL,
                     format_args!("DRM ioctl {number:#04x} is not modelled for Linux {kernel}"),
                 ))
@@ -89,9 +91,9 @@ impl File {
     }
 
     fn version(self, args: &mut abi::Version) -> Result<()> {
-        (args.version_major, args.version_minor) = (3, self.process.link.machine.kernel.drm_minor());
+        (args.version_major, args.version_minor) = (3, self.client.link.machine.kernel.drm_minor());
         args.version_patchlevel = 0;
-        let date = if self.process.is_6_12() { "0" } else { "20150101" };
+        let date = if self.client.is_6_12() { "0" } else { "20150101" };
         for (text, address, room) in [
             ("amdgpu", args.name, &mut args.name_len),
             (date, args.date, &mut args.date_len),
@@ -126,15 +128,15 @@ pub(crate) fn dma_buf_ioctl(call: Ioctl) -> Result<()> {
     }
 }
 
-pub(crate) fn sync_file_ioctl(process: &Process, token: Token, call: Ioctl) -> Result<()> {
+pub(crate) fn sync_file_ioctl(client: &Client, token: Token, call: Ioctl) -> Result<()> {
     match (call.family(), call.number()) {
         (b'>', abi::sync_file_ioctl::MERGE) => call.with(|args: &mut abi::SyncMerge| {
             if args.flags | args.pad != 0 {
                 return Err(Errno::EINVAL);
             }
-            let other = process.token(args.fd2).map_err(|_| Errno::ENOENT)?;
+            let other = client.token(args.fd2).map_err(|_| Errno::ENOENT)?;
             args.fence =
-                install(process.link.open(&Request::Merge(token.id, other.id))?, libc::O_CLOEXEC as u32);
+                install(client.link.open(&Request::Merge(token.id, other.id))?, libc::O_CLOEXEC as u32);
             Ok(())
         }),
         _ => Err(Errno::ENOTTY),

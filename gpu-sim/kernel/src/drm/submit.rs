@@ -102,10 +102,10 @@ impl Drop for Submission {
 impl File {
     /// Runs `action` on this file's state. A file that KFD has acquired shares KFD's address space.
     pub(super) fn with_graphics<T>(self, action: impl FnOnce(&mut Graphics) -> T) -> T {
-        let compute = self.process.kfd().and_then(|kfd| kfd.context_of(self.id));
-        action(self.process.drm.0.lock().entry(self.id).or_insert_with(|| Graphics {
+        let compute = self.kfd.and_then(|kfd| kfd.context_of(self.id));
+        action(self.drm.0.lock().entry(self.id).or_insert_with(|| Graphics {
             context:
-                compute.unwrap_or_else(|| Arc::new(Context::new(self.process.engines, self.gpu, None, drop))),
+                compute.unwrap_or_else(|| Arc::new(Context::new(self.client.engines, self.gpu, None, drop))),
             mappings: BTreeMap::new(),
             last_context: 0,
             contexts: HashMap::new(),
@@ -136,7 +136,7 @@ impl File {
     }
 
     pub(super) fn submit(self, args: &mut abi::Cs) -> Result<()> {
-        let (link, engines) = (self.process.link, self.process.engines);
+        let (link, engines) = (self.client.link, self.client.engines);
         let mut chunks = self.read_chunks(args)?;
         engines.start().map_err(|_| Errno::ENOMEM)?;
         let sequence = self.with_graphics(|graphics| {
@@ -168,7 +168,7 @@ impl File {
             let job = Submission { link, id, sequence, earliest_start, chunks, dependencies, completion };
             entity.jobs.send(Box::new(job)).map(|()| sequence).map_err(|_| Errno::ECANCELED)
         })?;
-        self.process.monitor.count(Counter::Submissions);
+        self.client.monitor.count(Counter::Submissions);
         engines.kick();
         // The sequence number shares its place in the union with the first two arguments.
         (args.ctx_id, args.bo_list_handle) = (sequence as u32, (sequence >> 32) as u32);
@@ -198,7 +198,7 @@ impl File {
                 chunk::FENCE => {
                     let abi::FenceChunk { handle, offset } = user::read(chunk_data)?;
                     let buffer =
-                        Buffer::obtain(self.process, &Request::Hold(BufferName::Handle(self.id, handle)))?;
+                        Buffer::obtain(self.client, &Request::Hold(BufferName::Handle(self.id, handle)))?;
                     if u64::from(offset) >= PAGE || !offset.is_multiple_of(8) {
                         return Err(Errno::EINVAL);
                     }
@@ -228,7 +228,7 @@ impl File {
     }
 
     fn lacks(self, feature: &str) -> Errno {
-        self.process
+        self.client
             .monitor
             .report(Rule::Unsupported, format_args!("AMDGPU_CS: the simulator lacks {feature}"));
         Errno::EINVAL

@@ -9,7 +9,7 @@ use gpu_sim_hub::{Result, monotonic_now};
 use nix::errno::Errno;
 
 use super::File;
-use crate::process::install;
+use crate::client::install;
 use crate::user;
 
 /// How long the kernel waits for a fence that a transfer or a submission needs.
@@ -38,12 +38,12 @@ impl File {
     }
 
     fn perform(self, request: SyncRequest) -> Result<()> {
-        self.process.link.call(&self.request(request))
+        self.client.link.call(&self.request(request))
     }
 
     pub(super) fn create_syncobj(self, args: &mut abi::SyncobjCreate) -> Result<()> {
         require(args.flags & !syncobj::CREATE_SIGNALED == 0)?;
-        args.handle = self.process.link.call(&self.request(SyncRequest::Create(args.flags != 0)))?;
+        args.handle = self.client.link.call(&self.request(SyncRequest::Create(args.flags != 0)))?;
         Ok(())
     }
 
@@ -59,17 +59,17 @@ impl File {
         } else {
             SyncRequest::ExportFence(args.handle)
         };
-        args.fd = install(self.process.link.open(&self.request(request))?, libc::O_CLOEXEC as u32);
+        args.fd = install(self.client.link.open(&self.request(request))?, libc::O_CLOEXEC as u32);
         Ok(())
     }
 
     pub(super) fn import_syncobj(self, args: &mut abi::SyncobjHandle) -> Result<()> {
         require(args.pad == 0 && args.flags & !syncobj::FD_TO_HANDLE_FLAGS_IMPORT_SYNC_FILE == 0)?;
-        let source = self.process.token(args.fd).map_err(|_| Errno::EINVAL)?.id;
+        let source = self.client.token(args.fd).map_err(|_| Errno::EINVAL)?.id;
         if args.flags != 0 {
             return self.perform(SyncRequest::ImportFence(args.handle, source));
         }
-        args.handle = self.process.link.call(&self.request(SyncRequest::Import(source)))?;
+        args.handle = self.client.link.call(&self.request(SyncRequest::Import(source)))?;
         Ok(())
     }
 
@@ -77,21 +77,21 @@ impl File {
         require(args.pad == 0)?;
         let handles = read_handles(args.handles, args.count_handles)?;
         self.perform(if signal { SyncRequest::Signal(handles) } else { SyncRequest::Reset(handles) })?;
-        self.process.engines.kick();
+        self.client.engines.kick();
         Ok(())
     }
 
     pub(super) fn signal_points(self, args: &mut abi::TimelineArray) -> Result<()> {
         require(args.flags == 0)?;
         self.perform(SyncRequest::SignalPoints(read_points(args.handles, args.points, args.count_handles)?))?;
-        self.process.engines.kick();
+        self.client.engines.kick();
         Ok(())
     }
 
     pub(super) fn query_points(self, args: &mut abi::TimelineArray) -> Result<()> {
         require(args.flags & !syncobj::QUERY_FLAGS_LAST_SUBMITTED == 0)?;
         let request = SyncRequest::Query(read_handles(args.handles, args.count_handles)?, args.flags != 0);
-        user::write_all(args.points, &self.process.link.call::<Vec<u64>>(&self.request(request))?)
+        user::write_all(args.points, &self.client.link.call::<Vec<u64>>(&self.request(request))?)
     }
 
     pub(super) fn transfer(self, args: &mut abi::SyncobjTransfer) -> Result<()> {
@@ -127,9 +127,9 @@ impl File {
     }
 
     pub(super) fn wait_timeline(self, args: &mut abi::TimelineWait) -> Result<()> {
-        let newer = if self.process.is_6_12() { WAIT_DEADLINE } else { 0 };
+        let newer = if self.client.is_6_12() { WAIT_DEADLINE } else { 0 };
         require(args.flags & !(WAIT_ALL | WAIT_FOR_SUBMIT | WAIT_AVAILABLE | newer) == 0)?;
-        if args.count_handles != 0 || !self.process.is_6_12() {
+        if args.count_handles != 0 || !self.client.is_6_12() {
             let points = read_points(args.handles, args.points, args.count_handles)?;
             args.first_signaled =
                 self.wait(points, args.flags, Duration::from_nanos(args.timeout_nsec.max(0) as u64))?;
@@ -139,7 +139,7 @@ impl File {
 
     /// Waits until the monotonic time `deadline`, and returns the first point that was ready.
     fn wait(self, points: Vec<Point>, flags: u32, deadline: Duration) -> Result<u32> {
-        let link = self.process.link;
+        let link = self.client.link;
         let mut seen = link.board.wakeups();
         let mut progress = link.call(&self.request(SyncRequest::Wait(points, flags)))?;
         let mut failure = None;
@@ -150,7 +150,7 @@ impl File {
                 (Progress::Pending(id), None) => id,
             };
             let left = deadline.saturating_sub(monotonic_now());
-            self.process.engines.kick();
+            self.client.engines.kick();
             failure = if left.is_zero() {
                 Some(Errno::ETIME)
             } else {
@@ -164,6 +164,6 @@ impl File {
     pub(super) fn notify(self, args: &mut abi::SyncobjEventfd) -> Result<()> {
         require(args.flags & !WAIT_AVAILABLE == 0 && args.pad == 0)?;
         let request = self.request(SyncRequest::Notify((args.handle, args.point), args.flags));
-        self.process.link.exchange::<()>(&request, Some(args.fd)).map(drop)
+        self.client.link.exchange::<()>(&request, Some(args.fd)).map(drop)
     }
 }

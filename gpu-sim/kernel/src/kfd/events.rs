@@ -11,8 +11,9 @@ use gpu_sim_engines::Lock;
 use gpu_sim_hub::{Result, monotonic_now};
 use nix::errno::Errno;
 
+use crate::client::Client;
 use crate::futex::Futex;
-use crate::{Process, user};
+use crate::user;
 
 const FIRST_OTHER_ID: u32 = 0x4000_0000;
 const UNSIGNALLED: u64 = !0;
@@ -191,15 +192,15 @@ impl Events {
         ids.into_iter().for_each(|id| table.set(id));
     }
 
-    pub fn wait(&self, process: &Process, args: &mut abi::WaitEvents) -> Result<()> {
+    pub fn wait(&self, client: &Client, args: &mut abi::WaitEvents) -> Result<()> {
         args.wait_result = wait_result::FAIL;
         let requests: Vec<abi::EventData> = user::read_all(args.events_ptr, args.num_events)?;
-        let (key, futex) = self.enqueue(&requests, process.is_6_12())?;
+        let (key, futex) = self.enqueue(&requests, client.is_6_12())?;
         let timed = args.timeout != u32::MAX;
         let deadline =
             if timed { monotonic_now() + Duration::from_millis(args.timeout.into()) } else { Duration::MAX };
         if args.timeout != 0 {
-            process.engines.kick();
+            client.engines.kick();
         }
         let ended = futex.wait(deadline, || {
             let table = self.0.lock();
@@ -239,8 +240,8 @@ impl Events {
             let address = args.events_ptr + (index * size_of::<abi::EventData>()) as u64;
             match event.kind {
                 event::MEMORY => user::write_all(address, &event.data)?,
-                event::HW_EXCEPTION if process.is_6_12() => user::write_all(address, &event.data)?,
-                event::SIGNAL if process.is_6_12() && request.last_event_age != 0 => {
+                event::HW_EXCEPTION if client.is_6_12() => user::write_all(address, &event.data)?,
+                event::SIGNAL if client.is_6_12() && request.last_event_age != 0 => {
                     user::write_all(address, &[event.age])?
                 }
                 _ => {}

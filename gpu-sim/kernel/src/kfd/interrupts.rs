@@ -22,7 +22,7 @@ impl Kfd {
                     self.events.interrupt(data);
                 }
             }
-            Interrupt::BadPacket(doorbell, code) if self.process.is_6_12() => {
+            Interrupt::BadPacket(doorbell, code) if self.client.is_6_12() => {
                 self.tell_runtime(gpu, doorbell, 1 << (code - 1));
             }
             Interrupt::BadPacket(..) => self.events.raise(event::HW_EXCEPTION, abi::HwException::default()),

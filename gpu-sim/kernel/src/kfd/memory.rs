@@ -12,7 +12,7 @@ use nix::errno::Errno;
 
 use super::{DOORBELLS_SIZE, Kfd, OFFSET_MMIO, State, doorbells_position, gpu_offset, mmio_position};
 use crate::buffer::{Buffer, caching};
-use crate::process::install;
+use crate::client::install;
 use crate::{ADDRESS_LIMIT, PAGE, user};
 
 pub(super) struct Allocation {
@@ -27,6 +27,7 @@ pub(super) struct Allocation {
     mapped: Vec<usize>,
     /// Whether it is an import of another buffer than the client meant.
     is_mistaken: bool,
+    is_import: bool,
 }
 
 enum Backing {
@@ -49,6 +50,7 @@ impl State {
         self.last_handle += 1;
         let handle = u64::from(gpu_id) << 32 | u64::from(self.last_handle);
         if let Some(buffer) = allocation.buffer() {
+            self.unfenced.remove(&buffer.info.id);
             self.handles_of_buffer.entry(buffer.info.id).or_default().push(handle);
         }
         self.allocations.insert(handle, allocation);
@@ -85,26 +87,25 @@ impl Kfd {
     pub(super) fn available_memory(&self, args: &mut abi::AvailableMemory) -> Result<()> {
         let gpu = self.state.lock().device(args.gpu_id)?.context.gpu;
         args.available =
-            self.process.link.call::<Usage>(&Request::Usage(gpu.index))?.kfd_available & !((2 << 20) - 1);
+            self.client.link.call::<Usage>(&Request::Usage(gpu.index))?.kfd_available & !((2 << 20) - 1);
         Ok(())
     }
 
     pub(super) fn allocate(&self, args: &mut abi::AllocMemory) -> Result<()> {
-        let process = self.process;
+        let client = self.client;
         let (flags, gpu) = (args.flags, self.state.lock().bound(args.gpu_id, Errno::ENODEV)?.gpu);
         // Linux 6.1 ignores the flags that it does not know.
-        let flags =
-            if process.is_6_12() { flags } else { flags & !(alloc::EXT_COHERENT | alloc::CONTIGUOUS) };
+        let flags = if client.is_6_12() { flags } else { flags & !(alloc::EXT_COHERENT | alloc::CONTIGUOUS) };
         // An APU's VRAM is GTT (`amdgpu_amdkfd_gpuvm_alloc_memory_of_gpu`).
         let is_on_apu = gpu.chip.is_apu && flags & alloc::VRAM != 0;
         let flags = if is_on_apu { flags & !(alloc::VRAM | alloc::PUBLIC) | alloc::GTT } else { flags };
         let has = |flag: u32| flags & flag != 0;
         let size = args.size.checked_next_multiple_of(PAGE).filter(|&size| size != 0).ok_or(Errno::EINVAL)?;
         if has(alloc::VRAM) && has(alloc::PUBLIC) && !gpu.large_bar() {
-            return Err(process.refuse(Errno::EINVAL, "PUBLIC VRAM needs a large BAR"));
+            return Err(client.refuse(Errno::EINVAL, "PUBLIC VRAM needs a large BAR"));
         }
         if has(alloc::AQL_QUEUE_MEM) {
-            return Err(process
+            return Err(client
                 .refuse(Errno::EINVAL, format_args!("this kernel and GPU do not honour all of {flags:#x}")));
         }
 
@@ -118,7 +119,7 @@ impl Kfd {
             let flags = creation_flags.into_iter().filter(|pair| has(pair.0)).map(|pair| pair.1).sum();
             let domains = if has(alloc::VRAM) { domain::VRAM } else { domain::GTT };
             let buffer = Buffer::obtain(
-                process,
+                client,
                 &Request::Allocate(NewBuffer { gpu: gpu.index, size, domains, flags }),
             )?;
             args.mmap_offset = buffer.info.id;
@@ -126,11 +127,11 @@ impl Kfd {
         } else if has(alloc::USERPTR) && args.mmap_offset != 0 && args.mmap_offset.is_multiple_of(PAGE) {
             let host = args.mmap_offset as usize;
             // The kernel cannot get pages from a mapping of device memory.
-            if process.engines.windows.overlaps(host..host.saturating_add(size as usize)) {
-                return Err(process
+            if client.engines.windows.overlaps(host..host.saturating_add(size as usize)) {
+                return Err(client
                     .refuse(Errno::EFAULT, format_args!("the userptr {host:#x} is a mapping of a buffer")));
             }
-            if size > process.link.machine.host_memory {
+            if size > client.link.machine.host_memory {
                 return Err(Errno::ENOMEM);
             }
             user::check_pages(args.mmap_offset, size)?;
@@ -154,6 +155,7 @@ impl Kfd {
             backing,
             mapped: Vec::new(),
             is_mistaken: false,
+            is_import: false,
         };
         args.handle = self.state.lock().add(args.gpu_id, allocation);
         Ok(())
@@ -164,9 +166,7 @@ impl Kfd {
     fn user_pages_changed(&self) -> bool {
         let mut state = self.state.lock();
         state.userptr_requests += 1;
-        self.process.link.options.stress.is_some()
-            && self.process.is_6_12()
-            && state.userptr_requests % 3 == 1
+        self.client.link.options.stress.is_some() && self.client.is_6_12() && state.userptr_requests % 3 == 1
     }
 
     pub(super) fn free(&self, args: &mut abi::FreeMemory) -> Result<()> {
@@ -177,8 +177,17 @@ impl Kfd {
         }
         if !allocation.mapped.is_empty() {
             return Err(self
-                .process
+                .client
                 .refuse(Errno::EBUSY, format_args!("{:#x} is freed while mapped", allocation.address)));
+        }
+        // Linux 6.12 gives a buffer the eviction fence at each import, and takes it away at each free.
+        if let Some(buffer) = allocation.buffer()
+            && self.client.is_6_12()
+            && allocation.is_import
+            && !allocation.is_mistaken
+            && state.allocations_of(buffer.info.id).any(|other| other.is_import && !other.mapped.is_empty())
+        {
+            state.unfenced.insert(buffer.info.id);
         }
         if let Some(id) = allocation.buffer().map(|buffer| buffer.info.id)
             && let Some(handles) = state.handles_of_buffer.get_mut(&id)
@@ -227,11 +236,11 @@ impl Kfd {
     /// The buffer that a GPU gets when it maps an allocation. Linux 6.12 reaches another GPU's buffer
     /// through an export, unless xGMI joins the two or they see system memory at the same addresses.
     fn attach(&self, allocation: &Allocation, buffer: &Arc<Buffer>, gpu: usize) -> Result<Arc<Buffer>> {
-        let machine = &self.process.link.machine;
+        let machine = &self.client.link.machine;
         let needs_export =
             if allocation.flags & alloc::VRAM != 0 { machine.links == Links::Pcie } else { machine.iommu };
-        let attached = if self.process.is_6_12() && gpu != allocation.gpu && needs_export {
-            Buffer::obtain(self.process, &Request::Attach(buffer.grant))?
+        let attached = if self.client.is_6_12() && gpu != allocation.gpu && needs_export {
+            Buffer::obtain(self.client, &Request::Attach(buffer.grant))?
         } else {
             buffer.clone()
         };
@@ -240,19 +249,19 @@ impl Kfd {
                 "MAP of {:#x} on GPU {gpu} maps another buffer, since a FREE deleted a number in KFD's shared table",
                 allocation.address
             );
-            self.process.monitor.report(Rule::GemHandle, message);
+            self.client.monitor.report(Rule::GemHandle, message);
         }
         Ok(attached)
     }
 
     fn map_on(&self, allocation: &Allocation, context: &Context) -> Result<()> {
-        let (process, gpu) = (self.process, context.gpu);
+        let (client, gpu) = (self.client, context.gpu);
         let &Allocation { address, size, flags, .. } = allocation;
         let refuse = |problem| {
-            process.refuse(Errno::EINVAL, format_args!("MAP of {address:#x} on GPU {}: {problem}", gpu.index))
+            client.refuse(Errno::EINVAL, format_args!("MAP of {address:#x} on GPU {}: {problem}", gpu.index))
         };
         // Linux 6.1 has the trap handler in the first pages, and 6.12 has moved it to the top.
-        let lowest = if process.is_6_12() { PAGE } else { self.lowest_address() };
+        let lowest = if client.is_6_12() { PAGE } else { self.lowest_address() };
         if !address.is_multiple_of(PAGE) || address < lowest || address.saturating_add(size) > ADDRESS_LIMIT {
             return Err(refuse("the address is unaligned or out of range"));
         }
@@ -269,16 +278,16 @@ impl Kfd {
             }
         };
         if let Some(buffer) = allocation.buffer().filter(|_| flags & alloc::VRAM != 0) {
-            if !process.link.machine.reaches_vram(gpu.index, allocation.gpu) {
+            if !client.link.machine.reaches_vram(gpu.index, allocation.gpu) {
                 return Err(refuse("it cannot reach that GPU's VRAM"));
             }
             if !buffer.info.in_vram {
-                process.link.call::<()>(&Request::Place(buffer.grant))?;
+                client.link.call::<()>(&Request::Place(buffer.grant))?;
             }
         }
         // On 6.12 the cache type belongs to the buffer. On 6.1 an import forgets it.
         let cache_flags = match allocation.buffer() {
-            Some(buffer) if process.is_6_12() => buffer.info.spec.flags,
+            Some(buffer) if client.is_6_12() => buffer.info.spec.flags,
             _ if flags & (alloc::UNCACHED | alloc::DOORBELL | alloc::MMIO_REMAP) != 0 => create::UNCACHED,
             _ if flags & (alloc::COHERENT | alloc::EXT_COHERENT) != 0 => create::COHERENT,
             _ => 0,
@@ -311,8 +320,14 @@ impl Kfd {
             let index = allocation.mapped.iter().position(|&mapped| mapped == gpu).ok_or(Errno::EINVAL)?;
             if let Some((id, _)) = state.queues.iter().find(|(_, queue)| queue.uses(gpu, address)) {
                 return Err(self
-                    .process
+                    .client
                     .refuse(Errno::EBUSY, format_args!("UNMAP of {address:#x}, which queue {id} uses")));
+            }
+            if allocation.is_import && allocation.buffer().is_some_and(|buffer| state.unfenced.remove(&buffer.info.id)) {
+                let message = format_args!(
+                    "{address:#x} has been mapped with no eviction fence since another import of its buffer was freed"
+                );
+                self.client.monitor.report(Rule::EvictionFence, message);
             }
             allocation.mapped.swap_remove(index);
             context.unmap(address);
@@ -322,7 +337,7 @@ impl Kfd {
 
     pub(super) fn dma_buf_info(&self, args: &mut abi::DmabufInfo) -> Result<()> {
         let (link, name) =
-            (self.process.link, BufferName::DmaBuf(self.process.token(args.dmabuf_fd as i32)?.id));
+            (self.client.link, BufferName::DmaBuf(self.client.token(args.dmabuf_fd as i32)?.id));
         let spec = link.call::<BufferInfo>(&Request::Describe(name))?.spec;
         (args.size, args.gpu_id) = (spec.size, link.machine.gpus[spec.gpu].id());
         args.flags = if spec.domains & domain::VRAM != 0 { alloc::VRAM } else { alloc::GTT };
@@ -341,10 +356,10 @@ impl Kfd {
 
     pub(super) fn import(&self, args: &mut abi::ImportDmabuf) -> Result<()> {
         let gpu = self.state.lock().bound(args.gpu_id, Errno::ENODEV)?.gpu.index;
-        let dma_buf = self.process.token(args.dmabuf_fd as i32)?;
+        let dma_buf = self.client.token(args.dmabuf_fd as i32)?;
         let (grant, was_exported_wrongly): (Grant, bool) =
-            self.process.link.call(&Request::Import(dma_buf.id, gpu))?;
-        let buffer = Buffer::granted(self.process, grant)?;
+            self.client.link.call(&Request::Import(dma_buf.id, gpu))?;
+        let buffer = Buffer::granted(self.client, grant)?;
         let is_mistaken = was_exported_wrongly || dma_buf.kind != Kind::DmaBuf(buffer.info.id);
         // Another GPU's buffer is pinned in host memory, where every GPU can reach it.
         let kind = if buffer.place() == Place::Vram(gpu) { alloc::VRAM } else { alloc::GTT };
@@ -356,6 +371,7 @@ impl Kfd {
             backing: Backing::Buffer(buffer),
             mapped: Vec::new(),
             is_mistaken,
+            is_import: true,
         };
         args.handle = self.state.lock().add(args.gpu_id, allocation);
         Ok(())
@@ -365,7 +381,7 @@ impl Kfd {
         let state = self.state.lock();
         let allocation = state.allocations.get(&args.handle).ok_or(Errno::EINVAL)?;
         let request = Request::Export(allocation.buffer().ok_or(Errno::EPERM)?.grant);
-        args.dmabuf_fd = install(self.process.link.open(&request)?, args.flags) as u32;
+        args.dmabuf_fd = install(self.client.link.open(&request)?, args.flags) as u32;
         Ok(())
     }
 }

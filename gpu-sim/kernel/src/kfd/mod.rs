@@ -6,7 +6,7 @@ mod memory;
 mod queues;
 mod svm;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
@@ -21,8 +21,9 @@ use nix::errno::Errno;
 
 use self::events::Events;
 use crate::buffer::Buffer;
+use crate::client::Client;
 use crate::user::{self, Ioctl};
-use crate::{ADDRESS_LIMIT, PAGE, Process};
+use crate::{ADDRESS_LIMIT, PAGE};
 
 /// The top bits of an `mmap` offset say what it names, and the next 16 on which GPU.
 const OFFSET_DOORBELLS: u64 = 3 << 62;
@@ -35,7 +36,7 @@ const EVENT_PAGE_SIZE: u64 = 8 * abi::limit::SIGNAL_EVENT_LIMIT as u64;
 
 /// A KFD process.
 pub(crate) struct Kfd {
-    process: &'static Process,
+    client: &'static Client,
     /// The kernel's own event page, and then each GPU's doorbells and MMIO page.
     pages: Arc<Buffer>,
     events: Events,
@@ -55,6 +56,8 @@ struct State {
     userptr_requests: u64,
     /// The handles of each buffer's allocations, by its id.
     handles_of_buffer: HashMap<u64, Vec<u64>>,
+    /// The buffers that have lost the process's eviction fence while an import of theirs was mapped.
+    unfenced: HashSet<u64>,
     event_page: Option<u64>,
     queues: BTreeMap<u32, queues::UserQueue>,
 }
@@ -84,13 +87,13 @@ impl State {
 }
 
 impl Kfd {
-    pub fn new(process: &'static Process) -> Result<&'static Self> {
-        let machine = &process.link.machine;
+    pub fn new(client: &'static Client) -> Result<&'static Self> {
+        let machine = &client.link.machine;
         let size = EVENT_PAGE_SIZE + machine.gpus.len() as u64 * (DOORBELLS_SIZE + PAGE);
         let pages = NewBuffer { gpu: 0, size, domains: domain::CPU, flags: create::UNCACHED };
         let kfd: &'static Self = Box::leak(Box::new(Self {
-            process,
-            pages: Buffer::obtain(process, &Request::Allocate(pages))?,
+            client,
+            pages: Buffer::obtain(client, &Request::Allocate(pages))?,
             events: Events::default(),
             state: Lock::default(),
             svm: Lock::default(),
@@ -98,7 +101,7 @@ impl Kfd {
             save_areas: Lock::default(),
         }));
         kfd.state.lock().devices = machine.usable_gpus().map(|gpu| kfd.new_device(gpu)).collect();
-        process.engines.on_reset(|gpu| kfd.gpu_was_reset(&machine.gpus[gpu]));
+        client.engines.on_reset(|gpu| kfd.gpu_was_reset(&machine.gpus[gpu]));
         Ok(kfd)
     }
 
@@ -107,7 +110,7 @@ impl Kfd {
         let hdp_register =
             unsafe { AtomicU32::from_ptr((self.pages.host() + mmio_position(gpu) as usize) as *mut u32) };
         let context =
-            Context::new(self.process.engines, gpu, Some(hdp_register), |cause| self.interrupt(gpu, cause));
+            Context::new(self.client.engines, gpu, Some(hdp_register), |cause| self.interrupt(gpu, cause));
         Device { context: Arc::new(context), file: None, has_memory_policy: false, is_bound: false }
     }
 
@@ -135,7 +138,7 @@ impl Kfd {
             }
             _ => {
                 return Err(self
-                    .process
+                    .client
                     .refuse(Errno::EINVAL, format_args!("/dev/kfd has no {length} bytes at {offset:#x}")));
             }
         };
@@ -152,16 +155,17 @@ impl Kfd {
             .map(|device| device.context.clone())
     }
 
-    pub fn ioctl(&'static self, call: Ioctl) -> Result<()> {
-        let process = self.process;
+    /// `has_gem_mappings` tells whether GEM_VA has mapped anything on a render file.
+    pub fn ioctl(&'static self, call: Ioctl, has_gem_mappings: &dyn Fn(u64) -> bool) -> Result<()> {
+        let client = self.client;
         match call.number() {
             ioctl::GET_VERSION => call.with(|version| {
                 *version =
-                    abi::Version { major_version: 1, minor_version: process.link.machine.kernel.kfd_minor() };
+                    abi::Version { major_version: 1, minor_version: client.link.machine.kernel.kfd_minor() };
                 Ok(())
             }),
             ioctl::GET_PROCESS_APERTURES_NEW => call.with(|args| self.get_apertures(args)),
-            ioctl::ACQUIRE_VM => call.with(|args| self.acquire_vm(args)),
+            ioctl::ACQUIRE_VM => call.with(|args| self.acquire_vm(args, has_gem_mappings)),
             ioctl::SET_MEMORY_POLICY => call.with(|args| self.set_memory_policy(args)),
             ioctl::GET_CLOCK_COUNTERS => call.with(|args| self.get_clock_counters(args)),
             ioctl::SET_TRAP_HANDLER => call.with(|args: &mut abi::TrapHandler| {
@@ -178,11 +182,11 @@ impl Kfd {
             ioctl::GET_TILE_CONFIG => call.with(|args: &mut abi::TileConfig| {
                 self.state.lock().device(args.gpu_id)?;
                 (args.num_tile_configs, args.num_macro_tile_configs) = (0, 0);
-                args.gb_addr_config = crate::drm::GB_ADDR_CONFIG;
+                args.gb_addr_config = crate::GB_ADDR_CONFIG;
                 Ok(())
             }),
             ioctl::SET_XNACK_MODE => call.with(|args| self.set_xnack_mode(args)),
-            ioctl::RUNTIME_ENABLE if process.is_6_12() => call.with(|args| self.runtime_enable(args)),
+            ioctl::RUNTIME_ENABLE if client.is_6_12() => call.with(|args| self.runtime_enable(args)),
             ioctl::SVM => call.with(|args| self.svm(args, call.argument)),
 
             ioctl::AVAILABLE_MEMORY => call.with(|args| self.available_memory(args)),
@@ -192,7 +196,7 @@ impl Kfd {
             ioctl::UNMAP_MEMORY_FROM_GPU => call.with(|args| self.unmap(args)),
             ioctl::GET_DMABUF_INFO => call.with(|args| self.dma_buf_info(args)),
             ioctl::IMPORT_DMABUF => call.with(|args| self.import(args)),
-            ioctl::EXPORT_DMABUF if process.is_6_12() => call.with(|args| self.export(args)),
+            ioctl::EXPORT_DMABUF if client.is_6_12() => call.with(|args| self.export(args)),
 
             ioctl::CREATE_QUEUE => call.with(|args| self.create_queue(args)),
             ioctl::DESTROY_QUEUE => call.with(|args| self.destroy_queue(args)),
@@ -204,11 +208,11 @@ impl Kfd {
             ioctl::DESTROY_EVENT => call.with(|args: &mut abi::EventId| self.events.destroy(args.event_id)),
             ioctl::SET_EVENT => call.with(|args: &mut abi::EventId| self.events.set(args.event_id)),
             ioctl::RESET_EVENT => call.with(|args: &mut abi::EventId| self.events.reset(args.event_id)),
-            ioctl::WAIT_EVENTS => call.with(|args| self.events.wait(process, args)),
+            ioctl::WAIT_EVENTS => call.with(|args| self.events.wait(client, args)),
 
             number => {
-                let kernel = process.link.machine.kernel;
-                Err(process.refuse(
+                let kernel = client.link.machine.kernel;
+                Err(client.refuse(
                     Errno::ENOTTY,
                     format_args!("KFD ioctl {number:#04x} is not modelled for Linux {kernel}"),
                 ))
@@ -217,7 +221,7 @@ impl Kfd {
     }
 
     fn get_apertures(&self, args: &mut abi::GetApertures) -> Result<()> {
-        let machine = &self.process.link.machine;
+        let machine = &self.client.link.machine;
         if args.num_of_nodes as usize > machine.gpus.len() + 1 {
             return Err(Errno::EINVAL);
         }
@@ -241,24 +245,24 @@ impl Kfd {
     }
 
     fn lowest_address(&self) -> u64 {
-        if self.process.is_6_12() { 64 << 10 } else { 16 << 10 }
+        if self.client.is_6_12() { 64 << 10 } else { 16 << 10 }
     }
 
-    fn acquire_vm(&self, args: &mut abi::AcquireVm) -> Result<()> {
-        let token = self.process.token(args.drm_fd as i32).map_err(|_| Errno::EINVAL)?;
+    fn acquire_vm(&self, args: &mut abi::AcquireVm, has_gem_mappings: &dyn Fn(u64) -> bool) -> Result<()> {
+        let token = self.client.token(args.drm_fd as i32).map_err(|_| Errno::EINVAL)?;
         let mut state = self.state.lock();
         let device = state.device(args.gpu_id)?;
         match device.file {
             Some(file) if file == token.id => return Ok(()),
             Some(_) => return Err(Errno::EBUSY),
             None if token.kind != Kind::Render(device.context.gpu.index) => return Err(Errno::EINVAL),
-            None if !self.process.is_6_12() && self.process.drm.has_mappings(token.id) => {
+            None if !self.client.is_6_12() && has_gem_mappings(token.id) => {
                 return Err(Errno::EINVAL);
             }
             None => {}
         }
-        self.process.engines.start().map_err(|_| Errno::ENOMEM)?;
-        self.process.link.call::<()>(&Request::Acquire(token.id))?;
+        self.client.engines.start().map_err(|_| Errno::ENOMEM)?;
+        self.client.link.call::<()>(&Request::Acquire(token.id))?;
         device.file = Some(token.id);
         Ok(())
     }
@@ -276,7 +280,7 @@ impl Kfd {
     fn get_clock_counters(&self, args: &mut abi::ClockCounters) -> Result<()> {
         use nix::time::{ClockId, clock_gettime};
         let read = |clock| clock_gettime(clock).map(|time| Duration::from(time).as_nanos() as u64);
-        let gpu = self.process.link.machine.usable_gpus().find(|gpu| gpu.id() == args.gpu_id);
+        let gpu = self.client.link.machine.usable_gpus().find(|gpu| gpu.id() == args.gpu_id);
         args.gpu_clock_counter = gpu.map_or(0, Context::clock);
         args.cpu_clock_counter = read(ClockId::CLOCK_MONOTONIC_RAW)?;
         args.system_clock_counter = read(ClockId::CLOCK_BOOTTIME)?;
@@ -287,7 +291,7 @@ impl Kfd {
     /// The simulated GPUs never retry a fault, so the mode can only be off.
     fn set_xnack_mode(&self, args: &mut abi::XnackMode) -> Result<()> {
         match args.xnack_enabled {
-            _ if !self.process.link.machine.svm => return Err(Errno::EPERM),
+            _ if !self.client.link.machine.svm => return Err(Errno::EPERM),
             0.. if !self.state.lock().queues.is_empty() => return Err(Errno::EBUSY),
             1.. => return Err(Errno::EPERM),
             _ => args.xnack_enabled = 0,
@@ -312,7 +316,7 @@ impl Kfd {
                 gpu.index,
                 gpu.id()
             );
-            self.process.monitor.report(Rule::SleepingGpu, message);
+            self.client.monitor.report(Rule::SleepingGpu, message);
         }
         self.runtime_enabled.store(enable, Ordering::Relaxed);
         Ok(())
@@ -324,7 +328,7 @@ impl Kfd {
             let buffer = state.allocations.get(&args.event_page_offset).and_then(memory::Allocation::buffer);
             let buffer = buffer.filter(|buffer| buffer.info.spec.size >= EVENT_PAGE_SIZE);
             let buffer = buffer
-                .ok_or_else(|| self.process.refuse(Errno::EINVAL, "the event page must be 32 KiB of GTT"))?;
+                .ok_or_else(|| self.client.refuse(Errno::EINVAL, "the event page must be 32 KiB of GTT"))?;
             self.events.set_page(buffer.host())?;
             state.event_page = Some(args.event_page_offset);
         }

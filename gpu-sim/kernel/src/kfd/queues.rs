@@ -57,7 +57,7 @@ fn check_properties(percentage: u32, priority: u32, ring_size: u32) -> Result<u3
 
 impl Kfd {
     pub(super) fn create_queue(&'static self, args: &mut abi::CreateQueue) -> Result<()> {
-        let process = self.process;
+        let client = self.client;
         args.ring_size = check_properties(args.queue_percentage, args.queue_priority, args.ring_size)?;
         let mut state = self.state.lock();
         let context = state.bound(args.gpu_id, Errno::ESRCH)?;
@@ -68,7 +68,7 @@ impl Kfd {
                 "CREATE_QUEUE of the ring at {:#x} comes before SET_MEMORY_POLICY",
                 args.ring_base_address
             );
-            process.monitor.report(Rule::MemoryPolicy, format_args!("{message} on GPU {}", gpu.index));
+            client.monitor.report(Rule::MemoryPolicy, format_args!("{message} on GPU {}", gpu.index));
         }
         let ring = self.own_mapping(&context, "ring", args.ring_base_address, args.ring_size.into())?;
         let pointer = |name, address: u64| match address % 8 {
@@ -96,7 +96,7 @@ impl Kfd {
             return Err(Errno::ENOSPC);
         }
 
-        let take = |(first, end)| process.link.call(&Request::TakeSdmaQueue(gpu.index, first, end));
+        let take = |(first, end)| client.link.call(&Request::TakeSdmaQueue(gpu.index, first, end));
         let sdma_engine = sdma_engines.map(take).transpose()?;
         let id = (0..).find(|id| !state.queues.contains_key(id)).ok_or(Errno::ENOSPC)?;
         let mut doorbells = if sdma_engine.is_some() { FIRST_SDMA_DOORBELL.. } else { 0.. };
@@ -113,19 +113,19 @@ impl Kfd {
         let control = Control::new(context, id, doorbell_id);
         control.active.store(args.queue_percentage & 0xff != 0, Ordering::Release);
         let running = if let Some(engine) = sdma_engine {
-            process.engines.add(control.clone(), SdmaQueue::new(control.clone(), memory).on_engine(engine))
+            client.engines.add(control.clone(), SdmaQueue::new(control.clone(), memory).on_engine(engine))
         } else {
             self.save_areas.lock().insert((gpu.index, doorbell_id), args.ctx_save_restore_address);
-            process.engines.add(control.clone(), AqlQueue::new(control.clone(), memory))
+            client.engines.add(control.clone(), AqlQueue::new(control.clone(), memory))
         };
         let ring = (args.ring_base_address, args.ring_size);
         state
             .queues
             .insert(id, UserQueue { control, _running: running, ring, buffers, sdma_engine, has_gws: false });
-        process.monitor.count(Counter::Queues);
+        client.monitor.count(Counter::Queues);
         let compute_queues = state.queues_on(gpu.index).filter(|queue| queue.sdma_engine.is_none()).count();
         if sdma_engine.is_none() && compute_queues > gpu.chip.compute_queues as usize {
-            process.monitor.count(Counter::Oversubscriptions);
+            client.monitor.count(Counter::Oversubscriptions);
         }
         (args.queue_id, args.doorbell_offset) =
             (id, OFFSET_DOORBELLS | gpu_offset(gpu) | (8 * u64::from(doorbell_id)));
@@ -140,11 +140,11 @@ impl Kfd {
             queue_type::COMPUTE_AQL => Ok(None),
             queue_type::SDMA => Ok(Some((0, chip.sdma_engines))),
             queue_type::SDMA_XGMI => Ok(Some((chip.sdma_engines, all))),
-            queue_type::SDMA_BY_ENG_ID if self.process.is_6_12() => (args.sdma_engine_id < all)
+            queue_type::SDMA_BY_ENG_ID if self.client.is_6_12() => (args.sdma_engine_id < all)
                 .then(|| Some((args.sdma_engine_id, args.sdma_engine_id + 1)))
                 .ok_or(Errno::EINVAL),
             queue_type::COMPUTE => {
-                self.process
+                self.client
                     .monitor
                     .report(Rule::Unsupported, "CREATE_QUEUE: the simulator lacks PM4 user queues");
                 Err(KERNEL_ENOTSUPP)
@@ -155,7 +155,7 @@ impl Kfd {
 
     /// Checks the EOP buffer and the context save area, and returns their addresses.
     fn compute_buffers(&self, args: &abi::CreateQueue, context: &Context) -> Result<[u64; 2]> {
-        let machine = &self.process.link.machine;
+        let machine = &self.client.link.machine;
         let area = machine.demanded_save_area(context.gpu);
         let (eop, save) = (args.eop_buffer_address, args.ctx_save_restore_address);
         let chip = context.gpu.chip;
@@ -169,7 +169,7 @@ impl Kfd {
         // This kernel does not state its size, so a client can only try.
         if machine.is_early_6_12() && args.ctx_save_restore_size != area.size {
             let problem = format_args!("the save area must have exactly {:#x} bytes", area.size);
-            return Err(self.process.refuse(Errno::EINVAL, problem));
+            return Err(self.client.refuse(Errno::EINVAL, problem));
         }
         if args.ctl_stack_size != area.control_stack || args.ctx_save_restore_size < area.size {
             return Err(self.bad_buffer(format_args!(
@@ -202,7 +202,7 @@ impl Kfd {
     }
 
     fn bad_buffer(&self, problem: std::fmt::Arguments<'_>) -> Errno {
-        self.process.monitor.report(Rule::QueueBuffers, format_args!("CREATE_QUEUE: {problem}"));
+        self.client.monitor.report(Rule::QueueBuffers, format_args!("CREATE_QUEUE: {problem}"));
         Errno::EINVAL
     }
 
@@ -211,7 +211,7 @@ impl Kfd {
         let queue = state.queues.remove(&args.queue_id).ok_or(Errno::EINVAL)?;
         self.save_areas.lock().remove(&(queue.gpu(), queue.control.doorbell_id));
         if let Some(engine) = queue.sdma_engine {
-            self.process.link.post(&Request::ReturnSdmaQueue(queue.gpu(), engine));
+            self.client.link.post(&Request::ReturnSdmaQueue(queue.gpu(), engine));
         }
         Ok(())
     }
@@ -224,14 +224,14 @@ impl Kfd {
         let state = self.state.lock();
         let queue = state.queues.get(&args.queue_id).ok_or(Errno::EFAULT)?;
         if ring.0 != 0 && ring != queue.ring {
-            self.process
+            self.client
                 .monitor
                 .report(Rule::Unsupported, "UPDATE_QUEUE: the simulator cannot move a queue's ring");
             return Err(Errno::EINVAL);
         }
         queue.control.active.store(ring.0 != 0 && args.queue_percentage & 0xff != 0, Ordering::Release);
         queue.control.was_remapped.store(true, Ordering::Release);
-        self.process.engines.kick();
+        self.client.engines.kick();
         Ok(())
     }
 
@@ -245,10 +245,8 @@ impl Kfd {
         let gpu = state.queues.get(&args.queue_id).ok_or(Errno::EFAULT)?.control.context.gpu;
         // RDNA schedules onto pairs of compute units.
         let splits_a_pair = |word: &u32| (word ^ word >> 1) & 0x5555_5555 != 0;
-        if self.process.is_6_12() && !gpu.chip.is_gfx9() && mask.iter().any(splits_a_pair) {
-            return Err(self
-                .process
-                .refuse(Errno::EINVAL, "compute units must be enabled in adjacent pairs"));
+        if self.client.is_6_12() && !gpu.chip.is_gfx9() && mask.iter().any(splits_a_pair) {
+            return Err(self.client.refuse(Errno::EINVAL, "compute units must be enabled in adjacent pairs"));
         }
         Ok(())
     }
@@ -256,7 +254,7 @@ impl Kfd {
     pub(super) fn allocate_gws(&self, args: &mut abi::AllocQueueGws) -> Result<()> {
         let mut state = self.state.lock();
         let (gpu, wanted) = (state.queues.get(&args.queue_id).ok_or(Errno::EINVAL)?.gpu(), args.num_gws != 0);
-        if self.process.link.machine.gpus[gpu].chip.gws == 0 {
+        if self.client.link.machine.gpus[gpu].chip.gws == 0 {
             return Err(Errno::ENODEV);
         }
         if wanted && state.queues_on(gpu).any(|queue| queue.has_gws) {

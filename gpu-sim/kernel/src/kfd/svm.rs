@@ -110,13 +110,13 @@ impl Ranges {
 impl Kfd {
     /// The client's pages in `range` are gone, and with them any SVM mapping of them.
     pub fn unmapping(&self, range: Range<u64>) {
-        if self.process.link.machine.svm && !range.is_empty() {
+        if self.client.link.machine.svm && !range.is_empty() {
             self.svm.lock().replace(range, Vec::new());
         }
     }
 
     pub(super) fn svm(&self, args: &mut abi::Svm, argument: u64) -> Result<()> {
-        if !self.process.link.machine.svm {
+        if !self.client.link.machine.svm {
             return Err(Errno::EPERM);
         }
         if args.start_addr == 0 || args.size == 0 || !(args.start_addr | args.size).is_multiple_of(PAGE) {
