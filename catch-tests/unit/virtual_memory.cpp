@@ -51,6 +51,24 @@ TEST_CASE("one chunk can appear at two addresses", "[coxa]") {
   REQUIRE(retained == chunk);
 }
 
+// Freeing an import takes the eviction fence off the buffer, which the simulator reports at the last unmap.
+TEST_CASE("a chunk stays safe from eviction while a second mapping comes and goes", "[coxa]") {
+  int* range = reserve_chunks(2);
+  hipMemGenericAllocationHandle_t chunk = new_chunk();
+  map_chunk(range, chunk);
+  HIP_OK(launch(fill, threads(100), range, 100, 3));
+  // Enough for the runtime to free the imports that it has kept, and a few more.
+  for (int round = 0; round < 70; round++) {
+    map_chunk(range + kChunkInts, chunk);
+    HIP_OK(hipMemUnmap(range + kChunkInts, kChunk));
+  }
+  REQUIRE_SAME(read_ints(range, 100), counting(100, 3));
+  HIP_OK(hipMemRelease(chunk));
+  size_t before = free_memory_baseline();
+  HIP_OK(hipMemUnmap(range, kChunk));
+  require_free_memory_reaches(before + kChunk);
+}
+
 TEST_CASE("a kernel faults on a mapping whose access was taken away", "[coxa]") {
   int* range = reserve_chunks(1);
   map_chunk(range, new_chunk());

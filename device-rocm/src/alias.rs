@@ -3,8 +3,9 @@
 //! KFD can map an import only whole and writable. A partial or read-only mapping is made with
 //! `DRM_IOCTL_AMDGPU_GEM_VA`, in the page tables that KFD has acquired.
 //!
-//! That ioctl neither waits for the page tables nor flushes the TLB, while KFD's map and unmap do
-//! both. So after each GEM_VA, KFD maps or unmaps a *hidden import*: a second import of the buffer,
+//! That ioctl neither waits for the page tables nor flushes the TLB, while KFD's map does both, and
+//! so does its unmap on all but an MI100 with early firmware (`kfd_flush_tlb_after_unmap`).
+//! So after each GEM_VA, KFD maps or unmaps a *hidden import*: a second import of the buffer,
 //! at an address that nobody is told.
 
 use std::collections::BTreeSet;
@@ -35,7 +36,7 @@ struct Grants {
     given: Vec<Grant>,
     /// The GPUs whose access was set to none. Others that have no grant may be given one on demand.
     denied: BTreeSet<u32>,
-    /// It is kept once made, since freeing any import takes the eviction fence off the buffer.
+    /// It is made for the first GEM mapping, and serves all GPUs.
     hidden_import: Option<Arc<Buffer>>,
 }
 

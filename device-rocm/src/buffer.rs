@@ -1,6 +1,6 @@
 //! Memory that GPUs can map: VRAM, GTT, the process's own pages and imported dma-bufs.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::identity;
+use crate::import_group::ImportGroup;
 use crate::ioctl::{self, Request, WithAddresses};
 use crate::mapping::{LARGE_PAGE, Mapping, Overlay, alignment_for, reserve};
 use crate::placement::{self, Placement};
@@ -62,6 +63,8 @@ pub struct Buffer {
     mapped_on: Mutex<Vec<u32>>,
     /// The GEM buffer that this is an import of, on Linux 6.1.
     gem: Option<GemBuffer>,
+    /// What frees it, if it is an import on a later kernel.
+    import_group: Option<ImportGroup>,
     /// The buffer's `mmap` offset, until its first export has been checked against that.
     unchecked_export: Mutex<Option<u64>>,
     is_writable: bool,
@@ -253,7 +256,7 @@ impl Buffer {
         Ok(unsafe { Self::import_at(owner, dmabuf, range.address(), range.size()) }?.owning(range))
     }
 
-    /// `AMDKFD_IOC_IMPORT_DMABUF`, at an address that the caller has reserved.
+    /// Like [`import`](Self::import), at an address that the caller has reserved.
     ///
     /// # Safety
     ///
@@ -264,26 +267,12 @@ impl Buffer {
         address: u64,
         size: u64,
     ) -> Result<Self> {
-        let request = kfd_ioctl_import_dmabuf_args {
-            va_addr: address,
-            handle: 0,
-            gpu_id: owner.node().gpu_id,
-            dmabuf_fd: dmabuf.as_raw_fd() as u32,
-        };
-        let import = || {
-            // SAFETY: the caller's promise.
-            let handle =
-                unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_IMPORT_DMABUF, request) }?.handle;
-            Ok(Self::new(owner, handle, address, size))
-        };
-        if !owner.kfd.exports_dmabuf() {
-            return import();
-        }
-        identity::with_retries(|| {
-            let buffer = import()?;
-            identity::check_import(owner, buffer.handle, dmabuf)?;
-            Ok(buffer)
-        })
+        let group = if owner.kfd.exports_dmabuf() { Some(ImportGroup::join(owner, dmabuf)?) } else { None };
+        // SAFETY: the caller's promise.
+        let handle = unsafe { identity::import(owner, dmabuf, address) }?;
+        let mut buffer = Self::new(owner, handle, address, size);
+        buffer.import_group = group;
+        Ok(buffer)
     }
 
     /// Allocates VRAM or GTT, and returns it with its `mmap` offset. If it may be exported, by us or by
@@ -366,6 +355,7 @@ impl Buffer {
             size,
             mapped_on: Mutex::default(),
             gem: None,
+            import_group: None,
             unchecked_export: Mutex::new(None),
             is_writable: true,
             range: None,
@@ -476,15 +466,20 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let file = &self.owner.kfd.file;
+        let mut is_unmapped = true;
         for gpu_id in std::mem::take(self.mapped_on.get_mut()) {
-            ioctl::release(|| self.change_mapping(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, gpu_id));
+            is_unmapped &= ioctl::release(|| self.change_mapping(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, gpu_id));
         }
-        let request = kfd_ioctl_free_memory_of_gpu_args { handle: self.handle };
-        let freed = ioctl::release(|| file.call(AMDKFD_IOC_FREE_MEMORY_OF_GPU, request));
+        let is_released = match self.import_group.take() {
+            Some(group) => {
+                group.leave(self.handle, self.address);
+                is_unmapped
+            }
+            None => self.owner.kfd.free(self.handle),
+        };
         match self.range.take() {
             // A GPU may still map these addresses, so nothing else may have them.
-            Some(range) if !freed => std::mem::forget(range),
+            Some(range) if !is_released => std::mem::forget(range),
             Some(range) if *self.retire_address.get_mut() => range.retire(),
             _ => {}
         }

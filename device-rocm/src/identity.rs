@@ -22,6 +22,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::uapi::*;
 use crate::vm::Vm;
 
 /// A few attempts in a hundred fail on a busy machine. With their pauses these take about two seconds.
@@ -69,14 +70,43 @@ pub(crate) fn check_export(owner: &Vm, handle: u64, mmap_offset: u64) -> Result<
     }
 }
 
+/// `AMDKFD_IOC_IMPORT_DMABUF`, repeated until it yields the right buffer. Returns the import's handle.
+///
+/// # Safety
+///
+/// If a GPU comes to map the import, the addresses from `address` on must be the caller's meanwhile.
+pub(crate) unsafe fn import(owner: &Vm, dmabuf: BorrowedFd<'_>, address: u64) -> Result<u64> {
+    let request = kfd_ioctl_import_dmabuf_args {
+        va_addr: address,
+        handle: 0,
+        gpu_id: owner.node().gpu_id,
+        dmabuf_fd: dmabuf.as_raw_fd() as u32,
+    };
+    // SAFETY: the caller's promise.
+    let import_once =
+        || Ok(unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_IMPORT_DMABUF, request) }?.handle);
+    if !owner.kfd.exports_dmabuf() {
+        return import_once();
+    }
+    with_retries(|| {
+        let handle = import_once()?;
+        if let Err(error) = check_import(owner, handle, dmabuf) {
+            owner.kfd.free(handle);
+            return Err(error);
+        }
+        Ok(handle)
+    })
+}
+
 /// Fails unless an import is of `wanted`. Exporting an import yields the dma-buf that KFD took, with
 /// no look at the shared table.
-pub(crate) fn check_import(owner: &Vm, handle: u64, wanted: BorrowedFd<'_>) -> Result<()> {
+fn check_import(owner: &Vm, handle: u64, wanted: BorrowedFd<'_>) -> Result<()> {
     let imported = owner.kfd.spare_descriptor.lend_to(|| inode(owner.kfd.export(handle)?.as_fd()))?;
     if imported == inode(wanted)? { Ok(()) } else { Err(Error::StaleHandle) }
 }
 
-fn inode(dmabuf: BorrowedFd<'_>) -> Result<u64> {
+/// No two live dma-bufs have the same inode.
+pub(crate) fn inode(dmabuf: BorrowedFd<'_>) -> Result<u64> {
     let mut status = std::mem::MaybeUninit::<libc::stat>::uninit();
     // SAFETY: the call fills the structure if it succeeds.
     unsafe {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::error::{Error, Result};
-use crate::ioctl::DeviceFile;
+use crate::ioctl::{self, DeviceFile};
 use crate::spare_descriptor::SpareDescriptor;
 use crate::uapi::*;
 
@@ -101,6 +101,13 @@ impl Kfd {
         let fd = self.file.call(AMDKFD_IOC_EXPORT_DMABUF, request)?.dmabuf_fd;
         // SAFETY: the kernel has just made this descriptor for us.
         Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+    }
+
+    /// `AMDKFD_IOC_FREE_MEMORY_OF_GPU`, for an allocation that no GPU maps. Returns whether it worked.
+    pub(crate) fn free(&self, handle: u64) -> bool {
+        ioctl::release(|| {
+            self.file.call(AMDKFD_IOC_FREE_MEMORY_OF_GPU, kfd_ioctl_free_memory_of_gpu_args { handle })
+        })
     }
 
     /// `AMDKFD_IOC_GET_PROCESS_APERTURES_NEW`: where a GPU has LDS and scratch in flat addresses.

@@ -15,6 +15,7 @@
 //! |---|---|
 //! | `alias`, `event`, `queue`, `svm` | Objects that are made of buffers or mappings |
 //! | `buffer` | Memory that GPUs map |
+//! | `import_group` | A process's imports of one buffer |
 //! | `identity` | Checks that KFD has shared the right buffer |
 //! | `vm` | The process's address space on one GPU |
 //! | `page_tables`, `syncobj` | Fences on a render node |
@@ -29,6 +30,7 @@ mod error;
 mod event;
 pub mod fork;
 mod identity;
+mod import_group;
 mod ioctl;
 mod kfd;
 mod mapping;
