@@ -8,15 +8,18 @@ use gpu_sim_isa::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Gws, Span};
 use gpu_sim_machine::Rule;
 
 use crate::coherence::Samples;
-use crate::launch::Launch;
+use crate::halt::{Halt, Origin};
+use crate::hazard::Suspect;
 use crate::memory::{Use, canonical};
-use crate::queue::Halt;
-use crate::{Caching, Context, Interrupt, Mapping, PageFault};
+use crate::{Caching, Context, Control, Interrupt, Mapping, PageFault};
 
 const RECENT_MAPPINGS: usize = 16;
 
 pub(crate) struct WaveBus<'a> {
-    launch: &'a Launch,
+    control: &'a Control,
+    origin: Origin,
+    /// The bytes that the waves should not be reading.
+    suspects: &'a [Suspect],
     context: &'a Context,
     /// Every mapping handed out, which cannot be unmapped until the turn ends.
     held: Vec<Arc<Mapping>>,
@@ -26,10 +29,12 @@ pub(crate) struct WaveBus<'a> {
 }
 
 impl<'a> WaveBus<'a> {
-    pub fn new(launch: &'a Launch) -> Self {
+    pub fn new(control: &'a Control, origin: Origin, suspects: &'a [Suspect]) -> Self {
         Self {
-            launch,
-            context: &launch.control.context,
+            control,
+            origin,
+            suspects,
+            context: &control.context,
             held: Vec::new(),
             samples: Samples::default(),
             fault: None,
@@ -65,14 +70,14 @@ impl<'a> WaveBus<'a> {
     /// Cuts a span short of every suspect byte, so that the core has to ask for that very byte.
     fn avoid_suspects(&self, mapping: &Mapping, address: u64, purpose: Use) -> (u64, u64) {
         let (mut start, mut end) = (mapping.start, mapping.end());
-        for suspect in self.launch.suspects.iter().filter(|suspect| suspect.is_live()) {
+        for suspect in self.suspects.iter().filter(|suspect| suspect.is_live()) {
             if mapping.host_range().contains(&suspect.host()) {
                 let at = mapping.start + (suspect.host() - mapping.host) as u64;
                 match at.cmp(&address) {
                     std::cmp::Ordering::Less => start = start.max(at + 1),
                     std::cmp::Ordering::Greater => end = end.min(at),
                     std::cmp::Ordering::Equal => {
-                        self.context.engines.coherence.touch(suspect, purpose, self.launch.origin)
+                        self.context.shared.coherence.touch(suspect, purpose, self.origin)
                     }
                 }
             }
@@ -96,13 +101,13 @@ unsafe impl Bus for WaveBus<'_> {
         })?;
         let mapping = &*self.held[index];
         let (high_bits, address) = (address - canonical(address), canonical(address));
-        let engines = self.context.engines;
+        let shared = self.context.shared;
         if access.kind == AccessKind::Atomic
             && mapping.caching == Caching::Coherent
             && !self.context.has_atomics(mapping)
         {
-            let message = format_args!("an atomic on host memory at {address:#x}, in {}", self.launch.origin);
-            engines.monitor.report(Rule::PcieAtomics, message);
+            let message = format_args!("an atomic on host memory at {address:#x}, in {}", self.origin);
+            shared.monitor.report(Rule::PcieAtomics, message);
         }
         if purpose == Use::Write && !mapping.written.load(Ordering::Relaxed) {
             mapping.written.store(true, Ordering::SeqCst);
@@ -111,10 +116,10 @@ unsafe impl Bus for WaveBus<'_> {
         // Atomics and volatile accesses are how kernels talk to each other, fences or not.
         let plain = access.kind != AccessKind::Atomic && !access.glc;
         let (mut start, mut end) = (mapping.start, mapping.end());
-        if engines.coherence.is_on() && (plain || access.kind == AccessKind::Write) {
+        if shared.coherence.is_on() && (plain || access.kind == AccessKind::Write) {
             (start, end) = self.avoid_suspects(mapping, address, purpose);
             if plain {
-                self.samples.note(mapping, address, purpose, self.launch.origin);
+                self.samples.note(mapping, address, purpose, self.origin);
             }
         }
         Ok(Span { start: high_bits + start, len: end - start, host: mapping.host_of(start) as *mut u8 })
@@ -123,7 +128,7 @@ unsafe impl Bus for WaveBus<'_> {
     fn cache_control(&mut self, operation: CacheOp) {
         match operation {
             CacheOp::InvalidateL2 => {
-                self.launch.suspects.iter().for_each(|suspect| suspect.clear());
+                self.suspects.iter().for_each(|suspect| suspect.clear());
                 self.samples.manages_cache = true;
             }
             CacheOp::WriteBackL2 => self.samples.manages_cache = true,
@@ -148,10 +153,10 @@ unsafe impl Bus for WaveBus<'_> {
     }
 
     fn doorbell_id(&mut self) -> u32 {
-        self.launch.control.doorbell_id
+        self.control.doorbell_id
     }
 
     fn gws(&mut self) -> Option<&Gws> {
-        self.launch.control.gws.get()
+        self.control.gws.get()
     }
 }

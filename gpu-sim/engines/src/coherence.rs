@@ -9,28 +9,16 @@
 //! false ones. A dirty byte counts only once its queue has signalled completion, since a program
 //! that reads it earlier has a race of its own, not a missing fence.
 
-use std::fmt::Display;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use gpu_sim_machine::Rule;
-
+use crate::halt::Origin;
+use crate::hazard::{Hazard, Sample, Suspect};
 use crate::memory::Use;
-use crate::queue::Origin;
 use crate::{Caching, Lock, Mapping, Monitor, Place, Windows, guard};
 
 /// The samples kept of each kind for one launch, and for one GPU.
 const SAMPLES_PER_LAUNCH: usize = 16;
 const SAMPLES_PER_GPU: usize = 64;
-
-/// A byte in a cache, and the work that put it there.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sample {
-    pub host: usize,
-    pub address: u64,
-    pub origin: Origin,
-}
 
 /// What some waves have left in the L2.
 #[derive(Default)]
@@ -40,18 +28,6 @@ pub(crate) struct Samples {
     read: Vec<(Sample, Option<u8>)>,
     /// The waves write back or invalidate the L2 themselves.
     pub manages_cache: bool,
-}
-
-/// A byte that would be wrong if a certain reader read it now.
-#[derive(Clone)]
-pub(crate) struct Suspect(Arc<(Hazard, AtomicBool)>);
-
-#[derive(Clone, Copy)]
-pub(crate) enum Hazard {
-    Dirty(Sample),
-    Stale(Sample),
-    /// The CPU wrote to this host address through this one of its own.
-    InHdp(usize, usize),
 }
 
 pub(crate) struct Coherence {
@@ -93,49 +69,6 @@ impl Samples {
     }
 }
 
-impl Suspect {
-    pub fn new(hazard: Hazard) -> Self {
-        Self(Arc::new((hazard, AtomicBool::new(true))))
-    }
-
-    pub fn host(&self) -> usize {
-        match self.0.0 {
-            Hazard::Dirty(sample) | Hazard::Stale(sample) => sample.host,
-            Hazard::InHdp(host, _) => host,
-        }
-    }
-
-    pub fn is_live(&self) -> bool {
-        self.0.1.load(Ordering::Relaxed)
-    }
-
-    pub fn clear(&self) {
-        self.0.1.store(false, Ordering::Relaxed);
-    }
-}
-
-impl Hazard {
-    pub fn report(self, monitor: Monitor, reader: impl Display) {
-        match self {
-            Self::Dirty(Sample { address, origin, .. }) => monitor.report(
-                Rule::MissingRelease,
-                format_args!("{address:#x} was written by {origin} with no system-scope release, and is read by {reader}"),
-            ),
-            Self::Stale(Sample { address, origin, .. }) => monitor.report(
-                Rule::MissingAcquire,
-                format_args!(
-                    "{address:#x} was cached by {origin}, changed from outside, and is read by {reader} with no \
-                     system-scope acquire"
-                ),
-            ),
-            Self::InHdp(_, address) => monitor.report(
-                Rule::HdpFlush,
-                format_args!("the CPU wrote to VRAM at {address:#x}, which is read by {reader} with no HDP flush"),
-            ),
-        }
-    }
-}
-
 impl Coherence {
     pub fn new(monitor: Monitor, windows: &'static Windows) -> Self {
         Self {
@@ -170,8 +103,10 @@ impl Coherence {
 
     /// A suspect byte is read, which is reported, or overwritten, which ends the suspicion.
     pub fn touch(&self, suspect: &Suspect, purpose: Use, origin: Origin) {
-        if suspect.0.1.swap(false, Ordering::Relaxed) && purpose != Use::Write {
-            suspect.0.0.report(self.monitor, origin);
+        if let Some(hazard) = suspect.take()
+            && purpose != Use::Write
+        {
+            hazard.report(self.monitor, origin);
         }
     }
 

@@ -8,9 +8,10 @@ use gpu_sim_hub::{Counter, monotonic_now};
 use gpu_sim_isa::{Arch, CodeCache, TrapHandler};
 use gpu_sim_machine::{Gpu, LogLevel, Rule};
 
+use crate::halt::{Halt, Origin};
 use crate::memory::Use;
-use crate::queue::{Halt, Origin};
-use crate::{AddressSpace, Engines, Lock, Mapping, PageFault, Place, guard};
+use crate::shared::Shared;
+use crate::{AddressSpace, Lock, Mapping, PageFault, Place, guard};
 
 /// The base of the flat window onto LDS.
 pub const LDS_APERTURE: u64 = 1 << 48;
@@ -55,7 +56,7 @@ pub struct Context {
     pub gpu: &'static Gpu,
     /// The page table.
     pub space: AddressSpace,
-    pub(crate) engines: &'static Engines,
+    pub(crate) shared: &'static Shared,
     pub(crate) code: CodeCache,
     trap_handler: Lock<SecondHandler>,
     /// The first bytes of each kernel that has run since the instruction cache was invalidated.
@@ -66,10 +67,8 @@ pub struct Context {
 }
 
 impl Context {
-    /// An empty address space, whose interrupts go to `driver`. The client flushes the HDP by a
-    /// store to `hdp_register`.
-    pub fn new(
-        engines: &'static Engines,
+    pub(crate) fn new(
+        shared: &'static Shared,
         gpu: &'static Gpu,
         hdp_register: Option<&'static AtomicU32>,
         driver: impl Fn(Interrupt) + Send + Sync + 'static,
@@ -79,7 +78,7 @@ impl Context {
         Self {
             gpu,
             space: AddressSpace::default(),
-            engines,
+            shared,
             code: CodeCache::new(arch),
             trap_handler: Lock::new(SecondHandler::Given(TrapHandler { entry: 0, data: 0 })),
             cached_code: Lock::default(),
@@ -113,7 +112,7 @@ impl Context {
 
     /// Removes the mapping that starts at `start`, once no engine is using it.
     pub fn unmap(&self, start: u64) -> Option<Mapping> {
-        self.space.remove(start).inspect(|mapping| self.engines.coherence.forget(self.gpu.index, mapping))
+        self.space.remove(start).inspect(|mapping| self.shared.coherence.forget(self.gpu.index, mapping))
     }
 
     /// The counter behind timestamps.
@@ -123,17 +122,17 @@ impl Context {
 
     /// Whether a fault or a reset has ended all its work.
     pub fn is_stopped(&self) -> bool {
-        self.stopped.load(Ordering::Acquire) || self.engines.was_reset()
+        self.stopped.load(Ordering::Acquire) || self.shared.was_reset()
     }
 
     pub(crate) fn interrupt(&self, interrupt: Interrupt) {
-        self.engines.monitor.count(Counter::Interrupts);
+        self.shared.monitor.count(Counter::Interrupts);
         (self.driver)(interrupt);
     }
 
     /// Deals with what stopped the work at `origin`.
     pub(crate) fn halt(&self, origin: Origin, halt: Halt) {
-        let monitor = self.engines.monitor;
+        let monitor = self.shared.monitor;
         match halt {
             Halt::Fault(fault) => {
                 if !self.stopped.swap(true, Ordering::AcqRel) {
@@ -153,7 +152,7 @@ impl Context {
             && register.load(Ordering::Relaxed) != HDP_IDLE
         {
             register.swap(HDP_IDLE, Ordering::AcqRel);
-            self.engines.windows.flush_hdp(self.gpu.index);
+            self.shared.windows.flush_hdp(self.gpu.index);
         }
     }
 
@@ -171,14 +170,14 @@ impl Context {
         if old.is_some_and(|old| old.iter().zip(&code).any(|(old, new)| old != new)) {
             let message =
                 format_args!("the code at {entry:#x} has changed since it last ran, with no ACQUIRE_MEM");
-            self.engines.monitor.report(Rule::StaleCode, format_args!("{message}, in {origin}"));
+            self.shared.monitor.report(Rule::StaleCode, format_args!("{message}, in {origin}"));
         }
         Ok(())
     }
 
     /// Whether the GPU can do an atomic on this mapping.
     pub(crate) fn has_atomics(&self, mapping: &Mapping) -> bool {
-        self.engines.monitor.machine.pcie_atomics || matches!(mapping.place, Place::Vram(_))
+        self.shared.monitor.machine.pcie_atomics || matches!(mapping.place, Place::Vram(_))
     }
 
     /// Copies as much of `len` bytes as one turn and the two mappings allow, and returns how much.

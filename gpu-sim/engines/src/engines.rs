@@ -1,20 +1,21 @@
 //! The thread that watches every queue of a process.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use gpu_sim_hub::monotonic_now;
-use gpu_sim_machine::LogLevel;
+use gpu_sim_machine::{Gpu, LogLevel};
 
-use crate::coherence::Coherence;
 use crate::launch::Turn;
 use crate::queue::Queue;
 use crate::scheduler::Scheduler;
+use crate::shared::Shared;
 use crate::stress::Stress;
-use crate::{Control, Lock, Monitor, Windows};
+use crate::threads::spawn;
+use crate::{Context, Control, Interrupt, Lock, Monitor, Windows};
 
 /// A doorbell is a plain store, so it has to be polled: at full speed for this long after any work,
 /// and from then on in naps of a fraction of the idle time.
@@ -33,16 +34,12 @@ pub struct Engines {
     pub monitor: Monitor,
     /// The CPU's mappings of buffers.
     pub windows: &'static Windows,
-    pub(crate) coherence: Coherence,
-    pub(crate) scheduler: Scheduler,
-    pub(crate) stress: Option<Stress>,
+    shared: Shared,
+    scheduler: Scheduler,
     queues: Lock<Vec<Arc<Slot>>>,
     queues_version: AtomicU64,
-    thread: OnceLock<Thread>,
     starting: Lock<()>,
-    kicked: AtomicBool,
     created: Duration,
-    reset: AtomicBool,
     on_reset: OnceLock<Box<dyn Fn(usize) + Send + Sync>>,
 }
 
@@ -58,14 +55,17 @@ struct SlotState {
 }
 
 /// A running queue. Dropping it stops the queue and its waves.
-pub struct QueueHandle(Arc<Slot>);
+pub struct QueueHandle {
+    engines: &'static Engines,
+    slot: Arc<Slot>,
+}
 
 impl Drop for QueueHandle {
     fn drop(&mut self) {
-        let engines = self.0.control.context.engines;
-        self.0.control.destroyed.store(true, Ordering::Release);
-        self.0.state.lock().queue = None;
-        engines.queues.lock().retain(|slot| !Arc::ptr_eq(slot, &self.0));
+        let engines = self.engines;
+        self.slot.control.destroyed.store(true, Ordering::Release);
+        self.slot.state.lock().queue = None;
+        engines.queues.lock().retain(|slot| !Arc::ptr_eq(slot, &self.slot));
         engines.queues_version.fetch_add(1, Ordering::Release);
     }
 }
@@ -77,26 +77,33 @@ impl Engines {
         Box::leak(Box::new(Self {
             monitor,
             windows,
-            coherence: Coherence::new(monitor, windows),
+            shared: Shared::new(monitor, windows),
             scheduler: Scheduler::default(),
-            stress: monitor.options.stress.map(Stress::new),
             queues: Lock::default(),
             queues_version: AtomicU64::new(0),
-            thread: OnceLock::new(),
             starting: Lock::default(),
-            kicked: AtomicBool::new(false),
             created: monotonic_now(),
-            reset: AtomicBool::new(false),
             on_reset: OnceLock::new(),
         }))
+    }
+
+    /// An empty address space on `gpu`, whose interrupts go to `driver`. The client flushes the HDP by a
+    /// store to `hdp_register`.
+    pub fn new_context(
+        &'static self,
+        gpu: &'static Gpu,
+        hdp_register: Option<&'static AtomicU32>,
+        driver: impl Fn(Interrupt) + Send + Sync + 'static,
+    ) -> Context {
+        Context::new(&self.shared, gpu, hdp_register, driver)
     }
 
     /// Starts the command processors' thread, unless it runs already.
     pub fn start(&'static self) -> io::Result<()> {
         let _starting = self.starting.lock();
-        if self.thread.get().is_none() {
+        if self.shared.thread.get().is_none() {
             let thread = spawn("coxa-sim-cp", || self.run())?;
-            self.thread.get_or_init(|| thread);
+            self.shared.thread.get_or_init(|| thread);
         }
         Ok(())
     }
@@ -109,7 +116,7 @@ impl Engines {
         for slot in &queues {
             worked |= self.give_turn(slot);
         }
-        worked | (self.scheduler.run_turn(self) != Turn::Nothing)
+        worked | (self.scheduler.run_turn(&self.shared) != Turn::Nothing)
     }
 
     /// Sets what to call with the index of a GPU that has been reset.
@@ -118,24 +125,23 @@ impl Engines {
     }
 
     /// Starts running a queue.
-    pub fn add(&self, control: Arc<Control>, queue: impl Queue + 'static) -> QueueHandle {
+    pub fn add(&'static self, control: Arc<Control>, queue: impl Queue + 'static) -> QueueHandle {
         let state = Lock::new(SlotState { queue: Some(Box::new(queue)), paused_until: None });
         let slot = Arc::new(Slot { control, state });
         self.queues.lock().push(slot.clone());
         self.queues_version.fetch_add(1, Ordering::Release);
         self.kick();
-        QueueHandle(slot)
+        QueueHandle { engines: self, slot }
     }
 
     /// Ends the thread's nap: there is new work, or someone is about to wait for some.
     pub fn kick(&self) {
-        self.kicked.store(true, Ordering::Release);
-        self.thread.get().inspect(|thread| thread.unpark());
+        self.shared.kick();
     }
 
     /// Whether a GPU has been reset in this process's time, which stops its queues on all of them.
     pub fn was_reset(&self) -> bool {
-        self.reset.load(Ordering::Acquire)
+        self.shared.was_reset()
     }
 
     /// Acts on a reset that has come due.
@@ -146,14 +152,10 @@ impl Engines {
     }
 
     fn reset(&self, gpu: usize) {
-        if !self.reset.swap(true, Ordering::AcqRel) {
+        if !self.shared.reset.swap(true, Ordering::AcqRel) {
             self.monitor.log(LogLevel::Faults, format_args!("GPU {gpu} is reset"));
             self.on_reset.get().inspect(|handler| handler(gpu));
         }
-    }
-
-    pub(crate) fn is_evicted(&self) -> bool {
-        self.stress.as_ref().is_some_and(Stress::is_evicted)
     }
 
     fn run(&'static self) {
@@ -166,15 +168,15 @@ impl Engines {
             }
             self.notice_reset();
             let mut worked = false;
-            if !self.is_evicted() {
-                if let Some(stress) = self.stress.as_ref().filter(|_| !queues.is_empty()) {
+            if !self.shared.is_evicted() {
+                if let Some(stress) = self.shared.stress.as_ref().filter(|_| !queues.is_empty()) {
                     let first = stress.below(queues.len());
                     queues.rotate_left(first);
                 }
                 for slot in &queues {
                     worked |= self.give_turn(slot);
                 }
-                worked |= self.scheduler.run_on_command_processor(self);
+                worked |= self.scheduler.run_on_command_processor(&self.shared);
             }
             let now = Instant::now();
             if now - last_hub_check > HUB_CHECK {
@@ -189,7 +191,7 @@ impl Engines {
                 std::hint::spin_loop();
             } else if now - last_work < SPIN {
                 thread::yield_now();
-            } else if !self.kicked.swap(false, Ordering::AcqRel) {
+            } else if !self.shared.kicked.swap(false, Ordering::AcqRel) {
                 thread::park_timeout(((now - last_work) / NAP_FRACTION).clamp(SPIN / 5, LONGEST_NAP));
             }
         }
@@ -206,7 +208,7 @@ impl Engines {
                 break;
             }
             let Some(queue) = &mut state.queue else { break };
-            match queue.step() {
+            match queue.step(&self.scheduler) {
                 Ok(true) => worked = true,
                 Ok(false) => break,
                 Err(halt) => {
@@ -214,33 +216,8 @@ impl Engines {
                     state.queue = None;
                 }
             }
-            state.paused_until = self.stress.as_ref().and_then(Stress::pause);
+            state.paused_until = self.shared.stress.as_ref().and_then(Stress::pause);
         }
         worked
     }
-}
-
-/// Starts a thread that takes none of the client's signals, and ends the process if it panics.
-pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
-    let set_mask = |mask: u64| {
-        let mut old = 0u64;
-        // SAFETY: both sets have the kernel's size.
-        unsafe {
-            libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, 8usize)
-        };
-        old
-    };
-    // The C library's own signals must get through too, or `setuid` would wait for ever.
-    let open =
-        [libc::SIGSEGV, libc::SIGBUS, 32, 33].into_iter().fold(0, |set, signal| set | 1 << (signal - 1));
-    let old = set_mask(!open);
-    let handle = thread::Builder::new().name(name.into()).spawn(|| {
-        // SAFETY: this only makes the thread's naps more exact.
-        unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000usize) };
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err() {
-            std::process::abort();
-        }
-    });
-    set_mask(old);
-    Ok(handle?.thread().clone())
 }

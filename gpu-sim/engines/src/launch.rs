@@ -9,9 +9,11 @@ use gpu_sim_isa::{Dispatch, Outcome, Stop, Workgroup};
 use gpu_sim_machine::{Injection, LogLevel, Rule};
 
 use crate::bus::WaveBus;
-use crate::coherence::{Samples, Suspect};
-use crate::queue::{Halt, Origin};
-use crate::{Control, Engines, FaultKind, Lock, PageFault, guard};
+use crate::coherence::Samples;
+use crate::halt::{Halt, Origin};
+use crate::hazard::Suspect;
+use crate::shared::Shared;
+use crate::{Control, FaultKind, Lock, PageFault, guard};
 
 /// Wave instructions in one turn: some hundreds of microseconds.
 const TURN: u64 = 20_000;
@@ -41,10 +43,10 @@ pub(crate) enum Fate {
 }
 
 pub(crate) struct Launch {
-    pub control: Arc<Control>,
-    pub origin: Origin,
+    control: Arc<Control>,
+    origin: Origin,
     /// The bytes that its waves should not be reading.
-    pub suspects: Vec<Suspect>,
+    suspects: Vec<Suspect>,
     dispatch: Arc<Dispatch>,
     group_counts: [u32; 3],
     groups: u64,
@@ -79,7 +81,7 @@ struct Resident {
 impl Launch {
     /// Counts a dispatch, and applies the run's options to it.
     pub fn fate(control: &Control) -> Result<Fate, Halt> {
-        let monitor = control.context.engines.monitor;
+        let monitor = control.context.shared.monitor;
         let (number, options) = (monitor.count(Counter::Dispatches), monitor.options);
         for &injection in &options.injections {
             match injection {
@@ -98,21 +100,21 @@ impl Launch {
         Ok(if options.no_execute { Fate::Skip } else { Fate::Run })
     }
 
-    /// Hands a dispatch to the compute units. At most `scratch_waves` of its waves have scratch.
-    pub fn start(
+    /// A dispatch of which nothing has run yet. At most `scratch_waves` of its waves have scratch.
+    pub fn new(
         control: &Arc<Control>,
         origin: Origin,
         dispatch: Dispatch,
         scratch_waves: u32,
         suspects: Vec<Suspect>,
-    ) -> Arc<Self> {
+    ) -> Self {
         let (gpu, waves) = (control.context.gpu, dispatch.waves_per_group());
         let chip = gpu.chip;
         let by_waves = gpu.compute_units * chip.simds_per_unit * chip.waves_per_simd / waves;
         let by_lds = gpu.compute_units * (LDS_PER_UNIT / dispatch.lds_bytes.max(1));
         let groups =
             dispatch.group_counts().into_iter().fold(1, |all: u64, count| all.saturating_mul(count.into()));
-        let launch = Arc::new(Self {
+        Self {
             control: control.clone(),
             origin,
             suspects,
@@ -124,9 +126,7 @@ impl Launch {
             unfinished: AtomicU64::new(groups),
             failed: AtomicBool::new(false),
             state: Lock::new(State { patience: PATIENCE, ..State::default() }),
-        });
-        control.context.engines.scheduler.submit(launch.clone());
-        launch
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -146,14 +146,14 @@ impl Launch {
     ///
     /// Few workgroups are started while they finish in good time. One that does not may be waiting
     /// for another, so it makes way for a new one, until the GPU is full.
-    pub fn run_turn(&self, engines: &Engines) -> Turn {
+    pub fn run_turn(&self, shared: &Shared) -> Turn {
         let Some((mut resident, others_wait)) =
-            self.control.may_run().then(|| self.next_group(engines)).flatten()
+            self.control.may_run().then(|| self.next_group(shared)).flatten()
         else {
             return Turn::Nothing;
         };
-        let budget = engines.stress.as_ref().map_or(TURN, |stress| 200 + stress.below(TURN as usize) as u64);
-        let mut bus = WaveBus::new(self);
+        let budget = shared.stress.as_ref().map_or(TURN, |stress| 200 + stress.below(TURN as usize) as u64);
+        let mut bus = WaveBus::new(&self.control, self.origin, &self.suspects);
         let mut finished = 0;
         let mut next = || {
             let id = (!others_wait).then(|| self.claim_group()).flatten();
@@ -167,8 +167,8 @@ impl Launch {
         let idle = match outcome {
             Ok(Outcome::Finished) => None,
             Ok(Outcome::Yielded { idle }) => Some(idle),
-            Ok(Outcome::Halted { pc, reason }) => return self.halted(engines, pc, &reason),
-            Ok(Outcome::Stopped(stop)) => return self.fail(stopped(engines, stop, bus.fault)),
+            Ok(Outcome::Halted { pc, reason }) => return self.halted(shared, pc, &reason),
+            Ok(Outcome::Stopped(stop)) => return self.fail(stopped(shared, stop, bus.fault)),
             Err(host) => {
                 std::mem::forget(resident);
                 return self.fail(bus.explain(host));
@@ -186,7 +186,7 @@ impl Launch {
         resident.turns += 1;
         match idle {
             None => state.free_places.push(resident.place),
-            Some(false) if resident.turns < state.patience && engines.stress.is_none() => {
+            Some(false) if resident.turns < state.patience && shared.stress.is_none() => {
                 state.waiting.push_front(resident)
             }
             Some(_) => {
@@ -210,7 +210,7 @@ impl Launch {
     }
 
     /// The workgroup whose turn it is, and whether others are waiting for theirs.
-    fn next_group(&self, engines: &Engines) -> Option<(Resident, bool)> {
+    fn next_group(&self, shared: &Shared) -> Option<(Resident, bool)> {
         let mut state = self.state.lock();
         let admits = self.can_start(&state) && (state.admissions > 0 || state.waiting.is_empty());
         let resident = if let Some(id) = admits.then(|| self.claim_group()).flatten() {
@@ -220,7 +220,7 @@ impl Launch {
             let group = Workgroup::new(self.dispatch.clone(), id, place * self.dispatch.waves_per_group());
             Resident { group, place, turns: 0 }
         } else {
-            let shuffled = engines.stress.as_ref().map(|stress| stress.below(state.waiting.len().max(1)));
+            let shuffled = shared.stress.as_ref().map(|stress| stress.below(state.waiting.len().max(1)));
             state.waiting.remove(shuffled.unwrap_or(0))?
         };
         Some((resident, !state.waiting.is_empty()))
@@ -235,12 +235,12 @@ impl Launch {
     }
 
     /// A halted workgroup keeps its place for ever, and the others go on.
-    fn halted(&self, engines: &Engines, pc: u64, reason: &str) -> Turn {
+    fn halted(&self, shared: &Shared, pc: u64, reason: &str) -> Turn {
         let message = format_args!("a wave has halted at {pc:#x} ({reason}), in {}", self.origin);
         if self.dispatch.trap_handler.is_some() {
-            engines.monitor.log(LogLevel::Faults, message);
+            shared.monitor.log(LogLevel::Faults, message);
         } else {
-            engines
+            shared
                 .monitor
                 .report(Rule::TrapHandler, format_args!("{message}, and no trap handler tells the host"));
         }
@@ -255,10 +255,10 @@ impl Launch {
     }
 }
 
-fn stopped(engines: &Engines, stop: Stop, fault: Option<PageFault>) -> Halt {
+fn stopped(shared: &Shared, stop: Stop, fault: Option<PageFault>) -> Halt {
     match stop {
         Stop::Fault { address, .. } => {
-            engines.monitor.log(LogLevel::Faults, &stop);
+            shared.monitor.log(LogLevel::Faults, &stop);
             Halt::Fault(fault.unwrap_or(PageFault { address, kind: FaultKind::NotPresent }))
         }
         Stop::UnknownInstruction { .. } => Halt::Broken(Rule::Unsupported, stop.to_string()),

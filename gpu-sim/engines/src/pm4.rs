@@ -6,13 +6,15 @@ use std::sync::Arc;
 use gpu_sim_isa::Dispatch;
 use gpu_sim_machine::{LogLevel, Rule};
 
+use crate::halt::{Halt, Origin};
 use crate::launch::{Fate, Launch};
 use crate::memory::{Use, canonical};
 use crate::pm4_packet::{
     self, ACQUIRE_MEM, COPY_DATA, DISPATCH_DIRECT, DMA_DATA, IB_SIZE, INDIRECT_BUFFER, NOP, PRED_EXEC,
     RELEASE_MEM, SET_SH_REG, SET_SH_REG_INDEX, WAIT_REG_MEM, WRITE_DATA,
 };
-use crate::queue::{Halt, Origin, poll_satisfied, wide};
+use crate::queue::{poll_satisfied, wide};
+use crate::scheduler::Scheduler;
 use crate::{Context, Control, Interrupt};
 
 /// The header of a four-word `INDIRECT_BUFFER`.
@@ -60,7 +62,7 @@ impl Pm4 {
     }
 
     /// Runs until it has to wait, and returns whether it has reached the end.
-    pub fn run(&mut self, origin: Origin) -> Result<bool, Halt> {
+    pub fn run(&mut self, scheduler: &Scheduler, origin: Origin) -> Result<bool, Halt> {
         for _ in 0..PACKETS_PER_TURN {
             self.launch.take_if(|launch| launch.is_finished());
             if self.hung || self.launch.is_some() {
@@ -74,7 +76,7 @@ impl Pm4 {
             let packet = self.fetch(address, end)?;
             let level = self.stack.len() - 1;
             self.stack[level].0 += 4 * packet.len() as u64;
-            if packet.len() > 1 && !self.execute(origin, address, &packet)? {
+            if packet.len() > 1 && !self.execute(scheduler, origin, address, &packet)? {
                 self.stack[level].0 = address;
                 break;
             }
@@ -101,10 +103,16 @@ impl Pm4 {
     }
 
     /// Executes a packet, or returns false if it must be tried again.
-    fn execute(&mut self, origin: Origin, address: u64, packet: &[u32]) -> Result<bool, Halt> {
+    fn execute(
+        &mut self,
+        scheduler: &Scheduler,
+        origin: Origin,
+        address: u64,
+        packet: &[u32],
+    ) -> Result<bool, Halt> {
         let control = self.control.clone();
         let (context, opcode, body) = (&*control.context, pm4_packet::opcode(packet[0]), &packet[1..]);
-        context.engines.monitor.log(LogLevel::Packets, format_args!("{origin}: PM4 {opcode:#04x} {body:x?}"));
+        context.shared.monitor.log(LogLevel::Packets, format_args!("{origin}: PM4 {opcode:#04x} {body:x?}"));
         let pointer = |index: usize| wide(&body[index..]) & 0xffff_ffff_ffff;
         let is_memory = |selector: u32| matches!(selector & 0xf, 1 | 2 | 5);
         match (opcode, body.len()) {
@@ -124,7 +132,7 @@ impl Pm4 {
             (SET_SH_REG | SET_SH_REG_INDEX, _) => {
                 self.registers.extend((body[0] & 0xffff..).zip(body[1..].iter().copied()))
             }
-            (DISPATCH_DIRECT, 4) => self.dispatch(origin, [body[0], body[1], body[2]], body[3])?,
+            (DISPATCH_DIRECT, 4) => self.dispatch(scheduler, origin, [body[0], body[1], body[2]], body[3])?,
             (WRITE_DATA, 4..) if is_memory(body[0] >> 8) => {
                 (pointer(1)..)
                     .step_by(4)
@@ -140,7 +148,7 @@ impl Pm4 {
             }
             // A write to one register and a wait on another: of those, a user queue can flush the HDP.
             (WAIT_REG_MEM, 6) if body[0] >> 4 & 15 == 4 => {
-                context.engines.windows.flush_hdp(context.gpu.index)
+                context.shared.windows.flush_hdp(context.gpu.index)
             }
             // One interpreter stands for all the XCCs, so it runs what any of them would.
             (PRED_EXEC, 1) => {}
@@ -179,7 +187,7 @@ impl Pm4 {
         let context = self.context();
         let write_back_bit = if context.gpu.chip.is_gfx9() { 15 } else { 21 };
         self.control_caches(0, 0, body[0] >> write_back_bit & 1);
-        context.engines.coherence.announce(origin);
+        context.shared.coherence.announce(origin);
         match body[1] >> 29 {
             size @ (1 | 2) => self.store(address, wide(&body[4..]), size == 2)?,
             3 => self.store(address, Context::clock(context.gpu), true)?,
@@ -197,11 +205,11 @@ impl Pm4 {
             context.invalidate_code();
         }
         if invalidate_l2 != 0 {
-            context.engines.coherence.acquire(context.gpu.index);
+            context.shared.coherence.acquire(context.gpu.index);
         }
         // Invalidating the L2 cannot drop what is dirty in it.
         if write_back_l2 | invalidate_l2 != 0 {
-            context.engines.coherence.release(context.gpu.index);
+            context.shared.coherence.release(context.gpu.index);
         }
     }
 
@@ -221,7 +229,13 @@ impl Pm4 {
         Ok(())
     }
 
-    fn dispatch(&mut self, origin: Origin, groups: [u32; 3], initiator: u32) -> Result<(), Halt> {
+    fn dispatch(
+        &mut self,
+        scheduler: &Scheduler,
+        origin: Origin,
+        groups: [u32; 3],
+        initiator: u32,
+    ) -> Result<(), Halt> {
         const PARTIAL_GROUPS: u32 = 1 << 1;
         const WAVE32: u32 = 1 << 15;
         let register = |index: u32| self.registers.get(&index).copied().unwrap_or(0);
@@ -256,7 +270,8 @@ impl Pm4 {
         };
         match Launch::fate(&self.control)? {
             Fate::Run => {
-                self.launch = Some(Launch::start(&self.control, origin, dispatch, u32::MAX, Vec::new()))
+                let launch = Launch::new(&self.control, origin, dispatch, u32::MAX, Vec::new());
+                self.launch = Some(scheduler.submit(launch));
             }
             Fate::Hang => self.hung = true,
             Fate::Skip => {}

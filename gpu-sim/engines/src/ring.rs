@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::Control;
+use crate::halt::{Halt, Origin};
 use crate::pm4::Pm4;
-use crate::queue::{Halt, Origin, Queue};
+use crate::queue::Queue;
+use crate::scheduler::Scheduler;
 
 /// One submission. Dropping it signals its fence, whether it ran or not.
 pub trait Job: Send {
@@ -35,7 +37,7 @@ impl Ring {
 }
 
 impl Queue for Ring {
-    fn step(&mut self) -> Result<bool, Halt> {
+    fn step(&mut self, scheduler: &Scheduler) -> Result<bool, Halt> {
         let origin = self.origin();
         let Some((job, started)) = &mut self.current else {
             self.current = self.incoming.try_recv().ok().map(|job| (job, false));
@@ -45,12 +47,12 @@ impl Queue for Ring {
             // The kernel flushes the HDP and the caches before every job.
             *started = job.is_ready();
             if *started {
-                self.control.context.engines.windows.flush_hdp(origin.gpu);
+                self.control.context.shared.windows.flush_hdp(origin.gpu);
                 self.control.context.invalidate_code();
             }
             return Ok(*started);
         }
-        if !self.commands.run(origin)? {
+        if !self.commands.run(scheduler, origin)? {
             return Ok(false);
         }
         match job.next_buffer() {

@@ -6,17 +6,19 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use crate::engines::spawn;
+use crate::Lock;
 use crate::launch::{Launch, Turn};
-use crate::{Engines, Lock};
+use crate::shared::Shared;
+use crate::threads::spawn;
 
 /// Waking a thread costs more than a small kernel does, so help comes only after this many turns.
 const TURNS_BEFORE_HELP: u32 = 2;
 /// How long a helper lingers, in case another launch follows.
 const HELPER_NAP: Duration = Duration::from_micros(200);
 
+/// The launches that have workgroups left.
 #[derive(Default)]
-pub(crate) struct Scheduler {
+pub struct Scheduler {
     launches: Lock<VecDeque<Arc<Launch>>>,
     busy: AtomicBool,
     busy_turns: AtomicU32,
@@ -24,28 +26,31 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn submit(&self, launch: Arc<Launch>) {
+    /// Hands a launch to the compute units.
+    pub(crate) fn submit(&self, launch: Launch) -> Arc<Launch> {
+        let launch = Arc::new(launch);
         let mut launches = self.launches.lock();
-        launches.push_back(launch);
+        launches.push_back(launch.clone());
         self.busy.store(true, Ordering::Release);
+        launch
     }
 
     /// Gives one workgroup a turn, calls for help if there is more, and returns whether any got on.
-    pub fn run_on_command_processor(&self, engines: &'static Engines) -> bool {
+    pub(crate) fn run_on_command_processor(&'static self, shared: &'static Shared) -> bool {
         if !self.busy.load(Ordering::Acquire) {
             return false;
         }
-        let turn = self.run_turn(engines);
+        let turn = self.run_turn(shared);
         if turn != Turn::More {
             self.busy_turns.store(0, Ordering::Relaxed);
         } else if self.busy_turns.fetch_add(1, Ordering::Relaxed) >= TURNS_BEFORE_HELP {
-            self.helpers.get_or_init(|| start_helpers(engines)).iter().for_each(Thread::unpark);
+            self.helpers.get_or_init(|| start_helpers(self, shared)).iter().for_each(Thread::unpark);
         }
         turn != Turn::Nothing
     }
 
     /// Gives a turn to the next launch that can use one.
-    pub fn run_turn(&self, engines: &Engines) -> Turn {
+    pub(crate) fn run_turn(&self, shared: &Shared) -> Turn {
         let mut tried = 0;
         loop {
             let mut launches = self.launches.lock();
@@ -57,7 +62,7 @@ impl Scheduler {
             launches.rotate_left(1);
             let (launch, others) = (launches[0].clone(), launches.len() > 1);
             drop(launches);
-            match launch.run_turn(engines) {
+            match launch.run_turn(shared) {
                 Turn::Nothing => tried += 1,
                 Turn::Last if others => return Turn::More,
                 turn => return turn,
@@ -67,13 +72,13 @@ impl Scheduler {
 }
 
 /// One thread for each further core. With fewer, or none, the work only takes longer.
-fn start_helpers(engines: &'static Engines) -> Vec<Thread> {
+fn start_helpers(scheduler: &'static Scheduler, shared: &'static Shared) -> Vec<Thread> {
     let help = move || {
         loop {
-            while !engines.is_evicted() && engines.scheduler.run_turn(engines) != Turn::Nothing {}
-            engines.kick();
+            while !shared.is_evicted() && scheduler.run_turn(shared) != Turn::Nothing {}
+            shared.kick();
             thread::park_timeout(HELPER_NAP);
-            if engines.scheduler.busy_turns.load(Ordering::Relaxed) == 0 {
+            if scheduler.busy_turns.load(Ordering::Relaxed) == 0 {
                 thread::park();
             }
         }

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gpu_sim_hub::Counter;
 use gpu_sim_machine::{Injection, LogLevel, Rule};
 
+use crate::halt::{Halt, Origin};
 use crate::memory::Use;
-use crate::queue::{Halt, Origin, Queue, poll_satisfied, wide};
+use crate::queue::{Queue, poll_satisfied, wide};
+use crate::scheduler::Scheduler;
 use crate::{Context, Control, Interrupt, Mapping, Place, QueueMemory};
 
 const NOP: u8 = 0;
@@ -56,7 +58,7 @@ impl SdmaQueue {
     }
 
     fn has_errata(&self) -> bool {
-        self.context().engines.monitor.options.injects(Injection::SdmaErrata)
+        self.context().shared.monitor.options.injects(Injection::SdmaErrata)
     }
 
     fn check_engine(&self, from: u64, to: u64) -> Result<(), Halt> {
@@ -84,19 +86,19 @@ impl SdmaQueue {
     }
 
     fn observer(&self) -> impl Fn(Use, &Mapping, u64, u64) {
-        let (engines, origin, shares_l2) = (self.context().engines, self.origin(), self.shares_l2());
+        let (shared, origin, shares_l2) = (self.context().shared, self.origin(), self.shares_l2());
         move |purpose, mapping, address, len| {
             if purpose == Use::Write {
-                engines.monitor.host.add(Counter::SdmaBytes, len);
+                shared.monitor.host.add(Counter::SdmaBytes, len);
             }
-            engines.coherence.transfer(origin, shares_l2, purpose, mapping, address, len);
+            shared.coherence.transfer(origin, shares_l2, purpose, mapping, address, len);
         }
     }
 
     fn read_doorbell(&mut self) -> Result<(), Halt> {
         let value = self.memory.doorbell.load(Ordering::Acquire);
         if value != self.rung {
-            self.context().engines.monitor.count(Counter::Doorbells);
+            self.context().shared.monitor.count(Counter::Doorbells);
             self.memory.check_doorbell(value, value, self.next, self.memory.ring_size)?;
             if value < self.rung || !value.is_multiple_of(4) {
                 let message =
@@ -152,7 +154,7 @@ impl SdmaQueue {
     /// Does some of a packet. Returns how many bytes it has moved by now, and whether it is done.
     fn execute(&self, words: &[u32], moved: u64) -> Result<(u64, bool), Halt> {
         let (context, header) = (self.context(), words[0]);
-        let coherence = &context.engines.coherence;
+        let coherence = &context.shared.coherence;
         let advance = |total: u64, step: u64| (moved + step, moved + step == total);
         match (header as u8, (header >> 8) as u8) {
             (COPY, COPY_LINEAR) => {
@@ -176,7 +178,7 @@ impl SdmaQueue {
                 };
                 return Ok(advance(total, context.fill(word, to + moved, total - moved, self.observer())?));
             }
-            (POLL_REGMEM, _) if words == HDP_FLUSH => context.engines.windows.flush_hdp(context.gpu.index),
+            (POLL_REGMEM, _) if words == HDP_FLUSH => context.shared.windows.flush_hdp(context.gpu.index),
             (POLL_REGMEM, _) if header >> 31 == 0 => {
                 return Err(Halt::Broken(Rule::Packet, "a user queue cannot poll a register".into()));
             }
@@ -258,7 +260,7 @@ impl SdmaQueue {
 }
 
 impl Queue for SdmaQueue {
-    fn step(&mut self) -> Result<bool, Halt> {
+    fn step(&mut self, _: &Scheduler) -> Result<bool, Halt> {
         self.read_doorbell()?;
         if self.next == self.rung {
             return Ok(false);
@@ -286,7 +288,7 @@ impl Queue for SdmaQueue {
             if self.moved.is_none() {
                 self.control.count_packet(Counter::SdmaPackets)?;
                 self.context()
-                    .engines
+                    .shared
                     .monitor
                     .log(LogLevel::Packets, format_args!("{}: {words:x?}", self.origin()));
                 self.context().notice_hdp_flush();

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpu_sim_machine::Rule;
 
-use crate::coherence::{Hazard, Sample, Suspect};
+use crate::hazard::{Hazard, Sample, Suspect};
 use crate::{Lock, Monitor, Owner};
 
 const PAGE: usize = 4096;

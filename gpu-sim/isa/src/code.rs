@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::instruction::{FIRST_ACCUMULATOR, Instruction, Operand};
-use crate::memory::Memory;
-use crate::operation::Form;
+use crate::instruction::Instruction;
+use crate::operand::{FIRST_ACCUMULATOR, Form, Operand};
+use crate::spans::Memory;
 use crate::{Arch, Stop, decode};
 
 const BUCKETS: usize = 4096;

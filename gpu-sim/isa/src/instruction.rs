@@ -1,158 +1,54 @@
-//! A decoded instruction, the same for every encoding and generation.
+//! A decoded instruction, the same for every encoding and generation, and the operation that it names.
 
-use crate::operation::{Effect, Kind, Operation};
+use crate::Stop;
+use crate::cu::Cu;
+use crate::exit::{Exit, Step};
+use crate::operand::{Counter, Dpp, Form, Kind, Operand, Placement, Policy, Source};
 
-/// The number that `Operand::Vector` gives to accumulation register `a0`.
-pub const FIRST_ACCUMULATOR: u16 = 256;
+pub type Effect = dyn Fn(&mut Cu, &Instruction) -> Step + Send + Sync;
 
-/// Where a value comes from or goes to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Operand {
-    #[default]
-    None,
-    /// A scalar register by its encoding, which includes `vcc`, `m0`, `exec` and the `ttmp`s.
-    Scalar(u8),
-    Vector(u16),
-    /// An inline constant or a literal, already in the operand's type.
-    Constant(u64),
-    Scc,
-    VccIsZero,
-    ExecIsZero,
-    /// The first or the last address of the flat window onto LDS or scratch.
-    Aperture {
-        private: bool,
-        limit: bool,
-    },
-    /// Each lane's own number.
-    LaneId,
+/// The meaning of one instruction name.
+pub struct Operation {
+    pub effect: Box<Effect>,
+    /// The same, faster, for an instruction with no modifier.
+    pub plain_effect: Option<Box<Effect>>,
+    pub result: Kind,
+    /// Whether it also gives one bit per lane: a carry or a comparison.
+    pub has_flag: bool,
+    pub sources: [Kind; 4],
+    pub form: Form,
+    pub counter: Counter,
 }
 
-impl Operand {
-    /// Whether it is worked out from the wave, and is neither a register nor a constant.
-    fn is_wave_state(self) -> bool {
-        matches!(self, Self::Scc | Self::VccIsZero | Self::ExecIsZero | Self::Aperture { .. })
-    }
-
-    /// The number of the register that it names.
-    #[inline(always)]
-    pub fn register(self) -> usize {
-        match self {
-            Self::Scalar(number) => number.into(),
-            Self::Vector(number) => number.into(),
-            _ => 0,
-        }
-    }
-}
-
-/// Some of an operand's bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Field {
-    pub shift: u8,
-    pub bits: u8,
-}
-
-impl Field {
-    pub const WHOLE: Self = Self { shift: 0, bits: 32 };
-
-    pub fn byte(index: u32) -> Self {
-        Self { shift: 8 * index as u8, bits: 8 }
-    }
-
-    pub fn half(high: bool) -> Self {
-        Self { shift: if high { 16 } else { 0 }, bits: 16 }
-    }
-
-    #[inline(always)]
-    pub fn extract(self, value: u32, signed: bool) -> u32 {
-        let raised = value << (32 - self.bits - self.shift);
-        if signed { (raised as i32 >> (32 - self.bits)) as u32 } else { raised >> (32 - self.bits) }
-    }
-}
-
-/// What is done to a source before the operation sees it, in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Modifiers {
-    /// Takes the second register of a pair of packed floats.
-    pub second_word: bool,
-    /// For a dot product: whether each half comes from the upper half, and whether it is negated.
-    pub halves: Option<[(bool, bool); 2]>,
-    pub field: Field,
-    pub sign_extend: bool,
-    /// Converts the field from half to single precision.
-    pub widen: bool,
-    pub abs: bool,
-    pub neg: bool,
-}
-
-impl Modifiers {
-    pub const NONE: Self = Self {
-        second_word: false,
-        halves: None,
-        field: Field::WHOLE,
-        sign_extend: false,
-        widen: false,
-        abs: false,
-        neg: false,
-    };
-}
-
-/// An input of an instruction.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Source {
-    pub operand: Operand,
-    pub kind: Kind,
-    pub modifiers: Option<Modifiers>,
-}
-
-impl Source {
-    pub fn new(operand: Operand, kind: Kind) -> Self {
-        if kind == Kind::None || operand == Operand::None {
-            Self::default()
-        } else {
-            Self { operand, kind, modifiers: None }
+impl Operation {
+    pub fn new(
+        result: Kind,
+        sources: &[Kind],
+        effect: impl Fn(&mut Cu, &Instruction) -> Step + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            effect: Box::new(effect),
+            plain_effect: None,
+            result,
+            has_flag: false,
+            sources: std::array::from_fn(|index| sources.get(index).copied().unwrap_or_default()),
+            form: Form::Plain,
+            counter: Counter::None,
         }
     }
 
-    pub fn modify(&mut self, modifiers: Modifiers) {
-        self.modifiers = (modifiers != Modifiers::NONE).then_some(modifiers);
+    /// An operation that changes nothing that the simulator models.
+    pub fn nothing() -> Self {
+        Self::new(Kind::None, &[], |_, _| Ok(()))
     }
-}
 
-/// Where a narrow result goes in its register.
-#[derive(Clone, Copy, Debug)]
-pub struct Placement {
-    pub field: Field,
-    pub rest: Rest,
-}
+    pub fn form(self, form: Form) -> Self {
+        Self { form, ..self }
+    }
 
-/// What becomes of the bits around a narrow result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rest {
-    Zero,
-    SignExtend,
-    Keep,
-}
-
-/// Data-parallel primitives: the first source is read from other lanes.
-#[derive(Clone, Debug)]
-pub struct Dpp {
-    /// The lane that each lane reads, if there is one.
-    pub from: [Option<u8>; 64],
-    /// The lanes that the row and bank masks let write.
-    pub enabled: u64,
-    /// A lane with nothing to read takes 0. Otherwise it does not write.
-    pub zero_if_missing: bool,
-    pub reads_inactive: bool,
-}
-
-/// The cache policy of a memory instruction.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Policy {
-    pub glc: bool,
-    pub slc: bool,
-    pub dlc: bool,
-    /// Where encodings name a scope, this one is the whole system.
-    pub system: bool,
+    pub fn counted(self, counter: Counter) -> Self {
+        Self { counter, ..self }
+    }
 }
 
 /// Fields that only some encodings have.
@@ -262,4 +158,9 @@ impl Instruction {
             _ => std::slice::from_ref(self),
         }
     }
+}
+
+/// Stops the workgroup at an instruction, or a use of one, that the simulator lacks.
+pub fn unimplemented(instruction: &Instruction, detail: &str) -> Exit {
+    Stop::UnknownInstruction { pc: instruction.address, name: format!("{}{detail}", instruction.name) }.into()
 }

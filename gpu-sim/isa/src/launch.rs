@@ -1,9 +1,8 @@
 //! The state in which waves start.
 
 use crate::arch::Family;
-use crate::control::barrier::Phase;
 use crate::lanes::{Lanes, vectorized};
-use crate::wave::{POISON, State, Wave, sgpr};
+use crate::wave::{POISON, Phase, State, Wave, sgpr};
 use crate::{Arch, Dispatch};
 
 /// Starts the waves of one workgroup after another, keeping what groups of one size share.

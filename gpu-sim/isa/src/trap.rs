@@ -3,17 +3,8 @@
 use crate::TrapHandler;
 use crate::arch::Family;
 use crate::control::registers;
+use crate::exit::Cause;
 use crate::wave::{State, Wave, sgpr};
-
-/// Why a wave traps.
-#[derive(Clone, Copy, Debug)]
-pub enum Cause {
-    /// `s_trap` with this id.
-    Software(u8),
-    IllegalInstruction,
-    /// An address outside every aperture, a misaligned atomic, or missing global wave sync.
-    MemoryViolation,
-}
 
 /// Takes a trap at the instruction at `pc`.
 pub fn enter(wave: &mut Wave, handler: Option<TrapHandler>, cause: Cause, pc: u64) {

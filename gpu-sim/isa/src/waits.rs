@@ -7,9 +7,18 @@
 
 use crate::Stop;
 use crate::arch::Family;
-use crate::cu::Step;
-use crate::instruction::{FIRST_ACCUMULATOR, Instruction, Operand};
-use crate::operation::{Counter, Kind};
+use crate::exit::Step;
+use crate::operand::{Counter, FIRST_ACCUMULATOR, Kind, Operand};
+
+/// What matters here of an instruction that has a counter.
+pub struct MemoryInstruction {
+    pub name: &'static str,
+    pub address: u64,
+    pub counter: Counter,
+    pub result: Operand,
+    pub result_kind: Kind,
+    pub into_lds: bool,
+}
 
 /// A load that no `s_waitcnt` has covered yet.
 struct Load {
@@ -32,23 +41,13 @@ pub struct Waits {
 }
 
 impl Waits {
-    /// Checks an instruction's sources, then records what it loads.
     #[inline]
-    pub fn issue(&mut self, instruction: &Instruction, family: Family, wave32: bool) -> Step {
-        if !self.loads.is_empty() {
-            for part in instruction.parts() {
-                for source in &part.sources {
-                    self.check(part, source.operand, source.kind.words(wave32))?;
-                }
-            }
-        }
-        if instruction.operation.counter != Counter::None {
-            self.record(instruction, family);
-        }
-        Ok(())
+    pub fn has_loads(&self) -> bool {
+        !self.loads.is_empty()
     }
 
-    fn check(&self, instruction: &Instruction, operand: Operand, words: usize) -> Step {
+    /// Fails if the instruction `name` at `pc` reads a register that is still being loaded.
+    pub fn check(&self, name: &str, pc: u64, operand: Operand, words: usize) -> Step {
         let Some(load) = self.loads.iter().find(|load| load.overlaps(operand, words)) else { return Ok(()) };
         let number = operand.register().max(load.destination.register());
         let register = match operand {
@@ -57,15 +56,16 @@ impl Waits {
             _ => format!("s{number}"),
         };
         let message = format!(
-            "{} reads {register} before an s_waitcnt for the {} at {:#x}",
-            instruction.name, load.name, load.address
+            "{name} reads {register} before an s_waitcnt for the {} at {:#x}",
+            load.name, load.address
         );
-        Err(Stop::Violation { pc: instruction.address, message }.into())
+        Err(Stop::Violation { pc, message }.into())
     }
 
-    fn record(&mut self, instruction: &Instruction, family: Family) {
-        let counter = instruction.operation.counter;
-        let loads = instruction.result != Operand::None && instruction.operation.result != Kind::None;
+    /// Counts an instruction, and remembers what it loads.
+    pub fn record(&mut self, instruction: &MemoryInstruction, family: Family) {
+        let counter = instruction.counter;
+        let loads = instruction.result != Operand::None && instruction.result_kind != Kind::None;
         // After gfx9, stores have a counter of their own.
         if matches!(counter, Counter::Vector | Counter::Flat)
             && (loads || instruction.into_lds || family == Family::Gfx9)
@@ -76,7 +76,7 @@ impl Waits {
             self.lds_issued += 1;
         }
         if loads {
-            let words = instruction.operation.result.words(false);
+            let words = instruction.result_kind.words(false);
             // The newer load stands for both, which also bounds the list.
             self.loads.retain(|load| (load.destination, load.words) != (instruction.result, words));
             self.loads.push(Load {

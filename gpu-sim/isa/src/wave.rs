@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use crate::arch::Family;
-use crate::control::barrier::Phase;
-use crate::instruction::Operand;
 use crate::lanes::Lanes;
+use crate::operand::Operand;
 use crate::waits::Waits;
 use crate::{Dispatch, Outcome};
 
@@ -33,6 +32,15 @@ pub enum State {
     AtBarrier,
     Halted,
     Ended,
+}
+
+/// How far a wave is through the barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Outside,
+    Signalled,
+    /// Every wave has signalled, and this one has not waited yet.
+    Open,
 }
 
 /// One wave.

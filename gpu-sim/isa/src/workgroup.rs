@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::alu::Temporaries;
 use crate::code::Blocks;
 use crate::control::barrier;
-use crate::cu::{Cu, Pause};
+use crate::cu::{Cu, Temporaries};
 use crate::float::HostDefaults;
+use crate::interpreter::{self, Pause};
 use crate::launch::Launcher;
-use crate::memory::Memory;
+use crate::spans::Memory;
 use crate::wave::{POISON, State, Wave};
-use crate::{Access, Bus, CodeCache, Dispatch};
+use crate::{Bus, CodeCache, Dispatch, Outcome, Stop};
 
 /// The instructions that a wave runs before the next gets its turn.
 const TURN: u64 = 4096;
@@ -18,59 +18,6 @@ const TURN: u64 = 4096;
 const LAUNCH_COST: u64 = 8;
 const LDS_GRANULE: u32 = 512;
 const MAX_LDS_BYTES: u32 = 64 << 10;
-
-/// Why [`Workgroup::run`] returned.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// Every wave has ended.
-    Finished,
-    /// Call `run` again, after giving other workgroups a turn.
-    Yielded {
-        /// Every wave is waiting (in `s_sleep`, at a barrier or on global wave sync), so the host
-        /// may rest. Otherwise the budget ran out.
-        idle: bool,
-    },
-    /// A wave has halted and no other can go on. The workgroup will never finish.
-    Halted {
-        /// The address of the instruction at which the wave trapped or halted.
-        pc: u64,
-        /// The cause, for a log. Hardware tells nobody.
-        reason: String,
-    },
-    /// The workgroup cannot go on.
-    Stopped(Stop),
-}
-
-/// What ended a workgroup early.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Stop {
-    /// The bus refused an access: a GPU page fault.
-    #[error("page fault at {address:#x} ({:?}) by the instruction at {pc:#x}", access.kind)]
-    Fault {
-        /// The instruction's address.
-        pc: u64,
-        /// The address that it touched.
-        address: u64,
-        /// How it touched it.
-        access: Access,
-    },
-    /// An instruction that hardware has and the simulator lacks.
-    #[error("the simulator does not implement {name}, at {pc:#x}")]
-    UnknownInstruction {
-        /// The instruction's address.
-        pc: u64,
-        /// Its name and encoding.
-        name: String,
-    },
-    /// Code that hardware would run with unpredictable results.
-    #[error("{message}, at {pc:#x}")]
-    Violation {
-        /// The instruction's address.
-        pc: u64,
-        /// The rule that it broke.
-        message: String,
-    },
-}
 
 /// One workgroup of a dispatch, which any thread may run.
 pub struct Workgroup {
@@ -183,7 +130,7 @@ impl Workgroup {
                 temporaries,
             };
             let limit = *spent + TURN.min(*budget);
-            match cu.run(blocks, spent, limit)? {
+            match interpreter::run(&mut cu, blocks, spent, limit)? {
                 Pause::Waiting => idle_turns += 1,
                 Pause::Other => idle_turns = 0,
                 Pause::InvalidateCode => {

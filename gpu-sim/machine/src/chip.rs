@@ -1,11 +1,6 @@
 //! What the simulator knows of a GPU model. `chips` has the figures.
 
-use std::str::FromStr;
-
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use crate::Kernel;
-use crate::chips::CHIPS;
 
 /// A GPU model: what the driver reports of it, and what its engines can do.
 #[derive(Debug, PartialEq, Eq)]
@@ -135,28 +130,5 @@ impl Chip {
     /// The shader arrays of one XCC.
     pub fn arrays(&self) -> u32 {
         self.engines * self.arrays_per_engine
-    }
-}
-
-impl FromStr for &'static Chip {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let found = CHIPS.into_iter().find(|chip| chip.target.eq_ignore_ascii_case(text.trim()));
-        let names = || CHIPS.map(|chip| chip.target).join(", ");
-        found.ok_or_else(|| format!("unknown chip `{text}`: use one of {}", names()))
-    }
-}
-
-/// A chip passes between processes as its name.
-impl Serialize for Chip {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.target.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for &'static Chip {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }

@@ -1,5 +1,9 @@
 //! The figures of each GPU model, from the kernel's driver and from the cards' data sheets.
 
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use crate::{Chip, Kernel, ScratchFacts};
 
 pub const CHIPS: [&Chip; 8] = [&GFX906, &GFX908, &GFX90A, &GFX942, &GFX1030, &GFX1100, &GFX1151, &GFX1201];
@@ -249,3 +253,26 @@ const GFX1201: Chip = Chip {
     scratch: ScratchFacts { size_bits: 18, ..GFX1100.scratch },
     ..GFX1100
 };
+
+impl FromStr for &'static Chip {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = CHIPS.into_iter().find(|chip| chip.target.eq_ignore_ascii_case(text.trim()));
+        let names = || CHIPS.map(|chip| chip.target).join(", ");
+        found.ok_or_else(|| format!("unknown chip `{text}`: use one of {}", names()))
+    }
+}
+
+/// A chip passes between processes as its name.
+impl Serialize for Chip {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.target.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Chip {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -8,13 +8,14 @@ mod chip;
 mod chips;
 mod description;
 pub mod files;
+mod kernel;
 mod machine;
 mod options;
 mod rule;
-mod topology;
 
 pub use chip::{Chip, ScratchFacts};
 pub use description::{DescriptionError, PRESETS};
-pub use machine::{Gpu, Kernel, Links, Machine, SaveArea};
+pub use kernel::Kernel;
+pub use machine::{Gpu, Links, Machine, SaveArea};
 pub use options::{Injection, LogLevel, Options};
 pub use rule::Rule;

@@ -1,11 +1,10 @@
 //! A machine and its GPUs.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Chip;
+use crate::{Chip, Kernel};
 
 /// A computer with some AMD GPUs and a Linux kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,15 +25,6 @@ pub struct Machine {
     pub host_memory: u64,
     /// The GPUs, in the order of their topology nodes.
     pub gpus: Vec<Gpu>,
-}
-
-/// A Linux release.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Kernel {
-    /// Linux 6.1, Debian 12's.
-    Linux6_1,
-    /// Linux 6.12, Debian 13's.
-    Linux6_12,
 }
 
 /// What joins the GPUs.
@@ -178,45 +168,6 @@ impl Gpu {
         let control_stack = (48 + waves * bytes_per_wave).next_multiple_of(4096).min(cap);
         let state = (units * (register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
         SaveArea { control_stack, size: control_stack + state, debug: (32 * waves).next_multiple_of(64) }
-    }
-}
-
-impl Kernel {
-    /// The minor version of its KFD interface.
-    pub fn kfd_minor(self) -> u32 {
-        match self {
-            Self::Linux6_1 => 11,
-            Self::Linux6_12 => 17,
-        }
-    }
-
-    /// The minor version of its amdgpu DRM interface.
-    pub fn drm_minor(self) -> u32 {
-        match self {
-            Self::Linux6_1 => 49,
-            Self::Linux6_12 => 61,
-        }
-    }
-}
-
-impl fmt::Display for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Linux6_1 => "6.1",
-            Self::Linux6_12 => "6.12",
-        })
-    }
-}
-
-impl FromStr for Kernel {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.trim() {
-            "6.1" => Ok(Self::Linux6_1),
-            "6.12" => Ok(Self::Linux6_12),
-            _ => Err(format!("unknown kernel release `{text}`: use 6.1 or 6.12")),
-        }
     }
 }
 

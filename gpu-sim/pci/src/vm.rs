@@ -34,7 +34,7 @@ impl VmFactory {
     pub fn create(&self, owner: Owner) -> Vm {
         let model = self.model;
         let raised = self.raised.clone();
-        let mut context = Context::new(self.engines, self.facts, None, move |interrupt| {
+        let mut context = self.engines.new_context(self.facts, None, move |interrupt| {
             // The receiver lasts as long as the GPU does.
             let _ = raised.send(Vector::of_user_work(model, owner, interrupt));
         });

@@ -10,9 +10,11 @@ use gpu_sim_machine::{Kernel, Rule};
 
 use super::scratch::ScratchRing;
 use super::{AqlQueue, BadPacket};
+use crate::halt::{Halt, Origin};
 use crate::launch::{Fate, Launch};
 use crate::memory::Use;
-use crate::queue::{Halt, Origin, Queue};
+use crate::queue::Queue;
+use crate::scheduler::Scheduler;
 use crate::{Context, LDS_APERTURE, Place, SCRATCH_APERTURE};
 
 const MAX_GROUP_SIZE: u64 = 1024;
@@ -33,21 +35,21 @@ enum Work {
 }
 
 impl Running {
-    pub fn uses_scratch(&self) -> bool {
+    fn uses_scratch(&self) -> bool {
         matches!(self.work, Work::Launched { uses_scratch: true, .. })
     }
 }
 
 impl AqlQueue {
     /// Launches a dispatch, unless it has to wait for scratch memory.
-    pub(super) fn dispatch(&mut self, packet: DispatchPacket) -> Result<bool, Halt> {
+    pub(super) fn dispatch(&mut self, scheduler: &Scheduler, packet: DispatchPacket) -> Result<bool, Halt> {
         let group_size =
             [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z].map(u32::from);
         let grid = [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z];
         self.check_shape(&packet, group_size)?;
         let control = self.control.clone();
         let (context, origin) = (&*control.context, self.origin());
-        let options = context.engines.monitor.options;
+        let options = context.shared.monitor.options;
         if options.no_execute {
             let work = if Launch::fate(&control)? == Fate::Hang { Work::Hung } else { Work::Skipped };
             self.running.push_back(Running { origin, packet, start_time: Context::clock(context.gpu), work });
@@ -89,18 +91,21 @@ impl AqlQueue {
                 preloaded,
             },
         );
-        if !self.scratch_is_settled(&queue)?
-            || uses_scratch && !self.claim_scratch(&queue, &packet, &dispatch)?
-        {
+        if !self.scratch_is_settled(&queue)? {
             return Ok(false);
+        }
+        if uses_scratch {
+            let is_taken = self.running.iter().any(Running::uses_scratch);
+            if is_taken || !self.claim_scratch(&queue, &packet, &dispatch)? {
+                return Ok(false);
+            }
         }
         (dispatch.shared_aperture, dispatch.private_aperture) = (LDS_APERTURE, SCRATCH_APERTURE);
         dispatch.trap_handler = context.trap_handler()?;
         dispatch.check_waits = options.reports(Rule::Shader);
         dispatch.xccs = context.gpu.chip.xccs;
         // It depends on the firmware, so one release stands for each kind.
-        if context.gpu.chip.may_start_privileged
-            && context.engines.monitor.machine.kernel >= Kernel::Linux6_12
+        if context.gpu.chip.may_start_privileged && context.shared.monitor.machine.kernel >= Kernel::Linux6_12
         {
             dispatch.rsrc1 |= Dispatch::PRIVILEGED;
         }
@@ -111,17 +116,17 @@ impl AqlQueue {
         } else {
             self.acquire(packet.header);
             let mut suspects = Vec::new();
-            if context.engines.coherence.is_on() {
+            if context.shared.coherence.is_on() {
                 context.notice_hdp_flush();
                 context.check_code(dispatch.entry, origin)?;
                 let unwritten = |address| {
                     context.space.find(address).is_some_and(|mapping| !mapping.written.load(Ordering::SeqCst))
                 };
-                suspects = context.engines.coherence.suspects(context.gpu.index, unwritten);
+                suspects = context.shared.coherence.suspects(context.gpu.index, unwritten);
             }
             let scratch_waves = if uses_scratch { ring.waves } else { u32::MAX };
             Work::Launched {
-                launch: Launch::start(&control, origin, dispatch, scratch_waves, suspects),
+                launch: scheduler.submit(Launch::new(&control, origin, dispatch, scratch_waves, suspects)),
                 uses_scratch,
             }
         };
@@ -140,7 +145,7 @@ impl AqlQueue {
             return Ok(false);
         };
         if let Work::Launched { launch, uses_scratch } = work {
-            self.context().engines.coherence.finished(origin.gpu, launch.take_samples());
+            self.context().shared.coherence.finished(origin.gpu, launch.take_samples());
             if uses_scratch {
                 self.return_scratch()?;
             }
@@ -175,7 +180,7 @@ impl AqlQueue {
     /// Linux 6.12 at first had gfx12 cache all host memory, whatever its flags.
     fn check_cached_arguments(&self, packet: &DispatchPacket) {
         let context = self.context();
-        let monitor = context.engines.monitor;
+        let monitor = context.shared.monitor;
         if !monitor.machine.is_early_6_12() || context.gpu.chip.generation() != 12 {
             return;
         }
@@ -199,7 +204,7 @@ impl AqlQueue {
                 packet.kernarg_address,
                 self.origin()
             );
-            self.context().engines.monitor.report(Rule::ArgumentAlignment, message);
+            self.context().shared.monitor.report(Rule::ArgumentAlignment, message);
         }
         let (rule, problem) = if kernel.entry == packet.kernel_object || !kernel.entry.is_multiple_of(256) {
             (Rule::Packet, format!("has its entry at {:#x}", kernel.entry))

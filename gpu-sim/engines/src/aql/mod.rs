@@ -16,8 +16,10 @@ use gpu_sim_machine::{LogLevel, Rule};
 
 use self::dispatch::Running;
 use self::scratch::ScratchState;
+use crate::halt::{Halt, Origin};
 use crate::pm4::{self, Pm4};
-use crate::queue::{Halt, Origin, Queue, wide};
+use crate::queue::{Queue, wide};
+use crate::scheduler::Scheduler;
 use crate::{Context, Control, Interrupt, QueueMemory};
 
 const PACKET_SIZE: u64 = 64;
@@ -104,7 +106,7 @@ impl AqlQueue {
         let value = self.memory.doorbell.load(Ordering::Acquire);
         if value != self.doorbell {
             self.doorbell = value;
-            self.context().engines.monitor.count(Counter::Doorbells);
+            self.context().shared.monitor.count(Counter::Doorbells);
             let end = value.wrapping_add(1);
             let written = self.memory.check_doorbell(value, end, self.next, self.slots())?;
             self.rung = self.rung.max(end);
@@ -119,7 +121,7 @@ impl AqlQueue {
     }
 
     /// Starts or continues the packet at `next`, and returns whether that got anywhere.
-    fn process(&mut self) -> Result<bool, Halt> {
+    fn process(&mut self, scheduler: &Scheduler) -> Result<bool, Halt> {
         let address = self.packet_address();
         let header: u16 = self.memory.ring.load(address)?;
         let fenced_off = header >> header::BARRIER & 1 != 0 && !self.running.is_empty();
@@ -133,10 +135,10 @@ impl AqlQueue {
             None => self.start(&words)?,
         };
         let done = match &mut waiting {
-            Waiting::Launch => self.dispatch(bytemuck::cast(words))?,
+            Waiting::Launch => self.dispatch(scheduler, bytemuck::cast(words))?,
             Waiting::Signals(signals, any) => self.signals_are_zero(signals, *any)?,
             Waiting::Value(packet) => self.value_matches(packet)?,
-            Waiting::Commands(commands) => commands.run(self.origin())?,
+            Waiting::Commands(commands) => commands.run(scheduler, self.origin())?,
         };
         if !done {
             self.waiting = Some(waiting);
@@ -156,7 +158,7 @@ impl AqlQueue {
     fn start(&self, words: &Packet) -> Result<Waiting, Halt> {
         self.control.count_packet(Counter::Packets)?;
         let (kind, format) = (words[0] as u8, (words[0] >> 16) as u8);
-        self.context().engines.monitor.log(
+        self.context().shared.monitor.log(
             LogLevel::Packets,
             format_args!(
                 "{}: {}, barrier {}, acquire {}, release {}, signal {:#x}",
@@ -233,10 +235,10 @@ impl AqlQueue {
 
     fn acquire(&self, header: u16) {
         if header >> header::SCACQUIRE_FENCE_SCOPE & 3 == scope::SYSTEM {
-            let (engines, gpu) = (self.context().engines, self.context().gpu.index);
-            engines.coherence.acquire(gpu);
+            let (shared, gpu) = (self.context().shared, self.context().gpu.index);
+            shared.coherence.acquire(gpu);
             // AMD's runtime follows its writes through the BAR with nothing else.
-            engines.windows.flush_hdp(gpu);
+            shared.windows.flush_hdp(gpu);
         }
     }
 
@@ -250,12 +252,12 @@ impl AqlQueue {
     ) -> Result<(), Halt> {
         let context = self.context();
         if header >> header::SCRELEASE_FENCE_SCOPE & 3 == scope::SYSTEM {
-            context.engines.coherence.release(origin.gpu);
+            context.shared.coherence.release(origin.gpu);
         }
         if signal == 0 {
             return Ok(());
         }
-        context.engines.coherence.announce(origin);
+        context.shared.coherence.announce(origin);
         let timed = self.descriptor()?.queue_properties & hsa::queue_property::ENABLE_PROFILING != 0;
         let times =
             timed.then(|| Context::clock(context.gpu)).map(|now| [start_time.unwrap_or(now), now + 1]);
@@ -267,7 +269,7 @@ impl AqlQueue {
         let context = self.context();
         let address = self.packet_address();
         context
-            .engines
+            .shared
             .monitor
             .report(Rule::Packet, format_args!("{message}, in {} at {address:#x}", self.origin()));
         let told = self.descriptor().and_then(|queue| match queue.queue_inactive_signal {
@@ -280,17 +282,20 @@ impl AqlQueue {
 }
 
 impl Queue for AqlQueue {
-    fn step(&mut self) -> Result<bool, Halt> {
+    fn step(&mut self, scheduler: &Scheduler) -> Result<bool, Halt> {
         if self.retire()? {
             return Ok(true);
         }
         // A real doorbell costs its writer the same whatever the GPU does. Here each look takes its cache
         // line away, so an unchecked queue looks only when it has nothing else to do.
-        if self.context().engines.monitor.options.no_checks && self.next < self.rung && self.process()? {
+        if self.context().shared.monitor.options.no_checks
+            && self.next < self.rung
+            && self.process(scheduler)?
+        {
             return Ok(true);
         }
         self.read_doorbell()?;
-        Ok(self.next < self.rung && self.process()?)
+        Ok(self.next < self.rung && self.process(scheduler)?)
     }
 
     fn origin(&self) -> Origin {

@@ -6,9 +6,9 @@ use gpu_sim_abi::hsa::{self, DispatchPacket, queue_property::USE_SCRATCH_ONCE};
 use gpu_sim_isa::Dispatch;
 use gpu_sim_machine::{Gpu, Rule};
 
-use super::dispatch::Running;
 use super::{AqlQueue, signal};
-use crate::queue::{Halt, wide};
+use crate::halt::Halt;
+use crate::queue::wide;
 use crate::{LDS_APERTURE, SCRATCH_APERTURE};
 
 /// What firmware puts in `queue_inactive_signal`.
@@ -96,16 +96,13 @@ impl AqlQueue {
         Ok(false)
     }
 
-    /// Whether the dispatch can have the queue's scratch now. Asks the host for more if need be.
+    /// Whether the dispatch can have the queue's idle scratch now. Asks the host for more if need be.
     pub(super) fn claim_scratch(
         &mut self,
         queue: &hsa::Queue,
         packet: &DispatchPacket,
         dispatch: &Dispatch,
     ) -> Result<bool, Halt> {
-        if self.running.iter().any(Running::uses_scratch) {
-            return Ok(false);
-        }
         let needed = u64::from(packet.private_segment_size) * u64::from(dispatch.wave_size());
         let broken = |problem: String| {
             let address = self.descriptor_address();

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use gpu_sim_abi::hsa::Signal;
 use gpu_sim_machine::Rule;
 
+use crate::halt::Halt;
 use crate::memory::Use;
-use crate::queue::Halt;
 use crate::{Control, Interrupt, Mapping};
 
 const VALUE: u64 = offset_of!(Signal, value) as u64;

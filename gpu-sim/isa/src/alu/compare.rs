@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use super::kernel::{Lanewise, each};
-use super::value::Value;
-use crate::float::{Float, Half};
-use crate::operation::Form;
+use crate::float::Float;
+use crate::operand::Form;
+use crate::value::{Half, Value};
 
 /// A condition's index has a bit for each relation that satisfies it: less, equal, greater and
 /// unordered.

@@ -1,11 +1,11 @@
 //! Vector conversions. As in Rust, a float that an integer cannot hold saturates, and NaN is 0.
 
 use super::kernel::{Lanewise, each};
-use super::value::{Halves, Integer, Value};
+use crate::float::Float;
 use crate::float::byte::ByteFloat;
 use crate::float::exact::{self, Rounding};
-use crate::float::{Float, Half};
-use crate::operation::Form;
+use crate::operand::Form;
+use crate::value::{Half, Halves, Integer, Value};
 
 pub fn operation(name: &str) -> Option<Lanewise> {
     Some(match name {

@@ -1,11 +1,11 @@
 //! Vector operations that move data between lanes or between registers.
 
 use super::integer::byte_differences;
-use crate::cu::{Cu, Exit, Step, unimplemented};
-use crate::instruction::{Extra, Instruction, Operand};
+use crate::cu::Cu;
+use crate::exit::{Cause, Exit, Step};
+use crate::instruction::{Extra, Instruction, Operation, unimplemented};
 use crate::lanes::{self, Lanes};
-use crate::operation::{Form, Kind, Operation};
-use crate::trap::Cause;
+use crate::operand::{Form, Kind, Operand};
 
 const WORD: Kind = Kind::B32;
 

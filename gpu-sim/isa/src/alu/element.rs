@@ -2,8 +2,9 @@
 
 use crate::cu::Cu;
 use crate::float::byte::ByteFloat;
-use crate::float::{Float, Half, brain};
-use crate::instruction::{Field, Operand};
+use crate::float::{Float, brain};
+use crate::operand::{Field, Operand};
+use crate::value::Half;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Element {

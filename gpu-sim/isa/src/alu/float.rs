@@ -5,10 +5,10 @@
 
 use super::extremes;
 use super::kernel::{Lanewise, each};
-use super::value::Integer;
 use crate::float::exact::{self, Rounding};
-use crate::float::{Float, Half, division, max, min, trig};
-use crate::operation::Form;
+use crate::float::{Float, division, max, min, trig};
+use crate::operand::Form;
+use crate::value::{Half, Integer};
 
 pub fn operation(name: &str) -> Option<Lanewise> {
     Some(match name {

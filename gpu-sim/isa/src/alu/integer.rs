@@ -1,8 +1,8 @@
 //! Vector integer and bit operations.
 
 use super::kernel::{Lanewise, each, wrapping};
-use super::value::{Integer, LaneId};
-use crate::operation::Form;
+use crate::operand::Form;
+use crate::value::{Integer, LaneId};
 
 pub fn operation(name: &str) -> Option<Lanewise> {
     bitwise(name).or_else(|| arithmetic(name)).or_else(|| differences(name)).or_else(|| {

@@ -3,20 +3,16 @@
 //! This loop is compiled once per operation. Operands, modifiers and `exec` are the business of
 //! `lanewise`, which all operations share.
 
-use super::value::{Function, Integer, Output};
+use super::function::{Function, Output};
+use crate::cu::Outputs;
 use crate::float::exact::Rounding;
+use crate::instruction::Effect;
 use crate::lanes::{Lanes, for_vector_hosts, host_has_vectors};
-use crate::operation::{Effect, Form, Kind};
+use crate::operand::{Form, Kind};
+use crate::value::Integer;
 
 /// The low and the high words of each source.
 pub type Inputs<'a> = [[&'a Lanes; 2]; 4];
-
-#[derive(Default)]
-pub struct Outputs {
-    pub words: [Lanes; 2],
-    /// 0 or 1.
-    pub flags: Lanes,
-}
 
 /// Computes the given number of lanes, active or not.
 pub type Kernel = Box<dyn Fn(&Inputs, &mut Outputs, usize) + Send + Sync>;

@@ -1,25 +1,15 @@
 //! The general path of a lanewise operation: any operands, modifiers and float mode.
 
-use super::kernel::{Inputs, Kernel, Lanewise, Outputs};
+use super::kernel::{Inputs, Kernel, Lanewise};
 use super::modifiers::{adjust, dpp_writers, finish, place};
 use crate::Dispatch;
 use crate::arch::Family;
-use crate::control::registers::{MODE_DX10_CLAMP, MODE_GPR_INDEXING};
-use crate::cu::Cu;
-use crate::instruction::{Extra, Instruction, Operand, Source};
+use crate::control::registers::{DEFAULT_FLOAT_MODE, MODE_DX10_CLAMP, MODE_GPR_INDEXING};
+use crate::cu::{Cu, Outputs, Temporaries};
+use crate::instruction::{Extra, Instruction, Operation};
 use crate::lanes::{Lanes, vectorized};
-use crate::operation::{Form, Kind, Operation};
+use crate::operand::{Form, Kind, Operand, Source};
 use crate::wave::{Wave, sgpr};
-
-/// The bits of `MODE` that say "round to nearest and keep denormals" in every format.
-pub const DEFAULT_FLOAT_MODE: u32 = 0xf0;
-
-/// Room for sources that are not simply a vector register, and for results.
-#[derive(Default)]
-pub struct Temporaries {
-    pub(super) sources: [[Lanes; 2]; 4],
-    pub(super) outputs: Outputs,
-}
 
 impl Lanewise {
     pub(super) fn into_operation(mut self) -> Operation {

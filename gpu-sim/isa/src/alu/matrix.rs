@@ -4,9 +4,9 @@
 
 use super::element::{Element, Signature};
 use crate::cu::Cu;
-use crate::instruction::{Extra, Instruction};
+use crate::instruction::{Extra, Instruction, Operation};
 use crate::lanes::vectorized;
-use crate::operation::{Form, Kind, Operation};
+use crate::operand::{Form, Kind};
 
 /// The operation called `v_{name}`, such as `mfma_f32_32x32x8_f16`.
 pub fn operation(name: &str) -> Option<Operation> {

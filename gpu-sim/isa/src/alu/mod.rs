@@ -8,6 +8,7 @@ mod cross_lane;
 mod element;
 mod extremes;
 mod float;
+mod function;
 mod integer;
 mod kernel;
 mod lanewise;
@@ -17,13 +18,11 @@ mod packed;
 mod plain;
 mod scalar;
 mod tile;
-mod value;
 
-pub use lanewise::Temporaries;
 pub use scalar::operation as scalar;
-pub use value::Value;
 
-use crate::operation::{Form, Operation};
+use crate::instruction::Operation;
+use crate::operand::Form;
 use kernel::Lanewise;
 
 /// The operation called `v_{name}`.

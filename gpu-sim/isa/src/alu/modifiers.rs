@@ -1,10 +1,11 @@
 //! What is done to a lanewise operation's sources before it, and to its result after it.
 
 use crate::control::registers::MODE_DX10_CLAMP;
-use crate::float::{Float, Half};
-use crate::instruction::{Dpp, Field, Instruction, Modifiers, Placement, Rest, Source};
+use crate::float::Float;
+use crate::instruction::Instruction;
 use crate::lanes::{self, Lanes, vectorized};
-use crate::operation::Kind;
+use crate::operand::{Dpp, Field, Kind, Modifiers, Placement, Rest, Source};
+use crate::value::Half;
 use crate::wave::Wave;
 
 /// Applies DPP, the modifiers and the denormal mode to a source.

@@ -1,14 +1,14 @@
 //! Operations on several values per register: packed pairs, dot products and mixed precision.
 
 use super::kernel::{Lanewise, each, wrapping};
-use super::value::{Halves, Integer};
 use crate::cu::Cu;
 use crate::float::byte::ByteFloat;
 use crate::float::exact::{self, Rounding};
-use crate::float::{Float, Half, brain};
-use crate::instruction::{Extra, Field, Instruction};
+use crate::float::{Float, brain};
+use crate::instruction::{Extra, Instruction, Operation};
 use crate::lanes::vectorized;
-use crate::operation::{Form, Kind, Operation};
+use crate::operand::{Field, Form, Kind};
+use crate::value::{Half, Halves, Integer};
 
 /// `v_pk_{name}` is `v_{name}` done twice.
 pub fn operation(name: &str) -> Option<Operation> {

@@ -10,13 +10,13 @@ use std::cell::Cell;
 
 use bytemuck::{cast, cast_slice_mut};
 
-use super::lanewise::DEFAULT_FLOAT_MODE;
-use super::value::{Function, Output};
-use crate::control::registers::MODE_GPR_INDEXING;
-use crate::cu::{Cu, Step};
-use crate::instruction::{Instruction, Operand};
+use super::function::{Function, Output};
+use crate::control::registers::{DEFAULT_FLOAT_MODE, MODE_GPR_INDEXING};
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::instruction::{Effect, Instruction};
 use crate::lanes::{Lanes, for_vector_hosts, host_has_vectors};
-use crate::operation::{Effect, Form, Kind};
+use crate::operand::{Form, Kind, Operand};
 use crate::wave::sgpr;
 
 /// The lanes that fill a host register.

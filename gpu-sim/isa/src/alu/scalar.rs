@@ -5,11 +5,12 @@
 
 use super::compare::Condition;
 use super::cross_lane::split_offsets;
+use super::function::{Function, Output};
 use super::integer::{add_with_carry, subtract_with_borrow};
-use super::value::{Function, Halves, Output, Value};
 use crate::float::Float;
-use crate::instruction::Operand;
-use crate::operation::{Kind, Operation};
+use crate::instruction::Operation;
+use crate::operand::{Kind, Operand};
+use crate::value::{Halves, Value};
 use crate::wave::sgpr;
 
 /// The operation called `s_{name}`.

@@ -5,8 +5,8 @@
 
 use super::element::{Element, Signature};
 use crate::cu::Cu;
-use crate::instruction::{Extra, Instruction, Operand};
-use crate::operation::{Form, Kind, Operation};
+use crate::instruction::{Extra, Instruction, Operation};
+use crate::operand::{Form, Kind, Operand};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Design {

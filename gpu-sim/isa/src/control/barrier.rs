@@ -3,21 +3,13 @@
 
 use super::{last, park};
 use crate::Stop;
-use crate::cu::{Cu, Step, unimplemented};
-use crate::instruction::Instruction;
-use crate::operation::{Counter, Kind, Operation};
-use crate::wave::{State, Wave};
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::instruction::{Instruction, Operation, unimplemented};
+use crate::operand::{Counter, Kind};
+use crate::wave::{Phase, State, Wave};
 
 const WORKGROUP_BARRIER: i32 = -1;
-
-/// How far a wave is through the barrier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Outside,
-    Signalled,
-    /// Every wave has signalled, and this one has not waited yet.
-    Open,
-}
 
 /// The operation called `s_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {

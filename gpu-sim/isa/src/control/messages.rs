@@ -3,9 +3,10 @@
 use super::{halt_if_asked, last};
 use crate::Clock;
 use crate::arch::Family;
-use crate::cu::{Cu, Exit, Step, unimplemented};
-use crate::instruction::Instruction;
-use crate::operation::{Counter, Kind, Operation};
+use crate::cu::Cu;
+use crate::exit::{Exit, Step};
+use crate::instruction::{Instruction, Operation, unimplemented};
+use crate::operand::{Counter, Kind};
 use crate::wave::sgpr;
 
 const INTERRUPT: u8 = 1;

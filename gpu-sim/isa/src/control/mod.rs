@@ -5,10 +5,10 @@ mod messages;
 pub mod registers;
 
 use crate::arch::Family;
-use crate::cu::{Cu, Exit, Step, unimplemented};
-use crate::instruction::Instruction;
-use crate::operation::{Form, Kind, Operation};
-use crate::trap::Cause;
+use crate::cu::Cu;
+use crate::exit::{Cause, Exit, Step};
+use crate::instruction::{Instruction, Operation, unimplemented};
+use crate::operand::{Form, Kind};
 use crate::wave::{State, Wave, sgpr};
 
 const ABORT_TRAP: u8 = 2;

@@ -2,9 +2,10 @@
 
 use crate::Clock;
 use crate::arch::Family;
-use crate::cu::{Cu, Step, unimplemented};
-use crate::instruction::Instruction;
-use crate::operation::{Form, Kind, Operation};
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::instruction::{Instruction, Operation, unimplemented};
+use crate::operand::{Form, Kind};
 use crate::wave::{Wave, sgpr};
 
 const MODE: i32 = 1;
@@ -32,6 +33,8 @@ const SHADER_CYCLES_HI: i32 = 30;
 pub const MODE_DX10_CLAMP: u32 = 1 << 8;
 /// In `MODE`: `m0` is added to the numbers of vector registers.
 pub const MODE_GPR_INDEXING: u32 = 1 << 27;
+/// The bits of `MODE` that say "round to nearest and keep denormals" in every format.
+pub const DEFAULT_FLOAT_MODE: u32 = 0xf0;
 
 /// The operation called `s_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {
@@ -110,7 +113,7 @@ fn field(instruction: &Instruction) -> (u32, u32) {
     (shift, u32::MAX >> (31 - last_bit) << shift)
 }
 
-fn unknown_register(instruction: &Instruction) -> crate::cu::Exit {
+fn unknown_register(instruction: &Instruction) -> crate::exit::Exit {
     unimplemented(instruction, &format!(" on hardware register {}", instruction.immediate & 63))
 }
 

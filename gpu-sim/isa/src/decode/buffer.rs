@@ -3,9 +3,9 @@
 use super::memory::CacheBits::{self, Flags, Scope, ScopeBits};
 use super::{Decoded, Decoder, Failure};
 use crate::arch::Family;
-use crate::instruction::{Extra, Operand, Source};
+use crate::instruction::Extra;
 use crate::memory::slot;
-use crate::operation::Kind;
+use crate::operand::{Kind, Operand, Source};
 
 /// Where each field starts, and for some how wide it is.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::instruction::{FIRST_ACCUMULATOR, Operand};
+use crate::operand::{FIRST_ACCUMULATOR, Operand};
 use crate::{Arch, Stop};
 
 /// A decoded instruction.

@@ -3,8 +3,8 @@
 use super::operand::FIRST_VGPR;
 use super::{Decoded, Decoder, Failure};
 use crate::arch::Family;
-use crate::instruction::Dpp;
 use crate::lanes;
+use crate::operand::Dpp;
 
 // Codes of the first source that announce one more word.
 const DPP8: u32 = 233;

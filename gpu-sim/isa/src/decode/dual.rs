@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use super::operand::FIRST_VGPR;
 use super::{Decoded, Decoder};
-use crate::cu::{Cu, Exit, Step};
-use crate::instruction::{Extra, Instruction};
-use crate::operation::{Kind, Operation};
-use crate::trap::Cause;
+use crate::cu::Cu;
+use crate::exit::{Cause, Exit, Step};
+use crate::instruction::{Extra, Instruction, Operation};
+use crate::operand::Kind;
 
 static BOTH: LazyLock<Operation> = LazyLock::new(|| Operation::new(Kind::None, &[], run));
 

@@ -4,7 +4,7 @@ use super::memory::CacheBits::{self, Flags, Scope, ScopeBits};
 use super::{Decoded, Decoder, Failure};
 use crate::arch::Family;
 use crate::memory::slot;
-use crate::operation::Kind;
+use crate::operand::Kind;
 
 /// In the scalar address field, before gfx11: there is none.
 const NO_BASE: u32 = 0x7f;

@@ -2,9 +2,9 @@
 
 use super::{Decoded, Decoder, Failure};
 use crate::arch::Family;
-use crate::instruction::{Instruction, Operand, Policy};
+use crate::instruction::Instruction;
 use crate::memory::slot;
-use crate::operation::{Form, Kind};
+use crate::operand::{Form, Kind, Operand, Policy};
 
 /// Where an encoding keeps its cache policy.
 #[derive(Clone, Copy)]

@@ -17,8 +17,7 @@ use std::sync::LazyLock;
 pub use describe::{Description, describe};
 
 use crate::arch::Family;
-use crate::instruction::Instruction;
-use crate::operation::Operation;
+use crate::instruction::{Instruction, Operation};
 use crate::{Arch, Stop, control};
 
 const ILLEGAL: &str = "an illegal instruction";

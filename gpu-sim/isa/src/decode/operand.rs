@@ -2,9 +2,9 @@
 
 use super::{Decoded, Decoder, Failure};
 use crate::arch::Family;
-use crate::float::{Float, Half};
-use crate::instruction::{FIRST_ACCUMULATOR, Operand, Source};
-use crate::operation::Kind;
+use crate::float::Float;
+use crate::operand::{FIRST_ACCUMULATOR, Kind, Operand, Source};
+use crate::value::Half;
 use crate::wave::sgpr;
 
 pub const INLINE_FLOATS: std::ops::RangeInclusive<u32> = 240..=248;

@@ -2,10 +2,8 @@
 
 use super::operand::INLINE_FLOATS;
 use super::{Decoded, Decoder};
-use crate::instruction::{
-    Extra, FIRST_ACCUMULATOR, Field, Instruction, Modifiers, Operand, Placement, Rest, Source,
-};
-use crate::operation::{Form, Kind};
+use crate::instruction::{Extra, Instruction};
+use crate::operand::{FIRST_ACCUMULATOR, Field, Form, Kind, Modifiers, Operand, Placement, Rest, Source};
 
 impl Decoder<'_> {
     pub(super) fn vop3p(&mut self) -> Decoded {

@@ -5,8 +5,8 @@
 
 use super::operand::LITERAL;
 use super::{Decoded, Decoder};
-use crate::instruction::{Instruction, Operand, Source};
-use crate::operation::Form;
+use crate::instruction::Instruction;
+use crate::operand::{Form, Operand, Source};
 
 impl Decoder<'_> {
     pub(super) fn sop2(&mut self) -> Decoded {

@@ -8,8 +8,8 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use crate::Arch;
-use crate::operation::Operation;
+use crate::instruction::Operation;
+use crate::{Arch, alu, control, memory};
 
 /// One opcode.
 pub struct Entry {
@@ -21,7 +21,7 @@ pub struct Entry {
 impl Entry {
     /// What it does, if the simulator implements it.
     pub fn operation(&self) -> Option<&Operation> {
-        self.operation.get_or_init(|| Operation::named(self.meaning)).as_ref()
+        self.operation.get_or_init(|| operation_named(self.meaning)).as_ref()
     }
 }
 
@@ -51,4 +51,17 @@ fn parse(files: &[&'static str]) -> Table {
         }
     }
     table
+}
+
+/// The operation with this name, in the spelling of gfx9 where generations differ.
+fn operation_named(name: &str) -> Option<Operation> {
+    match name.split_once('_')? {
+        ("s", rest) => {
+            alu::scalar(rest).or_else(|| control::operation(rest)).or_else(|| memory::scalar(rest))
+        }
+        ("v", rest) => alu::vector(rest),
+        ("ds", rest) => memory::lds(rest),
+        ("buffer" | "tbuffer", rest) => memory::buffer(rest),
+        (segment, rest) => memory::flat(segment, rest),
+    }
 }

@@ -5,8 +5,8 @@ use super::operand::{FIRST_VGPR, LITERAL};
 use super::packed::{brain_constant, packed_half, select_accumulators};
 use super::{Decoded, Decoder, Failure, table};
 use crate::arch::Family;
-use crate::instruction::{Extra, Field, Instruction, Modifiers, Operand, Placement, Rest, Source};
-use crate::operation::{Form, Kind};
+use crate::instruction::{Extra, Instruction};
+use crate::operand::{Field, Form, Kind, Modifiers, Operand, Placement, Rest, Source};
 use crate::wave::sgpr;
 
 const VCC: u32 = sgpr::VCC as u32;

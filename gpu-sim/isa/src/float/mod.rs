@@ -11,11 +11,7 @@ pub mod trig;
 
 use std::arch::asm;
 
-use crate::alu::Value;
-
-/// A half-precision float, by its bits.
-#[derive(Clone, Copy, Debug)]
-pub struct Half(pub u16);
+use crate::value::{Half, Value};
 
 /// An IEEE 754 binary format.
 pub trait Float: Value {

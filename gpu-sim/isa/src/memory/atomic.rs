@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::alu::Value;
-use crate::float::{self, Float, Half, brain};
+use crate::float::{self, Float, brain};
+use crate::value::{Half, Value};
 
 /// The new value, from the old one and the instruction's two data.
 type Update = fn(u64, u64, u64) -> u64;

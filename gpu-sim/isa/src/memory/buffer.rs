@@ -1,29 +1,28 @@
 //! `buffer_` instructions, which address memory through a descriptor.
 
-use super::request::{Request, address_register, addresses};
+use super::request::{Request, address_register, addresses, transfer_operation};
 use super::scratch::Swizzle;
 use super::transfer::Transfer;
-use super::{cache_control, format, scoped_cache_control, slot};
+use super::{cache_control, scoped_cache_control, slot};
 use crate::CacheOp;
 use crate::arch::Family;
-use crate::cu::{Cu, Step, unimplemented};
-use crate::instruction::{Extra, Operand};
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::instruction::{Extra, Operation, unimplemented};
 use crate::lanes::{self, Lanes, as_vector_code};
-use crate::operation::{Counter, Kind, Operation};
+use crate::operand::{Kind, Operand};
 use crate::wave::Wave;
 
-/// The operation called `buffer_{name}`.
+/// The operation called `buffer_{name}`, unless it converts a format.
 pub fn operation(name: &str) -> Option<Operation> {
-    let operation = match name {
+    Some(match name {
         "wbinvl1" | "wbinvl1_vol" | "gl0_inv" => cache_control(CacheOp::InvalidateVector),
         "gl1_inv" => cache_control(CacheOp::InvalidateShaderArray),
         "invl2" => cache_control(CacheOp::InvalidateL2),
         "wbl2" => cache_control(CacheOp::WriteBackL2),
         "inv" | "wb" => scoped_cache_control(name)?,
-        _ if name.contains("_format_") => format::operation(name)?,
-        _ => Transfer::named(name)?.operation([Kind::B64, Kind::Words(4)], as_vector_code!(run)),
-    };
-    Some(operation.counted(Counter::Vector))
+        _ => transfer_operation(Transfer::named(name)?, [Kind::B64, Kind::Words(4)], as_vector_code!(run)),
+    })
 }
 
 /// A buffer resource, from four scalar registers.

@@ -3,10 +3,11 @@
 use super::request::address_register;
 use super::slot;
 use crate::arch::Family;
-use crate::cu::{Cu, Step};
-use crate::instruction::Instruction;
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::instruction::{Instruction, Operation};
 use crate::lanes::{self, Lanes};
-use crate::operation::{Kind, Operation};
+use crate::operand::Kind;
 
 /// The operation called `ds_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {

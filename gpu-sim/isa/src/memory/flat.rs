@@ -1,12 +1,13 @@
 //! `global_`, `scratch_` and `flat_` instructions.
 
-use super::request::{Addresses, Request, address_register, addresses};
+use super::request::{Addresses, Request, address_register, addresses, transfer_operation};
 use super::transfer::Transfer;
 use super::{scoped_cache_control, scratch, slot};
-use crate::cu::{Cu, Step, unimplemented};
-use crate::instruction::Instruction;
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::instruction::{Instruction, Operation, unimplemented};
 use crate::lanes::{self, Lanes, as_vector_code};
-use crate::operation::{Counter, Kind, Operation};
+use crate::operand::{Counter, Kind};
 
 /// The operation called `{segment}_{name}`.
 pub fn operation(segment: &str, name: &str) -> Option<Operation> {
@@ -14,16 +15,18 @@ pub fn operation(segment: &str, name: &str) -> Option<Operation> {
     const SOURCES: [Kind; 2] = [Kind::B64, Kind::B64];
     if name.contains("_addtid") {
         let transfer = Transfer::named(&name.replace("_addtid", ""))?;
-        return Some(transfer.operation([Kind::None, Kind::B64], by_lane).counted(Counter::Vector));
+        return Some(transfer_operation(transfer, [Kind::None, Kind::B64], by_lane).counted(Counter::Vector));
     }
     if name == "load_tr_b128" {
-        return Some(Transfer::named("load_b128")?.operation(SOURCES, transposed).counted(Counter::Vector));
+        return Some(
+            transfer_operation(Transfer::named("load_b128")?, SOURCES, transposed).counted(Counter::Vector),
+        );
     }
     let Some(transfer) = Transfer::named(name) else { return scoped_cache_control(name) };
     Some(match segment {
-        "global" => transfer.operation(SOURCES, as_vector_code!(global)).counted(Counter::Vector),
-        "scratch" => transfer.operation(SOURCES, as_vector_code!(private)).counted(Counter::Vector),
-        "flat" => transfer.operation(SOURCES, as_vector_code!(generic)).counted(Counter::Flat),
+        "global" => transfer_operation(transfer, SOURCES, as_vector_code!(global)).counted(Counter::Vector),
+        "scratch" => transfer_operation(transfer, SOURCES, as_vector_code!(private)).counted(Counter::Vector),
+        "flat" => transfer_operation(transfer, SOURCES, as_vector_code!(generic)).counted(Counter::Flat),
         _ => return None,
     })
 }

@@ -1,15 +1,16 @@
 //! Buffer loads and stores that convert between registers and a texel format.
 
-use super::buffer;
 use super::request::{Request, with_staging};
-use super::slot;
 use super::transfer::{Layout, Transfer};
+use super::{buffer, slot};
 use crate::arch::Family;
-use crate::cu::{Cu, Step};
-use crate::float::{Float, Half};
-use crate::instruction::{Extra, Instruction};
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::float::Float;
+use crate::instruction::{Extra, Instruction, Operation};
 use crate::lanes;
-use crate::operation::{Kind, Operation};
+use crate::operand::Kind;
+use crate::value::Half;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Number {

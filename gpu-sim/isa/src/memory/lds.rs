@@ -1,14 +1,14 @@
 //! `ds_` instructions on the local data share.
 
 use super::atomic::Atomic;
-use super::exchange;
 use super::request::{Request, address_register, with_staging};
 use super::transfer::{Layout, Transfer};
-use crate::cu::{Cu, Step};
-use crate::gws;
-use crate::instruction::Instruction;
+use super::{exchange, gws};
+use crate::cu::Cu;
+use crate::exit::Step;
+use crate::instruction::{Instruction, Operation};
 use crate::lanes::{Lanes, vectorized};
-use crate::operation::{Counter, Kind, Operation};
+use crate::operand::{Counter, Kind};
 
 const WORD: Kind = Kind::B32;
 /// gfx11 renamed these. Its `cmpstore` also takes its operands in the order of a global `cmpswap`.

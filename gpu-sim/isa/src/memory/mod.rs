@@ -8,23 +8,21 @@ mod buffer;
 mod exchange;
 mod flat;
 mod format;
-mod host;
+mod gws;
 mod lds;
 mod moves;
 mod request;
 mod scalar;
 mod scratch;
-mod spans;
 mod transfer;
 
-pub use buffer::operation as buffer;
 pub use flat::operation as flat;
 pub use lds::operation as lds;
 pub use scalar::operation as scalar;
-pub use spans::Memory;
 
 use crate::CacheOp;
-use crate::operation::{Kind, Operation};
+use crate::instruction::Operation;
+use crate::operand::{Counter, Kind};
 
 /// What each of a memory instruction's sources is.
 pub mod slot {
@@ -37,6 +35,12 @@ pub mod slot {
     pub const SECOND_DATA: usize = 2;
     /// A scalar offset.
     pub const OFFSET: usize = 3;
+}
+
+/// The operation called `buffer_{name}` or `tbuffer_{name}`.
+pub fn buffer(name: &str) -> Option<Operation> {
+    let operation = if name.contains("_format_") { format::operation(name) } else { buffer::operation(name) };
+    Some(operation?.counted(Counter::Vector))
 }
 
 fn cache_control(operation: CacheOp) -> Operation {

@@ -1,10 +1,10 @@
 //! Moves a request's data between vector registers and host memory.
 
-use super::host;
 use super::request::Request;
 use super::transfer::{Layout, Transfer};
-use crate::instruction::Field;
+use crate::host;
 use crate::lanes::{self, Lanes};
+use crate::operand::Field;
 
 impl Request<'_> {
     /// Whether each register is one run of memory, for lanes at these addresses.

@@ -4,10 +4,11 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::slot;
 use super::transfer::{Layout, Transfer};
-use crate::cu::{Cu, Exit, Step};
-use crate::instruction::{Instruction, Operand};
+use crate::cu::Cu;
+use crate::exit::{Cause, Exit, Step};
+use crate::instruction::{Instruction, Operation};
 use crate::lanes::{self, Lanes, vectorized};
-use crate::trap::Cause;
+use crate::operand::{Form, Kind, Operand};
 use crate::{Access, AccessKind, Span, Unit};
 
 /// One address per lane.
@@ -198,4 +199,27 @@ pub fn address_register<'a>(cu: &'a Cu, instruction: &Instruction, index: usize)
         Operand::Vector(first) => &cu.wave.vgprs[usize::from(first) + index],
         _ => &Lanes::ZERO,
     }
+}
+
+/// A buffer or flat operation that has `effect`. `address` and `base` are its other sources.
+pub fn transfer_operation(
+    transfer: Transfer,
+    [address, base]: [Kind; 2],
+    effect: fn(&mut Cu, &Request) -> Step,
+) -> Operation {
+    let value = Kind::Words(transfer.words() as u8);
+    let (result, data, form) = match transfer {
+        Transfer::Load(_) => (value, Kind::None, Form::Plain),
+        Transfer::Store(_) => (Kind::None, value, Form::Plain),
+        Transfer::Atomic(atomic) if atomic.has_second_data => {
+            (value, Kind::Words(2 * atomic.words as u8), Form::Atomic)
+        }
+        Transfer::Atomic(_) => (value, value, Form::Atomic),
+    };
+    let operation = Operation::new(result, &[address, data, base], move |cu, instruction| {
+        let data = instruction.sources[slot::DATA].operand.register();
+        let request = Request { second_data: data + transfer.words(), ..Request::new(transfer, instruction) };
+        if instruction.into_lds { load_into_lds(cu, request, effect) } else { effect(cu, &request) }
+    });
+    operation.form(form)
 }

@@ -3,12 +3,12 @@
 use super::atomic::Atomic;
 use super::buffer::Descriptor;
 use super::transfer::Layout;
-use super::{cache_control, host, slot};
-use crate::cu::{Cu, Exit};
-use crate::instruction::{Field, Instruction, Operand};
-use crate::operation::{Counter, Form, Kind, Operation};
-use crate::trap::Cause;
-use crate::{Access, AccessKind, CacheOp, Clock, Stop, Unit};
+use super::{cache_control, slot};
+use crate::cu::Cu;
+use crate::exit::{Cause, Exit};
+use crate::instruction::{Instruction, Operation};
+use crate::operand::{Counter, Field, Form, Kind, Operand};
+use crate::{Access, AccessKind, CacheOp, Clock, Stop, Unit, host};
 
 /// The operation called `s_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {

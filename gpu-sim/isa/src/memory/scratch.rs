@@ -4,7 +4,8 @@
 use super::request::{Request, addresses};
 use super::transfer::Transfer;
 use crate::Stop;
-use crate::cu::{Cu, Step};
+use crate::cu::Cu;
+use crate::exit::Step;
 use crate::lanes::{self, Lanes};
 
 /// Where a group of interleaved records lies.

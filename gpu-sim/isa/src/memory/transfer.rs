@@ -1,10 +1,6 @@
 //! What a vector memory instruction does at each lane's address.
 
 use super::atomic::Atomic;
-use super::request::{Request, load_into_lds};
-use super::slot;
-use crate::cu::{Cu, Step};
-use crate::operation::{Form, Kind, Operation};
 
 /// What an instruction does at each lane's address.
 #[derive(Clone, Copy)]
@@ -66,24 +62,5 @@ impl Transfer {
 
     pub fn words(self) -> usize {
         self.bytes().div_ceil(4)
-    }
-
-    /// A buffer or flat operation that has `effect`. `address` and `base` are its other sources.
-    pub fn operation(self, [address, base]: [Kind; 2], effect: fn(&mut Cu, &Request) -> Step) -> Operation {
-        let value = Kind::Words(self.words() as u8);
-        let (result, data, form) = match self {
-            Self::Load(_) => (value, Kind::None, Form::Plain),
-            Self::Store(_) => (Kind::None, value, Form::Plain),
-            Self::Atomic(atomic) if atomic.has_second_data => {
-                (value, Kind::Words(2 * atomic.words as u8), Form::Atomic)
-            }
-            Self::Atomic(_) => (value, value, Form::Atomic),
-        };
-        let operation = Operation::new(result, &[address, data, base], move |cu, instruction| {
-            let data = instruction.sources[slot::DATA].operand.register();
-            let request = Request { second_data: data + self.words(), ..Request::new(self, instruction) };
-            if instruction.into_lds { load_into_lds(cu, request, effect) } else { effect(cu, &request) }
-        });
-        operation.form(form)
     }
 }

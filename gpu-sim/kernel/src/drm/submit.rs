@@ -105,7 +105,7 @@ impl File {
         let compute = self.kfd.and_then(|kfd| kfd.context_of(self.id));
         action(self.drm.0.lock().entry(self.id).or_insert_with(|| Graphics {
             context:
-                compute.unwrap_or_else(|| Arc::new(Context::new(self.client.engines, self.gpu, None, drop))),
+                compute.unwrap_or_else(|| Arc::new(self.client.engines.new_context(self.gpu, None, drop))),
             mappings: BTreeMap::new(),
             last_context: 0,
             contexts: HashMap::new(),

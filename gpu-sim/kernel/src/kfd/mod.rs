@@ -110,7 +110,7 @@ impl Kfd {
         let hdp_register =
             unsafe { AtomicU32::from_ptr((self.pages.host() + mmio_position(gpu) as usize) as *mut u32) };
         let context =
-            Context::new(self.client.engines, gpu, Some(hdp_register), |cause| self.interrupt(gpu, cause));
+            self.client.engines.new_context(gpu, Some(hdp_register), |cause| self.interrupt(gpu, cause));
         Device { context: Arc::new(context), file: None, has_memory_policy: false, is_bound: false }
     }
 

@@ -2,8 +2,7 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use crate::cu::Exit;
-use crate::trap::Cause;
+use crate::exit::{Cause, Exit};
 use crate::wave::{POISON, Wave};
 use crate::{Access, AccessKind, Bus, CacheOp, Span, Stop, Unit};
 
@@ -71,7 +70,7 @@ impl<'bus> Memory<'bus> {
     pub fn fetch(&mut self, address: u64) -> Result<u32, Stop> {
         let span = self.word_span(address, plain(AccessKind::Execute, Unit::Scalar), address)?;
         // SAFETY: the span holds the word, and the bus vouches for the span.
-        Ok(unsafe { super::host::read(span.pointer(address)) })
+        Ok(unsafe { crate::host::read(span.pointer(address)) })
     }
 
     pub fn cache_control(&mut self, operation: CacheOp) {

@@ -1,7 +1,6 @@
 //! The Rust types in which operations are written, and the operand kind that each stands for.
 
-use crate::float::Half;
-use crate::operation::Kind;
+use crate::operand::Kind;
 
 /// A type that lives in one or two registers.
 pub trait Value: Copy + Send + Sync + 'static {
@@ -13,6 +12,10 @@ pub trait Value: Copy + Send + Sync + 'static {
     /// Zero above the type's width.
     fn bits(self) -> u64;
 }
+
+/// A half-precision float, by its bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Half(pub u16);
 
 /// The number of the lane in which an operation is running.
 #[derive(Clone, Copy)]
@@ -58,34 +61,6 @@ values! {
         |value| value.0.bits() | value.1.bits() << 16;
 }
 
-/// What an operation returns: a value, or a value and a flag (a carry, a comparison or SCC).
-pub trait Output {
-    const RESULT: Kind;
-    const HAS_FLAG: bool;
-
-    fn split(self) -> (u64, bool);
-}
-
-impl<V: Value> Output for V {
-    const RESULT: Kind = V::KIND;
-    const HAS_FLAG: bool = false;
-
-    #[inline(always)]
-    fn split(self) -> (u64, bool) {
-        (self.bits(), false)
-    }
-}
-
-impl<V: Value> Output for (V, bool) {
-    const RESULT: Kind = V::KIND;
-    const HAS_FLAG: bool = true;
-
-    #[inline(always)]
-    fn split(self) -> (u64, bool) {
-        (self.0.bits(), self.1)
-    }
-}
-
 /// An integer type, for operations that exist at several widths.
 pub trait Integer: Value + Ord + Into<i64> {
     const RANGE: (i64, i64);
@@ -105,34 +80,3 @@ macro_rules! integers {
     )*};
 }
 integers!(u16, i16, u32, i32);
-
-/// A function of one lane that can be called with up to four operands.
-///
-/// `Operands` only tells the implementations apart. It is inferred from a closure's parameters.
-pub trait Function<Operands>: Send + Sync + 'static {
-    const SOURCES: [Kind; 4];
-    type Output: Output;
-
-    fn apply(&self, operands: [u64; 4]) -> Self::Output;
-}
-
-macro_rules! function {
-    ([$($type:ident $index:tt),*] $($unused:ident)*) => {
-        impl<F, R: Output, $($type: Value),*> Function<($($type,)*)> for F
-        where
-            F: Fn($($type),*) -> R + Send + Sync + 'static,
-        {
-            const SOURCES: [Kind; 4] = [$($type::KIND,)* $(Kind::$unused),*];
-            type Output = R;
-
-            #[inline(always)]
-            fn apply(&self, operands: [u64; 4]) -> R {
-                self($($type::with_bits(operands[$index])),*)
-            }
-        }
-    };
-}
-function!([A 0] None None None);
-function!([A 0, B 1] None None);
-function!([A 0, B 1, C 2] None);
-function!([A 0, B 1, C 2, D 3]);

@@ -1,8 +1,10 @@
 //! The files under `/dev` and `/sys` through which Linux shows the machine.
 
+mod topology;
+
 use std::collections::BTreeMap;
 
-use crate::{Gpu, Machine, topology};
+use crate::{Gpu, Machine};
 
 /// The major number of DRM devices.
 pub const DRM_MAJOR: u32 = 226;
@@ -98,7 +100,7 @@ impl Tree {
             .filter(|(name, _)| !name.contains('/'))
     }
 
-    pub(crate) fn add(&mut self, path: impl Into<String>, node: Node) {
+    fn add(&mut self, path: impl Into<String>, node: Node) {
         let path = path.into();
         if let Some((parent, _)) = path.rsplit_once('/')
             && !parent.is_empty()
@@ -109,7 +111,7 @@ impl Tree {
         self.0.insert(path, node);
     }
 
-    pub(crate) fn text(&mut self, path: impl Into<String>, text: impl Into<String>) {
+    fn text(&mut self, path: impl Into<String>, text: impl Into<String>) {
         self.add(path, Node::File(text.into().into_bytes()));
     }
 

@@ -1,6 +1,6 @@
 //! KFD's topology, as `kfd_topology.c` prints it.
 
-use crate::files::{Node, Tree};
+use super::{Node, Tree};
 use crate::{Gpu, Kernel, Links, Machine};
 
 const ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
@@ -17,7 +17,7 @@ struct Folders {
     p2p_links: Vec<Properties>,
 }
 
-pub(crate) fn describe(tree: &mut Tree, machine: &Machine, cpus: usize) {
+pub(super) fn describe(tree: &mut Tree, machine: &Machine, cpus: usize) {
     tree.text(format!("{ROOT}/generation_id"), format!("{}\n", machine.gpus.len() + 1));
     tree.text(format!("{ROOT}/system_properties"), "platform_oem 0\nplatform_id 0\nplatform_rev 0\n");
 
