@@ -21,6 +21,8 @@ mod process;
 pub mod report;
 pub mod settings;
 pub mod sweep;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 pub mod trace;
 pub mod work;
 

@@ -58,10 +58,17 @@ impl Core {
         };
         let models: Vec<_> = machine.devices.iter().map(|device| device.model.clone()).collect();
         let system = System::start(&models, &machine.nodes, options)?;
+        let core = Self::new(machine, system);
+        let allocations = core.memory.allocations;
+        error::describe_pages_with(|page| allocations.describe(page));
+        Ok(core)
+    }
+
+    /// A core on a system that has started, whose GPUs are the machine's visible ones.
+    pub(crate) fn new(machine: &'static Machine, system: &'static System) -> Self {
         let completions = &*Box::leak(Box::new(Completions::new("coxa-complete", system)));
         let memory = &*Box::leak(Box::new(Memory::new(machine, system, completions)));
-        error::describe_pages_with(|page| memory.allocations.describe(page));
-        Ok(Self {
+        Self {
             machine,
             system,
             memory,
@@ -69,7 +76,7 @@ impl Core {
             completions,
             outputs: Completions::new("coxa-output", system),
             held_timelines: Watcher::new("coxa-resume", system),
-        })
+        }
     }
 
     /// A new timeline on `gpu`. Messages call it by `name`.

@@ -168,3 +168,6 @@ impl SharedEvent {
         HostStep::wait(self.poller.clone(), EventWait::new(self.page.clone(), record))
     }
 }
+
+#[cfg(test)]
+mod tests;

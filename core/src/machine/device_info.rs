@@ -22,7 +22,7 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
-    pub(super) fn new(model: GpuModel) -> Self {
+    pub(crate) fn new(model: GpuModel) -> Self {
         Self { model, chip: OnceCell::new(), name: OnceLock::new(), l2_size: OnceLock::new() }
     }
 

@@ -182,3 +182,6 @@ impl Completions {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -430,3 +430,6 @@ fn not_submitted(channel: &mut Channel, error: hsa_backend::Error) -> Result<boo
     channel.abandon_call();
     Err(error.into())
 }
+
+#[cfg(test)]
+mod tests;

@@ -24,24 +24,24 @@ impl StreamFactory {
         Self { core, gpu, siblings }
     }
 
-    fn make(&self, handle: Handle<Stream>, name: &str, role: Role, class: QueueClass) -> Arc<Stream> {
+    fn make(&self, name: &str, role: Role, class: QueueClass) -> Arc<Stream> {
         let name = format!("{name} on GPU {}", self.gpu.index());
         let timeline = self.core.new_timeline(self.gpu, class.clone(), name);
-        Arc::new(Stream::new(handle, self.core, self.gpu, class, Member::new(timeline, role), self.siblings))
+        Arc::new(Stream::new(self.core, self.gpu, class, Member::new(timeline, role), self.siblings))
     }
 
     /// One that the application has a handle to.
     pub fn create(&self, role: Role, class: QueueClass) -> Result<Handle<Stream>> {
-        STREAMS.insert(|handle| self.make(handle, &format!("stream {handle}"), role, class))
+        STREAMS.insert(|handle| self.make(&format!("stream {handle}"), role, class))
     }
 
     pub fn null(&self) -> Arc<Stream> {
-        self.make(Handle::NULL, "the null stream", Role::Null, NORMAL_QUEUE)
+        self.make("the null stream", Role::Null, NORMAL_QUEUE)
     }
 
     /// One in which a graph runs a branch. The application never sees it.
     pub fn graph_branch(&self) -> Arc<Stream> {
-        self.make(Handle::NULL, "a branch of a graph", Role::GraphBranch, NORMAL_QUEUE)
+        self.make("a branch of a graph", Role::GraphBranch, NORMAL_QUEUE)
     }
 
     /// The calling thread's own default stream, unless the thread is ending.
@@ -54,10 +54,13 @@ impl StreamFactory {
             if let Some(stream) = own.iter().find(|stream| stream.device_index() == self.gpu.index()) {
                 return stream.clone();
             }
-            let stream = self.make(Stream::PER_THREAD, "a per-thread stream", Role::Blocking, NORMAL_QUEUE);
+            let stream = self.make("a per-thread stream", Role::Blocking, NORMAL_QUEUE);
             own.push(stream.clone());
             stream
         };
         OWN.try_with(find_or_make).ok()
     }
 }
+
+#[cfg(test)]
+mod tests;

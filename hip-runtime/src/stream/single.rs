@@ -22,7 +22,6 @@ const DEFAULT_WAIT_POLICY: u32 = 1;
 /// It has a cache line to itself, because each call on it changes its reference count.
 #[repr(align(64))]
 pub struct Stream {
-    pub handle: Handle<Self>,
     /// A number that no other stream of the process has had.
     pub id: u64,
     pub role: Role,
@@ -45,7 +44,6 @@ impl Stream {
     pub const PER_THREAD: Handle<Self> = Handle::from_bits(2);
 
     pub(super) fn new(
-        handle: Handle<Self>,
         core: &'static Core,
         gpu: &'static Gpu,
         class: QueueClass,
@@ -53,7 +51,6 @@ impl Stream {
         siblings: &'static DeviceStreams,
     ) -> Self {
         Self {
-            handle,
             id: member.timeline.id(),
             role: member.role,
             class,

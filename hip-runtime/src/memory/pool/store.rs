@@ -413,3 +413,6 @@ fn cut(span: Span, size: u64) -> impl Iterator<Item = Span> {
     let end = span.end;
     span.step_by(size as usize).map(move |start| start..end.min(start + size))
 }
+
+#[cfg(test)]
+mod tests;
