@@ -5,12 +5,13 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
+//! | To the GPU, or into a capture | `enqueue`, `managed` |
 //! | Whole programs of work | `graph`, `reset` |
 //! | Work in a stream | `launch`, `transfer`, `event`, `interop` |
 //! | The owner of what follows | `runtime` |
 //! | What work uses | `memory`, `code` |
 //! | Where work runs | `device`, `stream` |
-//! | Codes and handles | `status`, `error`, `handles`, `thread_state` |
+//! | Codes and handles | `status`, `error`, `handles`, `thread_state`, `context_stack` |
 //!
 //! Handles and pointers are looked up, and never followed. An error keeps its cause until the C boundary
 //! reports it. A process has one copy of this crate, in `libcoxa.so.1`, and each call says which HIP
@@ -18,13 +19,16 @@
 
 pub mod api;
 mod code;
+mod context_stack;
 mod device;
+mod enqueue;
 mod error;
 mod event;
 mod graph;
 mod handles;
 mod interop;
 mod launch;
+mod managed;
 mod memory;
 mod reset;
 mod runtime;

@@ -86,7 +86,11 @@ fn c_function(function: &ItemFn) -> syn::Result<TokenStream> {
             use super::*;
 
             pub unsafe extern "C" fn #name<const ID: u16, const MAJOR: u8>(#(#names: #types),*) #result {
-                unsafe { enter(#(#names,)* const { &#boundary::EntryPoint::new(ID, MAJOR) }) }
+                let entry_point = const { &#boundary::EntryPoint::new(ID, MAJOR) };
+                if #boundary::is_observed() {
+                    return unsafe { observed(#(#names,)* entry_point) };
+                }
+                unsafe { enter(#(#names,)* entry_point) }
             }
 
             // The entry point comes last, so that C's arguments can stay in their registers.
@@ -95,15 +99,18 @@ fn c_function(function: &ItemFn) -> syn::Result<TokenStream> {
                 #(#names: #types,)*
                 entry_point: &'static #boundary::EntryPoint,
             ) #result {
-                let observation = if #boundary::is_observed() {
-                    #boundary::Observation::begin(entry_point, &[#(#record),*])
-                } else {
-                    None
-                };
-                let returned = #run;
-                if let Some(observation) = observation {
-                    observation.end(entry_point);
-                }
+                #run
+            }
+
+            #[cold]
+            #[inline(never)]
+            unsafe extern "C" fn observed(
+                #(#names: #types,)*
+                entry_point: &'static #boundary::EntryPoint,
+            ) #result {
+                let observation = #boundary::Observation::begin(entry_point, &[#(#record),*]);
+                let returned = unsafe { enter(#(#names,)* entry_point) };
+                observation.end(entry_point);
                 returned
             }
         }

@@ -5,15 +5,18 @@
 //! |---|---|
 //! | `boundary` | What happens around every call, and Rust's views of C's pointers |
 //! | `types` | C's structures and named constants |
+//! | `convert` | Checks and conversions that calls of several subjects share |
 //! | `table` | The functions by id, for the stubs |
 //! | The others | The calls, by subject |
 //!
 //! The contract of every call is that of HIP's reference: a pointer that is not null must be valid for
-//! what the call does with it. Handles are looked up, so any value is safe there.
+//! what the call does with it. An entry point that relies on that for an address or a length is an
+//! `unsafe fn`. Handles are looked up, so any value is safe there.
 #![allow(non_snake_case, reason = "the names are HIP's")]
 #![allow(clippy::too_many_arguments, reason = "the signatures are HIP's")]
 
 mod boundary;
+mod convert;
 mod copy;
 mod device;
 mod general;

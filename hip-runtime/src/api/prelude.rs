@@ -7,12 +7,10 @@ pub use std::sync::atomic::Ordering::Relaxed;
 pub use hip_macros::entry_point;
 
 pub use super::boundary::{
-    Abi, Address, Array, Call, EntryPoint, InOut, Out, Query, Text, no_flags, required,
+    Abi, Address, Array, Call, EntryPoint, InOut, Out, Query, Text, When, no_flags, required,
 };
-pub use super::types::Dim3;
-pub use crate::Status;
 pub use crate::error::{Error, Result};
 pub(crate) use crate::error::{ensure, error};
-pub use crate::graph::capture;
 pub use crate::handles::Handle;
+pub use crate::status::Status;
 pub use crate::stream::Stream;

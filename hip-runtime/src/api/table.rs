@@ -19,3 +19,17 @@ pub fn function(fingerprint: u64, major: u32, id: u32) -> *const c_void {
         _ => std::ptr::null(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_stub_of_this_build_gets_a_function() {
+        assert!(!function(FINGERPRINT, 6, 0).is_null());
+        assert!(function(FINGERPRINT ^ 1, 6, 0).is_null());
+        assert!(function(FINGERPRINT, 4, 0).is_null());
+        assert!(function(FINGERPRINT, 8, 0).is_null());
+        assert!(function(FINGERPRINT, 6, FUNCTIONS.len() as u32).is_null());
+    }
+}

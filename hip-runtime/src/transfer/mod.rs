@@ -8,8 +8,10 @@ mod copy;
 mod copy_end;
 mod fill;
 mod pageable;
+mod peer;
 mod value;
 
 pub use copy::{Direction, Transfer};
 pub use fill::Fill;
+pub use peer::copy_between_peers;
 pub use value::{Comparison, ValueAction, ValueOperation};

@@ -1,19 +1,21 @@
 //! What an entry point gets besides C's arguments.
 
-use std::ops::Deref;
 use std::sync::Arc;
+
+use coxa_core::machine::Machine;
 
 use super::entry_point::{Abi, EntryPoint};
 use crate::device::Device;
+use crate::enqueue;
 use crate::error::{Error, Result};
 use crate::graph::capture;
 use crate::handles::Handle;
 use crate::runtime::{Runtime, usable_machine};
 use crate::stream::{STREAMS, Stream};
 use crate::thread_state::ThreadState;
-use coxa_core::machine::Machine;
+use crate::transfer::{Fill, Transfer};
 
-/// For a call that describes or chooses devices, and opens none.
+/// The context of a call that describes or chooses devices, and opens none.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     pub machine: &'static Machine,
@@ -24,6 +26,7 @@ pub struct Query<'a> {
 impl Query<'_> {
     /// The machine, if this process can use a device of it.
     pub fn machine() -> Result<&'static Machine> {
+        // The child of a process that has used a GPU gets the runtime's explanation.
         if device_rocm::fork::is_child() {
             Runtime::get()?;
         }
@@ -31,7 +34,7 @@ impl Query<'_> {
     }
 }
 
-/// The runtime, as one thread sees it.
+/// The context of a call that uses the GPUs.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub runtime: &'static Runtime,
@@ -39,16 +42,33 @@ pub struct Call<'a> {
     pub entry_point: &'static EntryPoint,
 }
 
+/// Whether a copy or a fill is the blocking form, or the `Async` form with its stream.
+#[derive(Clone, Copy)]
+pub enum When {
+    Now,
+    In(Handle<Stream>),
+}
+
 impl Call<'_> {
     pub fn abi(&self) -> Abi {
         self.entry_point.abi
     }
 
-    #[inline]
+    /// This thread's current device.
     pub fn current(&self) -> &'static Device {
         self.runtime.devices.get(self.thread.device.get())
     }
 
+    /// The device that the application names by `ordinal`.
+    pub fn device(&self, ordinal: i32) -> Result<&'static Device> {
+        self.runtime.device(ordinal)
+    }
+
+    pub fn device_of(&self, stream: &Stream) -> &'static Device {
+        self.runtime.devices.get(stream.device_index())
+    }
+
+    /// Looks up a stream, which may be one of the current device's default streams.
     #[inline(always)]
     pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
         if handle.0 > Stream::PER_THREAD.0 {
@@ -60,41 +80,54 @@ impl Call<'_> {
         }
     }
 
-    /// The stream of a call that no node of a graph could stand for.
-    #[inline]
+    /// Looks up the stream of a call that cannot be captured into a graph.
     pub fn uncaptured(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
         let stream = self.stream(handle)?;
-        capture::refuse_on_stream(&stream).map(|()| stream)
+        capture::refuse_on_stream(&stream)?;
+        Ok(stream)
     }
 
-    /// For a call that a program may wrongly expect to be captured.
-    #[inline]
+    /// Fails during a capture, for a call that a program may wrongly expect to be captured.
     pub fn refuse_during_capture(&self) -> Result {
         capture::refuse_unless_relaxed(self.thread.capture_mode.get())
     }
 
+    /// # Safety
+    ///
+    /// As for [`Transfer::submit`].
     #[inline]
-    pub fn device_of(&self, stream: &Stream) -> &'static Device {
-        self.runtime.devices.get(stream.device_index())
+    pub unsafe fn copy(&self, transfer: Transfer, when: When) -> Result {
+        // SAFETY: the caller answers for the memory.
+        unsafe {
+            match when {
+                When::Now => transfer.run(self.runtime, &*self.uncaptured(Handle::NULL)?),
+                When::In(stream) => enqueue::copy(self.runtime, &*self.stream(stream)?, transfer),
+            }
+        }
     }
 
-    /// Ends a call that only asks whether work is done.
-    pub fn readiness(&self, done: bool) -> Result {
-        if !done {
-            self.system.poll()?;
+    /// # Safety
+    ///
+    /// As for [`Fill::submit`].
+    pub unsafe fn fill(&self, fill: Fill, when: When) -> Result {
+        // SAFETY: the caller answers for the memory.
+        unsafe {
+            match when {
+                When::Now => fill.run(self.runtime, &*self.uncaptured(Handle::NULL)?),
+                When::In(stream) => enqueue::fill(self.runtime, &*self.stream(stream)?, fill),
+            }
+        }
+    }
+
+    /// Ends a call that asks whether work is done, such as `hipStreamQuery`.
+    pub fn answer_query(&self, query: impl FnOnce() -> Result<bool>) -> Result {
+        if !query()? {
+            // A program that only ever polls must learn of a fault too.
+            self.runtime.system.poll()?;
             return Err(Error::not_ready());
         }
-        self.core.after_query();
+        self.runtime.core.after_query();
         coxa_core::call::skip_epilogue();
         Ok(())
-    }
-}
-
-impl Deref for Call<'_> {
-    type Target = Runtime;
-
-    #[inline]
-    fn deref(&self) -> &Runtime {
-        self.runtime
     }
 }

@@ -11,9 +11,9 @@ mod pointers;
 mod record;
 mod run;
 
-pub use context::{Call, Query};
+pub use context::{Call, Query, When};
 pub use entry_point::{Abi, EntryPoint};
 pub use observation::{Observation, is_observed, on_load};
-pub use pointers::{Address, Array, InOut, Out, Text, lend, no_flags, required};
+pub use pointers::{Address, Array, InOut, Out, Text, borrow_descriptor, is_open, no_flags, required};
 pub use record::{Argument, Value};
-pub use run::{anywhere, call, guarded, plain, query};
+pub use run::{anywhere, call, plain, query};

@@ -28,21 +28,24 @@ pub fn is_observed() -> bool {
     MAY_BE_OBSERVED.load(Relaxed)
 }
 
-/// A call that is under way, and whose end someone wants to know of.
+/// A call that is under way while someone observes calls.
 pub struct Observation {
-    start: trace::Nanoseconds,
+    /// `None` if there is no trace.
+    start: Option<trace::Nanoseconds>,
 }
 
 impl Observation {
-    #[cold]
-    pub fn begin(entry_point: &EntryPoint, arguments: &[(&str, Value)]) -> Option<Self> {
+    #[inline(never)]
+    pub fn begin(entry_point: &EntryPoint, arguments: &[(&str, Value)]) -> Self {
         guarded(|| log_call(entry_point.name, arguments));
-        trace::is_on().then(|| Self { start: trace::now() })
+        Self { start: trace::is_on().then(trace::now) }
     }
 
-    #[cold]
+    #[inline(never)]
     pub fn end(self, entry_point: &EntryPoint) {
-        guarded(|| trace::call(entry_point.name, self.start));
+        if let Some(start) = self.start {
+            guarded(|| trace::call(entry_point.name, start));
+        }
     }
 }
 

@@ -1,4 +1,7 @@
 //! Rust's views of the pointers that C passes.
+//!
+//! An [`Out`], an [`InOut`] or a [`Text`] carries HIP's contract in its type, so using one is safe. An
+//! [`Array`] does not know its length, nor always its elements' type, so using one is `unsafe`.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::marker::PhantomData;
@@ -28,44 +31,35 @@ impl<'a, T> Out<'a, T> {
         Self { place, lifetime: PhantomData }
     }
 
-    #[inline]
     pub fn is_null(&self) -> bool {
         self.place.is_null()
     }
 
-    #[inline]
+    /// Fails if the pointer is null.
     pub fn check(&self) -> Result {
         ensure!(!self.is_null(), InvalidValue, "a pointer for the result is null");
         Ok(())
     }
 
-    /// Stores what `make` returns. It does not run for a null pointer, so nothing can leak.
-    #[inline(always)]
+    /// Stores what `make` returns. For a null pointer `make` does not run, so nothing can leak.
+    #[inline]
     pub fn fill(self, make: impl FnOnce() -> Result<T>) -> Result {
         self.check()?;
         self.offer(make()?);
         Ok(())
     }
 
-    #[inline]
+    /// Stores a result that the caller must take.
     pub fn set(self, value: T) -> Result {
         self.fill(|| Ok(value))
     }
 
     /// Stores a result that the caller may not want.
-    #[inline]
     pub fn offer(&self, value: T) {
         if !self.is_null() {
-            // SAFETY: the type's invariant. It came from a `&mut`, or from C under HIP's contract.
+            // SAFETY: the pointer came from a `&mut`, or from C under HIP's contract.
             unsafe { self.place.write_unaligned(value) };
         }
-    }
-
-    /// Stores a value for the case that the call then fails.
-    #[inline]
-    pub fn preset(self, value: T) -> Self {
-        self.offer(value);
-        self
     }
 }
 
@@ -76,7 +70,7 @@ pub struct InOut<'a, T>(Out<'a, T>);
 impl<T: Copy> InOut<'_, T> {
     pub fn read(&self, name: &str) -> Result<T> {
         ensure!(!self.0.is_null(), InvalidValue, "the pointer to {name} is null");
-        // SAFETY: the type's invariant, which is HIP's contract for such an argument.
+        // SAFETY: the pointer came from C, under HIP's contract.
         Ok(unsafe { self.0.place.read_unaligned() })
     }
 
@@ -85,47 +79,31 @@ impl<T: Copy> InOut<'_, T> {
     }
 }
 
-/// A structure that the call cannot do without.
-#[inline]
-pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
-    pointer.ok_or_else(|| error!(InvalidValue, "the pointer to {name} is null"))
-}
-
-/// For flags that HIP reserves.
-pub fn no_flags(flags: impl Into<u64>) -> Result {
-    ensure!(flags.into() == 0, InvalidValue, "the flags must be 0");
-    Ok(())
-}
-
-/// Runs `body` with a descriptor of the application's.
-pub fn lend<T>(fd: c_int, body: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
-    // SAFETY: asking for a descriptor's flags has no effect.
-    let is_open = unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
-    ensure!(is_open, InvalidValue, "descriptor {fd} is not open");
-    // SAFETY: it is open, and the caller keeps it so during the call.
-    body(unsafe { BorrowedFd::borrow_raw(fd) })
-}
-
-/// A C string. Only C can make one.
+/// Null, or a C string that lasts for `'a`. Only C can make one.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct Text(*const c_char);
+pub struct Text<'a> {
+    start: *const c_char,
+    lifetime: PhantomData<&'a CStr>,
+}
 
-impl Text {
-    pub fn get<'a>(self, name: &str) -> Result<&'a CStr> {
+impl<'a> Text<'a> {
+    pub fn get(self, name: &str) -> Result<&'a CStr> {
         let text = self.get_even_empty(name)?;
         ensure!(!text.is_empty(), InvalidValue, "{name} is empty");
         Ok(text)
     }
 
-    pub fn get_even_empty<'a>(self, name: &str) -> Result<&'a CStr> {
-        ensure!(!self.0.is_null(), InvalidValue, "{name} is null");
-        // SAFETY: HIP's contract for a string argument.
-        Ok(unsafe { CStr::from_ptr(self.0) })
+    pub fn get_even_empty(self, name: &str) -> Result<&'a CStr> {
+        ensure!(!self.start.is_null(), InvalidValue, "{name} is null");
+        // SAFETY: the pointer came from C, under HIP's contract.
+        Ok(unsafe { CStr::from_ptr(self.start) })
     }
 }
 
-/// An array whose length is another argument. Only C can make one.
+/// A pointer whose length, or whose true type, follows from another argument.
+///
+/// Each method's `name` says in an error what the pointer was for.
 #[repr(transparent)]
 pub struct Array<T>(*mut T);
 
@@ -147,8 +125,12 @@ impl<T> Array<T> {
         self.0.is_null()
     }
 
+    pub fn cast<U>(self) -> Array<U> {
+        Array(self.0.cast())
+    }
+
     fn check(self, length: usize, name: &str) -> Result {
-        ensure!(!self.0.is_null(), InvalidValue, "{name} is null");
+        ensure!(!self.is_null(), InvalidValue, "{name} is null");
         ensure!(
             length <= isize::MAX as usize / size_of::<T>(),
             InvalidValue,
@@ -157,37 +139,92 @@ impl<T> Array<T> {
         Ok(())
     }
 
-    pub fn get<'a>(self, length: usize, name: &str) -> Result<&'a [T]> {
+    /// # Safety
+    ///
+    /// Unless it is null, it must point to `length` elements, which nothing changes while the slice is used.
+    pub unsafe fn get<'a>(self, length: usize, name: &str) -> Result<&'a [T]> {
         if length == 0 {
             return Ok(&[]);
         }
         self.check(length, name)?;
-        // SAFETY: HIP's contract for an array and its length.
+        // SAFETY: the caller's promise.
         Ok(unsafe { std::slice::from_raw_parts(self.0, length) })
     }
 
-    /// Writes at most `capacity` values, and returns how many.
-    pub fn write(self, capacity: usize, name: &str, values: impl IntoIterator<Item = T>) -> Result<usize> {
-        self.check(capacity, name)?;
-        // SAFETY: HIP's contract for an array and its length.
-        Ok((0..capacity)
-            .zip(values)
-            .map(|(index, value)| unsafe { self.0.add(index).write_unaligned(value) })
-            .count())
+    /// # Safety
+    ///
+    /// Unless it is null, it must point to a `T`.
+    pub unsafe fn read_one(self, name: &str) -> Result<T>
+    where
+        T: Copy,
+    {
+        self.check(1, name)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { self.0.read_unaligned() })
     }
 
-    pub fn cast<U>(self) -> Array<U> {
-        Array(self.0.cast())
+    /// Writes the first `capacity` of `values`, or all if there are fewer.
+    ///
+    /// # Safety
+    ///
+    /// Unless it is null, it must have room for `capacity` elements.
+    pub unsafe fn write(self, capacity: usize, name: &str, values: impl IntoIterator<Item = T>) -> Result {
+        self.check(capacity, name)?;
+        for (index, value) in (0..capacity).zip(values) {
+            // SAFETY: the caller's promise.
+            unsafe { self.0.add(index).write_unaligned(value) };
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// Unless it is null, it must have room for a `T`.
+    pub unsafe fn write_one(self, name: &str, value: T) -> Result {
+        // SAFETY: the caller's promise.
+        unsafe { self.write(1, name, [value]) }
     }
 }
 
 impl Array<u8> {
     /// Writes as much of `text` as fits, and a NUL.
-    pub fn write_text(self, capacity: i32, text: &str) -> Result {
+    ///
+    /// # Safety
+    ///
+    /// Unless it is null, it must have room for `capacity` bytes.
+    pub unsafe fn write_text(self, capacity: i32, text: &str) -> Result {
         ensure!(capacity > 0, InvalidValue, "the buffer's length is {capacity}");
-        self.write(capacity as usize, "the buffer", text.bytes().take(capacity as usize - 1).chain([0]))
-            .map(drop)
+        let bytes = text.bytes().take(capacity as usize - 1).chain([0]);
+        // SAFETY: the caller's promise.
+        unsafe { self.write(capacity as usize, "the buffer", bytes) }
     }
+}
+
+/// A structure that the call cannot do without.
+pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
+    pointer.ok_or_else(|| error!(InvalidValue, "the pointer to {name} is null"))
+}
+
+/// Checks flags that HIP reserves.
+pub fn no_flags(flags: impl Into<u64>) -> Result {
+    ensure!(flags.into() == 0, InvalidValue, "the flags must be 0");
+    Ok(())
+}
+
+pub fn is_open(fd: c_int) -> bool {
+    // SAFETY: asking for a descriptor's flags has no effect.
+    unsafe { libc::fcntl(fd, libc::F_GETFD) >= 0 }
+}
+
+/// A descriptor of the application's.
+///
+/// # Safety
+///
+/// If it is open, it must stay so for `'a`.
+pub unsafe fn borrow_descriptor<'a>(fd: c_int) -> Result<BorrowedFd<'a>> {
+    ensure!(is_open(fd), InvalidValue, "descriptor {fd} is not open");
+    // SAFETY: it is open, and the caller promises that it stays so.
+    Ok(unsafe { BorrowedFd::borrow_raw(fd) })
 }
 
 impl<T> Argument for Out<'_, T> {
@@ -202,13 +239,13 @@ impl<T> Argument for InOut<'_, T> {
     }
 }
 
-impl<T> Argument for Array<T> {
+impl Argument for Text<'_> {
     fn value(&self) -> Value {
-        Value::Pointer(self.0 as u64)
+        Value::Pointer(self.start as u64)
     }
 }
 
-impl Argument for Text {
+impl<T> Argument for Array<T> {
     fn value(&self) -> Value {
         Value::Pointer(self.0 as u64)
     }

@@ -10,8 +10,18 @@ pub enum Value {
     Unsigned(u64),
     Float(f32),
     Pointer(u64),
-    /// The fields of a small structure.
-    Fields(Vec<Value>),
+    /// A `dim3` or an extent.
+    Triple([u64; 3]),
+    /// A `hipMemLocation`.
+    Location {
+        kind: u32,
+        id: i32,
+    },
+    /// A `hipPitchedPtr`.
+    Pitched {
+        address: u64,
+        pitch: u64,
+    },
     /// What must not be shown, such as the secret in an IPC handle.
     Hidden,
 }
@@ -67,10 +77,9 @@ impl fmt::Display for Value {
             Self::Float(number) => write!(f, "{number}"),
             Self::Pointer(0) => f.write_str("null"),
             Self::Pointer(address) => write!(f, "{address:#x}"),
-            Self::Fields(fields) => {
-                let fields: Vec<_> = fields.iter().map(Self::to_string).collect();
-                write!(f, "{{{}}}", fields.join(", "))
-            }
+            Self::Triple([x, y, z]) => write!(f, "{{{x}, {y}, {z}}}"),
+            Self::Location { kind, id } => write!(f, "{{type={kind}, id={id}}}"),
+            Self::Pitched { address, pitch } => write!(f, "{{ptr={address:#x}, pitch={pitch}}}"),
             Self::Hidden => f.write_str("{..}"),
         }
     }

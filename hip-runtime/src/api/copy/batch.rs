@@ -1,14 +1,15 @@
-//! Several copies in one call. Each source is read in stream order or during the call, which
-//! satisfies every access order that the caller can ask for.
+//! Several copies in one call.
+//!
+//! Each source is read in stream order or during the call, which satisfies every access order that the caller can
+//! ask for. So the attributes are not read.
 
-use crate::api::copy::linear::When;
-use crate::api::copy::pitched::{Copy3d, Operand};
+use crate::api::convert::copy::copy_3d;
 use crate::api::prelude::*;
-use crate::api::types::{PitchedPointer, Size3};
+use crate::api::types::copy::{BatchCopy3d, BatchOperand, Copy3d, Operand, PitchedPointer, Size3};
 use crate::transfer::{Direction, Transfer};
 
 #[entry_point(node = "7.1", sonames = [7])]
-fn hipMemcpyBatchAsync(
+unsafe fn hipMemcpyBatchAsync(
     hip: Call,
     destinations: Array<Address>,
     sources: Array<Address>,
@@ -20,71 +21,18 @@ fn hipMemcpyBatchAsync(
     failed: Out<usize>,
     stream: Handle<Stream>,
 ) -> Result {
-    let (to, from, sizes) = (
-        destinations.get(count, "the destinations")?,
-        sources.get(count, "the sources")?,
-        sizes.get(count, "the sizes")?,
-    );
-    copy_batch(hip, count, failed, stream, |index| {
-        Ok(Transfer::linear(to[index], from[index], sizes[index], Direction::Default))
+    let destinations = destinations.get(count, "the destinations")?;
+    let sources = sources.get(count, "the sources")?;
+    let sizes = sizes.get(count, "the sizes")?;
+    until_one_fails(count, failed, |index| {
+        let transfer =
+            Transfer::linear(destinations[index], sources[index], sizes[index], Direction::Default);
+        hip.copy(transfer, When::In(stream))
     })
 }
 
-/// Submits copies until one fails, and says in `failed` which that was.
-fn copy_batch(
-    hip: Call<'_>,
-    count: usize,
-    failed: Out<usize>,
-    stream: Handle<Stream>,
-    transfer: impl Fn(usize) -> Result<Transfer>,
-) -> Result {
-    ensure!(count != 0, InvalidValue, "the batch is empty");
-    let failure = (0..count).find_map(|index| {
-        Some((index, transfer(index).and_then(|copy| hip.copy(copy, When::In(stream))).err()?))
-    });
-    failed.offer(failure.as_ref().map_or(usize::MAX, |(index, _)| *index));
-    failure.map_or(Ok(()), |(_, error)| Err(error))
-}
-
-/// `hipMemcpy3DOperand`, as it is for a pointer. The lengths count elements, which are bytes then.
-#[repr(C)]
-pub struct BatchOperand {
-    kind: u32,
-    pointer: Address,
-    row_length: u64,
-    layer_height: u64,
-    location_hint: u64,
-}
-
-/// `hipMemcpy3DBatchOp`.
-#[repr(C)]
-pub struct BatchCopy3d {
-    from: BatchOperand,
-    to: BatchOperand,
-    extent: Size3,
-    access_order: u32,
-    flags: c_uint,
-}
-
-impl BatchOperand {
-    fn operand(&self, Size3([width, height, _]): Size3) -> Result<Operand> {
-        const POINTER: u32 = 1;
-        ensure!(
-            self.kind == POINTER,
-            InvalidValue,
-            "an operand is not a pointer, and arrays are not supported"
-        );
-        let or_packed = |given, packed| if given == 0 { packed } else { given };
-        let (pitch, ysize) = (or_packed(self.row_length, width), or_packed(self.layer_height, height));
-        Ok(Operand {
-            pointer: PitchedPointer { ptr: self.pointer, pitch, xsize: 0, ysize },
-            ..Operand::default()
-        })
-    }
-}
-
 #[entry_point(node = "7.1", sonames = [7])]
-fn hipMemcpy3DBatchAsync(
+unsafe fn hipMemcpy3DBatchAsync(
     hip: Call,
     count: usize,
     copies: Array<BatchCopy3d>,
@@ -94,9 +42,36 @@ fn hipMemcpy3DBatchAsync(
 ) -> Result {
     no_flags(flags)?;
     let copies = copies.get(count, "the copies")?;
-    copy_batch(hip, count, failed, stream, |index| {
-        let BatchCopy3d { from, to, extent, .. } = &copies[index];
-        let (from, to) = (from.operand(*extent)?, to.operand(*extent)?);
-        Copy3d { from, to, extent: *extent, kind: Direction::Default as u32 }.transfer(hip)
+    until_one_fails(count, failed, |index| {
+        let given = &copies[index];
+        let copy = Copy3d {
+            from: operand(&given.from, given.extent)?,
+            to: operand(&given.to, given.extent)?,
+            extent: given.extent,
+            kind: Direction::Default as u32,
+        };
+        hip.copy(copy_3d(hip, &copy)?, When::In(stream))
     })
+}
+
+/// Calls `submit` with each index. `failed` gets the first that fails, or `SIZE_MAX` if none does.
+fn until_one_fails(count: usize, failed: Out<usize>, submit: impl Fn(usize) -> Result) -> Result {
+    ensure!(count != 0, InvalidValue, "the batch is empty");
+    for index in 0..count {
+        submit(index).inspect_err(|_| failed.offer(index))?;
+    }
+    failed.offer(usize::MAX);
+    Ok(())
+}
+
+fn operand(given: &BatchOperand, Size3([width, height, _]): Size3) -> Result<Operand> {
+    ensure!(
+        given.kind == BatchOperand::POINTER,
+        InvalidValue,
+        "an operand is not a pointer, and arrays are not supported"
+    );
+    let pitch = if given.row_length == 0 { width } else { given.row_length };
+    let ysize = if given.layer_height == 0 { height } else { given.layer_height };
+    let pointer = PitchedPointer { ptr: given.pointer, pitch, xsize: 0, ysize };
+    Ok(Operand { pointer, ..Operand::default() })
 }

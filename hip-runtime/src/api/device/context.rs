@@ -1,57 +1,20 @@
 //! Contexts. A device has exactly one, so a context is another name for its device.
 
-use std::cell::RefCell;
-
-use crate::api::boundary::{Argument, Value};
-use crate::api::device::management::{check_hint, set_flags};
-use crate::api::prelude::*;
-use crate::device::DeviceOptions;
-use crate::runtime::Runtime;
-use crate::thread_state::ThreadState;
 use coxa_core::machine::Machine;
 
-/// Looks like a pointer, and like no other handle.
-const FIRST: u64 = 0x400_0000_0000;
+use super::settings::set_flags;
+use crate::api::convert::hint::check_cache_config;
+use crate::api::prelude::*;
+use crate::api::types::device::Context;
+use crate::context_stack;
+use crate::device::DeviceOptions;
+use crate::reset::reset_device;
+use crate::runtime::Runtime;
 
-#[repr(transparent)]
-#[derive(Clone, Copy)]
-pub struct Context(u64);
-
-impl Context {
-    pub(in crate::api) fn of(device: usize) -> Self {
-        Self(FIRST + 16 * device as u64)
-    }
-
-    pub(in crate::api) fn bits(self) -> u64 {
-        self.0
-    }
-
-    fn device(self, machine: &Machine) -> Result<usize> {
-        (0..machine.devices.len())
-            .find(|&index| Self::of(index).0 == self.0)
-            .ok_or_else(|| error!(InvalidContext, "{:#x} names no context", self.0))
-    }
-}
-
-/// The devices of the contexts that this thread has pushed.
-fn with_stack<T: Default>(body: impl FnOnce(&mut Vec<usize>) -> T) -> T {
-    thread_local! {
-        static STACK: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
-    }
-    STACK.try_with(|stack| body(&mut stack.borrow_mut())).unwrap_or_default()
-}
-
-fn push(thread: &ThreadState, device: usize) {
-    with_stack(|stack| stack.push(device));
-    thread.device.set(device);
-}
-
-fn pop(thread: &ThreadState) -> Option<usize> {
-    with_stack(|stack| {
-        let popped = stack.pop();
-        stack.last().inspect(|&&device| thread.device.set(device));
-        popped
-    })
+/// The index of a context's device.
+fn device_of(machine: &Machine, context: Context) -> Result<usize> {
+    let found = (0..machine.devices.len()).find(|&index| Context::of(index) == context);
+    found.ok_or_else(|| error!(InvalidContext, "{:#x} names no context", context.0))
 }
 
 #[entry_point(node = "4.2")]
@@ -61,42 +24,46 @@ fn hipCtxCreate(
     flags: c_uint,
     device: c_int,
 ) -> Result {
-    context.fill(|| {
-        let index =
-            machine.ordinal(device).map_err(|error| Error::from(error).with_status(Status::InvalidValue))?;
-        set_flags(index, flags)?;
-        push(thread, index);
-        Ok(Context::of(index))
-    })
+    context.check()?;
+    let index =
+        machine.ordinal(device).map_err(|error| Error::from(error).with_status(Status::InvalidValue))?;
+    set_flags(index, flags)?;
+    context_stack::push(thread, index);
+    context.set(Context::of(index))
 }
 
 #[entry_point(node = "4.2")]
 fn hipCtxDestroy(Query { machine, thread, .. }: Query, context: Context) -> Result {
-    let device = context.device(machine).map_err(|error| error.with_status(Status::InvalidValue))?;
-    if with_stack(|stack| stack.last() == Some(&device)) {
-        pop(thread);
-    }
+    let device = device_of(machine, context).map_err(|error| error.with_status(Status::InvalidValue))?;
+    context_stack::pop_if_on_top(thread, device);
     Ok(())
 }
 
 #[entry_point(node = "4.2")]
 fn hipCtxPushCurrent(Query { machine, thread, .. }: Query, context: Context) -> Result {
-    context.device(machine).map(|device| push(thread, device))
-}
-
-#[entry_point(node = "4.2")]
-fn hipCtxPopCurrent(Query { thread, .. }: Query, context: Out<Context>) -> Result {
-    context.offer(Context::of(
-        pop(thread).ok_or_else(|| error!(InvalidContext, "this thread has pushed no context"))?,
-    ));
+    context_stack::push(thread, device_of(machine, context)?);
     Ok(())
 }
 
 #[entry_point(node = "4.2")]
+fn hipCtxPopCurrent(Query { thread, .. }: Query, context: Out<Context>) -> Result {
+    let Some(device) = context_stack::pop(thread) else {
+        return Err(error!(InvalidContext, "this thread has pushed no context"));
+    };
+    context.offer(Context::of(device));
+    Ok(())
+}
+
+/// Replaces the top of the stack. A null context only pops it.
+#[entry_point(node = "4.2")]
 fn hipCtxSetCurrent(Query { machine, thread, .. }: Query, context: Context) -> Result {
-    let device = (context.0 != 0).then(|| context.device(machine)).transpose()?;
-    pop(thread);
-    device.inspect(|&device| push(thread, device));
+    if context == Context::NULL {
+        context_stack::pop(thread);
+        return Ok(());
+    }
+    let device = device_of(machine, context)?;
+    context_stack::pop(thread);
+    context_stack::push(thread, device);
     Ok(())
 }
 
@@ -117,18 +84,20 @@ fn hipCtxGetFlags(Query { thread, .. }: Query, flags: Out<c_uint>) -> Result {
 
 #[entry_point(node = "4.2")]
 fn hipCtxSetCacheConfig(_: Query, config: u32) -> Result {
-    check_hint(config, 4, "hipFuncCache_t")
+    check_cache_config(config)
 }
 
 #[entry_point(node = "4.2")]
 fn hipCtxEnablePeerAccess(hip: Call, peer: Context, flags: c_uint) -> Result {
     no_flags(flags)?;
-    Ok(hip.core.memory.peer_access.enable(hip.current().index(), peer.device(hip.machine)?)?)
+    let peer = device_of(hip.runtime.machine, peer)?;
+    Ok(hip.runtime.core.memory.peer_access.enable(hip.current().index(), peer)?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipCtxDisablePeerAccess(hip: Call, peer: Context) -> Result {
-    Ok(hip.core.memory.peer_access.disable(hip.current().index(), peer.device(hip.machine)?)?)
+    let peer = device_of(hip.runtime.machine, peer)?;
+    Ok(hip.runtime.core.memory.peer_access.disable(hip.current().index(), peer)?)
 }
 
 #[entry_point(node = "4.2")]
@@ -139,12 +108,13 @@ fn hipDevicePrimaryCtxRetain(Query { machine, .. }: Query, context: Out<Context>
 /// The runtime itself holds a reference to every primary context, so a release never ends one.
 #[entry_point(node = "4.2")]
 fn hipDevicePrimaryCtxRelease(Query { machine, .. }: Query, device: c_int) -> Result {
-    Ok(machine.ordinal(device).map(drop)?)
+    machine.ordinal(device)?;
+    Ok(())
 }
 
 #[entry_point(node = "4.2")]
 fn hipDevicePrimaryCtxReset(hip: Call, device: c_int) -> Result {
-    crate::reset::reset_device(hip.runtime, hip.device(device)?)
+    reset_device(hip.runtime, hip.device(device)?)
 }
 
 #[entry_point(node = "4.2")]
@@ -166,10 +136,4 @@ fn hipDevicePrimaryCtxGetState(
     flags.offer(DeviceOptions::of(index).flags.load(Relaxed));
     active.offer(is_active.into());
     Ok(())
-}
-
-impl Argument for Context {
-    fn value(&self) -> Value {
-        Value::Pointer(self.0)
-    }
 }

@@ -1,12 +1,10 @@
 //! Peer access, and the links between devices.
 
+use coxa_core::machine::Machine;
 use device_rocm::topology::Link;
 
 use crate::api::prelude::*;
-use coxa_core::machine::Machine;
-
-const LINK_PCIE: u32 = 2;
-const LINK_XGMI: u32 = 4;
+use crate::api::types::device::{link_type, peer_attribute};
 
 #[entry_point(node = "4.2")]
 fn hipDeviceCanAccessPeer(
@@ -21,20 +19,14 @@ fn hipDeviceCanAccessPeer(
 #[entry_point(node = "4.2")]
 fn hipDeviceEnablePeerAccess(hip: Call, peer: c_int, flags: c_uint) -> Result {
     no_flags(flags)?;
-    Ok(hip.core.memory.peer_access.enable(hip.current().index(), hip.machine.ordinal(peer)?)?)
+    let peer = hip.device(peer)?;
+    Ok(hip.runtime.core.memory.peer_access.enable(hip.current().index(), peer.index())?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipDeviceDisablePeerAccess(hip: Call, peer: c_int) -> Result {
-    Ok(hip.core.memory.peer_access.disable(hip.current().index(), hip.machine.ordinal(peer)?)?)
-}
-
-fn link(machine: &Machine, from: c_int, to: c_int) -> Result<Option<Link>> {
-    Ok(machine.device(from)?.model.node.link_to(&machine.device(to)?.model.node))
-}
-
-fn link_type(link: Option<Link>) -> u32 {
-    if link.is_some_and(|link| link.xgmi) { LINK_XGMI } else { LINK_PCIE }
+    let peer = hip.device(peer)?;
+    Ok(hip.runtime.core.memory.peer_access.disable(hip.current().index(), peer.index())?)
 }
 
 #[entry_point(node = "4.2")]
@@ -45,17 +37,15 @@ fn hipDeviceGetP2PAttribute(
     from: c_int,
     to: c_int,
 ) -> Result {
-    value.fill(|| {
-        let link = link(machine, from, to)?;
-        ensure!(from != to, InvalidDevice, "device {from} is not its own peer");
-        match attribute {
-            0 => Ok(link_type(link) as c_int),
-            1 => Ok(link.is_some().into()),
-            2 => Ok(link.is_some_and(|link| link.atomics).into()),
-            // Access to arrays, which are not supported.
-            3 => Ok(0),
-            _ => Err(error!(InvalidValue, "{attribute} is not a hipDeviceP2PAttr")),
-        }
+    value.check()?;
+    let link = link(machine, from, to)?;
+    ensure!(from != to, InvalidDevice, "device {from} is not its own peer");
+    value.set(match attribute {
+        peer_attribute::PERFORMANCE_RANK => type_of(link) as c_int,
+        peer_attribute::ACCESS_SUPPORTED => link.is_some().into(),
+        peer_attribute::NATIVE_ATOMIC_SUPPORTED => link.is_some_and(|link| link.atomics).into(),
+        peer_attribute::ARRAY_ACCESS_SUPPORTED => 0,
+        _ => return Err(error!(InvalidValue, "{attribute} is not a hipDeviceP2PAttr")),
     })
 }
 
@@ -68,8 +58,18 @@ fn hipExtGetLinkTypeAndHopCount(
     hops: Out<u32>,
 ) -> Result {
     ensure!(from != to && from >= 0 && to >= 0, InvalidValue, "{from} and {to} are not two devices");
-    hops.check().and(kind.check())?;
-    let link_type = link_type(link(machine, from, to)?);
+    hops.check()?;
+    kind.check()?;
+    let found = type_of(link(machine, from, to)?);
+    kind.offer(found);
     // PCIe goes by way of the CPU.
-    kind.set(link_type).and(hops.set(if link_type == LINK_XGMI { 1 } else { 2 }))
+    hops.set(if found == link_type::XGMI { 1 } else { 2 })
+}
+
+fn link(machine: &Machine, from: c_int, to: c_int) -> Result<Option<Link>> {
+    Ok(machine.device(from)?.model.node.link_to(&machine.device(to)?.model.node))
+}
+
+fn type_of(link: Option<Link>) -> u32 {
+    if link.is_some_and(|link| link.xgmi) { link_type::XGMI } else { link_type::PCIE }
 }

@@ -2,40 +2,9 @@
 
 use std::ffi::{CStr, CString};
 
-use crate::api::general::version::version;
+use super::version::version;
 use crate::api::prelude::*;
-
-/// One of this library's own exports.
-fn own_symbol(abi: Abi, name: &str) -> Option<*mut c_void> {
-    let name = CString::new(name).ok()?;
-    let soname = CString::new(format!("libamdhip64.so.{}", abi.major())).ok()?;
-    // SAFETY: both are C strings. The library is already loaded, and is never unloaded.
-    let symbol = unsafe {
-        let library = libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if library.is_null() { library } else { libc::dlsym(library, name.as_ptr()) }
-    };
-    // dlsym would also find what the C library defines.
-    Some(symbol).filter(|symbol| !symbol.is_null() && name.to_string_lossy().contains("hip"))
-}
-
-fn look_up(
-    abi: Abi,
-    name: &CStr,
-    wanted_version: c_int,
-    per_thread: bool,
-    function: Out<*mut c_void>,
-    found: Out<u32>,
-) -> Result {
-    let name = name.to_string_lossy();
-    // Callers write 6.2 as 602 or as 60200000.
-    let has_new_properties = wanted_version >= 60_000_000 || (600..10_000).contains(&wanted_version);
-    let suffixes = [has_new_properties.then_some("R0600"), per_thread.then_some("_spt"), Some("")];
-    let symbol =
-        suffixes.into_iter().flatten().find_map(|suffix| own_symbol(abi, &format!("{name}{suffix}")));
-    function.set(symbol.unwrap_or_default())?;
-    found.offer(symbol.is_none().into());
-    symbol.map(drop).ok_or_else(|| error!(InvalidValue, "there is no entry point {name}").expected())
-}
+use crate::api::types::general::{lookup_flag, lookup_result};
 
 #[entry_point(node = "6.1", sonames = [6, 7])]
 fn hipGetProcAddress(
@@ -46,7 +15,7 @@ fn hipGetProcAddress(
     flags: u64,
     found: Out<u32>,
 ) -> Result {
-    look_up(caller.abi, name.get("the symbol")?, version, flags == 2, function, found)
+    look_up(caller.abi, name.get("the symbol")?, version, flags, function, found)
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
@@ -58,14 +27,57 @@ fn hipGetDriverEntryPoint(
     flags: u64,
     found: Out<u32>,
 ) -> Result {
-    ensure!(flags <= 2, InvalidValue, "the flags {flags:#x} are unknown");
-    let by_default = caller.null_is_per_thread;
-    look_up(
-        caller.abi,
-        name.get("the symbol")?,
-        version(caller.abi),
-        flags == 2 || flags == 0 && by_default,
-        function,
-        found,
-    )
+    let flags = match flags {
+        lookup_flag::DEFAULT if caller.null_is_per_thread => lookup_flag::PER_THREAD_STREAM,
+        lookup_flag::DEFAULT | lookup_flag::LEGACY_STREAM | lookup_flag::PER_THREAD_STREAM => flags,
+        _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
+    };
+    look_up(caller.abi, name.get("the symbol")?, version(caller.abi), flags, function, found)
+}
+
+/// Finds the variant of a call that the headers of `wanted_version` would choose.
+fn look_up(
+    abi: Abi,
+    name: &CStr,
+    wanted_version: c_int,
+    flags: u64,
+    function: Out<*mut c_void>,
+    found: Out<u32>,
+) -> Result {
+    let name = name.to_string_lossy();
+    let mut candidates = Vec::new();
+    // Callers write 6.2 as 602 or as 60200000.
+    if wanted_version >= 60_000_000 || (600..10_000).contains(&wanted_version) {
+        candidates.push(format!("{name}R0600"));
+    }
+    if flags == lookup_flag::PER_THREAD_STREAM {
+        candidates.push(format!("{name}_spt"));
+    }
+    candidates.push(name.to_string());
+    let symbol = candidates.iter().find_map(|candidate| exported(abi, candidate));
+    function.set(symbol.unwrap_or_default())?;
+    if symbol.is_none() {
+        found.offer(lookup_result::SYMBOL_NOT_FOUND);
+        return Err(error!(InvalidValue, "there is no entry point {name}").expected());
+    }
+    found.offer(lookup_result::SUCCESS);
+    Ok(())
+}
+
+/// A symbol of the caller's stub, so that the address equals the one that the program has linked.
+fn exported(abi: Abi, name: &str) -> Option<*mut c_void> {
+    // dlsym would also find what the C library defines.
+    if !name.contains("hip") {
+        return None;
+    }
+    let name = CString::new(name).ok()?;
+    let soname = CString::new(format!("libamdhip64.so.{}", abi.major())).ok()?;
+    // SAFETY: the name is a C string, and the flags let nothing be loaded.
+    let stub = unsafe { libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    if stub.is_null() {
+        return None;
+    }
+    // SAFETY: the handle is never closed, and the name is a C string.
+    let symbol = unsafe { libc::dlsym(stub, name.as_ptr()) };
+    (!symbol.is_null()).then_some(symbol)
 }

@@ -1,55 +1,18 @@
 //! The calls that take a node of any type.
 
-use super::*;
-
-/// `hipGraphNodeParams`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct NodeParameters {
-    kind: u32,
-    reserved: [u32; 3],
-    /// The union of each type's parameters.
-    words: [u64; 29],
-}
-
-impl NodeParameters {
-    /// One member of the union, which starts at a word of it.
-    fn member<T>(&mut self, word: usize) -> Option<&mut T> {
-        assert!(size_of::<T>() <= size_of_val(&self.words[word..]) && align_of::<T>() <= align_of::<u64>());
-        // SAFETY: it fits, and the members hold only integers and pointers that may be null.
-        unsafe { self.words[word..].as_mut_ptr().cast::<T>().as_mut() }
-    }
-
-    fn task(&mut self, hip: Call<'_>) -> Result<Task> {
-        let first = self.words[0];
-        // The numbers are those of `NodeKind`. An allocation node is added by a way of its own.
-        match self.kind {
-            0 => kernel_task(hip, self.member(0).as_deref()),
-            1 => copy_task(hip, self.member(2).as_deref()),
-            2 => memset_task(hip, self.member(0).as_deref()),
-            3 => host_task(self.member(0).as_deref()),
-            4 => child_task(Handle::from_bits(first)),
-            5 => Ok(Work::Empty.into()),
-            6 => event_task(Work::Wait, Handle::from_bits(first)),
-            7 => event_task(Work::Record, Handle::from_bits(first)),
-            8 => semaphores_task(hip, Work::SignalSemaphores, self.member(0).as_deref()),
-            9 => semaphores_task(hip, Work::WaitSemaphores, self.member(0).as_deref()),
-            11 => free_task(hip, first),
-            other => {
-                Err(error!(InvalidValue, "hipGraphNodeParams has no member for node type {}", other as i32))
-            }
-        }
-    }
-
-    fn replacement(&mut self, hip: Call<'_>) -> Result<Task> {
-        let is_memory = [NodeKind::MemAlloc as u32, NodeKind::MemFree as u32].contains(&self.kind);
-        ensure!(!is_memory, NotSupported, "a node that allocates or frees cannot be changed");
-        self.task(hip)
-    }
-}
+use super::allocation_nodes::add_allocation;
+use super::copy_nodes::copy_task;
+use super::fill_nodes::memset_task;
+use super::kernel_nodes::kernel_task;
+use super::nodes::*;
+use super::other_nodes::{child_task, host_task};
+use super::synchronization_nodes::{event_task, semaphores_task};
+use crate::api::prelude::*;
+use crate::api::types::graph::{NodeParameters, node_type};
+use crate::graph::memory_nodes;
 
 #[entry_point(node = "5.5", sonames = [6, 7])]
-fn hipGraphAddNode(
+unsafe fn hipGraphAddNode(
     hip: Call,
     node: Out<Handle<Node>>,
     graph: Handle<Graph>,
@@ -58,36 +21,74 @@ fn hipGraphAddNode(
     given: InOut<NodeParameters>,
 ) -> Result {
     let mut parameters = given.read("the parameters")?;
-    if parameters.kind != NodeKind::MemAlloc as u32 {
-        return add(node, graph, after, count, || parameters.task(hip));
+    if parameters.kind != node_type::MEM_ALLOC {
+        return add(node, graph, after, count, || task_of(hip, &parameters));
     }
-    add_allocation(hip, node, graph, after, count, parameters.member(0))?;
+    let allocation = &mut parameters.of_kind.allocation;
+    allocation.address = add_allocation(hip, node, graph, after, count, allocation)?;
     given.write(parameters);
     Ok(())
 }
 
 #[entry_point(node = "6.2", sonames = [6, 7])]
-fn hipGraphNodeSetParams(hip: Call, node: Handle<Node>, given: InOut<NodeParameters>) -> Result {
-    set(node, || given.read("the parameters")?.replacement(hip))
+unsafe fn hipGraphNodeSetParams(hip: Call, node: Handle<Node>, given: Option<&NodeParameters>) -> Result {
+    set(node, || task_of(hip, changeable(required(given, "the parameters")?)?))
 }
 
 #[entry_point(node = "6.2", sonames = [6, 7])]
-fn hipGraphExecNodeSetParams(
+unsafe fn hipGraphExecNodeSetParams(
     hip: Call,
     exec: Handle<Exec>,
     node: Handle<Node>,
-    given: InOut<NodeParameters>,
+    given: Option<&NodeParameters>,
 ) -> Result {
-    match given.read("the parameters")? {
-        given if given.kind == NodeKind::Graph as u32 => {
-            EXECS.get(exec)?.set_child(node, &*GRAPHS.get(Handle::from_bits(given.words[0]))?)
-        }
-        mut given => set_in_exec(hip, exec, node, || given.replacement(hip)),
+    let given = required(given, "the parameters")?;
+    if given.kind == node_type::GRAPH {
+        return EXECS.get(exec)?.set_child(node, &*GRAPHS.get(given.of_kind.child)?);
     }
+    set_in_exec(exec, node, || task_of(hip, changeable(given)?))
 }
 
-/// HIP 5.2 counts from 1 and 5.7 from 0, under one soname. Debian 12 has 5.2.
 #[entry_point(node = "4.5")]
 fn hipGraphNodeGetType(hip: Call, node: Handle<Node>, kind: Out<u32>) -> Result {
-    kind.set(Graph::of(node)?.task(node)?.kind() as u32 + u32::from(hip.abi() == Abi::Hip5))
+    // HIP 5.2 counts the types from 1 and 5.7 from 0, under one soname. Debian 12 has 5.2.
+    let first = if hip.abi() == Abi::Hip5 { 1 } else { 0 };
+    kind.set(first + Graph::of(node)?.task(node)?.kind() as u32)
+}
+
+fn changeable(given: &NodeParameters) -> Result<&NodeParameters> {
+    let is_memory = matches!(given.kind, node_type::MEM_ALLOC | node_type::MEM_FREE);
+    ensure!(!is_memory, NotSupported, "a node that allocates or frees cannot be changed");
+    Ok(given)
+}
+
+/// The task of any node but an allocation, whose parameters also take a result.
+///
+/// # Safety
+///
+/// The member of the union that `kind` names must be set, and its pointers must be as HIP's reference says.
+unsafe fn task_of(hip: Call<'_>, NodeParameters { kind, of_kind, .. }: &NodeParameters) -> Result<Task> {
+    // SAFETY: each arm reads the member that `kind` names, and the caller answers for its pointers.
+    unsafe {
+        match *kind {
+            node_type::KERNEL => kernel_task(hip, Some(&of_kind.kernel)),
+            node_type::MEMCPY => copy_task(hip, Some(&of_kind.copy.copy)),
+            node_type::MEMSET => memset_task(hip, Some(&of_kind.fill)),
+            node_type::HOST => host_task(Some(&of_kind.host)),
+            node_type::GRAPH => child_task(of_kind.child),
+            node_type::EMPTY => Ok(Work::Empty.into()),
+            node_type::WAIT_EVENT => event_task(Work::Wait, of_kind.event),
+            node_type::EVENT_RECORD => event_task(Work::Record, of_kind.event),
+            node_type::SEMAPHORE_SIGNAL => {
+                semaphores_task(hip, Work::SignalSemaphores, Some(&of_kind.semaphores))
+            }
+            node_type::SEMAPHORE_WAIT => {
+                semaphores_task(hip, Work::WaitSemaphores, Some(&of_kind.semaphores))
+            }
+            node_type::MEM_FREE => Ok(memory_nodes::free(hip.runtime, of_kind.address_to_free)?.into()),
+            other => {
+                Err(error!(InvalidValue, "hipGraphNodeParams has no member for node type {}", other as i32))
+            }
+        }
+    }
 }

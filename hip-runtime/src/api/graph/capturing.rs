@@ -1,15 +1,26 @@
 //! Capturing a stream's work into a graph.
 
-use super::*;
-use crate::thread_state::CaptureMode as Mode;
+use super::nodes::*;
+use crate::api::prelude::*;
+use crate::api::types::graph::{capture_mode, capture_status, dependency_update};
+use crate::graph::capture::{self, CaptureInfo, TailUpdate};
+use crate::thread_state::CaptureMode;
 
-const MODES: [Mode; 3] = [Mode::Global, Mode::ThreadLocal, Mode::Relaxed];
+fn mode_of(code: u32) -> Result<CaptureMode> {
+    match code {
+        capture_mode::GLOBAL => Ok(CaptureMode::Global),
+        capture_mode::THREAD_LOCAL => Ok(CaptureMode::ThreadLocal),
+        capture_mode::RELAXED => Ok(CaptureMode::Relaxed),
+        _ => Err(error!(InvalidValue, "{} is not a hipStreamCaptureMode", code as i32)),
+    }
+}
 
-fn mode_of(code: u32) -> Result<Mode> {
-    MODES
-        .get(code as usize)
-        .copied()
-        .ok_or_else(|| error!(InvalidValue, "{} is not a hipStreamCaptureMode", code as i32))
+fn code_of(mode: CaptureMode) -> u32 {
+    match mode {
+        CaptureMode::Global => capture_mode::GLOBAL,
+        CaptureMode::ThreadLocal => capture_mode::THREAD_LOCAL,
+        CaptureMode::Relaxed => capture_mode::RELAXED,
+    }
 }
 
 #[entry_point(node = "4.3")]
@@ -19,7 +30,7 @@ fn hipStreamBeginCapture(hip: Call, stream: Handle<Stream>, mode: u32) -> Result
 }
 
 #[entry_point(node = "6.1", sonames = [6, 7])]
-fn hipStreamBeginCaptureToGraph(
+unsafe fn hipStreamBeginCaptureToGraph(
     hip: Call,
     stream: Handle<Stream>,
     graph: Handle<Graph>,
@@ -38,18 +49,19 @@ fn hipStreamBeginCaptureToGraph(
 fn hipStreamEndCapture(hip: Call, stream: Handle<Stream>, graph: Out<Handle<Graph>>) -> Result {
     let stream = hip.stream(stream)?;
     graph.check()?;
-    let ended = capture::end(&stream);
-    // Another stream or thread may yet end the capture, perhaps into the same variable.
-    let goes_on = |error: &crate::error::Error| {
-        matches!(
-            error.status(),
-            Status::StreamCaptureUnmatched | Status::StreamCaptureWrongThread | Status::IllegalState
-        )
+    let error = match capture::end(&stream) {
+        Ok(captured) => return graph.set(captured),
+        Err(error) => error,
     };
-    if !ended.as_ref().is_err_and(goes_on) {
-        graph.offer(*ended.as_ref().unwrap_or(&Handle::NULL));
+    // After these errors another stream or thread may yet end the capture, perhaps into the same variable.
+    let may_go_on = matches!(
+        error.status(),
+        Status::StreamCaptureUnmatched | Status::StreamCaptureWrongThread | Status::IllegalState
+    );
+    if !may_go_on {
+        graph.offer(Handle::NULL);
     }
-    ended.map(drop)
+    Err(error)
 }
 
 #[entry_point(node = "4.3")]
@@ -58,28 +70,10 @@ fn hipStreamIsCapturing(hip: Call, stream: Handle<Stream>, status: Out<u32>) -> 
     describe(hip, stream, status, |_| {})
 }
 
-fn describe(
-    hip: Call<'_>,
-    stream: Handle<Stream>,
-    status: Out<u32>,
-    details: impl FnOnce(capture::CaptureInfo<'_>),
-) -> Result {
-    status.fill(|| {
-        capture::info(&*hip.stream(stream)?, |report| match report {
-            None => 0,
-            Some(report) if report.is_invalidated => 2,
-            Some(report) => {
-                details(report);
-                1
-            }
-        })
-    })
-}
-
 #[entry_point(node = "4.5")]
 #[entry_point(node = "5.3", name = hipStreamGetCaptureInfo_spt)]
 fn hipStreamGetCaptureInfo(hip: Call, stream: Handle<Stream>, status: Out<u32>, id: Out<u64>) -> Result {
-    describe(hip, stream, status, |report| id.offer(report.id))
+    describe(hip, stream, status, |info| id.offer(info.id))
 }
 
 #[entry_point(node = "4.5")]
@@ -98,29 +92,52 @@ fn hipStreamGetCaptureInfo_v2(
         InvalidValue,
         "the dependencies are asked for without their count"
     );
-    describe(hip, stream, status, |report| {
-        id.offer(report.id);
-        graph.offer(report.graph);
-        tail.offer(Array::of(report.tail));
-        count.offer(report.tail.len());
+    describe(hip, stream, status, |info| {
+        id.offer(info.id);
+        graph.offer(info.graph);
+        tail.offer(Array::of(info.tail));
+        count.offer(info.tail.len());
+    })
+}
+
+/// Stores a stream's capture status, and shows an active capture to `details`.
+fn describe(
+    hip: Call<'_>,
+    stream: Handle<Stream>,
+    status: Out<u32>,
+    details: impl FnOnce(CaptureInfo<'_>),
+) -> Result {
+    status.fill(|| {
+        capture::info(&*hip.stream(stream)?, |info| match info {
+            None => capture_status::NONE,
+            Some(info) if info.is_invalidated => capture_status::INVALIDATED,
+            Some(info) => {
+                details(info);
+                capture_status::ACTIVE
+            }
+        })
     })
 }
 
 #[entry_point(node = "4.5")]
-fn hipStreamUpdateCaptureDependencies(
+unsafe fn hipStreamUpdateCaptureDependencies(
     hip: Call,
     stream: Handle<Stream>,
     nodes: Nodes,
     count: usize,
     flags: c_uint,
 ) -> Result {
-    ensure!(flags <= 1, InvalidValue, "the flags {flags:#x} are unknown");
-    let update = if flags == 0 { capture::TailUpdate::Add } else { capture::TailUpdate::Replace };
+    let update = match flags {
+        dependency_update::ADD => TailUpdate::Add,
+        dependency_update::SET => TailUpdate::Replace,
+        _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
+    };
     capture::set_tail(&*hip.stream(stream)?, nodes.get(count, "the dependencies")?, update)
 }
 
 #[entry_point(node = "5.0")]
 fn hipThreadExchangeStreamCaptureMode(Query { thread, .. }: Query, mode: InOut<u32>) -> Result {
-    mode.write(thread.capture_mode.replace(mode_of(mode.read("the mode")?)?) as u32);
+    let new = mode_of(mode.read("the mode")?)?;
+    mode.write(code_of(thread.capture_mode.replace(new)));
     Ok(())
 }

@@ -1,39 +1,15 @@
 //! Instantiating, updating and launching graphs.
 
-use super::*;
-use crate::graph::Mismatch;
-
-const AUTO_FREE: u64 = 1;
-const UPLOAD: u64 = 2;
-const DEVICE_LAUNCH: u64 = 4;
-const NODE_PRIORITY: u64 = 8;
-
-/// A launch reuses what the last one left allocated, so freeing it first needs no work.
-fn instantiate(
-    hip: Call<'_>,
-    exec: Out<Handle<Exec>>,
-    graph: Handle<Graph>,
-    flags: u64,
-    culprit: Out<Handle<Node>>,
-) -> Result {
-    ensure!(
-        flags & !(AUTO_FREE | DEVICE_LAUNCH | NODE_PRIORITY) == 0,
-        InvalidValue,
-        "the flags {flags:#x} are unknown"
-    );
-    ensure!(flags & DEVICE_LAUNCH == 0, NotSupported, "a kernel cannot launch a graph");
-    exec.fill(|| {
-        Exec::instantiate(hip.runtime, &*GRAPHS.get(graph)?, hip.current().index(), flags).map_err(
-            |(error, node)| {
-                culprit.offer(node);
-                error
-            },
-        )
-    })
-}
+use super::nodes::*;
+use crate::api::prelude::*;
+use crate::api::types::graph::instantiate_flag::{
+    AUTO_FREE_ON_LAUNCH, DEVICE_LAUNCH, UPLOAD, USE_NODE_PRIORITY,
+};
+use crate::api::types::graph::{InstantiateParameters, UPDATE_SUCCESS, instantiate_result};
+use crate::enqueue;
 
 #[entry_point(node = "4.3")]
-fn hipGraphInstantiate(
+unsafe fn hipGraphInstantiate(
     hip: Call,
     exec: Out<Handle<Exec>>,
     graph: Handle<Graph>,
@@ -41,9 +17,12 @@ fn hipGraphInstantiate(
     log: Array<u8>,
     capacity: usize,
 ) -> Result {
-    instantiate(hip, exec, graph, 0, culprit).inspect_err(|error| {
+    let outcome = instantiate(hip, exec, graph, 0, culprit);
+    if let Err(error) = &outcome {
+        // The log is optional.
         log.write_text(capacity.try_into().unwrap_or(i32::MAX), &error.to_string()).ok();
-    })
+    }
+    outcome
 }
 
 #[entry_point(node = "4.5")]
@@ -54,21 +33,11 @@ fn hipGraphInstantiateWithFlags(
     flags: u64,
 ) -> Result {
     ensure!(
-        flags & !(AUTO_FREE | NODE_PRIORITY) == 0,
+        flags & !(AUTO_FREE_ON_LAUNCH | USE_NODE_PRIORITY) == 0,
         InvalidValue,
         "this call does not take the flags {flags:#x}"
     );
     instantiate(hip, exec, graph, flags, Out::none())
-}
-
-/// `hipGraphInstantiateParams`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct InstantiateParameters {
-    culprit: Handle<Node>,
-    flags: u64,
-    result: u32,
-    upload_stream: Handle<Stream>,
 }
 
 #[entry_point(node = "6.1", sonames = [6, 7])]
@@ -76,17 +45,50 @@ fn hipGraphInstantiateWithParams(
     hip: Call,
     exec: Out<Handle<Exec>>,
     graph: Handle<Graph>,
-    parameters: InOut<InstantiateParameters>,
+    given: InOut<InstantiateParameters>,
 ) -> Result {
-    let mut copy = parameters.read("the parameters")?;
-    let InstantiateParameters { culprit, flags, result, upload_stream } = &mut copy;
-    *culprit = Handle::NULL;
-    let checked = if *flags & UPLOAD == 0 { Ok(()) } else { hip.stream(*upload_stream).map(drop) };
-    let outcome = checked.and_then(|()| instantiate(hip, exec, graph, *flags & !UPLOAD, Out::to(culprit)));
-    // Success, some error, or a bad structure.
-    *result = u32::from(outcome.is_err()) + u32::from(!culprit.is_null());
-    parameters.write(copy);
+    let mut parameters = given.read("the parameters")?;
+    parameters.culprit = Handle::NULL;
+    let attempt = || {
+        if parameters.flags & UPLOAD != 0 {
+            hip.stream(parameters.upload_stream)?;
+        }
+        instantiate(hip, exec, graph, parameters.flags & !UPLOAD, Out::to(&mut parameters.culprit))
+    };
+    let outcome = attempt();
+    parameters.result = match outcome {
+        Ok(()) => instantiate_result::SUCCESS,
+        Err(_) if parameters.culprit.is_null() => instantiate_result::ERROR,
+        Err(_) => instantiate_result::INVALID_STRUCTURE,
+    };
+    given.write(parameters);
     outcome
+}
+
+/// `culprit` gets the node that is to blame for an error.
+///
+/// `AUTO_FREE_ON_LAUNCH` needs no work, since a launch reuses whatever the last one left allocated.
+fn instantiate(
+    hip: Call<'_>,
+    exec: Out<Handle<Exec>>,
+    graph: Handle<Graph>,
+    flags: u64,
+    culprit: Out<Handle<Node>>,
+) -> Result {
+    ensure!(
+        flags & !(AUTO_FREE_ON_LAUNCH | DEVICE_LAUNCH | USE_NODE_PRIORITY) == 0,
+        InvalidValue,
+        "the flags {flags:#x} are unknown"
+    );
+    ensure!(flags & DEVICE_LAUNCH == 0, NotSupported, "a kernel cannot launch a graph");
+    exec.check()?;
+    match Exec::instantiate(hip.runtime, &*GRAPHS.get(graph)?, hip.current().index(), flags) {
+        Ok(instantiated) => exec.set(instantiated),
+        Err((error, node)) => {
+            culprit.offer(node);
+            Err(error)
+        }
+    }
 }
 
 #[entry_point(node = "6.2", sonames = [6, 7])]
@@ -101,17 +103,17 @@ fn hipGraphExecDestroy(_: Call, exec: Handle<Exec>) -> Result {
 
 #[entry_point(node = "4.3")]
 #[entry_point(node = "5.3", name = hipGraphLaunch_spt)]
-fn hipGraphLaunch(hip: Call, exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
-    let (exec, stream) = (EXECS.get(exec)?, hip.stream(stream)?);
-    let is_captured = capture::takes(&stream, || Ok(Work::Child(exec.to_graph()?).into()))?;
-    // SAFETY: HIP's contract leaves that to the application.
-    if is_captured { Ok(()) } else { unsafe { exec.launch(&stream) } }
+unsafe fn hipGraphLaunch(hip: Call, exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
+    let exec = EXECS.get(exec)?;
+    enqueue::graph(&hip.stream(stream)?, &exec)
 }
 
 #[entry_point(node = "5.3")]
 fn hipGraphUpload(hip: Call, exec: Handle<Exec>, stream: Handle<Stream>) -> Result {
     let exec = EXECS.get(exec)?;
-    hip.stream(stream).map(|_| exec.prepare())
+    hip.stream(stream)?;
+    exec.prepare();
+    Ok(())
 }
 
 #[entry_point(node = "4.5")]
@@ -122,17 +124,18 @@ fn hipGraphExecUpdate(
     culprit: Out<Handle<Node>>,
     result: Out<u32>,
 ) -> Result {
-    let (exec, graph) = (EXECS.get(exec)?, GRAPHS.get(graph)?);
-    culprit.check().and(result.check())?;
-    let outcome = exec.update(&graph);
-    let (code, node) =
-        outcome.map_or_else(|(mismatch, node)| (mismatch as u32, node), |()| (0, Handle::NULL));
-    culprit.offer(node);
-    result.offer(code);
-    // Programs try an update first, and instantiate anew if it fails.
-    outcome.map_err(|(why, _): (Mismatch, _)| {
-        error!(GraphExecUpdateFailure, "the graphs differ: {why:?}").expected()
-    })
+    let exec = EXECS.get(exec)?;
+    let graph = GRAPHS.get(graph)?;
+    culprit.check()?;
+    result.check()?;
+    if let Err((mismatch, node)) = exec.update(&graph) {
+        culprit.offer(node);
+        result.offer(mismatch as u32);
+        // Programs try an update first, and instantiate anew if it fails.
+        return Err(error!(GraphExecUpdateFailure, "the graphs differ: {mismatch:?}").expected());
+    }
+    culprit.offer(Handle::NULL);
+    result.set(UPDATE_SUCCESS)
 }
 
 #[entry_point(node = "5.3")]

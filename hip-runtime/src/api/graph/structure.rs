@@ -3,7 +3,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::*;
+use super::nodes::*;
+use crate::api::prelude::*;
 use crate::graph::{Detail, Listing, to_dot};
 
 #[entry_point(node = "4.3")]
@@ -14,7 +15,7 @@ fn hipGraphCreate(_: Call, graph: Out<Handle<Graph>>, flags: c_uint) -> Result {
 
 #[entry_point(node = "4.3")]
 fn hipGraphDestroy(_: Call, graph: Handle<Graph>) -> Result {
-    let is_stale = |error: crate::error::Error| {
+    let is_stale = |error: Error| {
         if graph.is_null() { error } else { error.with_status(Status::IllegalState) }
     };
     GRAPHS.get(graph).map_err(is_stale)?.destroy()
@@ -41,65 +42,112 @@ fn hipGraphDestroyNode(_: Call, node: Handle<Node>) -> Result {
 }
 
 #[entry_point(node = "4.4")]
-fn hipGraphAddDependencies(_: Call, graph: Handle<Graph>, from: Nodes, to: Nodes, count: usize) -> Result {
+unsafe fn hipGraphAddDependencies(
+    _: Call,
+    graph: Handle<Graph>,
+    from: Nodes,
+    to: Nodes,
+    count: usize,
+) -> Result {
     GRAPHS.get(graph)?.add_edges(from.get(count, "`from`")?, to.get(count, "`to`")?)
 }
 
 #[entry_point(node = "4.5")]
-fn hipGraphRemoveDependencies(_: Call, graph: Handle<Graph>, from: Nodes, to: Nodes, count: usize) -> Result {
+unsafe fn hipGraphRemoveDependencies(
+    _: Call,
+    graph: Handle<Graph>,
+    from: Nodes,
+    to: Nodes,
+    count: usize,
+) -> Result {
     GRAPHS.get(graph)?.remove_edges(from.get(count, "`from`")?, to.get(count, "`to`")?)
 }
 
-/// `count` gives the room in the array, which is padded with nulls, and takes the number of nodes in
-/// it. With a null array it takes the number that there are.
-fn list(
+#[entry_point(node = "4.4")]
+unsafe fn hipGraphGetNodes(_: Call, graph: Handle<Graph>, nodes: Nodes, count: InOut<usize>) -> Result {
+    list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.nodes(limit)))
+}
+
+#[entry_point(node = "4.4")]
+unsafe fn hipGraphGetRootNodes(_: Call, graph: Handle<Graph>, nodes: Nodes, count: InOut<usize>) -> Result {
+    list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.roots(limit)))
+}
+
+#[entry_point(node = "4.5")]
+unsafe fn hipGraphNodeGetDependencies(
+    _: Call,
+    node: Handle<Node>,
+    nodes: Nodes,
+    count: InOut<usize>,
+) -> Result {
+    list(nodes, count, |limit| Graph::of(node)?.dependencies(node, limit))
+}
+
+#[entry_point(node = "4.5")]
+unsafe fn hipGraphNodeGetDependentNodes(
+    _: Call,
+    node: Handle<Node>,
+    nodes: Nodes,
+    count: InOut<usize>,
+) -> Result {
+    list(nodes, count, |limit| Graph::of(node)?.dependents(node, limit))
+}
+
+#[entry_point(node = "4.5")]
+unsafe fn hipGraphGetEdges(
+    _: Call,
+    graph: Handle<Graph>,
+    from: Nodes,
+    to: Nodes,
+    count: InOut<usize>,
+) -> Result {
+    ensure!(from.is_null() == to.is_null(), InvalidValue, "only one of the two arrays is null");
+    let room = count.read("the count")?;
+    let graph = GRAPHS.get(graph)?;
+    if from.is_null() {
+        count.write(graph.edges(0).length);
+        return Ok(());
+    }
+    let edges = graph.edges(room);
+    from.write(room, "the array", padded(edges.first.iter().map(|&(source, _)| source)))?;
+    to.write(room, "the array", padded(edges.first.iter().map(|&(_, target)| target)))?;
+    count.write(edges.length.min(room));
+    Ok(())
+}
+
+/// Lists nodes in HIP's two steps. With a null array, `count` gets the number of nodes. Otherwise it gives the
+/// room in the array, and gets the number that were written. `nodes` is told how many are wanted.
+///
+/// # Safety
+///
+/// Unless it is null, `array` must have the room that `count` gives.
+unsafe fn list(
     array: Nodes,
     count: InOut<usize>,
     nodes: impl FnOnce(usize) -> Result<Listing<Handle<Node>>>,
 ) -> Result {
     let room = count.read("the count")?;
-    let Listing { first, length } = nodes(if array.is_null() { 0 } else { room })?;
-    let padded = first.into_iter().chain(std::iter::repeat(Handle::NULL));
-    count.write(if array.is_null() { length } else { array.write(room, "the array", padded)?.min(length) });
+    if array.is_null() {
+        count.write(nodes(0)?.length);
+        return Ok(());
+    }
+    let Listing { first, length } = nodes(room)?;
+    // SAFETY: the caller's promise.
+    unsafe { array.write(room, "the array", padded(first)) }?;
+    count.write(length.min(room));
     Ok(())
 }
 
-#[entry_point(node = "4.4")]
-fn hipGraphGetNodes(_: Call, graph: Handle<Graph>, nodes: Nodes, count: InOut<usize>) -> Result {
-    list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.nodes(limit)))
+/// The rest of an array is set to null.
+fn padded(nodes: impl IntoIterator<Item = Handle<Node>>) -> impl Iterator<Item = Handle<Node>> {
+    nodes.into_iter().chain(std::iter::repeat(Handle::NULL))
 }
 
-#[entry_point(node = "4.4")]
-fn hipGraphGetRootNodes(_: Call, graph: Handle<Graph>, nodes: Nodes, count: InOut<usize>) -> Result {
-    list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.roots(limit)))
-}
-
-#[entry_point(node = "4.5")]
-fn hipGraphNodeGetDependencies(_: Call, node: Handle<Node>, nodes: Nodes, count: InOut<usize>) -> Result {
-    list(nodes, count, |limit| Graph::of(node)?.dependencies(node, limit))
-}
-
-#[entry_point(node = "4.5")]
-fn hipGraphNodeGetDependentNodes(_: Call, node: Handle<Node>, nodes: Nodes, count: InOut<usize>) -> Result {
-    list(nodes, count, |limit| Graph::of(node)?.dependents(node, limit))
-}
-
-#[entry_point(node = "4.5")]
-fn hipGraphGetEdges(_: Call, graph: Handle<Graph>, from: Nodes, to: Nodes, count: InOut<usize>) -> Result {
-    ensure!(from.is_null() == to.is_null(), InvalidValue, "only one of the two arrays is null");
-    let room = count.read("the count")?;
-    let Listing { first, length } = GRAPHS.get(graph)?.edges(if from.is_null() { 0 } else { room });
-    let (sources, targets): (Vec<_>, _) = first.into_iter().unzip();
-    if !from.is_null() {
-        from.write(room, "the array", sources.into_iter().chain(std::iter::repeat(Handle::NULL)))?;
-    }
-    list(to, count, |_| Ok(Listing { first: targets, length }))
-}
-
-/// Any flag asks for parameters, and gets those of all nodes.
+/// HIP has a flag for the parameters of each kind of node. Here any flag prints those of all nodes.
 #[entry_point(node = "5.3")]
 fn hipGraphDebugDotPrint(_: Call, graph: Handle<Graph>, path: Text, flags: c_uint) -> Result {
-    let (graph, path) = (GRAPHS.get(graph)?, OsStr::from_bytes(path.get_even_empty("the path")?.to_bytes()));
+    let graph = GRAPHS.get(graph)?;
+    let path = OsStr::from_bytes(path.get_even_empty("the path")?.to_bytes());
     let detail = if flags == 0 { Detail::Titles } else { Detail::Parameters };
     std::fs::write(path, to_dot(&graph, detail))
         .map_err(|cause| error!(OperatingSystem, "cannot write {path:?}: {cause}"))

@@ -1,23 +1,14 @@
 //! User objects.
 
-use super::*;
-use crate::graph::{USER_OBJECTS, UserObject};
 use coxa_core::work::HostFunction;
 
-const NO_DESTRUCTOR_SYNC: c_uint = 1;
-const MOVE: c_uint = 1;
-
-fn checked(count: c_uint) -> Result<u64> {
-    ensure!(
-        (1..=i32::MAX as c_uint).contains(&count),
-        InvalidValue,
-        "a count of references must be from 1 to INT_MAX"
-    );
-    Ok(count.into())
-}
+use super::nodes::*;
+use crate::api::prelude::*;
+use crate::api::types::graph::{NO_DESTRUCTOR_SYNC, USER_OBJECT_MOVE};
+use crate::graph::{USER_OBJECTS, UserObject};
 
 #[entry_point(node = "5.3")]
-fn hipUserObjectCreate(
+unsafe fn hipUserObjectCreate(
     _: Call,
     object: Out<Handle<UserObject>>,
     data: Address,
@@ -27,20 +18,6 @@ fn hipUserObjectCreate(
 ) -> Result {
     ensure!(flags == NO_DESTRUCTOR_SYNC, InvalidValue, "the flags must be hipUserObjectNoDestructorSync");
     object.fill(|| UserObject::create(data, required(destructor, "the destructor")?, checked(count)?))
-}
-
-/// AMD's runtime ignores counts that do not add up, and its tests demand success. So these only warn.
-fn adjust(
-    object: Handle<UserObject>,
-    count: c_uint,
-    change: impl FnOnce(Arc<UserObject>, u64) -> Result,
-) -> Result {
-    ensure!(!object.is_null(), InvalidValue, "the user object is null");
-    let count = checked(count)?;
-    if let Err(error) = USER_OBJECTS.get(object).and_then(|object| change(object, count)) {
-        log::warn!("a change of a user object's references is ignored: {error}");
-    }
-    Ok(())
 }
 
 #[entry_point(node = "5.3")]
@@ -62,9 +39,12 @@ fn hipGraphRetainUserObject(
     flags: c_uint,
 ) -> Result {
     let graph = GRAPHS.get(graph)?;
-    ensure!(flags <= MOVE, InvalidValue, "the flags {flags:#x} are unknown");
+    ensure!(flags <= USER_OBJECT_MOVE, InvalidValue, "the flags {flags:#x} are unknown");
     adjust(object, count, |object, count| {
-        object.retain(if flags == MOVE { 0 } else { count }).map(|()| graph.adopt(object, count))
+        // A move takes over the caller's references, and so adds none.
+        object.retain(if flags == USER_OBJECT_MOVE { 0 } else { count })?;
+        graph.adopt(object, count);
+        Ok(())
     })
 }
 
@@ -75,5 +55,30 @@ fn hipGraphReleaseUserObject(
     object: Handle<UserObject>,
     count: c_uint,
 ) -> Result {
-    GRAPHS.get(graph).and_then(|graph| adjust(object, count, |object, count| graph.release(&object, count)))
+    let graph = GRAPHS.get(graph)?;
+    adjust(object, count, |object, count| graph.release(&object, count))
+}
+
+/// Changes an object's references. AMD's runtime ignores a change that does not add up, and its tests demand
+/// success. So such a change only gets a warning.
+fn adjust(
+    object: Handle<UserObject>,
+    count: c_uint,
+    change: impl FnOnce(Arc<UserObject>, u64) -> Result,
+) -> Result {
+    ensure!(!object.is_null(), InvalidValue, "the user object is null");
+    let count = checked(count)?;
+    if let Err(error) = USER_OBJECTS.get(object).and_then(|object| change(object, count)) {
+        log::warn!("a change of a user object's references is ignored: {error}");
+    }
+    Ok(())
+}
+
+fn checked(count: c_uint) -> Result<u64> {
+    ensure!(
+        (1..=i32::MAX as c_uint).contains(&count),
+        InvalidValue,
+        "a count of references must be from 1 to INT_MAX"
+    );
+    Ok(count.into())
 }

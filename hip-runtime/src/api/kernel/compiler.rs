@@ -1,48 +1,44 @@
 //! The calls that the compiler writes into a program, most of them to register its code.
+//!
+//! The names that they pass are kept as `'static`. They are part of the program, which unregisters them before
+//! it is unmapped.
 
 use hsa_backend::code::Image;
 
-use crate::api::boundary::guarded;
 use crate::api::prelude::*;
+use crate::api::types::kernel::{ChannelFormat, FatBinaryWrapper};
 use crate::code::{self, DeclaredVariable};
 
-#[repr(C)]
-pub struct FatBinaryWrapper {
-    magic: u32,
-    version: u32,
-    bundle: Address,
-}
-
-/// A forked child shares nothing with the GPU, and its parent may have held the tables' locks.
+/// Runs a registration, which has no status to return, and reports its error.
 fn register(caller: &EntryPoint, body: impl FnOnce() -> Result) {
-    if !device_rocm::fork::is_child()
-        && let Some(Err(error)) = guarded(body)
-    {
+    // A forked child cannot use a GPU, and its parent may have held the tables' locks.
+    if device_rocm::fork::is_child() {
+        return;
+    }
+    if let Err(error) = body() {
         error.report(caller.name);
     }
 }
 
-/// The wrapper's own address serves as the handle.
+/// Returns the key that the other registrations take, which is the wrapper's address.
+///
+/// The bundle is part of the program, which unregisters it before it is unmapped.
 #[entry_point(node = "4.2")]
-fn __hipRegisterFatBinary(caller: &EntryPoint, wrapper: Option<&FatBinaryWrapper>) -> u64 {
-    const MAGIC: u32 = u32::from_be_bytes(*b"HIPF");
+unsafe fn __hipRegisterFatBinary(caller: &EntryPoint, wrapper: Option<&FatBinaryWrapper>) -> u64 {
     let key = wrapper.map_or(0, |wrapper| std::ptr::from_ref(wrapper) as u64);
     register(caller, || {
         let wrapper = required(wrapper, "the fat binary")?;
-        ensure!(
-            (wrapper.magic, wrapper.version) == (MAGIC, 1),
-            InvalidImage,
-            "the fat binary's wrapper is of an unknown kind"
-        );
-        // SAFETY: the bundle is part of the program, which unregisters it before it is unmapped.
-        code::register_binary(key, unsafe { Image::at(wrapper.bundle) });
+        let is_known =
+            wrapper.magic == FatBinaryWrapper::MAGIC && wrapper.version == FatBinaryWrapper::VERSION;
+        ensure!(is_known, InvalidImage, "the fat binary's wrapper is of an unknown kind");
+        code::register_binary(key, Image::at(wrapper.bundle));
         Ok(())
     });
     key
 }
 
 #[entry_point(node = "4.2")]
-fn __hipUnregisterFatBinary(caller: &EntryPoint, key: u64) {
+fn __hipUnregisterFatBinary(caller: &EntryPoint, key: Address) {
     register(caller, || {
         code::unregister_binary(key);
         Ok(())
@@ -50,43 +46,49 @@ fn __hipUnregisterFatBinary(caller: &EntryPoint, key: u64) {
 }
 
 #[entry_point(node = "4.2")]
-fn __hipRegisterFunction(
+unsafe fn __hipRegisterFunction(
     caller: &EntryPoint,
-    key: u64,
+    key: Address,
     host_address: Address,
     _device_symbol: Text,
-    name: Text,
+    name: Text<'static>,
 ) {
     register(caller, || {
-        name.get("a kernel's name").map(|name| code::register_function(key, host_address, name))
+        code::register_function(key, host_address, name.get("a kernel's name")?);
+        Ok(())
     });
 }
 
 #[entry_point(node = "4.2")]
-fn __hipRegisterVar(caller: &EntryPoint, key: u64, host_address: Address, _device_symbol: Text, name: Text) {
+unsafe fn __hipRegisterVar(
+    caller: &EntryPoint,
+    key: Address,
+    host_address: Address,
+    _device_symbol: Text,
+    name: Text<'static>,
+) {
     register(caller, || {
-        name.get("a variable's name").map(|name| code::register_variable(key, host_address, name))
+        code::register_variable(key, host_address, name.get("a variable's name")?);
+        Ok(())
     });
 }
 
+/// `pointer` and `initial_value` are writable globals of the program, which unregisters them before it is unmapped.
 #[entry_point(node = "4.2")]
 unsafe fn __hipRegisterManagedVar(
     caller: &EntryPoint,
-    key: u64,
+    key: Address,
     pointer: Address,
     initial_value: Address,
-    name: Text,
+    name: Text<'static>,
     size: u64,
     alignment: c_uint,
 ) {
     register(caller, || {
-        let (pointer, name) = (
-            required((pointer as *mut Address).as_mut(), "a managed variable")?,
-            name.get("a variable's name")?,
-        );
+        let pointer = required((pointer as *mut Address).as_mut(), "a managed variable")?;
+        let name = name.get("a variable's name")?;
         ensure!(initial_value != 0, InvalidValue, "the initial value of {name:?} is null");
-        // SAFETY: both are writable globals of the caller, which unregisters them before it is unmapped.
-        let variable = unsafe { DeclaredVariable::new(pointer, initial_value, size, alignment.into()) }?;
+        let variable = DeclaredVariable::new(pointer, initial_value, size, alignment.into())?;
         code::register_managed(key, name, variable);
         Ok(())
     });
@@ -108,10 +110,6 @@ fn __gnu_f2h_ieee(_: &EntryPoint, value: f32) -> u16 {
     half::f16::from_f32(value).to_bits()
 }
 
-#[repr(C)]
-#[derive(Default)]
-pub struct ChannelFormat([c_int; 5]);
-
 /// The headers' inline functions call this, whether or not the program has textures.
 #[entry_point(node = "4.2")]
 fn hipCreateChannelDesc(
@@ -122,5 +120,5 @@ fn hipCreateChannelDesc(
     w: c_int,
     kind: c_int,
 ) -> ChannelFormat {
-    ChannelFormat([x, y, z, w, kind])
+    ChannelFormat { bits: [x, y, z, w], kind }
 }

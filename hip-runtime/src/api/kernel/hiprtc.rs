@@ -4,21 +4,7 @@ use std::ffi::CString;
 use std::sync::OnceLock;
 
 use crate::api::prelude::*;
-
-/// `hiprtcResult`.
-#[repr(transparent)]
-pub struct HiprtcResult(u32);
-
-impl HiprtcResult {
-    const INTERNAL_ERROR: Self = Self(11);
-}
-
-/// What a panic gives.
-impl From<Status> for HiprtcResult {
-    fn from(_: Status) -> Self {
-        Self::INTERNAL_ERROR
-    }
-}
+use crate::api::types::general::HiprtcResult;
 
 /// No hiprtc call has more than eight arguments, and all are integers or pointers. C lets a function
 /// ignore those that it does not declare.

@@ -1,6 +1,5 @@
 //! Kernels: registering, loading, describing and launching them.
 
-pub mod arguments;
 pub mod call_configuration;
 pub mod compiler;
 pub mod function;
@@ -8,4 +7,6 @@ pub mod hiprtc;
 pub mod launch;
 pub mod library;
 pub mod module;
+pub mod module_launch;
 pub mod multi_device;
+pub mod occupancy;

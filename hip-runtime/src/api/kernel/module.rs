@@ -8,36 +8,20 @@ use hsa_backend::code::{Image, MAX_IMAGE_SIZE};
 use crate::api::prelude::*;
 use crate::code::{Function, MODULES, Module};
 
-pub(in crate::api) fn read_file(path: Text) -> Result<Vec<u8>> {
-    let path = Path::new(std::ffi::OsStr::from_bytes(path.get("the file's name")?.to_bytes()));
-    let unreadable = |cause: std::io::Error| error!(FileNotFound, "cannot read {}: {cause}", path.display());
-    let file = std::fs::metadata(path).map_err(unreadable)?;
-    ensure!(
-        file.is_file() && file.len() <= MAX_IMAGE_SIZE,
-        InvalidImage,
-        "{} is not a regular file of at most {} GiB",
-        path.display(),
-        MAX_IMAGE_SIZE >> 30
-    );
-    std::fs::read(path).map_err(unreadable)
-}
-
-pub(in crate::api) fn image_at<'a>(address: Address) -> Result<Image<'a>> {
-    ensure!(address != 0, InvalidValue, "the image is null");
-    // SAFETY: HIP's contract keeps the image in place during the call.
-    Ok(unsafe { Image::at(address) })
-}
-
 #[entry_point(node = "4.2")]
+#[entry_point(node = "7.2", sonames = [7], name = hipLibraryLoadFromFile)]
 fn hipModuleLoad(hip: Call, module: Out<Handle<Module>>, path: Text) -> Result {
-    module.fill(|| Module::open(hip.devices, hip.current(), Image::new(&read_file(path)?)))
+    module.fill(|| Module::open(hip.runtime.devices, hip.current(), Image::new(&read_file(path)?)))
 }
 
+/// The options of `hipModuleLoadDataEx` are for a JIT compiler, so they are not read.
 #[entry_point(node = "4.2")]
 #[entry_point(node = "4.2", name = hipModuleLoadDataEx)]
 #[entry_point(node = "7.1", sonames = [7], name = hipModuleLoadFatBinary)]
-fn hipModuleLoadData(hip: Call, module: Out<Handle<Module>>, image: Address) -> Result {
-    module.fill(|| Module::open(hip.devices, hip.current(), image_at(image)?))
+#[entry_point(node = "7.2", sonames = [7], name = hipLibraryLoadData)]
+unsafe fn hipModuleLoadData(hip: Call, module: Out<Handle<Module>>, image: Address) -> Result {
+    ensure!(image != 0, InvalidValue, "the image is null");
+    module.fill(|| Module::open(hip.runtime.devices, hip.current(), Image::at(image)))
 }
 
 #[entry_point(node = "4.2")]
@@ -75,8 +59,22 @@ fn hipModuleGetGlobal(
 ) -> Result {
     ensure!(!address.is_null() || !size.is_null(), InvalidValue, "both pointers for the result are null");
     let name = name.get("the variable's name")?.to_string_lossy();
-    let variable = MODULES.get(module)?.variable(&name)?;
-    address.offer(variable.0);
-    size.offer(variable.1);
+    let (start, bytes) = MODULES.get(module)?.variable(&name)?;
+    address.offer(start);
+    size.offer(bytes);
     Ok(())
+}
+
+fn read_file(path: Text) -> Result<Vec<u8>> {
+    let path = Path::new(std::ffi::OsStr::from_bytes(path.get("the file's name")?.to_bytes()));
+    let unreadable = |cause: std::io::Error| error!(FileNotFound, "cannot read {}: {cause}", path.display());
+    let file = std::fs::metadata(path).map_err(unreadable)?;
+    ensure!(
+        file.is_file() && file.len() <= MAX_IMAGE_SIZE,
+        InvalidImage,
+        "{} is not a regular file of at most {} GiB",
+        path.display(),
+        MAX_IMAGE_SIZE >> 30
+    );
+    std::fs::read(path).map_err(unreadable)
 }

@@ -1,174 +1,108 @@
 //! Launching one kernel on each of several devices in one call.
 
-use device_rocm::Caching;
-use hsa_backend::GridSync;
-
-use crate::api::kernel::arguments::{Extra, Parameters, arguments};
-use crate::api::kernel::launch::{Options, checked_shape, module_shape};
+use crate::api::convert::kernel::{arguments, module_shape, shape};
 use crate::api::prelude::*;
+use crate::api::types::kernel::{
+    Extra, LaunchParameters, ModuleLaunchParameters, Parameters, multi_device_flag,
+};
 use crate::code::{self, FUNCTIONS, Function};
-use crate::launch::{Geometry, Launch};
-use crate::stream::Role;
+use crate::launch::{Geometry, Joins, Launch, MultiDeviceLaunch};
 
-const NO_PRE_SYNC: c_uint = 1;
-const NO_POST_SYNC: c_uint = 2;
-
-/// `hipLaunchParams`.
-#[repr(C)]
-pub struct LaunchParameters {
-    function: Address,
-    grid: Dim3,
-    block: Dim3,
-    parameters: Parameters,
-    dynamic_lds: u64,
-    stream: Handle<Stream>,
+#[entry_point(node = "4.2")]
+unsafe fn hipExtLaunchMultiKernelMultiDevice(
+    hip: Call,
+    list: Array<LaunchParameters>,
+    count: c_int,
+    flags: c_uint,
+) -> Result {
+    let entries = by_address(hip, list.get(checked_count(hip, count)?, "the launches")?)?;
+    let joins = joins(flags)?;
+    assemble(hip, entries)?.submit(hip.runtime, joins)
 }
 
-/// `hipFunctionLaunchParams`.
-#[repr(C)]
-pub struct ModuleLaunchParameters {
-    function: Handle<Function>,
-    grid: Dim3,
-    block: Dim3,
-    dynamic_lds: c_uint,
-    stream: Handle<Stream>,
-    parameters: Parameters,
+#[entry_point(node = "4.2")]
+unsafe fn hipLaunchCooperativeKernelMultiDevice(
+    hip: Call,
+    list: Array<LaunchParameters>,
+    count: c_int,
+    flags: c_uint,
+) -> Result {
+    let entries = by_address(hip, list.get(checked_count(hip, count)?, "the launches")?)?;
+    let joins = joins(flags)?;
+    assemble(hip, entries)?.submit_cooperative(hip.runtime, joins)
 }
 
-struct Part {
+#[entry_point(node = "5.5")]
+unsafe fn hipModuleLaunchCooperativeKernelMultiDevice(
+    hip: Call,
+    list: Array<ModuleLaunchParameters>,
+    count: c_int,
+    flags: c_uint,
+) -> Result {
+    let entries = by_handle(hip, list.get(checked_count(hip, count)?, "the launches")?)?;
+    let joins = joins(flags)?;
+    assemble(hip, entries)?.submit_cooperative(hip.runtime, joins)
+}
+
+/// One element of the list, with its stream and its kernel looked up.
+struct Entry {
     stream: Arc<Stream>,
     function: Arc<Function>,
     geometry: Geometry,
     parameters: Parameters,
 }
 
-impl LaunchParameters {
-    fn part(&self, hip: Call<'_>) -> Result<Part> {
-        let stream = hip.uncaptured(self.stream)?;
-        let function = code::function_of(hip.devices, hip.device_of(&stream), self.function)?;
-        Ok(Part {
-            stream,
-            function,
-            geometry: Geometry::of_blocks(self.grid.0, self.block.0, self.dynamic_lds),
-            parameters: self.parameters,
-        })
-    }
-}
-
-impl ModuleLaunchParameters {
-    fn part(&self, hip: Call<'_>) -> Result<Part> {
-        let geometry = Geometry::of_blocks(self.grid.0, self.block.0, self.dynamic_lds.into());
-        let part = Part {
-            stream: hip.uncaptured(self.stream)?,
-            function: FUNCTIONS.get(self.function)?,
-            geometry,
-            parameters: self.parameters,
-        };
-        module_shape(&part.function, &geometry)?;
-        Ok(part)
-    }
-}
-
-fn parts<T>(
-    hip: Call<'_>,
-    list: Array<T>,
-    count: c_int,
-    part: impl Fn(&T, Call<'_>) -> Result<Part>,
-) -> Result<Vec<Part>> {
+fn checked_count(hip: Call<'_>, count: c_int) -> Result<usize> {
+    let devices = hip.runtime.devices.count();
     ensure!(
-        (1..=hip.devices.count() as c_int).contains(&count),
+        (1..=devices as c_int).contains(&count),
         InvalidValue,
-        "there cannot be {count} launches on {} devices",
-        hip.devices.count()
+        "there cannot be {count} launches on {devices} devices"
     );
-    list.get(count as usize, "the launches")?.iter().map(|entry| part(entry, hip)).collect()
+    Ok(count as usize)
 }
 
-/// Makes each stream wait for all the others.
-fn join(parts: &[Part]) -> Result {
-    let markers = parts.iter().map(|part| part.stream.record()).collect::<coxa_core::Result<Vec<_>>>()?;
-    Ok(parts
-        .iter()
-        .try_for_each(|part| markers.iter().flatten().try_for_each(|marker| part.stream.wait_for(marker)))?)
-}
-
-fn launch_all(hip: Call<'_>, parts: &[Part], flags: c_uint, is_cooperative: bool) -> Result {
-    ensure!(flags <= NO_PRE_SYNC | NO_POST_SYNC, InvalidValue, "the flags {flags:#x} are unknown");
-    let mut launches = Vec::new();
-    for (index, Part { stream, function, geometry, parameters }) in parts.iter().enumerate() {
-        ensure!(
-            stream.role != Role::Null,
-            InvalidHandle,
-            "a launch on several devices cannot use the null stream"
-        );
-        let device = stream.device_index();
-        ensure!(
-            parts[..index].iter().all(|other| other.stream.device_index() != device),
-            InvalidDevice,
-            "two launches are on device {device}"
-        );
-        let is_alike = (geometry.grid, geometry.block, geometry.dynamic_lds)
-            == (parts[0].geometry.grid, parts[0].geometry.block, parts[0].geometry.dynamic_lds);
-        let same_model = function.device.info.model.target == parts[0].function.device.info.model.target;
-        ensure!(is_alike || !same_model, InvalidValue, "GPUs of one model must get launches of one size");
-        let arguments = arguments(function, *parameters, Extra::NONE)?;
-        launches.push(
-            Launch { function, shape: &checked_shape(hip, function, geometry)?, arguments }.to_owned_launch(),
-        );
-        if is_cooperative {
-            launches[index].borrow().check_cooperative()?;
-        }
+fn by_address(hip: Call<'_>, list: &[LaunchParameters]) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for given in list {
+        let stream = hip.uncaptured(given.stream)?;
+        let function = code::function_of(hip.runtime.devices, hip.device_of(&stream), given.function)?;
+        let geometry = Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds);
+        entries.push(Entry { stream, function, geometry, parameters: given.parameters });
     }
-    // The words at which the grids meet. New memory is zeroed.
-    let shared = is_cooperative.then(|| hip.system.host_memory(8, Caching::Uncached)).transpose()?;
-    if flags & NO_PRE_SYNC == 0 {
-        join(parts)?;
+    Ok(entries)
+}
+
+fn by_handle(hip: Call<'_>, list: &[ModuleLaunchParameters]) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for given in list {
+        let stream = hip.uncaptured(given.stream)?;
+        let function = FUNCTIONS.get(given.function)?;
+        let geometry = Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds.into());
+        module_shape(&function, &geometry)?;
+        entries.push(Entry { stream, function, geometry, parameters: given.parameters });
     }
-    let items: Vec<_> = parts.iter().map(|part| part.geometry.work_items()).collect();
-    let outcome = launches.into_iter().enumerate().try_for_each(|(index, launch)| {
-        let mut options = Options::default();
-        options.cooperative = shared.as_ref().map(|shared| GridSync {
-            shared: shared.address(),
-            index: index as u32,
-            count: parts.len() as u32,
-            items_before: items[..index].iter().sum(),
-            items_total: items.iter().sum(),
-        });
-        hip.launch_with(launch.function.handle.0, launch.borrow(), &parts[index].stream, options)
-    });
-    let mut devices = coxa_core::GpuSet::EMPTY;
-    parts.iter().for_each(|part| devices.insert(part.function.device.index()));
-    hip.devices.drop_after_work(devices, shared);
-    outcome?;
-    if flags & NO_POST_SYNC == 0 { join(parts) } else { Ok(()) }
+    Ok(entries)
 }
 
-#[entry_point(node = "4.2")]
-fn hipExtLaunchMultiKernelMultiDevice(
-    hip: Call,
-    list: Array<LaunchParameters>,
-    count: c_int,
-    flags: c_uint,
-) -> Result {
-    launch_all(hip, &parts(hip, list, count, LaunchParameters::part)?, flags, false)
+fn joins(flags: c_uint) -> Result<Joins> {
+    use multi_device_flag::{NO_POST_SYNC, NO_PRE_SYNC};
+    ensure!(flags & !(NO_PRE_SYNC | NO_POST_SYNC) == 0, InvalidValue, "the flags {flags:#x} are unknown");
+    Ok(Joins { before: flags & NO_PRE_SYNC == 0, after: flags & NO_POST_SYNC == 0 })
 }
 
-#[entry_point(node = "4.2")]
-fn hipLaunchCooperativeKernelMultiDevice(
-    hip: Call,
-    list: Array<LaunchParameters>,
-    count: c_int,
-    flags: c_uint,
-) -> Result {
-    launch_all(hip, &parts(hip, list, count, LaunchParameters::part)?, flags, true)
-}
-
-#[entry_point(node = "5.5")]
-fn hipModuleLaunchCooperativeKernelMultiDevice(
-    hip: Call,
-    list: Array<ModuleLaunchParameters>,
-    count: c_int,
-    flags: c_uint,
-) -> Result {
-    launch_all(hip, &parts(hip, list, count, ModuleLaunchParameters::part)?, flags, true)
+/// # Safety
+///
+/// As for [`arguments`], for each entry.
+unsafe fn assemble(hip: Call<'_>, entries: Vec<Entry>) -> Result<MultiDeviceLaunch> {
+    let mut all = MultiDeviceLaunch::default();
+    for Entry { stream, function, geometry, parameters } in entries {
+        all.add(stream, &function, geometry, || {
+            // SAFETY: the caller answers for the parameters.
+            let arguments = unsafe { arguments(&function, parameters, Extra::NONE) }?;
+            let shape = &shape(hip.abi(), &function, &geometry)?;
+            Ok(Launch { function: &function, shape, arguments }.to_owned_launch())
+        })?;
+    }
+    Ok(all)
 }

@@ -1,23 +1,37 @@
 //! Allocating, registering and freeing memory.
 
+use coxa_core::memory::Kind;
 use device_rocm::{Access, Caching};
 
-use crate::api::device::properties::PITCH_ALIGNMENT;
 use crate::api::prelude::*;
-use crate::api::types::{PitchedPointer, Size3};
-use coxa_core::memory::Kind;
+use crate::api::types::copy::{PitchedPointer, Size3};
+use crate::api::types::memory::{device_malloc, host_malloc, host_register};
+use crate::api::types::properties::PITCH_ALIGNMENT;
 
-const HOST_PORTABLE_MAPPED_COMBINED: c_uint = 7;
-const HOST_MAPPED: c_uint = 2;
-const HOST_UNCACHED: c_uint = 0x1000_0000;
-const HOST_NUMA_USER: c_uint = 0x2000_0000;
-const HOST_COHERENT: c_uint = 0x4000_0000;
-const HOST_NON_COHERENT: c_uint = 0x8000_0000;
-/// `hipHostRegisterReadOnly` and `hipExtHostRegisterCoarseGrained` are the same bit.
-const REGISTER_READ_ONLY: c_uint = 8;
-const REGISTER_COARSE_GRAINED: c_uint = 8;
-const REGISTER_UNCACHED: c_uint = 0x8000_0000;
+#[entry_point(node = "4.2")]
+fn hipMalloc(hip: Call, address: Out<Address>, size: u64) -> Result {
+    allocate(hip, address, size, Kind::Device, Caching::Cached, device_malloc::DEFAULT)
+}
 
+#[entry_point(node = "4.2")]
+fn hipExtMallocWithFlags(hip: Call, address: Out<Address>, size: u64, flags: c_uint) -> Result {
+    let (kind, caching) = match flags {
+        device_malloc::DEFAULT => (Kind::Device, Caching::Cached),
+        device_malloc::FINE_GRAINED => (Kind::Device, Caching::Coherent),
+        device_malloc::UNCACHED => (Kind::Device, Caching::Uncached),
+        device_malloc::SIGNAL_MEMORY => {
+            ensure!(size == 8, InvalidValue, "signal memory is 8 bytes long");
+            (Kind::Pinned, Caching::Uncached)
+        }
+        device_malloc::CONTIGUOUS => {
+            return Err(error!(NotSupported, "physically contiguous memory is not supported"));
+        }
+        _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
+    };
+    allocate(hip, address, size, kind, caching, flags)
+}
+
+/// The address is null if the size is 0, or if the call fails. `flags` are kept for the application to ask about.
 #[inline(always)]
 fn allocate(
     hip: Call<'_>,
@@ -27,56 +41,13 @@ fn allocate(
     caching: Caching,
     flags: c_uint,
 ) -> Result {
-    address.preset(0).fill(
-        #[inline(always)]
-        || {
-            hip.refuse_during_capture()?;
-            if size == 0 {
-                Ok(0)
-            } else {
-                Ok(hip.core.memory.allocate(hip.current().index(), size, kind, caching, flags)?)
-            }
-        },
-    )
-}
-
-#[entry_point(node = "4.2")]
-fn hipMalloc(hip: Call, address: Out<Address>, size: u64) -> Result {
-    allocate(hip, address, size, Kind::Device, Caching::Cached, 0)
-}
-
-#[entry_point(node = "4.2")]
-fn hipExtMallocWithFlags(hip: Call, address: Out<Address>, size: u64, flags: c_uint) -> Result {
-    let (kind, caching) = match flags {
-        0 => (Kind::Device, Caching::Cached),
-        1 => (Kind::Device, Caching::Coherent),
-        2 if size == 8 => (Kind::Pinned, Caching::Uncached),
-        2 => return Err(error!(InvalidValue, "signal memory is 8 bytes long")),
-        3 => (Kind::Device, Caching::Uncached),
-        4 => return Err(error!(NotSupported, "physically contiguous memory is not supported")),
-        _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
-    };
-    allocate(hip, address, size, kind, caching, flags)
-}
-
-/// Returns the pitch.
-fn allocate_pitched(
-    hip: Call<'_>,
-    address: Out<Address>,
-    Size3([width, height, depth]): Size3,
-) -> Result<u64> {
-    let pitch = width
-        .checked_next_multiple_of(PITCH_ALIGNMENT)
-        .ok_or_else(|| error!(InvalidValue, "a row cannot have {width} bytes"))?;
-    allocate(
-        hip,
-        address,
-        pitch.saturating_mul(height).saturating_mul(depth),
-        Kind::Device,
-        Caching::Cached,
-        0,
-    )?;
-    Ok(pitch)
+    address.check()?;
+    address.offer(0);
+    hip.refuse_during_capture()?;
+    if size != 0 {
+        address.offer(hip.runtime.core.memory.allocate(hip.current().index(), size, kind, caching, flags)?);
+    }
+    Ok(())
 }
 
 #[entry_point(node = "4.2")]
@@ -99,47 +70,51 @@ fn hipMemAllocPitch(
 
 #[entry_point(node = "4.2")]
 fn hipMalloc3D(hip: Call, pointer: Out<PitchedPointer>, extent: Size3) -> Result {
-    pointer.fill(|| {
-        let mut pointer = PitchedPointer { xsize: extent.0[0], ysize: extent.0[1], ..Default::default() };
-        pointer.pitch = allocate_pitched(hip, Out::to(&mut pointer.ptr), extent)?;
-        Ok(pointer)
-    })
+    pointer.check()?;
+    let Size3([xsize, ysize, _]) = extent;
+    let mut ptr = 0;
+    let pitch = allocate_pitched(hip, Out::to(&mut ptr), extent)?;
+    pointer.set(PitchedPointer { ptr, pitch, xsize, ysize })
 }
 
-fn allocate_pinned(hip: Call<'_>, address: Out<Address>, size: u64, flags: c_uint) -> Result {
-    let known =
-        HOST_PORTABLE_MAPPED_COMBINED | HOST_UNCACHED | HOST_NUMA_USER | HOST_COHERENT | HOST_NON_COHERENT;
-    ensure!(flags & !known == 0, InvalidValue, "the flags {flags:#x} are unknown");
-    let (asks_coherent, asks_cached) =
-        (flags & (HOST_COHERENT | HOST_UNCACHED) != 0, flags & HOST_NON_COHERENT != 0);
-    ensure!(!(asks_coherent && asks_cached), InvalidValue, "memory cannot be both coherent and non-coherent");
-    let by_default =
-        flags == 0 || flags & (HOST_MAPPED | HOST_NUMA_USER) != 0 || hip.machine.settings.host_coherent;
-    let caching =
-        if asks_coherent || by_default && !asks_cached { Caching::Uncached } else { Caching::Cached };
-    allocate(hip, address, size, Kind::Pinned, caching, flags)
+/// Returns the pitch.
+fn allocate_pitched(
+    hip: Call<'_>,
+    address: Out<Address>,
+    Size3([width, height, depth]): Size3,
+) -> Result<u64> {
+    let Some(pitch) = width.checked_next_multiple_of(PITCH_ALIGNMENT) else {
+        return Err(error!(InvalidValue, "a row cannot have {width} bytes"));
+    };
+    let size = pitch.saturating_mul(height).saturating_mul(depth);
+    allocate(hip, address, size, Kind::Device, Caching::Cached, device_malloc::DEFAULT)?;
+    Ok(pitch)
 }
 
 #[entry_point(node = "4.2")]
+#[entry_point(node = "4.2", name = hipHostAlloc)]
 fn hipHostMalloc(hip: Call, address: Out<Address>, size: u64, flags: c_uint) -> Result {
-    allocate_pinned(hip, address, size, flags)
-}
-
-#[entry_point(node = "4.2")]
-fn hipHostAlloc(hip: Call, address: Out<Address>, size: u64, flags: c_uint) -> Result {
-    allocate_pinned(hip, address, size, flags)
+    allocate(hip, address, size, Kind::Pinned, host_caching(hip, flags)?, flags)
 }
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "4.2", name = hipMemAllocHost)]
 fn hipMallocHost(hip: Call, address: Out<Address>, size: u64) -> Result {
-    allocate_pinned(hip, address, size, 0)
+    hipHostMalloc(hip, address, size, host_malloc::DEFAULT)
 }
 
-#[inline(always)]
-fn release(hip: Call<'_>, address: Address, accepts: impl Fn(Kind) -> bool) -> Result {
-    hip.refuse_during_capture()?;
-    if address == 0 { Ok(()) } else { hip.memory.free(address, accepts) }
+/// Host memory is coherent if GPUs do not cache it.
+fn host_caching(hip: Call<'_>, flags: c_uint) -> Result<Caching> {
+    ensure!(flags & !host_malloc::ALL == 0, InvalidValue, "the flags {flags:#x} are unknown");
+    let asks_coherent = flags & (host_malloc::COHERENT | host_malloc::UNCACHED) != 0;
+    if flags & host_malloc::NON_COHERENT != 0 {
+        ensure!(!asks_coherent, InvalidValue, "memory cannot be both coherent and non-coherent");
+        return Ok(Caching::Cached);
+    }
+    let implies_coherent =
+        flags == host_malloc::DEFAULT || flags & (host_malloc::MAPPED | host_malloc::NUMA_USER) != 0;
+    let is_coherent = asks_coherent || implies_coherent || hip.runtime.machine.settings.host_coherent;
+    Ok(if is_coherent { Caching::Uncached } else { Caching::Cached })
 }
 
 #[entry_point(node = "4.2")]
@@ -150,41 +125,50 @@ fn hipFree(hip: Call, address: Address) -> Result {
             Kind::Device | Kind::Pinned | Kind::Managed | Kind::Pooled | Kind::Graph | Kind::External
         )
     };
-
-    release(hip, address, accepts).or_else(|error| match hip.memory.allocations.find(address) {
+    let Err(error) = free(hip, address, accepts) else {
+        return Ok(());
+    };
+    // Memory from another process's pool is an import, but the application frees it like its own.
+    let memory = &hip.runtime.memory;
+    match memory.allocations.find(address) {
         Some(allocation) if allocation.is_from_foreign_pool => {
-            hip.memory.close_import(hip.current().index(), address)
+            memory.close_import(hip.current().index(), address)
         }
         _ => Err(error),
-    })
+    }
 }
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "4.2", name = hipFreeHost)]
 fn hipHostFree(hip: Call, address: Address) -> Result {
-    release(hip, address, |kind| matches!(kind, Kind::Pinned | Kind::Managed))
+    free(hip, address, |kind| matches!(kind, Kind::Pinned | Kind::Managed))
+}
+
+#[inline(always)]
+fn free(hip: Call<'_>, address: Address, accepts: impl Fn(Kind) -> bool) -> Result {
+    hip.refuse_during_capture()?;
+    if address == 0 { Ok(()) } else { hip.runtime.memory.free(address, accepts) }
 }
 
 #[entry_point(node = "4.2")]
-fn hipHostRegister(hip: Call, address: Address, size: u64, flags: c_uint) -> Result {
-    ensure!(flags & !(0xf | REGISTER_UNCACHED) == 0, InvalidValue, "the flags {flags:#x} are unknown");
-    let caching = if flags & REGISTER_COARSE_GRAINED != 0 { Caching::Cached } else { Caching::Uncached };
-    let needed = if flags & REGISTER_READ_ONLY != 0 { Access::Read } else { Access::Write };
-    // SAFETY: HIP's contract leaves that to the application.
-    Ok(unsafe {
-        hip.core.memory.registrations.add(hip.current().index(), address, size, needed, caching, flags)
-    }?)
+unsafe fn hipHostRegister(hip: Call, address: Address, size: u64, flags: c_uint) -> Result {
+    ensure!(flags & !host_register::ALL == 0, InvalidValue, "the flags {flags:#x} are unknown");
+    let caching =
+        if flags & host_register::COARSE_GRAINED != 0 { Caching::Cached } else { Caching::Uncached };
+    let needed = if flags & host_register::READ_ONLY != 0 { Access::Read } else { Access::Write };
+    let registrations = &hip.runtime.core.memory.registrations;
+    Ok(registrations.add(hip.current().index(), address, size, needed, caching, flags)?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipHostUnregister(hip: Call, address: Address) -> Result {
     ensure!(address != 0, InvalidValue, "the pointer is null");
-    hip.memory.unregister(address)
+    hip.runtime.memory.unregister(address)
 }
 
 #[entry_point(node = "4.2")]
 fn hipMemGetInfo(hip: Call, free: Out<u64>, total: Out<u64>) -> Result {
-    let (free_bytes, total_bytes) = hip.memory.info(hip.current())?;
+    let (free_bytes, total_bytes) = hip.runtime.memory.info(hip.current())?;
     free.offer(free_bytes);
     total.offer(total_bytes);
     Ok(())

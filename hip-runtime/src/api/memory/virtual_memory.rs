@@ -1,97 +1,44 @@
 //! Reserving addresses and backing them with memory, as separate steps.
 
-use std::os::fd::{BorrowedFd, IntoRawFd};
+use std::os::fd::IntoRawFd;
 
 use device_rocm::{Access, Caching, PAGE};
 
-use crate::api::boundary::lend;
-use crate::api::memory::pool::{
-    ACCESS_NONE, ACCESS_READ, ACCESS_READ_WRITE, ALLOCATION_PINNED, AccessDescription, BY_DESCRIPTOR,
-    is_shareable,
-};
+use crate::api::convert::memory::{access, device_at, is_shareable, shareable_descriptor};
 use crate::api::prelude::*;
-use crate::api::types::Location;
+use crate::api::types::memory::{
+    AccessDescription, AllocationProperties, Location, OldAllocationProperties, access_flag, allocation_type,
+    granularity, handle_type,
+};
 use crate::device::Device;
 use crate::memory::{BEST_GRANULARITY, PHYSICAL, Physical, Shareable};
 
-const LAST_HANDLE_TYPE: u32 = 4;
-const ALLOCATION_UNCACHED: u32 = 0x4000_0000;
-
-/// `hipMemAllocationProp`.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct AllocationProperties {
-    allocation_type: u32,
+/// What a `hipMemAllocationProp` asks for.
+struct Request {
+    device: &'static Device,
+    caching: Caching,
     handle_types: u32,
-    location: Location,
-    unused: [u32; 4],
 }
 
-impl AllocationProperties {
-    fn words(self) -> [u32; 5] {
-        [self.allocation_type, self.handle_types, self.location.kind, self.location.id as u32, self.unused[0]]
+fn request(hip: Call<'_>, given: Option<&AllocationProperties>) -> Result<Request> {
+    let mut properties = *required(given, "the properties")?;
+    // HIP 5.2's layout starts with a compression type, which is 0. Later ones start with the allocation's type.
+    let old = OldAllocationProperties::from(properties);
+    if hip.abi() == Abi::Hip5 && old.compression_type == 0 {
+        properties.allocation_type = old.allocation_type;
+        properties.handle_types = old.handle_types;
+        properties.location = old.location;
     }
-
-    fn of_words([allocation_type, handle_types, kind, id, last]: [u32; 5]) -> Self {
-        Self {
-            allocation_type,
-            handle_types,
-            location: Location { kind, id: id as i32 },
-            unused: [last, 0, 0, 0],
-        }
-    }
-
-    /// HIP 5.2 has the fields in another order than 5.7, starting with a compression type that is 0.
-    fn read(given: Option<&Self>, abi: Abi) -> Result<Self> {
-        Ok(match required(given, "the properties")?.words() {
-            [first, kind, id, handle_types, allocation_type] if abi == Abi::Hip5 && first as u8 == 0 => {
-                Self::of_words([allocation_type, handle_types, kind, id, 0])
-            }
-            words => Self::of_words(words),
-        })
-    }
-
-    fn place(&self, hip: Call<'_>) -> Result<(&'static Device, Caching)> {
-        let caching = match self.allocation_type {
-            ALLOCATION_PINNED => Caching::Cached,
-            ALLOCATION_UNCACHED => Caching::Uncached,
-            other => {
-                return Err(error!(InvalidValue, "{other} is not a hipMemAllocationType that has memory"));
-            }
-        };
-        Ok((hip.device_at(self.location)?, caching))
-    }
-}
-
-/// Lends the descriptor that HIP passes in a pointer's place.
-pub(in crate::api) fn with_descriptor<T>(
-    given: Address,
-    handle_type: u32,
-    body: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
-) -> Result<T> {
-    ensure!(given != 0, InvalidValue, "the shareable handle is null");
-    ensure!(
-        handle_type == BY_DESCRIPTOR,
-        NotSupported,
-        "on Linux memory is shared only as a file descriptor"
-    );
-    lend(descriptor_in(given), body)
-}
-
-/// The descriptor that a shareable handle stands for. The caller checks that it is open.
-fn descriptor_in(handle: Address) -> c_int {
-    // A program that stores an `int` into a `void *` leaves the upper half as it happened to be.
-    let lower_half = handle as c_int;
-    let is_open = lend(lower_half, |_| Ok(())).is_ok();
-    if is_open && lower_half != 0 {
-        return lower_half;
-    }
-    // AMD's runtime before HIP 7 takes the address of the descriptor instead.
-    if device_rocm::is_accessible(handle, size_of::<c_int>() as u64, Access::Read) {
-        // SAFETY: the bytes were just found readable.
-        return unsafe { (handle as *const c_int).read_unaligned() };
-    }
-    lower_half
+    let caching = match properties.allocation_type {
+        allocation_type::PINNED => Caching::Cached,
+        allocation_type::UNCACHED => Caching::Uncached,
+        other => return Err(error!(InvalidValue, "{other} is not a hipMemAllocationType that has memory")),
+    };
+    Ok(Request {
+        device: device_at(hip, properties.location)?,
+        caching,
+        handle_types: properties.handle_types,
+    })
 }
 
 #[entry_point(node = "5.1")]
@@ -101,9 +48,12 @@ fn hipMemGetAllocationGranularity(
     properties: Option<&AllocationProperties>,
     option: u32,
 ) -> Result {
-    AllocationProperties::read(properties, hip.abi())?.place(hip)?;
-    ensure!(option <= 1, InvalidValue, "{option} is not a hipMemAllocationGranularity_flags");
-    size.set([PAGE, BEST_GRANULARITY][option as usize])
+    request(hip, properties)?;
+    match option {
+        granularity::MINIMUM => size.set(PAGE),
+        granularity::RECOMMENDED => size.set(BEST_GRANULARITY),
+        _ => Err(error!(InvalidValue, "{option} is not a hipMemAllocationGranularity_flags")),
+    }
 }
 
 #[entry_point(node = "5.1")]
@@ -115,12 +65,13 @@ fn hipMemAddressReserve(
     hint: Address,
     flags: u64,
 ) -> Result {
-    no_flags(flags).and_then(|()| address.fill(|| hip.memory.virtual_memory.reserve(size, alignment, hint)))
+    no_flags(flags)?;
+    address.fill(|| hip.runtime.memory.virtual_memory.reserve(size, alignment, hint))
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemAddressFree(hip: Call, address: Address, size: u64) -> Result {
-    hip.memory.virtual_memory.unreserve(address, size)
+    hip.runtime.memory.virtual_memory.unreserve(address, size)
 }
 
 #[entry_point(node = "5.1")]
@@ -132,11 +83,11 @@ fn hipMemCreate(
     flags: u64,
 ) -> Result {
     no_flags(flags)?;
-    let properties = AllocationProperties::read(properties, hip.abi())?;
-    let (device, caching) = properties.place(hip)?;
-    // AMD's runtime once ignored the field, and programs leave it uninitialised.
-    let is_exportable = properties.handle_types <= LAST_HANDLE_TYPE && is_shareable(properties.handle_types)?;
-    let shareable = if is_exportable { Shareable::AsDescriptor } else { Shareable::No };
+    let Request { device, caching, handle_types } = request(hip, properties)?;
+    // AMD's runtime once ignored the field, so programs leave it uninitialised.
+    let is_garbage = handle_types > handle_type::WIN32_KMT;
+    let shareable =
+        if !is_garbage && is_shareable(handle_types)? { Shareable::AsDescriptor } else { Shareable::No };
     memory.fill(|| Physical::create(device, size, caching, shareable))
 }
 
@@ -147,7 +98,7 @@ fn hipMemRelease(_: Call, memory: Handle<Physical>) -> Result {
 
 #[entry_point(node = "5.1")]
 fn hipMemRetainAllocationHandle(hip: Call, memory: Out<Handle<Physical>>, address: Address) -> Result {
-    memory.fill(|| hip.memory.virtual_memory.retain(address))
+    memory.fill(|| hip.runtime.memory.virtual_memory.retain(address))
 }
 
 #[entry_point(node = "5.1")]
@@ -157,12 +108,17 @@ fn hipMemGetAllocationPropertiesFromHandle(
     memory: Handle<Physical>,
 ) -> Result {
     let memory = PHYSICAL.get(memory)?;
-    let (handle_types, device) =
-        ((memory.shareable == Shareable::AsDescriptor).into(), memory.device.index() as u32);
-    properties.set(AllocationProperties::of_words(match hip.abi() {
-        Abi::Hip5 => [0, Location::DEVICE, device, handle_types, ALLOCATION_PINNED],
-        _ => [ALLOCATION_PINNED, handle_types, Location::DEVICE, device, 0],
-    }))
+    let allocation_type = allocation_type::PINNED;
+    let location = Location::of(memory.device.index());
+    let handle_types = match memory.shareable {
+        Shareable::AsDescriptor => handle_type::POSIX_FILE_DESCRIPTOR,
+        Shareable::No => handle_type::NONE,
+    };
+    properties.set(if hip.abi() == Abi::Hip5 {
+        OldAllocationProperties { allocation_type, handle_types, location, ..Default::default() }.into()
+    } else {
+        AllocationProperties { allocation_type, handle_types, location, ..Default::default() }
+    })
 }
 
 #[entry_point(node = "5.1")]
@@ -176,16 +132,16 @@ fn hipMemMap(
 ) -> Result {
     no_flags(flags)?;
     ensure!(offset == 0, InvalidValue, "the offset must be 0");
-    hip.memory.virtual_memory.map(address, size, PHYSICAL.get(memory)?)
+    hip.runtime.memory.virtual_memory.map(address, size, PHYSICAL.get(memory)?)
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemUnmap(hip: Call, address: Address, size: u64) -> Result {
-    hip.memory.virtual_memory.unmap(address, size)
+    hip.runtime.memory.virtual_memory.unmap(address, size)
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemSetAccess(
+unsafe fn hipMemSetAccess(
     hip: Call,
     address: Address,
     size: u64,
@@ -193,25 +149,22 @@ fn hipMemSetAccess(
     count: usize,
 ) -> Result {
     ensure!(count != 0, InvalidValue, "there are no descriptions");
-    descriptions.get(count, "the descriptions")?.iter().try_for_each(|description| {
-        let device = hip.device_at(description.location)?;
-        let access = match description.flags()? {
-            ACCESS_NONE => None,
-            ACCESS_READ => Some(Access::Read),
-            _ => Some(Access::Write),
-        };
-        hip.memory.virtual_memory.set_access(address, size, device, access)
-    })
+    for description in descriptions.get(count, "the descriptions")? {
+        let device = device_at(hip, description.location)?;
+        hip.runtime.memory.virtual_memory.set_access(address, size, device, access(description.flags)?)?;
+    }
+    Ok(())
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemGetAccess(hip: Call, flags: Out<u64>, location: Option<&Location>, address: Address) -> Result {
-    let device = hip.device_at(*required(location, "the location")?)?;
-    flags.set(u64::from(match hip.memory.virtual_memory.access(address, device)? {
-        None => ACCESS_NONE,
-        Some(Access::Read) => ACCESS_READ,
-        Some(Access::Write) => ACCESS_READ_WRITE,
-    }))
+    let device = device_at(hip, *required(location, "the location")?)?;
+    let found = match hip.runtime.memory.virtual_memory.access(address, device)? {
+        None => access_flag::NONE,
+        Some(Access::Read) => access_flag::READ,
+        Some(Access::Write) => access_flag::READ_WRITE,
+    };
+    flags.set(found.into())
 }
 
 #[entry_point(node = "5.1")]
@@ -233,13 +186,13 @@ fn hipMemExportToShareableHandle(
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemImportFromShareableHandle(
+unsafe fn hipMemImportFromShareableHandle(
     hip: Call,
     memory: Out<Handle<Physical>>,
     descriptor: Address,
     handle_type: u32,
 ) -> Result {
     memory.fill(|| {
-        with_descriptor(descriptor, handle_type, |fd| Physical::import(hip.devices, hip.current(), fd))
+        Physical::import(hip.runtime.devices, hip.current(), shareable_descriptor(descriptor, handle_type)?)
     })
 }

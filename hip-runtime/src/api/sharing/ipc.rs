@@ -1,19 +1,12 @@
 //! Sharing memory and events between processes.
 
-use crate::api::boundary::{Argument, Value};
 use crate::api::prelude::*;
+use crate::api::types::sharing::{IpcHandle, LAZY_ENABLE_PEER_ACCESS};
 use crate::event::{EVENTS, Event, EventKind};
-use coxa_core::ipc::wire::HandleBytes;
-
-const LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
-
-/// `hipIpcMemHandle_t` and `hipIpcEventHandle_t`.
-#[repr(C)]
-pub struct IpcHandle(HandleBytes);
 
 #[entry_point(node = "4.2")]
 fn hipIpcGetMemHandle(hip: Call, handle: Out<IpcHandle>, address: Address) -> Result {
-    handle.fill(|| Ok(IpcHandle(hip.core.ipc.memory.export(address)?)))
+    handle.fill(|| Ok(IpcHandle(hip.runtime.core.ipc.memory.export(address)?)))
 }
 
 #[entry_point(node = "4.2")]
@@ -23,33 +16,28 @@ fn hipIpcOpenMemHandle(hip: Call, address: Out<Address>, handle: IpcHandle, flag
         InvalidValue,
         "the flags {flags:#x} are not hipIpcMemLazyEnablePeerAccess"
     );
-    address.fill(|| Ok(hip.core.ipc.memory.open(hip.current().gpu, &handle.0)?))
+    address.fill(|| Ok(hip.runtime.core.ipc.memory.open(hip.current().gpu, &handle.0)?))
 }
 
 #[entry_point(node = "4.2")]
 fn hipIpcCloseMemHandle(hip: Call, address: Address) -> Result {
-    hip.memory.close_import(hip.current().index(), address)
+    hip.runtime.memory.close_import(hip.current().index(), address)
 }
 
 #[entry_point(node = "4.2")]
 fn hipIpcGetEventHandle(hip: Call, handle: Out<IpcHandle>, event: Handle<Event>) -> Result {
     ensure!(!event.is_null(), InvalidValue, "the event is null");
-    handle.fill(|| {
-        let event = EVENTS.get(event)?;
-        let shared = event.shared().ok_or_else(|| {
-            error!(InvalidConfiguration, "the event was not created with hipEventInterprocess")
-        })?;
-        Ok(IpcHandle(hip.core.ipc.events.export(shared)?))
-    })
+    handle.check()?;
+    let event = EVENTS.get(event)?;
+    let Some(shared) = event.shared() else {
+        return Err(error!(InvalidConfiguration, "the event was not created with hipEventInterprocess"));
+    };
+    handle.set(IpcHandle(hip.runtime.core.ipc.events.export(shared)?))
 }
 
 #[entry_point(node = "4.2")]
 fn hipIpcOpenEventHandle(hip: Call, event: Out<Handle<Event>>, handle: IpcHandle) -> Result {
-    event.fill(|| Event::create(hip.current(), EventKind::Shared(hip.core.ipc.events.open(&handle.0)?)))
-}
-
-impl Argument for IpcHandle {
-    fn value(&self) -> Value {
-        Value::Hidden
-    }
+    event.check()?;
+    let shared = hip.runtime.core.ipc.events.open(&handle.0)?;
+    event.set(Event::create(hip.current(), EventKind::Shared(shared))?)
 }

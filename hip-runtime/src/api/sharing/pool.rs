@@ -2,11 +2,11 @@
 
 use std::os::fd::IntoRawFd;
 
-use crate::api::memory::pool::is_shareable;
-use crate::api::memory::virtual_memory::with_descriptor;
+use coxa_core::ipc::wire::HandleBytes;
+
+use crate::api::convert::memory::{is_shareable, shareable_descriptor};
 use crate::api::prelude::*;
 use crate::memory::{POOLS, Pool, Sharing};
-use coxa_core::ipc::wire::HandleBytes;
 
 #[entry_point(node = "5.1")]
 fn hipMemPoolExportToShareableHandle(
@@ -24,7 +24,7 @@ fn hipMemPoolExportToShareableHandle(
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemPoolImportFromShareableHandle(
+unsafe fn hipMemPoolImportFromShareableHandle(
     hip: Call,
     pool: Out<Handle<Pool>>,
     descriptor: Address,
@@ -36,12 +36,14 @@ fn hipMemPoolImportFromShareableHandle(
         InvalidValue,
         "the handle must be a descriptor, and the flags 0"
     );
-    pool.fill(|| with_descriptor(descriptor, handle_type, |fd| hip.memory.import_pool(hip.current(), fd)))
+    pool.fill(|| {
+        hip.runtime.memory.import_pool(hip.current(), shareable_descriptor(descriptor, handle_type)?)
+    })
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemPoolExportPointer(hip: Call, data: Out<HandleBytes>, address: Address) -> Result {
-    data.fill(|| hip.memory.export_pool_pointer(address))
+    data.fill(|| hip.runtime.memory.export_pool_pointer(address))
 }
 
 #[entry_point(node = "5.1")]
@@ -53,5 +55,5 @@ fn hipMemPoolImportPointer(
 ) -> Result {
     let pool = POOLS.get(pool)?;
     let data = required(data, "the export data")?;
-    address.fill(|| hip.memory.import_pool_pointer(&pool, data))
+    address.fill(|| hip.runtime.memory.import_pool_pointer(&pool, data))
 }

@@ -1,17 +1,10 @@
 //! Events.
 
 use crate::api::prelude::*;
-use crate::error::Error;
+use crate::api::types::stream::{event_flag, event_use};
+use crate::enqueue::{self, CaptureAs};
 use crate::event::{EVENTS, Event, EventKind};
-use crate::graph::Work;
-
-/// Asks a capture for a node that records or waits, instead of an edge.
-pub(in crate::api) const EXTERNAL: c_uint = 1;
-
-fn uncaptured(event: Handle<Event>) -> Result<Arc<Event>> {
-    let event = EVENTS.get(event)?;
-    capture::refuse_on_event(&event).map(|()| event)
-}
+use crate::graph::capture;
 
 #[entry_point(node = "4.2")]
 fn hipEventCreate(hip: Call, event: Out<Handle<Event>>) -> Result {
@@ -23,26 +16,21 @@ fn hipEventCreateWithFlags(hip: Call, event: Out<Handle<Event>>, flags: c_uint) 
     event.fill(|| Event::create(hip.current(), kind_of(hip, flags)?))
 }
 
-const BLOCKING_SYNC: u32 = 1;
-const DISABLE_TIMING: u32 = 2;
-const INTERPROCESS: u32 = 4;
-/// No system fence, release to the device, release to the system. Every record releases to the system.
-const FENCE_FLAGS: u32 = 0xe000_0000;
-
 fn kind_of(hip: Call<'_>, flags: c_uint) -> Result<EventKind> {
-    let unknown = flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS | FENCE_FLAGS);
+    let unknown = flags & !event_flag::ALL;
     ensure!(unknown == 0, InvalidValue, "the event flags {unknown:#x} are unknown");
+    // Every record releases to the system, which satisfies each of these flags.
     ensure!(
-        (flags & FENCE_FLAGS).count_ones() <= 1,
+        (flags & event_flag::FENCES).count_ones() <= 1,
         InvalidValue,
         "an event takes at most one of the release flags"
     );
-    let is_timed = flags & DISABLE_TIMING == 0;
-    if flags & INTERPROCESS == 0 {
+    let is_timed = flags & event_flag::DISABLE_TIMING == 0;
+    if flags & event_flag::INTERPROCESS == 0 {
         return Ok(if is_timed { EventKind::Timed } else { EventKind::Untimed });
     }
     ensure!(!is_timed, InvalidValue, "hipEventInterprocess needs hipEventDisableTiming");
-    Ok(EventKind::Shared(hip.core.ipc.events.create()?))
+    Ok(EventKind::Shared(hip.runtime.core.ipc.events.create()?))
 }
 
 #[entry_point(node = "4.2")]
@@ -53,32 +41,42 @@ fn hipEventDestroy(_: Call, event: Handle<Event>) -> Result {
     Event::destroy(event).map_err(is_stale)
 }
 
-#[inline(always)]
-fn record(hip: Call<'_>, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
-    let (event, stream) = (EVENTS.get(event)?, hip.stream(stream)?);
-    ensure!(flags <= EXTERNAL, InvalidValue, "the flags {flags:#x} are unknown");
-    let is_captured = capture::is_any()
-        && match flags {
-            EXTERNAL => capture::takes(&stream, || Ok(Work::Record(event.clone()).into()))?,
-            _ => capture::takes_record(&stream, &event)?,
-        };
-    if is_captured { Ok(()) } else { event.record(&stream) }
-}
-
 #[entry_point(node = "4.2")]
 #[entry_point(node = "5.2", name = hipEventRecord_spt)]
 fn hipEventRecord(hip: Call, event: Handle<Event>, stream: Handle<Stream>) -> Result {
-    record(hip, event, stream, 0)
+    let event = EVENTS.get(event)?;
+    let stream = hip.stream(stream)?;
+    enqueue::record(&stream, &event, CaptureAs::Edge)
 }
 
 #[entry_point(node = "6.4", sonames = [6, 7])]
 fn hipEventRecordWithFlags(hip: Call, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
-    record(hip, event, stream, flags)
+    let event = EVENTS.get(event)?;
+    let stream = hip.stream(stream)?;
+    let capture_as = match flags {
+        event_use::DEFAULT => CaptureAs::Edge,
+        event_use::EXTERNAL => CaptureAs::Node,
+        _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
+    };
+    enqueue::record(&stream, &event, capture_as)
+}
+
+#[entry_point(node = "4.2")]
+#[entry_point(node = "5.2", name = hipStreamWaitEvent_spt)]
+fn hipStreamWaitEvent(hip: Call, stream: Handle<Stream>, event: Handle<Event>, flags: c_uint) -> Result {
+    let event = EVENTS.get(event)?;
+    let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
+    let capture_as = match flags {
+        event_use::DEFAULT => CaptureAs::Edge,
+        event_use::EXTERNAL if hip.abi() >= Abi::Hip7 => CaptureAs::Node,
+        _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
+    };
+    enqueue::wait(&stream, &event, capture_as)
 }
 
 #[entry_point(node = "4.2")]
 fn hipEventQuery(hip: Call, event: Handle<Event>) -> Result {
-    hip.readiness(uncaptured(event)?.query()?)
+    hip.answer_query(|| uncaptured(event)?.query())
 }
 
 #[entry_point(node = "4.2")]
@@ -89,4 +87,11 @@ fn hipEventSynchronize(_: Call, event: Handle<Event>) -> Result {
 #[entry_point(node = "4.2")]
 fn hipEventElapsedTime(_: Call, milliseconds: Out<f32>, start: Handle<Event>, end: Handle<Event>) -> Result {
     milliseconds.fill(|| uncaptured(start)?.elapsed(&*uncaptured(end)?))
+}
+
+/// Looks up an event whose last record must be a real one, and not one in a capture.
+fn uncaptured(event: Handle<Event>) -> Result<Arc<Event>> {
+    let event = EVENTS.get(event)?;
+    capture::refuse_on_event(&event)?;
+    Ok(event)
 }

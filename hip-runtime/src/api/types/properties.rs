@@ -1,6 +1,42 @@
 //! The two layouts of `hipDeviceProp_t`.
 
-use crate::api::prelude::*;
+use std::ffi::{c_int, c_uint};
+
+use crate::api::boundary::Address;
+
+/// `texturePitchAlignment`: rows of pitched memory start at multiples of this.
+pub const PITCH_ALIGNMENT: u64 = 256;
+/// `memPitch`.
+pub const MAX_PITCH: u64 = i32::MAX as u64;
+
+/// The bits of `hipDeviceArch_t`, in groups.
+pub mod arch_feature {
+    /// From `hasGlobalInt32Atomics` to `hasSharedInt64Atomics`.
+    pub const ATOMICS: u32 = 0x7f;
+    pub const DOUBLES: u32 = 1 << 7;
+    /// `hasWarpVote`, `hasWarpBallot` and `hasWarpShuffle`.
+    pub const WARP_FUNCTIONS: u32 = 0x7 << 8;
+    pub const THREAD_FENCE_SYSTEM: u32 = 1 << 12;
+    pub const GRID_3D: u32 = 1 << 15;
+}
+
+/// A GPU's version as HIP reports it. gfx1030 is 10.3, with stepping 0.
+pub struct ComputeCapability {
+    pub major: c_int,
+    pub minor: c_int,
+    pub stepping: c_int,
+}
+
+/// `version` is KFD's `gfx_target_version`, which has two decimal digits for each part.
+pub fn compute_capability(version: u32) -> ComputeCapability {
+    let version = version as c_int;
+    ComputeCapability { major: version / 10000, minor: version / 100 % 100, stepping: version % 100 }
+}
+
+/// Text for a field of a fixed size: cut to it, or padded with NULs.
+pub fn padded<const N: usize>(text: &str) -> [u8; N] {
+    std::array::from_fn(|index| text.as_bytes().get(index).copied().unwrap_or(0))
+}
 
 macro_rules! current_layout {
     ($($field:ident: $type:ty,)*) => {
