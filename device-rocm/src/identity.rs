@@ -82,9 +82,11 @@ pub(crate) unsafe fn import(owner: &Vm, dmabuf: BorrowedFd<'_>, address: u64) ->
         gpu_id: owner.node().gpu_id,
         dmabuf_fd: dmabuf.as_raw_fd() as u32,
     };
-    // SAFETY: the caller's promise.
-    let import_once =
-        || Ok(unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_IMPORT_DMABUF, request) }?.handle);
+    let import_once = || {
+        // SAFETY: the caller's promise.
+        let answer = unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_IMPORT_DMABUF, request) }?;
+        Ok(answer.handle)
+    };
     if !owner.kfd.exports_dmabuf() {
         return import_once();
     }

@@ -89,7 +89,7 @@ pub struct Channel {
     launches_written: usize,
     tail: Tail,
     last_acquire: LastAcquire,
-    print_buffer: u64,
+    addresses: LaunchAddresses,
 }
 
 impl Channel {
@@ -107,7 +107,7 @@ impl Channel {
             launches_written: 0,
             tail: Tail::Empty,
             last_acquire: LastAcquire::new(engines.model.generation.min_acquire),
-            print_buffer: 0,
+            addresses: LaunchAddresses::default(),
         }
     }
 
@@ -147,7 +147,7 @@ impl Channel {
     pub unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
         let mut ring = self.ring()?;
         // SAFETY: the caller's promise.
-        unsafe { self.dispatch_on(&mut ring, dispatch, 0) }
+        unsafe { self.dispatch_on(&mut ring, dispatch) }
     }
 
     /// Like [`dispatch`](Self::dispatch), but it is not inlined, and an internal channel waits for room.
@@ -163,20 +163,17 @@ impl Channel {
 
     /// Names the buffer for the next launch, if its kernel has a print buffer.
     pub fn print_into(&mut self, address: u64) {
-        self.print_buffer = address;
+        self.addresses.print_buffer = address;
     }
 
-    /// `grid_sync` is the address of a cooperative grid's `mg_info`, or 0.
-    ///
     /// # Safety
     ///
     /// As for [`dispatch`](Self::dispatch).
     #[inline(always)]
-    unsafe fn dispatch_on(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>, grid_sync: u64) -> Result<()> {
+    unsafe fn dispatch_on(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>) -> Result<()> {
         let now = Epoch::now();
-        let addresses = LaunchAddresses { queue: 0, print_buffer: self.print_buffer, grid_sync };
         // SAFETY: the caller's promise.
-        unsafe { ring.dispatch(dispatch, self.last_acquire.scope_in(now), addresses) }?;
+        unsafe { ring.dispatch(dispatch, self.last_acquire.scope_in(now), &self.addresses) }?;
         self.last_acquire.record(now);
         // The check keeps the code that drops a signal off the usual path.
         if !matches!(self.tail, Tail::Unmarked) {
@@ -227,7 +224,8 @@ impl Channel {
         let info_address = self.engines.driver.grid_sync_address()?;
         let dependency = self.mark_unless_done()?;
         let mut cooperative = Self::new(self.engines, QueueClass::Cooperative);
-        cooperative.print_buffer = self.print_buffer;
+        cooperative.addresses =
+            LaunchAddresses { print_buffer: self.addresses.print_buffer, grid_sync: info_address };
         let mut ring = cooperative.ring()?;
         // This comes first: scratch grows only on an idle queue, and each try would add packets to it.
         ring.require_scratch(dispatch.shape.scratch)?;
@@ -242,7 +240,7 @@ impl Channel {
             let shape = Shape::simple(arm, [1; 3], [1; 3]);
             let argument = workgroups.to_le_bytes();
             // SAFETY: this kernel touches no memory.
-            unsafe { cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &argument), 0) }?;
+            unsafe { cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &argument)) }?;
         }
         let info = grid_sync.to_bytes(workgroups);
         let to = Region::linear(info_address);
@@ -251,7 +249,7 @@ impl Channel {
         unsafe { cooperative.copy_inline_on(&mut ring, to, from, Extent::linear(info.len() as u64)) }?;
 
         // SAFETY: the caller's promise.
-        unsafe { cooperative.dispatch_on(&mut ring, dispatch, info_address) }?;
+        unsafe { cooperative.dispatch_on(&mut ring, dispatch) }?;
         ring.signal_last_dispatch(Scope::System, &done);
         self.continue_after(done);
         Ok(())
@@ -270,12 +268,12 @@ impl Channel {
         let extent = extent.flattened(&[to, from]);
         let suits_sdma = route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
         let has_begun_with_kernels = self.launches_written != 0;
-        // SAFETY: the caller's promise.
-        if suits_sdma
-            && !has_begun_with_kernels
-            && unsafe { self.try_sdma(to.address, from.address, extent.width) }?
-        {
-            return Ok(());
+        if suits_sdma && !has_begun_with_kernels {
+            // SAFETY: the caller's promise.
+            let is_taken = unsafe { self.try_sdma(to.address, from.address, extent.width) }?;
+            if is_taken {
+                return Ok(());
+            }
         }
         if route == Route::Link {
             // The far end may be in this GPU's cache from an earlier use.
@@ -336,7 +334,7 @@ impl Channel {
         let staged = unsafe { ring.stage(from, extent, MAX_PROGRAM_ARGUMENTS) }?;
         programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
             // SAFETY: the ring keeps the staged bytes, and the caller answers for the destination.
-            unsafe { self.dispatch_on(ring, dispatch, 0) }
+            unsafe { self.dispatch_on(ring, dispatch) }
         })
     }
 

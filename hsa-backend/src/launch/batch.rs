@@ -22,7 +22,7 @@ pub struct PreparedLaunch {
     pub kernel: u64,
     /// The arguments, as far as the kernel reads them.
     arguments: Box<[Chunk]>,
-    /// The bytes to reserve for them, their padding included.
+    /// As in the [`Kernel`](super::Kernel).
     pub reserved_bytes: u64,
     pub argument_padding: u64,
     /// Where the kernel wants its queue's address, the one argument that differs between replays.
@@ -35,14 +35,14 @@ impl Batch {
         let kernel = dispatch.kernel;
         let used = kernel.info.explicit_size as usize + kernel.hidden.len();
         let mut arguments = vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
-        dispatch.write_arguments(arguments.as_flattened_mut(), LaunchAddresses::default());
+        dispatch.write_arguments(arguments.as_flattened_mut(), 0, &LaunchAddresses::default());
         let queue = kernel.per_launch.iter().find(|(_, argument)| *argument == PerLaunch::Queue);
         self.scratch = self.scratch.union(dispatch.shape.scratch);
         self.launches.push(PreparedLaunch {
             shape: *dispatch.shape,
             kernel: kernel.descriptor,
             arguments,
-            reserved_bytes: kernel.argument_bytes + kernel.argument_padding,
+            reserved_bytes: kernel.reserved_bytes,
             argument_padding: kernel.argument_padding,
             queue_offset: queue.map(|&(offset, _)| offset),
         });

@@ -104,11 +104,9 @@ impl GridSync {
     }
 }
 
-/// The addresses that a kernel may ask for and that differ between its launches. Each may be 0.
-#[derive(Clone, Copy, Default)]
+/// The addresses that a kernel may ask its channel for. Each may be 0.
+#[derive(Default)]
 pub struct LaunchAddresses {
-    /// The `amd_queue_t` of the queue that runs it.
-    pub queue: u64,
     pub print_buffer: u64,
     /// A cooperative grid's `mg_info`.
     pub grid_sync: u64,
@@ -131,8 +129,9 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Writes every argument that the kernel reads. It never reads `bytes`, which may be VRAM.
+    /// `queue` is the address of the `amd_queue_t` of the queue that runs it.
     #[inline(always)]
-    pub(crate) fn write_arguments(&self, bytes: &mut [u8], addresses: LaunchAddresses) {
+    pub(crate) fn write_arguments(&self, bytes: &mut [u8], queue: u64, addresses: &LaunchAddresses) {
         let kernel = self.kernel;
         let explicit_size = kernel.info.explicit_size as usize;
         self.arguments.write(kernel, &mut bytes[..explicit_size]);
@@ -144,7 +143,7 @@ impl<'a> Dispatch<'a> {
             put(bytes, start as usize, self.shape.geometry);
         }
         if !kernel.per_launch.is_empty() {
-            write_per_launch(bytes, &kernel.per_launch, self.shape.sizes().dynamic_lds, addresses);
+            write_per_launch(bytes, kernel, self.shape, queue, addresses);
         }
     }
 }
@@ -153,21 +152,23 @@ impl<'a> Dispatch<'a> {
 #[inline(never)]
 fn write_per_launch(
     bytes: &mut [u8],
-    all: &[(u32, PerLaunch)],
-    dynamic_lds: u32,
-    addresses: LaunchAddresses,
+    kernel: &Kernel,
+    shape: &Shape,
+    queue: u64,
+    addresses: &LaunchAddresses,
 ) {
-    for &(offset, argument) in all {
+    for &(offset, argument) in &kernel.per_launch {
         let offset = offset as usize;
         match argument {
-            PerLaunch::DynamicLds => put(bytes, offset, dynamic_lds.to_le_bytes()),
-            PerLaunch::Queue => put(bytes, offset, addresses.queue.to_le_bytes()),
+            PerLaunch::DynamicLds => put(bytes, offset, shape.sizes().dynamic_lds.to_le_bytes()),
+            PerLaunch::Queue => put(bytes, offset, queue.to_le_bytes()),
             PerLaunch::PrintBuffer => put(bytes, offset, addresses.print_buffer.to_le_bytes()),
             PerLaunch::GridSync => put(bytes, offset, addresses.grid_sync.to_le_bytes()),
         }
     }
 }
 
+#[inline(always)]
 fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
     bytes[offset..][..N].copy_from_slice(&value);
 }

@@ -47,6 +47,8 @@ pub struct Kernel {
     pub(crate) argument_bytes: u64,
     /// The most padding that its arguments need in front, beyond [`ARGUMENT_ALIGNMENT`].
     pub(crate) argument_padding: u64,
+    /// The bytes to reserve for both, which is a multiple of [`ARGUMENT_ALIGNMENT`].
+    pub(crate) reserved_bytes: u64,
     /// The bytes after the explicit arguments, as far as the kernel reads them. Those that never
     /// change are filled in.
     pub(super) hidden: Box<[u8]>,
@@ -91,12 +93,15 @@ impl Kernel {
             let ends = info.hidden.iter().map(|(offset, _)| offset + 8);
             end = end.min(ends.fold(start + HIDDEN_GEOMETRY_END, u32::max));
         }
+        let argument_bytes = u64::from(info.argument_size).next_multiple_of(16);
+        let argument_padding = u64::from(info.argument_alignment).saturating_sub(ARGUMENT_ALIGNMENT);
         Self {
             info: info.clone(),
             has_print_buffer: info.has_hidden(Hidden::PrintBuffer),
             descriptor: load_address + info.descriptor_offset,
-            argument_bytes: u64::from(info.argument_size).next_multiple_of(16),
-            argument_padding: u64::from(info.argument_alignment).saturating_sub(ARGUMENT_ALIGNMENT),
+            argument_bytes,
+            argument_padding,
+            reserved_bytes: argument_bytes.next_multiple_of(ARGUMENT_ALIGNMENT) + argument_padding,
             hidden: bytes[info.explicit_size as usize..end.max(info.explicit_size) as usize].into(),
             per_launch,
             formats,

@@ -100,6 +100,7 @@ impl Shape {
     }
 
     /// For one of the runtime's own kernels, which need no more LDS or stack than they declare.
+    #[inline]
     pub(crate) fn simple(kernel: &Kernel, grid: [u32; 3], block: [u16; 3]) -> Self {
         Self::new(kernel, Sizes { grid, block, dynamic_lds: 0, private_size: kernel.info.private_size })
     }

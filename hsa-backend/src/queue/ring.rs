@@ -116,8 +116,9 @@ pub struct Ring {
     open_checkpoints: VecDeque<Signal>,
 
     segments: [Segment; SEGMENTS],
-    /// The segment that is being written, and how much of it is used.
+    /// The segment that is being written, where its arguments start, and how much of it is used.
     segment: usize,
+    segment_arguments: u64,
     packets_used: u32,
     bytes_used: u64,
     /// Pending signals that no packet names, so that a marker needs no allocation and no other lock.
@@ -157,6 +158,7 @@ impl Ring {
             open_checkpoints: VecDeque::new(),
             segments: Default::default(),
             segment: 0,
+            segment_arguments: memory.arguments,
             packets_used: 0,
             bytes_used: 0,
             spare_signals: Vec::new(),
@@ -182,7 +184,7 @@ impl Ring {
 
     // ---- Work ----
 
-    /// Submits a kernel. `addresses.queue` is filled in here.
+    /// Submits a kernel.
     ///
     /// # Safety
     ///
@@ -192,17 +194,15 @@ impl Ring {
         &mut self,
         dispatch: &Dispatch<'_>,
         acquire: Scope,
-        addresses: LaunchAddresses,
+        addresses: &LaunchAddresses,
     ) -> Result<()> {
         let kernel = dispatch.kernel;
         self.require_scratch(dispatch.shape.scratch)?;
-        let size = kernel.argument_bytes;
-        let padding = kernel.argument_padding;
-        let address = align_arguments(self.reserve(size + padding)?, padding);
+        let address = align_arguments(self.reserve(kernel.reserved_bytes)?, kernel.argument_padding);
         // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its header.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size as usize) };
-        dispatch
-            .write_arguments(bytes, LaunchAddresses { queue: self.memory.descriptor as u64, ..addresses });
+        let bytes =
+            unsafe { std::slice::from_raw_parts_mut(address as *mut u8, kernel.argument_bytes as usize) };
+        dispatch.write_arguments(bytes, self.memory.descriptor as u64, addresses);
         self.submit(dispatch.shape.packet(address, acquire), kernel.descriptor);
         Ok(())
     }
@@ -252,7 +252,10 @@ impl Ring {
     #[inline]
     pub unsafe fn stage(&mut self, from: Region, extent: Extent, argument_room: u64) -> Result<Region> {
         // The bytes must be in the segment of the packet that reads them, or they could be reused early.
-        let staged = Region::packed(self.reserve_leaving(extent.bytes(), argument_room)?, extent);
+        let staged = Region::packed(
+            self.reserve_leaving(extent.bytes().next_multiple_of(ARGUMENT_ALIGNMENT), argument_room)?,
+            extent,
+        );
         // SAFETY: the destination has just been reserved, and the caller answers for the source.
         unsafe { staged.copy_on_cpu(from, extent) };
         Ok(staged)
@@ -315,44 +318,28 @@ impl Ring {
     /// Writes a packet for which there is room, and rings the doorbell.
     #[inline(always)]
     fn submit(&mut self, packet: Packet, kernel: u64) {
-        let index = self.write_body(&packet, kernel);
-        if self.memory.argument_memory == ArgumentMemory::Host {
-            self.publish(index, packet[0]);
-            self.ring_doorbell();
-        } else {
-            self.publish_after_flush(index, packet[0]);
-            self.flush();
-        }
+        let is_published = self.append(packet, kernel);
+        if is_published { self.ring_doorbell() } else { self.flush() }
     }
 
-    /// Writes a packet for which there is room, with no doorbell.
+    /// Writes a packet for which there is room, with no doorbell. Returns false if its header must wait
+    /// for [`flush`](Self::flush).
     #[inline(always)]
-    fn append(&mut self, packet: Packet, kernel: u64) {
-        let index = self.write_body(&packet, kernel);
-        if self.memory.argument_memory == ArgumentMemory::Host {
-            self.publish(index, packet[0]);
-        } else {
-            self.publish_after_flush(index, packet[0]);
-        }
-    }
-
-    /// Takes the next slot, and returns its index.
-    #[inline(always)]
-    fn write_body(&mut self, packet: &Packet, kernel: u64) -> usize {
+    fn append(&mut self, packet: Packet, kernel: u64) -> bool {
         let index = self.write_index as usize % RING_PACKETS;
         self.last_signal = None;
         self.kernels[index] = kernel;
         self.write_index += 1;
         self.packets_used += 1;
-        slot::write_body(&self.slots()[index], packet);
-        index
-    }
-
-    #[inline(always)]
-    fn publish(&self, index: usize, first_word: u64) {
         let slots = self.slots();
-        slot::publish(&slots[index], first_word);
+        slot::write_body(&slots[index], &packet);
         prefetch_for_write(&slots[(index + PREFETCH_DISTANCE) % RING_PACKETS]);
+        if self.memory.argument_memory == ArgumentMemory::Vram {
+            self.publish_after_flush(index, packet[0]);
+            return false;
+        }
+        slot::publish(&slots[index], packet[0]);
+        true
     }
 
     #[cold]
@@ -367,7 +354,7 @@ impl Ring {
         if !self.unpublished.is_empty() {
             self.flush_vram_arguments();
             for &(index, first_word) in &self.unpublished {
-                self.publish(index, first_word);
+                slot::publish(&self.slots()[index], first_word);
             }
             self.unpublished.clear();
         }
@@ -407,7 +394,7 @@ impl Ring {
     // ---- Room ----
 
     /// Makes room for one packet, and returns the address of `bytes` bytes that stay untouched until
-    /// that packet is done.
+    /// that packet is done. `bytes` is a multiple of [`ARGUMENT_ALIGNMENT`].
     #[inline(always)]
     fn reserve(&mut self, bytes: u64) -> Result<u64> {
         self.reserve_leaving(bytes, 0)
@@ -416,7 +403,7 @@ impl Ring {
     /// Like [`reserve`](Self::reserve), and the segment keeps `room` more bytes for the same packet.
     #[inline(always)]
     fn reserve_leaving(&mut self, bytes: u64, room: u64) -> Result<u64> {
-        let bytes = (bytes + ARGUMENT_ALIGNMENT - 1) & !(ARGUMENT_ALIGNMENT - 1);
+        debug_assert!(bytes.is_multiple_of(ARGUMENT_ALIGNMENT));
         if self.packets_used >= SEGMENT_PACKETS || self.bytes_used + bytes + room > SEGMENT_BYTES {
             assert!(bytes + room <= SEGMENT_BYTES);
             self.start_next_segment()?;
@@ -427,7 +414,7 @@ impl Ring {
     }
 
     fn next_free_argument(&self) -> u64 {
-        self.memory.arguments + self.segment as u64 * SEGMENT_STRIDE + self.bytes_used
+        self.segment_arguments + self.bytes_used
     }
 
     #[cold]
@@ -453,6 +440,7 @@ impl Ring {
         self.spare_signals.extend(self.segments[next].signals.drain(..).filter_map(Signal::recycle));
         self.spare_signals.truncate(MAX_SPARE_SIGNALS);
         self.segment = next;
+        self.segment_arguments = self.memory.arguments + next as u64 * SEGMENT_STRIDE;
         self.packets_used = 0;
         self.bytes_used = 0;
         self.flushed_up_to = self.next_free_argument();

@@ -1,4 +1,4 @@
-//! A [`System`] in plain memory, for unit tests. It needs no kernel, GPU or simulator.
+//! A [`System`](crate::System) in plain memory, for unit tests. It needs no kernel, GPU or simulator.
 //!
 //! Its channels, rings, signals and waits are the real ones. Nothing runs until the test calls
 //! [`FakeSystem::step`], which retires a packet as a command processor would: it honours barriers and

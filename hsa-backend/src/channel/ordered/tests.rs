@@ -222,9 +222,11 @@ fn a_cooperative_grid_gets_a_queue_though_streams_have_all_that_the_gpu_runs() {
     let bench = Bench::of(FakeSystem::with_nodes(vec![node], Options::default()));
     let mut stream = bench.busy_channel(NORMAL, 1);
     let mut channel = bench.gpu.channel(NORMAL);
-    // SAFETY: no kernel runs.
     let mut launch_grid = || {
-        bench.with_dispatch(77, |grid| unsafe { channel.dispatch_cooperative(grid, &GridSync::default()) })
+        bench.with_dispatch(77, |grid| {
+            // SAFETY: no kernel runs.
+            unsafe { channel.dispatch_cooperative(grid, &GridSync::default()) }
+        })
     };
     assert!(is_busy(launch_grid(), BusyCause::NoIdleQueue));
     // The stream may not keep the one queue busy, nor take it back once it has drained.

@@ -37,7 +37,7 @@ impl Bench {
         let argument = argument.to_le_bytes();
         let dispatch = Dispatch::packed(&self.kernel, &shape, &argument);
         // SAFETY: no kernel runs.
-        unsafe { self.ring.dispatch(&dispatch, Scope::Agent, LaunchAddresses::default()) }
+        unsafe { self.ring.dispatch(&dispatch, Scope::Agent, &LaunchAddresses::default()) }
     }
 
     fn launch(&mut self, argument: u64) -> Result<()> {
