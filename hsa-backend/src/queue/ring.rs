@@ -79,6 +79,14 @@ pub struct RingContext {
     pub on_new_scratch: Box<dyn Fn() + Send>,
 }
 
+/// When the signal that ends a segment is handed to the GPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Doorbell {
+    Now,
+    /// With the rest of the batch that is being written.
+    Later,
+}
+
 #[derive(Default)]
 struct Segment {
     /// The signals that its packets name.
@@ -224,7 +232,7 @@ impl Ring {
         let later_acquire = self.context.model.generation.min_acquire;
         let mut rest = batch.launches[*written..].iter();
         while let Some(launch) = rest.next() {
-            let reserved = match self.reserve(launch.reserved_bytes) {
+            let reserved = match self.reserve_leaving(launch.reserved_bytes, 0, Doorbell::Later) {
                 Ok(address) => address,
                 Err(error) => {
                     *written = batch.launches.len() - rest.len() - 1;
@@ -253,7 +261,11 @@ impl Ring {
     pub unsafe fn stage(&mut self, from: Region, extent: Extent, argument_room: u64) -> Result<Region> {
         // The bytes must be in the segment of the packet that reads them, or they could be reused early.
         let staged = Region::packed(
-            self.reserve_leaving(extent.bytes().next_multiple_of(ARGUMENT_ALIGNMENT), argument_room)?,
+            self.reserve_leaving(
+                extent.bytes().next_multiple_of(ARGUMENT_ALIGNMENT),
+                argument_room,
+                Doorbell::Now,
+            )?,
             extent,
         );
         // SAFETY: the destination has just been reserved, and the caller answers for the source.
@@ -303,11 +315,18 @@ impl Ring {
 
     #[inline(always)]
     fn submit_signal(&mut self, scope: Scope, completion: &Signal) {
+        let barrier = self.barrier_for(scope, completion);
+        self.submit(barrier, NO_KERNEL);
+        self.last_signal = Some(completion.memory());
+    }
+
+    /// The barrier that completes a signal. It must be the next packet.
+    #[inline(always)]
+    fn barrier_for(&mut self, scope: Scope, completion: &Signal) -> Packet {
         self.keep_until_segment_is_done(completion);
         let position = Position { queue: self.id, index: self.write_index };
         completion.set_position(position, Some(self.context.stall_source));
-        self.submit(packet::barrier(0, scope, completion.address()), NO_KERNEL);
-        self.last_signal = Some(completion.memory());
+        packet::barrier(0, scope, completion.address())
     }
 
     #[inline(always)]
@@ -397,16 +416,16 @@ impl Ring {
     /// that packet is done. `bytes` is a multiple of [`ARGUMENT_ALIGNMENT`].
     #[inline(always)]
     fn reserve(&mut self, bytes: u64) -> Result<u64> {
-        self.reserve_leaving(bytes, 0)
+        self.reserve_leaving(bytes, 0, Doorbell::Now)
     }
 
     /// Like [`reserve`](Self::reserve), and the segment keeps `room` more bytes for the same packet.
     #[inline(always)]
-    fn reserve_leaving(&mut self, bytes: u64, room: u64) -> Result<u64> {
+    fn reserve_leaving(&mut self, bytes: u64, room: u64, doorbell: Doorbell) -> Result<u64> {
         debug_assert!(bytes.is_multiple_of(ARGUMENT_ALIGNMENT));
         if self.packets_used >= SEGMENT_PACKETS || self.bytes_used + bytes + room > SEGMENT_BYTES {
             assert!(bytes + room <= SEGMENT_BYTES);
-            self.start_next_segment()?;
+            self.start_next_segment(doorbell)?;
         }
         let address = self.next_free_argument();
         self.bytes_used += bytes;
@@ -418,7 +437,7 @@ impl Ring {
     }
 
     #[cold]
-    fn start_next_segment(&mut self) -> Result<()> {
+    fn start_next_segment(&mut self, doorbell: Doorbell) -> Result<()> {
         if let Some(need) = self.wanted_scratch {
             self.require_drained()?;
             self.wanted_scratch = None;
@@ -434,7 +453,12 @@ impl Ring {
             return Err(Error::busy(BusyCause::QueueFull, vec![end.clone()]));
         }
         let end = self.new_signal()?;
-        self.submit_signal(Scope::None, &end);
+        let barrier = self.barrier_for(Scope::None, &end);
+        self.append(barrier, NO_KERNEL);
+        self.last_signal = Some(end.memory());
+        if doorbell == Doorbell::Now {
+            self.flush();
+        }
         self.segments[self.segment].end = Some(end);
         self.segments[next].end = None;
         self.spare_signals.extend(self.segments[next].signals.drain(..).filter_map(Signal::recycle));
@@ -443,7 +467,6 @@ impl Ring {
         self.segment_arguments = self.memory.arguments + next as u64 * SEGMENT_STRIDE;
         self.packets_used = 0;
         self.bytes_used = 0;
-        self.flushed_up_to = self.next_free_argument();
         Ok(())
     }
 

@@ -125,7 +125,8 @@ fn staged_bytes_share_a_segment_with_their_packet() {
         let segment = (staged.address - bench.ring.memory.arguments) / SEGMENT_STRIDE;
         assert_eq!(segment as usize, bench.ring.segment);
         // SAFETY: the ring keeps these bytes, and nothing writes to them meanwhile.
-        assert!(unsafe { std::slice::from_raw_parts(staged.address as *const u8, bytes.len()) } == bytes);
+        let copy = unsafe { std::slice::from_raw_parts(staged.address as *const u8, bytes.len()) };
+        assert!(copy == bytes);
     }
     assert_eq!(bench.ring.segment, 2);
 }
@@ -147,6 +148,24 @@ fn with_arguments_in_vram_no_header_is_valid_before_the_flush() {
         assert_eq!(bench.run(), []);
         bench.ring.flush();
         assert_eq!(bench.run(), [7, 8]);
+    }
+}
+
+#[test]
+fn a_batch_rings_no_doorbell_even_where_it_ends_a_segment() {
+    for target in [MI100, MI300X] {
+        let mut bench = Bench::new(target);
+        let shape = Shape::simple(&bench.kernel, [1; 3], [1; 3]);
+        let count = u64::from(SEGMENT_PACKETS) + 10;
+        let mut batch = Batch::default();
+        for argument in 0..count {
+            batch.push(&Dispatch::packed(&bench.kernel, &shape, &argument.to_le_bytes()));
+        }
+        // SAFETY: no kernel runs.
+        unsafe { bench.ring.append_batch(&batch, Scope::Agent, &mut 0) }.unwrap();
+        assert_eq!(bench.fake.step(), None);
+        bench.ring.flush();
+        assert!(bench.run().into_iter().eq(0..count));
     }
 }
 
