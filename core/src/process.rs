@@ -1,5 +1,6 @@
 //! The one owner of everything that exists once the GPUs are in use.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -80,7 +81,12 @@ impl Core {
     }
 
     /// A new timeline on `gpu`. Messages call it by `name`.
-    pub fn new_timeline(&'static self, gpu: &'static Gpu, class: QueueClass, name: String) -> Arc<Timeline> {
+    pub fn new_timeline(
+        &'static self,
+        gpu: &'static Gpu,
+        class: QueueClass,
+        name: impl Display + Send + Sync + 'static,
+    ) -> Arc<Timeline> {
         Timeline::new(gpu.channel(class), name, &self.held_timelines)
     }
 

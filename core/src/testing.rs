@@ -45,7 +45,7 @@ impl Default for TestCore {
 impl TestCore {
     /// A new timeline on the GPU.
     pub fn timeline(&self) -> Arc<Timeline> {
-        self.core.new_timeline(self.gpu, QueueClass::Plain(Priority::Normal), "a test's timeline".into())
+        self.core.new_timeline(self.gpu, QueueClass::Plain(Priority::Normal), "a test's timeline")
     }
 
     /// GPU work that launches one kernel, which is known by `tag` when it finishes.

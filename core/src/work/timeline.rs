@@ -34,7 +34,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 #[repr(align(64))]
 pub struct Timeline {
     id: u64,
-    name: String,
+    name: Box<dyn fmt::Display + Send + Sync>,
     /// Resumes the timeline when the GPU, or another timeline, has done what its first step waits for.
     watcher: &'static Watcher<Arc<Self>>,
     state: Mutex<State>,
@@ -60,10 +60,20 @@ pub struct LockedTimeline<'a> {
 
 impl Timeline {
     /// A timeline that submits to `channel`. Messages call it by `name`.
-    pub fn new(channel: Channel, name: String, watcher: &'static Watcher<Arc<Self>>) -> Arc<Self> {
+    pub fn new(
+        channel: Channel,
+        name: impl fmt::Display + Send + Sync + 'static,
+        watcher: &'static Watcher<Arc<Self>>,
+    ) -> Arc<Self> {
         let id = channel.id();
         let state = State { channel, backlog: None, last_serial: 0, failure: None };
-        Arc::new(Self { id, name, watcher, state: Mutex::new(state), advanced: Condvar::new() })
+        Arc::new(Self {
+            id,
+            name: Box::new(name),
+            watcher,
+            state: Mutex::new(state),
+            advanced: Condvar::new(),
+        })
     }
 
     /// A number that no other timeline of the process has had.
@@ -192,7 +202,7 @@ impl Promiser for Timeline {
 
 impl fmt::Display for Timeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
+        self.name.fmt(f)
     }
 }
 

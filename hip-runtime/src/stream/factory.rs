@@ -1,6 +1,7 @@
 //! Making the streams of one device.
 
 use std::cell::RefCell;
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use coxa_core::Core;
@@ -24,15 +25,17 @@ impl StreamFactory {
         Self { core, gpu, siblings }
     }
 
-    fn make(&self, name: &str, role: Role, class: QueueClass) -> Arc<Stream> {
-        let name = format!("{name} on GPU {}", self.gpu.index());
+    fn make(&self, name: impl Display + Send + Sync + 'static, role: Role, class: QueueClass) -> Arc<Stream> {
+        // The text is made only for a message, which most streams are never in.
+        let gpu_index = self.gpu.index();
+        let name = fmt::from_fn(move |f| write!(f, "{name} on GPU {gpu_index}"));
         let timeline = self.core.new_timeline(self.gpu, class.clone(), name);
         Arc::new(Stream::new(self.core, self.gpu, class, Member::new(timeline, role), self.siblings))
     }
 
     /// One that the application has a handle to.
     pub fn create(&self, role: Role, class: QueueClass) -> Result<Handle<Stream>> {
-        STREAMS.insert(|handle| self.make(&format!("stream {handle}"), role, class))
+        STREAMS.insert(|handle| self.make(fmt::from_fn(move |f| write!(f, "stream {handle}")), role, class))
     }
 
     pub fn null(&self) -> Arc<Stream> {

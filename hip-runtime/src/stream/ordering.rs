@@ -36,9 +36,6 @@ pub enum Role {
 const ALL_ROLES: [Role; 4] = [Role::Null, Role::Blocking, Role::NonBlocking, Role::GraphBranch];
 
 /// One stream's part in this. The list keeps it until its work is done, even if the stream is destroyed.
-///
-/// It has a cache line to itself, since each launch reads it.
-#[repr(align(64))]
 pub(super) struct Member {
     pub timeline: Arc<Timeline>,
     pub role: Role,
