@@ -184,7 +184,7 @@ impl Server {
     ///
     /// Returns the descriptor for the next part, or after the last part the length of the output.
     fn print(&self, session: &mut Session, words: &[u64; 8]) -> u64 {
-        // The descriptor's fields, from clr's `devhcmessages.hpp`.
+        // The descriptor's fields, from clr's `devhcmessages.cpp`.
         const FLAG_BEGIN: u64 = 1;
         const FLAG_END: u64 = 2;
         const LEN_SHIFT: u32 = 5;

@@ -28,7 +28,7 @@ pub struct KfdEvents {
 impl KfdEvents {
     pub fn new(vms: &[&'static Vm]) -> Result<Self> {
         Ok(Self {
-            // This is made first, for a small id. From gfx10 on, KFD takes bits 10 and up of the trap
+            // This is made first, for a small id. KFD takes bits 10 and up of the trap
             // handler's interrupt for an exception code (`KFD_CTXID0_TRAP_CODE`).
             completion: Event::new(vms, EventKind::Signal)?,
             reset: Event::new(vms, EventKind::Reset)?,

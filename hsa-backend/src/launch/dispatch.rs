@@ -84,7 +84,7 @@ pub struct GridSync {
 }
 
 impl GridSync {
-    /// The device library's `mg_info` (`ockl/src/cg.cl`), which `hidden_multigrid_sync_arg` points to.
+    /// The device library's `mg_info`, or clr's `MGSyncInfo`, which `hidden_multigrid_sync_arg` points to.
     pub(crate) fn to_bytes(self, workgroups: u32) -> [u8; 48] {
         const MGS: usize = 0;
         const GRID_ID: usize = 8;

@@ -27,7 +27,7 @@ pub enum QueueClass {
 }
 
 impl QueueClass {
-    /// `queue_priority` for KFD, from 0 to 15. These are libhsakmt's values for ROCr's three levels.
+    /// `queue_priority` for KFD, from 0 to 15. libhsakmt's normal is 7 too.
     pub(crate) fn kfd_priority(&self) -> u32 {
         match self {
             Self::Plain(Priority::Low) => 3,
