@@ -11,9 +11,8 @@ from typing import BinaryIO
 from . import DEVICE, debian
 
 HERE = Path(__file__).parent
-# Firmware is loaded without the security processor, and the video blocks and error reporting are off.
-# Newer kernels then leave out the power controller unless told, and a reset ("mode 1") needs it.
-AMDGPU_OPTIONS = "fw_load_type=0 ip_block_mask=0x3f ras_enable=0 dpm=1 reset_method=2"
+# The video blocks and error reporting are off.
+AMDGPU_OPTIONS = "ip_block_mask=0x7f ras_enable=0"
 MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay", "amdgpu")
 
 

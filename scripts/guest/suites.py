@@ -34,8 +34,7 @@ class GuestSetup(Setup):
         return gpu == self.hardware.card.target
 
     def may_be_upset(self) -> bool:
-        """After resetting a hive the driver calls the security processor, and oopses since there is none."""
-        return not self.hardware.hive
+        return True
 
 
 def run(guest: Guest, case: Case, setup: GuestSetup, timeout: float, boot_command: list[str]) -> Result:

@@ -131,7 +131,7 @@ class Case:
         if gpus and not any(map(setup.has_gpu, gpus)):
             return f"it needs {' or '.join(gpus)}"
         if "guest" in self.tags and not sim_options and not setup.may_be_upset():
-            return "it needs scripts/real-driver, with no hive"
+            return "it needs scripts/real-driver"
         if sim_options and setup.machine == "real" and not ("guest" in self.tags and setup.may_be_upset()):
             return f"it needs the simulator's {' '.join(sim_options)}"
         if "simulated" in self.tags and setup.machine == "real":

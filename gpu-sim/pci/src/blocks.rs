@@ -9,6 +9,7 @@ use crate::hub::Hub;
 use crate::interrupts::{self, Vector};
 use crate::memory::{PhysicalMemory, Span, Vram};
 use crate::model::{ClockRegisters, INVALIDATION_ENGINES, Model};
+use crate::psp::{PSP_BL_LOAD_SOSDRV, Psp};
 use crate::registers::Registers;
 use crate::runlist::Scheduler;
 use crate::submissions::Submissions;
@@ -27,6 +28,7 @@ pub struct Blocks {
     pub submissions: Submissions,
     /// Whether the interrupt ring has entries of which the guest has not been told.
     pub msi_pending: bool,
+    psp: Psp,
     user_interrupts: Receiver<Vector>,
 }
 
@@ -51,6 +53,7 @@ impl Blocks {
             scheduler: Scheduler::new(factory.clone()),
             submissions: Submissions::new(factory),
             msi_pending: false,
+            psp: Psp::new(facts.unique_id()),
             user_interrupts,
         }
     }
@@ -68,7 +71,7 @@ impl Blocks {
     /// Adds a vector to the interrupt ring.
     pub fn interrupt(&mut self, vector: Vector) {
         let entry = vector.encode(self.clock());
-        self.msi_pending |= interrupts::push(&self.model.registers, &mut self.registers, &self.memory, entry);
+        self.msi_pending |= interrupts::push(self.model, &mut self.registers, &self.memory, entry);
     }
 
     /// Passes on the interrupts that the engines have raised.
@@ -102,6 +105,10 @@ impl Blocks {
         if register == map.cc_gc_shader_array_config {
             return self.shader_array_config();
         }
+        // The secure OS shows that it is alive by counting.
+        if register == map.mp0_smn_c2pmsg_81 && self.psp.is_alive {
+            return self.clock() as u32 | 1;
+        }
         if let ClockRegisters::Running { golden_tsc_count_lower, golden_tsc_count_upper } = map.clock {
             if register == golden_tsc_count_lower {
                 return self.clock() as u32;
@@ -125,6 +132,13 @@ impl Blocks {
             self.indexed_vram().and_then(|word| word.store(value));
         } else if register == map.mp1_smn_c2pmsg_66 {
             self.registers.set(map.mp1_smn_c2pmsg_82, self.smu_result(value));
+        } else if register == map.mp0_smn_c2pmsg_35 && value == PSP_BL_LOAD_SOSDRV {
+            self.psp.is_alive = true;
+        } else if register == map.mp0_smn_c2pmsg_67 {
+            let hub = Hub::new(self.model, &self.registers, &self.memory);
+            if let Err(stop) = self.psp.run_last_frame(map, &self.registers, hub) {
+                stop.report(self.monitor, self.facts.index);
+            }
         } else if invalidation_requests.contains(&register) {
             // The low half is `PER_VMID_INVALIDATE_REQ`.
             self.submissions.invalidate_vmids(value as u16);

@@ -38,7 +38,8 @@ impl<'a> Hub<'a> {
         Entry(self.registers.pair(first_context + 2 * vmid))
     }
 
-    fn translate_for_kernel(&self, address: u64) -> Option<Span> {
+    /// The memory at an address of VMID 0, and as much after it as one translation gives.
+    pub fn translate_for_kernel(&self, address: u64) -> Option<Span> {
         let map = &self.model.registers;
         let offset_in = |first: u64, last: u64, unit: u64| {
             (first..=last).contains(&(address / unit)).then(|| address - first * unit)
@@ -86,6 +87,13 @@ impl<'a> Hub<'a> {
         self.translate(space, address)?.load().ok_or(Stop::Fault(address))
     }
 
+    /// The value in two words of VMID 0, which need not be aligned as a pair.
+    pub fn load_pair(&self, address: u64) -> Result<u64, Stop> {
+        let low: u32 = self.load(Space::Kernel, address)?;
+        let high: u32 = self.load(Space::Kernel, address.wrapping_add(4))?;
+        Ok(u64::from(high) << 32 | u64::from(low))
+    }
+
     /// Writes an aligned word.
     pub fn store<T: Pod>(&self, space: Space, address: u64, value: T) -> Result<(), Stop> {
         self.translate(space, address)?.store(value).ok_or(Stop::Fault(address))
@@ -125,6 +133,6 @@ impl<'a> Hub<'a> {
 
     /// The value in that word and the one after it.
     pub fn mqd_pair(&self, mqd: u64, low: u64) -> Result<u64, Stop> {
-        Ok(u64::from(self.mqd_word(mqd, low)?) | u64::from(self.mqd_word(mqd, low + 1)?) << 32)
+        self.load_pair(mqd.wrapping_add(4 * low))
     }
 }

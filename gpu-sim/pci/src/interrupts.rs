@@ -2,8 +2,9 @@
 
 use gpu_sim_engines::{FaultKind, Interrupt};
 
+use crate::hub::Hub;
 use crate::memory::{Domain, PhysicalMemory};
-use crate::model::{Model, RegisterMap, WaveInterruptFormat};
+use crate::model::{Model, WaveInterruptFormat};
 use crate::registers::{Registers, ring_size};
 
 /// From `soc15_ih_clientid.h`.
@@ -23,6 +24,9 @@ const USER_COMPUTE_RING: u8 = pm4_ring_id(1, 0, 7);
 const USER_SDMA_RING: u8 = 2;
 
 const IH_RB_CNTL_RB_ENABLE: u32 = 1;
+/// With this `MC_SPACE` the ring lies in the address space of VMID 0, and otherwise at bus addresses.
+const IH_RB_CNTL_MC_SPACE_GPUVA: u32 = 4;
+const IH_RB_CNTL_MC_SPACE_SHIFT: u32 = 28;
 const ENTRY_SIZE: u64 = 32;
 
 /// The `ring_id` of a hardware queue of a micro engine, as `gfx_v10_0_eop_irq` reads it. ME 0 is graphics.
@@ -138,8 +142,14 @@ impl Vector {
     }
 }
 
-/// Adds an entry to the ring, which lies at bus addresses. Returns false if the driver has set up none.
-pub fn push(map: &RegisterMap, registers: &mut Registers, memory: &PhysicalMemory, entry: [u32; 8]) -> bool {
+/// Adds an entry to the ring. Returns false if the driver has set up none.
+pub fn push(
+    model: &'static Model,
+    registers: &mut Registers,
+    memory: &PhysicalMemory,
+    entry: [u32; 8],
+) -> bool {
+    let map = &model.registers;
     let control = registers.get(map.ih_rb_cntl);
     if control & IH_RB_CNTL_RB_ENABLE == 0 {
         return false;
@@ -147,8 +157,12 @@ pub fn push(map: &RegisterMap, registers: &mut Registers, memory: &PhysicalMemor
     let offset = u64::from(registers.get(map.ih_rb_wptr));
     let address = (registers.pair(map.ih_rb_base_lo) << 8).wrapping_add(offset);
     let write_back = registers.halves(map.ih_rb_wptr_addr_lo, map.ih_rb_wptr_addr_hi);
-    let Some(slot) = memory.at(Domain::System, address) else { return false };
-    let Some(write_back) = memory.at(Domain::System, write_back) else { return false };
+    let translate = |address| match control >> IH_RB_CNTL_MC_SPACE_SHIFT & 7 {
+        IH_RB_CNTL_MC_SPACE_GPUVA => Hub::new(model, registers, memory).translate_for_kernel(address),
+        _ => memory.at(Domain::System, address),
+    };
+    let Some(slot) = translate(address) else { return false };
+    let Some(write_back) = translate(write_back) else { return false };
 
     slot.write(bytemuck::cast_slice(&entry));
     let next = ((offset + ENTRY_SIZE) % ring_size(control)) as u32;

@@ -2,7 +2,8 @@
 //!
 //! `vfio` speaks to qemu. Behind it a `gpu` has a `config_space`, the driver's own rings (`kernel_ring`),
 //! and the `blocks` on which both the CPU and those rings act: `registers`, `memory` with the driver's
-//! `page_tables`, and an interrupt ring (`interrupts`). KFD's user queues (`runlist`) and a graphics
+//! `page_tables`, an interrupt ring (`interrupts`) and the security processor (`psp`).
+//! KFD's user queues (`runlist`) and a graphics
 //! driver's buffers (`submissions`) run on `gpu-sim-engines`, as they do under the model of the kernel.
 //! What is particular to a chip is data, in `model`.
 //!
@@ -22,6 +23,7 @@ mod kernel_ring;
 mod memory;
 mod model;
 mod page_tables;
+mod psp;
 mod registers;
 mod runlist;
 mod server;

@@ -8,7 +8,7 @@ use super::next::{IndirectBuffer, Next};
 use crate::blocks::Blocks;
 use crate::hub::Space;
 use crate::interrupts::Vector;
-use crate::model::SdmaEngine;
+use crate::model::{INVALIDATION_ENGINES, SdmaEngine};
 use crate::stop::Stop;
 
 const SDMA_OP_NOP: u8 = 0;
@@ -23,6 +23,8 @@ const SDMA_OP_CONST_FILL: u8 = 11;
 const SDMA_OP_PTEPDE: u8 = 12;
 const SDMA_OP_SRBM_WRITE: u8 = 14;
 const SDMA_OP_GCR_REQ: u8 = 17;
+/// A variant of `POLL_REGMEM`, from `sdma_v6_0_0_pkt_open.h`. Linux 7.2 sends it to version 5.2 too.
+const SDMA_SUBOP_VM_INVALIDATION: u8 = 4;
 
 /// The fields that count words or entries, and bytes. Both hold the count less one.
 const WORD_COUNT: u32 = 0xf_ffff;
@@ -40,7 +42,7 @@ pub fn length(header: u32, word: impl Fn(u64) -> Result<u32, Stop>) -> Result<u6
         (SDMA_OP_COPY, 0) => 7,
         (SDMA_OP_WRITE, 0) => 5 + u64::from(word(3)? & WORD_COUNT),
         (SDMA_OP_INDIRECT | SDMA_OP_POLL_REGMEM, 0) => 6,
-        (SDMA_OP_FENCE, 0) => 4,
+        (SDMA_OP_FENCE, 0) | (SDMA_OP_POLL_REGMEM, SDMA_SUBOP_VM_INVALIDATION) => 4,
         (SDMA_OP_TRAP, 0) => 2,
         (SDMA_OP_COND_EXE | SDMA_OP_CONST_FILL | SDMA_OP_GCR_REQ, 0) => 5,
         (SDMA_OP_PTEPDE, 0) => 10,
@@ -71,6 +73,12 @@ pub fn execute(blocks: &mut Blocks, engine: &SdmaEngine, space: Space, packet: &
         }
         SDMA_OP_FENCE => hub.store(space, pair(1), packet[3])?,
         SDMA_OP_TRAP => blocks.interrupt(Vector::sdma_trap(engine.interrupt_client, GFX_RING, packet[1])),
+        SDMA_OP_POLL_REGMEM if (header >> 8) as u8 == SDMA_SUBOP_VM_INVALIDATION => {
+            let gfx_eng_id = header >> 16 & 0x1f;
+            if gfx_eng_id < INVALIDATION_ENGINES {
+                blocks.write_register(blocks.model.registers.vm_invalidate_eng0_req + gfx_eng_id, packet[1]);
+            }
+        }
         SDMA_OP_POLL_REGMEM => {
             const MEM_POLL: u32 = 1 << 31;
             let function = header >> 28 & 7;

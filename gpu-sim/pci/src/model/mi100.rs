@@ -65,6 +65,11 @@ pub static MI100: Model = Model {
         mc_vm_xgmi_lfb_size: GC_SEG0 + 0x978,
         mc_vm_fb_location_base: MMHUB_0 + 0xb00,
         mc_vm_fb_location_top: MMHUB_0 + 0xb01,
+        mp0_smn_c2pmsg_35: MP0 + 0x63,
+        mp0_smn_c2pmsg_67: MP0 + 0x83,
+        mp0_smn_c2pmsg_69: MP0 + 0x85,
+        mp0_smn_c2pmsg_71: MP0 + 0x87,
+        mp0_smn_c2pmsg_81: MP0 + 0x91,
         mp1_smn_c2pmsg_66: MP1 + 0x282,
         mp1_smn_c2pmsg_82: MP1 + 0x292,
         sdma_status_reg: 0x25,
@@ -91,6 +96,9 @@ pub static MI100: Model = Model {
         FixedRegisters::one(GC_SEG0 + 0x1247, 0),
         // MP0_SMN_C2PMSG_33, which says that the card's own firmware has started.
         FixedRegisters::one(MP0 + 0x61, 1 << 31),
+        // MP0_SMN_C2PMSG_35 and MP0_SMN_C2PMSG_64: the bootloader and the secure OS are ready for a command.
+        FixedRegisters::one(MP0 + 0x63, 1 << 31),
+        FixedRegisters::one(MP0 + 0x80, 1 << 31),
         // MP1_SMN_C2PMSG_90, the answer to a message: PPSMC_Result_OK.
         FixedRegisters::one(MP1 + 0x29a, 1),
         // MP1_FIRMWARE_FLAGS, which lies beyond the BAR: INTERRUPTS_ENABLED.
@@ -134,5 +142,10 @@ pub static MI100: Model = Model {
         Firmware { name: "rlc", header_version: 2, ucode_version: 24, fields: &[1] },
         Firmware { name: "sdma", header_version: 1, ucode_version: 18, fields: &[44] },
         Firmware { name: "smc", header_version: 1, ucode_version: 1, fields: &[0] },
+        // The fields are a `struct psp_fw_legacy_bin_desc`. It splits the code between a driver and the OS.
+        Firmware { name: "sos", header_version: 1, ucode_version: 1, fields: &[1, 8, 8] },
+        Firmware { name: "asd", header_version: 1, ucode_version: 1, fields: &[] },
+        // Here it gives all the code to the xGMI application.
+        Firmware { name: "ta", header_version: 1, ucode_version: 1, fields: &[1, 0, 16] },
     ],
 };

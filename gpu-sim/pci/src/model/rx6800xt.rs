@@ -25,7 +25,6 @@ const MP_BASES: &[u32] = &[MP0, 0xdc_0000, 0xe0_0000, 0xe4_0000, 0x243_fc00];
 
 const GCVM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32: u32 = GC_SEG0 + 0x1667;
 const CP_HQD_ACTIVE: u32 = GC_SEG0 + 0x1fab;
-const INVALIDATE_CACHE_COMPLETE: u32 = 2;
 
 /// Its SDMA engines are part of the graphics core, and use that core's hub.
 const fn sdma(base: u32, interrupt_client: u8) -> SdmaEngine {
@@ -96,6 +95,11 @@ pub static RX6800XT: Model = Model {
         mc_vm_xgmi_lfb_size: GC_SEG0 + 0x16f8,
         mc_vm_fb_location_base: GC_SEG0 + 0x16fc,
         mc_vm_fb_location_top: GC_SEG0 + 0x16fd,
+        mp0_smn_c2pmsg_35: MP0 + 0x63,
+        mp0_smn_c2pmsg_67: MP0 + 0x83,
+        mp0_smn_c2pmsg_69: MP0 + 0x85,
+        mp0_smn_c2pmsg_71: MP0 + 0x87,
+        mp0_smn_c2pmsg_81: MP0 + 0x91,
         mp1_smn_c2pmsg_66: MP1 + 0x282,
         mp1_smn_c2pmsg_82: MP1 + 0x292,
         sdma_status_reg: 0x25,
@@ -116,17 +120,17 @@ pub static RX6800XT: Model = Model {
         FixedRegisters::one(NBIO_SEG2 + 0x11, 1 << 24),
         // GB_ADDR_CONFIG: 16 pipes and 16 packers.
         FixedRegisters::one(GC_SEG0 + 0x13de, 0x444),
-        // CP_PFP_IC_OP_CNTL, and the same register of the ME, the CE and the CPC.
-        FixedRegisters::one(GC_SEG1 + 0x5843, INVALIDATE_CACHE_COMPLETE),
-        FixedRegisters::one(GC_SEG1 + 0x5847, INVALIDATE_CACHE_COMPLETE),
-        FixedRegisters::one(GC_SEG1 + 0x584b, INVALIDATE_CACHE_COMPLETE),
-        FixedRegisters::one(GC_SEG1 + 0x584f, INVALIDATE_CACHE_COMPLETE),
+        // RLC_RLCS_BOOTLOAD_STATUS: BOOTLOAD_COMPLETE.
+        FixedRegisters::one(GC_SEG1 + 0x4e8d, 1 << 31),
         // RLC_SAFE_MODE, whose command has been taken.
         FixedRegisters::one(GC_SEG1 + 0x4ca0, 0),
         // No hardware queue ever has to be drained.
         FixedRegisters::one(CP_HQD_ACTIVE, 0),
         // MP0_SMN_C2PMSG_33, which says that the card's own firmware has started.
         FixedRegisters::one(MP0 + 0x61, 1 << 31),
+        // MP0_SMN_C2PMSG_35 and MP0_SMN_C2PMSG_64: the bootloader and the secure OS are ready for a command.
+        FixedRegisters::one(MP0 + 0x63, 1 << 31),
+        FixedRegisters::one(MP0 + 0x80, 1 << 31),
         // MP1_SMN_C2PMSG_90, the answer to a message: PPSMC_Result_OK.
         FixedRegisters::one(MP1 + 0x29a, 1),
         // MP1_FIRMWARE_FLAGS, which lies beyond the BAR: INTERRUPTS_ENABLED.
@@ -171,5 +175,9 @@ pub static RX6800XT: Model = Model {
         Firmware { name: "rlc", header_version: 2, ucode_version: 96, fields: &[1] },
         Firmware { name: "sdma", header_version: 1, ucode_version: 83, fields: &[52] },
         Firmware { name: "smc", header_version: 1, ucode_version: 1, fields: &[0] },
+        // The fields are a `struct psp_fw_legacy_bin_desc`. It splits the code between a driver and the OS.
+        Firmware { name: "sos", header_version: 1, ucode_version: 1, fields: &[1, 8, 8] },
+        // The field is `ta_fw_bin_count`.
+        Firmware { name: "ta", header_version: 2, ucode_version: 1, fields: &[0] },
     ],
 };

@@ -166,6 +166,15 @@ pub struct RegisterMap {
     /// Those of the hub from which the driver learns where VRAM is.
     pub mc_vm_fb_location_base: u32,
     pub mc_vm_fb_location_top: u32,
+    /// The command to the security processor's bootloader.
+    pub mp0_smn_c2pmsg_35: u32,
+    /// The write pointer of the security processor's ring, in words.
+    pub mp0_smn_c2pmsg_67: u32,
+    /// That ring's address, whose upper half follows, and its size in bytes.
+    pub mp0_smn_c2pmsg_69: u32,
+    pub mp0_smn_c2pmsg_71: u32,
+    /// The secure OS's sign of life.
+    pub mp0_smn_c2pmsg_81: u32,
     /// The power controller's message.
     pub mp1_smn_c2pmsg_66: u32,
     /// Its argument, and then its result.
