@@ -83,6 +83,41 @@ TEST_CASE("memory on one GPU opens on its peer", "[coxa]") {
   require_sharing_works([] { HIP_OK(hipSetDevice(0)); }, [] { HIP_OK(hipSetDevice(1)); });
 }
 
+TEST_CASE("memory opens on another GPU only if that is a peer, also once its buffer is imported", "[coxa]") {
+  in_child(skip_unless_two_gpus);
+  export_then_import(
+      [] {
+        for (int slot : {0, 1}) mailbox.export_counting(slot, 100);
+      },
+      [] {
+        int is_peer;
+        HIP_OK(hipDeviceCanAccessPeer(&is_peer, 1, 0));
+        mailbox.open(0);
+        HIP_OK(hipSetDevice(1));
+        REQUIRE(mailbox.try_open(1) == (is_peer ? hipSuccess : hipErrorPeerAccessUnsupported));
+      });
+}
+
+TEST_CASE("peer access reaches memory that was opened before or after it was enabled", "[coxa]") {
+  in_child(skip_unless_peers);
+  export_then_import(
+      [] {
+        mailbox.export_counting(0, MiB, 5);
+        mailbox.export_counting(1, MiB, 5);
+      },
+      [] {
+        int* before = mailbox.open(0);
+        HIP_OK(hipSetDevice(1));
+        HIP_OK(hipDeviceEnablePeerAccess(0, 0));
+        HIP_OK(hipSetDevice(0));
+        int* after = mailbox.open(1);
+        HIP_OK(hipSetDevice(1));
+        for (int* values : {before, after}) HIP_OK(launch(add, threads(100), values, 100, 1));
+        HIP_OK(hipDeviceSynchronize());
+        for (int* values : {before, after}) REQUIRE_SAME(read_ints(values, 100), counting(100, 6));
+      });
+}
+
 TEST_CASE("resetting a device closes what was opened on it, wherever the memory lies", "[coxa]") {
   in_child(skip_unless_peers);
   export_then_import([] { mailbox.export_counting(0, 100, 5); },

@@ -1,5 +1,6 @@
 // What held streams cost: threads, and memory for the work behind them.
 #include <deque>
+#include <future>
 #include <thread>
 
 #include "support/sharing.h"
@@ -112,6 +113,23 @@ TEST_CASE("a held stream keeps 256 MiB of pageable sources, and then its caller 
     return hipMemcpyAsync(device.get(), host.data(), host.size(), hipMemcpyHostToDevice, stream);
   };
   REQUIRE(calls_until_blocked(20, upload) == 8);
+}
+
+TEST_CASE("a blocking copy on a held stream makes no copy of its source", "[coxa][gfx908]") {
+  DeviceArray<char> device(64 * MiB);
+  std::vector<char> host(64 * MiB, 7);
+  HostGate gate(nullptr);
+  size_t before = resident_bytes();
+  auto copy = std::async(std::launch::async, [&] {
+    return hipMemcpy(device.get(), host.data(), host.size(), hipMemcpyHostToDevice);
+  });
+  bool has_waited = copy.wait_for(std::chrono::milliseconds(500)) == std::future_status::timeout;
+  size_t during = resident_bytes();
+  gate.open();
+  HIP_OK(copy.get());
+  REQUIRE(has_waited);
+  REQUIRE(during < before + host.size() / 2);
+  REQUIRE(read_int(reinterpret_cast<int*>(device.get() + host.size()) - 1) == 0x07070707);
 }
 
 TEST_CASE("records of an interprocess event on a held stream do not pile up without limit",

@@ -155,13 +155,13 @@ impl std::error::Error for Error {}
 
 impl From<device_rocm::Error> for Error {
     fn from(cause: device_rocm::Error) -> Self {
-        use device_rocm::Error::{File, KernelTooOld};
+        use device_rocm::Error::{File, KernelTooOld, PartialMappingOnXgmiPeer};
         match (&cause, cause.errno()) {
             (_, Some(libc::EMFILE | libc::ENFILE)) => {
                 error!(OutOfMemory, "{cause}; raise the limit with `ulimit -n`")
             }
             _ if cause.is_exhaustion() => error!(OutOfMemory, "{cause}"),
-            (KernelTooOld { .. }, _) => error!(NotSupported, "{cause}"),
+            (KernelTooOld { .. } | PartialMappingOnXgmiPeer, _) => error!(NotSupported, "{cause}"),
             (File { .. }, Some(libc::EACCES | libc::EPERM)) => {
                 error!(NoDevice, "{cause}; join the `render` group, or run `coxa doctor`")
             }

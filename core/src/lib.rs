@@ -4,9 +4,14 @@
 //! [`Machine`](machine::Machine), which opens nothing that a fork would break. The first real use
 //! starts the [`Core`], which opens KFD and owns the rest:
 //!
-//! - [`memory`]: the heaps, and the registry that says what a pointer points to;
-//! - [`work`]: timelines, which keep GPU work and host steps in order, and the threads that serve them;
-//! - [`ipc`]: sharing memory and events with other processes.
+//! | Layer, from the top | Modules |
+//! |---|---|
+//! | The owner of what follows | `process` |
+//! | Sharing memory and events with other processes | [`ipc`] |
+//! | The heaps, and the registry that says what a pointer points to | [`memory`] |
+//! | Timelines, which keep GPU work and host steps in order, and their threads | [`work`] |
+//! | The trace; the GPUs, as they are known before any is opened | [`trace`], [`machine`] |
+//! | Settings, messages and errors | [`settings`], [`report`], [`call`], `error` |
 //!
 //! The crate above validates what the application passes. This one validates what other processes
 //! send. Its errors keep their cause, and the crate above gives them its API's codes.

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use hsa_backend::testing::{FakeSystem, Retired};
-use hsa_backend::{Arguments, Channel, Dispatch, Gpu, Kernel, Priority, QueueClass, Shape, Sizes};
+use hsa_backend::{Arguments, Channel, Dispatch, Gpu, Kernel, Options, Priority, QueueClass, Shape, Sizes};
 
 use crate::error::{Result, error};
 use crate::machine::{DeviceInfo, Machine};
@@ -32,7 +32,14 @@ pub struct TestCore {
 
 impl Default for TestCore {
     fn default() -> Self {
-        let fake = FakeSystem::new(1);
+        Self::with_options(Options::default())
+    }
+}
+
+impl TestCore {
+    /// One whose backend obeys these settings.
+    pub fn with_options(options: Options) -> Self {
+        let fake = FakeSystem::with_options(1, options);
         let gpu = &fake.system().gpus()[0];
         let devices = vec![DeviceInfo::new(gpu.model().clone())];
         let machine =
@@ -40,9 +47,7 @@ impl Default for TestCore {
         let core = Box::leak(Box::new(Core::new(Box::leak(Box::new(machine)), fake.system())));
         Self { fake, core, gpu, kernel: Arc::new(fake.kernel()) }
     }
-}
 
-impl TestCore {
     /// A new timeline on the GPU.
     pub fn timeline(&self) -> Arc<Timeline> {
         self.core.new_timeline(self.gpu, QueueClass::Plain(Priority::Normal), "a test's timeline")

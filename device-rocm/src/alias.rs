@@ -84,8 +84,8 @@ impl Alias {
         grants.position(vm).map(|index| grants.given[index].access)
     }
 
-    /// Changes what a GPU may do. A GPU that uses the range meanwhile faults. Before Linux 6.8, a
-    /// read-only grant is not enforced.
+    /// Changes what a GPU may do. A GPU that uses the range meanwhile faults. A read-only grant is
+    /// not enforced before Linux 6.8, nor for an xGMI peer after 6.12.
     pub fn set_access(&self, vm: &'static Vm, access: Option<Access>) -> Result<()> {
         let mut grants = self.grants.lock();
         if let Some(index) = grants.position(vm) {
@@ -120,15 +120,22 @@ impl Alias {
     }
 
     fn grant(&self, grants: &mut Grants, vm: &'static Vm, access: Access) -> Result<()> {
-        let is_restricted = self.size < self.import.size() || access == Access::Read;
-        let gem_mapping = if is_restricted && vm.kfd.keeps_gem_mappings() {
+        let is_partial = self.size < self.import.size();
+        let gem_mapping = if (is_partial || access == Access::Read) && self.can_use_gem_va(vm) {
             Some(self.map_with_gem_va(grants, vm, access)?)
+        } else if is_partial {
+            return Err(Error::PartialMappingOnXgmiPeer);
         } else {
             self.import.map_on(vm)?;
             None
         };
         grants.given.push(Grant { gpu_id: vm.node().gpu_id, access, gem_mapping });
         Ok(())
+    }
+
+    fn can_use_gem_va(&self, vm: &Vm) -> bool {
+        let is_xgmi_peer = vm.node().link_to(self.import.owner().node()).is_some_and(|link| link.xgmi);
+        vm.kfd.keeps_gem_mappings() && (!is_xgmi_peer || vm.kfd.gem_imports_from_xgmi_peers())
     }
 
     fn map_with_gem_va(&self, grants: &mut Grants, vm: &'static Vm, access: Access) -> Result<GemMapping> {

@@ -47,6 +47,9 @@ pub enum Error {
          KFD's shared table; allocate the memory again"
     )]
     StaleHandle,
+    /// KFD maps only whole buffers, and the kernel refuses the other way for this GPU.
+    #[error("this Linux cannot map a part of a buffer on an xGMI peer; map the whole of it")]
+    PartialMappingOnXgmiPeer,
     /// The kernel is too old for a request.
     #[error("{what} needs Linux {release} or later")]
     KernelTooOld {

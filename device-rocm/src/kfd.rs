@@ -83,6 +83,14 @@ impl Kfd {
         self.minor >= MINOR_GEM_VA
     }
 
+    /// Whether a render node whose address space KFD has acquired can import the VRAM of an xGMI peer.
+    ///
+    /// `amdgpu_gem_object_open` maps such an import for DMA. In Linux 7.2, `amdgpu_dma_buf_map` refuses
+    /// that with a warning. Releases between 6.12 and that are assumed to do the same.
+    pub(crate) fn gem_imports_from_xgmi_peers(&self) -> bool {
+        self.minor <= MINOR_LINUX_6_12
+    }
+
     /// Whether a copy queue can be put on an engine of the caller's choice.
     pub fn chooses_sdma_engines(&self) -> bool {
         self.minor >= MINOR_SDMA_BY_ENGINE

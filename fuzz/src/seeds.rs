@@ -80,7 +80,7 @@ pub(crate) fn handles() -> Vec<Vec<u8>> {
 }
 
 pub(crate) fn messages() -> Vec<Vec<u8>> {
-    let granted = Reply::Granted { block: 1, offset: 4096, size: 100, flags: 3 };
+    let granted = Reply::Granted { buffer_serial: 1, offset: 4096, size: 100, flags: 3 };
     let replies = [granted, Reply::Unknown, Reply::Denied, Reply::Failed(12), Reply::Panicked]
         .map(|reply| reply.encode().into());
     let open =

@@ -33,7 +33,8 @@
 //! # Locks
 //!
 //! A thread takes them in this order: an SDMA queue, a GPU's pool of compute queues, one ring, and
-//! last the free signals or the reclaimer's state. None is held while a thread waits for a GPU.
+//! last the free signals or the reclaimer's state. Only an SDMA queue's may be held while a thread waits for
+//! a GPU, and other threads never wait for that one.
 
 mod abi;
 mod busy;

@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::hostcall::HostcallService;
 use crate::kfd::{GpuDriver, KfdEvents, KfdInterrupts, WatchedGpu};
 use crate::launch::KernelNames;
-use crate::memory::{AllocateShared, Extent, Region, SharedMemory};
+use crate::memory::{AllocateShared, Extent, GpuVisibleMemory, Region};
 use crate::options::Options;
 use crate::queue::{Engines, QueueClass};
 use crate::signal::{Signal, SignalPool, Stall};
@@ -51,7 +51,7 @@ impl System {
         }
         let vms = acquire_gpus(models, nodes)?;
         let events = KfdEvents::new(&vms)?;
-        let records = SharedMemory::new(&vms, (vms.len() * size_of::<TrapRecord>()) as u64)?;
+        let records = GpuVisibleMemory::new(&vms, (vms.len() * size_of::<TrapRecord>()) as u64)?;
         let mut was_reset = false;
         for detector in detectors {
             was_reset |= detector.saw_reset()?;
@@ -60,7 +60,7 @@ impl System {
         // Nothing fails from here on, so nothing is leaked in vain.
         let vms: &'static [&'static Vm] = vms.leak();
         let records: &'static [TrapRecord] = Box::leak(Box::new(records)).slice(0, vms.len());
-        let allocate = || -> AllocateShared { Box::new(|size| SharedMemory::new(vms, size)) };
+        let allocate = || -> AllocateShared { Box::new(|size| GpuVisibleMemory::new(vms, size)) };
         let signals = Box::leak(Box::new(SignalPool::new(allocate(), events.mailbox())));
         let mut watched = Vec::new();
         for (index, model) in models.iter().enumerate() {
@@ -285,16 +285,18 @@ impl Gpu {
     /// The CPU must be able to read the whole box at `from`, and the one at `to` must be the caller's
     /// to write.
     pub unsafe fn upload(&self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        let mut channel = self.internal_channel();
         // SAFETY: the caller's promise.
-        unsafe { self.upload_on(&mut self.internal_channel(), to, from, extent) }
+        unsafe { self.upload_on(&mut channel, to, from, extent) }.inspect_err(|_| settle(&mut channel))
     }
 
-    /// Like [`upload`](Self::upload), on one of its internal channels.
+    /// Like [`upload`](Self::upload), on one of its internal channels. After an error, pieces of the copy
+    /// may still be running there.
     ///
     /// # Safety
     ///
     /// As for [`upload`](Self::upload).
-    pub(crate) unsafe fn upload_on(
+    pub unsafe fn upload_on(
         &self,
         channel: &mut Channel,
         to: Region,
@@ -313,9 +315,27 @@ impl Gpu {
     /// The CPU must be able to write the whole box at `to`, and the one at `from` must be the caller's
     /// to read.
     pub unsafe fn download(&self, to: Region, from: Region, extent: Extent) -> Result<()> {
+        let mut channel = self.internal_channel();
+        // SAFETY: the caller's promise.
+        unsafe { self.download_on(&mut channel, to, from, extent) }.inspect_err(|_| settle(&mut channel))
+    }
+
+    /// Like [`download`](Self::download), on one of its internal channels. After an error, pieces of the
+    /// copy may still be running there.
+    ///
+    /// # Safety
+    ///
+    /// As for [`download`](Self::download).
+    pub unsafe fn download_on(
+        &self,
+        channel: &mut Channel,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result<()> {
         let system = self.system;
         // SAFETY: the caller's promise.
-        unsafe { system.staging.download(&system.waiter, &mut self.internal_channel(), to, from, extent) }
+        unsafe { system.staging.download(&system.waiter, channel, to, from, extent) }
     }
 
     /// Copies a box from this GPU to one that is not its peer, through staging buffers, and waits.
@@ -328,7 +348,12 @@ impl Gpu {
         let sender = &mut self.internal_channel();
         let receiver = &mut receiver.internal_channel();
         // SAFETY: the caller's promise.
-        unsafe { system.staging.relay(&system.waiter, sender, receiver, to, from, extent) }
+        let outcome = unsafe { system.staging.relay(&system.waiter, sender, receiver, to, from, extent) };
+        if outcome.is_err() {
+            settle(sender);
+            settle(receiver);
+        }
+        outcome
     }
 
     // ---- What kernels may ask for ----
@@ -385,4 +410,10 @@ impl Gpu {
     pub fn destroy_idle_queues(&self) {
         self.engines.compute.destroy_idle();
     }
+}
+
+/// Waits for the pieces that a failed copy has started, since its caller may now free either end.
+fn settle(channel: &mut Channel) {
+    // The copy's own error is the one to report.
+    channel.finish("the rest of a copy that failed").ok();
 }

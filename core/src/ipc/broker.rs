@@ -10,7 +10,7 @@ use device_rocm::fork::ParentOnlyFd;
 use nix::sys::socket::{self as net, Backlog, UnixAddr};
 use once_cell::sync::OnceCell;
 
-use super::importer::{Importer, ImporterList};
+use super::importer::{ConnectedImporter, ImporterList};
 use super::server::{Answer, Server};
 use super::socket;
 use super::wire::{self, BrokerId, HandleBytes, IpcHandle, Object, Open, PoolName, Reply, Secret};
@@ -19,13 +19,13 @@ use crate::memory;
 use crate::settings::Settings;
 
 /// Answers an open of one export, on the broker's thread. It returns `None` if the object is gone.
-type Grant = Arc<dyn Fn(&Open) -> Option<Answer> + Send + Sync>;
+type OpenHandler = Arc<dyn Fn(&Open) -> Option<Answer> + Send + Sync>;
 
 pub struct Broker {
     settings: &'static Settings,
     /// Set by the first export, which starts the thread.
     address: OnceCell<Address>,
-    exports: DashMap<Secret, (Object, Grant)>,
+    exports: DashMap<Secret, (Object, OpenHandler)>,
     /// The processes that are connected.
     pub importers: ImporterList,
 }
@@ -74,7 +74,7 @@ impl Broker {
         &'static self,
         object: Object,
         pool: PoolName,
-        grant: impl Fn(&Open) -> Option<Answer> + Send + Sync + 'static,
+        handler: impl Fn(&Open) -> Option<Answer> + Send + Sync + 'static,
     ) -> Result<Export> {
         let address = self.address.get_or_try_init(|| self.start())?;
         let handle = IpcHandle {
@@ -86,7 +86,7 @@ impl Broker {
             any_user: self.settings.ipc_any_user,
             pool,
         };
-        self.exports.insert(handle.secret, (object, Arc::new(grant)));
+        self.exports.insert(handle.secret, (object, Arc::new(handler)));
         Ok(Export { broker: self, handle })
     }
 
@@ -152,15 +152,15 @@ impl Broker {
         Ok(address)
     }
 
-    fn answer(&self, importer: &Importer, open: &Open) -> Answer {
+    fn answer(&self, importer: &ConnectedImporter, open: &Open) -> Answer {
         if !self.settings.ipc_any_user && !socket::peer_is_this_user(importer) {
             return Answer::bare(Reply::Denied);
         }
-        // The entry is copied out, because a grant may drop the last reference to its object, and so its export.
+        // The entry is copied out, because a handler may drop the last reference to its object, and so its export.
         let export = self.exports.get(&open.secret).map(|entry| entry.clone());
         match export {
-            Some((object, grant)) if object == open.object => {
-                grant(open).unwrap_or(Answer::bare(Reply::Unknown))
+            Some((object, handler)) if object == open.object => {
+                handler(open).unwrap_or(Answer::bare(Reply::Unknown))
             }
             _ => Answer::bare(Reply::Unknown),
         }

@@ -31,7 +31,7 @@ const SCM_MAX_FD: usize = 253;
 /// The exporter's answer: where the object lies in a descriptor. The fields are those of [`Reply::Granted`].
 pub struct Grant {
     pub descriptor: Option<OwnedFd>,
-    pub block: u64,
+    pub buffer_serial: u64,
     pub offset: u64,
     pub size: u64,
     pub flags: u32,
@@ -61,7 +61,8 @@ impl Client {
     }
 
     fn request(&self, handle: &IpcHandle, open: Open) -> Result<Grant> {
-        let mut exchange = Exchange { client: self, handle, open, connection: None, is_sent: false };
+        let mut exchange =
+            Exchange { client: self, handle, open, connection: None, is_sent: false, has_given_up: false };
         let mut grant = None;
         let mut last_look = Instant::now();
         let mut exporter_stopped_for = Duration::ZERO;
@@ -118,6 +119,7 @@ struct Exchange<'a> {
     open: Open,
     connection: Option<Arc<Connection>>,
     is_sent: bool,
+    has_given_up: bool,
 }
 
 impl Exchange<'_> {
@@ -188,26 +190,30 @@ impl Exchange<'_> {
             Err(errno) => return Err(Error::os("receiving from the exporter", errno)),
         };
         let Some(connection) = self.connection.take() else { return Ok(None) };
-        connection.put_back();
+        // A socket that can no longer receive is of no use to another request.
+        if !self.has_given_up {
+            connection.put_back();
+        }
         let pid = self.handle.pid;
         let reply = Reply::decode(&bytes[..length])
             .map_err(|why| error!(UnusableIpcHandle, "the exporter's answer is bad: {why}"))?;
         match reply {
-            Reply::Granted { block, offset, size, flags } => {
+            Reply::Granted { buffer_serial, offset, size, flags } => {
                 // The borrow is made first. If anything fails from here on, its drop tells the exporter.
                 let is_memory = self.handle.object != Object::Event;
                 let borrow = is_memory.then(|| Borrow { connection, secret: self.handle.secret });
                 let descriptor = descriptor.map_err(|errno| Error::os("receiving a descriptor", errno))?;
-                Ok(Some(Grant { descriptor, block, offset, size, flags, borrow }))
+                Ok(Some(Grant { descriptor, buffer_serial, offset, size, flags, borrow }))
             }
             Reply::Unknown => Err(error!(
                 UnusableIpcHandle,
                 "the exporter, process {pid}, has freed or destroyed what the handle is for"
             )),
             Reply::Denied => Err(denied(self.handle)),
-            Reply::Failed(errno) => {
-                Err(Error::os("the exporter's dma-buf export", std::io::Error::from_raw_os_error(errno)))
-            }
+            Reply::Failed(errno) => Err(Error::os(
+                "the exporter's making or sending of a descriptor",
+                std::io::Error::from_raw_os_error(errno),
+            )),
             Reply::Panicked => Err(error!(
                 Bug,
                 "Coxa has a bug, which the exporter, process {pid}, has described; please report it"
@@ -217,6 +223,7 @@ impl Exchange<'_> {
 
     /// Makes sure that a late reply lends nothing. The socket is not closed, because earlier opens may need it.
     fn give_up(&mut self) {
+        self.has_given_up = true;
         if self.is_sent
             && let Some(socket) = self.socket()
         {

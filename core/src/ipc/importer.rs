@@ -17,7 +17,7 @@ use crate::sweep::sweep_if_full;
 /// This is more than a socket's buffer holds. The limit frees the reader from an importer that never stops sending.
 const CLOSES_AT_ONCE: usize = 1024;
 
-pub struct Importer {
+pub struct ConnectedImporter {
     socket: ParentOnlyFd,
     /// The lock is also held while a message is read, since any thread may read closes.
     loans: Mutex<HashMap<Secret, Vec<Loan>>>,
@@ -31,7 +31,7 @@ pub enum Next {
     End,
 }
 
-impl Importer {
+impl ConnectedImporter {
     pub fn new(socket: OwnedFd) -> Self {
         Self { socket: ParentOnlyFd::new(socket), loans: Mutex::default() }
     }
@@ -99,7 +99,7 @@ fn end_one(loans: &mut HashMap<Secret, Vec<Loan>>, secret: Secret) {
     }
 }
 
-impl AsFd for Importer {
+impl AsFd for ConnectedImporter {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
@@ -108,14 +108,14 @@ impl AsFd for Importer {
 /// The broker's connections. A thread that counts or needs free memory reads their closes itself, since the
 /// broker's thread may not have run yet.
 #[derive(Default)]
-pub struct ImporterList(Mutex<Vec<Arc<Importer>>>);
+pub struct ImporterList(Mutex<Vec<Arc<ConnectedImporter>>>);
 
 impl ImporterList {
-    pub fn add(&self, importer: Arc<Importer>) {
+    pub fn add(&self, importer: Arc<ConnectedImporter>) {
         self.0.lock().push(importer);
     }
 
-    pub fn remove(&self, importer: &Arc<Importer>) {
+    pub fn remove(&self, importer: &Arc<ConnectedImporter>) {
         self.0.lock().retain(|other| !Arc::ptr_eq(other, importer));
     }
 }

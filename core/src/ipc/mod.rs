@@ -13,7 +13,7 @@
 //! | Layer | Exporter's side | Importer's side |
 //! |---|---|---|
 //! | What is shared | `shared_memory`, `shared_event`, `pool_file` | the same |
-//! | Handles | `broker` | `client` |
+//! | Handles | `broker` | `client`, after `Broker::check_foreign` |
 //! | Connections | `server`, `importer` | `connection` |
 //! | Bytes | `wire`, `socket` | the same |
 

@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self as net, ControlMessage, MsgFlags, SockFlag};
 
-use super::importer::{Importer, ImporterList, Next};
+use super::importer::{ConnectedImporter, ImporterList, Next};
 use super::socket;
 use super::wire::{Open, Reply};
 use crate::memory::heap::{Loan, TEARDOWN_TIME};
@@ -41,8 +41,8 @@ impl Answer {
     }
 }
 
-struct Client {
-    importer: Arc<Importer>,
+struct ServedClient {
+    importer: Arc<ConnectedImporter>,
     /// Since when it has had no memory open.
     idle_since: Option<Instant>,
 }
@@ -52,14 +52,14 @@ pub struct Server<F> {
     list: &'static ImporterList,
     answer: F,
     /// The oldest first.
-    clients: Vec<Client>,
+    clients: Vec<ServedClient>,
     /// The loans of importers that have ended, with the time at which their GPU work has ended too.
     expiring: VecDeque<(Instant, Vec<Loan>)>,
     /// It is closed when the process has run out of descriptors, to accept an importer and tell it so.
     spare_descriptor: Option<OwnedFd>,
 }
 
-impl<F: Fn(&Importer, &Open) -> Answer> Server<F> {
+impl<F: Fn(&ConnectedImporter, &Open) -> Answer> Server<F> {
     pub fn new(listeners: Vec<ParentOnlyFd>, list: &'static ImporterList, answer: F) -> Self {
         let spare_descriptor = socket::open().ok();
         Self { listeners, list, answer, clients: Vec::new(), expiring: VecDeque::new(), spare_descriptor }
@@ -112,9 +112,9 @@ impl<F: Fn(&Importer, &Open) -> Answer> Server<F> {
     fn accept(&mut self, listener: usize) {
         match net::accept4(&self.listeners[listener], SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK) {
             Ok(socket) => {
-                let importer = Arc::new(Importer::new(socket));
+                let importer = Arc::new(ConnectedImporter::new(socket));
                 self.list.add(importer.clone());
-                self.clients.push(Client { importer, idle_since: Some(Instant::now()) });
+                self.clients.push(ServedClient { importer, idle_since: Some(Instant::now()) });
                 self.serve(self.clients.len() - 1);
             }
             Err(Errno::EAGAIN) => {}
@@ -157,7 +157,7 @@ impl<F: Fn(&Importer, &Open) -> Answer> Server<F> {
         }
     }
 
-    fn reply(&self, importer: &Importer, open: &Open) {
+    fn reply(&self, importer: &ConnectedImporter, open: &Open) {
         let answer = thread::survive(|| (self.answer)(importer, open));
         let Answer { reply, descriptor, loan } = answer.unwrap_or_else(|| Answer::bare(Reply::Panicked));
         let is_lent = loan.is_some();
@@ -215,7 +215,7 @@ mod tests {
         let listener = socket::open().unwrap();
         net::bind(listener.as_raw_fd(), &address).unwrap();
         net::listen(&listener, Backlog::MAXCONN).unwrap();
-        let answer = |_: &Importer, open: &Open| {
+        let answer = |_: &ConnectedImporter, open: &Open| {
             assert_ne!(open.secret, FATAL);
             Answer::bare(Reply::Unknown)
         };

@@ -92,7 +92,8 @@ impl SharedEvents {
 /// The exporter's half of an open.
 fn grant(page: &EventPage, open: &Open) -> Answer {
     let offset = page.add_user();
-    let mut answer = Answer::bare(Reply::Granted { block: 0, offset, size: device_rocm::PAGE, flags: 0 });
+    let mut answer =
+        Answer::bare(Reply::Granted { buffer_serial: 0, offset, size: device_rocm::PAGE, flags: 0 });
     if open.wants_descriptor {
         // The descriptor is not duplicated, because closing the duplicate would drop this process's lock.
         answer.descriptor = Some(page.board().clone());

@@ -96,7 +96,7 @@ impl SharedMemory {
         buffer.check_exportable()?;
         let broker = self.broker;
         let weak = Arc::downgrade(allocation);
-        let export = broker.export(object, pool, move |_: &Open| grant(broker, &*weak.upgrade()?))?;
+        let export = broker.export(object, pool, move |_: &Open| answer_open(broker, &*weak.upgrade()?))?;
         allocation.synchronous.store(true, Relaxed);
         Ok(allocation.export.get_or_init(|| Box::new(export)).handle())
     }
@@ -167,9 +167,10 @@ impl SharedMemory {
         handle: &IpcHandle,
         grant: &Grant,
     ) -> Result<Arc<Buffer>> {
-        let key = (handle.broker, grant.block);
+        let key = (handle.broker, grant.buffer_serial);
         if let Some(buffer) = opened.buffers.get(&key).and_then(Weak::upgrade) {
             check_fit(grant, buffer.size())?;
+            dmabuf::check_path(gpu, buffer.owner())?;
             // A pool may reuse bytes that are still open here. Their new allocation then needs other addresses.
             if self.memory.allocations.overlapping(buffer.address() + grant.offset, grant.size).is_none() {
                 return Ok(buffer);
@@ -192,7 +193,7 @@ impl SharedMemory {
         Ok(buffer)
     }
 
-    /// Undoes one open of the memory at `address`, by choice one that was made on `gpu`. The last close returns
+    /// Undoes one open of the memory at `address`, preferably one that was made on `gpu`. The last close returns
     /// the memory, which queued work may still use.
     pub fn close(&self, gpu: usize, address: u64) -> Result<Option<ClosedImport>> {
         let mut opened = self.opened.lock();
@@ -233,7 +234,7 @@ fn check_fit(grant: &Grant, buffer_size: u64) -> Result {
 }
 
 /// The exporter's half of an open: a dma-buf of the allocation's buffer, and a loan of its bytes.
-fn grant(broker: &'static Broker, allocation: &Allocation) -> Option<Answer> {
+fn answer_open(broker: &'static Broker, allocation: &Allocation) -> Option<Answer> {
     let pieces: Vec<&Piece> = match &allocation.backing {
         Backing::Piece(piece) => vec![piece],
         Backing::Suballocation(part) => part.pieces().iter().map(|piece| &**piece).collect(),
@@ -245,7 +246,7 @@ fn grant(broker: &'static Broker, allocation: &Allocation) -> Option<Answer> {
         Err(error) => return Some(Answer::bare(Reply::Failed(error.errno().unwrap_or(libc::EIO)))),
     };
     let reply = Reply::Granted {
-        block: buffer.serial(),
+        buffer_serial: buffer.serial(),
         offset: allocation.address - buffer.address(),
         size: allocation.size,
         flags: allocation.flags,

@@ -93,7 +93,7 @@ pub enum Reply {
     /// The object is `size` bytes at `offset` of the descriptor that comes with this.
     Granted {
         /// Tells the exporter's buffers apart, so that each is imported once.
-        block: u64,
+        buffer_serial: u64,
         /// The first byte.
         offset: u64,
         /// The length.
@@ -262,10 +262,10 @@ impl Reply {
     /// Its form on the wire.
     pub fn encode(&self) -> [u8; REPLY_SIZE] {
         match *self {
-            Self::Granted { block, offset, size, flags } => encode(
+            Self::Granted { buffer_serial, offset, size, flags } => encode(
                 0,
                 &[
-                    (8, &block.to_le_bytes()),
+                    (8, &buffer_serial.to_le_bytes()),
                     (16, &offset.to_le_bytes()),
                     (24, &size.to_le_bytes()),
                     (32, &flags.to_le_bytes()),
@@ -283,7 +283,7 @@ impl Reply {
         let number = |offset| u64::from_le_bytes(field(bytes, offset));
         match check_header(bytes, REPLY_SIZE, "reply")? {
             0 => Ok(Self::Granted {
-                block: number(8),
+                buffer_serial: number(8),
                 offset: number(16),
                 size: number(24),
                 flags: number(32) as u32,

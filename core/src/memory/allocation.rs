@@ -56,7 +56,7 @@ impl Kind {
 
     /// Whether enabling peer access maps it on the peer.
     pub fn follows_peer_access(self) -> bool {
-        matches!(self, Self::Device | Self::Code)
+        matches!(self, Self::Device | Self::Code | Self::Imported | Self::External)
     }
 
     /// What made it, as a user would say.
@@ -234,6 +234,12 @@ impl Allocation {
             Backing::Svm(_) => {}
         }
         Ok(())
+    }
+
+    /// Maps it on a GPU that has enabled peer access to [`device`](Self::device).
+    pub(super) fn map_for_peer_access(&self, peer: &'static Gpu) -> Result {
+        // Imported memory may really be on a hidden GPU, to which the peer has no link.
+        self.map_if_reachable(peer, Access::Write).map(drop)
     }
 
     /// Maps it on a GPU for a copy or a fill, if that GPU has a path to it. Returns whether the GPU can use it.

@@ -39,7 +39,7 @@ impl PeerAccess {
         let is_covered =
             |allocation: &Allocation| allocation.device == owner && allocation.kind.follows_peer_access();
         for allocation in self.allocations.matching(is_covered) {
-            if let Err(error) = allocation.map_on(&self.system.gpus()[user]) {
+            if let Err(error) = allocation.map_for_peer_access(&self.system.gpus()[user]) {
                 self.users[owner].remove(user);
                 return Err(error);
             }
@@ -72,7 +72,7 @@ impl PeerAccess {
         let Some(allocation) = self.allocations.find(address) else { return Ok(()) };
         let users = self.users[owner].get();
         for user in self.system.gpus().iter().filter(|gpu| users.contains(gpu.index())) {
-            if let Err(error) = allocation.map_on(user) {
+            if let Err(error) = allocation.map_for_peer_access(user) {
                 self.allocations.remove(address, |_| true)?;
                 return Err(error);
             }

@@ -233,7 +233,7 @@ impl LockedTimeline<'_> {
         self.cause() == Some(Cause::Host)
     }
 
-    /// Whether it holds new work back without making the callers wait.
+    /// Whether it is held by anything but a full queue. New work then goes on the backlog, for any length of time.
     pub fn is_deferring(&self) -> bool {
         self.cause().is_some_and(|cause| cause != Cause::FullQueue)
     }
@@ -326,7 +326,7 @@ impl LockedTimeline<'_> {
         self.state.backlog.is_none() && self.state.failure.is_none()
     }
 
-    /// At most one of these follows each other step, so they need not count towards the backlog's limit.
+    /// Each step has at most one such marker after it, so these need not count towards the backlog's limit.
     #[cold]
     fn promise_marker(&mut self) -> Result<Marker> {
         if let Some(last) = self.state.backlog.as_ref().and_then(|backlog| backlog.last_marker())

@@ -2,9 +2,9 @@
 //!
 //! Neither may cost a launch a shared lock, or a write to a shared cache line. So a stream *announces* only its
 //! first work since another stream, or a synchronising call, last looked at it. To announce, it joins the list
-//! and advances the *epoch* of its side. The null stream is one side, and the blocking streams are the other.
+//! and advances the *work counter* of its side. The null stream is one side, and the blocking streams are the other.
 //!
-//! Before each step, a stream compares the other side's epoch with the one that it has seen. If they differ, it
+//! Before each step, a stream compares the other side's counter with the one that it has seen. If they differ, it
 //! takes a marker from each listed stream of that side, and waits for those. Taking the marker also makes that
 //! stream announce its next work.
 //!
@@ -43,8 +43,8 @@ pub(super) struct Member {
     // The rest is used only under the timeline's lock, which is why relaxed accesses are enough.
     is_listed: AtomicBool,
     has_announced: AtomicBool,
-    /// The other side's epoch, up to which this stream is ordered after it.
-    seen_epoch: AtomicU64,
+    /// The other side's counter, up to which this stream is ordered after it.
+    seen_counter: AtomicU64,
 }
 
 impl Member {
@@ -55,7 +55,7 @@ impl Member {
             is_destroyed: AtomicBool::new(false),
             is_listed: AtomicBool::new(false),
             has_announced: AtomicBool::new(false),
-            seen_epoch: AtomicU64::new(0),
+            seen_counter: AtomicU64::new(0),
         })
     }
 
@@ -72,8 +72,8 @@ impl Member {
 /// The streams of one device that may be busy or have failed.
 #[derive(Default)]
 pub struct DeviceStreams {
-    /// For each role, the epoch of the side that it waits for. It stays 0 for the roles that wait for none.
-    awaited_epochs: [AtomicU64; ALL_ROLES.len()],
+    /// For each role, the counter of the side that it waits for. It stays 0 for the roles that wait for none.
+    awaited_counters: [AtomicU64; ALL_ROLES.len()],
     /// For each role, its listed streams, by id.
     listed: [Mutex<LinkedHashMap<u64, Arc<Member>>>; ALL_ROLES.len()],
     listed_count: AtomicUsize,
@@ -84,20 +84,20 @@ pub struct DeviceStreams {
 }
 
 impl DeviceStreams {
-    fn awaited_epoch(&self, role: Role) -> &AtomicU64 {
-        &self.awaited_epochs[role as usize]
+    fn awaited_counter(&self, role: Role) -> &AtomicU64 {
+        &self.awaited_counters[role as usize]
     }
 
     /// Whether a stream can take a new step without [`put_in_order`](Self::put_in_order). Its timeline is locked.
     #[inline(always)]
     pub(super) fn is_in_order(&self, member: &Member) -> bool {
         member.has_announced.load(Relaxed)
-            && member.seen_epoch.load(Relaxed) == self.awaited_epoch(member.role).load(Acquire)
+            && member.seen_counter.load(Relaxed) == self.awaited_counter(member.role).load(Acquire)
     }
 
     /// Readies a stream for a new step: it announces the work, and adds the null stream's implicit waits.
     ///
-    /// It also ends the stream's failure, if this thread has had the error in the way `reported`.
+    /// It also clears the stream's failure, if the kind of call that `reported` names has returned it to this thread.
     #[cold]
     pub(super) fn put_in_order(
         &self,
@@ -105,9 +105,9 @@ impl DeviceStreams {
         timeline: &mut LockedTimeline<'_>,
         reported: Report,
     ) -> Result {
-        let epoch = self.awaited_epoch(member.role).load(Acquire);
+        let counter = self.awaited_counter(member.role).load(Acquire);
         let mut awaited = Vec::new();
-        if member.seen_epoch.load(Relaxed) != epoch {
+        if member.seen_counter.load(Relaxed) != counter {
             let other_side = if member.role == Role::Null { Role::Blocking } else { Role::Null };
             // The lock is let go, because a stream of the other side may be doing the same to this one.
             awaited = timeline.unlocked(|| self.take_markers(&[other_side]))?;
@@ -126,12 +126,12 @@ impl DeviceStreams {
                 marker.failure().is_some_and(|failure| failure.was_reported_here(Report::InPassing));
             timeline.wait_for(&marker, if is_known { OnFailure::GoOn } else { OnFailure::Inherit })?;
         }
-        member.seen_epoch.fetch_max(epoch, Relaxed);
+        member.seen_counter.fetch_max(counter, Relaxed);
         Ok(())
     }
 
     fn announce(&self, member: &Arc<Member>) {
-        // It joins the list first, so that a thread which sees the new epoch also finds it there.
+        // It joins the list first, so that a thread which sees the new count also finds it there.
         if !member.is_listed.swap(true, Relaxed) {
             let mut listed = self.listed[member.role as usize].lock();
             listed.insert(member.timeline.id(), member.clone());
@@ -143,7 +143,7 @@ impl DeviceStreams {
                 Role::Blocking => Role::Null,
                 Role::NonBlocking | Role::GraphBranch => return,
             };
-            self.awaited_epoch(waiting_side).fetch_add(1, Release);
+            self.awaited_counter(waiting_side).fetch_add(1, Release);
         }
     }
 

@@ -78,14 +78,14 @@ impl Stream {
         &self.timeline
     }
 
-    /// Locks the stream for a step that uses no results: a record, a free or a wait. A failed stream takes it.
+    /// Locks the stream for a record, a free or a wait. Even a failed stream accepts those, since they use no results.
     #[inline(always)]
     fn lock_for_step(&self) -> Result<LockedTimeline<'_>> {
         let timeline = self.timeline.lock();
         if self.siblings.is_in_order(&self.member) && timeline.failure().is_none() {
             return Ok(timeline);
         }
-        // Such a step is no sign that the program has dealt with a failure, unless it has synchronised.
+        // Here a failure is cleared only if a synchronise has returned it to this thread.
         self.put_in_order(timeline, Report::BySynchronize)
     }
 
@@ -207,7 +207,7 @@ impl Stream {
         self.timeline.lock().waits_for_host()
     }
 
-    /// Whether it holds new work back without making the callers wait.
+    /// Whether it is held by anything but a full queue. New work then goes on its backlog, for any length of time.
     pub fn is_deferring(&self) -> bool {
         self.timeline.lock().is_deferring()
     }

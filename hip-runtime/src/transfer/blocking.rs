@@ -3,6 +3,15 @@
 use crate::error::Result;
 use crate::stream::Stream;
 
+/// Which form of a call the application has made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// The blocking form.
+    Waits,
+    /// The `Async` form.
+    GoesOn,
+}
+
 /// Whether the call has yet to wait for that work. It need not if only the stream's GPU can see the result.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wait {

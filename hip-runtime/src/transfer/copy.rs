@@ -18,7 +18,7 @@ use coxa_core::work::HostStep;
 use device_rocm::{Access, Caching};
 use hsa_backend::{Extent, Gpu, Region, Route};
 
-use super::blocking::{self, Wait};
+use super::blocking::{self, Caller, Wait};
 use super::copy_end::End;
 use super::pageable::PageableCopy;
 use crate::error::{Result, ensure, error};
@@ -127,7 +127,7 @@ impl Transfer {
     #[inline]
     pub unsafe fn submit(&self, runtime: &Runtime, stream: &Stream) -> Result {
         // SAFETY: the caller's promise.
-        unsafe { self.start(runtime, stream) }.map(drop)
+        unsafe { self.start(runtime, stream, Caller::GoesOn) }.map(drop)
     }
 
     /// Like [`submit`](Self::submit), and it waits for the copy, unless only the stream's GPU can see the result.
@@ -137,7 +137,7 @@ impl Transfer {
     /// As for `submit`.
     pub unsafe fn run(&self, runtime: &Runtime, stream: &Stream) -> Result {
         // SAFETY: the caller's promise.
-        blocking::finish(stream, unsafe { self.start(runtime, stream) })?;
+        blocking::finish(stream, unsafe { self.start(runtime, stream, Caller::Waits) })?;
         runtime.core.after_synchronize();
         Ok(())
     }
@@ -155,7 +155,7 @@ impl Transfer {
         let ends = self.resolve(runtime)?;
         if !matches!(ends, (End::Pageable, _) | (_, End::Pageable)) {
             // SAFETY: the caller's promise.
-            stream.traced(|| unsafe { self.start_between(stream, ends) }, || self.label())?;
+            stream.traced(|| unsafe { self.start_between(stream, ends, Caller::GoesOn) }, || self.label())?;
             return Ok(());
         }
         let gpu_for = |end: &End, access| match end {
@@ -183,13 +183,13 @@ impl Transfer {
     ///
     /// As for [`submit`](Self::submit).
     #[inline]
-    unsafe fn start(&self, runtime: &Runtime, stream: &Stream) -> Result<Wait> {
+    unsafe fn start(&self, runtime: &Runtime, stream: &Stream, caller: Caller) -> Result<Wait> {
         if self.extent.bytes() == 0 {
             return Ok(Wait::NotNeeded);
         }
         let ends = self.resolve(runtime)?;
         // SAFETY: the caller's promise.
-        Ok(stream.traced(|| unsafe { self.start_between(stream, ends) }, || self.label())?)
+        Ok(stream.traced(|| unsafe { self.start_between(stream, ends, caller) }, || self.label())?)
     }
 
     fn label(&self) -> Label {
@@ -203,7 +203,12 @@ impl Transfer {
     ///
     /// As for [`submit`](Self::submit), and `ends` must be this copy's destination and source.
     #[inline]
-    unsafe fn start_between(&self, stream: &Stream, ends: (End, End)) -> coxa_core::Result<Wait> {
+    unsafe fn start_between(
+        &self,
+        stream: &Stream,
+        ends: (End, End),
+        caller: Caller,
+    ) -> coxa_core::Result<Wait> {
         // SAFETY: the caller's promise.
         let pageable = || unsafe { PageableCopy::new(self.to, self.from, self.extent) };
         match ends {
@@ -211,7 +216,7 @@ impl Transfer {
                 // SAFETY: the caller's promise.
                 unsafe { self.start_on_gpu(stream, to, from) }
             }
-            (End::Device(to), End::Pageable) => pageable().upload(stream, &to).map(|()| Wait::Needed),
+            (End::Device(to), End::Pageable) => pageable().upload(stream, &to, caller).map(|()| Wait::Needed),
             (End::Pageable, End::Device(from)) => {
                 pageable().download(stream, &from).map(|()| Wait::NotNeeded)
             }

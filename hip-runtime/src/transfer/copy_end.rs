@@ -9,7 +9,8 @@ use hsa_backend::{Extent, Region};
 use crate::error::{Result, ensure, error};
 use crate::runtime::Runtime;
 
-/// Host memory is checked with its gaps, in one system call, unless that is this many times what is copied.
+/// Host memory is checked from its first byte to its last in one system call, gaps included, unless that span is
+/// more than this many times the bytes that are copied.
 const MAX_SPARSENESS: u64 = 8;
 /// A copy counts as at least this large in that comparison.
 const SMALL_COPY: u64 = 1 << 20;

@@ -5,9 +5,9 @@
 //!
 //! 1. *Inline*: a small source travels with the arguments of the copy kernel.
 //! 2. *Staged*: the source is copied into one pinned staging buffer, and the stream copies it from there.
-//! 3. *From a snapshot*: the stream is held, and may be waiting for the caller. So the source is copied aside,
-//!    and a host step uploads that in its turn.
-//! 4. *After a wait*: the caller waits for the stream, and then uploads through alternating staging buffers.
+//! 3. *From a snapshot*: the copy is asynchronous, and the stream is held and may be waiting for the caller. So
+//!    the source is copied aside, and a host step uploads that in its turn.
+//! 4. *After a wait*: the caller waits for the stream, and then uploads through several staging buffers.
 //!
 //! A download always waits for the stream. A small one goes through one staging buffer in the stream.
 
@@ -17,6 +17,7 @@ use coxa_core::{Error, ErrorKind, Result};
 use device_rocm::Access;
 use hsa_backend::{Channel, Extent, Gpu, INLINE_LIMIT, Region, Route, STAGING_SIZE};
 
+use super::blocking::Caller;
 use crate::stream::Stream;
 
 /// A copy with pageable memory at one end.
@@ -37,7 +38,7 @@ impl PageableCopy {
     }
 
     /// Copies into `destination`, which is the allocation at that end.
-    pub fn upload(self, stream: &Stream, destination: &Allocation) -> Result {
+    pub fn upload(self, stream: &Stream, destination: &Allocation, caller: Caller) -> Result {
         let size = self.extent.bytes();
         if destination.map_if_reachable(stream.gpu(), Access::Write)? {
             if size <= INLINE_LIMIT {
@@ -49,14 +50,14 @@ impl PageableCopy {
             }
         }
         let gpu = destination.copying_gpu(stream.gpu(), Access::Write)?;
-        // The record adds the null stream's implicit waits, which may be what holds the stream.
+        // `record` adds the null stream's implicit waits, which may be what holds the stream.
         let earlier_work = stream.record()?;
-        if stream.is_deferring() {
+        if caller == Caller::GoesOn && stream.is_deferring() {
             return self.upload_from_snapshot(stream, gpu);
         }
         stream.wait_on_host(earlier_work.as_ref())?;
         // SAFETY: the promise that was made to `new`.
-        Ok(unsafe { gpu.upload(self.to, self.from, self.extent) }?)
+        copy_beside(stream, gpu, |channel| unsafe { gpu.upload_on(channel, self.to, self.from, self.extent) })
     }
 
     fn upload_inline(self, stream: &Stream) -> Result {
@@ -125,7 +126,9 @@ impl PageableCopy {
         let gpu = source.copying_gpu(stream.gpu(), Access::Read)?;
         stream.drain()?;
         // SAFETY: the promise that was made to `new`.
-        Ok(unsafe { gpu.download(self.to, self.from, self.extent) }?)
+        copy_beside(stream, gpu, |channel| unsafe {
+            gpu.download_on(channel, self.to, self.from, self.extent)
+        })
     }
 
     fn download_staged(self, stream: &Stream, route: Route) -> Result {
@@ -146,6 +149,64 @@ impl PageableCopy {
     }
 }
 
+/// Runs a copy on a channel of the runtime's own, while the caller waits.
+///
+/// If the copy fails, as at the user's timeout, pieces of it may still be running. The stream is then held until
+/// they are done, so that neither later work nor a free overtakes them.
+fn copy_beside(
+    stream: &Stream,
+    gpu: &Gpu,
+    copy: impl FnOnce(&mut Channel) -> hsa_backend::Result<()>,
+) -> Result {
+    let mut channel = gpu.internal_channel();
+    let outcome = copy(&mut channel);
+    if outcome.is_err() && !channel.is_idle() {
+        const REST: &str = "the rest of a copy that failed";
+        // The copy's own error is the one to report.
+        stream.enqueue_host(HostStep::task(REST, move || Ok(channel.finish(REST)?))).ok();
+    }
+    Ok(outcome?)
+}
+
 fn packed(bytes: &[u8], extent: Extent) -> Region {
     Region::packed(bytes.as_ptr() as u64, extent)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use coxa_core::memory::{Backing, Kind};
+    use coxa_core::testing::TestCore;
+    use hsa_backend::Options;
+
+    use super::*;
+    use crate::stream::StreamFactory;
+
+    #[test]
+    fn a_copy_that_times_out_keeps_its_stream_busy_until_the_gpu_is_done() {
+        const SIZE: u64 = 2 * STAGING_SIZE;
+        let options = Options { wait_timeout: Some(Duration::from_millis(20)), ..Options::default() };
+        let test = TestCore::with_options(options);
+        let stream = StreamFactory::new(test.core, test.gpu, Box::leak(Box::default())).null();
+        let device = Allocation::new(1 << 40, SIZE, Kind::Device, 0, Backing::Buffers(Vec::new()));
+        let mut host = vec![0u8; SIZE as usize];
+        let on_host = Region::linear(host.as_mut_ptr() as u64);
+        let on_device = Region::linear(device.address);
+
+        for is_upload in [true, false] {
+            let (to, from) = if is_upload { (on_device, on_host) } else { (on_host, on_device) };
+            // SAFETY: `host` outlives the copy, and a fake GPU touches no memory.
+            let copy = unsafe { PageableCopy::new(to, from, Extent::linear(SIZE)) };
+            let outcome = if is_upload {
+                copy.upload(&stream, &device, Caller::Waits)
+            } else {
+                copy.download(&stream, &device)
+            };
+            assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TimedOut);
+            let end = stream.marker().unwrap().expect("the stream has work");
+            assert!(!end.is_complete());
+            test.run_gpu_until(|| end.is_complete());
+        }
+    }
 }

@@ -45,9 +45,9 @@ pub enum Route {
     Local,
     /// An end is the host's or a peer's. A copy engine fills the link and leaves the shaders free.
     Link,
-    /// Over a link, from memory that no GPU caches. A kernel needs no wider fence for that.
+    /// Over a link, from memory that no GPU caches. A kernel needs no system-scope acquire for that.
     FromUncached,
-    /// Over a link, from this GPU's memory to memory that no GPU caches. That needs none either.
+    /// Over a link, from this GPU's memory to memory that no GPU caches. It needs no such acquire.
     ToUncached,
 }
 
@@ -349,7 +349,7 @@ impl Channel {
         unsafe { self.dispatch_tiles(|launch| programs.fill(to, extent.flattened(&[to]), pattern, launch)) }
     }
 
-    /// Submits the launches that `tiles` makes, but for those that an earlier try of the call has.
+    /// Submits the launches that `tiles` makes, and skips those that an earlier try of the call submitted.
     ///
     /// # Safety
     ///

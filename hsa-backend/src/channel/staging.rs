@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::ordered::{Channel, Route};
 use crate::error::Result;
-use crate::memory::{AllocateShared, Extent, Region, SharedMemory};
+use crate::memory::{AllocateShared, Extent, GpuVisibleMemory, Region};
 use crate::signal::Signal;
 use crate::wait::Waiter;
 
@@ -29,7 +29,7 @@ pub struct StagingPool {
 
 /// A buffer that no [`Staging`] owns, though a GPU may still be using it.
 struct Returned {
-    memory: SharedMemory,
+    memory: GpuVisibleMemory,
     busy_until: Option<Signal>,
 }
 
@@ -43,7 +43,7 @@ impl Returned {
 pub struct Staging {
     pool: &'static StagingPool,
     /// It is `None` only during the drop.
-    memory: Option<SharedMemory>,
+    memory: Option<GpuVisibleMemory>,
     busy_until: Option<Signal>,
     /// Whether a GPU may use it, with no signal yet to tell for how long.
     is_in_use: bool,
@@ -218,7 +218,7 @@ impl Staging {
     /// Where a box lies in it.
     pub fn region(&self, extent: Extent) -> Region {
         assert!(extent.bytes() <= STAGING_SIZE);
-        Region::packed(self.memory.as_ref().map_or(0, SharedMemory::address), extent)
+        Region::packed(self.memory.as_ref().map_or(0, GpuVisibleMemory::address), extent)
     }
 
     /// Keeps it from being reused before `signal`.

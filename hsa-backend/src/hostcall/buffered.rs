@@ -15,7 +15,7 @@ use super::printf::Output;
 use crate::code::Formats;
 use crate::error::Result;
 use crate::launch::Kernel;
-use crate::memory::SharedMemory;
+use crate::memory::GpuVisibleMemory;
 
 // The words at the buffer's start.
 const BYTES_USED: usize = 0;
@@ -29,7 +29,7 @@ const SIZE_SHIFT: u32 = 2;
 
 /// Where one launch prints.
 pub struct PrintBuffer {
-    memory: SharedMemory,
+    memory: GpuVisibleMemory,
     formats: Arc<Formats>,
 }
 
@@ -39,7 +39,8 @@ impl PrintBuffer {
 
     /// An empty buffer for a kernel that wants one, on the kernel's GPU.
     pub fn new(vm: &'static Vm, kernel: &Kernel) -> Result<Self> {
-        let buffer = Self { memory: SharedMemory::new(&[vm], Self::SIZE)?, formats: kernel.formats.clone() };
+        let buffer =
+            Self { memory: GpuVisibleMemory::new(&[vm], Self::SIZE)?, formats: kernel.formats.clone() };
         buffer.words()[CAPACITY].store(Self::SIZE as u32, Relaxed);
         Ok(buffer)
     }

@@ -24,7 +24,7 @@ use crate::abi::hostcall::{
 };
 use crate::abi::signal::{AmdSignal, Mailbox};
 use crate::error::Result;
-use crate::memory::{SharedMemory, address_of};
+use crate::memory::{GpuVisibleMemory, address_of};
 use crate::thread;
 
 // Where the parts lie in the buffer. The payloads follow the headers.
@@ -70,7 +70,7 @@ impl HostcallService {
 
 struct Server {
     vm: &'static Vm,
-    memory: SharedMemory,
+    memory: GpuVisibleMemory,
     /// A power of two.
     packets: usize,
     /// An event of its own, so that ordinary completions do not wake the thread.
@@ -96,7 +96,7 @@ impl Server {
             (node.compute_units * node.simds_per_cu * node.waves_per_simd).next_power_of_two() as usize;
         let server = Arc::new(Self {
             vm,
-            memory: SharedMemory::new(&[vm], payload_offset(packets, packets))?,
+            memory: GpuVisibleMemory::new(&[vm], payload_offset(packets, packets))?,
             packets,
             event: Event::new(vms, EventKind::Signal)?,
             failed_assertion: Mutex::default(),

@@ -16,7 +16,7 @@ use crate::abi::trap::TrapRecord;
 use crate::code::CodeObject;
 use crate::error::{Error, Result};
 use crate::launch::{KernelNames, Programs};
-use crate::memory::{SharedMemory, address_of};
+use crate::memory::{GpuVisibleMemory, address_of};
 use crate::queue::QueueClass;
 use crate::queue::driver::{ComputeQueue, CopyQueue, Driver};
 use crate::target::GpuModel;
@@ -79,7 +79,7 @@ impl GpuDriver {
         unsafe { std::ptr::copy_nonoverlapping(contents.as_ptr(), load_address as *mut u8, contents.len()) };
 
         let commands = generation.invalidate_code;
-        let command_memory = SharedMemory::new(&[self.vm], PAGE)?;
+        let command_memory = GpuVisibleMemory::new(&[self.vm], PAGE)?;
         for (place, &word) in command_memory.slice::<AtomicU32>(0, commands.len()).iter().zip(commands) {
             place.store(word, Relaxed);
         }

@@ -4,4 +4,4 @@ mod region;
 pub mod shared;
 
 pub use region::{Extent, Region};
-pub use shared::{AllocateShared, Shared, SharedMemory, address_of};
+pub use shared::{AllocateShared, GpuVisibleMemory, Shared, address_of};

@@ -23,17 +23,17 @@ unsafe impl Shared for AtomicU64 {}
 // SAFETY: an array holds nothing but its elements.
 unsafe impl<T: Shared, const N: usize> Shared for [T; N] {}
 
-/// Makes [`SharedMemory`] of a given size that every GPU maps.
-pub type AllocateShared = Box<dyn Fn(u64) -> device_rocm::Result<SharedMemory> + Send + Sync>;
+/// Makes [`GpuVisibleMemory`] of a given size that every GPU maps.
+pub type AllocateShared = Box<dyn Fn(u64) -> device_rocm::Result<GpuVisibleMemory> + Send + Sync>;
 
 /// Zeroed host memory that the CPU and a GPU can both read and write, at one address.
-pub struct SharedMemory {
+pub struct GpuVisibleMemory {
     address: u64,
     size: u64,
     _owner: Box<dyn Send + Sync>,
 }
 
-impl SharedMemory {
+impl GpuVisibleMemory {
     /// Uncached GTT memory on each of `vms`, which must not be empty.
     pub fn new(vms: &[&'static Vm], size: u64) -> device_rocm::Result<Self> {
         let buffer = Buffer::gtt(vms[0], size, Caching::Uncached)?;

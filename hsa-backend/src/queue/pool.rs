@@ -180,8 +180,8 @@ impl QueuePool {
         }
 
         if checkpoints.is_empty() {
-            // Every queue that would do is held for another class. That class can have one drained
-            // again, while this one would have no signal to wait for.
+            // Every suitable queue is closed, to be drained for another class, so this class has no
+            // signal to wait for. Reopen them and try again. The other class will close one anew.
             table.entries.iter_mut().for_each(Entry::reopen);
             return self.take_for_stream(table, class, waits);
         }

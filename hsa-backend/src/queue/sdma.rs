@@ -5,7 +5,7 @@
 //!
 //! # Threads and ordering
 //!
-//! A queue's lock is only ever tried, so nobody waits for it. Its holder stores the packets with
+//! A queue's lock is only ever tried, so its holder may itself wait for a GPU. The holder stores the packets with
 //! relaxed order, and then the write pointer and the doorbell with release order. The engine reads no
 //! further than those say. Room is reused after an acquire load of the read pointer, and a copy's
 //! signals are kept until the copy is complete.

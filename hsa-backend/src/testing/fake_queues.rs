@@ -11,7 +11,7 @@ use crate::abi::queue::AmdQueue;
 use crate::abi::sdma;
 use crate::abi::signal::AmdSignal;
 use crate::error::Result;
-use crate::memory::SharedMemory;
+use crate::memory::GpuVisibleMemory;
 use crate::queue::driver::{
     ARGUMENT_BYTES, ArgumentMemory, COPY_RING_BYTES, ComputeMemory, ComputeQueue, CopyQueue, RING_PACKETS,
     ScratchMemory,
@@ -43,9 +43,9 @@ pub enum Retired {
 
 /// The queue's side of a [`ComputeQueue`].
 pub struct FakeCompute {
-    slots: SharedMemory,
-    control: SharedMemory,
-    arguments: SharedMemory,
+    slots: GpuVisibleMemory,
+    control: GpuVisibleMemory,
+    arguments: GpuVisibleMemory,
     argument_memory: ArgumentMemory,
     doorbell: AtomicU64,
 }
@@ -53,9 +53,9 @@ pub struct FakeCompute {
 impl FakeCompute {
     pub fn new(argument_memory: ArgumentMemory) -> Result<Arc<Self>> {
         let queue = Self {
-            slots: SharedMemory::without_gpu((RING_PACKETS * size_of::<packet::Packet>()) as u64)?,
-            control: SharedMemory::without_gpu(PAGE)?,
-            arguments: SharedMemory::without_gpu(ARGUMENT_BYTES)?,
+            slots: GpuVisibleMemory::without_gpu((RING_PACKETS * size_of::<packet::Packet>()) as u64)?,
+            control: GpuVisibleMemory::without_gpu(PAGE)?,
+            arguments: GpuVisibleMemory::without_gpu(ARGUMENT_BYTES)?,
             argument_memory,
             // It holds the index of the last packet, and there is none yet.
             doorbell: AtomicU64::new(u64::MAX),
@@ -154,7 +154,7 @@ unsafe impl ComputeQueue for Arc<FakeCompute> {
 
 /// The queue's side of a [`CopyQueue`].
 pub struct FakeCopy {
-    ring: SharedMemory,
+    ring: GpuVisibleMemory,
     read_pointer: AtomicU64,
     write_pointer: AtomicU64,
     doorbell: AtomicU64,
@@ -163,7 +163,7 @@ pub struct FakeCopy {
 impl FakeCopy {
     pub fn new() -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            ring: SharedMemory::without_gpu(COPY_RING_BYTES)?,
+            ring: GpuVisibleMemory::without_gpu(COPY_RING_BYTES)?,
             read_pointer: AtomicU64::new(0),
             write_pointer: AtomicU64::new(0),
             doorbell: AtomicU64::new(0),

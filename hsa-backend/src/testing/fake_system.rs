@@ -17,7 +17,7 @@ use crate::code::CodeObject;
 use crate::error::Result;
 use crate::failure::Failure;
 use crate::launch::{GpuAddresses, Kernel, KernelNames, Programs};
-use crate::memory::{SharedMemory, address_of};
+use crate::memory::{GpuVisibleMemory, address_of};
 use crate::options::Options;
 use crate::queue::driver::{ArgumentMemory, ComputeQueue, CopyQueue, Driver};
 use crate::queue::{Engines, QueueClass};
@@ -90,7 +90,7 @@ impl FakeSystem {
     pub fn with_nodes(nodes: Vec<Node>, options: Options) -> Self {
         let hardware: &'static Hardware = Box::leak(Box::default());
         let mailbox = Mailbox { address: address_of(&hardware.mailbox), event_id: 1 };
-        let signals = Box::leak(Box::new(SignalPool::new(Box::new(SharedMemory::without_gpu), mailbox)));
+        let signals = Box::leak(Box::new(SignalPool::new(Box::new(GpuVisibleMemory::without_gpu), mailbox)));
         let mut gpus = Vec::new();
         for (index, node) in nodes.into_iter().enumerate() {
             let model = Box::leak(Box::new(GpuModel::new(node, Xnack::Off).expect("the GPU is supported")));
@@ -106,7 +106,7 @@ impl FakeSystem {
             gpus.push((engines, &*Box::leak(Box::default())));
         }
         let waiter = Waiter::new(Box::new(hardware), options);
-        let staging = StagingPool::new(Box::new(SharedMemory::without_gpu));
+        let staging = StagingPool::new(Box::new(GpuVisibleMemory::without_gpu));
         Self { system: System::from_parts(waiter, signals, staging, &[], gpus), hardware }
     }
 
