@@ -2,14 +2,17 @@
 #include <deque>
 #include <random>
 
+#include "support/driver_upsets.h"
 #include "support/sharing.h"
 
 namespace {
 
-constexpr int kProcesses = 8, kHandles = 200;
+constexpr int kProcesses = 8, kMaxHandles = 200;
+// An emulated CPU would take a quarter of an hour over the full number.
+const int kHandles = is_in_guest() ? 20 : kMaxHandles;
 
 struct Crowd {
-  hipIpcMemHandle_t handles[kProcesses][kHandles];
+  hipIpcMemHandle_t handles[kProcesses][kMaxHandles];
   std::atomic<bool> is_doomed[kProcesses];
   std::atomic<int> rounds_done[kProcesses], exported;
   // Counts each process's opens and closes. A round has so many that a slow machine could pass for a hung

@@ -91,6 +91,11 @@ impl Kfd {
         self.minor <= MINOR_LINUX_6_12
     }
 
+    /// Whether a GPU reset may take the doorbells' pages away. Linux 7.2 does, and 6.12 does not.
+    pub(crate) fn reset_unmaps_doorbells(&self) -> bool {
+        self.minor > MINOR_LINUX_6_12
+    }
+
     /// Whether a copy queue can be put on an engine of the caller's choice.
     pub fn chooses_sdma_engines(&self) -> bool {
         self.minor >= MINOR_SDMA_BY_ENGINE

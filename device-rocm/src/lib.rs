@@ -20,12 +20,13 @@
 //! | `vm` | The process's address space on one GPU |
 //! | `page_tables`, `syncobj` | Fences on a render node |
 //! | `kfd`, `render` | The two kinds of device file |
-//! | `placement`, `uapi` | NUMA advice; the kernel's layouts and numbers |
+//! | `doorbell_guard`, `placement`, `uapi` | A handler of SIGBUS; NUMA advice; the kernel's layouts and numbers |
 //! | `ioctl`, `mapping`, `spare_descriptor` | System calls |
 //! | `fork`, `process_maps`, `topology` | What is known without opening a device |
 
 mod alias;
 mod buffer;
+mod doorbell_guard;
 mod error;
 mod event;
 pub mod fork;

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::AtomicU64;
 
 use crate::buffer::Buffer;
+use crate::doorbell_guard;
 use crate::error::Result;
 use crate::ioctl;
 use crate::mapping::Mapping;
@@ -98,7 +99,9 @@ impl Queue {
         if vm.doorbells.get().is_none() {
             let mmap_offset = answer.doorbell_offset - doorbell_offset;
             let doorbells = Mapping::shared(vm.kfd.file.as_fd(), mmap_offset, DOORBELL_BYTES)?;
-            vm.doorbells.get_or_init(|| doorbells);
+            if vm.doorbells.set(doorbells).is_ok() && vm.kfd.reset_unmaps_doorbells() {
+                doorbell_guard::guard(vm.doorbells.wait());
+            }
         }
         Ok(queue)
     }

@@ -108,8 +108,8 @@ impl<G> Operation<G> {
             Self::Copy(transfer) => unsafe { transfer.submit_in_order(runtime, stream) },
             // SAFETY: the caller answers for the memory.
             Self::Fill(fill) => unsafe { fill.submit(runtime, stream) },
-            // SAFETY: the caller answers for the memory.
             Self::Values(all) => {
+                // SAFETY: the caller answers for the memory.
                 all.iter().try_for_each(|operation| unsafe { operation.submit(runtime, stream) })
             }
             Self::Host(function, data) => {

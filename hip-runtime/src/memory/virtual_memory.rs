@@ -42,7 +42,7 @@ pub struct Physical {
 }
 
 enum Source {
-    Own(Buffer),
+    Own(Box<Buffer>),
     Imported(OwnedFd),
 }
 
@@ -88,7 +88,7 @@ impl Physical {
         let buffer = device.core.memory.reclaimer.with_room(device.index(), allocate)?;
         // Even memory that is not shared is mapped through its dma-buf.
         buffer.check_exportable()?;
-        Self::add(device, owner, size, Source::Own(buffer), shareable)
+        Self::add(device, owner, size, Source::Own(Box::new(buffer)), shareable)
     }
 
     /// It keeps a duplicate of the descriptor.
