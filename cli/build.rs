@@ -23,7 +23,8 @@ fn headers() -> Result<String, Box<dyn Error>> {
     names.sort();
     let mut table = String::new();
     for name in names {
-        // The path is relative to cargo's variable, so that a checkout still builds after it is moved.
+        // The path is relative to cargo's variable, so that a checkout still builds after it is
+        // moved.
         let path = format!("concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/{HEADERS}/{name}\")");
         writeln!(table, "({name:?}, include_bytes!({path})),")?;
     }

@@ -13,7 +13,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut functions = String::new();
     for (id, declaration) in declarations.iter().enumerate() {
         writeln!(names, "{:?},", declaration.export.name)?;
-        let function = format!("super::{0}::{1}::{1}", declaration.module, declaration.function);
+        let function = format!(
+            "super::{0}::{1}::{1}",
+            declaration.module, declaration.function
+        );
         let instances = MAJORS.map(|major| {
             if declaration.export.majors.contains(&major) {
                 format!("{function}::<{id}, {major}> as *const c_void")
@@ -26,6 +29,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("names.rs"), format!("&[{names}]"))?;
     fs::write(out.join("functions.rs"), format!("&[{functions}]"))?;
-    fs::write(out.join("fingerprint.rs"), hip_declarations::fingerprint(&declarations).to_string())?;
+    fs::write(
+        out.join("fingerprint.rs"),
+        hip_declarations::fingerprint(&declarations).to_string(),
+    )?;
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Builds the libraries that the command carries, if it carries any.
 //!
-//! Stable cargo does not tell a crate where a dependency's `cdylib` is. So this runs a build of its own,
-//! under `OUT_DIR`.
+//! Stable cargo does not tell a crate where a dependency's `cdylib` is. So this runs a build of its
+//! own, under `OUT_DIR`.
 
 use std::error::Error;
 use std::fmt::Write;

@@ -72,7 +72,8 @@ pub enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
-        /// Also run checks on each GPU, from a first launch to IPC. The last two make a kernel fail on purpose
+        /// Also run checks on each GPU, from a first launch to IPC. The last two make a kernel
+        /// fail on purpose
         #[arg(long)]
         selftest: bool,
         /// Also check this program or library: its soname, imports, RPATH and GPU targets
@@ -97,7 +98,8 @@ pub enum Command {
         "coxa env --plain > coxa.env"
     ))]
     Env {
-        /// Print unquoted NAME=VALUE lines with Coxa's directories alone, as for `docker run --env-file`
+        /// Print unquoted NAME=VALUE lines with Coxa's directories alone, as for `docker run
+        /// --env-file`
         #[arg(long)]
         plain: bool,
     },

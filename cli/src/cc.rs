@@ -1,7 +1,7 @@
 //! `coxa cc`: clang, set up to compile HIP with Coxa's headers and to link Coxa's library.
 //!
-//! It takes hipcc's place in a build, so it has hipcc's habits: C++ and CUDA files are HIP, the default is
-//! `-O3`, and `--genco` makes a module file. Everything else goes to clang as it is.
+//! It takes hipcc's place in a build, so it has hipcc's habits: C++ and CUDA files are HIP, the
+//! default is `-O3`, and `--genco` makes a module file. Everything else goes to clang as it is.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -60,7 +60,8 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
 
 /// Whether a file is one to compile, by its name.
 pub fn is_source(path: &Path) -> bool {
-    language_of(path.as_os_str()).is_some() || path.extension().is_some_and(|extension| extension == "hip")
+    language_of(path.as_os_str()).is_some()
+        || path.extension().is_some_and(|extension| extension == "hip")
 }
 
 /// A variable without the spaces around it. An empty one counts as unset.
@@ -74,11 +75,16 @@ fn setting(name: &str, default: &str) -> OsString {
 
 /// As with hipcc, the default is to compile for this machine's GPUs.
 fn default_gpus() -> BTreeSet<String> {
-    let devices = Machine::discover().map(|machine| machine.devices).unwrap_or_default();
+    let devices = Machine::discover()
+        .map(|machine| machine.devices)
+        .unwrap_or_default();
     if devices.is_empty() {
         return DEFAULT_GPUS.map(String::from).into();
     }
-    devices.into_iter().map(|device| device.model.target.processor).collect()
+    devices
+        .into_iter()
+        .map(|device| device.model.target.processor)
+        .collect()
 }
 
 fn full_arguments(
@@ -88,12 +94,18 @@ fn full_arguments(
     device_libs: &OsStr,
     gpus: &BTreeSet<String>,
 ) -> Vec<OsString> {
-    let has_prefix =
-        |prefix: &str| given.iter().any(|argument| argument.as_bytes().starts_with(prefix.as_bytes()));
+    let has_prefix = |prefix: &str| {
+        given
+            .iter()
+            .any(|argument| argument.as_bytes().starts_with(prefix.as_bytes()))
+    };
 
     // Ours come first, so that the user's own options override them.
-    let mut all =
-        vec!["-Wno-unused-command-line-argument".into(), "-O3".into(), joined("--rocm-path=", root)];
+    let mut all = vec![
+        "-Wno-unused-command-line-argument".into(),
+        "-O3".into(),
+        joined("--rocm-path=", root),
+    ];
     // Without this, AMD's headers in /usr/include would win.
     all.extend(["-isystem".into(), root.join("include").into()]);
     if !has_prefix("--rocm-device-lib-path") && !has_prefix("--hip-device-lib-path") {
@@ -105,17 +117,29 @@ fn full_arguments(
 
     let names_languages = has_prefix("-x");
     for (index, argument) in given.iter().enumerate() {
-        let is_value = index > 0 && TAKE_A_FILE_NAME.iter().any(|option| given[index - 1] == *option);
+        let is_value = index > 0
+            && TAKE_A_FILE_NAME
+                .iter()
+                .any(|option| given[index - 1] == *option);
         match language_of(argument) {
             Some(language) if !names_languages && !is_value => {
-                all.extend(["-x".into(), language.into(), argument.clone(), "-x".into(), "none".into()]);
+                all.extend([
+                    "-x".into(),
+                    language.into(),
+                    argument.clone(),
+                    "-x".into(),
+                    "none".into(),
+                ]);
             }
             _ if argument == "--genco" => all.extend(["--offload-device-only".into(), "-c".into()]),
             _ => all.push(argument.clone()),
         }
     }
 
-    if !given.iter().any(|argument| STOP_BEFORE_LINKING.iter().any(|option| argument == option)) {
+    if !given
+        .iter()
+        .any(|argument| STOP_BEFORE_LINKING.iter().any(|option| argument == option))
+    {
         all.extend([joined("-L", library_dir), "-lamdhip64".into()]);
         // -Wl would split a path at its commas.
         all.extend(["-Xlinker".into(), joined("-rpath=", library_dir)]);
@@ -161,7 +185,9 @@ mod tests {
     fn cpp_and_cuda_files_are_hip_and_other_inputs_are_not() {
         let line = line_for("a.cu b.o c.c -o out.cpp");
         assert!(
-            line.contains("-x hip a.cu -x none b.o -x c c.c -x none -o out.cpp -L/p/lib -lamdhip64"),
+            line.contains(
+                "-x hip a.cu -x none b.o -x c c.c -x none -o out.cpp -L/p/lib -lamdhip64"
+            ),
             "{line}"
         );
     }
@@ -169,7 +195,10 @@ mod tests {
     #[test]
     fn the_users_language_and_gpus_replace_the_defaults() {
         let line = line_for("-x c++ --offload-arch=gfx906 a.cpp");
-        assert!(!line.contains("-x hip") && !line.contains("gfx908"), "{line}");
+        assert!(
+            !line.contains("-x hip") && !line.contains("gfx908"),
+            "{line}"
+        );
         assert!(line_for("a.hip").contains("--offload-arch=gfx908"));
     }
 

@@ -38,7 +38,11 @@ pub struct NotStarted {
 impl NotStarted {
     /// The status that a shell would give.
     pub fn status(&self) -> ExitCode {
-        ExitCode::from(if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        ExitCode::from(if self.cause.kind() == io::ErrorKind::NotFound {
+            127
+        } else {
+            126
+        })
     }
 }
 
@@ -74,7 +78,8 @@ pub fn survive_file_size_limit() {
     }
 }
 
-/// Blocks the signals that will be forwarded. It must be made before any thread is, so that all block them.
+/// Blocks the signals that will be forwarded. It must be made before any thread is, so that all
+/// block them.
 pub struct Supervisor {
     held: SigSet,
     original_mask: SigSet,
@@ -86,15 +91,27 @@ impl Supervisor {
     pub fn new() -> Result<Self> {
         let held: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
         let original_file_limit = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, original_file_limit.1, original_file_limit.1)?;
+        setrlimit(
+            Resource::RLIMIT_NOFILE,
+            original_file_limit.1,
+            original_file_limit.1,
+        )?;
         // SAFETY: no handler is installed. Were this signal ignored, the exit status would be lost.
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
-        Ok(Self { original_mask: held.thread_swap_mask(SigmaskHow::SIG_BLOCK)?, held, original_file_limit })
+        Ok(Self {
+            original_mask: held.thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
+            held,
+            original_file_limit,
+        })
     }
 
     /// Runs `command` to its end, and calls `look` with its process id now and then.
     pub fn run(self, mut command: Command, mut look: impl FnMut(u32)) -> Result<ExitStatus> {
-        let Self { held, original_mask, original_file_limit: (soft, hard) } = self;
+        let Self {
+            held,
+            original_mask,
+            original_file_limit: (soft, hard),
+        } = self;
         let prepare = move || {
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
@@ -102,16 +119,26 @@ impl Supervisor {
         };
         // SAFETY: `prepare` makes only system calls.
         let child = unsafe { command.pre_exec(prepare) }.spawn();
-        let mut child = child.map_err(|cause| NotStarted { program: command.get_program().into(), cause })?;
+        let mut child = child.map_err(|cause| NotStarted {
+            program: command.get_program().into(),
+            cause,
+        })?;
         let start = Instant::now();
         loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
             }
-            match next_signal(&held, (start.elapsed() / 2).clamp(FIRST_LOOK, LONGEST_BETWEEN_LOOKS)) {
+            match next_signal(
+                &held,
+                (start.elapsed() / 2).clamp(FIRST_LOOK, LONGEST_BETWEEN_LOOKS),
+            ) {
                 // The terminal sends its signals to the program as well.
-                Some(info) if info.si_signo == libc::SIGCHLD || info.si_code == libc::SI_KERNEL => {}
-                Some(info) => kill(Pid::from_raw(child.id() as i32), Signal::try_from(info.si_signo)?)?,
+                Some(info) if info.si_signo == libc::SIGCHLD || info.si_code == libc::SI_KERNEL => {
+                }
+                Some(info) => kill(
+                    Pid::from_raw(child.id() as i32),
+                    Signal::try_from(info.si_signo)?,
+                )?,
                 None => look(child.id()),
             }
         }
@@ -119,7 +146,10 @@ impl Supervisor {
 }
 
 fn next_signal(set: &SigSet, limit: Duration) -> Option<libc::siginfo_t> {
-    let limit = libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
+    let limit = libc::timespec {
+        tv_sec: limit.as_secs() as i64,
+        tv_nsec: limit.subsec_nanos().into(),
+    };
     // SAFETY: all zeros are a valid `siginfo_t`, and the pointers outlive the call.
     unsafe {
         let mut info = mem::zeroed();
@@ -137,5 +167,7 @@ pub fn pass_on(status: ExitStatus) -> Result<ExitCode> {
         SigSet::from(fatal).thread_unblock()?;
         raise(fatal)?;
     }
-    Ok(ExitCode::from(status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8))
+    Ok(ExitCode::from(
+        status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8,
+    ))
 }

@@ -26,12 +26,19 @@ pub fn run(syntax: Syntax) -> Result<ExitCode> {
         ("CMAKE_PREFIX_PATH", prefix),
     ] {
         ensure!(
-            !ours.as_os_str().as_bytes().iter().any(|byte| b":;\n".contains(byte)),
+            !ours
+                .as_os_str()
+                .as_bytes()
+                .iter()
+                .any(|byte| b":;\n".contains(byte)),
             "{name} cannot hold {ours:?}; use `coxa run`, or install Coxa under a path without `:` or `;`"
         );
         // This machine's other directories mean nothing in a container.
         let before = env::var_os(name).filter(|list| syntax == Syntax::Shell && !list.is_empty());
-        let others = before.iter().flat_map(env::split_paths).filter(|path| *path != ours);
+        let others = before
+            .iter()
+            .flat_map(env::split_paths)
+            .filter(|path| *path != ours);
         let list = env::join_paths([ours.clone()].into_iter().chain(others))?;
         let (keyword, value) = match syntax {
             Syntax::EnvFile => ("", list.as_bytes().into()),

@@ -20,7 +20,8 @@ const LINK_NAME: &str = "libamdhip64.so";
 
 /// Each library's installed name, and the name that cargo gives it.
 ///
-/// The simulator is first. It marks a prefix as Coxa's, should an installation be cut short and run again.
+/// The simulator is first. It marks a prefix as Coxa's, should an installation be cut short and run
+/// again.
 const LIBRARIES: [(&str, &str); 5] = [
     (SIMULATOR, SIMULATOR),
     ("libcoxa.so.1", "libcoxa.so"),
@@ -63,12 +64,21 @@ impl Libraries {
         match self {
             Self::In(directory) => {
                 let built = directory.join(cargo_name);
-                let path = if built.exists() { built } else { directory.join(installed_name) };
-                Ok(fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?.into())
+                let path = if built.exists() {
+                    built
+                } else {
+                    directory.join(installed_name)
+                };
+                Ok(fs::read(&path)
+                    .with_context(|| format!("cannot read {}", path.display()))?
+                    .into())
             }
             Self::Carried => {
-                let found = carried_libraries::LIBRARIES.iter().find(|(name, _)| *name == cargo_name);
-                let (_, bytes) = found.with_context(|| format!("the command does not carry {cargo_name}"))?;
+                let found = carried_libraries::LIBRARIES
+                    .iter()
+                    .find(|(name, _)| *name == cargo_name);
+                let (_, bytes) =
+                    found.with_context(|| format!("the command does not carry {cargo_name}"))?;
                 Ok(Cow::Borrowed(bytes))
             }
         }
@@ -82,7 +92,10 @@ pub fn paths(prefix: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 fn library_names() -> impl Iterator<Item = &'static str> {
-    LIBRARIES.into_iter().map(|(name, _)| name).chain([LINK_NAME])
+    LIBRARIES
+        .into_iter()
+        .map(|(name, _)| name)
+        .chain([LINK_NAME])
 }
 
 pub fn write_headers(prefix: &Path) -> Result<()> {
@@ -99,15 +112,23 @@ pub fn write_headers(prefix: &Path) -> Result<()> {
 pub fn write_libraries(prefix: &Path, source: &Libraries) -> Result<()> {
     let directory = prefix.join("lib");
     for (installed_name, cargo_name) in LIBRARIES {
-        write(&directory.join(installed_name), &source.read(installed_name, cargo_name)?, 0o644)?;
+        write(
+            &directory.join(installed_name),
+            &source.read(installed_name, cargo_name)?,
+            0o644,
+        )?;
     }
-    place(&directory.join(LINK_NAME), |path| symlink(DEFAULT_SONAME, path))
+    place(&directory.join(LINK_NAME), |path| {
+        symlink(DEFAULT_SONAME, path)
+    })
 }
 
 /// Gives `prefix` links to the libraries in `directory`, which is a path from the prefix's `lib`.
 pub fn link_libraries(prefix: &Path, directory: &Path) -> Result<()> {
     for name in library_names() {
-        place(&prefix.join("lib").join(name), |path| symlink(directory.join(name), path))?;
+        place(&prefix.join("lib").join(name), |path| {
+            symlink(directory.join(name), path)
+        })?;
     }
     Ok(())
 }
@@ -124,7 +145,10 @@ fn place(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> Result<()
     let unfinished = path.with_added_extension(std::process::id().to_string());
     let attempt = || {
         if let Some(parent) = path.parent() {
-            DirBuilder::new().recursive(true).mode(0o755).create(parent)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o755)
+                .create(parent)?;
         }
         create(&unfinished)?;
         fs::rename(&unfinished, path)

@@ -22,18 +22,31 @@ pub struct Finding {
 
 impl Finding {
     pub fn ok(text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Ok, text: text.into(), fix: None }
+        Self {
+            verdict: Verdict::Ok,
+            text: text.into(),
+            fix: None,
+        }
     }
 
     pub fn note(text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Note, ..Self::ok(text) }
+        Self {
+            verdict: Verdict::Note,
+            ..Self::ok(text)
+        }
     }
 
     pub fn problem(text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Problem, ..Self::ok(text) }
+        Self {
+            verdict: Verdict::Problem,
+            ..Self::ok(text)
+        }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 }

@@ -47,10 +47,20 @@ struct Peer {
 
 pub fn run(format: Format) -> Result<ExitCode> {
     let machine = Machine::discover()?;
-    let gpus = (0..machine.devices.len()).map(|index| Gpu::describe(&machine, index)).collect();
+    let gpus = (0..machine.devices.len())
+        .map(|index| Gpu::describe(&machine, index))
+        .collect();
     let version = env!("CARGO_PKG_VERSION");
     let simulated = simulation::is_inside();
-    output::show(&Info { version, simulated, gpus, reason: machine.why_empty() }, format)?;
+    output::show(
+        &Info {
+            version,
+            simulated,
+            gpus,
+            reason: machine.why_empty(),
+        },
+        format,
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -58,9 +68,20 @@ impl Gpu {
     fn describe(machine: &Machine, index: usize) -> Self {
         let device = &machine.devices[index];
         let node = &device.model.node;
-        let peers = machine.devices.iter().enumerate().filter_map(|(index, other)| {
-            Some(Peer { index, link: if node.link_to(&other.model.node)?.xgmi { "xGMI" } else { "PCIe" } })
-        });
+        let peers = machine
+            .devices
+            .iter()
+            .enumerate()
+            .filter_map(|(index, other)| {
+                Some(Peer {
+                    index,
+                    link: if node.link_to(&other.model.node)?.xgmi {
+                        "xGMI"
+                    } else {
+                        "PCIe"
+                    },
+                })
+            });
         Self {
             index,
             name: device.name().into(),
@@ -82,9 +103,21 @@ impl Gpu {
 
 impl Display for Info {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Coxa {}{}", self.version, if self.simulated { ", on a simulated machine" } else { "" })?;
+        writeln!(
+            f,
+            "Coxa {}{}",
+            self.version,
+            if self.simulated {
+                ", on a simulated machine"
+            } else {
+                ""
+            }
+        )?;
         if let Some(reason) = &self.reason {
-            writeln!(f, "No GPU: {reason}.\nTo see a simulated one: coxa info --sim rx6800xt")?;
+            writeln!(
+                f,
+                "No GPU: {reason}.\nTo see a simulated one: coxa info --sim rx6800xt"
+            )?;
         }
         self.gpus.iter().try_for_each(|gpu| write!(f, "\n{gpu}"))
     }
@@ -92,22 +125,43 @@ impl Display for Info {
 
 impl Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { compute_units, wave_size, clock_mhz, .. } = self;
+        let Self {
+            compute_units,
+            wave_size,
+            clock_mhz,
+            ..
+        } = self;
         let yes_or_no = |has| if has { "yes" } else { "no" }.to_owned();
         let bar = if self.large_bar { "large" } else { "small" };
-        let peers: Vec<_> =
-            self.peers.iter().map(|peer| format!("GPU {} by {}", peer.index, peer.link)).collect();
+        let peers: Vec<_> = self
+            .peers
+            .iter()
+            .map(|peer| format!("GPU {} by {}", peer.index, peer.link))
+            .collect();
         writeln!(f, "GPU {}: {}", self.index, self.name)?;
         let rows = [
             ("target", self.target.clone()),
-            ("compute units", format!("{compute_units} at {clock_mhz} MHz, waves of {wave_size}")),
-            ("memory", format!("{} MiB, {bar} BAR", self.vram_bytes >> 20)),
+            (
+                "compute units",
+                format!("{compute_units} at {clock_mhz} MHz, waves of {wave_size}"),
+            ),
+            (
+                "memory",
+                format!("{} MiB, {bar} BAR", self.vram_bytes >> 20),
+            ),
             ("PCI address", self.pci_address.clone()),
             ("render node", self.render_node.clone()),
             ("UUID", self.uuid.clone()),
             ("host atomics", yes_or_no(self.host_atomics)),
             ("SVM", yes_or_no(self.svm)),
-            ("peers", if peers.is_empty() { "none".into() } else { peers.join(", ") }),
+            (
+                "peers",
+                if peers.is_empty() {
+                    "none".into()
+                } else {
+                    peers.join(", ")
+                },
+            ),
         ];
         for (name, value) in rows {
             writeln!(f, "  {name:<15}{value}")?;

@@ -19,7 +19,11 @@ pub fn run(prefix: &Path) -> Result<ExitCode> {
     files::write_headers(&prefix)?;
     let command = prefix.join("bin/coxa");
     files::write(&command, &fs::read(env::current_exe()?)?, 0o755)?;
-    output::print(format!("Coxa is installed in {}. Try: {} doctor\n", prefix.display(), command.display()))?;
+    output::print(format!(
+        "Coxa is installed in {}. Try: {} doctor\n",
+        prefix.display(),
+        command.display()
+    ))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -33,7 +37,9 @@ fn expand_tilde(path: &Path) -> PathBuf {
 
 fn refuse_another_hip(prefix: &Path) -> Result<()> {
     let is_ours = prefix.join("lib").join(SIMULATOR).exists();
-    if !is_ours && let Some(taken) = files::paths(prefix).find(|path| path.symlink_metadata().is_ok()) {
+    if !is_ours
+        && let Some(taken) = files::paths(prefix).find(|path| path.symlink_metadata().is_ok())
+    {
         bail!(
             "{} belongs to another HIP installation, which Coxa will not replace; \
              choose a prefix of its own, such as /opt/coxa",

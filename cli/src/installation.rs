@@ -1,4 +1,5 @@
-//! Where Coxa's libraries and headers are: in a checkout, under a prefix, or still inside the command.
+//! Where Coxa's libraries and headers are: in a checkout, under a prefix, or still inside the
+//! command.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,10 +17,15 @@ pub fn libraries() -> Result<PathBuf> {
     }
 }
 
-/// The directory above `include/hip`. In a checkout it is `hip-headers`, so that an edit shows at once.
+/// The directory above `include/hip`. In a checkout it is `hip-headers`, so that an edit shows at
+/// once.
 pub fn header_root() -> Result<PathBuf> {
     let in_checkout = libraries()?.join("../../hip-headers");
-    if has_headers(&in_checkout) { Ok(in_checkout.canonicalize()?) } else { prefix() }
+    if has_headers(&in_checkout) {
+        Ok(in_checkout.canonicalize()?)
+    } else {
+        prefix()
+    }
 }
 
 /// A directory with both `include/hip` and `lib/libamdhip64.so`, as pkg-config and CMake need.
@@ -29,9 +35,12 @@ pub fn prefix() -> Result<PathBuf> {
     if has_headers(&above) {
         return Ok(above.canonicalize()?);
     }
-    // Cargo's directory is no prefix, so it gets one, whose libraries are links to those just built.
+    // Cargo's directory is no prefix, so it gets one, whose libraries are links to those just
+    // built.
     let prefix = libraries.join("prefix");
-    match files::write_headers(&prefix).and_then(|()| files::link_libraries(&prefix, Path::new("../.."))) {
+    match files::write_headers(&prefix)
+        .and_then(|()| files::link_libraries(&prefix, Path::new("../..")))
+    {
         Ok(()) => Ok(prefix),
         // The directory may be another user's.
         Err(_) => unpacked(),
@@ -44,11 +53,16 @@ fn has_headers(root: &Path) -> bool {
 
 /// The prefix of a command that stands alone. Programs keep its path, so it is not in a cache.
 fn unpacked() -> Result<PathBuf> {
-    let given = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let data = given.or_else(|| Some(env::home_dir()?.join(".local/share"))).unwrap_or_default();
+    let given = env::var_os("XDG_DATA_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    let data = given
+        .or_else(|| Some(env::home_dir()?.join(".local/share")))
+        .unwrap_or_default();
     let prefix = data.join(concat!("coxa/", env!("CARGO_PKG_VERSION")));
-    refresh(&prefix)
-        .context("cannot unpack Coxa's libraries; set XDG_DATA_HOME, or use `coxa install --prefix DIR`")?;
+    refresh(&prefix).context(
+        "cannot unpack Coxa's libraries; set XDG_DATA_HOME, or use `coxa install --prefix DIR`",
+    )?;
     Ok(prefix.canonicalize()?)
 }
 

@@ -16,15 +16,29 @@ use crate::installation;
 pub fn preload(command: &mut Command, name: &str) -> Result<()> {
     let directory = installation::libraries()?;
     let library = directory.join(name);
-    ensure!(library.exists(), "{} is missing; `cargo build --release` makes it", library.display());
+    ensure!(
+        library.exists(),
+        "{} is missing; `cargo build --release` makes it",
+        library.display()
+    );
     // What is preloaded already stays in front, since sanitizers insist on being first.
-    extend_list(command, "LD_PRELOAD", listable(&directory)?.join(name).as_os_str(), End::Back);
+    extend_list(
+        command,
+        "LD_PRELOAD",
+        listable(&directory)?.join(name).as_os_str(),
+        End::Back,
+    );
     Ok(())
 }
 
 /// Makes `command` look among Coxa's libraries first.
 pub fn search_first(command: &mut Command) -> Result<()> {
-    extend_list(command, "LD_LIBRARY_PATH", listable(&installation::libraries()?)?.as_os_str(), End::Front);
+    extend_list(
+        command,
+        "LD_LIBRARY_PATH",
+        listable(&installation::libraries()?)?.as_os_str(),
+        End::Front,
+    );
     Ok(())
 }
 
@@ -32,11 +46,17 @@ pub fn search_first(command: &mut Command) -> Result<()> {
 ///
 /// A path with a separator in it is replaced by that of a descriptor, which stays open for good.
 fn listable(directory: &Path) -> Result<PathBuf> {
-    if !directory.as_os_str().as_bytes().iter().any(|byte| b" :;$".contains(byte)) {
+    if !directory
+        .as_os_str()
+        .as_bytes()
+        .iter()
+        .any(|byte| b" :;$".contains(byte))
+    {
         return Ok(directory.into());
     }
-    let fd =
-        File::open(directory).with_context(|| format!("cannot open {}", directory.display()))?.into_raw_fd();
+    let fd = File::open(directory)
+        .with_context(|| format!("cannot open {}", directory.display()))?
+        .into_raw_fd();
     Ok(format!("/proc/{}/fd/{fd}", std::process::id()).into())
 }
 
@@ -47,8 +67,14 @@ enum End {
 
 /// Adds an entry to a variable that is a list, as `command` would otherwise get it.
 fn extend_list(command: &mut Command, variable: &str, entry: &OsStr, end: End) {
-    let set_on_command = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value);
-    let before = set_on_command.map(OsString::from).or_else(|| env::var_os(variable)).unwrap_or_default();
+    let set_on_command = command
+        .get_envs()
+        .find(|(name, _)| *name == variable)
+        .and_then(|(_, value)| value);
+    let before = set_on_command
+        .map(OsString::from)
+        .or_else(|| env::var_os(variable))
+        .unwrap_or_default();
     let list = match end {
         _ if before.is_empty() => entry.into(),
         End::Front => [entry, &before].join(OsStr::new(":")),

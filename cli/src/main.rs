@@ -36,14 +36,24 @@ fn main() -> ExitCode {
     child::survive_file_size_limit();
     execute(Arguments::parse().command).unwrap_or_else(|error| {
         eprintln!("coxa: {error:#}");
-        error.downcast_ref::<child::NotStarted>().map_or(ExitCode::FAILURE, child::NotStarted::status)
+        error
+            .downcast_ref::<child::NotStarted>()
+            .map_or(ExitCode::FAILURE, child::NotStarted::status)
     })
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run { trace, machine, program } => run::on_coxa(&machine, trace.as_deref(), &program),
-        Command::Sim { machine, simulation, program } => run::on_any_runtime(&machine, &simulation, &program),
+        Command::Run {
+            trace,
+            machine,
+            program,
+        } => run::on_coxa(&machine, trace.as_deref(), &program),
+        Command::Sim {
+            machine,
+            simulation,
+            program,
+        } => run::on_any_runtime(&machine, &simulation, &program),
         Command::Info { json, machine } => {
             let format = if json { Format::Json } else { Format::Text };
             match chosen_simulation(&machine)? {
@@ -51,16 +61,29 @@ fn execute(command: Command) -> Result<ExitCode> {
                 None => info::run(format),
             }
         }
-        Command::Doctor { json, selftest, program, machine } => {
+        Command::Doctor {
+            json,
+            selftest,
+            program,
+            machine,
+        } => {
             let format = if json { Format::Json } else { Format::Text };
-            let self_test = if selftest { SelfTest::Run } else { SelfTest::Skip };
+            let self_test = if selftest {
+                SelfTest::Run
+            } else {
+                SelfTest::Skip
+            };
             match chosen_simulation(&machine)? {
                 Some(name) => run_self_on(name, &machine, doctor_words(program, self_test, format)),
                 None => doctor::run(program.as_deref(), self_test, format),
             }
         }
         Command::Cc { clang_args } => cc::run(&clang_args),
-        Command::Env { plain } => environment::run(if plain { Syntax::EnvFile } else { Syntax::Shell }),
+        Command::Env { plain } => environment::run(if plain {
+            Syntax::EnvFile
+        } else {
+            Syntax::Shell
+        }),
         Command::Install { prefix } => install::run(&prefix),
         Command::SelftestStep { name, gpu } => selftest::step(&name, gpu),
     }

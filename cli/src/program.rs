@@ -35,19 +35,28 @@ pub struct Library {
 }
 
 impl Program {
-    /// The first word that names a HIP program, so that `env`, `timeout` or `mpirun` may come before.
+    /// The first word that names a HIP program, so that `env`, `timeout` or `mpirun` may come
+    /// before.
     pub fn find(words: &[OsString]) -> Option<Self> {
         let mut files = words.iter().filter_map(|word| locate(word));
-        files.find_map(|path| Some(Self { soname: soname_of(&path)?, path }))
+        files.find_map(|path| {
+            Some(Self {
+                soname: soname_of(&path)?,
+                path,
+            })
+        })
     }
 
-    /// The GPUs that it has code for: its own, or if it has none, those that all its libraries have.
+    /// The GPUs that it has code for: its own, or if it has none, those that all its libraries
+    /// have.
     pub fn targets(&self) -> Vec<TargetId> {
         if let Some(own) = targets_of(&self.path) {
             return own;
         }
         let libraries = libraries_of(&self.path).unwrap_or_default();
-        let mut lists = libraries.iter().filter_map(|library| targets_of(library.path.as_deref()?));
+        let mut lists = libraries
+            .iter()
+            .filter_map(|library| targets_of(library.path.as_deref()?));
         let mut common = lists.next().unwrap_or_default();
         for list in lists {
             common.retain(|target| list.iter().any(|other| other.processor == target.processor));
@@ -56,15 +65,22 @@ impl Program {
     }
 }
 
-/// The runtime that a file links. Asking the loader takes a process, so the file's own strings come first.
+/// The runtime that a file links. Asking the loader takes a process, so the file's own strings come
+/// first.
 fn soname_of(path: &Path) -> Option<&'static str> {
     let strings = section(path, ".dynstr")?;
-    let is_named = |soname: &&str| strings.split(|&byte| byte == 0).any(|name| name == soname.as_bytes());
+    let is_named = |soname: &&str| {
+        strings
+            .split(|&byte| byte == 0)
+            .any(|name| name == soname.as_bytes())
+    };
     if let Some(soname) = SONAMES.into_iter().find(is_named) {
         return Some(soname);
     }
     let libraries = libraries_of(path).ok()?;
-    SONAMES.into_iter().find(|soname| libraries.iter().any(|library| library.name == *soname))
+    SONAMES
+        .into_iter()
+        .find(|soname| libraries.iter().any(|library| library.name == *soname))
 }
 
 /// The file that a word names, as a path or as a command.
@@ -84,14 +100,22 @@ fn with_elf<T>(path: &Path, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<
 }
 
 fn section(path: &Path, name: &str) -> Option<Vec<u8>> {
-    with_elf(path, |elf| Some(elf.section_by_name(name)?.data().ok()?.to_vec()))
+    with_elf(path, |elf| {
+        Some(elf.section_by_name(name)?.data().ok()?.to_vec())
+    })
 }
 
 /// The names that a file takes from libraries, or `None` if it is no 64-bit ELF file.
 pub fn imports_of(path: &Path) -> Option<Vec<String>> {
     with_elf(path, |elf| {
-        let needed = elf.dynamic_symbols().filter(|symbol| symbol.is_undefined() && !symbol.is_weak());
-        Some(needed.filter_map(|symbol| Some(symbol.name().ok()?.to_owned())).collect())
+        let needed = elf
+            .dynamic_symbols()
+            .filter(|symbol| symbol.is_undefined() && !symbol.is_weak());
+        Some(
+            needed
+                .filter_map(|symbol| Some(symbol.name().ok()?.to_owned()))
+                .collect(),
+        )
     })
 }
 
@@ -106,10 +130,21 @@ pub fn libraries_of(program: &Path) -> Result<Vec<Library>> {
         return Ok(Vec::new());
     }
     let mut trace = Command::new(LOADER);
-    loader::search_first(trace.arg(program).env("LD_TRACE_LOADED_OBJECTS", "1").env_remove("LD_PRELOAD"))?;
+    loader::search_first(
+        trace
+            .arg(program)
+            .env("LD_TRACE_LOADED_OBJECTS", "1")
+            .env_remove("LD_PRELOAD"),
+    )?;
     let entry = |line: &str| {
         let (name, place) = line.trim().split_once(" => ")?;
-        Some(Library { name: name.into(), path: place.rsplit_once(" (").map(|(path, _)| path.into()) })
+        Some(Library {
+            name: name.into(),
+            path: place.rsplit_once(" (").map(|(path, _)| path.into()),
+        })
     };
-    Ok(String::from_utf8_lossy(&trace.output()?.stdout).lines().filter_map(entry).collect())
+    Ok(String::from_utf8_lossy(&trace.output()?.stdout)
+        .lines()
+        .filter_map(entry)
+        .collect())
 }

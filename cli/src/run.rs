@@ -17,8 +17,13 @@ use crate::{installation, loader, output};
 
 const TRACE_BEGINNING: &str = "[\n{";
 
-/// Runs a program on Coxa's library, and on the chosen machine or else on the real GPUs if there are any.
-pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString]) -> Result<ExitCode> {
+/// Runs a program on Coxa's library, and on the chosen machine or else on the real GPUs if there
+/// are any.
+pub fn on_coxa(
+    choice: &MachineChoice,
+    trace: Option<&Path>,
+    words: &[OsString],
+) -> Result<ExitCode> {
     let options = &choice.simulation;
     let mut command = command(words);
     let program = Program::find(words);
@@ -41,13 +46,17 @@ pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString])
     }
 
     let supervisor = Supervisor::new()?;
-    let simulation = machine.map(|machine| Simulation::start(machine, options, &mut command)).transpose()?;
+    let simulation = machine
+        .map(|machine| Simulation::start(machine, options, &mut command))
+        .transpose()?;
     // The kernel lists a process's mappings by their real paths.
     let ours = installation::libraries()?.canonicalize()?;
     let mut warned = false;
     let status = supervisor.run(command, |process| {
         if !warned && let Some(library) = foreign_runtime(process, &ours) {
-            eprintln!("coxa: warning: the program has loaded AMD's runtime all the same: {library}");
+            eprintln!(
+                "coxa: warning: the program has loaded AMD's runtime all the same: {library}"
+            );
             warned = true;
         }
     })?;
@@ -55,7 +64,11 @@ pub fn on_coxa(choice: &MachineChoice, trace: Option<&Path>, words: &[OsString])
 }
 
 /// Runs a program on a simulated machine, and leaves its libraries alone.
-pub fn on_any_runtime(machine: &str, options: &SimulationArgs, words: &[OsString]) -> Result<ExitCode> {
+pub fn on_any_runtime(
+    machine: &str,
+    options: &SimulationArgs,
+    words: &[OsString],
+) -> Result<ExitCode> {
     let mut command = command(words);
     let supervisor = Supervisor::new()?;
     let simulation = Simulation::start(machine, options, &mut command)?;
@@ -81,24 +94,31 @@ fn conclude(status: ExitStatus, simulation: Option<Simulation>) -> Result<ExitCo
 
 /// The first preset that the program has code for. If there is none, the library will say so.
 fn fitting_preset(program: Option<&Program>) -> &'static str {
-    let preset = program.and_then(|program| preset_for(&program.targets())).unwrap_or(PRESETS[0].0);
+    let preset = program
+        .and_then(|program| preset_for(&program.targets()))
+        .unwrap_or(PRESETS[0].0);
     eprintln!("coxa: there is no AMD GPU here (no /dev/kfd), so this runs on a simulated {preset}");
     preset
 }
 
 /// A file of AMD's runtime that a process or one of its descendants has mapped.
 fn foreign_runtime(process: u32, ours: &Path) -> Option<String> {
-    let read = |name: &str| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
+    let read =
+        |name: &str| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
     let is_foreign = |file: &&str| {
         let name = file.rsplit('/').next().unwrap_or(file);
         name.starts_with("libhsa-runtime64.so")
             || name.starts_with("libamdhip64.so") && !Path::new(file).starts_with(ours)
     };
     let maps = read("maps");
-    let mut files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    let mut files = maps
+        .lines()
+        .filter_map(|line| Some(&line[line.find('/')?..]));
     if let Some(file) = files.find(is_foreign) {
         return Some(file.into());
     }
     let children = read(&format!("task/{process}/children"));
-    children.split_whitespace().find_map(|child| foreign_runtime(child.parse().ok()?, ours))
+    children
+        .split_whitespace()
+        .find_map(|child| foreign_runtime(child.parse().ok()?, ours))
 }

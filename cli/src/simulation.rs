@@ -35,7 +35,8 @@ pub struct SimulationArgs {
     /// Delay and reorder work, evict queues and lose KFD's handles, as this seed decides
     #[arg(long, value_name = "SEED", overrides_with = "stress", value_parser = |text: &str| text.trim().parse::<u64>())]
     stress: Option<u64>,
-    /// Cause a failure: reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N] or fail-ioctl:N
+    /// Cause a failure: reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N] or
+    /// fail-ioctl:N
     #[arg(long, value_name = "FAILURE")]
     inject: Vec<Injection>,
     /// Print the machine's counters at the end, or write them to FILE
@@ -49,7 +50,10 @@ pub struct SimulationArgs {
 impl SimulationArgs {
     /// For a command that is about to use the real machine.
     pub fn ensure_unused(&self) -> Result<()> {
-        ensure!(*self == Self::default(), "the simulator's options need a machine; add --sim MACHINE");
+        ensure!(
+            *self == Self::default(),
+            "the simulator's options need a machine; add --sim MACHINE"
+        );
         Ok(())
     }
 }
@@ -69,15 +73,21 @@ pub fn is_inside() -> bool {
 /// The first preset that a program with code for these processors can run on.
 pub fn preset_for(targets: &[TargetId]) -> Option<&'static str> {
     let fits = |&Gpu { chip, .. }: &Gpu| {
-        let generic = Generation::of(chip.target_version).and_then(|generation| generation.generic_target);
-        targets.iter().any(|code| code.processor == chip.target || Some(&*code.processor) == generic)
+        let generic =
+            Generation::of(chip.target_version).and_then(|generation| generation.generic_target);
+        targets
+            .iter()
+            .any(|code| code.processor == chip.target || Some(&*code.processor) == generic)
     };
     let mut names = PRESETS.iter().map(|preset| preset.0);
     names.find(|name| Machine::load(name).is_ok_and(|machine| machine.gpus.iter().any(fits)))
 }
 
 pub fn machine_help() -> String {
-    format!("A TOML file, or a preset: {}", PRESETS.map(|preset| preset.0).join(", "))
+    format!(
+        "A TOML file, or a preset: {}",
+        PRESETS.map(|preset| preset.0).join(", ")
+    )
 }
 
 impl Simulation {
@@ -96,9 +106,11 @@ impl Simulation {
             log: arguments.log.unwrap_or_default(),
         };
         let stats: Box<dyn Write> = match &arguments.stats {
-            Some(Some(file)) => {
-                Box::new(output::create("--stats", file, &format!("{} ", Counter::ALL[0].1))?)
-            }
+            Some(Some(file)) => Box::new(output::create(
+                "--stats",
+                file,
+                &format!("{} ", Counter::ALL[0].1),
+            )?),
             Some(None) => Box::new(io::stderr()),
             None => Box::new(io::sink()),
         };
@@ -110,10 +122,17 @@ impl Simulation {
 
     /// Gives out the counters if they were asked for, and returns whether every rule was kept.
     pub fn finish(mut self) -> Result<bool> {
-        let board = self.hub.settled_board().context("the simulated machine has failed")?;
-        let counts: String =
-            Counter::ALL.iter().map(|&(counter, name)| format!("{name} {}\n", board.get(counter))).collect();
-        self.stats.write_all(counts.as_bytes()).context("cannot write the counters")?;
+        let board = self
+            .hub
+            .settled_board()
+            .context("the simulated machine has failed")?;
+        let counts: String = Counter::ALL
+            .iter()
+            .map(|&(counter, name)| format!("{name} {}\n", board.get(counter)))
+            .collect();
+        self.stats
+            .write_all(counts.as_bytes())
+            .context("cannot write the counters")?;
         let violations = board.get(Counter::Violations);
         if violations != 0 {
             eprintln!("coxa: the run has failed the simulator's checks (reports: {violations})");

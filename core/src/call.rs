@@ -1,10 +1,12 @@
 //! The API call that a thread is in: its name, and its *epilogue*.
 //!
-//! Code deep inside a call may find that its caller has to wait, for room in a stream for example. The
-//! lock of a graph or a pool may be held there, and waiting would block every query that needs it. So
-//! that code adds the wait to the call's epilogue. The C boundary runs the epilogue last, with no lock held.
+//! Code deep inside a call may find that its caller has to wait, for room in a stream for example.
+//! The lock of a graph or a pool may be held there, and waiting would block every query that needs
+//! it. So that code adds the wait to the call's epilogue. The C boundary runs the epilogue last,
+//! with no lock held.
 //!
-//! Nothing here has a destructor, so it all still works in the application's own thread-local destructors.
+//! Nothing here has a destructor, so it all still works in the application's own thread-local
+//! destructors.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;

@@ -103,12 +103,20 @@ impl Error {
     /// An error of plain severity.
     #[cold]
     pub fn new(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Details { kind, severity: Severity::Plain, message: message.to_string() }))
+        Self(Box::new(Details {
+            kind,
+            severity: Severity::Plain,
+            message: message.to_string(),
+        }))
     }
 
     /// A system call has failed.
     pub fn os(call: &'static str, cause: impl Into<std::io::Error>) -> Self {
-        device_rocm::Error::Call { call, source: cause.into() }.into()
+        device_rocm::Error::Call {
+            call,
+            source: cause.into(),
+        }
+        .into()
     }
 
     /// A panic was caught. It has printed its own message.
@@ -131,7 +139,8 @@ impl Error {
         self.0.kind == ErrorKind::OutOfMemory
     }
 
-    /// The same error with more to say. A sticky error stays as it is, since it is reported only once.
+    /// The same error with more to say. A sticky error stays as it is, since it is reported only
+    /// once.
     pub fn adding(mut self, more: fmt::Arguments<'_>) -> Self {
         if self.0.severity != Severity::Sticky {
             self.0.message = format!("{}; {more}", self.0.message);
@@ -163,7 +172,10 @@ impl From<device_rocm::Error> for Error {
             _ if cause.is_exhaustion() => error!(OutOfMemory, "{cause}"),
             (KernelTooOld { .. } | PartialMappingOnXgmiPeer, _) => error!(NotSupported, "{cause}"),
             (File { .. }, Some(libc::EACCES | libc::EPERM)) => {
-                error!(NoDevice, "{cause}; join the `render` group, or run `coxa doctor`")
+                error!(
+                    NoDevice,
+                    "{cause}; join the `render` group, or run `coxa doctor`"
+                )
             }
             (File { .. }, Some(libc::ENOENT)) => {
                 error!(NoDevice, "{cause}; a container needs /dev/kfd and /dev/dri")
@@ -182,7 +194,10 @@ impl From<hsa_backend::Error> for Error {
             InvalidCode(_) => error!(InvalidCodeObject, "{cause}"),
             NoCodeForGpu { .. } => error!(NoCodeForGpu, "{cause}"),
             TimedOut { .. } => error!(TimedOut, "{cause} (COXA_WAIT_TIMEOUT)"),
-            Busy(_) => error!(Bug, "{cause}, and was not tried again; please report this bug"),
+            Busy(_) => error!(
+                Bug,
+                "{cause}, and was not tried again; please report this bug"
+            ),
             Thread(_) => error!(OutOfMemory, "{cause}"),
         }
     }
@@ -199,22 +214,40 @@ pub(crate) fn describe_pages_with(describe: impl Fn(u64) -> String + Send + Sync
 
 impl From<&'static Failure> for Error {
     fn from(failure: &'static Failure) -> Self {
-        // The message is made only once, because the allocations near a faulting page change afterwards.
+        // The message is made only once, because the allocations near a faulting page change
+        // afterwards.
         static FIRST: OnceLock<Error> = OnceLock::new();
-        FIRST.get_or_init(|| explain(failure).with_severity(Severity::Sticky)).clone()
+        FIRST
+            .get_or_init(|| explain(failure).with_severity(Severity::Sticky))
+            .clone()
     }
 }
 
 fn explain(failure: &Failure) -> Error {
-    const CURE: &str = "This process can run no more GPU work: save what is on the host, and restart it";
+    const CURE: &str =
+        "This process can run no more GPU work: save what is on the host, and restart it";
     match failure {
-        Failure::Reset => error!(WorkFailed, "{failure}. {CURE}. `dmesg` shows what caused the reset"),
+        Failure::Reset => error!(
+            WorkFailed,
+            "{failure}. {CURE}. `dmesg` shows what caused the reset"
+        ),
         Failure::PageFault { page, .. } => {
-            let place = PAGE_DESCRIBER.get().map(|describe| describe(*page)).unwrap_or_default();
+            let place = PAGE_DESCRIBER
+                .get()
+                .map(|describe| describe(*page))
+                .unwrap_or_default();
             error!(IllegalAddress, "{failure}: {place}. {CURE}")
         }
-        Failure::Trap { cause: TrapCause::Assert(_), .. } => error!(DeviceAssert, "{failure} {CURE}"),
-        Failure::Trap { cause: TrapCause::BadAddress, .. } => error!(IllegalAddress, "{failure}. {CURE}"),
-        Failure::Trap { .. } | Failure::QueueStopped { .. } => error!(WorkFailed, "{failure}. {CURE}"),
+        Failure::Trap {
+            cause: TrapCause::Assert(_),
+            ..
+        } => error!(DeviceAssert, "{failure} {CURE}"),
+        Failure::Trap {
+            cause: TrapCause::BadAddress,
+            ..
+        } => error!(IllegalAddress, "{failure}. {CURE}"),
+        Failure::Trap { .. } | Failure::QueueStopped { .. } => {
+            error!(WorkFailed, "{failure}. {CURE}")
+        }
     }
 }

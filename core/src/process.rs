@@ -42,7 +42,8 @@ impl Core {
             return Err(error!(ForkedChild, "{why}").with_severity(Severity::Sticky));
         }
         let machine = Machine::usable()?;
-        // This comes before the cell is locked, so that a child never waits for a lock that its parent held.
+        // This comes before the cell is locked, so that a child never waits for a lock that its
+        // parent held.
         machine::note_gpu_use();
         CORE.get_or_try_init(|| Self::start(machine))
     }
@@ -57,7 +58,11 @@ impl Core {
             on_stall: report::stall,
             on_notice: report::notice,
         };
-        let models: Vec<_> = machine.devices.iter().map(|device| device.model.clone()).collect();
+        let models: Vec<_> = machine
+            .devices
+            .iter()
+            .map(|device| device.model.clone())
+            .collect();
         let system = System::start(&models, &machine.nodes, options)?;
         let core = Self::new(machine, system);
         let allocations = core.memory.allocations;
@@ -93,13 +98,14 @@ impl Core {
     /// Makes the effects of finished work visible. Every synchronising call ends with this.
     pub fn after_synchronize(&'static self) {
         self.after_query();
-        self.outputs.run_ready_or_wait("a kernel's printf or the trace to be written");
+        self.outputs
+            .run_ready_or_wait("a kernel's printf or the trace to be written");
         trace::flush();
         destructors::await_at_end_of_call();
     }
 
-    /// The part of [`after_synchronize`](Self::after_synchronize) that never blocks. Through it, a program
-    /// that only polls also gets its freed memory back.
+    /// The part of [`after_synchronize`](Self::after_synchronize) that never blocks. Through it, a
+    /// program that only polls also gets its freed memory back.
     pub fn after_query(&self) {
         self.completions.run_ready();
         self.memory.reclaimer.after_synchronize();
@@ -113,16 +119,27 @@ impl Core {
         [start, end]: [Marker; 2],
         label: Label,
     ) -> Result {
-        let clock = GpuClock { gpu, info: &self.machine.devices[gpu.index()] };
+        let clock = GpuClock {
+            gpu,
+            info: &self.machine.devices[gpu.index()],
+        };
         let track = timeline.clone();
-        self.outputs.after(timeline, Some(end.clone()), move |outcome| {
-            if outcome.is_ok() {
-                trace::work(track.id(), &track, &clock, start.timestamp()..end.timestamp(), label);
-            }
-        })
+        self.outputs
+            .after(timeline, Some(end.clone()), move |outcome| {
+                if outcome.is_ok() {
+                    trace::work(
+                        track.id(),
+                        &track,
+                        &clock,
+                        start.timestamp()..end.timestamp(),
+                        label,
+                    );
+                }
+            })
     }
 
-    /// Runs the actions that are due, and removes this process's socket file. Each step gives up after `limit`.
+    /// Runs the actions that are due, and removes this process's socket file. Each step gives up
+    /// after `limit`.
     ///
     /// Nothing is torn down, because static destructors that run later may still make calls.
     pub fn prepare_for_exit(&'static self, limit: Duration) {

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use crate::error::Severity;
 use crate::{call, settings};
 
-/// A failing loop must not flood the terminal, so each call and code shows this many different messages.
+/// A failing loop must not flood the terminal, so each call and code shows this many different
+/// messages.
 const MESSAGES_PER_CALL: usize = 8;
 
 /// Sends the log to stderr, at the level that the user has set.
@@ -27,7 +28,8 @@ pub fn start_logging() {
     });
 }
 
-/// Reports that `call` returns the error code named `code`. A repeated message is logged as information only.
+/// Reports that `call` returns the error code named `code`. A repeated message is logged as
+/// information only.
 #[cold]
 pub fn failure(call: &'static str, code: &'static str, severity: Severity, cause: &dyn Display) {
     start_logging();
@@ -41,12 +43,15 @@ pub fn failure(call: &'static str, code: &'static str, severity: Severity, cause
     log::log!(level, "{call}: {message} [{code}]");
 }
 
-/// Notes that a message is shown, and returns false if it has been before, or if too many others have.
+/// Notes that a message is shown, and returns false if it has been before, or if too many others
+/// have.
 fn is_new(call: &'static str, code: &'static str, message: &str) -> bool {
     type MessagesByCallAndCode = HashMap<(&'static str, &'static str), Vec<String>>;
     static SHOWN: LazyLock<Mutex<MessagesByCallAndCode>> = LazyLock::new(Mutex::default);
     // In a forked child the lock may stay held for ever. Saying something twice is harmless.
-    let Some(mut shown) = SHOWN.try_lock() else { return true };
+    let Some(mut shown) = SHOWN.try_lock() else {
+        return true;
+    };
     let messages = shown.entry((call, code)).or_default();
     if messages.len() >= MESSAGES_PER_CALL || messages.iter().any(|known| known == message) {
         return false;
@@ -58,7 +63,10 @@ fn is_new(call: &'static str, code: &'static str, message: &str) -> bool {
 /// Reports that this thread's wait for `what` has made no progress for a while.
 pub(crate) fn stall(waited: Duration, what: &str) {
     let waiter = call::name().unwrap_or("a stream");
-    log::warn!("{waiter} is still waiting, after {} s without progress, for {what}", waited.as_secs_f64());
+    log::warn!(
+        "{waiter} is still waiting, after {} s without progress, for {what}",
+        waited.as_secs_f64()
+    );
 }
 
 /// Reports something that no call can return.

@@ -1,5 +1,5 @@
-//! The environment variables. Spaces and letter case do not matter; a value that cannot be understood
-//! is reported and has no effect.
+//! The environment variables. Spaces and letter case do not matter; a value that cannot be
+//! understood is reported and has no effect.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +12,8 @@ const MAX_HW_QUEUES: u32 = 32;
 
 /// What the user has set. `docs/settings.md` describes each variable.
 pub struct Settings {
-    /// Each variable that lists the visible GPUs, with its value. A list picks from what the one before left.
+    /// Each variable that lists the visible GPUs, with its value. A list picks from what the one
+    /// before left.
     pub visible_devices: Vec<(&'static str, String)>,
     /// `HSA_XNACK`: whether GPUs retry an access after a page fault.
     pub xnack: bool,
@@ -45,10 +46,14 @@ impl Settings {
         let hip_list = list("HIP_VISIBLE_DEVICES").or_else(|| list("CUDA_VISIBLE_DEVICES"));
         let count = |name| setting(name, "a whole number", |value| value.parse::<u32>().ok());
         Self {
-            visible_devices: list("ROCR_VISIBLE_DEVICES").into_iter().chain(hip_list).collect(),
+            visible_devices: list("ROCR_VISIBLE_DEVICES")
+                .into_iter()
+                .chain(hip_list)
+                .collect(),
             xnack: switch("HSA_XNACK").unwrap_or(false),
             use_sdma: switch("HSA_ENABLE_SDMA").unwrap_or(true),
-            max_queues: count("GPU_MAX_HW_QUEUES").map(|count| count.clamp(1, MAX_HW_QUEUES) as usize),
+            max_queues: count("GPU_MAX_HW_QUEUES")
+                .map(|count| count.clamp(1, MAX_HW_QUEUES) as usize),
             guard: switch("COXA_GUARD").unwrap_or(false),
             launch_blocking: switch("HIP_LAUNCH_BLOCKING").unwrap_or(false),
             host_coherent: switch("HIP_HOST_COHERENT").unwrap_or(false),
@@ -75,9 +80,14 @@ pub(crate) fn overridden_version(node: u32) -> Option<u32> {
 
 /// Turns "10.3.0" into 100300, which is how the topology gives `gfx_target_version`.
 fn parse_version(value: &str) -> Option<u32> {
-    let parts: Option<Vec<u32>> = value.split('.').map(|part| part.trim().parse().ok()).collect();
+    let parts: Option<Vec<u32>> = value
+        .split('.')
+        .map(|part| part.trim().parse().ok())
+        .collect();
     match parts?[..] {
-        [major @ ..64, minor @ ..16, stepping @ ..16] => Some(major * 10000 + minor * 100 + stepping),
+        [major @ ..64, minor @ ..16, stepping @ ..16] => {
+            Some(major * 10000 + minor * 100 + stepping)
+        }
         _ => None,
     }
 }
@@ -86,17 +96,27 @@ fn parse_version(value: &str) -> Option<u32> {
 pub(crate) fn log_filter() -> String {
     let amd_level = text("AMD_LOG_LEVEL").filter(|level| !level.is_empty());
     // This complaint cannot go through the logger, which is only being set up.
-    let ignore = |name, value, expected| eprintln!("coxa: {name}={value:?} is ignored: expected {expected}");
-    let default = match amd_level.as_ref().map_or(Ok(0), |level| level.parse::<u32>()) {
+    let ignore =
+        |name, value, expected| eprintln!("coxa: {name}={value:?} is ignored: expected {expected}");
+    let default = match amd_level
+        .as_ref()
+        .map_or(Ok(0), |level| level.parse::<u32>())
+    {
         Ok(0..=2) => "warn",
         Ok(3) => "debug",
         Ok(_) => "trace",
         Err(_) => {
-            ignore("AMD_LOG_LEVEL", amd_level.unwrap_or_default(), "a whole number");
+            ignore(
+                "AMD_LOG_LEVEL",
+                amd_level.unwrap_or_default(),
+                "a whole number",
+            );
             "warn"
         }
     };
-    let Some(chosen) = text("COXA_LOG").filter(|filter| !filter.is_empty()) else { return default.into() };
+    let Some(chosen) = text("COXA_LOG").filter(|filter| !filter.is_empty()) else {
+        return default.into();
+    };
     match parse_switch(&chosen) {
         Some(true) => "info".into(),
         Some(false) => "off".into(),
@@ -112,7 +132,12 @@ pub(crate) fn log_filter() -> String {
 }
 
 fn text(name: &str) -> Option<String> {
-    Some(std::env::var_os(name)?.to_string_lossy().trim().to_lowercase())
+    Some(
+        std::env::var_os(name)?
+            .to_string_lossy()
+            .trim()
+            .to_lowercase(),
+    )
 }
 
 fn setting<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
@@ -145,7 +170,8 @@ fn parse_seconds(value: &str) -> Option<Option<Duration>> {
     if parse_switch(value) == Some(false) {
         return Some(None);
     }
-    let time = Duration::try_from_secs_f64(value.trim_end_matches('s').trim_end().parse().ok()?).ok()?;
+    let time =
+        Duration::try_from_secs_f64(value.trim_end_matches('s').trim_end().parse().ok()?).ok()?;
     Some(Some(time).filter(|time| !time.is_zero()))
 }
 
@@ -155,14 +181,26 @@ mod tests {
 
     #[test]
     fn a_version_has_three_numbers() {
-        assert_eq!(["10.3.0", "9. 0. 10"].map(parse_version), [Some(100300), Some(90010)]);
-        assert_eq!(["10.3", "gfx1030", "11.0.0.0", "11.0.999"].map(parse_version), [None; 4]);
+        assert_eq!(
+            ["10.3.0", "9. 0. 10"].map(parse_version),
+            [Some(100300), Some(90010)]
+        );
+        assert_eq!(
+            ["10.3", "gfx1030", "11.0.0.0", "11.0.999"].map(parse_version),
+            [None; 4]
+        );
     }
 
     #[test]
     fn seconds_are_read_as_people_write_them() {
-        assert_eq!(parse_seconds("1.5 s"), Some(Some(Duration::from_millis(1500))));
+        assert_eq!(
+            parse_seconds("1.5 s"),
+            Some(Some(Duration::from_millis(1500)))
+        );
         assert_eq!(["0", "0.0", "off"].map(parse_seconds), [Some(None); 3]);
-        assert_eq!(["-1", "soon", "nan", "1e99", "5ms"].map(parse_seconds), [None; 5]);
+        assert_eq!(
+            ["-1", "soon", "nan", "1e99", "5ms"].map(parse_seconds),
+            [None; 5]
+        );
     }
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
 
-/// Drops the entries that are no longer needed, if the map is full. It then makes room for as many entries
-/// as are left, so that sweeps stay rare.
+/// Drops the entries that are no longer needed, if the map is full. It then makes room for as many
+/// entries as are left, so that sweeps stay rare.
 pub fn sweep_if_full<K: Hash + Eq, V, S: BuildHasher>(
     map: &mut HashMap<K, V, S>,
     mut is_needed: impl FnMut(&mut V) -> bool,

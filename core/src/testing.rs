@@ -1,13 +1,15 @@
 //! A [`Core`] for unit tests, on GPUs that the test plays. It needs no kernel, GPU or simulator.
 //!
-//! Its timelines, markers, completions and threads are the real ones. No kernel finishes until the test runs the
-//! GPUs. Whatever allocates device memory panics.
+//! Its timelines, markers, completions and threads are the real ones. No kernel finishes until the
+//! test runs the GPUs. Whatever allocates device memory panics.
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use hsa_backend::testing::{FakeSystem, Retired};
-use hsa_backend::{Arguments, Channel, Dispatch, Gpu, Kernel, Options, Priority, QueueClass, Shape, Sizes};
+use hsa_backend::{
+    Arguments, Channel, Dispatch, Gpu, Kernel, Options, Priority, QueueClass, Shape, Sizes,
+};
 
 use crate::error::{Result, error};
 use crate::machine::{DeviceInfo, Machine};
@@ -42,32 +44,58 @@ impl TestCore {
         let fake = FakeSystem::with_options(1, options);
         let gpu = &fake.system().gpus()[0];
         let devices = vec![DeviceInfo::new(gpu.model().clone())];
-        let machine =
-            Machine { settings: Settings::from_environment(), devices, nodes: vec![gpu.node().clone()] };
-        let core = Box::leak(Box::new(Core::new(Box::leak(Box::new(machine)), fake.system())));
-        Self { fake, core, gpu, kernel: Arc::new(fake.kernel()) }
+        let machine = Machine {
+            settings: Settings::from_environment(),
+            devices,
+            nodes: vec![gpu.node().clone()],
+        };
+        let core = Box::leak(Box::new(Core::new(
+            Box::leak(Box::new(machine)),
+            fake.system(),
+        )));
+        Self {
+            fake,
+            core,
+            gpu,
+            kernel: Arc::new(fake.kernel()),
+        }
     }
 
     /// A new timeline on the GPU.
     pub fn timeline(&self) -> Arc<Timeline> {
-        self.core.new_timeline(self.gpu, QueueClass::Plain(Priority::Normal), "a test's timeline")
+        self.core.new_timeline(
+            self.gpu,
+            QueueClass::Plain(Priority::Normal),
+            "a test's timeline",
+        )
     }
 
     /// GPU work that launches one kernel, which is known by `tag` when it finishes.
     pub fn kernel(&self, tag: u64) -> impl FnMut(&mut Channel) -> Submitted + Send + use<> {
         let kernel = self.kernel.clone();
-        let shape =
-            Shape::new(&kernel, Sizes { grid: [1; 3], block: [1; 3], dynamic_lds: 0, private_size: 0 });
+        let shape = Shape::new(
+            &kernel,
+            Sizes {
+                grid: [1; 3],
+                block: [1; 3],
+                dynamic_lds: 0,
+                private_size: 0,
+            },
+        );
         move |channel| {
             let arguments = tag.to_le_bytes();
-            let dispatch =
-                Dispatch { kernel: &kernel, shape: &shape, arguments: Arguments::packed(&arguments) };
+            let dispatch = Dispatch {
+                kernel: &kernel,
+                shape: &shape,
+                arguments: Arguments::packed(&arguments),
+            };
             // SAFETY: no kernel runs on a fake GPU.
             unsafe { channel.dispatch_out_of_line(&dispatch) }
         }
     }
 
-    /// Finishes all the work that is in the GPU's queues now, and returns the tags of the kernels in their order.
+    /// Finishes all the work that is in the GPU's queues now, and returns the tags of the kernels
+    /// in their order.
     pub fn run_gpu(&self) -> Vec<u64> {
         let tag = |packet| match packet {
             Retired::Dispatch { first_argument, .. } => Some(first_argument),
@@ -76,7 +104,8 @@ impl TestCore {
         self.fake.run_all().into_iter().filter_map(tag).collect()
     }
 
-    /// Like [`run_gpu`](Self::run_gpu), and it goes on with the work that other threads submit until `is_over`.
+    /// Like [`run_gpu`](Self::run_gpu), and it goes on with the work that other threads submit
+    /// until `is_over`.
     pub fn run_gpu_until(&self, is_over: impl Fn() -> bool) -> Vec<u64> {
         let mut tags = Vec::new();
         wait_until(|| {
@@ -103,7 +132,10 @@ impl Gate {
     /// A gate, and the host task that waits at it once the GPU work before it is done.
     pub fn with_step() -> (Self, HostStep) {
         let (sender, receiver) = mpsc::channel();
-        (Self(sender), HostStep::task("a test's gate", move || receiver.recv().unwrap_or(Ok(()))))
+        (
+            Self(sender),
+            HostStep::task("a test's gate", move || receiver.recv().unwrap_or(Ok(()))),
+        )
     }
 
     /// Lets the step succeed.
@@ -113,6 +145,8 @@ impl Gate {
 
     /// Makes the step fail with this message.
     pub fn fail(self, why: &str) {
-        self.0.send(Err(error!(WorkFailed, "{why}"))).expect("the step is waiting");
+        self.0
+            .send(Err(error!(WorkFailed, "{why}")))
+            .expect("the step is waiting");
     }
 }

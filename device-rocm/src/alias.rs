@@ -34,7 +34,8 @@ pub struct Alias {
 #[derive(Default)]
 struct Grants {
     given: Vec<Grant>,
-    /// The GPUs whose access was set to none. Others that have no grant may be given one on demand.
+    /// The GPUs whose access was set to none. Others that have no grant may be given one on
+    /// demand.
     denied: BTreeSet<u32>,
     /// It is made for the first GEM mapping, and serves all GPUs.
     hidden_import: Option<Arc<Buffer>>,
@@ -48,7 +49,8 @@ struct Grant {
 }
 
 impl Alias {
-    /// Puts a dma-buf of `whole_size` bytes at `range`, on no GPU yet. `owner` is as for [`Buffer::import`].
+    /// Puts a dma-buf of `whole_size` bytes at `range`, on no GPU yet. `owner` is as for
+    /// [`Buffer::import`].
     ///
     /// # Safety
     ///
@@ -61,11 +63,19 @@ impl Alias {
     ) -> Result<Self> {
         let size = range.end - range.start;
         if size < whole_size && !owner.kfd.keeps_gem_mappings() {
-            return Err(Error::KernelTooOld { what: "mapping a part of a buffer", release: "6.8" });
+            return Err(Error::KernelTooOld {
+                what: "mapping a part of a buffer",
+                release: "6.8",
+            });
         }
-        // SAFETY: the caller answers for `range`. If the buffer is longer, KFD never maps the import.
+        // SAFETY: the caller answers for `range`. If the buffer is longer, KFD never maps the
+        // import.
         let import = unsafe { Buffer::import_at(owner, dmabuf, range.start, whole_size) }?;
-        Ok(Self { grants: Mutex::default(), import, size })
+        Ok(Self {
+            grants: Mutex::default(),
+            import,
+            size,
+        })
     }
 
     /// The buffer behind it, which may be longer.
@@ -115,7 +125,9 @@ impl Alias {
         let mut grants = self.grants.lock();
         match grants.position(vm) {
             Some(index) => Ok(grants.given[index].access),
-            None => self.grant(&mut grants, vm, Access::Write).map(|()| Access::Write),
+            None => self
+                .grant(&mut grants, vm, Access::Write)
+                .map(|()| Access::Write),
         }
     }
 
@@ -129,25 +141,45 @@ impl Alias {
             self.import.map_on(vm)?;
             None
         };
-        grants.given.push(Grant { gpu_id: vm.node().gpu_id, access, gem_mapping });
+        grants.given.push(Grant {
+            gpu_id: vm.node().gpu_id,
+            access,
+            gem_mapping,
+        });
         Ok(())
     }
 
     fn can_use_gem_va(&self, vm: &Vm) -> bool {
-        let is_xgmi_peer = vm.node().link_to(self.import.owner().node()).is_some_and(|link| link.xgmi);
+        let is_xgmi_peer = vm
+            .node()
+            .link_to(self.import.owner().node())
+            .is_some_and(|link| link.xgmi);
         vm.kfd.keeps_gem_mappings() && (!is_xgmi_peer || vm.kfd.gem_imports_from_xgmi_peers())
     }
 
-    fn map_with_gem_va(&self, grants: &mut Grants, vm: &'static Vm, access: Access) -> Result<GemMapping> {
+    fn map_with_gem_va(
+        &self,
+        grants: &mut Grants,
+        vm: &'static Vm,
+        access: Access,
+    ) -> Result<GemMapping> {
         let import = &self.import;
         let dmabuf = import.export()?;
         let hidden_import = match &grants.hidden_import {
             Some(hidden_import) => hidden_import.clone(),
-            None => Arc::new(Buffer::import(import.owner(), dmabuf.as_fd(), import.size())?),
+            None => Arc::new(Buffer::import(
+                import.owner(),
+                dmabuf.as_fd(),
+                import.size(),
+            )?),
         };
         grants.hidden_import = Some(hidden_import.clone());
         let handle = vm.render.import(dmabuf.as_fd())?;
-        let writable = if access == Access::Write { AMDGPU_VM_PAGE_WRITEABLE } else { 0 };
+        let writable = if access == Access::Write {
+            AMDGPU_VM_PAGE_WRITEABLE
+        } else {
+            0
+        };
         let request = drm_amdgpu_gem_va {
             handle: handle.number,
             operation: AMDGPU_VA_OP_MAP,
@@ -156,9 +188,19 @@ impl Alias {
             map_size: self.size,
             ..Default::default()
         };
-        // SAFETY: the addresses are those that `new` was promised, and the mapping goes with `self`.
-        unsafe { vm.render.file.call_with_addresses(DRM_IOCTL_AMDGPU_GEM_VA, request) }?;
-        let gem_mapping = GemMapping { vm, request, hidden_import, _handle: handle };
+        // SAFETY: the addresses are those that `new` was promised, and the mapping goes with
+        // `self`.
+        unsafe {
+            vm.render
+                .file
+                .call_with_addresses(DRM_IOCTL_AMDGPU_GEM_VA, request)
+        }?;
+        let gem_mapping = GemMapping {
+            vm,
+            request,
+            hidden_import,
+            _handle: handle,
+        };
         gem_mapping.hidden_import.map_on(vm)?;
         Ok(gem_mapping)
     }
@@ -166,7 +208,9 @@ impl Alias {
 
 impl Grants {
     fn position(&self, vm: &Vm) -> Option<usize> {
-        self.given.iter().position(|grant| grant.gpu_id == vm.node().gpu_id)
+        self.given
+            .iter()
+            .position(|grant| grant.gpu_id == vm.node().gpu_id)
     }
 }
 
@@ -180,10 +224,16 @@ struct GemMapping {
 
 impl Drop for GemMapping {
     fn drop(&mut self) {
-        let request = drm_amdgpu_gem_va { operation: AMDGPU_VA_OP_UNMAP, ..self.request };
+        let request = drm_amdgpu_gem_va {
+            operation: AMDGPU_VA_OP_UNMAP,
+            ..self.request
+        };
         // SAFETY: this only removes a mapping.
         ioctl::release(|| unsafe {
-            self.vm.render.file.call_with_addresses(DRM_IOCTL_AMDGPU_GEM_VA, request)
+            self.vm
+                .render
+                .file
+                .call_with_addresses(DRM_IOCTL_AMDGPU_GEM_VA, request)
         });
         if let Err(error) = self.hidden_import.unmap_from(self.vm) {
             log::warn!("{error}");

@@ -79,15 +79,22 @@ impl Buffer {
     /// VRAM for the runtime's own use. The CPU cannot touch it.
     pub fn private_vram(owner: &'static Vm, size: u64) -> Result<Self> {
         let range = reserve(size)?;
-        // A small buffer, as for a queue or a module, is needed even if it evicts another process's.
-        // A large one, as for scratch, fails instead, and its caller can ask for less.
+        // A small buffer, as for a queue or a module, is needed even if it evicts another
+        // process's. A large one, as for scratch, fails instead, and its caller can ask for
+        // less.
         if size >= LARGE_PAGE {
             owner.check_free_vram_if_gem(range.size())?;
         }
         let flags = vram_flags(owner);
         // SAFETY: the buffer takes the range over.
         let (buffer, _) = unsafe {
-            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::ThisProcess)
+            Self::allocate_checked(
+                owner,
+                range.address(),
+                range.size(),
+                flags,
+                Users::ThisProcess,
+            )
         }?;
         buffer.owning(range).mapped_on_owner()
     }
@@ -99,25 +106,28 @@ impl Buffer {
     /// The pages must stay reserved, and hold nothing else, until the buffer is dropped.
     pub unsafe fn vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let (buffer, _) =
-            unsafe { Self::allocate_checked(owner, address, size, vram_flags(owner), Users::ThisProcess) }?;
+        let (buffer, _) = unsafe {
+            Self::allocate_checked(owner, address, size, vram_flags(owner), Users::ThisProcess)
+        }?;
         buffer.mapped_on_owner()
     }
 
-    /// Like [`vram_at`](Self::vram_at), but with a large BAR the CPU can touch it too, unless so many
-    /// such buffers exist that their mappings would be a good part of `vm.max_map_count`.
+    /// Like [`vram_at`](Self::vram_at), but with a large BAR the CPU can touch it too, unless so
+    /// many such buffers exist that their mappings would be a good part of `vm.max_map_count`.
     ///
     /// # Safety
     ///
     /// As for [`vram_at`](Self::vram_at).
     pub unsafe fn visible_vram_at(owner: &'static Vm, address: u64, size: u64) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let (mut buffer, offset) =
-            unsafe { Self::allocate_checked(owner, address, size, vram_flags(owner), Users::ThisProcess) }?;
+        let (mut buffer, offset) = unsafe {
+            Self::allocate_checked(owner, address, size, vram_flags(owner), Users::ThisProcess)
+        }?;
         if owner.node().vram.large_bar && Overlay::count() < MAX_OVERLAYS {
             // SAFETY: the caller's promise.
-            let overlay =
-                unsafe { Overlay::of_file(address..address + size, owner.render.file.as_fd(), offset) }?;
+            let overlay = unsafe {
+                Overlay::of_file(address..address + size, owner.render.file.as_fd(), offset)
+            }?;
             buffer.overlay = Some(overlay);
         }
         buffer.mapped_on_owner()
@@ -134,7 +144,13 @@ impl Buffer {
         let flags = vram_flags(owner) | caching.flags();
         // SAFETY: the buffer takes the range over.
         let (buffer, offset) = unsafe {
-            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::AnyProcess)
+            Self::allocate_checked(
+                owner,
+                range.address(),
+                range.size(),
+                flags,
+                Users::AnyProcess,
+            )
         }?;
         if owner.node().vram.large_bar {
             range.back_with(owner.render.file.as_fd(), offset)?;
@@ -145,13 +161,19 @@ impl Buffer {
     /// Linux 6.1 cannot export a KFD allocation, but it can import a GEM buffer.
     fn vram_through_gem(owner: &'static Vm, mut range: Mapping) -> Result<Self> {
         let vram = &owner.node().vram;
-        let gem = GemBuffer::create(owner.gem_file()?, vram, range.size(), alignment_for(range.size()))?;
+        let gem = GemBuffer::create(
+            owner.gem_file()?,
+            vram,
+            range.size(),
+            alignment_for(range.size()),
+        )?;
         if vram.large_bar {
             range.back_with(gem.render.file.as_fd(), gem.mmap_offset()?)?;
         }
         let dmabuf = gem.export()?;
         // SAFETY: the buffer takes the range over.
-        let mut buffer = unsafe { Self::import_at(owner, dmabuf.as_fd(), range.address(), range.size()) }?;
+        let mut buffer =
+            unsafe { Self::import_at(owner, dmabuf.as_fd(), range.address(), range.size()) }?;
         buffer.gem = Some(gem);
         buffer.owning(range).mapped_on_owner()
     }
@@ -162,7 +184,13 @@ impl Buffer {
         let flags = KFD_IOC_ALLOC_MEM_FLAGS_GTT | caching.flags();
         // SAFETY: the buffer takes the range over.
         let (buffer, offset) = unsafe {
-            Self::allocate_checked(owner, range.address(), range.size(), flags, Users::ThisProcess)
+            Self::allocate_checked(
+                owner,
+                range.address(),
+                range.size(),
+                flags,
+                Users::ThisProcess,
+            )
         }?;
         range.back_with(owner.render.file.as_fd(), offset)?;
         buffer.owning(range).mapped_on_owner()
@@ -174,14 +202,17 @@ impl Buffer {
         range.keep_from_children()?;
         placement::prepare(&range, Placement::near([owner.node()]));
         // SAFETY: the buffer takes the mapping over.
-        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.owning(range))
+        Ok(
+            unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?
+                .owning(range),
+        )
     }
 
     /// Like [`host`](Self::host), but forked children share it.
     ///
-    /// Private pages would be correct too, but costly: a fork write-protects them, for which KFD stops the
-    /// queues and takes every page again for writing, which copies it. A fork leaves shared mappings
-    /// alone (`copy_page_range` in `mm/memory.c`).
+    /// Private pages would be correct too, but costly: a fork write-protects them, for which KFD
+    /// stops the queues and takes every page again for writing, which copies it. A fork leaves
+    /// shared mappings alone (`copy_page_range` in `mm/memory.c`).
     pub fn inheritable_host(
         owner: &'static Vm,
         size: u64,
@@ -191,16 +222,24 @@ impl Buffer {
         let range = Mapping::anonymous_shared(size, alignment_for(size))?;
         placement::prepare(&range, place);
         // SAFETY: the buffer takes the mapping over.
-        Ok(unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?.owning(range))
+        Ok(
+            unsafe { Self::user_pages(owner, range.address(), range.size(), caching) }?
+                .owning(range),
+        )
     }
 
     /// Maps whole, writable pages of the caller's at their own address.
     ///
     /// # Safety
     ///
-    /// They must stay mapped, and the caller's, until the buffer is dropped. A GPU goes on using pages
-    /// that were unmapped, with no fault.
-    pub unsafe fn user_pages(owner: &'static Vm, address: u64, size: u64, caching: Caching) -> Result<Self> {
+    /// They must stay mapped, and the caller's, until the buffer is dropped. A GPU goes on using
+    /// pages that were unmapped, with no fault.
+    pub unsafe fn user_pages(
+        owner: &'static Vm,
+        address: u64,
+        size: u64,
+        caching: Caching,
+    ) -> Result<Self> {
         let flags = READ_WRITE | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
         // SAFETY: the caller's promise.
         let (buffer, _) = unsafe { Self::allocate(owner, address, size, flags, address) }?;
@@ -210,18 +249,25 @@ impl Buffer {
     /// Lets GPUs read pages that the CPU can only read, at their own address.
     ///
     /// KFD asks for the pages of a userptr for writing even without the WRITABLE flag
-    /// (`init_user_pages` never passes `AMDGPU_GEM_USERPTR_READONLY`, in Linux 6.1, 6.12 and 7.2), and
-    /// fails with EPERM on a read-only mapping. So it is given a second, writable mapping of the same
-    /// pages if their file allows one, and else a copy.
+    /// (`init_user_pages` never passes `AMDGPU_GEM_USERPTR_READONLY`, in Linux 6.1, 6.12 and 7.2),
+    /// and fails with EPERM on a read-only mapping. So it is given a second, writable mapping
+    /// of the same pages if their file allows one, and else a copy.
     ///
     /// # Safety
     ///
-    /// The CPU must be able to read `pages` during the call, and their addresses must hold nothing else
-    /// until the buffer is dropped.
-    pub unsafe fn read_only_pages(owner: &'static Vm, pages: &MappedPages, caching: Caching) -> Result<Self> {
+    /// The CPU must be able to read `pages` during the call, and their addresses must hold nothing
+    /// else until the buffer is dropped.
+    pub unsafe fn read_only_pages(
+        owner: &'static Vm,
+        pages: &MappedPages,
+        caching: Caching,
+    ) -> Result<Self> {
         let address = pages.range.start;
         let size = pages.range.end - address;
-        let writable = match pages.is_shared.then(|| Mapping::writable_view_of(address, size)) {
+        let writable = match pages
+            .is_shared
+            .then(|| Mapping::writable_view_of(address, size))
+        {
             Some(Ok(view)) => view,
             Some(Err(error)) if error.is_exhaustion() => return Err(error),
             _ => {
@@ -236,15 +282,19 @@ impl Buffer {
                 }
                 let copy = Mapping::anonymous(size, alignment_for(size))?;
                 let destination = copy.address() as *mut u8;
-                // SAFETY: the caller answers for the source, and the destination is new and as long.
-                unsafe { destination.copy_from_nonoverlapping(address as *const u8, size as usize) };
+                // SAFETY: the caller answers for the source, and the destination is new and as
+                // long.
+                unsafe {
+                    destination.copy_from_nonoverlapping(address as *const u8, size as usize)
+                };
                 copy
             }
         };
         writable.keep_from_children()?;
         let flags = READ_ONLY | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
         // SAFETY: the caller answers for the address, and the buffer takes the pages over.
-        let (buffer, _) = unsafe { Self::allocate(owner, address, size, flags, writable.address()) }?;
+        let (buffer, _) =
+            unsafe { Self::allocate(owner, address, size, flags, writable.address()) }?;
         buffer.owning(writable).mapped_on_owner()
     }
 
@@ -267,7 +317,11 @@ impl Buffer {
         address: u64,
         size: u64,
     ) -> Result<Self> {
-        let group = if owner.kfd.exports_dmabuf() { Some(ImportGroup::join(owner, dmabuf)?) } else { None };
+        let group = if owner.kfd.exports_dmabuf() {
+            Some(ImportGroup::join(owner, dmabuf)?)
+        } else {
+            None
+        };
         // SAFETY: the caller's promise.
         let handle = unsafe { identity::import(owner, dmabuf, address) }?;
         let mut buffer = Self::new(owner, handle, address, size);
@@ -275,8 +329,8 @@ impl Buffer {
         Ok(buffer)
     }
 
-    /// Allocates VRAM or GTT, and returns it with its `mmap` offset. If it may be exported, by us or by
-    /// KFD for a second GPU, this makes sure that an export yields this very buffer.
+    /// Allocates VRAM or GTT, and returns it with its `mmap` offset. If it may be exported, by us
+    /// or by KFD for a second GPU, this makes sure that an export yields this very buffer.
     ///
     /// # Safety
     ///
@@ -322,7 +376,8 @@ impl Buffer {
     ///
     /// # Safety
     ///
-    /// The range at `address`, and any at `pages`, must be the caller's until the buffer is dropped.
+    /// The range at `address`, and any at `pages`, must be the caller's until the buffer is
+    /// dropped.
     unsafe fn allocate(
         owner: &'static Vm,
         address: u64,
@@ -339,7 +394,12 @@ impl Buffer {
             flags,
         };
         // SAFETY: the caller's promise.
-        let answer = unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, request) }?;
+        let answer = unsafe {
+            owner
+                .kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, request)
+        }?;
         let mut buffer = Self::new(owner, answer.handle, address, size);
         buffer.is_writable = flags & KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE != 0;
         Ok((buffer, answer.mmap_offset))
@@ -374,8 +434,8 @@ impl Buffer {
         Ok(self)
     }
 
-    /// `AMDKFD_IOC_MAP_MEMORY_TO_GPU`: lets a GPU use the buffer, unless it already can. VRAM maps only
-    /// on its owner and on peers.
+    /// `AMDKFD_IOC_MAP_MEMORY_TO_GPU`: lets a GPU use the buffer, unless it already can. VRAM maps
+    /// only on its owner and on peers.
     pub fn map_on(&self, vm: &Vm) -> Result<()> {
         let gpu_id = vm.node().gpu_id;
         let mut mapped_on = self.mapped_on.lock();
@@ -420,7 +480,10 @@ impl Buffer {
         if self.gem.is_some() || self.owner.kfd.exports_dmabuf() {
             return Ok(());
         }
-        Err(Error::KernelTooOld { what: "sharing fine-grained, uncached or imported memory", release: "6.4" })
+        Err(Error::KernelTooOld {
+            what: "sharing fine-grained, uncached or imported memory",
+            release: "6.4",
+        })
     }
 
     /// A new dma-buf descriptor for the whole buffer.
@@ -468,7 +531,8 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let mut is_unmapped = true;
         for gpu_id in std::mem::take(self.mapped_on.get_mut()) {
-            is_unmapped &= ioctl::release(|| self.change_mapping(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, gpu_id));
+            is_unmapped &=
+                ioctl::release(|| self.change_mapping(AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, gpu_id));
         }
         let is_released = match self.import_group.take() {
             Some(group) => {
@@ -488,6 +552,10 @@ impl Drop for Buffer {
 
 /// The flags for VRAM. Peers over PCIe can map only what is public, which needs a large BAR.
 fn vram_flags(owner: &Vm) -> u32 {
-    let public = if owner.node().vram.large_bar { KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC } else { 0 };
+    let public = if owner.node().vram.large_bar {
+        KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC
+    } else {
+        0
+    };
     KFD_IOC_ALLOC_MEM_FLAGS_VRAM | public
 }

@@ -1,9 +1,10 @@
 //! Surviving the loss of the doorbells in a GPU reset.
 //!
-//! In Linux 7.2 a reset takes every process's doorbell pages away (`amdgpu_amdkfd_clear_kfd_mapping`). Their
-//! mapping has no fault handler, so the next launch gets SIGBUS, and may do so before KFD has reported the reset.
-//! The handler here puts plain memory in their place. The launch then goes nowhere, and the next wait reports the
-//! reset. Every other SIGBUS goes to the handler that was there before.
+//! In Linux 7.2 a reset takes every process's doorbell pages away
+//! (`amdgpu_amdkfd_clear_kfd_mapping`). Their mapping has no fault handler, so the next launch gets
+//! SIGBUS, and may do so before KFD has reported the reset. The handler here puts plain memory in
+//! their place. The launch then goes nowhere, and the next wait reports the reset. Every other
+//! SIGBUS goes to the handler that was there before.
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
@@ -12,8 +13,8 @@ use parking_lot::Mutex;
 
 use crate::mapping::Mapping;
 
-/// KFD's `MAX_GPU_INSTANCE`.
-const MAX_GPUS: usize = 128;
+/// `MAX_GPU_INSTANCE` of `amdgpu.h`.
+const MAX_GPUS: usize = 64;
 
 /// The address and length of each GPU's doorbells. The handler reads them with no lock.
 static GUARDED: [OnceLock<(u64, u64)>; MAX_GPUS] = [const { OnceLock::new() }; MAX_GPUS];
@@ -29,7 +30,8 @@ pub(crate) fn guard(doorbells: &'static Mapping) {
     if PREVIOUS.get().is_some() {
         return;
     }
-    // SAFETY: zeros are a valid `sigaction`, and the handler makes only calls that a handler may make.
+    // SAFETY: zeros are a valid `sigaction`, and the handler makes only calls that a handler may
+    // make.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGBUS, std::ptr::null(), &mut action);
@@ -45,12 +47,20 @@ pub(crate) fn guard(doorbells: &'static Mapping) {
 ///
 /// The arguments must be those of a delivery of SIGBUS.
 unsafe extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: Linux passes a valid `siginfo_t`. Its address means something if the signal is a fault's.
-    let (is_fault, address) = unsafe { ((*info).si_code == libc::BUS_ADRERR, (*info).si_addr() as u64) };
+    // SAFETY: Linux passes a valid `siginfo_t`. Its address means something if the signal is a
+    // fault's.
+    let (is_fault, address) = unsafe {
+        (
+            (*info).si_code == libc::BUS_ADRERR,
+            (*info).si_addr() as u64,
+        )
+    };
     if is_fault && replace_doorbells_at(address) {
         return;
     }
-    let Some(previous) = PREVIOUS.get() else { return };
+    let Some(previous) = PREVIOUS.get() else {
+        return;
+    };
     // SAFETY: the previous handler is called as its flags say that Linux would have called it.
     unsafe {
         match previous.sa_sigaction {
@@ -71,13 +81,15 @@ unsafe extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, con
 /// Returns whether `address` is a doorbell's, and now leads to plain memory.
 fn replace_doorbells_at(address: u64) -> bool {
     let mut ranges = GUARDED.iter().map_while(OnceLock::get);
-    let Some(&(start, size)) = ranges.find(|&&(start, size)| (start..start + size).contains(&address)) else {
+    let Some(&(start, size)) =
+        ranges.find(|&&(start, size)| (start..start + size).contains(&address))
+    else {
         return false;
     };
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-    // The system call is made directly, because libraries such as UCX hook `mmap` and take locks in it.
-    // SAFETY: the range is a mapping that lasts for ever, and nothing reads a doorbell.
+    // The system call is made directly, because libraries such as UCX hook `mmap` and take locks in
+    // it. SAFETY: the range is a mapping that lasts for ever, and nothing reads a doorbell.
     unsafe { libc::syscall(libc::SYS_mmap, start, size, protection, flags, -1, 0) == start as i64 }
 }
 
@@ -93,7 +105,9 @@ mod tests {
     fn lost_pages() -> &'static Mapping {
         // SAFETY: the name is a C string, and the descriptor is new.
         let file = unsafe { File::from_raw_fd(libc::memfd_create(c"doorbells".as_ptr(), 0)) };
-        Box::leak(Box::new(Mapping::shared(file.as_fd(), 0, 2 * PAGE).unwrap()))
+        Box::leak(Box::new(
+            Mapping::shared(file.as_fd(), 0, 2 * PAGE).unwrap(),
+        ))
     }
 
     /// Stores to the second page in a child, and returns the signal that ended that child.

@@ -66,11 +66,17 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     /// The failure of `call`, from the thread's errno.
     pub fn last(call: &'static str) -> Self {
-        Self::Call { call, source: io::Error::last_os_error() }
+        Self::Call {
+            call,
+            source: io::Error::last_os_error(),
+        }
     }
 
     pub(crate) fn errno_of(call: &'static str, errno: i32) -> Self {
-        Self::Call { call, source: io::Error::from_raw_os_error(errno) }
+        Self::Call {
+            call,
+            source: io::Error::from_raw_os_error(errno),
+        }
     }
 
     /// The errno behind this error, if there is one.
@@ -85,9 +91,15 @@ impl Error {
         matches!(self.errno(), Some(libc::EMFILE | libc::ENFILE))
     }
 
-    /// Whether memory, mappings, queues, events or descriptors ran out, so that a later try may succeed.
+    /// Whether memory, mappings, queues, events or descriptors ran out, so that a later try may
+    /// succeed.
     pub fn is_exhaustion(&self) -> bool {
-        matches!(self, Self::VramExhausted { .. } | Self::TooManyMappings { .. })
-            || matches!(self.errno(), Some(libc::ENOMEM | libc::ENOSPC | libc::EMFILE | libc::ENFILE))
+        matches!(
+            self,
+            Self::VramExhausted { .. } | Self::TooManyMappings { .. }
+        ) || matches!(
+            self.errno(),
+            Some(libc::ENOMEM | libc::ENOSPC | libc::EMFILE | libc::ENFILE)
+        )
     }
 }

@@ -15,7 +15,8 @@ const MAILBOX_BYTES: u64 = 8;
 /// The place of `ReadOnly` in `kfd_memory_exception_failure`.
 const FAILURE_READ_ONLY: usize = 1;
 
-/// The mailboxes of all the process's events. The kernel takes the page once and never gives it back.
+/// The mailboxes of all the process's events. The kernel takes the page once and never gives it
+/// back.
 static EVENT_PAGE: Mutex<Option<Buffer>> = Mutex::new(None);
 
 /// What sets an event.
@@ -64,7 +65,11 @@ impl Event {
         };
         let mut new_page = None;
         if page.is_none() {
-            let buffer = Buffer::gtt(vms[0], KFD_SIGNAL_EVENT_LIMIT * MAILBOX_BYTES, Caching::Uncached)?;
+            let buffer = Buffer::gtt(
+                vms[0],
+                KFD_SIGNAL_EVENT_LIMIT * MAILBOX_BYTES,
+                Caching::Uncached,
+            )?;
             vms.iter().try_for_each(|vm| buffer.map_on(vm))?;
             // Despite its name, this field takes the page's handle.
             request.event_page_offset = buffer.handle;
@@ -74,9 +79,13 @@ impl Event {
         if new_page.is_some() {
             *page = new_page;
         }
-        let mailbox =
-            page.as_ref().map_or(0, Buffer::address) + MAILBOX_BYTES * u64::from(answer.event_slot_index);
-        Ok(Self { kfd, id: answer.event_id, mailbox })
+        let mailbox = page.as_ref().map_or(0, Buffer::address)
+            + MAILBOX_BYTES * u64::from(answer.event_slot_index);
+        Ok(Self {
+            kfd,
+            id: answer.event_id,
+            mailbox,
+        })
     }
 
     /// The number that a GPU writes to the mailbox and sends with its interrupt.
@@ -91,12 +100,15 @@ impl Event {
 
     /// `AMDKFD_IOC_SET_EVENT`: sets a signal event from the CPU.
     pub fn set(&self) -> Result<()> {
-        let request = kfd_ioctl_set_event_args { event_id: self.id, pad: 0 };
+        let request = kfd_ioctl_set_event_args {
+            event_id: self.id,
+            pad: 0,
+        };
         self.kfd.file.call(AMDKFD_IOC_SET_EVENT, request).map(drop)
     }
 
-    /// Sleeps until one of `events` is set, and returns false if `timeout` passes first or the kernel
-    /// has no memory for the wait. It does not say which one it was.
+    /// Sleeps until one of `events` is set, and returns false if `timeout` passes first or the
+    /// kernel has no memory for the wait. It does not say which one it was.
     pub fn wait_any<const N: usize>(events: [&Self; N], timeout: Option<Duration>) -> Result<bool> {
         Ok(Self::wait(events, timeout)?.is_some())
     }
@@ -108,7 +120,11 @@ impl Event {
         };
         let fault = entry.memory_exception_data;
         let read_only = fault.failure[FAILURE_READ_ONLY] != 0;
-        Ok(Some(MemoryFault { gpu_id: fault.gpu_id, page: fault.va, read_only }))
+        Ok(Some(MemoryFault {
+            gpu_id: fault.gpu_id,
+            page: fault.va,
+            read_only,
+        }))
     }
 
     /// `AMDKFD_IOC_WAIT_EVENTS`. Returns what the kernel says of each event, if any is set.
@@ -117,8 +133,12 @@ impl Event {
         timeout: Option<Duration>,
     ) -> Result<Option<[kfd_event_data; N]>> {
         const KFD_EVENT_TIMEOUT_INFINITE: u32 = u32::MAX;
-        let mut entries = events.map(|event| kfd_event_data { event_id: event.id, ..Default::default() });
-        let milliseconds = |time: Duration| time.as_micros().div_ceil(1000).min(i32::MAX as u128) as u32;
+        let mut entries = events.map(|event| kfd_event_data {
+            event_id: event.id,
+            ..Default::default()
+        });
+        let milliseconds =
+            |time: Duration| time.as_micros().div_ceil(1000).min(i32::MAX as u128) as u32;
         let request = kfd_ioctl_wait_events_args {
             events_ptr: entries.as_mut_ptr() as u64,
             num_events: N as u32,
@@ -126,10 +146,19 @@ impl Event {
             ..Default::default()
         };
         // SAFETY: the kernel reads and writes `entries` during the call.
-        match unsafe { events[0].kfd.file.call_with_addresses(AMDKFD_IOC_WAIT_EVENTS, request) } {
+        match unsafe {
+            events[0]
+                .kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_WAIT_EVENTS, request)
+        } {
             // The GPU is still at work, so the caller must not give up. This makes it poll instead.
             Err(error) if error.errno() == Some(libc::ENOMEM) => {
-                std::thread::sleep(timeout.unwrap_or(Duration::MAX).min(Duration::from_millis(1)));
+                std::thread::sleep(
+                    timeout
+                        .unwrap_or(Duration::MAX)
+                        .min(Duration::from_millis(1)),
+                );
                 Ok(None)
             }
             answer => Ok((answer?.wait_result == KFD_IOC_WAIT_RESULT_COMPLETE).then_some(entries)),
@@ -139,7 +168,10 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        let request = kfd_ioctl_destroy_event_args { event_id: self.id, pad: 0 };
+        let request = kfd_ioctl_destroy_event_args {
+            event_id: self.id,
+            pad: 0,
+        };
         ioctl::release(|| self.kfd.file.call(AMDKFD_IOC_DESTROY_EVENT, request));
     }
 }

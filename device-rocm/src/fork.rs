@@ -45,8 +45,13 @@ impl ParentOnlyFd {
     /// Takes `fd` over. Past 256 of them, a child keeps its copy until it execs or exits.
     pub fn new(fd: OwnedFd) -> Self {
         let raw = fd.as_raw_fd();
-        let slot = DESCRIPTORS.iter().find(|slot| slot.compare_exchange(-1, raw, AcqRel, Relaxed).is_ok());
-        Self { fd: ManuallyDrop::new(fd), slot }
+        let slot = DESCRIPTORS
+            .iter()
+            .find(|slot| slot.compare_exchange(-1, raw, AcqRel, Relaxed).is_ok());
+        Self {
+            fd: ManuallyDrop::new(fd),
+            slot,
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 //! Since Linux 6.8 (commits 1819200166ce and 0188006d7c79; unchanged in 6.12 and 7.2), KFD finds
 //! buffers by GEM handle in one DRM file per GPU that all processes share, `adev->kfd.client.file`.
 //! An import gets the handle that the buffer already has there, with no reference count, and every
-//! FREE_MEMORY_OF_GPU deletes its handle. So the second free of a shared buffer deletes a handle that
-//! may by then be an unrelated buffer's, in any process, and a third buffer may get it next.
+//! FREE_MEMORY_OF_GPU deletes its handle. So the second free of a shared buffer deletes a handle
+//! that may by then be an unrelated buffer's, in any process, and a third buffer may get it next.
 //!
 //! | In `amdgpu_amdkfd_gpuvm.c` | Looks a handle up | Wrong result |
 //! |---|---|---|
@@ -25,15 +25,16 @@ use crate::error::{Error, Result};
 use crate::uapi::*;
 use crate::vm::Vm;
 
-/// A few attempts in a hundred fail on a busy machine. With their pauses these take about two seconds.
+/// A few attempts in a hundred fail on a busy machine. With their pauses these take about two
+/// seconds.
 const ATTEMPTS: u32 = 32;
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Repeats `attempt` while its error may be that of a stale handle.
 ///
-/// `drm_gem_handle_delete` removes a handle from two tables, one after the other, and every import of
-/// that buffer fails in between. The pauses let a process that was preempted there finish.
+/// `drm_gem_handle_delete` removes a handle from two tables, one after the other, and every import
+/// of that buffer fails in between. The pauses let a process that was preempted there finish.
 pub(crate) fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let mut pause = FIRST_PAUSE;
     for _ in 1..ATTEMPTS {
@@ -49,7 +50,10 @@ pub(crate) fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<
 
 fn may_be_stale(error: &Error) -> bool {
     match error {
-        Error::Call { call: "AMDKFD_IOC_IMPORT_DMABUF", .. } => error.errno() == Some(libc::EINVAL),
+        Error::Call {
+            call: "AMDKFD_IOC_IMPORT_DMABUF",
+            ..
+        } => error.errno() == Some(libc::EINVAL),
         other => matches!(other, Error::StaleHandle),
     }
 }
@@ -65,16 +69,20 @@ pub(crate) fn check_export(owner: &Vm, handle: u64, mmap_offset: u64) -> Result<
         Ok(offset) if offset == mmap_offset => Ok(()),
         Ok(_) => Err(Error::StaleHandle),
         // GEM_MMAP gives EPERM too, for a graphics driver's buffer that the CPU may not map.
-        Err(error) if matches!(error.errno(), Some(libc::ENOENT | libc::EPERM)) => Err(Error::StaleHandle),
+        Err(error) if matches!(error.errno(), Some(libc::ENOENT | libc::EPERM)) => {
+            Err(Error::StaleHandle)
+        }
         Err(error) => Err(error),
     }
 }
 
-/// `AMDKFD_IOC_IMPORT_DMABUF`, repeated until it yields the right buffer. Returns the import's handle.
+/// `AMDKFD_IOC_IMPORT_DMABUF`, repeated until it yields the right buffer. Returns the import's
+/// handle.
 ///
 /// # Safety
 ///
-/// If a GPU comes to map the import, the addresses from `address` on must be the caller's meanwhile.
+/// If a GPU comes to map the import, the addresses from `address` on must be the caller's
+/// meanwhile.
 pub(crate) unsafe fn import(owner: &Vm, dmabuf: BorrowedFd<'_>, address: u64) -> Result<u64> {
     let request = kfd_ioctl_import_dmabuf_args {
         va_addr: address,
@@ -84,7 +92,12 @@ pub(crate) unsafe fn import(owner: &Vm, dmabuf: BorrowedFd<'_>, address: u64) ->
     };
     let import_once = || {
         // SAFETY: the caller's promise.
-        let answer = unsafe { owner.kfd.file.call_with_addresses(AMDKFD_IOC_IMPORT_DMABUF, request) }?;
+        let answer = unsafe {
+            owner
+                .kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_IMPORT_DMABUF, request)
+        }?;
         Ok(answer.handle)
     };
     if !owner.kfd.exports_dmabuf() {
@@ -100,11 +113,18 @@ pub(crate) unsafe fn import(owner: &Vm, dmabuf: BorrowedFd<'_>, address: u64) ->
     })
 }
 
-/// Fails unless an import is of `wanted`. Exporting an import yields the dma-buf that KFD took, with
-/// no look at the shared table.
+/// Fails unless an import is of `wanted`. Exporting an import yields the dma-buf that KFD took,
+/// with no look at the shared table.
 fn check_import(owner: &Vm, handle: u64, wanted: BorrowedFd<'_>) -> Result<()> {
-    let imported = owner.kfd.spare_descriptor.lend_to(|| inode(owner.kfd.export(handle)?.as_fd()))?;
-    if imported == inode(wanted)? { Ok(()) } else { Err(Error::StaleHandle) }
+    let imported = owner
+        .kfd
+        .spare_descriptor
+        .lend_to(|| inode(owner.kfd.export(handle)?.as_fd()))?;
+    if imported == inode(wanted)? {
+        Ok(())
+    } else {
+        Err(Error::StaleHandle)
+    }
 }
 
 /// No two live dma-bufs have the same inode.

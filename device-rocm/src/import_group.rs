@@ -1,12 +1,12 @@
 //! Keeping a buffer's eviction fence while a process has imported it more than once.
 //!
-//! That fence stops the process's queues before the kernel moves the buffer. A process has one on each
-//! buffer, however often it imports it, and every `AMDKFD_IOC_FREE_MEMORY_OF_GPU` removes it
+//! That fence stops the process's queues before the kernel moves the buffer. A process has one on
+//! each buffer, however often it imports it, and every `AMDKFD_IOC_FREE_MEMORY_OF_GPU` removes it
 //! (`amdgpu_amdkfd_remove_eviction_fence`). Under memory pressure the buffer could then move while
 //! kernels use its old pages through another import.
 //!
-//! So an import that is no longer wanted is only unmapped, and is freed together with the last one. On
-//! Linux 6.1 that would not help, since there unmapping removes the fence too.
+//! So an import that is no longer wanted is only unmapped, and is freed together with the last one.
+//! On Linux 6.1 that would not help, since there unmapping removes the fence too.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -21,8 +21,8 @@ use crate::{fork, identity};
 /// replaced with one.
 const MAX_UNWANTED: usize = 64;
 
-/// By the inode of the dma-buf. The lock is held while a group is freed, so that no new import of the
-/// buffer comes before the last free.
+/// By the inode of the dma-buf. The lock is held while a group is freed, so that no new import of
+/// the buffer comes before the last free.
 static GROUPS: Mutex<BTreeMap<u64, Group>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
@@ -63,7 +63,9 @@ impl ImportGroup {
             // SAFETY: it is never mapped, so its address does not matter.
             match unsafe { identity::import(self.owner, dmabuf.as_fd(), address) } {
                 Ok(handle) => group.unwanted.push(handle),
-                Err(error) => log::warn!("a buffer that is mapped twice is not safe from eviction: {error}"),
+                Err(error) => {
+                    log::warn!("a buffer that is mapped twice is not safe from eviction: {error}")
+                }
             }
         }
         // Dropping `self` takes the lock again.

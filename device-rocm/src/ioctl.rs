@@ -34,7 +34,11 @@ impl<T, Kind> Request<T, Kind> {
             | (size_of::<T>() as u64) << IOC_SIZESHIFT
             | (group as u64) << IOC_TYPESHIFT
             | number as u64;
-        Self { name, code, argument: PhantomData }
+        Self {
+            name,
+            code,
+            argument: PhantomData,
+        }
     }
 
     /// `_IOW`.
@@ -55,7 +59,12 @@ impl<T, Kind> Request<T, Kind> {
     /// This request with a longer argument: one that ends in an array, or has newer fields.
     pub const fn extended<Longer>(self) -> Request<Longer, Kind> {
         let direction = self.code >> IOC_DIRSHIFT;
-        Request::new(self.name, direction, (self.code >> IOC_TYPESHIFT) as u8, self.code as u8)
+        Request::new(
+            self.name,
+            direction,
+            (self.code >> IOC_TYPESHIFT) as u8,
+            self.code as u8,
+        )
     }
 }
 
@@ -65,7 +74,10 @@ pub struct DeviceFile(ParentOnlyFd);
 impl DeviceFile {
     pub fn open(path: &Path) -> Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(path);
-        let file = file.map_err(|source| Error::File { path: path.into(), source })?;
+        let file = file.map_err(|source| Error::File {
+            path: path.into(),
+            source,
+        })?;
         Ok(Self(ParentOnlyFd::new(file.into())))
     }
 
@@ -100,7 +112,9 @@ impl DeviceFile {
         loop {
             // SAFETY: the request's code carries the size of `T`, so the kernel stays inside
             // `argument`. The caller answers for the addresses in it.
-            if unsafe { libc::ioctl(self.0.as_fd().as_raw_fd(), request.code, &raw mut argument) } == 0 {
+            if unsafe { libc::ioctl(self.0.as_fd().as_raw_fd(), request.code, &raw mut argument) }
+                == 0
+            {
                 return Ok(argument);
             }
             // The kernel has written its progress back, so the same argument resumes the call.

@@ -52,11 +52,20 @@ impl Kfd {
             return Ok(kfd);
         }
         let file = DeviceFile::open(Path::new("/dev/kfd"))?;
-        let minor = file.call(AMDKFD_IOC_GET_VERSION, Default::default())?.minor_version;
+        let minor = file
+            .call(AMDKFD_IOC_GET_VERSION, Default::default())?
+            .minor_version;
         if minor < MINOR_LINUX_6_1 {
-            return Err(Error::KernelTooOld { what: "Coxa", release: "6.1" });
+            return Err(Error::KernelTooOld {
+                what: "Coxa",
+                release: "6.1",
+            });
         }
-        let kfd = KFD.get_or_init(|| Self { file, minor, spare_descriptor: SpareDescriptor::default() });
+        let kfd = KFD.get_or_init(|| Self {
+            file,
+            minor,
+            spare_descriptor: SpareDescriptor::default(),
+        });
         if kfd.exports_dmabuf() {
             kfd.spare_descriptor.refill();
         }
@@ -83,10 +92,11 @@ impl Kfd {
         self.minor >= MINOR_GEM_VA
     }
 
-    /// Whether a render node whose address space KFD has acquired can import the VRAM of an xGMI peer.
+    /// Whether a render node whose address space KFD has acquired can import the VRAM of an xGMI
+    /// peer.
     ///
-    /// `amdgpu_gem_object_open` maps such an import for DMA. In Linux 7.2, `amdgpu_dma_buf_map` refuses
-    /// that with a warning. Releases between 6.12 and that are assumed to do the same.
+    /// `amdgpu_gem_object_open` maps such an import for DMA. In Linux 7.2, `amdgpu_dma_buf_map`
+    /// refuses that with a warning. Releases between 6.12 and that are assumed to do the same.
     pub(crate) fn gem_imports_from_xgmi_peers(&self) -> bool {
         self.minor <= MINOR_LINUX_6_12
     }
@@ -110,16 +120,24 @@ impl Kfd {
     /// the module `identity` explains.
     pub(crate) fn export(&self, handle: u64) -> Result<OwnedFd> {
         let flags = (libc::O_CLOEXEC | libc::O_RDWR) as u32;
-        let request = kfd_ioctl_export_dmabuf_args { handle, flags, dmabuf_fd: 0 };
+        let request = kfd_ioctl_export_dmabuf_args {
+            handle,
+            flags,
+            dmabuf_fd: 0,
+        };
         let fd = self.file.call(AMDKFD_IOC_EXPORT_DMABUF, request)?.dmabuf_fd;
         // SAFETY: the kernel has just made this descriptor for us.
         Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
     }
 
-    /// `AMDKFD_IOC_FREE_MEMORY_OF_GPU`, for an allocation that no GPU maps. Returns whether it worked.
+    /// `AMDKFD_IOC_FREE_MEMORY_OF_GPU`, for an allocation that no GPU maps. Returns whether it
+    /// worked.
     pub(crate) fn free(&self, handle: u64) -> bool {
         ioctl::release(|| {
-            self.file.call(AMDKFD_IOC_FREE_MEMORY_OF_GPU, kfd_ioctl_free_memory_of_gpu_args { handle })
+            self.file.call(
+                AMDKFD_IOC_FREE_MEMORY_OF_GPU,
+                kfd_ioctl_free_memory_of_gpu_args { handle },
+            )
         })
     }
 
@@ -132,18 +150,26 @@ impl Kfd {
                 pad: 0,
             };
             // SAFETY: the kernel writes at most `num_of_nodes` entries, during the call.
-            unsafe { self.file.call_with_addresses(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, request) }
+            unsafe {
+                self.file
+                    .call_with_addresses(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, request)
+            }
         };
         let count = fill(&mut [])?.num_of_nodes;
         let mut entries = vec![kfd_process_device_apertures::default(); count as usize];
         fill(&mut entries)?;
         let found = entries.into_iter().find(|entry| entry.gpu_id == gpu_id);
-        found.ok_or(Error::errno_of("AMDKFD_IOC_GET_PROCESS_APERTURES_NEW", libc::ENODEV))
+        found.ok_or(Error::errno_of(
+            "AMDKFD_IOC_GET_PROCESS_APERTURES_NEW",
+            libc::ENODEV,
+        ))
     }
 
     /// `AMDKFD_IOC_SET_XNACK_MODE`. It must come before any queue.
     pub fn set_xnack(&self, mode: Xnack) -> Result<()> {
-        let request = kfd_ioctl_set_xnack_mode_args { xnack_enabled: (mode == Xnack::On).into() };
+        let request = kfd_ioctl_set_xnack_mode_args {
+            xnack_enabled: (mode == Xnack::On).into(),
+        };
         match self.file.call(AMDKFD_IOC_SET_XNACK_MODE, request) {
             // A kernel that is built without SVM refuses both modes, and never retries a fault.
             Err(error) if mode == Xnack::Off && error.errno() == Some(libc::EPERM) => Ok(()),
@@ -154,9 +180,15 @@ impl Kfd {
     /// `AMDKFD_IOC_RUNTIME_ENABLE`. It must come before any queue.
     pub(crate) fn runtime_enable(&self) -> Result<()> {
         let mode_mask = KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK;
-        let request = kfd_ioctl_runtime_enable_args { mode_mask, ..Default::default() };
+        let request = kfd_ioctl_runtime_enable_args {
+            mode_mask,
+            ..Default::default()
+        };
         // SAFETY: the only address, that of a debugger's `r_debug`, is null.
-        match unsafe { self.file.call_with_addresses(AMDKFD_IOC_RUNTIME_ENABLE, request) } {
+        match unsafe {
+            self.file
+                .call_with_addresses(AMDKFD_IOC_RUNTIME_ENABLE, request)
+        } {
             // It is enabled already.
             Err(error) if error.errno() == Some(libc::EBUSY) => Ok(()),
             outcome => outcome.map(drop),
@@ -165,10 +197,15 @@ impl Kfd {
 
     /// `AMDKFD_IOC_GET_DMABUF_INFO`. Fails for any descriptor that is not amdgpu's dma-buf.
     pub fn dmabuf_info(&self, dmabuf: BorrowedFd<'_>) -> Result<DmaBufInfo> {
-        let request =
-            kfd_ioctl_get_dmabuf_info_args { dmabuf_fd: dmabuf.as_raw_fd() as u32, ..Default::default() };
+        let request = kfd_ioctl_get_dmabuf_info_args {
+            dmabuf_fd: dmabuf.as_raw_fd() as u32,
+            ..Default::default()
+        };
         // SAFETY: the only address, that for the metadata, is null.
-        let info = unsafe { self.file.call_with_addresses(AMDKFD_IOC_GET_DMABUF_INFO, request) }?;
+        let info = unsafe {
+            self.file
+                .call_with_addresses(AMDKFD_IOC_GET_DMABUF_INFO, request)
+        }?;
         Ok(DmaBufInfo {
             size: info.size,
             gpu_id: info.gpu_id,

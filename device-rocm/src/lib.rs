@@ -52,7 +52,9 @@ pub use buffer::{Buffer, Caching};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
 pub use kfd::{DmaBufInfo, Kfd, Xnack};
-pub use mapping::{Access, LARGE_PAGE, Mapping, Overlay, PAGE, is_accessible, keep_all_margins, reserve};
+pub use mapping::{
+    Access, LARGE_PAGE, Mapping, Overlay, PAGE, is_accessible, keep_all_margins, reserve,
+};
 pub use placement::Placement;
 pub use process_maps::{MappedPages, mapped_pages};
 pub use queue::{ComputeAreas, Queue, QueueKind, QueueSpec};

@@ -25,8 +25,8 @@ pub fn keep_all_margins() {
     KEEPS_MARGINS.store(true, Relaxed);
 }
 
-/// An address range that is unmapped on drop. No other `Mapping` takes the page after it, so that an
-/// overrun on a GPU faults.
+/// An address range that is unmapped on drop. No other `Mapping` takes the page after it, so that
+/// an overrun on a GPU faults.
 ///
 /// Its *margins*, the guard pages on both sides, stay reserved unless it maps a file. A process has
 /// many mappings of files, and margins would double the VMAs that they take, of the 65,530 that
@@ -61,8 +61,22 @@ impl Mapping {
     /// Reserves exactly these whole pages, with no guard after them, if they are free.
     pub fn reserve_at(address: u64, size: u64) -> Result<Self> {
         // SAFETY: MAP_FIXED_NOREPLACE fails rather than replace anything.
-        unsafe { mmap(address, size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED_NOREPLACE, -1, 0) }?;
-        Ok(Self { address, size, reserved_at: address, reserved_size: size })
+        unsafe {
+            mmap(
+                address,
+                size,
+                libc::PROT_NONE,
+                RESERVED | libc::MAP_FIXED_NOREPLACE,
+                -1,
+                0,
+            )
+        }?;
+        Ok(Self {
+            address,
+            size,
+            reserved_at: address,
+            reserved_size: size,
+        })
     }
 
     /// Maps zeroed private memory.
@@ -90,14 +104,16 @@ impl Mapping {
         Ok(mapping)
     }
 
-    /// Maps the pages of a shared mapping a second time, writable. Fails with EACCES if their file was
-    /// opened for reading only.
+    /// Maps the pages of a shared mapping a second time, writable. Fails with EACCES if their file
+    /// was opened for reading only.
     pub(crate) fn writable_view_of(address: u64, size: u64) -> Result<Self> {
         let view = Self::reserve(size, PAGE)?;
         let place = view.address as *mut libc::c_void;
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: an old size of 0 leaves the original as it is, and the new place is ours.
-        if unsafe { libc::mremap(address as *mut _, 0, size as usize, flags, place) } == libc::MAP_FAILED {
+        if unsafe { libc::mremap(address as *mut _, 0, size as usize, flags, place) }
+            == libc::MAP_FAILED
+        {
             return Err(failure_of("mremap"));
         }
         // SAFETY: the range is ours.
@@ -111,7 +127,16 @@ impl Mapping {
     pub(crate) fn back_with(&mut self, file: BorrowedFd<'_>, offset: u64) -> Result<()> {
         let flags = libc::MAP_SHARED | libc::MAP_FIXED;
         // SAFETY: the range is ours.
-        unsafe { mmap(self.address, self.size, READ_WRITE, flags, file.as_raw_fd(), offset) }?;
+        unsafe {
+            mmap(
+                self.address,
+                self.size,
+                READ_WRITE,
+                flags,
+                file.as_raw_fd(),
+                offset,
+            )
+        }?;
         self.keep_from_children()?;
         if !KEEPS_MARGINS.load(Relaxed) {
             self.release_margins();
@@ -172,7 +197,17 @@ impl Mapping {
             return Ok(());
         }
         // SAFETY: the range is ours.
-        unsafe { mmap(self.address, self.size, libc::PROT_NONE, RESERVED | libc::MAP_FIXED, -1, 0) }.map(drop)
+        unsafe {
+            mmap(
+                self.address,
+                self.size,
+                libc::PROT_NONE,
+                RESERVED | libc::MAP_FIXED,
+                -1,
+                0,
+            )
+        }
+        .map(drop)
     }
 
     /// The first byte.
@@ -196,7 +231,8 @@ impl Drop for Mapping {
     }
 }
 
-/// A dma-buf that the CPU can touch at addresses that the caller has reserved, until this is dropped.
+/// A dma-buf that the CPU can touch at addresses that the caller has reserved, until this is
+/// dropped.
 pub struct Overlay(ManuallyDrop<Mapping>);
 
 static OVERLAYS: AtomicUsize = AtomicUsize::new(0);
@@ -217,12 +253,20 @@ impl Overlay {
     /// # Safety
     ///
     /// As for [`new`](Self::new).
-    pub(crate) unsafe fn of_file(reserved: Range<u64>, file: BorrowedFd<'_>, offset: u64) -> Result<Self> {
+    pub(crate) unsafe fn of_file(
+        reserved: Range<u64>,
+        file: BorrowedFd<'_>,
+        offset: u64,
+    ) -> Result<Self> {
         OVERLAYS.fetch_add(1, Relaxed);
         let address = reserved.start;
         let size = reserved.end - address;
-        let mut overlay =
-            Self(ManuallyDrop::new(Mapping { address, size, reserved_at: address, reserved_size: size }));
+        let mut overlay = Self(ManuallyDrop::new(Mapping {
+            address,
+            size,
+            reserved_at: address,
+            reserved_size: size,
+        }));
         overlay.0.back_with(file, offset)?;
         Ok(overlay)
     }
@@ -252,9 +296,25 @@ pub fn reserve(size: u64) -> Result<Mapping> {
 /// # Safety
 ///
 /// With MAP_FIXED, the range must be the caller's to replace.
-unsafe fn mmap(address: u64, size: u64, protection: i32, flags: i32, fd: i32, offset: u64) -> Result<u64> {
+unsafe fn mmap(
+    address: u64,
+    size: u64,
+    protection: i32,
+    flags: i32,
+    fd: i32,
+    offset: u64,
+) -> Result<u64> {
     // SAFETY: the caller's promise.
-    match unsafe { libc::mmap(address as *mut _, size as usize, protection, flags, fd, offset as i64) } {
+    match unsafe {
+        libc::mmap(
+            address as *mut _,
+            size as usize,
+            protection,
+            flags,
+            fd,
+            offset as i64,
+        )
+    } {
         libc::MAP_FAILED => Err(failure_of("mmap")),
         mapped => Ok(mapped as u64),
     }
@@ -270,7 +330,8 @@ unsafe fn munmap(address: u64, size: u64) -> bool {
     unsafe { libc::munmap(address as *mut _, size as usize) == 0 }
 }
 
-/// The error of a call that makes or splits a mapping. ENOMEM has more causes than a lack of memory.
+/// The error of a call that makes or splits a mapping. ENOMEM has more causes than a lack of
+/// memory.
 fn failure_of(call: &'static str) -> Error {
     let error = Error::last(call);
     if error.errno() == Some(libc::ENOMEM)
@@ -293,8 +354,14 @@ pub enum Access {
 /// Whether the CPU can use a range of ordinary memory without a fault. This pages the range in.
 pub fn is_accessible(address: u64, size: u64, access: Access) -> bool {
     let start = address & !(PAGE - 1);
-    let Some(end) = address.checked_add(size) else { return false };
-    let advice = if access == Access::Read { libc::MADV_POPULATE_READ } else { libc::MADV_POPULATE_WRITE };
+    let Some(end) = address.checked_add(size) else {
+        return false;
+    };
+    let advice = if access == Access::Read {
+        libc::MADV_POPULATE_READ
+    } else {
+        libc::MADV_POPULATE_WRITE
+    };
     // SAFETY: populating changes no byte, and the kernel checks the range.
     unsafe { libc::madvise(start as *mut _, (end - start) as usize, advice) == 0 }
 }

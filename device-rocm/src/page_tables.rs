@@ -44,7 +44,9 @@ pub(crate) fn wait_for_initial_writes(render: &RenderNode) {
 /// runs after the earlier ones, on the same scheduler entity, and the fence is its.
 fn wait_for_last_update(render: &RenderNode) -> Result<()> {
     let file = &render.file;
-    let handle = file.call(DRM_IOCTL_SYNCOBJ_CREATE, Default::default())?.handle;
+    let handle = file
+        .call(DRM_IOCTL_SYNCOBJ_CREATE, Default::default())?
+        .handle;
     let clear = GemVaWithFence {
         start: drm_amdgpu_gem_va {
             operation: AMDGPU_VA_OP_CLEAR,
@@ -71,6 +73,11 @@ fn wait_for_last_update(render: &RenderNode) -> Result<()> {
         file.call_with_addresses(DRM_IOCTL_AMDGPU_GEM_VA.extended(), clear)
             .and_then(|_| file.call_with_addresses(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT, wait))
     };
-    ioctl::release(|| file.call(DRM_IOCTL_SYNCOBJ_DESTROY, drm_syncobj_destroy { handle, pad: 0 }));
+    ioctl::release(|| {
+        file.call(
+            DRM_IOCTL_SYNCOBJ_DESTROY,
+            drm_syncobj_destroy { handle, pad: 0 },
+        )
+    });
     outcome.map(drop)
 }

@@ -1,7 +1,7 @@
 //! Which physical pages back the process memory that GPUs map.
 //!
-//! All of it is advice. A kernel without huge pages or NUMA refuses it, and so does the seccomp filter of
-//! most containers.
+//! All of it is advice. A kernel without huge pages or NUMA refuses it, and so does the seccomp
+//! filter of most containers.
 
 use libc::{c_int, c_ulong};
 
@@ -25,7 +25,9 @@ impl Placement {
         let mut nodes = gpus.into_iter().filter_map(|gpu| gpu.numa_node);
         match nodes.next() {
             None => Self::Anywhere,
-            Some(first) if first < c_ulong::BITS && nodes.all(|node| node == first) => Self::Node(first),
+            Some(first) if first < c_ulong::BITS && nodes.all(|node| node == first) => {
+                Self::Node(first)
+            }
             Some(_) => Self::Local,
         }
     }
@@ -33,8 +35,9 @@ impl Placement {
 
 /// Asks for huge pages (`MADV_HUGEPAGE`) on the right node (`mbind`), before any is touched.
 ///
-/// A range with a policy of its own is also left alone by automatic NUMA balancing (`vma_policy_mof`).
-/// Balancing unmaps pages to see who uses them, and KFD would stop the process's queues each time.
+/// A range with a policy of its own is also left alone by automatic NUMA balancing
+/// (`vma_policy_mof`). Balancing unmaps pages to see who uses them, and KFD would stop the
+/// process's queues each time.
 pub(crate) fn prepare(range: &Mapping, placement: Placement) {
     if range.size() >= LARGE_PAGE {
         range.prefer_huge_pages();
@@ -51,7 +54,17 @@ pub(crate) fn prepare(range: &Mapping, placement: Placement) {
     // `mbind` reads one bit less of the mask than its `maxnode` argument says.
     let bits = c_ulong::from(c_ulong::BITS + 1);
     // SAFETY: the kernel only reads `nodes`, and a policy changes no byte. glibc has no wrapper.
-    unsafe { libc::syscall(libc::SYS_mbind, range.address(), range.size(), mode, &raw const nodes, bits, 0) };
+    unsafe {
+        libc::syscall(
+            libc::SYS_mbind,
+            range.address(),
+            range.size(),
+            mode,
+            &raw const nodes,
+            bits,
+            0,
+        )
+    };
 }
 
 /// The mode that `get_mempolicy` returns. With no flags it is the calling thread's.
@@ -59,8 +72,16 @@ fn policy(address: u64, flags: c_ulong) -> Option<c_int> {
     let mut mode: c_int = 0;
     let no_nodes = std::ptr::null_mut::<c_ulong>();
     // SAFETY: the kernel writes only `mode`.
-    let status =
-        unsafe { libc::syscall(libc::SYS_get_mempolicy, &raw mut mode, no_nodes, 0u64, address, flags) };
+    let status = unsafe {
+        libc::syscall(
+            libc::SYS_get_mempolicy,
+            &raw mut mode,
+            no_nodes,
+            0u64,
+            address,
+            flags,
+        )
+    };
     (status == 0).then_some(mode)
 }
 
@@ -72,7 +93,9 @@ mod tests {
     fn memory_goes_to_the_node_that_its_gpus_share() {
         let near = |numa_nodes: &[Option<u32>]| {
             let mut gpus = vec![Node::default(); numa_nodes.len()];
-            gpus.iter_mut().zip(numa_nodes).for_each(|(gpu, &node)| gpu.numa_node = node);
+            gpus.iter_mut()
+                .zip(numa_nodes)
+                .for_each(|(gpu, &node)| gpu.numa_node = node);
             Placement::near(&gpus)
         };
         assert_eq!(near(&[None, None]), Placement::Anywhere);
@@ -93,7 +116,10 @@ mod tests {
         let has_huge_pages = std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists();
         assert_eq!(flags.contains(" hg"), has_huge_pages, "{flags}");
         if policy(0, 0) == Some(libc::MPOL_DEFAULT) {
-            assert_eq!(policy(range.address(), MPOL_F_ADDR), Some(libc::MPOL_PREFERRED));
+            assert_eq!(
+                policy(range.address(), MPOL_F_ADDR),
+                Some(libc::MPOL_PREFERRED)
+            );
         }
     }
 }

@@ -16,13 +16,17 @@ use crate::vm::Vm;
 const DOORBELL_BYTES: u64 = 8192;
 
 /// The engine that a queue feeds.
-#[expect(clippy::large_enum_variant, reason = "a process has a handful, and none ever moves")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a process has a handful, and none ever moves"
+)]
 pub enum QueueKind {
     /// AQL packets for the shader cores.
     Compute(ComputeAreas),
     /// Packets for whichever copy engine has the first free queue.
     Sdma,
-    /// Packets for this copy engine. See [`Kfd::chooses_sdma_engines`](crate::Kfd::chooses_sdma_engines).
+    /// Packets for this copy engine. See
+    /// [`Kfd::chooses_sdma_engines`](crate::Kfd::chooses_sdma_engines).
     SdmaOnEngine(u32),
 }
 
@@ -91,11 +95,22 @@ impl Queue {
             request.ctx_save_restore_size = areas.save_size;
             request.ctl_stack_size = areas.control_stack_size;
         }
-        // SAFETY: every address is in a buffer of `spec`, which the queue keeps until it is destroyed.
-        let answer = unsafe { vm.kfd.file.call_with_addresses(AMDKFD_IOC_CREATE_QUEUE, request) }?;
-        // The answer is the `mmap` offset of the process's doorbells, plus this queue's place in them.
+        // SAFETY: every address is in a buffer of `spec`, which the queue keeps until it is
+        // destroyed.
+        let answer = unsafe {
+            vm.kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_CREATE_QUEUE, request)
+        }?;
+        // The answer is the `mmap` offset of the process's doorbells, plus this queue's place in
+        // them.
         let doorbell_offset = answer.doorbell_offset % DOORBELL_BYTES;
-        let queue = Self { vm, id: answer.queue_id, doorbell_offset, spec: ManuallyDrop::new(spec) };
+        let queue = Self {
+            vm,
+            id: answer.queue_id,
+            doorbell_offset,
+            spec: ManuallyDrop::new(spec),
+        };
         if vm.doorbells.get().is_none() {
             let mmap_offset = answer.doorbell_offset - doorbell_offset;
             let doorbells = Mapping::shared(vm.kfd.file.as_fd(), mmap_offset, DOORBELL_BYTES)?;
@@ -118,7 +133,8 @@ impl Queue {
         unsafe { AtomicU64::from_ptr(address as *mut u64) }
     }
 
-    /// Takes the queue off the hardware and puts it back, so that firmware reads its descriptor anew.
+    /// Takes the queue off the hardware and puts it back, so that firmware reads its descriptor
+    /// anew.
     pub fn remap(&self) -> Result<()> {
         self.update(self.spec.priority)
     }
@@ -142,7 +158,13 @@ impl Queue {
             queue_priority: priority,
         };
         // SAFETY: the ring is the one that the queue already has.
-        unsafe { self.vm.kfd.file.call_with_addresses(AMDKFD_IOC_UPDATE_QUEUE, request) }.map(drop)
+        unsafe {
+            self.vm
+                .kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_UPDATE_QUEUE, request)
+        }
+        .map(drop)
     }
 
     /// `AMDKFD_IOC_SET_CU_MASK`: restricts the queue to the compute units whose bits are set.
@@ -153,20 +175,37 @@ impl Queue {
             cu_mask_ptr: mask.as_ptr() as u64,
         };
         // SAFETY: the kernel reads `mask` during the call.
-        unsafe { self.vm.kfd.file.call_with_addresses(AMDKFD_IOC_SET_CU_MASK, request) }.map(drop)
+        unsafe {
+            self.vm
+                .kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_SET_CU_MASK, request)
+        }
+        .map(drop)
     }
 
-    /// `AMDKFD_IOC_ALLOC_QUEUE_GWS`: gives the queue the GPU's global wave sync unit. Only one queue of
-    /// a process can have it.
+    /// `AMDKFD_IOC_ALLOC_QUEUE_GWS`: gives the queue the GPU's global wave sync unit. Only one
+    /// queue of a process can have it.
     pub fn claim_gws(&self) -> Result<()> {
-        let request = kfd_ioctl_alloc_queue_gws_args { queue_id: self.id, num_gws: 1, ..Default::default() };
-        self.vm.kfd.file.call(AMDKFD_IOC_ALLOC_QUEUE_GWS, request).map(drop)
+        let request = kfd_ioctl_alloc_queue_gws_args {
+            queue_id: self.id,
+            num_gws: 1,
+            ..Default::default()
+        };
+        self.vm
+            .kfd
+            .file
+            .call(AMDKFD_IOC_ALLOC_QUEUE_GWS, request)
+            .map(drop)
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        let request = kfd_ioctl_destroy_queue_args { queue_id: self.id, pad: 0 };
+        let request = kfd_ioctl_destroy_queue_args {
+            queue_id: self.id,
+            pad: 0,
+        };
         // Firmware may still use a queue that could not be destroyed, and Linux 6.1 would let its
         // memory go all the same.
         if ioctl::release(|| self.vm.kfd.file.call(AMDKFD_IOC_DESTROY_QUEUE, request)) {

@@ -46,7 +46,10 @@ impl SvmRange {
     pub fn new(vms: &[&'static Vm], size: u64) -> Result<Self> {
         let mapping = Mapping::anonymous(size, alignment_for(size))?;
         mapping.keep_from_children()?;
-        let range = Self { kfd: vms[0].kfd, mapping };
+        let range = Self {
+            kfd: vms[0].kfd,
+            mapping,
+        };
         for vm in vms {
             range.hint(range.pages(), SvmHint::Access(vm))?;
         }
@@ -62,8 +65,8 @@ impl SvmRange {
         self.address() / PAGE..(self.address() + self.mapping.size()) / PAGE
     }
 
-    /// `AMDKFD_IOC_SVM` with one attribute. `pages` are addresses divided by the page size, and must
-    /// lie in this range.
+    /// `AMDKFD_IOC_SVM` with one attribute. `pages` are addresses divided by the page size, and
+    /// must lie in this range.
     pub fn hint(&self, pages: Range<u64>, hint: SvmHint<'_>) -> Result<()> {
         let own = self.pages();
         if pages.start < own.start || pages.end > own.end || pages.start > pages.end {
@@ -77,20 +80,35 @@ impl SvmRange {
         };
         let request = WithAttribute(arguments, hint.attribute());
         // SAFETY: the pages are ours, and the kernel forgets them when they are unmapped.
-        unsafe { self.kfd.file.call_with_addresses(AMDKFD_IOC_SVM.extended(), request) }.map(drop)
+        unsafe {
+            self.kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_SVM.extended(), request)
+        }
+        .map(drop)
     }
 }
 
 impl SvmHint<'_> {
     fn attribute(self) -> kfd_ioctl_svm_attribute {
-        let location = |vm: Option<&Vm>| vm.map_or(KFD_IOCTL_SVM_LOCATION_SYSMEM, |vm| vm.node().gpu_id);
+        let location =
+            |vm: Option<&Vm>| vm.map_or(KFD_IOCTL_SVM_LOCATION_SYSMEM, |vm| vm.node().gpu_id);
         let (r#type, value) = match self {
-            Self::ReadMostly => (KFD_IOCTL_SVM_ATTR_SET_FLAGS, KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
-            Self::NotReadMostly => (KFD_IOCTL_SVM_ATTR_CLR_FLAGS, KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY),
+            Self::ReadMostly => (
+                KFD_IOCTL_SVM_ATTR_SET_FLAGS,
+                KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY,
+            ),
+            Self::NotReadMostly => (
+                KFD_IOCTL_SVM_ATTR_CLR_FLAGS,
+                KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY,
+            ),
             Self::FineGrained => (KFD_IOCTL_SVM_ATTR_SET_FLAGS, KFD_IOCTL_SVM_FLAG_COHERENT),
             Self::CoarseGrained => (KFD_IOCTL_SVM_ATTR_CLR_FLAGS, KFD_IOCTL_SVM_FLAG_COHERENT),
             Self::Prefer(vm) => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, location(vm)),
-            Self::PreferNothing => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, KFD_IOCTL_SVM_LOCATION_UNDEFINED),
+            Self::PreferNothing => (
+                KFD_IOCTL_SVM_ATTR_PREFERRED_LOC,
+                KFD_IOCTL_SVM_LOCATION_UNDEFINED,
+            ),
             Self::Access(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS, vm.node().gpu_id),
             Self::AccessInPlace(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE, vm.node().gpu_id),
             Self::Prefetch(vm) => (KFD_IOCTL_SVM_ATTR_PREFETCH_LOC, location(vm)),

@@ -69,7 +69,8 @@ pub struct Node {
     pub sdma_engines: u32,
     /// The highest shader clock.
     pub clock_mhz: u32,
-    /// The control stack and context save sizes of a queue on one XCC, where the kernel states them.
+    /// The control stack and context save sizes of a queue on one XCC, where the kernel states
+    /// them.
     pub save_area: Option<(u32, u32)>,
     /// The GPU's own memory.
     pub vram: Vram,
@@ -117,7 +118,11 @@ pub struct PciAddress(pub u32, pub u8, pub u8, pub u8);
 
 impl std::fmt::Display for PciAddress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.0, self.1, self.2, self.3)
+        write!(
+            f,
+            "{:04x}:{:02x}:{:02x}.{:x}",
+            self.0, self.1, self.2, self.3
+        )
     }
 }
 
@@ -127,7 +132,10 @@ pub fn gpus() -> Result<Vec<Node>> {
 }
 
 fn read_gpus(root: &Path) -> Result<Vec<Node>> {
-    let nodes = numbered(root).map_err(|source| Error::File { path: root.into(), source })?;
+    let nodes = numbered(root).map_err(|source| Error::File {
+        path: root.into(),
+        source,
+    })?;
     let mut cpus = Vec::new();
     let mut gpus = Vec::new();
     for (index, directory) in nodes {
@@ -135,15 +143,27 @@ fn read_gpus(root: &Path) -> Result<Vec<Node>> {
             Ok(Some(gpu)) => gpus.push(gpu),
             Ok(None) => cpus.push(index),
             // A container's device cgroup hides GPUs this way.
-            Err(error) if matches!(error.errno(), Some(libc::EPERM | libc::EACCES)) => log::info!("{error}"),
+            Err(error) if matches!(error.errno(), Some(libc::EPERM | libc::EACCES)) => {
+                log::info!("{error}")
+            }
             Err(error) => return Err(error),
         }
     }
     for gpu in &mut gpus {
-        gpu.host_atomics = gpu.links.iter().any(|link| cpus.contains(&link.to) && link.atomics);
-        gpu.host_xgmi = gpu.links.iter().any(|link| cpus.contains(&link.to) && link.xgmi);
+        gpu.host_atomics = gpu
+            .links
+            .iter()
+            .any(|link| cpus.contains(&link.to) && link.atomics);
+        gpu.host_xgmi = gpu
+            .links
+            .iter()
+            .any(|link| cpus.contains(&link.to) && link.xgmi);
         // KFD numbers its CPU nodes as Linux numbers NUMA nodes, and lists the direct link first.
-        let nearest_cpu = gpu.links.iter().map(|link| link.to).find(|node| cpus.contains(node));
+        let nearest_cpu = gpu
+            .links
+            .iter()
+            .map(|link| link.to)
+            .find(|node| cpus.contains(node));
         gpu.numa_node = nearest_cpu.filter(|_| cpus.len() > 1);
     }
     Ok(gpus)
@@ -159,7 +179,10 @@ impl Node {
         let own = Properties::read(&directory)?;
         let banks = Properties::read_all(&directory.join("mem_banks"))?;
         let is_vram = |bank: &&Properties| {
-            matches!(bank.get("heap_type"), HSA_MEM_HEAP_TYPE_FB_PUBLIC | HSA_MEM_HEAP_TYPE_FB_PRIVATE)
+            matches!(
+                bank.get("heap_type"),
+                HSA_MEM_HEAP_TYPE_FB_PUBLIC | HSA_MEM_HEAP_TYPE_FB_PRIVATE
+            )
         };
         let vram = banks.iter().find(is_vram).map(|bank| Vram {
             size: bank.get("size_in_bytes"),
@@ -189,8 +212,9 @@ impl Node {
             compute_units: own.get_u32("simd_count") / simds_per_cu,
             simds_per_cu,
             xccs: own.get_u32("num_xcc").max(1),
-            shader_engines: (own.get_u32("array_count") / own.get_u32("simd_arrays_per_engine").max(1))
-                .max(1),
+            shader_engines: (own.get_u32("array_count")
+                / own.get_u32("simd_arrays_per_engine").max(1))
+            .max(1),
             waves_per_simd: own.get_u32("max_waves_per_simd"),
             scratch_slots_per_cu: own.get_u32("max_slots_scratch_cu"),
             wave_size: own.get_u32("wave_front_size"),
@@ -239,17 +263,31 @@ impl Node {
     /// The bytes of L2 cache. Read on demand: a GPU lists hundreds of caches.
     pub fn l2_size(&self) -> u64 {
         let caches = numbered(&self.directory.join("caches")).unwrap_or_default();
-        let mut caches = caches.iter().rev().filter_map(|(_, cache)| Properties::read(cache).ok());
-        caches.find(|cache| cache.get("level") == 2).map_or(0, |cache| cache.get("size") * 1024)
+        let mut caches = caches
+            .iter()
+            .rev()
+            .filter_map(|(_, cache)| Properties::read(cache).ok());
+        caches
+            .find(|cache| cache.get("level") == 2)
+            .map_or(0, |cache| cache.get("size") * 1024)
     }
 
     /// The link over which this GPU can use the memory of `owner`, if the kernel allows that.
     pub fn link_to(&self, owner: &Node) -> Option<Link> {
-        let listed = self.links.iter().find(|link| link.to == owner.index).copied();
+        let listed = self
+            .links
+            .iter()
+            .find(|link| link.to == owner.index)
+            .copied();
         if self.index == owner.index {
             None
         } else if self.hive_id != 0 && self.hive_id == owner.hive_id {
-            listed.or(Some(Link { to: owner.index, xgmi: true, atomics: true, peer_dma: true }))
+            listed.or(Some(Link {
+                to: owner.index,
+                xgmi: true,
+                atomics: true,
+                peer_dma: true,
+            }))
         } else {
             // The kernel lists a PCIe link between GPUs only if it is built for peer access.
             listed.filter(|link| link.peer_dma && owner.vram.large_bar)
@@ -269,7 +307,10 @@ impl Node {
         if unsafe { libc::eaccess(name.as_ptr(), libc::R_OK | libc::W_OK) } == 0 {
             return Ok(());
         }
-        Err(Error::File { source: std::io::Error::last_os_error(), path })
+        Err(Error::File {
+            source: std::io::Error::last_os_error(),
+            path,
+        })
     }
 }
 
@@ -279,7 +320,9 @@ impl From<&Properties> for Link {
         Self {
             to: link.get_u32("node_to"),
             xgmi: link.get("type") == HSA_IOLINK_TYPE_XGMI,
-            atomics: flags & (HSA_IOLINK_FLAGS_NO_ATOMICS_32_BIT | HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT) == 0,
+            atomics: flags
+                & (HSA_IOLINK_FLAGS_NO_ATOMICS_32_BIT | HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT)
+                == 0,
             peer_dma: flags & HSA_IOLINK_FLAGS_NO_PEER_TO_PEER_DMA == 0,
         }
     }
@@ -292,10 +335,15 @@ impl Properties {
     fn read(directory: &Path) -> Result<Self> {
         let text = read(&directory.join("properties"))?;
         let pairs = text.lines().filter_map(|line| line.split_once(' '));
-        Ok(Self(pairs.filter_map(|(name, value)| Some((name.into(), value.trim().parse().ok()?))).collect()))
+        Ok(Self(
+            pairs
+                .filter_map(|(name, value)| Some((name.into(), value.trim().parse().ok()?)))
+                .collect(),
+        ))
     }
 
-    /// The properties of each numbered entry in `parent`. Links to hidden GPUs are unreadable, and left out.
+    /// The properties of each numbered entry in `parent`. Links to hidden GPUs are unreadable, and
+    /// left out.
     fn read_all(parent: &Path) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for (_, directory) in numbered(parent).unwrap_or_default() {
@@ -319,14 +367,18 @@ impl Properties {
 }
 
 fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).map_err(|source| Error::File { path: path.into(), source })
+    fs::read_to_string(path).map_err(|source| Error::File {
+        path: path.into(),
+        source,
+    })
 }
 
 /// The entries of `parent` whose names are numbers, in numeric order.
 fn numbered(parent: &Path) -> std::io::Result<Vec<(u32, PathBuf)>> {
     let entries = fs::read_dir(parent)?.flatten();
-    let mut numbered: Vec<_> =
-        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))).collect();
+    let mut numbered: Vec<_> = entries
+        .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
+        .collect();
     numbered.sort();
     Ok(numbered)
 }
@@ -348,8 +400,16 @@ mod tests {
         write(root, "0/gpu_id", "0\n");
         for (node, other, heap, flags) in [(10, 2, 1, 1), (2, 10, 2, 13)] {
             write(root, &format!("{node}/gpu_id"), &format!("{}\n", node * 7));
-            write(root, &format!("{node}/properties"), "simd_count 480\nsimd_per_cu 4\nlocation_id 3081\n");
-            write(root, &format!("{node}/mem_banks/0/properties"), &format!("heap_type {heap}\n"));
+            write(
+                root,
+                &format!("{node}/properties"),
+                "simd_count 480\nsimd_per_cu 4\nlocation_id 3081\n",
+            );
+            write(
+                root,
+                &format!("{node}/mem_banks/0/properties"),
+                &format!("heap_type {heap}\n"),
+            );
             write(
                 root,
                 &format!("{node}/io_links/0/properties"),
@@ -361,17 +421,33 @@ mod tests {
                 &format!("type 2\nnode_to {other}\nflags 1\n"),
             );
         }
-        let [small_bar, large_bar] = &read_gpus(root).unwrap()[..] else { panic!("two GPUs") };
-        assert_eq!((small_bar.gpu_id, large_bar.gpu_id, large_bar.compute_units), (14, 70, 120));
+        let [small_bar, large_bar] = &read_gpus(root).unwrap()[..] else {
+            panic!("two GPUs")
+        };
+        assert_eq!(
+            (small_bar.gpu_id, large_bar.gpu_id, large_bar.compute_units),
+            (14, 70, 120)
+        );
         assert_eq!(large_bar.pci.to_string(), "0000:0c:01.1");
-        assert_eq!((small_bar.host_atomics, large_bar.host_atomics), (false, true));
+        assert_eq!(
+            (small_bar.host_atomics, large_bar.host_atomics),
+            (false, true)
+        );
         assert!(small_bar.link_to(large_bar).is_some());
         assert!(large_bar.link_to(small_bar).is_none());
 
         assert_eq!(large_bar.numa_node, None);
         write(root, "1/gpu_id", "0\n");
-        write(root, "10/io_links/0/properties", "type 2\nnode_to 1\nflags 1\n");
-        let numa_nodes: Vec<_> = read_gpus(root).unwrap().iter().map(|gpu| gpu.numa_node).collect();
+        write(
+            root,
+            "10/io_links/0/properties",
+            "type 2\nnode_to 1\nflags 1\n",
+        );
+        let numa_nodes: Vec<_> = read_gpus(root)
+            .unwrap()
+            .iter()
+            .map(|gpu| gpu.numa_node)
+            .collect();
         assert_eq!(numa_nodes, [Some(0), Some(1)]);
     }
 }

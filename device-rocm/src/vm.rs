@@ -42,12 +42,27 @@ impl Vm {
         if !kfd.acquire_waits_for_page_tables() {
             page_tables::wait_for_initial_writes(&render);
         }
-        // Checking an export needs the second file, by when the process may have no descriptor left.
-        let gem = if kfd.exports_dmabuf() { RenderNode::open(node)?.into() } else { OnceLock::new() };
+        // Checking an export needs the second file, by when the process may have no descriptor
+        // left.
+        let gem = if kfd.exports_dmabuf() {
+            RenderNode::open(node)?.into()
+        } else {
+            OnceLock::new()
+        };
         // This comes last, because it cannot be undone or repeated with another file.
         let drm_fd = render.file.as_fd().as_raw_fd() as u32;
-        kfd.file.call(AMDKFD_IOC_ACQUIRE_VM, kfd_ioctl_acquire_vm_args { drm_fd, gpu_id })?;
-        let vm = Self { kfd, node: node.clone(), render, gem, doorbells: OnceLock::new(), apertures };
+        kfd.file.call(
+            AMDKFD_IOC_ACQUIRE_VM,
+            kfd_ioctl_acquire_vm_args { drm_fd, gpu_id },
+        )?;
+        let vm = Self {
+            kfd,
+            node: node.clone(),
+            render,
+            gem,
+            doorbells: OnceLock::new(),
+            apertures,
+        };
         let vm = Box::leak(Box::new(vm));
         acquired.push(vm);
         Ok(vm)
@@ -61,16 +76,19 @@ impl Vm {
     /// Has the kernel report errors in the process's queues, if it can, by
     /// `AMDKFD_IOC_RUNTIME_ENABLE`. It must come before any queue.
     ///
-    /// `nodes` are all the GPUs of the topology. `runtime_enable` in `kfd_chardev.c` sends a command
-    /// to the MES firmware of each, used or not, and waits seconds for one that runtime power
-    /// management has suspended. Binding the process to a GPU keeps it awake, and setting its memory
-    /// policy binds it.
+    /// `nodes` are all the GPUs of the topology. `runtime_enable` in `kfd_chardev.c` sends a
+    /// command to the MES firmware of each, used or not, and waits seconds for one that runtime
+    /// power management has suspended. Binding the process to a GPU keeps it awake, and setting
+    /// its memory policy binds it.
     pub fn enable_queue_errors(kfd: &'static Kfd, nodes: &[Node]) -> Result<()> {
         if !kfd.has_runtime_enable() {
             return Ok(());
         }
         for node in nodes.iter().filter(|node| node.has_mes()) {
-            let is_in_use = ACQUIRED.lock().iter().any(|vm| vm.node.gpu_id == node.gpu_id);
+            let is_in_use = ACQUIRED
+                .lock()
+                .iter()
+                .any(|vm| vm.node.gpu_id == node.gpu_id);
             if !is_in_use {
                 Self::acquire(kfd, node)?.set_memory_policy()?;
             }
@@ -87,7 +105,10 @@ impl Vm {
             alternate_policy: KFD_IOC_CACHE_POLICY_COHERENT,
             ..Default::default()
         };
-        self.kfd.file.call(AMDKFD_IOC_SET_MEMORY_POLICY, policy).map(drop)
+        self.kfd
+            .file
+            .call(AMDKFD_IOC_SET_MEMORY_POLICY, policy)
+            .map(drop)
     }
 
     /// The GPU's description.
@@ -123,8 +144,8 @@ impl Vm {
     ///
     /// # Safety
     ///
-    /// Both must stay mapped on this GPU for as long as waves run, and `code` must be a second-level
-    /// trap handler that suits `data`.
+    /// Both must stay mapped on this GPU for as long as waves run, and `code` must be a
+    /// second-level trap handler that suits `data`.
     pub unsafe fn set_trap_handler(&self, code: u64, data: u64) -> Result<()> {
         let request = kfd_ioctl_set_trap_handler_args {
             tba_addr: code,
@@ -133,13 +154,25 @@ impl Vm {
             pad: 0,
         };
         // SAFETY: the caller's promise.
-        unsafe { self.kfd.file.call_with_addresses(AMDKFD_IOC_SET_TRAP_HANDLER, request) }.map(drop)
+        unsafe {
+            self.kfd
+                .file
+                .call_with_addresses(AMDKFD_IOC_SET_TRAP_HANDLER, request)
+        }
+        .map(drop)
     }
 
     /// `AMDKFD_IOC_GET_CLOCK_COUNTERS`: the GPU's clock, which stamps its signals.
     pub fn clock(&self) -> Result<u64> {
-        let request = kfd_ioctl_get_clock_counters_args { gpu_id: self.node.gpu_id, ..Default::default() };
-        Ok(self.kfd.file.call(AMDKFD_IOC_GET_CLOCK_COUNTERS, request)?.gpu_clock_counter)
+        let request = kfd_ioctl_get_clock_counters_args {
+            gpu_id: self.node.gpu_id,
+            ..Default::default()
+        };
+        Ok(self
+            .kfd
+            .file
+            .call(AMDKFD_IOC_GET_CLOCK_COUNTERS, request)?
+            .gpu_clock_counter)
     }
 
     /// The bytes of VRAM that an allocation could still get, counting every process.
@@ -147,13 +180,24 @@ impl Vm {
     /// `AMDKFD_IOC_AVAILABLE_MEMORY` misses GEM buffers, and `AMDGPU_INFO_MEMORY` misses KFD's
     /// reserve, so the lower figure holds.
     pub fn free_vram(&self) -> Result<u64> {
-        let request = kfd_ioctl_get_available_memory_args { gpu_id: self.node.gpu_id, ..Default::default() };
-        let for_kfd = self.kfd.file.call(AMDKFD_IOC_AVAILABLE_MEMORY, request)?.available;
+        let request = kfd_ioctl_get_available_memory_args {
+            gpu_id: self.node.gpu_id,
+            ..Default::default()
+        };
+        let for_kfd = self
+            .kfd
+            .file
+            .call(AMDKFD_IOC_AVAILABLE_MEMORY, request)?
+            .available;
         let heap = self.render.vram_heap()?;
         // On an APU, newer kernels give KFD system memory as its VRAM
         // (`amdgpu_amdkfd_get_local_mem_info`).
         let is_system_memory = self.node.vram.size > heap.total;
-        Ok(if is_system_memory { for_kfd } else { for_kfd.min(heap.free) })
+        Ok(if is_system_memory {
+            for_kfd
+        } else {
+            for_kfd.min(heap.free)
+        })
     }
 
     /// Fails if `size` bytes of VRAM are not free, on a kernel where device memory comes from GEM.

@@ -23,28 +23,61 @@ pub struct Parser {
 
 /// All of them.
 pub const PARSERS: [Parser; 5] = [
-    Parser { name: "bundles", check: bundle, seeds: seeds::bundles },
-    Parser { name: "elf", check: elf, seeds: seeds::code_objects },
-    Parser { name: "metadata", check: metadata, seeds: seeds::notes },
-    Parser { name: "handles", check: handle, seeds: seeds::handles },
-    Parser { name: "messages", check: message, seeds: seeds::messages },
+    Parser {
+        name: "bundles",
+        check: bundle,
+        seeds: seeds::bundles,
+    },
+    Parser {
+        name: "elf",
+        check: elf,
+        seeds: seeds::code_objects,
+    },
+    Parser {
+        name: "metadata",
+        check: metadata,
+        seeds: seeds::notes,
+    },
+    Parser {
+        name: "handles",
+        check: handle,
+        seeds: seeds::handles,
+    },
+    Parser {
+        name: "messages",
+        check: message,
+        seeds: seeds::messages,
+    },
 ];
 
 /// The parser of that name.
 pub fn parser(name: &str) -> &'static Parser {
-    PARSERS.iter().find(|parser| parser.name == name).unwrap_or_else(|| panic!("no parser is called {name}"))
+    PARSERS
+        .iter()
+        .find(|parser| parser.name == name)
+        .unwrap_or_else(|| panic!("no parser is called {name}"))
 }
 
 fn gfx908() -> GpuModel {
     let mut node = Node::default();
-    (node.target_version, node.wave_size, node.simds_per_cu, node.lds_size) = (90008, 64, 4, 64 << 10);
+    (
+        node.target_version,
+        node.wave_size,
+        node.simds_per_cu,
+        node.lds_size,
+    ) = (90008, 64, 4, 64 << 10);
     GpuModel::new(node, Xnack::Off).expect("gfx908 is supported")
 }
 
 /// A refusal must be one of those that become `hipErrorInvalidImage` and `hipErrorNoBinaryForGpu`.
 fn accepted<T>(outcome: Result<T, Error>) -> Option<T> {
     outcome
-        .inspect_err(|error| assert!(matches!(error, Error::InvalidCode(_) | Error::NoCodeForGpu { .. })))
+        .inspect_err(|error| {
+            assert!(matches!(
+                error,
+                Error::InvalidCode(_) | Error::NoCodeForGpu { .. }
+            ))
+        })
         .ok()
 }
 
@@ -61,7 +94,11 @@ fn before_unmapped_page<T>(bytes: &[u8], body: impl FnOnce(Image<'_>) -> T) -> T
 
 fn bundle(bytes: &[u8]) -> bool {
     let gpu = gfx908();
-    let select = |image: Image<'_>| accepted(code::select(image, &gpu)).map(check_object).is_some();
+    let select = |image: Image<'_>| {
+        accepted(code::select(image, &gpu))
+            .map(check_object)
+            .is_some()
+    };
     if let Some(targets) = accepted(code::targets(Image::new(bytes))) {
         assert!(targets.len() as u64 <= code::MAX_BUNDLE_ENTRIES);
     }
@@ -70,7 +107,9 @@ fn bundle(bytes: &[u8]) -> bool {
 
 fn elf(bytes: &[u8]) -> bool {
     before_unmapped_page(bytes, |image| accepted(code::select(image, &gfx908())));
-    accepted(CodeObject::parse(bytes)).map(check_object).is_some()
+    accepted(CodeObject::parse(bytes))
+        .map(check_object)
+        .is_some()
 }
 
 fn check_object(mut object: CodeObject) {
@@ -81,7 +120,12 @@ fn check_object(mut object: CodeObject) {
 
 fn check_kernel(kernel: &KernelInfo) {
     assert!(kernel.explicit_size <= code::MAX_ARGUMENT_SIZE);
-    assert!(kernel.parameters.iter().all(|argument| argument.offset + argument.size <= kernel.explicit_size));
+    assert!(
+        kernel
+            .parameters
+            .iter()
+            .all(|argument| argument.offset + argument.size <= kernel.explicit_size)
+    );
     assert!((1..=1024).contains(&kernel.max_block_size));
     Occupancy::new(&gfx908(), kernel).workgroups(kernel.max_block_size, 0);
     code::demangle(&kernel.name);
@@ -89,30 +133,41 @@ fn check_kernel(kernel: &KernelInfo) {
 
 fn metadata(bytes: &[u8]) -> bool {
     accepted(Note::parse(bytes)).is_some_and(|note| {
-        let kernels = note.kernels.iter().filter_map(|kernel| accepted(kernel.check(0, &[0; 64])));
+        let kernels = note
+            .kernels
+            .iter()
+            .filter_map(|kernel| accepted(kernel.check(0, &[0; 64])));
         code::TargetId::from_triple(note.target).is_some()
             & (kernels.inspect(check_kernel).count() == note.kernels.len())
     })
 }
 
 fn handle(bytes: &[u8]) -> bool {
-    let Some(given) = bytes.first_chunk() else { return false };
+    let Some(given) = bytes.first_chunk() else {
+        return false;
+    };
     // No fuzzer would find the checksum, and so nothing behind it.
     let mut mended: HandleBytes = *given;
     mended[60..].copy_from_slice(&md5::compute(&given[..60])[..4]);
     if let Ok(handle) = IpcHandle::decode(&mended) {
         assert_eq!(IpcHandle::decode(&handle.encode()), Ok(handle));
     }
-    IpcHandle::decode(given).inspect(|_| assert_eq!(*given, mended)).is_ok()
+    IpcHandle::decode(given)
+        .inspect(|_| assert_eq!(*given, mended))
+        .is_ok()
 }
 
 fn message(bytes: &[u8]) -> bool {
-    let request =
-        Request::decode(bytes).inspect(|read| assert_eq!(Request::decode(&read.encode()), Ok(*read)));
-    let reply = Reply::decode(bytes).inspect(|read| assert_eq!(Reply::decode(&read.encode()), Ok(*read)));
-    let pool =
-        PoolFile::decode(bytes).inspect(|read| assert_eq!(PoolFile::decode(&read.encode()), Ok(*read)));
-    let readings = [request.is_ok(), reply.is_ok(), pool.is_ok()].into_iter().filter(|&is_ok| is_ok).count();
+    let request = Request::decode(bytes)
+        .inspect(|read| assert_eq!(Request::decode(&read.encode()), Ok(*read)));
+    let reply =
+        Reply::decode(bytes).inspect(|read| assert_eq!(Reply::decode(&read.encode()), Ok(*read)));
+    let pool = PoolFile::decode(bytes)
+        .inspect(|read| assert_eq!(PoolFile::decode(&read.encode()), Ok(*read)));
+    let readings = [request.is_ok(), reply.is_ok(), pool.is_ok()]
+        .into_iter()
+        .filter(|&is_ok| is_ok)
+        .count();
     assert!(readings <= 1);
     readings == 1
 }

@@ -19,20 +19,38 @@ pub(crate) fn code_objects() -> Vec<Vec<u8>> {
 
 pub(crate) fn notes() -> Vec<Vec<u8>> {
     let note_of = |file: &[u8]| {
-        let segments = FileHeader64::<LE>::parse(file).ok()?.program_headers(LE, file).ok()?;
-        let mut notes = segments.iter().find_map(|segment| segment.notes(LE, file).ok()?)?;
+        let segments = FileHeader64::<LE>::parse(file)
+            .ok()?
+            .program_headers(LE, file)
+            .ok()?;
+        let mut notes = segments
+            .iter()
+            .find_map(|segment| segment.notes(LE, file).ok()?)?;
         Some(notes.next().ok()??.desc().to_vec())
     };
-    [GFX908, GENERIC].map(|file| note_of(file).expect("it has a note")).into()
+    [GFX908, GENERIC]
+        .map(|file| note_of(file).expect("it has a note"))
+        .into()
 }
 
 fn plain_bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut header = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &entries.len().to_le_bytes()].concat();
-    let start = header.len() + entries.iter().map(|(name, _)| 24 + name.len()).sum::<usize>();
+    let mut header = [
+        &b"__CLANG_OFFLOAD_BUNDLE__"[..],
+        &entries.len().to_le_bytes(),
+    ]
+    .concat();
+    let start = header.len()
+        + entries
+            .iter()
+            .map(|(name, _)| 24 + name.len())
+            .sum::<usize>();
     let mut contents = Vec::new();
     for (name, code) in entries {
-        header
-            .extend([start + contents.len(), code.len(), name.len()].map(usize::to_le_bytes).as_flattened());
+        header.extend(
+            [start + contents.len(), code.len(), name.len()]
+                .map(usize::to_le_bytes)
+                .as_flattened(),
+        );
         header.extend(name.as_bytes());
         contents.extend_from_slice(code);
     }
@@ -50,8 +68,19 @@ fn compressed_bundle(plain: &[u8], version: u8, method: u8) -> Vec<u8> {
     }
     let (total_width, size_width) = [(0, 4), (4, 4), (8, 8)][usize::from(version) - 1];
     let total = 16 + total_width + size_width + packed.len();
-    let (total, size) = (&total.to_le_bytes()[..total_width], &plain.len().to_le_bytes()[..size_width]);
-    [b"CCOB", &[version, 0, method, 0], total, size, &md5::compute(plain)[..8], &packed].concat()
+    let (total, size) = (
+        &total.to_le_bytes()[..total_width],
+        &plain.len().to_le_bytes()[..size_width],
+    );
+    [
+        b"CCOB",
+        &[version, 0, method, 0],
+        total,
+        size,
+        &md5::compute(plain)[..8],
+        &packed,
+    ]
+    .concat()
 }
 
 pub(crate) fn bundles() -> Vec<Vec<u8>> {
@@ -61,8 +90,8 @@ pub(crate) fn bundles() -> Vec<Vec<u8>> {
         ("hipv4-amdgcn-amd-amdhsa--gfx9-generic", &[]),
         ("hipv4-amdgcn-amd-amdhsa--gfx908", GFX908),
     ]);
-    let compressed =
-        [(1, 0), (2, 1), (3, 1)].map(|(version, method)| compressed_bundle(&plain, version, method));
+    let compressed = [(1, 0), (2, 1), (3, 1)]
+        .map(|(version, method)| compressed_bundle(&plain, version, method));
     compressed.into_iter().chain([plain]).collect()
 }
 
@@ -80,12 +109,40 @@ pub(crate) fn handles() -> Vec<Vec<u8>> {
 }
 
 pub(crate) fn messages() -> Vec<Vec<u8>> {
-    let granted = Reply::Granted { buffer_serial: 1, offset: 4096, size: 100, flags: 3 };
-    let replies = [granted, Reply::Unknown, Reply::Denied, Reply::Failed(12), Reply::Panicked]
-        .map(|reply| reply.encode().into());
-    let open =
-        |object| Request::Open(Open { object, secret: [3; 16], wants_descriptor: true }).encode().into();
+    let granted = Reply::Granted {
+        buffer_serial: 1,
+        offset: 4096,
+        size: 100,
+        flags: 3,
+    };
+    let replies = [
+        granted,
+        Reply::Unknown,
+        Reply::Denied,
+        Reply::Failed(12),
+        Reply::Panicked,
+    ]
+    .map(|reply| reply.encode().into());
+    let open = |object| {
+        Request::Open(Open {
+            object,
+            secret: [3; 16],
+            wants_descriptor: true,
+        })
+        .encode()
+        .into()
+    };
     let close = Request::Close([3; 16]).encode().into();
-    let pool = PoolFile { name: [5; 8], gpu_id: 6 }.encode().into();
-    OBJECTS.map(open).into_iter().chain(replies).chain([close, pool]).collect()
+    let pool = PoolFile {
+        name: [5; 8],
+        gpu_id: 6,
+    }
+    .encode()
+    .into();
+    OBJECTS
+        .map(open)
+        .into_iter()
+        .chain(replies)
+        .chain([close, pool])
+        .collect()
 }

@@ -10,7 +10,9 @@ thread_local! {
 
 /// Once the thread's destructors have run, the stack acts as if it were empty.
 fn with_stack<T: Default>(body: impl FnOnce(&mut Vec<usize>) -> T) -> T {
-    STACK.try_with(|stack| body(&mut stack.borrow_mut())).unwrap_or_default()
+    STACK
+        .try_with(|stack| body(&mut stack.borrow_mut()))
+        .unwrap_or_default()
 }
 
 fn top() -> Option<usize> {

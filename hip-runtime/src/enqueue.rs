@@ -1,7 +1,9 @@
-//! Where a stream's work goes: into the graph that the stream is being captured into, or else to the GPU.
+//! Where a stream's work goes: into the graph that the stream is being captured into, or else to
+//! the GPU.
 //!
-//! The functions that take the application's addresses are `unsafe`. Their contract is that of the `submit`
-//! that they call, and if the work is captured, it must hold whenever the graph is launched.
+//! The functions that take the application's addresses are `unsafe`. Their contract is that of the
+//! `submit` that they call, and if the work is captured, it must hold whenever the graph is
+//! launched.
 
 use std::sync::Arc;
 
@@ -42,7 +44,12 @@ pub struct LaunchOptions {
 ///
 /// As for [`Launch::submit`].
 #[inline(always)]
-pub unsafe fn launch(runtime: &Runtime, stream: &Arc<Stream>, identity: u64, launch: &Launch<'_>) -> Result {
+pub unsafe fn launch(
+    runtime: &Runtime,
+    stream: &Arc<Stream>,
+    identity: u64,
+    launch: &Launch<'_>,
+) -> Result {
     if capture_launch(stream, identity, *launch, LaunchKind::Plain)? {
         return Ok(());
     }
@@ -65,12 +72,21 @@ pub unsafe fn launch_with(
     }
     if !capture_launch(stream, identity, launch, options.kind)? {
         let unordered = launch.shape.in_any_order();
-        let launch = if options.in_any_order { Launch { shape: &unordered, ..launch } } else { launch };
+        let launch = if options.in_any_order {
+            Launch {
+                shape: &unordered,
+                ..launch
+            }
+        } else {
+            launch
+        };
         // SAFETY: the caller answers for the kernel.
         unsafe {
             match options.kind {
                 LaunchKind::Plain => launch.submit(runtime, stream)?,
-                LaunchKind::Cooperative => launch.submit_cooperative(runtime, stream, GridSync::default())?,
+                LaunchKind::Cooperative => {
+                    launch.submit_cooperative(runtime, stream, GridSync::default())?
+                }
             }
         }
     }
@@ -80,9 +96,15 @@ pub unsafe fn launch_with(
     Ok(())
 }
 
-/// Returns whether the stream was being captured. The launch comes by value so that it can stay in registers.
+/// Returns whether the stream was being captured. The launch comes by value so that it can stay in
+/// registers.
 #[inline(always)]
-fn capture_launch(stream: &Stream, identity: u64, launch: Launch<'_>, kind: LaunchKind) -> Result<bool> {
+fn capture_launch(
+    stream: &Stream,
+    identity: u64,
+    launch: Launch<'_>,
+    kind: LaunchKind,
+) -> Result<bool> {
     capture::takes(stream, move || {
         launch.check_device(stream)?;
         if kind == LaunchKind::Cooperative {
@@ -117,7 +139,8 @@ pub unsafe fn fill(runtime: &Runtime, stream: &Stream, fill: Fill) -> Result {
     unsafe { fill.submit(runtime, stream) }
 }
 
-/// Work that is the same in a stream as in a graph: a host function, semaphores, or values in memory.
+/// Work that is the same in a stream as in a graph: a host function, semaphores, or values in
+/// memory.
 ///
 /// # Safety
 ///
@@ -147,7 +170,11 @@ pub fn record(stream: &Stream, event: &Arc<Event>, capture_as: CaptureAs) -> Res
         CaptureAs::Edge => capture::takes_record(stream, event)?,
         CaptureAs::Node => capture::takes(stream, || Ok(Work::Record(event.clone()).into()))?,
     };
-    if is_captured { Ok(()) } else { event.record(stream) }
+    if is_captured {
+        Ok(())
+    } else {
+        event.record(stream)
+    }
 }
 
 pub fn wait(stream: &Arc<Stream>, event: &Arc<Event>, capture_as: CaptureAs) -> Result {
@@ -155,12 +182,21 @@ pub fn wait(stream: &Arc<Stream>, event: &Arc<Event>, capture_as: CaptureAs) -> 
         CaptureAs::Edge => capture::takes_wait(stream, event)?,
         CaptureAs::Node => capture::takes(stream, || Ok(Work::Wait(event.clone()).into()))?,
     };
-    if is_captured { Ok(()) } else { event.make_stream_wait(stream) }
+    if is_captured {
+        Ok(())
+    } else {
+        event.make_stream_wait(stream)
+    }
 }
 
-/// Returns the address. A captured allocation comes from the graphs' memory, and only takes the pool's
-/// device and peers.
-pub fn allocate(runtime: &Runtime, stream: &Arc<Stream>, pool: &Arc<Pool>, size: u64) -> Result<u64> {
+/// Returns the address. A captured allocation comes from the graphs' memory, and only takes the
+/// pool's device and peers.
+pub fn allocate(
+    runtime: &Runtime,
+    stream: &Arc<Stream>,
+    pool: &Arc<Pool>,
+    size: u64,
+) -> Result<u64> {
     if size == 0 {
         return Ok(0);
     }

@@ -40,7 +40,11 @@ pub(crate) use {ensure, error};
 impl Error {
     #[cold]
     pub fn new(status: Status, message: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Details { status, severity: Severity::Plain, message: message.to_string() }))
+        Self(Box::new(Details {
+            status,
+            severity: Severity::Plain,
+            message: message.to_string(),
+        }))
     }
 
     /// Work is still running.
@@ -61,7 +65,8 @@ impl Error {
         self.0.status
     }
 
-    /// The same cause under the code that one particular call gives it. A sticky error keeps its code.
+    /// The same cause under the code that one particular call gives it. A sticky error keeps its
+    /// code.
     pub fn with_status(mut self, status: Status) -> Self {
         if self.0.severity != Severity::Sticky {
             self.0.status = status;
@@ -121,7 +126,11 @@ impl From<coxa_core::Error> for Error {
             ErrorKind::OwnIpcHandle => Status::InvalidContext,
             ErrorKind::Bug => Status::Unknown,
         };
-        Self(Box::new(Details { status, severity: cause.severity(), message: cause.to_string() }))
+        Self(Box::new(Details {
+            status,
+            severity: cause.severity(),
+            message: cause.to_string(),
+        }))
     }
 }
 

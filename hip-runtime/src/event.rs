@@ -54,12 +54,18 @@ enum Target<'a> {
 
 impl Event {
     pub fn create(device: &Device, kind: EventKind) -> Result<Handle<Self>> {
-        let make =
-            |handle| Self { handle, device: device.index(), core: device.core, kind, last: Mutex::new(None) };
+        let make = |handle| Self {
+            handle,
+            device: device.index(),
+            core: device.core,
+            kind,
+            last: Mutex::new(None),
+        };
         EVENTS.insert(|handle| Arc::new(make(handle)))
     }
 
-    /// Ends the handle. A graph may keep the event itself, but no other process can open it any more.
+    /// Ends the handle. A graph may keep the event itself, but no other process can open it any
+    /// more.
     pub fn destroy(handle: Handle<Self>) -> Result {
         if let Some(shared) = EVENTS.remove(handle)?.shared() {
             shared.revoke_export();
@@ -107,22 +113,38 @@ impl Event {
     #[inline(always)]
     fn record_untraced(&self, stream: &Stream) -> coxa_core::Result {
         let time = stream.logical_time();
-        let marker = if self.is_timed() { Some(stream.record_timed()?) } else { stream.record()? };
+        let marker = if self.is_timed() {
+            Some(stream.record_timed()?)
+        } else {
+            stream.record()?
+        };
         let shared_id = match self.shared() {
-            Some(shared) => Some(shared.record(self.core.completions, stream.timeline(), marker.as_ref())?),
+            Some(shared) => {
+                Some(shared.record(self.core.completions, stream.timeline(), marker.as_ref())?)
+            }
             None => None,
         };
         let mut last = self.last.lock();
         let number = last.as_ref().map_or(0, |last| last.number + 1);
-        *last = Some(Record { marker, time, shared_id, number });
+        *last = Some(Record {
+            marker,
+            time,
+            shared_id,
+            number,
+        });
         Ok(())
     }
 
     fn label(&self, verb: &str, arrow: Option<Arrow>) -> Label {
-        Label { category: "event", name: format!("{verb} event {}", self.handle), arrow }
+        Label {
+            category: "event",
+            name: format!("{verb} event {}", self.handle),
+            arrow,
+        }
     }
 
-    /// The name of the last record in a trace, if one is on. It is the same in every process that has the event.
+    /// The name of the last record in a trace, if one is on. It is the same in every process that
+    /// has the event.
     fn record_name(&self) -> Option<String> {
         if !trace::is_on() {
             return None;
@@ -138,12 +160,18 @@ impl Event {
         let last = self.last.lock().clone();
         if let Some(shared) = self.shared()
             && let Some(latest) = shared.latest()
-            && last.as_ref().is_none_or(|own| own.shared_id != Some(latest))
+            && last
+                .as_ref()
+                .is_none_or(|own| own.shared_id != Some(latest))
         {
             return Target::OtherProcess(shared, latest);
         }
         match last {
-            Some(Record { marker: Some(marker), time, .. }) => Target::Local(marker, time),
+            Some(Record {
+                marker: Some(marker),
+                time,
+                ..
+            }) => Target::Local(marker, time),
             _ => Target::Nothing,
         }
     }
@@ -152,9 +180,9 @@ impl Event {
     pub fn query(&self) -> Result<bool> {
         match self.target() {
             Target::Nothing => Ok(true),
-            Target::Local(marker, _) => {
-                Ok(marker.query().inspect_err(|_| marker.report_failure(Report::InPassing))?)
-            }
+            Target::Local(marker, _) => Ok(marker
+                .query()
+                .inspect_err(|_| marker.report_failure(Report::InPassing))?),
             Target::OtherProcess(shared, record) => {
                 let is_done = shared.query(record)?;
                 if is_done {
@@ -192,17 +220,25 @@ impl Event {
         let record_name = self.record_name();
         let submit = || match self.target() {
             Target::Nothing => Ok(()),
-            Target::Local(marker, time) => stream.wait_for(&marker).map(|()| stream.note_comes_after(time)),
+            Target::Local(marker, time) => stream
+                .wait_for(&marker)
+                .map(|()| stream.note_comes_after(time)),
             Target::OtherProcess(shared, record) => {
                 stream.enqueue_wait(|| shared.is_done(record), || shared.wait_step(record))
             }
         };
-        Ok(stream.traced(submit, || self.label("wait for", record_name.map(Arrow::Ends)))?)
+        Ok(stream.traced(submit, || {
+            self.label("wait for", record_name.map(Arrow::Ends))
+        })?)
     }
 
     /// The milliseconds from this event to `end`.
     pub fn elapsed(&self, end: &Self) -> Result<f32> {
-        ensure!(self.device == end.device, InvalidHandle, "the events are of different devices");
+        ensure!(
+            self.device == end.device,
+            InvalidHandle,
+            "the events are of different devices"
+        );
         ensure!(
             self.is_timed() && end.is_timed(),
             InvalidHandle,

@@ -1,8 +1,9 @@
 //! Handles are looked up, never followed.
 //!
-//! A handle looks like an aligned 47-bit pointer, and holds a kind, a slot and that slot's generation.
-//! A slot whose generations are used up is never reused, so a stale handle never finds a new object.
-//! A lookup takes only its own slot's lock, so threads with different objects share no cache line.
+//! A handle looks like an aligned 47-bit pointer, and holds a kind, a slot and that slot's
+//! generation. A slot whose generations are used up is never reused, so a stale handle never finds
+//! a new object. A lookup takes only its own slot's lock, so threads with different objects share
+//! no cache line.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -107,8 +108,17 @@ pub struct Table<T> {
 
 impl<T> Table<T> {
     pub const fn new(tag: Tag, noun: &'static str, status: Status) -> Self {
-        let free_slots = Mutex::new(FreeSlots { next_handles: Vec::new(), slots_used: 0 });
-        Self { tag, noun, status, chunks: [const { OnceBox::new() }; _], free_slots }
+        let free_slots = Mutex::new(FreeSlots {
+            next_handles: Vec::new(),
+            slots_used: 0,
+        });
+        Self {
+            tag,
+            noun,
+            status,
+            chunks: [const { OnceBox::new() }; _],
+            free_slots,
+        }
     }
 
     /// The chunk of a handle's slot, and its place in that chunk.
@@ -141,7 +151,9 @@ impl<T> Table<T> {
         let slots = self.chunks[chunk].get_or_init(|| {
             // The chunk is built on the heap, because the caller's stack may be small.
             let slots: Box<[_]> = (0..CHUNK_SLOTS).map(|_| Slot(Mutex::new(None))).collect();
-            slots.try_into().unwrap_or_else(|_| unreachable!("it has that many"))
+            slots
+                .try_into()
+                .unwrap_or_else(|_| unreachable!("it has that many"))
         });
         let object = make(Handle::from_bits(bits));
         *slots[offset].0.lock() = Some((bits, object));
@@ -166,7 +178,9 @@ impl<T> Table<T> {
     }
 
     pub fn remove(&self, handle: Handle<T>) -> Result<Arc<T>> {
-        let taken = self.slot(handle.0).and_then(|slot| slot.0.lock().take_if(|(bits, _)| *bits == handle.0));
+        let taken = self
+            .slot(handle.0)
+            .and_then(|slot| slot.0.lock().take_if(|(bits, _)| *bits == handle.0));
         let (bits, object) = taken.ok_or_else(|| self.bad(handle))?;
         let next = bits + (1 << GENERATION_SHIFT);
         // When the generations are used up, the carry changes the kind.
@@ -177,13 +191,22 @@ impl<T> Table<T> {
     }
 
     pub fn handles_where(&self, wanted: impl Fn(&T) -> bool) -> Vec<Handle<T>> {
-        let entries =
-            self.chunks.iter().filter_map(OnceBox::get).flatten().filter_map(|slot| slot.0.lock().clone());
-        entries.filter(|(_, object)| wanted(object)).map(|(bits, _)| Handle::from_bits(bits)).collect()
+        let entries = self
+            .chunks
+            .iter()
+            .filter_map(OnceBox::get)
+            .flatten()
+            .filter_map(|slot| slot.0.lock().clone());
+        entries
+            .filter(|(_, object)| wanted(object))
+            .map(|(bits, _)| Handle::from_bits(bits))
+            .collect()
     }
 
     pub fn remove_where(&self, doomed: impl Fn(&T) -> bool) {
-        self.handles_where(doomed).into_iter().for_each(|handle| drop(self.remove(handle)));
+        self.handles_where(doomed)
+            .into_iter()
+            .for_each(|handle| drop(self.remove(handle)));
     }
 
     #[cold]
@@ -191,9 +214,10 @@ impl<T> Table<T> {
         let noun = self.noun;
         match handle.0 {
             0 => Error::new(self.status, format_args!("the {noun} is null")),
-            bits if bits >> KIND_SHIFT == self.tag as u64 => {
-                Error::new(self.status, format_args!("{noun} {handle} has been destroyed"))
-            }
+            bits if bits >> KIND_SHIFT == self.tag as u64 => Error::new(
+                self.status,
+                format_args!("{noun} {handle} has been destroyed"),
+            ),
             _ => Error::new(self.status, format_args!("{handle} names no {noun}")),
         }
     }
@@ -220,9 +244,16 @@ mod tests {
         let events = Table::new(Tag::Event, "event", Status::InvalidHandle);
         let streams = Table::new(Tag::Stream, "stream", Status::InvalidHandle);
         let handles: Vec<_> = (0..1000).map(|value| events.add(value).unwrap()).collect();
-        assert!((0..).zip(&handles).all(|(value, &handle)| *events.get(handle).unwrap() == value));
+        assert!(
+            (0..)
+                .zip(&handles)
+                .all(|(value, &handle)| *events.get(handle).unwrap() == value)
+        );
         for bits in [0, 1, u64::MAX, handles[0].0 + 1, streams.add(0).unwrap().0] {
-            assert_eq!(events.get(Handle::from_bits(bits)).unwrap_err().status(), Status::InvalidHandle);
+            assert_eq!(
+                events.get(Handle::from_bits(bits)).unwrap_err().status(),
+                Status::InvalidHandle
+            );
         }
     }
 }

@@ -1,7 +1,8 @@
 //! What HIP means, on top of `coxa-core`.
 //!
-//! [`api`] holds the C entry points. Each checks and converts its arguments, and makes one call into the
-//! module of one of HIP's nouns. Those modules form layers, and each uses only the ones below it:
+//! [`api`] holds the C entry points. Each checks and converts its arguments, and makes one call
+//! into the module of one of HIP's nouns. Those modules form layers, and each uses only the ones
+//! below it:
 //!
 //! | Layer | Modules |
 //! |---|---|
@@ -13,9 +14,9 @@
 //! | Where work runs | `device`, `stream` |
 //! | Codes and handles | `status`, `error`, `handles`, `thread_state`, `context_stack` |
 //!
-//! Handles and pointers are looked up, and never followed. An error keeps its cause until the C boundary
-//! reports it. A process has one copy of this crate, in `libcoxa.so.1`, and each call says which HIP
-//! version's ABI it has.
+//! Handles and pointers are looked up, and never followed. An error keeps its cause until the C
+//! boundary reports it. A process has one copy of this crate, in `libcoxa.so.1`, and each call says
+//! which HIP version's ABI it has.
 
 pub mod api;
 mod code;

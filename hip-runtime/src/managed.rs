@@ -1,7 +1,7 @@
 //! Advice about managed memory, and prefetches of it.
 //!
-//! Where the kernel has SVM, it acts on them. Otherwise managed memory stays in coherent host memory, as on
-//! AMD's runtime, and the advice is only kept for the application to ask about.
+//! Where the kernel has SVM, it acts on them. Otherwise managed memory stays in coherent host
+//! memory, as on AMD's runtime, and the advice is only kept for the application to ask about.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -76,7 +76,9 @@ impl Advice {
             Self::AccessedBy(Processor::Cpu) => hints.accessed_by_cpu = true,
             Self::NotAccessedBy(Processor::Cpu) => hints.accessed_by_cpu = false,
             Self::AccessedBy(Processor::Gpu(device)) => hints.accessed_by |= 1 << device.index(),
-            Self::NotAccessedBy(Processor::Gpu(device)) => hints.accessed_by &= !(1 << device.index()),
+            Self::NotAccessedBy(Processor::Gpu(device)) => {
+                hints.accessed_by &= !(1 << device.index())
+            }
             Self::CoarseGrained => hints.coarse_grained = true,
             Self::FineGrained => hints.coarse_grained = false,
         }
@@ -94,7 +96,10 @@ impl Pages {
     pub fn of(runtime: &Runtime, address: u64, size: u64) -> Result<Self> {
         ensure!(size != 0, InvalidValue, "the range is empty");
         let allocation = runtime.memory.get_range(address, size)?;
-        Ok(Self { allocation, numbers: address / PAGE..(address + size).div_ceil(PAGE) })
+        Ok(Self {
+            allocation,
+            numbers: address / PAGE..(address + size).div_ceil(PAGE),
+        })
     }
 
     /// The range must be in memory that takes advice, which all host memory does.
@@ -113,20 +118,27 @@ impl Pages {
         if let Some(hint) = advice.svm_hint() {
             self.tell_kernel(hint)?;
         }
-        self.allocation.advice().change(self.numbers.clone(), |hints| advice.note_in(hints));
+        self.allocation
+            .advice()
+            .change(self.numbers.clone(), |hints| advice.note_in(hints));
         Ok(())
     }
 
     /// Moves the pages when the stream gets here.
     pub fn prefetch(self, to: Processor, stream: &Stream) -> Result {
-        self.allocation.advice().change(self.numbers.clone(), |hints| hints.last_prefetch = to.location());
+        self.allocation
+            .advice()
+            .change(self.numbers.clone(), |hints| {
+                hints.last_prefetch = to.location()
+            });
         let can_move = matches!(self.allocation.backing, Backing::Svm(_));
         // A prefetch is only a hint, so a captured graph can do without it.
         if !can_move || capture::info(stream, |capture| capture.is_some())? {
             return Ok(());
         }
         let step = HostStep::task("a prefetch", move || {
-            // This fails if the GPU has no room, for example. The pages are usable wherever they are.
+            // This fails if the GPU has no room, for example. The pages are usable wherever they
+            // are.
             if let Err(error) = self.tell_kernel(SvmHint::Prefetch(to.vm())) {
                 log::info!("a prefetch moved nothing: {error}");
             }

@@ -8,8 +8,8 @@ use crate::graph::capture;
 use crate::runtime::Runtime;
 use crate::stream::STREAMS;
 
-/// Destroys a device's streams, events, memory and loaded fat binaries. Pinned and registered host memory
-/// serves every device, so it stays.
+/// Destroys a device's streams, events, memory and loaded fat binaries. Pinned and registered host
+/// memory serves every device, so it stays.
 pub fn reset_device(runtime: &Runtime, device: &'static Device) -> Result {
     device.drain()?;
     let index = device.index();

@@ -1,4 +1,5 @@
-//! Everything of HIP's that exists once the GPUs are in use: its start, and its end at `exit` or in a fork.
+//! Everything of HIP's that exists once the GPUs are in use: its start, and its end at `exit` or in
+//! a fork.
 
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -61,12 +62,19 @@ impl Runtime {
         let devices = Devices::new(core);
         devices.apply_schedule_flags();
         code::publish_managed_variables(devices);
-        // SAFETY: the library is never unloaded, so the handlers stay valid. The one for a child only stores.
+        // SAFETY: the library is never unloaded, so the handlers stay valid. The one for a child
+        // only stores.
         unsafe {
             libc::pthread_atfork(None, None, Some(after_fork_in_child));
             libc::atexit(at_exit);
         }
-        Self { core, machine: core.machine, system: core.system, devices, memory: Memory::new(devices) }
+        Self {
+            core,
+            machine: core.machine,
+            system: core.system,
+            devices,
+            memory: Memory::new(devices),
+        }
     }
 
     /// The device that the application names by `ordinal`.
@@ -92,9 +100,14 @@ extern "C" fn after_fork_in_child() {
 }
 
 extern "C" fn at_exit() {
-    let Some(runtime) = Runtime::started() else { return };
+    let Some(runtime) = Runtime::started() else {
+        return;
+    };
     thread::survive(|| {
-        if let Err(error) = runtime.devices.wait_briefly(EXIT_GRACE, "the work that was left at exit") {
+        if let Err(error) = runtime
+            .devices
+            .wait_briefly(EXIT_GRACE, "the work that was left at exit")
+        {
             error.report("exit");
         }
         runtime.core.prepare_for_exit(EXIT_GRACE);

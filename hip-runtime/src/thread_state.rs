@@ -1,11 +1,12 @@
-//! What HIP keeps for each thread. None of it has a destructor, so it still works in the application's own
-//! thread-local destructors.
+//! What HIP keeps for each thread. None of it has a destructor, so it still works in the
+//! application's own thread-local destructors.
 
 use std::cell::Cell;
 
 use crate::status::Status;
 
-/// `hipStreamCaptureMode`: which threads are refused the calls that could synchronise, during a capture.
+/// `hipStreamCaptureMode`: which threads are refused the calls that could synchronise, during a
+/// capture.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CaptureMode {
     /// Every thread that is in this mode too.
@@ -33,10 +34,11 @@ thread_local! {
     };
 }
 
-/// Lends the state to `body`. This takes its address first, because the compiler does not inline a large
-/// closure into `LocalKey::with`, and every call's fast path is such a closure.
+/// Lends the state to `body`. This takes its address first, because the compiler does not inline a
+/// large closure into `LocalKey::with`, and every call's fast path is such a closure.
 #[inline(always)]
 pub fn with<T>(body: impl FnOnce(&ThreadState) -> T) -> T {
-    // SAFETY: it has no destructor, so it lasts as long as this thread, and the loan ends with the call.
+    // SAFETY: it has no destructor, so it lasts as long as this thread, and the loan ends with the
+    // call.
     body(unsafe { &*STATE.with(std::ptr::from_ref) })
 }

@@ -1,8 +1,8 @@
 //! Work that a channel cannot take yet.
 //!
 //! A channel never waits on behalf of a stream, because the stream's lock is held meanwhile. It
-//! answers with [`Busy`] instead. The caller waits with no lock held, and then repeats the same call
-//! before any other on that channel. The channel goes on from where it stopped.
+//! answers with [`Busy`] instead. The caller waits with no lock held, and then repeats the same
+//! call before any other on that channel. The channel goes on from where it stopped.
 
 use std::fmt;
 

@@ -19,7 +19,9 @@ pub enum Error {
     #[error("the code object is damaged or unsupported: {0}")]
     InvalidCode(String),
     /// The code is sound, but for other GPUs.
-    #[error("no code for this GPU ({wanted}), only for {available}; compile with --offload-arch={processor}")]
+    #[error(
+        "no code for this GPU ({wanted}), only for {available}; compile with --offload-arch={processor}"
+    )]
     NoCodeForGpu {
         /// The GPU's target id.
         wanted: String,

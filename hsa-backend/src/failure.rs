@@ -57,23 +57,50 @@ pub enum TrapCause {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Reset => write!(f, "the GPU was reset, and the work and memory on it are lost"),
-            Self::PageFault { gpu, page, read_only, kernels } => {
-                let kind = if *read_only { "wrote to the read-only" } else { "faulted on the" };
-                write!(f, "GPU {gpu} {kind} page at {page:#x} while running {kernels}")
+            Self::Reset => write!(
+                f,
+                "the GPU was reset, and the work and memory on it are lost"
+            ),
+            Self::PageFault {
+                gpu,
+                page,
+                read_only,
+                kernels,
+            } => {
+                let kind = if *read_only {
+                    "wrote to the read-only"
+                } else {
+                    "faulted on the"
+                };
+                write!(
+                    f,
+                    "GPU {gpu} {kind} page at {page:#x} while running {kernels}"
+                )
             }
-            Self::Trap { gpu, cause, kernels } => match cause {
-                TrapCause::Assert(text) => write!(f, "an assert failed on GPU {gpu} in {kernels}: {text}"),
+            Self::Trap {
+                gpu,
+                cause,
+                kernels,
+            } => match cause {
+                TrapCause::Assert(text) => {
+                    write!(f, "an assert failed on GPU {gpu} in {kernels}: {text}")
+                }
                 TrapCause::Trap => write!(f, "GPU {gpu} hit a trap in {kernels}"),
                 TrapCause::IllegalInstruction => {
                     write!(f, "GPU {gpu} met an illegal instruction in {kernels}")
                 }
                 TrapCause::BadAddress => {
-                    write!(f, "GPU {gpu} used an address outside its address space in {kernels}")
+                    write!(
+                        f,
+                        "GPU {gpu} used an address outside its address space in {kernels}"
+                    )
                 }
             },
             Self::QueueStopped { gpu, code, kernels } => {
-                write!(f, "GPU {gpu} stopped a queue with error {code:#x} at {kernels}")
+                write!(
+                    f,
+                    "GPU {gpu} stopped a queue with error {code:#x} at {kernels}"
+                )
             }
         }
     }

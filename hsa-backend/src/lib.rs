@@ -5,9 +5,9 @@
 //! [`Signal`] marks a point in a channel, for the host or another channel to wait for.
 //!
 //! One invariant makes shared queues safe: **whatever is in a hardware queue can finish without the
-//! host's help.** A channel waits only for signals that were submitted before. The caller holds back
-//! a wait that the host or another process ends. It also holds back work that a queue has no room
-//! for: a channel answers [`Busy`] rather than wait.
+//! host's help.** A channel waits only for signals that were submitted before. The caller holds
+//! back a wait that the host or another process ends. It also holds back work that a queue has no
+//! room for: a channel answers [`Busy`] rather than wait.
 //!
 //! Every blocking call ends in [`System::wait`], which watches for faults and resets. What differs
 //! between GPUs is the table in [`generation`]. Callers validate addresses and launch sizes, so the
@@ -33,8 +33,8 @@
 //! # Locks
 //!
 //! A thread takes them in this order: an SDMA queue, a GPU's pool of compute queues, one ring, and
-//! last the free signals or the reclaimer's state. Only an SDMA queue's may be held while a thread waits for
-//! a GPU, and other threads never wait for that one.
+//! last the free signals or the reclaimer's state. Only an SDMA queue's may be held while a thread
+//! waits for a GPU, and other threads never wait for that one.
 
 mod abi;
 mod busy;

@@ -23,21 +23,34 @@ pub struct Module {
 }
 
 impl Module {
-    /// Copies the code into VRAM, runs its constructors, and waits for both. The code is trusted as that
-    /// of a shared library is.
+    /// Copies the code into VRAM, runs its constructors, and waits for both. The code is trusted as
+    /// that of a shared library is.
     pub fn load(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
         let memory = Buffer::private_vram(gpu.vm(), object.size_with_prefetch())?;
         let contents = object.take_contents(memory.address());
         let mut channel = gpu.internal_channel();
-        // SAFETY: the buffer is new and large enough, and is not freed before `channel` has finished.
-        let uploaded = unsafe { upload(gpu, &mut channel, memory.address(), &contents, object.size()) };
+        // SAFETY: the buffer is new and large enough, and is not freed before `channel` has
+        // finished.
+        let uploaded = unsafe {
+            upload(
+                gpu,
+                &mut channel,
+                memory.address(),
+                &contents,
+                object.size(),
+            )
+        };
         // This waits even after a failure, since a part of the work may have been submitted.
         if let Err(error) = channel.finish("a code object to load") {
             std::mem::forget(memory);
             return Err(error);
         }
         uploaded?;
-        let module = Arc::new(Self { gpu, memory, object });
+        let module = Arc::new(Self {
+            gpu,
+            memory,
+            object,
+        });
         module.run_all(Role::Constructor)?;
         Ok(module)
     }
@@ -61,12 +74,20 @@ impl Module {
             let kernel = self.prepare(info)?;
             let limit = self.gpu.model().max_private_size(info.wave_size);
             let private_size = info.private_size.max(CONSTRUCTOR_STACK).min(limit);
-            let shape =
-                Shape::new(&kernel, Sizes { grid: [1; 3], block: [1; 3], dynamic_lds: 0, private_size });
+            let shape = Shape::new(
+                &kernel,
+                Sizes {
+                    grid: [1; 3],
+                    block: [1; 3],
+                    dynamic_lds: 0,
+                    private_size,
+                },
+            );
             let mut channel = self.gpu.internal_channel();
             // SAFETY: the kernel gets no address from us, and its code stays until it is done.
             unsafe { channel.dispatch_out_of_line(&Dispatch::packed(&kernel, &shape, &[])) }?;
-            if let Err(error) = channel.finish("the constructors or destructors of device globals") {
+            if let Err(error) = channel.finish("the constructors or destructors of device globals")
+            {
                 // The kernel may still be running, so this keeps the module loaded for ever.
                 std::mem::forget(kernel);
                 return Err(error);
@@ -77,19 +98,35 @@ impl Module {
 
     /// Finds a kernel by its mangled name, and starts the services that it needs.
     pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Option<Kernel>> {
-        self.object.kernel(name).map(|info| self.prepare(info)).transpose()
+        self.object
+            .kernel(name)
+            .map(|info| self.prepare(info))
+            .transpose()
     }
 
     fn prepare(self: &Arc<Self>, info: &KernelInfo) -> Result<Kernel> {
         let gpu = self.gpu;
         let addresses = GpuAddresses {
-            hostcall_buffer: if info.has_hidden(Hidden::Hostcall) { gpu.hostcall_buffer()? } else { 0 },
-            heap: if info.has_hidden(Hidden::Heap) { gpu.device_heap()? } else { 0 },
+            hostcall_buffer: if info.has_hidden(Hidden::Hostcall) {
+                gpu.hostcall_buffer()?
+            } else {
+                0
+            },
+            heap: if info.has_hidden(Hidden::Heap) {
+                gpu.device_heap()?
+            } else {
+                0
+            },
             lds_base: gpu.vm().lds_base(),
             scratch_base: gpu.vm().scratch_base(),
         };
-        let kernel =
-            Kernel::new(info, self.memory.address(), &addresses, self.object.formats(), self.clone());
+        let kernel = Kernel::new(
+            info,
+            self.memory.address(),
+            &addresses,
+            self.object.formats(),
+            self.clone(),
+        );
         gpu.engines.names.insert(&kernel);
         Ok(kernel)
     }
@@ -103,7 +140,10 @@ impl Module {
 
     /// The names of the kernels that can be launched, sorted.
     pub fn kernel_names(&self) -> Vec<&str> {
-        let mut names: Vec<_> = self.kernels_with(Role::Launched).map(|info| info.name.as_str()).collect();
+        let mut names: Vec<_> = self
+            .kernels_with(Role::Launched)
+            .map(|info| info.name.as_str())
+            .collect();
         names.sort_unstable();
         names
     }
@@ -116,7 +156,9 @@ impl Module {
 
     /// The name, address and size of each global.
     pub fn symbols(&self) -> impl Iterator<Item = (&str, (u64, u64))> {
-        self.object.symbols().map(|(name, (offset, size))| (name, (self.memory.address() + offset, size)))
+        self.object
+            .symbols()
+            .map(|(name, (offset, size))| (name, (self.memory.address() + offset, size)))
     }
 
     /// The memory that holds its code and globals.
@@ -137,17 +179,27 @@ impl Drop for Module {
             return;
         }
         for info in self.object.kernels() {
-            self.gpu.engines.names.remove(self.memory.address() + info.descriptor_offset);
+            self.gpu
+                .engines
+                .names
+                .remove(self.memory.address() + info.descriptor_offset);
         }
     }
 }
 
-/// Submits what puts `contents` at `address`, followed by zeros up to `size`, and makes it runnable.
+/// Submits what puts `contents` at `address`, followed by zeros up to `size`, and makes it
+/// runnable.
 ///
 /// # Safety
 ///
 /// The `size` bytes at `address` must stay the caller's until `channel` has finished.
-unsafe fn upload(gpu: &Gpu, channel: &mut Channel, address: u64, contents: &[u8], size: u64) -> Result<()> {
+unsafe fn upload(
+    gpu: &Gpu,
+    channel: &mut Channel,
+    address: u64,
+    contents: &[u8],
+    size: u64,
+) -> Result<()> {
     let length = contents.len() as u64;
     let to = Region::linear(address);
     let from = Region::linear(contents.as_ptr() as u64);
@@ -158,7 +210,11 @@ unsafe fn upload(gpu: &Gpu, channel: &mut Channel, address: u64, contents: &[u8]
         } else {
             gpu.upload_on(channel, to, from, Extent::linear(length))?;
         }
-        channel.fill(Region::linear(address + length), Extent::linear(size - length), 0)?;
+        channel.fill(
+            Region::linear(address + length),
+            Extent::linear(size - length),
+            0,
+        )?;
     }
     channel.invalidate_code()
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 /// The user's choices.
 #[derive(Clone, Copy)]
 pub struct Options {
-    /// The hardware queues of one priority that a GPU may have before channels share them, if the user
-    /// has said.
+    /// The hardware queues of one priority that a GPU may have before channels share them, if the
+    /// user has said.
     pub max_queues: Option<usize>,
     /// Whether copies may use the copy engines.
     pub use_sdma: bool,

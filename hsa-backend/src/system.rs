@@ -1,4 +1,5 @@
-//! The two owners: [`System`], for what a process has once, and [`Gpu`], for what each GPU has once.
+//! The two owners: [`System`], for what a process has once, and [`Gpu`], for what each GPU has
+//! once.
 //!
 //! They point to each other, so they share this file. The mechanisms are in the layers below.
 
@@ -43,8 +44,8 @@ impl System {
     ///
     /// `nodes` are all the GPUs of the topology, hidden ones too.
     pub fn start(models: &[GpuModel], nodes: &[Node], options: Options) -> Result<&'static Self> {
-        // A reset stops the queues of every process that has KFD open, but tells only those that have a
-        // reset event by then. The detectors cover the time in between.
+        // A reset stops the queues of every process that has KFD open, but tells only those that
+        // have a reset event by then. The detectors cover the time in between.
         let mut detectors = Vec::new();
         for model in models {
             detectors.push(ResetDetector::new(&model.node)?);
@@ -69,14 +70,27 @@ impl System {
             let record = &records[index];
             let driver = GpuDriver::new(index, vms[index], model, record, events.mailbox(), names);
             let engines = Engines::new(index, model, driver, signals, names, &options);
-            watched.push(WatchedGpu { record, engines, hostcalls: Box::leak(Box::default()) });
+            watched.push(WatchedGpu {
+                record,
+                engines,
+                hostcalls: Box::leak(Box::default()),
+            });
         }
-        let gpus = watched.iter().map(|gpu| (gpu.engines, gpu.hostcalls)).collect();
+        let gpus = watched
+            .iter()
+            .map(|gpu| (gpu.engines, gpu.hostcalls))
+            .collect();
         let waiter = Waiter::new(Box::new(KfdInterrupts::new(events, watched)), options);
         if was_reset {
             waiter.fail(Failure::Reset);
         }
-        Ok(Self::from_parts(waiter, signals, StagingPool::new(allocate()), vms, gpus))
+        Ok(Self::from_parts(
+            waiter,
+            signals,
+            StagingPool::new(allocate()),
+            vms,
+            gpus,
+        ))
     }
 
     pub(crate) fn from_parts(
@@ -86,8 +100,13 @@ impl System {
         vms: &'static [&'static Vm],
         gpus: Vec<(&'static Engines, &'static HostcallService)>,
     ) -> &'static Self {
-        let system: &'static Self =
-            Box::leak(Box::new(Self { waiter, signals, staging, vms, gpus: OnceLock::new() }));
+        let system: &'static Self = Box::leak(Box::new(Self {
+            waiter,
+            signals,
+            staging,
+            vms,
+            gpus: OnceLock::new(),
+        }));
         let new_gpu = |(index, (engines, hostcalls)): (usize, (&'static Engines, _))| Gpu {
             system,
             index,
@@ -96,7 +115,9 @@ impl System {
             hostcalls,
             device_heap: OnceCell::new(),
         };
-        system.gpus.get_or_init(|| gpus.into_iter().enumerate().map(new_gpu).collect());
+        system
+            .gpus
+            .get_or_init(|| gpus.into_iter().enumerate().map(new_gpu).collect());
         system
     }
 
@@ -112,8 +133,8 @@ impl System {
 
     // ---- Waiting ----
 
-    /// Waits until `ready`, which a signal's completion or [`wake`](Self::wake) makes true. It may run
-    /// under a lock that `wake` takes.
+    /// Waits until `ready`, which a signal's completion or [`wake`](Self::wake) makes true. It may
+    /// run under a lock that `wake` takes.
     pub fn wait(&self, ready: impl FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
         self.waiter.wait(ready, stall)
     }
@@ -165,7 +186,8 @@ impl System {
         self.staging.take()
     }
 
-    /// Whether so many staging buffers are waiting for a GPU that a further copy should wait instead.
+    /// Whether so many staging buffers are waiting for a GPU that a further copy should wait
+    /// instead.
     pub fn is_staging_scarce(&self) -> bool {
         self.staging.is_scarce()
     }
@@ -173,7 +195,12 @@ impl System {
     /// New process memory that every GPU maps, and that forked children share.
     pub fn host_memory(&self, size: u64, caching: Caching) -> Result<Buffer> {
         let place = Placement::near(self.vms.iter().map(|vm| vm.node()));
-        self.map_everywhere(Buffer::inheritable_host(self.vms[0], size, host_caching(caching), place)?)
+        self.map_everywhere(Buffer::inheritable_host(
+            self.vms[0],
+            size,
+            host_caching(caching),
+            place,
+        )?)
     }
 
     /// Maps whole pages of the caller's on every GPU.
@@ -183,7 +210,9 @@ impl System {
     /// As for [`Buffer::user_pages`].
     pub unsafe fn user_pages(&self, address: u64, size: u64, caching: Caching) -> Result<Buffer> {
         // SAFETY: the caller's promise.
-        self.map_everywhere(unsafe { Buffer::user_pages(self.vms[0], address, size, host_caching(caching)) }?)
+        self.map_everywhere(unsafe {
+            Buffer::user_pages(self.vms[0], address, size, host_caching(caching))
+        }?)
     }
 
     /// Lets every GPU read pages that the CPU can only read.
@@ -193,7 +222,9 @@ impl System {
     /// As for [`Buffer::read_only_pages`].
     pub unsafe fn read_only_pages(&self, pages: &MappedPages, caching: Caching) -> Result<Buffer> {
         // SAFETY: the caller's promise.
-        self.map_everywhere(unsafe { Buffer::read_only_pages(self.vms[0], pages, host_caching(caching)) }?)
+        self.map_everywhere(unsafe {
+            Buffer::read_only_pages(self.vms[0], pages, host_caching(caching))
+        }?)
     }
 
     fn map_everywhere(&self, buffer: Buffer) -> Result<Buffer> {
@@ -226,7 +257,11 @@ fn acquire_gpus(models: &[GpuModel], nodes: &[Node]) -> Result<Vec<&'static Vm>>
 
 /// Older GPUs never cache coherent host memory. gfx950 and gfx12 would, unless told not to.
 fn host_caching(caching: Caching) -> Caching {
-    if caching == Caching::Coherent { Caching::Uncached } else { caching }
+    if caching == Caching::Coherent {
+        Caching::Uncached
+    } else {
+        caching
+    }
 }
 
 /// A GPU in use. Every part of it is made at its first use.
@@ -272,8 +307,8 @@ impl Gpu {
         Channel::new(self.engines, class)
     }
 
-    /// A channel for the runtime's own work, which a thread waits for at once. It avoids sharing a queue
-    /// with a stream, and waits where a stream's channel would answer that it is busy.
+    /// A channel for the runtime's own work, which a thread waits for at once. It avoids sharing a
+    /// queue with a stream, and waits where a stream's channel would answer that it is busy.
     pub fn internal_channel(&self) -> Channel {
         Channel::internal(self.engines, &self.system.waiter)
     }
@@ -282,16 +317,17 @@ impl Gpu {
     ///
     /// # Safety
     ///
-    /// The CPU must be able to read the whole box at `from`, and the one at `to` must be the caller's
-    /// to write.
+    /// The CPU must be able to read the whole box at `from`, and the one at `to` must be the
+    /// caller's to write.
     pub unsafe fn upload(&self, to: Region, from: Region, extent: Extent) -> Result<()> {
         let mut channel = self.internal_channel();
         // SAFETY: the caller's promise.
-        unsafe { self.upload_on(&mut channel, to, from, extent) }.inspect_err(|_| settle(&mut channel))
+        unsafe { self.upload_on(&mut channel, to, from, extent) }
+            .inspect_err(|_| settle(&mut channel))
     }
 
-    /// Like [`upload`](Self::upload), on one of its internal channels. After an error, pieces of the copy
-    /// may still be running there.
+    /// Like [`upload`](Self::upload), on one of its internal channels. After an error, pieces of
+    /// the copy may still be running there.
     ///
     /// # Safety
     ///
@@ -305,23 +341,28 @@ impl Gpu {
     ) -> Result<()> {
         let system = self.system;
         // SAFETY: the caller's promise.
-        unsafe { system.staging.upload(&system.waiter, channel, to, from, extent) }
+        unsafe {
+            system
+                .staging
+                .upload(&system.waiter, channel, to, from, extent)
+        }
     }
 
     /// Copies a box from this GPU to any host memory, through staging buffers, and waits.
     ///
     /// # Safety
     ///
-    /// The CPU must be able to write the whole box at `to`, and the one at `from` must be the caller's
-    /// to read.
+    /// The CPU must be able to write the whole box at `to`, and the one at `from` must be the
+    /// caller's to read.
     pub unsafe fn download(&self, to: Region, from: Region, extent: Extent) -> Result<()> {
         let mut channel = self.internal_channel();
         // SAFETY: the caller's promise.
-        unsafe { self.download_on(&mut channel, to, from, extent) }.inspect_err(|_| settle(&mut channel))
+        unsafe { self.download_on(&mut channel, to, from, extent) }
+            .inspect_err(|_| settle(&mut channel))
     }
 
-    /// Like [`download`](Self::download), on one of its internal channels. After an error, pieces of the
-    /// copy may still be running there.
+    /// Like [`download`](Self::download), on one of its internal channels. After an error, pieces
+    /// of the copy may still be running there.
     ///
     /// # Safety
     ///
@@ -335,7 +376,11 @@ impl Gpu {
     ) -> Result<()> {
         let system = self.system;
         // SAFETY: the caller's promise.
-        unsafe { system.staging.download(&system.waiter, channel, to, from, extent) }
+        unsafe {
+            system
+                .staging
+                .download(&system.waiter, channel, to, from, extent)
+        }
     }
 
     /// Copies a box from this GPU to one that is not its peer, through staging buffers, and waits.
@@ -343,12 +388,22 @@ impl Gpu {
     /// # Safety
     ///
     /// The box at `from` must be the caller's to read, and the one at `to` the caller's to write.
-    pub unsafe fn relay(&self, receiver: &Self, to: Region, from: Region, extent: Extent) -> Result<()> {
+    pub unsafe fn relay(
+        &self,
+        receiver: &Self,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result<()> {
         let system = self.system;
         let sender = &mut self.internal_channel();
         let receiver = &mut receiver.internal_channel();
         // SAFETY: the caller's promise.
-        let outcome = unsafe { system.staging.relay(&system.waiter, sender, receiver, to, from, extent) };
+        let outcome = unsafe {
+            system
+                .staging
+                .relay(&system.waiter, sender, receiver, to, from, extent)
+        };
         if outcome.is_err() {
             settle(sender);
             settle(receiver);
@@ -374,7 +429,13 @@ impl Gpu {
             let heap = Buffer::private_vram(self.vm(), DEVICE_HEAP_BYTES)?;
             let mut channel = self.internal_channel();
             // SAFETY: the box is the new buffer, which is not freed while the fill may be running.
-            unsafe { channel.fill(Region::linear(heap.address()), Extent::linear(DEVICE_HEAP_BYTES), 0) }?;
+            unsafe {
+                channel.fill(
+                    Region::linear(heap.address()),
+                    Extent::linear(DEVICE_HEAP_BYTES),
+                    0,
+                )
+            }?;
             if let Err(error) = channel.finish("the device heap to be cleared") {
                 std::mem::forget(heap);
                 return Err(error);

@@ -26,17 +26,20 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), previous.as_mut_ptr());
     }
-    let spawned = std::thread::Builder::new().name(name.into()).stack_size(STACK_SIZE).spawn(|| {
-        IS_BACKGROUND.set(true);
-        body();
-    });
+    let spawned = std::thread::Builder::new()
+        .name(name.into())
+        .stack_size(STACK_SIZE)
+        .spawn(|| {
+            IS_BACKGROUND.set(true);
+            body();
+        });
     // SAFETY: `previous` was filled in above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut()) };
     spawned.map(drop).map_err(Error::Thread)
 }
 
-/// Runs one job of a thread that others wait for. A panic prints its message and gives `None`, so that
-/// the thread can fail that job's waiters and go on.
+/// Runs one job of a thread that others wait for. A panic prints its message and gives `None`, so
+/// that the thread can fail that job's waiters and go on.
 pub fn survive<T>(job: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(job)).ok()
 }

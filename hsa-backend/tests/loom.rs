@@ -97,7 +97,11 @@ impl Process {
     /// No sleep times out under loom, so a lost wake-up shows as a deadlock.
     fn wait_for(&self, condition: usize) {
         let mut ready = || self.conditions[condition].load(Acquire);
-        while !self.sleepers.sleep(&mut ready, Duration::MAX, || self.sleep_on_event()).unwrap() {}
+        while !self
+            .sleepers
+            .sleep(&mut ready, Duration::MAX, || self.sleep_on_event())
+            .unwrap()
+        {}
     }
 }
 

@@ -27,18 +27,28 @@ struct Card {
 }
 
 pub fn examine(machine: Result<&Machine, &Error>) -> Result<Vec<Finding>> {
-    let mut findings =
-        vec![Finding::ok(format!("Coxa's libraries are in {}.", installation::libraries()?.display()))];
+    let mut findings = vec![Finding::ok(format!(
+        "Coxa's libraries are in {}.",
+        installation::libraries()?.display()
+    ))];
     if !simulation::is_inside() {
-        findings.push(Finding::ok(format!("Linux {}.", nix::sys::utsname::uname()?.release().display())));
+        findings.push(Finding::ok(format!(
+            "Linux {}.",
+            nix::sys::utsname::uname()?.release().display()
+        )));
     }
     let cards = cards();
     match (Kfd::open(), machine) {
-        (Err(error), _) if error.errno() == Some(libc::ENOENT) => findings.push(without_kfd(&cards)),
+        (Err(error), _) if error.errno() == Some(libc::ENOENT) => {
+            findings.push(without_kfd(&cards))
+        }
         (Err(error), _) => findings.push(unusable(&error)),
         (Ok(_), Err(error)) => findings.push(unusable(error)),
         (Ok(kfd), Ok(machine)) => {
-            findings.push(Finding::ok(format!("/dev/kfd opens, with interface 1.{}.", kfd.minor_version())));
+            findings.push(Finding::ok(format!(
+                "/dev/kfd opens, with interface 1.{}.",
+                kfd.minor_version()
+            )));
             findings.extend(missing_gpus(machine, &cards));
             findings.extend([sharing(kfd), ipc_directory(&machine.settings.ipc_directory)]);
         }
@@ -49,26 +59,37 @@ pub fn examine(machine: Result<&Machine, &Error>) -> Result<Vec<Finding>> {
 fn cards() -> Vec<Card> {
     let card = |entry: fs::DirEntry| {
         let read = |name: &str| fs::read_to_string(entry.path().join(name)).unwrap_or_default();
-        let is_gpu = GPU_CLASSES.iter().any(|class| read("class").starts_with(class));
+        let is_gpu = GPU_CLASSES
+            .iter()
+            .any(|class| read("class").starts_with(class));
         let driver = fs::read_link(entry.path().join("driver")).ok();
         (read("vendor").trim() == AMD_VENDOR && is_gpu).then(|| Card {
             address: entry.file_name().display().to_string(),
             driver: driver.and_then(|path| Some(path.file_name()?.display().to_string())),
         })
     };
-    fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten().filter_map(card).collect()
+    fs::read_dir("/sys/bus/pci/devices")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(card)
+        .collect()
 }
 
 fn without_kfd(cards: &[Card]) -> Finding {
     if Path::new("/sys/class/kfd/kfd").exists() {
-        return Finding::problem("The driver is running, but /dev/kfd is missing.").fix(PASS_DEVICES);
+        return Finding::problem("The driver is running, but /dev/kfd is missing.")
+            .fix(PASS_DEVICES);
     }
     match cards.iter().max_by_key(|card| card.has_amdgpu()) {
-        Some(card) if card.has_amdgpu() => {
-            Finding::problem("amdgpu is running without its compute driver, so there is no /dev/kfd.")
-                .fix("Use a kernel that is built with CONFIG_HSA_AMD, as Debian's are.")
-        }
-        Some(card) => Finding { verdict: Verdict::Problem, ..card.not_listed() },
+        Some(card) if card.has_amdgpu() => Finding::problem(
+            "amdgpu is running without its compute driver, so there is no /dev/kfd.",
+        )
+        .fix("Use a kernel that is built with CONFIG_HSA_AMD, as Debian's are."),
+        Some(card) => Finding {
+            verdict: Verdict::Problem,
+            ..card.not_listed()
+        },
         None => Finding::problem("This machine has no AMD GPU, and so no /dev/kfd.")
             .fix("`coxa run -- PROGRAM` works all the same, on a simulated GPU."),
     }
@@ -103,29 +124,43 @@ pub fn unusable(error: &Error) -> Finding {
         (Error::KernelTooOld { .. }, _) => NEWER_KERNEL.into(),
         (Error::File { path, .. }, Some(libc::EACCES)) => join_group_of(path),
         (_, Some(libc::EPERM | libc::ENOENT)) => PASS_DEVICES.into(),
-        _ => "`sudo dmesg | grep -E 'amdgpu|kfd'` may say why. After a GPU reset, try again.".into(),
+        _ => {
+            "`sudo dmesg | grep -E 'amdgpu|kfd'` may say why. After a GPU reset, try again.".into()
+        }
     };
     Finding::problem(format!("The driver cannot be used: {error}.")).fix(fix)
 }
 
 fn join_group_of(node: &Path) -> String {
     const GROUP_READS_AND_WRITES: u32 = 0o060;
-    let open_to_group = |file: &fs::Metadata| file.mode() & GROUP_READS_AND_WRITES == GROUP_READS_AND_WRITES;
-    let Some(gid) = node.metadata().ok().filter(open_to_group).map(|file| file.gid()).filter(|&gid| gid != 0)
+    let open_to_group =
+        |file: &fs::Metadata| file.mode() & GROUP_READS_AND_WRITES == GROUP_READS_AND_WRITES;
+    let Some(gid) = node
+        .metadata()
+        .ok()
+        .filter(open_to_group)
+        .map(|file| file.gid())
+        .filter(|&gid| gid != 0)
     else {
         return format!(
             "Give {} to the render group, with mode 660, as udev does; then join that group.",
             node.display()
         );
     };
-    let user = User::from_uid(getuid()).ok().flatten().map_or("$USER".into(), |user| user.name);
+    let user = User::from_uid(getuid())
+        .ok()
+        .flatten()
+        .map_or("$USER".into(), |user| user.name);
     let in_a_container = format!("In a container, pass --group-add {gid}.");
     match Group::from_gid(Gid::from_raw(gid)).ok().flatten() {
         Some(group) if group.mem.contains(&user) => {
             format!("You have joined the {} group; log in again.", group.name)
         }
         Some(group) => {
-            format!("Run `sudo usermod -aG {} {user}` and log in again. {in_a_container}", group.name)
+            format!(
+                "Run `sudo usermod -aG {} {user}` and log in again. {in_a_container}",
+                group.name
+            )
         }
         None => in_a_container,
     }
@@ -133,11 +168,28 @@ fn join_group_of(node: &Path) -> String {
 
 /// The GPUs that a program will not see.
 fn missing_gpus(machine: &Machine, cards: &[Card]) -> Vec<Finding> {
-    let is_listed = |card: &&Card| machine.nodes.iter().any(|node| node.pci.to_string() == card.address);
-    let mut findings: Vec<_> = cards.iter().filter(|card| !is_listed(card)).map(Card::not_listed).collect();
+    let is_listed = |card: &&Card| {
+        machine
+            .nodes
+            .iter()
+            .any(|node| node.pci.to_string() == card.address)
+    };
+    let mut findings: Vec<_> = cards
+        .iter()
+        .filter(|card| !is_listed(card))
+        .map(Card::not_listed)
+        .collect();
     for node in &machine.nodes {
-        let gpu = format!("The {} at {}", processor_name(node.target_version), node.pci);
-        if machine.devices.iter().any(|device| device.model.node.gpu_id == node.gpu_id) {
+        let gpu = format!(
+            "The {} at {}",
+            processor_name(node.target_version),
+            node.pci
+        );
+        if machine
+            .devices
+            .iter()
+            .any(|device| device.model.node.gpu_id == node.gpu_id)
+        {
             continue;
         }
         if let Err(error) = node.check_render_node() {
@@ -146,15 +198,20 @@ fn missing_gpus(machine: &Machine, cards: &[Card]) -> Vec<Finding> {
                 findings.push(finding);
             } else {
                 let text = format!("{gpu} is skipped: {error}.");
-                findings.push(Finding { verdict: Verdict::Note, text, ..finding });
+                findings.push(Finding {
+                    verdict: Verdict::Note,
+                    text,
+                    ..finding
+                });
             }
             continue;
         }
         findings.push(match Generation::of(node.target_version) {
             Some(_) => Finding::note(format!("{gpu} is hidden by a setting."))
                 .fix("Look at HIP_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES."),
-            None => Finding::note(format!("{gpu} is not supported, and is skipped."))
-                .fix("If it runs a supported GPU's code, name that one in HSA_OVERRIDE_GFX_VERSION."),
+            None => Finding::note(format!("{gpu} is not supported, and is skipped.")).fix(
+                "If it runs a supported GPU's code, name that one in HSA_OVERRIDE_GFX_VERSION.",
+            ),
         });
     }
     if machine.devices.is_empty() {
@@ -174,7 +231,10 @@ fn sharing(kfd: &Kfd) -> Finding {
 
 fn ipc_directory(directory: &Path) -> Finding {
     match access(directory, AccessFlags::W_OK | AccessFlags::X_OK) {
-        Ok(()) => Finding::ok(format!("Containers that share {} can share memory too.", directory.display())),
+        Ok(()) => Finding::ok(format!(
+            "Containers that share {} can share memory too.",
+            directory.display()
+        )),
         Err(errno) => Finding::note(format!(
             "IPC will not reach other containers, because {} cannot be written: {}.",
             directory.display(),
@@ -192,7 +252,12 @@ mod tests {
     use super::*;
 
     fn fix_for(path: &Path, errno: i32) -> String {
-        unusable(&Error::File { path: path.into(), source: io::Error::from_raw_os_error(errno) }).fix.unwrap()
+        unusable(&Error::File {
+            path: path.into(),
+            source: io::Error::from_raw_os_error(errno),
+        })
+        .fix
+        .unwrap()
     }
 
     #[test]
@@ -210,9 +275,16 @@ mod tests {
 
     #[test]
     fn a_card_without_amdgpu_is_explained() {
-        let card =
-            |driver: Option<&str>| Card { address: "0000:03:00.0".into(), driver: driver.map(Into::into) };
+        let card = |driver: Option<&str>| Card {
+            address: "0000:03:00.0".into(),
+            driver: driver.map(Into::into),
+        };
         assert!(card(None).not_listed().fix.unwrap().contains("firmware"));
-        assert!(card(Some("vfio-pci")).not_listed().text.contains("held by vfio-pci"));
+        assert!(
+            card(Some("vfio-pci"))
+                .not_listed()
+                .text
+                .contains("held by vfio-pci")
+        );
     }
 }

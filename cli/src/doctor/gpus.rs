@@ -22,8 +22,10 @@ pub fn examine(machine: &Machine, index: usize) -> Vec<Finding> {
     findings.push(if node.vram.large_bar {
         Finding::ok("Large BAR: the CPU sees all of its memory.")
     } else {
-        Finding::note("Small BAR: copies work, but neither the CPU nor a PCIe peer can touch its memory.")
-            .fix("Turn on \"Above 4G decoding\" and \"Resizable BAR\" in the firmware's setup.")
+        Finding::note(
+            "Small BAR: copies work, but neither the CPU nor a PCIe peer can touch its memory.",
+        )
+        .fix("Turn on \"Above 4G decoding\" and \"Resizable BAR\" in the firmware's setup.")
     });
     findings.push(if node.host_atomics {
         Finding::ok("Its atomics reach host memory.")
@@ -42,7 +44,12 @@ pub fn examine(machine: &Machine, index: usize) -> Vec<Finding> {
     } else {
         Finding::note("The kernel has no SVM: managed memory works, but stays in host memory.")
     });
-    for (other, device) in machine.devices.iter().enumerate().filter(|&(other, _)| other != index) {
+    for (other, device) in machine
+        .devices
+        .iter()
+        .enumerate()
+        .filter(|&(other, _)| other != index)
+    {
         findings.push(match node.link_to(&device.model.node) {
             Some(link) => {
                 Finding::ok(format!("It reaches GPU {other} by {}.", if link.xgmi { "xGMI" } else { "PCIe" }))

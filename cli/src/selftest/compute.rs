@@ -20,7 +20,9 @@ pub fn launch(gpu: &Gpu) -> Result<()> {
 }
 
 fn lane_numbers(times: u32, added: u32) -> Vec<u32> {
-    (0..ITEMS).map(|item| times * (item % GROUP) + added).collect()
+    (0..ITEMS)
+        .map(|item| times * (item % GROUP) + added)
+        .collect()
 }
 
 pub fn lds(gpu: &Gpu) -> Result<()> {
@@ -33,7 +35,9 @@ pub fn scratch(gpu: &Gpu) -> Result<()> {
     let words = gpu.upload(&[0; ITEMS as usize])?;
     let small = gpu.kernel(c"small_scratch")?;
     let large = gpu.kernel(c"large_scratch")?;
-    [small, large, small].into_iter().try_for_each(|kernel| kernel.launch(ITEMS, words, 100))?;
+    [small, large, small]
+        .into_iter()
+        .try_for_each(|kernel| kernel.launch(ITEMS, words, 100))?;
     gpu.expect(words, &lane_numbers(3, 300))
 }
 
@@ -41,7 +45,8 @@ pub fn code_reload(gpu: &Gpu) -> Result<()> {
     let words = gpu.upload(&pattern(ITEMS, 0))?;
     for image in KERNELS.repeat(4) {
         let module = gpu.module(image)?;
-        gpu.kernel_in(module, c"add_mark")?.launch(ITEMS, words, 0)?;
+        gpu.kernel_in(module, c"add_mark")?
+            .launch(ITEMS, words, 0)?;
         gpu.hipDeviceSynchronize()?;
         gpu.hipModuleUnload(module)?;
     }
@@ -49,10 +54,14 @@ pub fn code_reload(gpu: &Gpu) -> Result<()> {
 }
 
 pub fn hostcall(gpu: &Gpu) -> Result<()> {
-    ensure!(gpu.model().node.host_atomics, NotApplicable("this GPU has no PCIe atomics"));
+    ensure!(
+        gpu.model().node.host_atomics,
+        NotApplicable("this GPU has no PCIe atomics")
+    );
     let words = Shared::pinned(gpu, 2)?;
     gpu.kernel(c"call_host")?.launch(1, words.address, 42)?;
-    gpu.kernel(c"add_atomically")?.launch(ITEMS, words.address + 4, 1)?;
+    gpu.kernel(c"add_atomically")?
+        .launch(ITEMS, words.address + 4, 1)?;
     gpu.hipDeviceSynchronize()?;
     words.expect(&[42, ITEMS])
 }

@@ -14,8 +14,10 @@ use crate::files::DEFAULT_SONAME;
 use crate::installation;
 
 /// Two builds of the same kernels. `add_mark` adds 1 in the first and 2 in the second.
-pub const KERNELS: [&[u8]; 2] =
-    [include_bytes!("../../selftest/kernels-1.co"), include_bytes!("../../selftest/kernels-2.co")];
+pub const KERNELS: [&[u8]; 2] = [
+    include_bytes!("../../selftest/kernels-1.co"),
+    include_bytes!("../../selftest/kernels-2.co"),
+];
 /// The work-items in each workgroup.
 pub const GROUP: u32 = 32;
 pub const NULL_STREAM: Handle = 0;
@@ -130,7 +132,11 @@ impl Gpu {
     pub fn open(index: i32) -> Result<Self> {
         // SAFETY: it is Coxa's own library.
         let library = unsafe { Library::new(installation::libraries()?.join(DEFAULT_SONAME)) }?;
-        let gpu = Self { library, index, machine: Machine::discover()? };
+        let gpu = Self {
+            library,
+            index,
+            machine: Machine::discover()?,
+        };
         gpu.hipSetDevice(index).map(|()| gpu)
     }
 
@@ -152,7 +158,11 @@ impl Gpu {
 
     pub fn kernel_in(&self, module: Handle, name: &CStr) -> Result<Kernel<'_>> {
         let function = made(|function| self.hipModuleGetFunction(function, module, name.as_ptr()))?;
-        Ok(Kernel { gpu: self, function, stream: NULL_STREAM })
+        Ok(Kernel {
+            gpu: self,
+            function,
+            stream: NULL_STREAM,
+        })
     }
 
     pub fn kernel(&self, name: &CStr) -> Result<Kernel<'_>> {
@@ -171,7 +181,12 @@ impl Gpu {
     /// Device memory that holds `words`.
     pub fn upload(&self, words: &[u32]) -> Result<Address> {
         let address = made(|address| self.hipMalloc(address, size_of_val(words)))?;
-        self.hipMemcpy(address, words.as_ptr() as Address, size_of_val(words), DIRECTION_FROM_ADDRESSES)?;
+        self.hipMemcpy(
+            address,
+            words.as_ptr() as Address,
+            size_of_val(words),
+            DIRECTION_FROM_ADDRESSES,
+        )?;
         Ok(address)
     }
 
@@ -225,8 +240,14 @@ impl Kernel<'_> {
     }
 
     pub fn launch_cooperative(self, groups: u32, words: Address) -> Result<()> {
-        let Self { gpu, function, stream } = self;
+        let Self {
+            gpu,
+            function,
+            stream,
+        } = self;
         let arguments = [from_ref(&words).cast(), from_ref(&groups).cast()];
-        gpu.hipModuleLaunchCooperativeKernel(function, groups, 1, 1, GROUP, 1, 1, 0, stream, &arguments)
+        gpu.hipModuleLaunchCooperativeKernel(
+            function, groups, 1, 1, GROUP, 1, 1, 0, stream, &arguments,
+        )
     }
 }

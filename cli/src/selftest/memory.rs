@@ -16,7 +16,10 @@ pub fn start(gpu: &Gpu) -> Result<()> {
 }
 
 pub fn copy_kernels(gpu: &Gpu) -> Result<()> {
-    let mut bytes: Vec<u8> = pattern(WORDS, 0).into_iter().flat_map(u32::to_le_bytes).collect();
+    let mut bytes: Vec<u8> = pattern(WORDS, 0)
+        .into_iter()
+        .flat_map(u32::to_le_bytes)
+        .collect();
     let words = gpu.upload(&pattern(WORDS, 0))?;
     for (to, from, count) in [(1, 9002, 4099), (20_003, 5, 15), (100_000, 7, 70_001)] {
         gpu.copy(words + to as u64, words + from as u64, count)?;
@@ -24,7 +27,16 @@ pub fn copy_kernels(gpu: &Gpu) -> Result<()> {
     }
     gpu.hipMemset(words + 200_001, 0x5a, 1234)?;
     bytes[200_001..][..1234].fill(0x5a);
-    gpu.expect(words, &bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect::<Vec<_>>())
+    gpu.expect(
+        words,
+        &bytes
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(u32::from_le_bytes)
+            .collect::<Vec<_>>(),
+    )
 }
 
 pub fn copy_engine(gpu: &Gpu) -> Result<()> {
@@ -57,7 +69,10 @@ pub fn managed(gpu: &Gpu) -> Result<()> {
 fn take_turns(gpu: &Gpu, words: Shared) -> Result<()> {
     let add = gpu.kernel(c"add")?;
     for round in 0..3 {
-        pattern(WORDS, 10 * round).into_iter().enumerate().for_each(|(index, word)| words.set(index, word));
+        pattern(WORDS, 10 * round)
+            .into_iter()
+            .enumerate()
+            .for_each(|(index, word)| words.set(index, word));
         add.launch(WORDS, words.address, 1)?;
         gpu.hipDeviceSynchronize()?;
         words.expect(&pattern(WORDS, 10 * round + 1))?;
@@ -69,7 +84,10 @@ pub fn coherence(gpu: &Gpu) -> Result<()> {
     let gate = Gate::close(gpu, NULL_STREAM)?;
     gate.open();
     gpu.hipDeviceSynchronize()?;
-    ensure!(gate.was_passed(), "the kernel ended without seeing the host's write");
+    ensure!(
+        gate.was_passed(),
+        "the kernel ended without seeing the host's write"
+    );
     Ok(())
 }
 
@@ -78,9 +96,15 @@ pub fn exhaustion(gpu: &Gpu) -> Result<()> {
     let mut free = 0;
     let mut total = 0;
     gpu.hipMemGetInfo(&mut free, &mut total)?;
-    ensure!(0 < free && free <= total, "{free} of {total} bytes are said to be free");
+    ensure!(
+        0 < free && free <= total,
+        "{free} of {total} bytes are said to be free"
+    );
     let outcome = made(|address| gpu.hipMalloc(address, total + (1 << 30)));
-    ensure!(code_of(&outcome) == Some(OUT_OF_MEMORY), "asking for more than the GPU has gave {outcome:?}");
+    ensure!(
+        code_of(&outcome) == Some(OUT_OF_MEMORY),
+        "asking for more than the GPU has gave {outcome:?}"
+    );
     start(gpu)
 }
 
@@ -97,7 +121,12 @@ pub fn virtual_memory(gpu: &Gpu) -> Result<()> {
     for round in 0..2 {
         for (block, first) in blocks.into_iter().zip([100, 200]) {
             gpu.hipMemMap(address, SIZE, 0, block, 0)?;
-            gpu.hipMemSetAccess(address, SIZE, &[on_device, gpu.index as u32, read_and_write], 1)?;
+            gpu.hipMemSetAccess(
+                address,
+                SIZE,
+                &[on_device, gpu.index as u32, read_and_write],
+                1,
+            )?;
             if round == 0 {
                 gpu.copy(address, gpu.upload(&pattern(WORDS, first))?, BYTES)?;
             }
@@ -109,8 +138,8 @@ pub fn virtual_memory(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-/// For each other GPU that is chosen: allocates words on it, has `add_one` raise them from this GPU, and
-/// checks them on their own GPU.
+/// For each other GPU that is chosen: allocates words on it, has `add_one` raise them from this
+/// GPU, and checks them on their own GPU.
 fn with_others(
     gpu: &Gpu,
     is_chosen: impl Fn(usize) -> bool,
@@ -118,7 +147,9 @@ fn with_others(
     add_one: impl Fn(i32, Address) -> Result<()>,
 ) -> Result<()> {
     let all = 0..gpu.machine.devices.len() as i32;
-    let others: Vec<_> = all.filter(|&other| other != gpu.index && is_chosen(other as usize)).collect();
+    let others: Vec<_> = all
+        .filter(|&other| other != gpu.index && is_chosen(other as usize))
+        .collect();
     ensure!(!others.is_empty(), NotApplicable(if_none));
     others.into_iter().try_for_each(|other| {
         gpu.hipSetDevice(other)?;

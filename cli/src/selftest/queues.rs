@@ -24,12 +24,16 @@ pub fn interrupt(gpu: &Gpu) -> Result<()> {
         gpu.hipStreamSynchronize(NULL_STREAM)?;
         quickest = quickest.min(start.elapsed());
     }
-    ensure!(quickest < PROMPT, "waiting for a kernel of 10 ms took at least {quickest:?}");
+    ensure!(
+        quickest < PROMPT,
+        "waiting for a kernel of 10 ms took at least {quickest:?}"
+    );
     Ok(())
 }
 
 pub fn timestamps(gpu: &Gpu) -> Result<()> {
-    gpu.recorded_event(NULL_STREAM).and_then(|_| gpu.hipDeviceSynchronize())?;
+    gpu.recorded_event(NULL_STREAM)
+        .and_then(|_| gpu.hipDeviceSynchronize())?;
     let outer = Instant::now();
     let start = gpu.recorded_event(NULL_STREAM)?;
     gpu.hipDeviceSynchronize()?;
@@ -42,7 +46,10 @@ pub fn timestamps(gpu: &Gpu) -> Result<()> {
     let mut measured = 0.0;
     gpu.hipEventElapsedTime(&mut measured, start, end)?;
     let agrees = (0.98 * least..1.02 * most).contains(&measured);
-    ensure!(agrees, "the events are {measured} ms apart, and the host counted {least} to {most} ms");
+    ensure!(
+        agrees,
+        "the events are {measured} ms apart, and the host counted {least} to {most} ms"
+    );
     Ok(())
 }
 
@@ -94,6 +101,9 @@ pub fn ensure_held(gpu: &Gpu, stream: Handle) -> Result<()> {
     let _ = gpu.hipStreamQuery(stream);
     thread::sleep(Duration::from_millis(50));
     let state = gpu.hipStreamQuery(stream);
-    ensure!(code_of(&state) == Some(NOT_READY), "a stream did not wait: its query gave {state:?}");
+    ensure!(
+        code_of(&state) == Some(NOT_READY),
+        "a stream did not wait: its query gave {state:?}"
+    );
     Ok(())
 }

@@ -15,17 +15,29 @@ use super::words::{Gate, Shared};
 use super::{Body, step_command};
 
 /// The second process of a check. It reads a handle from its standard input.
-pub const OTHER_PROCESSES: [(&str, Body); 2] = [(MEMORY_USER, use_memory), (EVENT_WAITER, await_event)];
+pub const OTHER_PROCESSES: [(&str, Body); 2] =
+    [(MEMORY_USER, use_memory), (EVENT_WAITER, await_event)];
 const MEMORY_USER: &str = "ipc-memory-user";
 const EVENT_WAITER: &str = "ipc-event-waiter";
 
 const WORDS: u32 = 4096;
 
-fn start(name: &str, gpu: &Gpu, export: impl FnOnce(&mut IpcHandle) -> Result<()>) -> Result<Child> {
+fn start(
+    name: &str,
+    gpu: &Gpu,
+    export: impl FnOnce(&mut IpcHandle) -> Result<()>,
+) -> Result<Child> {
     let mut handle = IpcHandle([0; 64]);
     export(&mut handle)?;
-    let mut child = step_command(name, gpu.index)?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    child.stdin.take().context("no pipe")?.write_all(&handle.0)?;
+    let mut child = step_command(name, gpu.index)?
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    child
+        .stdin
+        .take()
+        .context("no pipe")?
+        .write_all(&handle.0)?;
     Ok(child)
 }
 
@@ -43,7 +55,9 @@ fn finish(mut child: Child) -> Result<()> {
 
 pub fn memory(gpu: &Gpu) -> Result<()> {
     let words = gpu.upload(&pattern(WORDS, 0))?;
-    finish(start(MEMORY_USER, gpu, |handle| gpu.hipIpcGetMemHandle(handle, words))?)?;
+    finish(start(MEMORY_USER, gpu, |handle| {
+        gpu.hipIpcGetMemHandle(handle, words)
+    })?)?;
     gpu.expect(words, &pattern(WORDS, 1))
 }
 
@@ -61,7 +75,9 @@ pub fn event(gpu: &Gpu) -> Result<()> {
     let event = made(|event| gpu.hipEventCreateWithFlags(event, INTERPROCESS_WITHOUT_TIMING))?;
     let gate = Gate::close(gpu, NULL_STREAM)?;
     gpu.hipEventRecord(event, NULL_STREAM)?;
-    let mut waiter = start(EVENT_WAITER, gpu, |handle| gpu.hipIpcGetEventHandle(handle, event))?;
+    let mut waiter = start(EVENT_WAITER, gpu, |handle| {
+        gpu.hipIpcGetEventHandle(handle, event)
+    })?;
     // It writes a line once its stream is waiting, or ends.
     let _ = waiter.stdout.take().context("no pipe")?.read(&mut [0])?;
     gate.open();
@@ -71,7 +87,11 @@ pub fn event(gpu: &Gpu) -> Result<()> {
 fn await_event(gpu: &Gpu) -> Result<()> {
     let handle = received()?;
     let stream = gpu.stream()?;
-    gpu.hipStreamWaitEvent(stream, made(|event| gpu.hipIpcOpenEventHandle(event, handle))?, 0)?;
+    gpu.hipStreamWaitEvent(
+        stream,
+        made(|event| gpu.hipIpcOpenEventHandle(event, handle))?,
+        0,
+    )?;
     ensure_held(gpu, stream)?;
     stdout().write_all(b"\n")?;
     gpu.hipStreamSynchronize(stream)
@@ -92,6 +112,9 @@ pub fn semaphore(gpu: &Gpu) -> Result<()> {
     gpu.hipSignalExternalSemaphoresAsync(&imported, &point(2), 1, stream)?;
     ensure_held(gpu, stream)?;
     timeline.signal_point(1)?;
-    ensure!(timeline.wait(2, Duration::from_secs(20))?, "the stream did not signal the semaphore");
+    ensure!(
+        timeline.wait(2, Duration::from_secs(20))?,
+        "the stream did not signal the semaphore"
+    );
     words.expect(&[7])
 }

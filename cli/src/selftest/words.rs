@@ -62,7 +62,12 @@ impl Shared {
     }
 
     pub fn expect(self, expected: &[u32]) -> Result<()> {
-        compare(&(0..self.words.len()).map(|index| self.get(index)).collect::<Vec<_>>(), expected)
+        compare(
+            &(0..self.words.len())
+                .map(|index| self.get(index))
+                .collect::<Vec<_>>(),
+            expected,
+        )
     }
 }
 
@@ -79,9 +84,14 @@ impl Gate {
     pub fn close(gpu: &Gpu, stream: Handle) -> Result<Self> {
         let words = Shared::pinned(gpu, 3)?;
         let start = Instant::now();
-        gpu.kernel(c"shake_hands")?.on(stream).launch(1, words.address, 0)?;
+        gpu.kernel(c"shake_hands")?
+            .on(stream)
+            .launch(1, words.address, 0)?;
         while words.get(Self::IS_RUNNING) == 0 {
-            ensure!(start.elapsed().as_secs() < 20, "the host does not see what a running kernel wrote");
+            ensure!(
+                start.elapsed().as_secs() < 20,
+                "the host does not see what a running kernel wrote"
+            );
             std::thread::sleep(Duration::from_micros(100));
         }
         Ok(Self(words))

@@ -7,10 +7,18 @@ use crate::with_rpath;
 
 /// The verdict and the words of each finding. The exit status must agree with them.
 fn doctor(machine: &str, more: &[&str]) -> Vec<(String, String)> {
-    let outcome =
-        Outcome::of(coxa(["doctor", "--json", "--sim", machine]).args(more).env("PATH", "/usr/bin"));
-    let report: Value = serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
-    assert_eq!(outcome.status == Some(0), report["problems"] == 0, "{outcome:?}");
+    let outcome = Outcome::of(
+        coxa(["doctor", "--json", "--sim", machine])
+            .args(more)
+            .env("PATH", "/usr/bin"),
+    );
+    let report: Value =
+        serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
+    assert_eq!(
+        outcome.status == Some(0),
+        report["problems"] == 0,
+        "{outcome:?}"
+    );
     let findings = report["sections"]
         .as_array()
         .unwrap()
@@ -18,7 +26,12 @@ fn doctor(machine: &str, more: &[&str]) -> Vec<(String, String)> {
         .flat_map(|section| section["findings"].as_array().unwrap());
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     findings
-        .map(|finding| (text(&finding["verdict"]), text(&finding["text"]) + " " + &text(&finding["fix"])))
+        .map(|finding| {
+            (
+                text(&finding["verdict"]),
+                text(&finding["text"]) + " " + &text(&finding["fix"]),
+            )
+        })
         .collect()
 }
 
@@ -26,7 +39,9 @@ fn doctor(machine: &str, more: &[&str]) -> Vec<(String, String)> {
 fn assert_finds(findings: &[(String, String)], verdict: &str, words: &[&str]) {
     for words in words {
         assert!(
-            findings.iter().any(|found| found.0 == verdict && found.1.contains(words)),
+            findings
+                .iter()
+                .any(|found| found.0 == verdict && found.1.contains(words)),
             "{words}: {findings:#?}"
         );
     }
@@ -36,7 +51,12 @@ fn assert_finds(findings: &[(String, String)], verdict: &str, words: &[&str]) {
 #[ignore = "needs the release build"]
 fn it_explains_what_a_machine_lacks() {
     assert_finds(&doctor("none", &["--selftest"]), "problem", &["no AMD GPU"]);
-    let limits = ["Small BAR", "go through the host", "is hidden from this process", "need Linux 6.4"];
+    let limits = [
+        "Small BAR",
+        "go through the host",
+        "is hidden from this process",
+        "need Linux 6.4",
+    ];
     assert_finds(&doctor("no-peers", &["--kernel", "6.1"]), "note", &limits);
     assert_finds(
         &doctor("mi250x", &[]),
@@ -48,7 +68,10 @@ fn it_explains_what_a_machine_lacks() {
     );
     let findings = doctor(&file.to_string_lossy(), &["--selftest"]);
     assert_finds(&findings, "note", &["No PCIe atomics", "hostcall: not run"]);
-    assert!(findings.iter().all(|finding| finding.0 != "problem"), "{findings:#?}");
+    assert!(
+        findings.iter().all(|finding| finding.0 != "problem"),
+        "{findings:#?}"
+    );
 }
 
 #[test]
@@ -56,22 +79,62 @@ fn it_explains_what_a_machine_lacks() {
 fn it_checks_a_programs_soname_rpath_and_targets() {
     let program = with_rpath().to_str().unwrap();
     let findings = doctor("rx6800xt", &[program]);
-    assert_finds(&findings, "ok", &["links libamdhip64.so.5", "has code for gfx90a", "Coxa implements"]);
+    assert_finds(
+        &findings,
+        "ok",
+        &[
+            "links libamdhip64.so.5",
+            "has code for gfx90a",
+            "Coxa implements",
+        ],
+    );
     assert_finds(&findings, "note", &["An RPATH gives it /usr/lib"]);
     assert_finds(&findings, "problem", &["--offload-arch=gfx1030"]);
-    assert!(doctor("mi250x", &[program]).iter().all(|finding| finding.0 != "problem"));
-    assert_finds(&doctor("none", &[program]), "ok", &["can run on a simulated mi250x"]);
-    assert_finds(&doctor("mi250x", &["true"]), "note", &["does not link libamdhip64"]);
-    assert_finds(&doctor("mi250x", &["./Cargo.toml"]), "problem", &["not a 64-bit ELF file"]);
+    assert!(
+        doctor("mi250x", &[program])
+            .iter()
+            .all(|finding| finding.0 != "problem")
+    );
+    assert_finds(
+        &doctor("none", &[program]),
+        "ok",
+        &["can run on a simulated mi250x"],
+    );
+    assert_finds(
+        &doctor("mi250x", &["true"]),
+        "note",
+        &["does not link libamdhip64"],
+    );
+    assert_finds(
+        &doctor("mi250x", &["./Cargo.toml"]),
+        "problem",
+        &["not a 64-bit ELF file"],
+    );
 }
 
 #[test]
 #[ignore = "needs the release build"]
 fn the_self_test_passes_on_each_gpu() {
-    for (machine, kernel) in PRESETS.into_iter().flat_map(|machine| KERNELS.map(|kernel| (machine, kernel))) {
+    for (machine, kernel) in PRESETS
+        .into_iter()
+        .flat_map(|machine| KERNELS.map(|kernel| (machine, kernel)))
+    {
         let findings = doctor(machine, &["--selftest", "--kernel", kernel]);
-        assert_finds(&findings, "ok", &["launch:", "hostcall:", "cooperative:", "ipc-event:", "fault:"]);
-        assert!(findings.iter().all(|finding| finding.0 != "problem"), "{findings:#?}");
+        assert_finds(
+            &findings,
+            "ok",
+            &[
+                "launch:",
+                "hostcall:",
+                "cooperative:",
+                "ipc-event:",
+                "fault:",
+            ],
+        );
+        assert!(
+            findings.iter().all(|finding| finding.0 != "problem"),
+            "{findings:#?}"
+        );
     }
 }
 

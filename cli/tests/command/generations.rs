@@ -7,24 +7,43 @@ use serde_json::Value;
 
 /// A GPU of this chip, which the kernel says is of this target version.
 fn gpu(chip: &str, version: u32) -> String {
-    format!("[[gpu]]\nchip = '{chip}'\ntarget_version = {version}\ncompute_units = 48\nvram_mib = 8192\n")
+    format!(
+        "[[gpu]]\nchip = '{chip}'\ntarget_version = {version}\ncompute_units = 48\nvram_mib = 8192\n"
+    )
 }
 
 /// The targets of the GPUs that a program finds, and the lines that it prints about them.
 fn targets(machine: &Path, variables: &[(&str, &str)]) -> (Vec<String>, Vec<String>) {
-    let outcome = Outcome::of(coxa(["info", "--json", "--sim"]).arg(machine).envs(variables.iter().copied()));
+    let outcome = Outcome::of(
+        coxa(["info", "--json", "--sim"])
+            .arg(machine)
+            .envs(variables.iter().copied()),
+    );
     let messages = outcome.stderr.lines().map(String::from).collect();
     let info: Value = serde_json::from_str(&outcome.passed()).unwrap();
     let gpus = info["gpus"].as_array().unwrap();
-    (gpus.iter().map(|gpu| gpu["target"].as_str().unwrap().into()).collect(), messages)
+    (
+        gpus.iter()
+            .map(|gpu| gpu["target"].as_str().unwrap().into())
+            .collect(),
+        messages,
+    )
 }
 
 #[track_caller]
 fn passes_self_test(machine: impl AsRef<Path>, kernel: &str, variables: &[(&str, &str)]) {
     let mut command = coxa(["doctor", "--selftest", "--kernel", kernel, "--sim"]);
-    let report = Outcome::of(command.arg(machine.as_ref()).envs(variables.iter().copied())).passed();
+    let report = Outcome::of(
+        command
+            .arg(machine.as_ref())
+            .envs(variables.iter().copied()),
+    )
+    .passed();
     let mut skipped = report.lines().filter(|line| line.contains("not run"));
-    assert!(report.contains("scratch:") && skipped.all(|line| line.contains("peer")), "{report}");
+    assert!(
+        report.contains("scratch:") && skipped.all(|line| line.contains("peer")),
+        "{report}"
+    );
 }
 
 #[test]
@@ -53,8 +72,14 @@ fn a_release_that_cannot_drive_the_gpu_is_refused() {
 #[test]
 #[ignore = "needs the release build"]
 fn an_unknown_gpu_is_skipped_with_one_line_and_different_generations_work_together() {
-    let machine =
-        machine_file(&[gpu("gfx1030", 100_100), gpu("gfx906", 90006), gpu("gfx1201", 120_000)].concat());
+    let machine = machine_file(
+        &[
+            gpu("gfx1030", 100_100),
+            gpu("gfx906", 90006),
+            gpu("gfx1201", 120_000),
+        ]
+        .concat(),
+    );
     let (found, messages) = targets(&machine, &[]);
     assert_eq!(found, ["gfx906:sramecc+:xnack-", "gfx1200"]);
     assert!(
@@ -72,10 +97,19 @@ fn an_override_changes_the_target_of_the_gpus_of_its_generation() {
     assert_eq!(targets(&machine, &[]).0, ["gfx1031"]);
     let (found, messages) = targets(&machine, &[(ALL, " 11.0.0 ")]);
     assert_eq!(found, ["gfx1031", "gfx1100"]);
-    assert!(matches!(&messages[..], [line] if line.contains("ignored for the gfx1031")), "{messages:?}");
+    assert!(
+        matches!(&messages[..], [line] if line.contains("ignored for the gfx1031")),
+        "{messages:?}"
+    );
     let each = [(ALL, "11.0.0"), ("HSA_OVERRIDE_GFX_VERSION_1", "10.3.0")];
-    assert_eq!(targets(&machine, &each), (vec!["gfx1030".into(), "gfx1100".into()], vec![]));
+    assert_eq!(
+        targets(&machine, &each),
+        (vec!["gfx1030".into(), "gfx1100".into()], vec![])
+    );
     passes_self_test(&machine, "6.12", &each);
     let (found, messages) = targets(&machine, &[(ALL, "gfx1030")]);
-    assert!(found == ["gfx1031"] && messages[0].contains("a version such as 10.3.0"), "{messages:?}");
+    assert!(
+        found == ["gfx1031"] && messages[0].contains("a version such as 10.3.0"),
+        "{messages:?}"
+    );
 }

@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 
 use gpu_sim_conformance::{Outcome, build_directory, coxa, machine_file};
 
-/// Runs kernels on device 0, directly, as a graph and cooperatively, and prints its free and total GiB.
+/// Runs kernels on device 0, directly, as a graph and cooperatively, and prints its free and total
+/// GiB.
 const PROGRAM: &str = r#"
 #include <hip/hip_runtime.h>
 #include <cstdio>
@@ -69,7 +70,13 @@ fn program() -> &'static Path {
 
 fn run(machine: &impl AsRef<OsStr>, variables: &[(&str, &str)]) -> Outcome {
     let mut command = coxa(["run", "--sim"]);
-    Outcome::of(command.arg(machine).arg("--").arg(program()).envs(variables.iter().copied()))
+    Outcome::of(
+        command
+            .arg(machine)
+            .arg("--")
+            .arg(program())
+            .envs(variables.iter().copied()),
+    )
 }
 
 fn gpu(chip: &str, more_keys: &str) -> String {
@@ -81,7 +88,12 @@ fn listed(machine: &Path, key: &str, variables: &[(&str, &str)]) -> Vec<String> 
     let mut command = coxa(["info", "--json", "--sim"]);
     let text = Outcome::of(command.arg(machine).envs(variables.iter().copied())).passed();
     let info: serde_json::Value = serde_json::from_str(&text).unwrap();
-    info["gpus"].as_array().unwrap().iter().map(|gpu| gpu[key].as_str().unwrap().into()).collect()
+    info["gpus"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|gpu| gpu[key].as_str().unwrap().into())
+        .collect()
 }
 
 #[test]
@@ -98,11 +110,20 @@ fn the_kernel_is_not_made_to_wait_for_a_hidden_gpu_that_may_be_asleep() {
 fn a_queue_gets_the_save_area_that_an_early_kernel_demands() {
     let machine = machine_file(&format!("stable_fixes = false\n{}", gpu("gfx1151", "")));
     let outcome = run(&machine, &[]);
-    assert_eq!(outcome.stderr.matches("too little room to save its waves").count(), 1, "{outcome:?}");
+    assert_eq!(
+        outcome
+            .stderr
+            .matches("too little room to save its waves")
+            .count(),
+        1,
+        "{outcome:?}"
+    );
     outcome.passed();
 
-    let machine =
-        machine_file(&format!("stable_fixes = false\n{}", gpu("gfx1100", "target_version = 110503")));
+    let machine = machine_file(&format!(
+        "stable_fixes = false\n{}",
+        gpu("gfx1100", "target_version = 110503")
+    ));
     let outcome = run(&machine, &[("HSA_OVERRIDE_GFX_VERSION", "11.0.0")]);
     assert_eq!(outcome.stderr, "");
     outcome.passed();
@@ -112,28 +133,48 @@ fn a_queue_gets_the_save_area_that_an_early_kernel_demands() {
 #[ignore = "needs the release build"]
 fn a_gpu_with_no_render_node_is_left_out() {
     let machine = machine_file(&(gpu("gfx1100", "render_node = false") + &gpu("gfx1201", "")));
-    assert_eq!(listed(&machine, "target", &[("HIP_VISIBLE_DEVICES", "0")]), ["gfx1201"]);
+    assert_eq!(
+        listed(&machine, "target", &[("HIP_VISIBLE_DEVICES", "0")]),
+        ["gfx1201"]
+    );
     run(&machine, &[]).passed();
     let report = Outcome::of(coxa(["doctor", "--sim"]).arg(&machine)).passed();
-    assert!(report.contains("is skipped: cannot open /dev/dri/renderD129"), "{report}");
+    assert!(
+        report.contains("is skipped: cannot open /dev/dri/renderD129"),
+        "{report}"
+    );
 
     let machine = machine_file(&gpu("gfx1100", "render_node = false"));
     let outcome = run(&machine, &[]);
-    assert!(outcome.status == Some(1) && outcome.stderr.contains("/dev/dri/renderD129"), "{outcome:?}");
+    assert!(
+        outcome.status == Some(1) && outcome.stderr.contains("/dev/dri/renderD129"),
+        "{outcome:?}"
+    );
     let outcome = Outcome::of(coxa(["doctor", "--sim"]).arg(&machine));
-    assert!(outcome.status == Some(1) && outcome.stdout.contains("--device /dev/dri"), "{outcome:?}");
+    assert!(
+        outcome.status == Some(1) && outcome.stdout.contains("--device /dev/dri"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 #[ignore = "needs the release build"]
 fn rdna_4_sees_its_arguments_where_the_kernel_has_it_cache_them() {
-    run(&machine_file(&format!("stable_fixes = false\n{}", gpu("gfx1201", ""))), &[]).passed();
+    run(
+        &machine_file(&format!("stable_fixes = false\n{}", gpu("gfx1201", ""))),
+        &[],
+    )
+    .passed();
 }
 
 #[test]
 #[ignore = "needs the release build"]
 fn a_grid_meets_in_its_own_memory_and_so_without_pcie_atomics() {
-    run(&machine_file(&format!("pcie_atomics = false\n{}", gpu("gfx1100", ""))), &[]).passed();
+    run(
+        &machine_file(&format!("pcie_atomics = false\n{}", gpu("gfx1100", ""))),
+        &[],
+    )
+    .passed();
 }
 
 #[test]
@@ -154,5 +195,8 @@ fn gpus_with_no_serial_number_can_be_named_by_uuid() {
     let machine = machine_file(&gpu("gfx1100", "serial_number = false").repeat(2));
     let uuids = listed(&machine, "uuid", &[]);
     assert_ne!(uuids[0], uuids[1]);
-    assert_eq!(listed(&machine, "uuid", &[("HIP_VISIBLE_DEVICES", &uuids[1])]), uuids[1..]);
+    assert_eq!(
+        listed(&machine, "uuid", &[("HIP_VISIBLE_DEVICES", &uuids[1])]),
+        uuids[1..]
+    );
 }

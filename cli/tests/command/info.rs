@@ -14,8 +14,14 @@ fn info(machine: &str, visible: Option<&str>) -> Value {
 fn it_lists_what_a_program_would_find() {
     let all = info("2xmi100", None);
     let second = &all["gpus"][1];
-    assert_eq!([&second["name"], &second["target"]], ["AMD Instinct MI100", "gfx908:sramecc+:xnack-"]);
-    assert_eq!([&second["compute_units"], &second["vram_bytes"]], [120, 32_752u64 << 20]);
+    assert_eq!(
+        [&second["name"], &second["target"]],
+        ["AMD Instinct MI100", "gfx908:sramecc+:xnack-"]
+    );
+    assert_eq!(
+        [&second["compute_units"], &second["vram_bytes"]],
+        [120, 32_752u64 << 20]
+    );
     assert_eq!(second["peers"], json!([{"index": 0, "link": "xGMI"}]));
 
     let chosen = info("2xmi100", second["uuid"].as_str());
@@ -33,6 +39,15 @@ fn it_lists_what_a_program_would_find() {
 #[ignore = "needs the release build"]
 fn it_says_why_there_is_no_gpu() {
     assert_eq!(info("none", None)["gpus"], json!([]));
-    assert!(info("mi250x", Some("-1"))["reason"].as_str().unwrap().contains("HIP_VISIBLE_DEVICES"));
-    assert!(Outcome::of(&mut coxa(["info", "--kernel", "6.1"])).stderr.contains("add --sim MACHINE"));
+    assert!(
+        info("mi250x", Some("-1"))["reason"]
+            .as_str()
+            .unwrap()
+            .contains("HIP_VISIBLE_DEVICES")
+    );
+    assert!(
+        Outcome::of(&mut coxa(["info", "--kernel", "6.1"]))
+            .stderr
+            .contains("add --sim MACHINE")
+    );
 }

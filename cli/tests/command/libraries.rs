@@ -57,10 +57,19 @@ fn compile(name: &str, source: &str, compiler: &mut Command) -> PathBuf {
 fn with_libraries_in(directory: &Path, variables: &[String]) -> Command {
     static PROGRAM_PATH: OnceLock<PathBuf> = OnceLock::new();
     let program = PROGRAM_PATH.get_or_init(|| {
-        compile("allocates", PROGRAM, Command::new("cc").arg("-Wl,--no-as-needed").arg(built(STUB)))
+        compile(
+            "allocates",
+            PROGRAM,
+            Command::new("cc")
+                .arg("-Wl,--no-as-needed")
+                .arg(built(STUB)),
+        )
     });
     let mut command = coxa(["sim", "rx6800xt", "--", "env"]);
-    command.arg(format!("LD_LIBRARY_PATH={}", directory.display())).args(variables).arg(program);
+    command
+        .arg(format!("LD_LIBRARY_PATH={}", directory.display()))
+        .args(variables)
+        .arg(program);
     command
 }
 
@@ -77,20 +86,35 @@ fn assert_works(command: &mut Command) {
     assert_eq!(Outcome::of(command).passed(), "0 no error\n");
 }
 
-/// The program must reach its end, with hipErrorSharedObjectInitFailed and the cause on both streams.
+/// The program must reach its end, with hipErrorSharedObjectInitFailed and the cause on both
+/// streams.
 #[track_caller]
 fn assert_refused(directory: &Path, cause: &str) {
     let outcome = Outcome::of(&mut with_libraries_in(directory, &[]));
-    let path = directory.canonicalize().unwrap().join(CORE).display().to_string();
-    assert!(outcome.stderr.contains(&path) && outcome.stderr.contains(cause), "{outcome:?}");
+    let path = directory
+        .canonicalize()
+        .unwrap()
+        .join(CORE)
+        .display()
+        .to_string();
+    assert!(
+        outcome.stderr.contains(&path) && outcome.stderr.contains(cause),
+        "{outcome:?}"
+    );
     let printed = outcome.passed();
-    assert!(printed.starts_with("303 ") && printed.contains(cause), "{printed}");
+    assert!(
+        printed.starts_with("303 ") && printed.contains(cause),
+        "{printed}"
+    );
 }
 
 #[test]
 #[ignore = "needs the release build"]
 fn the_libraries_work_as_a_set_in_another_directory() {
-    assert_works(&mut with_libraries_in(directory_with(&[STUB, CORE]).path(), &[]));
+    assert_works(&mut with_libraries_in(
+        directory_with(&[STUB, CORE]).path(),
+        &[],
+    ));
 }
 
 #[test]
@@ -104,8 +128,15 @@ fn a_link_to_a_stub_is_enough() {
 #[test]
 #[ignore = "needs the release build"]
 fn preloading_a_stub_is_enough() {
-    let preload = format!("LD_PRELOAD={}:{}", built("libcoxa_sim.so").display(), built(STUB).display());
-    assert_works(&mut with_libraries_in(directory_with(&[]).path(), &[preload]));
+    let preload = format!(
+        "LD_PRELOAD={}:{}",
+        built("libcoxa_sim.so").display(),
+        built(STUB).display()
+    );
+    assert_works(&mut with_libraries_in(
+        directory_with(&[]).path(),
+        &[preload],
+    ));
 }
 
 #[test]
@@ -119,12 +150,23 @@ fn stubs_from_two_directories_share_one_runtime() {
 #[test]
 #[ignore = "needs the release build"]
 fn a_call_may_come_before_the_stubs_constructor() {
-    let early = compile("early-user.so", EARLY_USER, Command::new("cc").args(["-shared", "-fPIC"]));
+    let early = compile(
+        "early-user.so",
+        EARLY_USER,
+        Command::new("cc").args(["-shared", "-fPIC"]),
+    );
     // The constructor of the library that is linked last runs first.
     let mut compiler = Command::new("cc");
-    compiler.arg("-Wl,--no-as-needed").arg(built(STUB)).arg(early);
+    compiler
+        .arg("-Wl,--no-as-needed")
+        .arg(built(STUB))
+        .arg(early);
     let program = compile("allocates-after-early-user", PROGRAM, &mut compiler);
-    let outcome = Outcome::of(coxa(["sim", "rx6800xt", "--"]).arg(program).env("LD_LIBRARY_PATH", built("")));
+    let outcome = Outcome::of(
+        coxa(["sim", "rx6800xt", "--"])
+            .arg(program)
+            .env("LD_LIBRARY_PATH", built("")),
+    );
     assert_eq!(outcome.passed(), "0x3e00 6 0 no error\n");
 }
 
@@ -144,7 +186,11 @@ fn a_library_of_another_build_is_an_error() {
     let refuses_all = "void* coxa_hip_function(void) { return 0; }";
     for source in [refuses_all, "int has_no_hip;"] {
         let directory = directory_with(&[STUB]);
-        let other = compile("other-build.so", source, Command::new("cc").args(["-shared", "-fPIC"]));
+        let other = compile(
+            "other-build.so",
+            source,
+            Command::new("cc").args(["-shared", "-fPIC"]),
+        );
         fs::copy(other, directory.path().join(CORE)).unwrap();
         assert_refused(directory.path(), "another build");
     }

@@ -45,5 +45,10 @@ fn compile(name: &str, compiler: &mut Command) -> PathBuf {
 fn with_rpath() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
     let rpath = "-Wl,--disable-new-dtags,-rpath,/usr/lib/x86_64-linux-gnu";
-    PATH.get_or_init(|| compile("with-rpath", Command::new("hipcc").args(["--offload-arch=gfx90a", rpath])))
+    PATH.get_or_init(|| {
+        compile(
+            "with-rpath",
+            Command::new("hipcc").args(["--offload-arch=gfx90a", rpath]),
+        )
+    })
 }

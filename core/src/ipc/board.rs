@@ -1,12 +1,12 @@
 //! The *event board*: the memfd in which a process keeps its interprocess events, a page for each.
 //!
-//! It also shows who is alive. Each process that uses a board takes a member number, and a POSIX lock
-//! on the byte with that number. The kernel drops the lock when the process ends, does not pass it to
-//! children, and shows it in every PID namespace. It also drops it when the process closes *any*
-//! descriptor of the file, so a process receives each board only once.
+//! It also shows who is alive. Each process that uses a board takes a member number, and a POSIX
+//! lock on the byte with that number. The kernel drops the lock when the process ends, does not
+//! pass it to children, and shows it in every PID namespace. It also drops it when the process
+//! closes *any* descriptor of the file, so a process receives each board only once.
 //!
-//! The file is sparse, and is mapped in large pieces, so that many events take few mappings. A page is
-//! used again once every process has let go of its event.
+//! The file is sparse, and is mapped in large pieces, so that many events take few mappings. A page
+//! is used again once every process has let go of its event.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
@@ -25,7 +25,8 @@ use parking_lot::Mutex;
 use super::futex::Futex;
 use crate::error::{Error, Result, ensure};
 
-/// The file's size, unless `ulimit -f` allows less. The kernel kills a process that exceeds that limit.
+/// The file's size, unless `ulimit -f` allows less. The kernel kills a process that exceeds that
+/// limit.
 const LARGEST_SIZE: u64 = 64 << 30;
 /// A header, and one event.
 const SMALLEST_SIZE: u64 = 2 * PAGE;
@@ -38,7 +39,8 @@ const PAGES_TRIED: usize = 2;
 #[repr(C)]
 struct Header {
     members: AtomicU64,
-    /// Woken whenever a record of any event completes. The poller of the timelines' waits sleeps on it.
+    /// Woken whenever a record of any event completes. The poller of the timelines' waits sleeps
+    /// on it.
     futex: Futex,
 }
 
@@ -68,16 +70,20 @@ impl Board {
     /// Makes and joins this process's own board.
     pub fn create() -> Result<Self> {
         let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
-        let file = memfd_create(c"coxa-events", flags).map_err(|errno| Error::os("memfd_create", errno))?;
-        let (limit, _) = getrlimit(Resource::RLIMIT_FSIZE).map_err(|errno| Error::os("getrlimit", errno))?;
+        let file = memfd_create(c"coxa-events", flags)
+            .map_err(|errno| Error::os("memfd_create", errno))?;
+        let (limit, _) =
+            getrlimit(Resource::RLIMIT_FSIZE).map_err(|errno| Error::os("getrlimit", errno))?;
         ensure!(
             limit >= SMALLEST_SIZE,
             OutOfMemory,
             "interprocess events need a file of {SMALLEST_SIZE} bytes; raise the limit with `ulimit -f`"
         );
         let size = limit.min(LARGEST_SIZE) / PAGE * PAGE;
-        nix::unistd::ftruncate(&file, size as i64).map_err(|errno| Error::os("ftruncate", errno))?;
-        // If a peer could shrink the file, an access to a page beyond its end would raise SIGBUS here.
+        nix::unistd::ftruncate(&file, size as i64)
+            .map_err(|errno| Error::os("ftruncate", errno))?;
+        // If a peer could shrink the file, an access to a page beyond its end would raise SIGBUS
+        // here.
         let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
         fcntl(&file, FcntlArg::F_ADD_SEALS(seals))
             .map_err(|errno| Error::os("sealing the event board", errno))?;
@@ -86,8 +92,8 @@ impl Board {
 
     /// Becomes a member of a board. The file may come from another process, so it is checked.
     pub fn join(file: OwnedFd) -> Result<Self> {
-        let seals =
-            fcntl(&file, FcntlArg::F_GET_SEALS).map_or(SealFlag::empty(), SealFlag::from_bits_truncate);
+        let seals = fcntl(&file, FcntlArg::F_GET_SEALS)
+            .map_or(SealFlag::empty(), SealFlag::from_bits_truncate);
         let size = nix::sys::stat::fstat(&file).map_or(0, |status| status.st_size as u64);
         let is_whole = (SMALLEST_SIZE..=LARGEST_SIZE).contains(&size) && size.is_multiple_of(PAGE);
         ensure!(
@@ -96,7 +102,8 @@ impl Board {
             "the exporter sent something that is not an event board"
         );
         let header = Mapping::shared(file.as_fd(), 0, PAGE)?;
-        let member = (header_in(&header).members.fetch_add(1, Relaxed) % u64::from(u32::MAX)) as u32 + 1;
+        let member =
+            (header_in(&header).members.fetch_add(1, Relaxed) % u64::from(u32::MAX)) as u32 + 1;
         fcntl(&file, FcntlArg::F_SETLK(&lock_of(member)))
             .map_err(|errno| Error::os("locking the event board", errno))?;
         Ok(Self {
@@ -110,7 +117,8 @@ impl Board {
         })
     }
 
-    /// A reference that stays alive until the descriptor is closed, which is later than the board's last `Arc`.
+    /// A reference that stays alive until the descriptor is closed, which is later than the board's
+    /// last `Arc`.
     pub fn open_file_token(&self) -> Weak<()> {
         Arc::downgrade(&self.open_file_token)
     }
@@ -119,12 +127,16 @@ impl Board {
         &header_in(&self.header).futex
     }
 
-    /// Takes a page of zeros for the board's owner, and returns its offset. `is_free` tells whether every process
-    /// has let go of a retired page.
+    /// Takes a page of zeros for the board's owner, and returns its offset. `is_free` tells whether
+    /// every process has let go of a retired page.
     pub fn new_page(&self, is_free: impl Fn(u64) -> bool) -> Result<u64> {
         let mut pages = self.pages.lock();
         let capacity = self.size / PAGE - 1;
-        let tries = if pages.used < capacity { PAGES_TRIED } else { usize::MAX };
+        let tries = if pages.used < capacity {
+            PAGES_TRIED
+        } else {
+            usize::MAX
+        };
         for _ in 0..tries.min(pages.retired.len()) {
             if let Some(offset) = pages.retired.pop_front_if(|offset| is_free(*offset)) {
                 return Ok(offset);
@@ -148,7 +160,8 @@ impl Board {
     /// Frees a page's memory. It then reads as zeros in every process.
     pub fn clear_page(&self, offset: u64) -> Result {
         let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        fallocate(self, flags, offset as i64, PAGE as i64).map_err(|errno| Error::os("fallocate", errno))
+        fallocate(self, flags, offset as i64, PAGE as i64)
+            .map_err(|errno| Error::os("fallocate", errno))
     }
 
     /// The address of a page, which stays mapped while the board lives.
@@ -162,9 +175,11 @@ impl Board {
         let mut pieces = self.pieces.lock();
         let piece = match pieces.entry(start) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                place.insert(Mapping::shared(self.as_fd(), start, PIECE_SIZE.min(self.size - start))?)
-            }
+            Entry::Vacant(place) => place.insert(Mapping::shared(
+                self.as_fd(),
+                start,
+                PIECE_SIZE.min(self.size - start),
+            )?),
         };
         Ok(piece.address() + offset - start)
     }
@@ -179,7 +194,8 @@ impl Board {
 }
 
 fn header_in(page: &Mapping) -> &Header {
-    // SAFETY: the start of a shared page that stays mapped while it is borrowed, seen only as atomics.
+    // SAFETY: the start of a shared page that stays mapped while it is borrowed, seen only as
+    // atomics.
     unsafe { &*(page.address() as *const Header) }
 }
 

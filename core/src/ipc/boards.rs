@@ -1,4 +1,5 @@
-//! The event boards that this process has joined: its own, and one for each exporter of an open event.
+//! The event boards that this process has joined: its own, and one for each exporter of an open
+//! event.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -21,7 +22,10 @@ pub struct JoinedBoard {
 
 impl JoinedBoard {
     pub fn new(board: Board) -> Self {
-        Self { board: Arc::new(board), poller: Arc::default() }
+        Self {
+            board: Arc::new(board),
+            poller: Arc::default(),
+        }
     }
 }
 
@@ -37,13 +41,17 @@ impl ForeignBoard {
     /// The board, or `None` if it has to be received from its owner.
     pub fn get(&self) -> Option<JoinedBoard> {
         let Some(board) = self.board.upgrade() else {
-            // Another thread may be dropping it. Its close would also drop the lock of a new descriptor.
+            // Another thread may be dropping it. Its close would also drop the lock of a new
+            // descriptor.
             while self.is_open() {
                 std::thread::yield_now();
             }
             return None;
         };
-        Some(JoinedBoard { board, poller: self.poller.upgrade().unwrap_or_default() })
+        Some(JoinedBoard {
+            board,
+            poller: self.poller.upgrade().unwrap_or_default(),
+        })
     }
 
     pub fn set(&mut self, joined: &JoinedBoard) {
@@ -65,10 +73,12 @@ pub struct Boards {
 
 impl Boards {
     pub fn own(&self) -> Result<&JoinedBoard> {
-        self.own.get_or_try_init(|| Board::create().map(JoinedBoard::new))
+        self.own
+            .get_or_try_init(|| Board::create().map(JoinedBoard::new))
     }
 
-    /// The entry for an exporter's board. An open holds its lock throughout, so that it is received only once.
+    /// The entry for an exporter's board. An open holds its lock throughout, so that it is received
+    /// only once.
     pub fn of(&self, exporter: BrokerId) -> Arc<Mutex<ForeignBoard>> {
         let mut foreign = self.foreign.lock();
         foreign.retain(|_, entry| Arc::strong_count(entry) > 1 || entry.lock().is_open());

@@ -69,7 +69,8 @@ impl Broker {
         }
     }
 
-    /// Offers an object to the holders of a new handle. `pool` is zeros unless it is a pool's memory.
+    /// Offers an object to the holders of a new handle. `pool` is zeros unless it is a pool's
+    /// memory.
     pub fn export(
         &'static self,
         object: Object,
@@ -86,11 +87,16 @@ impl Broker {
             any_user: self.settings.ipc_any_user,
             pool,
         };
-        self.exports.insert(handle.secret, (object, Arc::new(handler)));
-        Ok(Export { broker: self, handle })
+        self.exports
+            .insert(handle.secret, (object, Arc::new(handler)));
+        Ok(Export {
+            broker: self,
+            handle,
+        })
     }
 
-    /// Decodes bytes from the application, if they are a handle to an `object` that this process may open.
+    /// Decodes bytes from the application, if they are a handle to an `object` that this process
+    /// may open.
     pub fn check_foreign(&self, bytes: &HandleBytes, object: Object) -> Result<IpcHandle> {
         let handle = IpcHandle::decode(bytes).map_err(|why| error!(InvalidArgument, "{why}"))?;
         ensure!(
@@ -105,7 +111,10 @@ impl Broker {
             UnusableIpcHandle,
             "the handle comes from another host, or from before a reboot; IPC works within one machine"
         );
-        let is_own = self.address.get().is_some_and(|address| address.id == handle.broker);
+        let is_own = self
+            .address
+            .get()
+            .is_some_and(|address| address.id == handle.broker);
         // As in CUDA, a process may import its own pools' pointers, but nothing else of its own.
         ensure!(
             !is_own || object == Object::PoolMemory,
@@ -125,8 +134,12 @@ impl Broker {
         let directory = &self.settings.ipc_directory;
         // The sweep connects to every socket file, so it comes before this broker has one.
         socket::remove_stale_files(directory);
-        let mut address = Address { id: wire::random()?, socket_file: None };
-        let abstract_listener = socket::abstract_address(&address.id).and_then(|name| listen(&name));
+        let mut address = Address {
+            id: wire::random()?,
+            socket_file: None,
+        };
+        let abstract_listener =
+            socket::abstract_address(&address.id).and_then(|name| listen(&name));
         let mut listeners =
             vec![abstract_listener.map_err(|errno| Error::os("listening for importers", errno))?];
         let file = socket::file(directory, &address.id);
@@ -144,7 +157,9 @@ impl Broker {
                 directory.display()
             ),
         }
-        let server = Server::new(listeners, &self.importers, |importer, open| self.answer(importer, open));
+        let server = Server::new(listeners, &self.importers, |importer, open| {
+            self.answer(importer, open)
+        });
         if let Err(error) = hsa_backend::thread::spawn("coxa-broker", move || server.run()) {
             address.remove_socket_file();
             return Err(error.into());
@@ -156,7 +171,8 @@ impl Broker {
         if !self.settings.ipc_any_user && !socket::peer_is_this_user(importer) {
             return Answer::bare(Reply::Denied);
         }
-        // The entry is copied out, because a handler may drop the last reference to its object, and so its export.
+        // The entry is copied out, because a handler may drop the last reference to its object, and
+        // so its export.
         let export = self.exports.get(&open.secret).map(|entry| entry.clone());
         match export {
             Some((object, handler)) if object == open.object => {
@@ -182,9 +198,13 @@ fn listen(address: &UnixAddr) -> nix::Result<ParentOnlyFd> {
     Ok(ParentOnlyFd::new(fd))
 }
 
-/// The file gets its name only once it listens. Before that, another exporter would take it for a stale one.
+/// The file gets its name only once it listens. Before that, another exporter would take it for a
+/// stale one.
 fn listen_at(file: &Path) -> std::io::Result<ParentOnlyFd> {
-    let unready = file.with_file_name(format!(".{}", file.file_name().unwrap_or_default().display()));
+    let unready = file.with_file_name(format!(
+        ".{}",
+        file.file_name().unwrap_or_default().display()
+    ));
     let listener = socket::with_file_address(&unready, listen)?;
     // Any user may connect. The broker checks the user itself, so that it can say why it refuses.
     let permitted = std::fs::set_permissions(&unready, PermissionsExt::from_mode(0o666));

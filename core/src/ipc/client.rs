@@ -19,8 +19,9 @@ use super::wire::{IpcHandle, Object, Open, REPLY_SIZE, Reply, Request};
 use crate::error::{Error, Result, ensure, error};
 use crate::settings::Settings;
 
-/// How long an exporter may stay stopped while the importer runs. It is not zero, because a batch system stops
-/// and resumes a job's processes one by one. An exporter that is seen to run may take any time.
+/// How long an exporter may stay stopped while the importer runs. It is not zero, because a batch
+/// system stops and resumes a job's processes one by one. An exporter that is seen to run may take
+/// any time.
 const LONGEST_STOP: Duration = Duration::from_secs(4);
 /// A sleep that lasts this much longer than it should shows that this process was stopped itself.
 const OVERSLEEP: Duration = Duration::from_millis(250);
@@ -28,7 +29,8 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(2);
 /// The most descriptors in one message, from Linux's `include/net/scm.h`.
 const SCM_MAX_FD: usize = 253;
 
-/// The exporter's answer: where the object lies in a descriptor. The fields are those of [`Reply::Granted`].
+/// The exporter's answer: where the object lies in a descriptor. The fields are those of
+/// [`Reply::Granted`].
 pub struct Grant {
     pub descriptor: Option<OwnedFd>,
     pub buffer_serial: u64,
@@ -48,28 +50,56 @@ pub struct Client {
 
 impl Client {
     pub fn new(system: &'static System, settings: &'static Settings) -> Self {
-        Self { system, settings, connections: Connections::default() }
+        Self {
+            system,
+            settings,
+            connections: Connections::default(),
+        }
     }
 
     pub fn request_with_descriptor(&self, handle: &IpcHandle) -> Result<Grant> {
-        self.request(handle, Open { object: handle.object, secret: handle.secret, wants_descriptor: true })
+        self.request(
+            handle,
+            Open {
+                object: handle.object,
+                secret: handle.secret,
+                wants_descriptor: true,
+            },
+        )
     }
 
     /// For an event whose board this process has already.
     pub fn request_without_descriptor(&self, handle: &IpcHandle) -> Result<Grant> {
-        self.request(handle, Open { object: handle.object, secret: handle.secret, wants_descriptor: false })
+        self.request(
+            handle,
+            Open {
+                object: handle.object,
+                secret: handle.secret,
+                wants_descriptor: false,
+            },
+        )
     }
 
     fn request(&self, handle: &IpcHandle, open: Open) -> Result<Grant> {
-        let mut exchange =
-            Exchange { client: self, handle, open, connection: None, is_sent: false, has_given_up: false };
+        let mut exchange = Exchange {
+            client: self,
+            handle,
+            open,
+            connection: None,
+            is_sent: false,
+            has_given_up: false,
+        };
         let mut grant = None;
         let mut last_look = Instant::now();
         let mut exporter_stopped_for = Duration::ZERO;
-        // A stop of this process counts as progress, so that COXA_WAIT_TIMEOUT starts again after it.
+        // A stop of this process counts as progress, so that COXA_WAIT_TIMEOUT starts again after
+        // it.
         let own_stops = Cell::new(0);
         let stall = || Stall {
-            what: format!("the answer of the exporter, process {}, which may be frozen", handle.pid),
+            what: format!(
+                "the answer of the exporter, process {}, which may be frozen",
+                handle.pid
+            ),
             progress: own_stops.get(),
         };
         let waited = self.system.wait_outside(&stall, |limit| {
@@ -128,7 +158,9 @@ impl Exchange<'_> {
         if self.connection.is_none() {
             self.connection = self.connect()?;
         }
-        let Some(socket) = self.socket() else { return self.start_again() };
+        let Some(socket) = self.socket() else {
+            return self.start_again();
+        };
         if !self.is_sent {
             match connection::send(&socket, Request::Open(self.open)) {
                 Ok(()) => self.is_sent = true,
@@ -137,13 +169,22 @@ impl Exchange<'_> {
                 Err(errno) => return Err(Error::os("sending to the exporter", errno)),
             }
         }
-        let event = if self.is_sent { PollFlags::POLLIN } else { PollFlags::POLLOUT };
+        let event = if self.is_sent {
+            PollFlags::POLLIN
+        } else {
+            PollFlags::POLLOUT
+        };
         let timeout = PollTimeout::try_from(limit).unwrap_or(PollTimeout::MAX);
         poll(&mut [PollFd::new(socket.as_fd(), event)], timeout).ok();
-        if self.is_sent { self.receive(&socket) } else { Ok(None) }
+        if self.is_sent {
+            self.receive(&socket)
+        } else {
+            Ok(None)
+        }
     }
 
-    /// Has the next try connect anew. A flooded broker drops its oldest clients, and refuses new ones for a while.
+    /// Has the next try connect anew. A flooded broker drops its oldest clients, and refuses new
+    /// ones for a while.
     fn start_again(&mut self) -> Result<Option<Grant>> {
         if let Some(connection) = self.connection.take() {
             connection.check_alive();
@@ -165,18 +206,23 @@ impl Exchange<'_> {
         }
         let directory = &self.client.settings.ipc_directory;
         let broker = &self.handle.broker;
-        let mut connected = socket::abstract_address(broker).and_then(|address| socket::connect(&address));
+        let mut connected =
+            socket::abstract_address(broker).and_then(|address| socket::connect(&address));
         if matches!(connected, Err(Errno::ECONNREFUSED)) {
-            connected = socket::with_file_address(&socket::file(directory, broker), socket::connect);
+            connected =
+                socket::with_file_address(&socket::file(directory, broker), socket::connect);
         }
         match connected {
-            // Anyone can listen under a name that has become free, and must not pass for the exporter.
+            // Anyone can listen under a name that has become free, and must not pass for the
+            // exporter.
             Ok(socket) if !self.handle.any_user && !socket::peer_is_this_user(&socket) => {
                 Err(denied(self.handle))
             }
             Ok(socket) => Ok(Some(connections.add(*broker, socket))),
             Err(Errno::EAGAIN) => Ok(None),
-            Err(Errno::ECONNREFUSED | Errno::ENOENT | Errno::ENOTDIR) => Err(gone(directory, self.handle)),
+            Err(Errno::ECONNREFUSED | Errno::ENOENT | Errno::ENOTDIR) => {
+                Err(gone(directory, self.handle))
+            }
             Err(errno) => Err(Error::os("connecting to the exporter", errno)),
         }
     }
@@ -189,7 +235,9 @@ impl Exchange<'_> {
             Ok(received) => received,
             Err(errno) => return Err(Error::os("receiving from the exporter", errno)),
         };
-        let Some(connection) = self.connection.take() else { return Ok(None) };
+        let Some(connection) = self.connection.take() else {
+            return Ok(None);
+        };
         // A socket that can no longer receive is of no use to another request.
         if !self.has_given_up {
             connection.put_back();
@@ -198,12 +246,29 @@ impl Exchange<'_> {
         let reply = Reply::decode(&bytes[..length])
             .map_err(|why| error!(UnusableIpcHandle, "the exporter's answer is bad: {why}"))?;
         match reply {
-            Reply::Granted { buffer_serial, offset, size, flags } => {
-                // The borrow is made first. If anything fails from here on, its drop tells the exporter.
+            Reply::Granted {
+                buffer_serial,
+                offset,
+                size,
+                flags,
+            } => {
+                // The borrow is made first. If anything fails from here on, its drop tells the
+                // exporter.
                 let is_memory = self.handle.object != Object::Event;
-                let borrow = is_memory.then(|| Borrow { connection, secret: self.handle.secret });
-                let descriptor = descriptor.map_err(|errno| Error::os("receiving a descriptor", errno))?;
-                Ok(Some(Grant { descriptor, buffer_serial, offset, size, flags, borrow }))
+                let borrow = is_memory.then(|| Borrow {
+                    connection,
+                    secret: self.handle.secret,
+                });
+                let descriptor =
+                    descriptor.map_err(|errno| Error::os("receiving a descriptor", errno))?;
+                Ok(Some(Grant {
+                    descriptor,
+                    buffer_serial,
+                    offset,
+                    size,
+                    flags,
+                    borrow,
+                }))
             }
             Reply::Unknown => Err(error!(
                 UnusableIpcHandle,
@@ -221,7 +286,8 @@ impl Exchange<'_> {
         }
     }
 
-    /// Makes sure that a late reply lends nothing. The socket is not closed, because earlier opens may need it.
+    /// Makes sure that a late reply lends nothing. The socket is not closed, because earlier opens
+    /// may need it.
     fn give_up(&mut self) {
         self.has_given_up = true;
         if self.is_sent
@@ -236,11 +302,14 @@ impl Exchange<'_> {
     }
 
     fn exporter_state(&self) -> ExporterState {
-        let peer = self.socket().and_then(|socket| net::getsockopt(&*socket, sockopt::PeerCredentials).ok());
-        let status =
-            peer.and_then(|peer| std::fs::read_to_string(format!("/proc/{}/status", peer.pid())).ok());
-        let state =
-            status.as_ref().and_then(|status| status.lines().find_map(|line| line.strip_prefix("State:")));
+        let peer = self
+            .socket()
+            .and_then(|socket| net::getsockopt(&*socket, sockopt::PeerCredentials).ok());
+        let status = peer
+            .and_then(|peer| std::fs::read_to_string(format!("/proc/{}/status", peer.pid())).ok());
+        let state = status
+            .as_ref()
+            .and_then(|status| status.lines().find_map(|line| line.strip_prefix("State:")));
         match state.and_then(|state| state.trim_start().chars().next()) {
             Some('R' | 'S' | 'D') => ExporterState::Running,
             Some('T' | 't') => ExporterState::Stopped,
@@ -252,7 +321,8 @@ impl Exchange<'_> {
 fn denied(handle: &IpcHandle) -> Error {
     error!(
         UnusableIpcHandle,
-        "the exporter, process {}, runs as another user; COXA_IPC_ANY_USER=1 in it allows that", handle.pid
+        "the exporter, process {}, runs as another user; COXA_IPC_ANY_USER=1 in it allows that",
+        handle.pid
     )
 }
 
@@ -270,12 +340,20 @@ fn receive_with_descriptor(
     socket: &ParentOnlyFd,
     bytes: &mut [u8],
 ) -> nix::Result<(usize, nix::Result<Option<OwnedFd>>)> {
-    // There is room for all that a message can carry, so that no descriptor arrives unseen and stays open.
+    // There is room for all that a message can carry, so that no descriptor arrives unseen and
+    // stays open.
     let mut control = nix::cmsg_space!([i32; SCM_MAX_FD]);
     let mut parts = [IoSliceMut::new(bytes)];
     let fd = socket.as_fd().as_raw_fd();
-    let message = net::recvmsg::<()>(fd, &mut parts, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
-    let Ok(controls) = message.cmsgs() else { return Ok((message.bytes, Err(Errno::EMFILE))) };
+    let message = net::recvmsg::<()>(
+        fd,
+        &mut parts,
+        Some(&mut control),
+        MsgFlags::MSG_CMSG_CLOEXEC,
+    )?;
+    let Ok(controls) = message.cmsgs() else {
+        return Ok((message.bytes, Err(Errno::EMFILE)));
+    };
     let mut descriptor = None;
     for control in controls {
         if let ControlMessageOwned::ScmRights(fds) = control {

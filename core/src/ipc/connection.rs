@@ -1,8 +1,9 @@
 //! The importer's end of a connection to a broker.
 //!
-//! It stays open while any memory that was granted over it is open, because the broker takes a hang-up to
-//! mean that the importer has died. A thread that has a request *takes* the connection until the reply has
-//! come. Other threads make new connections meanwhile, so none waits for a lock.
+//! It stays open while any memory that was granted over it is open, because the broker takes a
+//! hang-up to mean that the importer has died. A thread that has a request *takes* the connection
+//! until the reply has come. Other threads make new connections meanwhile, so none waits for a
+//! lock.
 
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -20,7 +21,8 @@ use super::wire::{BrokerId, Request, Secret};
 use crate::sweep::sweep_if_full;
 
 pub struct Connection {
-    /// Whether a thread is waiting for a reply on it. It stays set for good if that thread gives up.
+    /// Whether a thread is waiting for a reply on it. It stays set for good if that thread gives
+    /// up.
     is_taken: AtomicBool,
     state: Mutex<State>,
 }
@@ -44,14 +46,16 @@ impl Connection {
         self.is_taken.store(false, Release);
     }
 
-    /// Returns whether the broker is still there. If not, it closes the socket, since memory may stay open long
-    /// after its exporter has ended.
+    /// Returns whether the broker is still there. If not, it closes the socket, since memory may
+    /// stay open long after its exporter has ended.
     pub fn check_alive(&self) -> bool {
         let mut state = self.state.lock();
         state.socket.take_if(|socket| {
             let mut watched = [PollFd::new(socket.as_fd(), PollFlags::empty())];
             poll(&mut watched, PollTimeout::ZERO).is_ok()
-                && watched[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP))
+                && watched[0]
+                    .revents()
+                    .is_some_and(|events| events.contains(PollFlags::POLLHUP))
         });
         state.socket.is_some()
     }
@@ -62,7 +66,8 @@ impl Connection {
         state.unsent.push_back(secret);
         if !state.send_closes() && !state.has_sender {
             let connection = self.clone();
-            // If no thread can be started, the rest is sent with the next close, or implied by the hang-up.
+            // If no thread can be started, the rest is sent with the next close, or implied by the
+            // hang-up.
             state.has_sender =
                 hsa_backend::thread::spawn("coxa-close", move || connection.send_backlog()).is_ok();
         }
@@ -74,7 +79,11 @@ impl Connection {
             && let Some(socket) = state.socket.clone()
         {
             drop(state);
-            poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE).ok();
+            poll(
+                &mut [PollFd::new(socket.as_fd(), PollFlags::POLLOUT)],
+                PollTimeout::NONE,
+            )
+            .ok();
             state = self.state.lock();
         }
         state.has_sender = false;
@@ -99,7 +108,12 @@ impl State {
 }
 
 pub fn send(socket: &ParentOnlyFd, request: Request) -> nix::Result<()> {
-    net::send(socket.as_fd().as_raw_fd(), &request.encode(), MsgFlags::MSG_NOSIGNAL).map(drop)
+    net::send(
+        socket.as_fd().as_raw_fd(),
+        &request.encode(),
+        MsgFlags::MSG_NOSIGNAL,
+    )
+    .map(drop)
 }
 
 /// The importer's side of a loan. Dropping it tells the exporter, which may then reuse the bytes.
@@ -114,7 +128,8 @@ impl Drop for Borrow {
     }
 }
 
-/// The connections to each broker. There are at most as many as threads have had requests for it at once.
+/// The connections to each broker. There are at most as many as threads have had requests for it at
+/// once.
 #[derive(Default)]
 pub struct Connections(Mutex<HashMap<BrokerId, Vec<Weak<Connection>>>>);
 
@@ -129,8 +144,15 @@ impl Connections {
     /// Adds a new connection, which the caller has taken.
     pub fn add(&self, broker: BrokerId, socket: OwnedFd) -> Arc<Connection> {
         let socket = Some(Arc::new(ParentOnlyFd::new(socket)));
-        let state = Mutex::new(State { socket, unsent: VecDeque::new(), has_sender: false });
-        let connection = Arc::new(Connection { is_taken: AtomicBool::new(true), state });
+        let state = Mutex::new(State {
+            socket,
+            unsent: VecDeque::new(),
+            has_sender: false,
+        });
+        let connection = Arc::new(Connection {
+            is_taken: AtomicBool::new(true),
+            state,
+        });
         let mut known = self.0.lock();
         sweep_if_full(&mut known, |connections| {
             connections.retain(|other| other.upgrade().is_some_and(|other| other.check_alive()));

@@ -1,15 +1,16 @@
 //! The page that is a shared event, in the memory of every process that has it.
 //!
-//! Records on one timeline complete in order. So a timeline that has records pending takes a *counter slot* of
-//! the page, which counts the records made and the records completed. A [`RecordId`] is a slot and a count,
-//! and the page holds the latest. A wait binds to that id, so later records in other slots cannot end it early.
+//! Records on one timeline complete in order. So a timeline that has records pending takes a
+//! *counter slot* of the page, which counts the records made and the records completed. A
+//! [`RecordId`] is a slot and a count, and the page holds the latest. A wait binds to that id, so
+//! later records in other slots cannot end it early.
 //!
-//! Only a slot's owner writes to it. It publishes a record by storing its id in `latest`, and a completion by
-//! advancing `completed`. Both are releases, so whoever acquires `completed` also sees `failed`, and the
-//! memory that the recorder had seen the GPU write.
+//! Only a slot's owner writes to it. It publishes a record by storing its id in `latest`, and a
+//! completion by advancing `completed`. Both are releases, so whoever acquires `completed` also
+//! sees `failed`, and the memory that the recorder had seen the GPU write.
 //!
-//! Any process that has the page can write anything to it. So what is read from it is never used as an
-//! address, or as an index without a modulus.
+//! Any process that has the page can write anything to it. So what is read from it is never used as
+//! an address, or as an index without a modulus.
 
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -102,12 +103,24 @@ impl EventPage {
         static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
         let is_free = |offset| {
             // SAFETY: the board has just mapped this page, and outlives the load.
-            board.map_page(offset).is_ok_and(|address| unsafe { layout_at(address) }.users.load(Acquire) == 0)
+            board
+                .map_page(offset)
+                .is_ok_and(|address| unsafe { layout_at(address) }.users.load(Acquire) == 0)
         };
         let offset = board.new_page(is_free)?;
-        let address = board.map_page(offset).inspect_err(|_| board.retire_page(offset))?;
-        let page = Self { board, offset, address, is_own: true, own_slots: Mutex::default() };
-        page.layout().serial.store(LAST_SERIAL.fetch_add(1, Relaxed), Relaxed);
+        let address = board
+            .map_page(offset)
+            .inspect_err(|_| board.retire_page(offset))?;
+        let page = Self {
+            board,
+            offset,
+            address,
+            is_own: true,
+            own_slots: Mutex::default(),
+        };
+        page.layout()
+            .serial
+            .store(LAST_SERIAL.fetch_add(1, Relaxed), Relaxed);
         page.layout().users.store(1, Release);
         Ok(page)
     }
@@ -115,7 +128,13 @@ impl EventPage {
     /// Maps another process's event. That process has [counted](Self::add_user) this one as a user.
     pub fn open(board: Arc<Board>, offset: u64) -> Result<Self> {
         let address = board.map_page(offset)?;
-        Ok(Self { board, offset, address, is_own: false, own_slots: Mutex::default() })
+        Ok(Self {
+            board,
+            offset,
+            address,
+            is_own: false,
+            own_slots: Mutex::default(),
+        })
     }
 
     /// Counts a process that is about to open the event, and returns the offset that it must map.
@@ -150,7 +169,11 @@ impl EventPage {
 
     pub fn record_name(&self) -> Option<String> {
         let inode = nix::sys::stat::fstat(self.board.as_fd()).ok()?.st_ino;
-        Some(format!("{inode} {} {}", self.layout().serial.load(Relaxed), self.latest()?.0))
+        Some(format!(
+            "{inode} {} {}",
+            self.layout().serial.load(Relaxed),
+            self.latest()?.0
+        ))
     }
 
     /// Makes the latest record one that is complete from the start.
@@ -159,7 +182,8 @@ impl EventPage {
         RecordId::DONE
     }
 
-    /// Makes the latest record one that is pending on a timeline. The caller must [end](Self::end_record) it.
+    /// Makes the latest record one that is pending on a timeline. The caller must
+    /// [end](Self::end_record) it.
     pub fn begin_record(&self, timeline_id: u64) -> Result<RecordId> {
         let mut own_slots = self.own_slots.lock();
         let index = match own_slots.iter().find(|own| own.timeline_id == timeline_id) {
@@ -170,7 +194,10 @@ impl EventPage {
                 index
             }
         };
-        let count = self.layout().slots[index].recorded.fetch_add(1, Relaxed).wrapping_add(1);
+        let count = self.layout().slots[index]
+            .recorded
+            .fetch_add(1, Relaxed)
+            .wrapping_add(1);
         let record = RecordId::new(index, count);
         self.layout().latest.store(record.0, Release);
         Ok(record)
@@ -180,8 +207,11 @@ impl EventPage {
         static PID: LazyLock<u32> = LazyLock::new(std::process::id);
         let slots = &self.layout().slots;
         let free = slots.iter().position(|slot| self.take_from(slot, NO_OWNER));
-        let Some(index) = free.or_else(|| slots.iter().position(|slot| self.take_if_owner_is_dead(slot)))
-        else {
+        let Some(index) = free.or_else(|| {
+            slots
+                .iter()
+                .position(|slot| self.take_if_owner_is_dead(slot))
+        }) else {
             return Err(error!(
                 OutOfMemory,
                 "the event has unfinished records on {SLOTS} streams, which is the limit"
@@ -192,7 +222,9 @@ impl EventPage {
     }
 
     fn take_from(&self, slot: &CounterSlot, owner: u32) -> bool {
-        slot.owner.compare_exchange(owner, self.board.member, AcqRel, Relaxed).is_ok()
+        slot.owner
+            .compare_exchange(owner, self.board.member, AcqRel, Relaxed)
+            .is_ok()
     }
 
     /// Takes over the slot of a process that has died, and fails the records that it left pending.
@@ -207,7 +239,8 @@ impl EventPage {
         true
     }
 
-    /// Completes a record with the outcome of the work before it, and wakes the waiters of all processes.
+    /// Completes a record with the outcome of the work before it, and wakes the waiters of all
+    /// processes.
     pub fn end_record(&self, record: RecordId, outcome: &Result) {
         let slot = self.slot_of(record);
         if outcome.is_err() {
@@ -242,7 +275,8 @@ impl EventPage {
         Ok(true)
     }
 
-    /// Like [`is_done`](Self::is_done), and it also fails if the recorder has died. That takes a system call.
+    /// Like [`is_done`](Self::is_done), and it also fails if the recorder has died. That takes a
+    /// system call.
     pub fn query(&self, record: RecordId) -> Result<bool> {
         if self.is_done(record)? {
             return Ok(true);
@@ -267,12 +301,17 @@ impl EventPage {
 
     /// Sleeps for at most `limit`, or until any record of the event completes.
     pub fn sleep_unless_over(&self, record: RecordId, limit: Duration) {
-        self.layout().futex.sleep_unless(limit, || self.is_over(record));
+        self.layout()
+            .futex
+            .sleep_unless(limit, || self.is_over(record));
     }
 
     /// A noun phrase for a record, for the notice of a stalled wait.
     pub fn describe(&self, record: RecordId) -> String {
-        format!("an interprocess event that process {} recorded", self.slot_of(record).pid.load(Relaxed))
+        format!(
+            "an interprocess event that process {} recorded",
+            self.slot_of(record).pid.load(Relaxed)
+        )
     }
 
     /// A number that changes as earlier records of the same timeline complete.
@@ -294,10 +333,14 @@ impl Drop for EventPage {
         if device_rocm::fork::is_child() {
             return;
         }
-        // The last user leaves the count at 1 and clears the page instead. If it stored 0 first, the board's
-        // owner could give the page to a new event before it is cleared.
+        // The last user leaves the count at 1 and clears the page instead. If it stored 0 first,
+        // the board's owner could give the page to a new event before it is cleared.
         let leave_unless_last = |users| if users > 1 { Some(users - 1) } else { None };
-        let is_last = self.layout().users.fetch_update(AcqRel, Acquire, leave_unless_last).is_err();
+        let is_last = self
+            .layout()
+            .users
+            .fetch_update(AcqRel, Acquire, leave_unless_last)
+            .is_err();
         if is_last && let Err(error) = self.board.clear_page(self.offset) {
             log::info!("an event's page is lost: {error}");
         }
@@ -347,12 +390,22 @@ mod tests {
     fn the_slot_of_a_dead_recorder_fails_its_waiters_and_serves_another_timeline() {
         const NO_SUCH_MEMBER: u32 = 1000;
         let (recorder, waiter) = exported_and_opened();
-        let records: Vec<_> =
-            (0..SLOTS as u64).map(|timeline| recorder.begin_record(timeline).unwrap()).collect();
+        let records: Vec<_> = (0..SLOTS as u64)
+            .map(|timeline| recorder.begin_record(timeline).unwrap())
+            .collect();
         assert!(waiter.begin_record(500).unwrap_err().is_out_of_memory());
 
-        recorder.slot_of(records[5]).owner.store(NO_SUCH_MEMBER, Release);
-        assert!(waiter.query(records[5]).unwrap_err().to_string().contains("died"));
+        recorder
+            .slot_of(records[5])
+            .owner
+            .store(NO_SUCH_MEMBER, Release);
+        assert!(
+            waiter
+                .query(records[5])
+                .unwrap_err()
+                .to_string()
+                .contains("died")
+        );
         let successor = waiter.begin_record(500).unwrap();
         assert_eq!(successor.slot(), records[5].slot());
         assert!(waiter.query(records[5]).is_err());

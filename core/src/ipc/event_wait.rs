@@ -21,7 +21,11 @@ pub struct EventWait {
 
 impl EventWait {
     pub fn new(page: Arc<EventPage>, record: RecordId) -> Self {
-        Self { page, record, last_seen_alive: Cell::new(Instant::now()) }
+        Self {
+            page,
+            record,
+            last_seen_alive: Cell::new(Instant::now()),
+        }
     }
 
     fn is_met(&self, now: Instant) -> Result<bool> {
@@ -40,7 +44,11 @@ impl Condition for EventWait {
         was_interrupted: &dyn Fn() -> bool,
     ) -> Result<Vec<(usize, Result)>> {
         let is_over = |wait: &Self| wait.page.is_over(wait.record);
-        all[0].page.board().futex().sleep_unless(limit, || was_interrupted() || all.iter().any(is_over));
+        all[0]
+            .page
+            .board()
+            .futex()
+            .sleep_unless(limit, || was_interrupted() || all.iter().any(is_over));
         let now = Instant::now();
         let mut ended = Vec::new();
         for (position, wait) in all.iter().enumerate() {

@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-/// A futex in memory that processes share. Any bytes are valid in it. If a peer writes wrong ones, sleepers only
-/// wake too often, or when their limit is up.
+/// A futex in memory that processes share. Any bytes are valid in it. If a peer writes wrong ones,
+/// sleepers only wake too often, or when their limit is up.
 #[repr(C)]
 pub struct Futex {
     changes: AtomicU32,
@@ -15,13 +15,16 @@ pub struct Futex {
 impl Futex {
     /// Sleeps for at most `limit`, unless `is_over` holds already. It may return early.
     pub fn sleep_unless(&self, limit: Duration, is_over: impl FnOnce() -> bool) {
-        // A waker that comes before the load of `changes` has made `is_over` true. One that comes after it either
-        // finds this sleeper counted, or has changed the word so that the kernel does not sleep.
+        // A waker that comes before the load of `changes` has made `is_over` true. One that comes
+        // after it either finds this sleeper counted, or has changed the word so that the
+        // kernel does not sleep.
         self.sleepers.fetch_add(1, SeqCst);
         let changes = self.changes.load(SeqCst);
         if !is_over() {
-            let limit =
-                libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
+            let limit = libc::timespec {
+                tv_sec: limit.as_secs() as i64,
+                tv_nsec: limit.subsec_nanos().into(),
+            };
             self.call(libc::FUTEX_WAIT, changes, Some(&limit));
         }
         self.sleepers.fetch_sub(1, SeqCst);
@@ -37,7 +40,16 @@ impl Futex {
 
     fn call(&self, operation: i32, value: u32, limit: Option<&libc::timespec>) {
         let limit = limit.map_or(std::ptr::null(), std::ptr::from_ref);
-        // SAFETY: the word and the limit outlive the call. Every caller looks again whatever the result.
-        unsafe { libc::syscall(libc::SYS_futex, self.changes.as_ptr(), operation, value, limit) };
+        // SAFETY: the word and the limit outlive the call. Every caller looks again whatever the
+        // result.
+        unsafe {
+            libc::syscall(
+                libc::SYS_futex,
+                self.changes.as_ptr(),
+                operation,
+                value,
+                limit,
+            )
+        };
     }
 }

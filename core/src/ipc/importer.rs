@@ -14,7 +14,8 @@ use super::wire::{Open, REQUEST_SIZE, Request, Secret};
 use crate::memory::heap::{Importers, Loan};
 use crate::sweep::sweep_if_full;
 
-/// This is more than a socket's buffer holds. The limit frees the reader from an importer that never stops sending.
+/// This is more than a socket's buffer holds. The limit frees the reader from an importer that
+/// never stops sending.
 const CLOSES_AT_ONCE: usize = 1024;
 
 pub struct ConnectedImporter {
@@ -33,7 +34,10 @@ pub enum Next {
 
 impl ConnectedImporter {
     pub fn new(socket: OwnedFd) -> Self {
-        Self { socket: ParentOnlyFd::new(socket), loans: Mutex::default() }
+        Self {
+            socket: ParentOnlyFd::new(socket),
+            loans: Mutex::default(),
+        }
     }
 
     /// Acts on the closes that have come. An open after them stays in the socket.
@@ -73,7 +77,10 @@ impl ConnectedImporter {
         let mut loans = self.loans.lock();
         // An importer that never closes must not make this table grow.
         sweep_if_full(&mut loans, |same| same.iter().any(Loan::matters));
-        loans.entry(secret).or_insert_with(|| Vec::with_capacity(1)).push(loan);
+        loans
+            .entry(secret)
+            .or_insert_with(|| Vec::with_capacity(1))
+            .push(loan);
     }
 
     pub fn end_loan(&self, secret: Secret) {
@@ -86,7 +93,10 @@ impl ConnectedImporter {
 
     /// Gives up the loans of an importer that has ended.
     pub fn take_loans(&self) -> Vec<Loan> {
-        std::mem::take(&mut *self.loans.lock()).into_values().flatten().collect()
+        std::mem::take(&mut *self.loans.lock())
+            .into_values()
+            .flatten()
+            .collect()
     }
 }
 
@@ -105,8 +115,8 @@ impl AsFd for ConnectedImporter {
     }
 }
 
-/// The broker's connections. A thread that counts or needs free memory reads their closes itself, since the
-/// broker's thread may not have run yet.
+/// The broker's connections. A thread that counts or needs free memory reads their closes itself,
+/// since the broker's thread may not have run yet.
 #[derive(Default)]
 pub struct ImporterList(Mutex<Vec<Arc<ConnectedImporter>>>);
 

@@ -1,12 +1,12 @@
 //! Sharing memory and events between processes.
 //!
-//! All sharing is by descriptor: a dma-buf for memory, a memfd for events. A descriptor does not fit
-//! in a 64-byte handle. So the handle names the exporter's socket and a secret, and a thread in the
-//! exporter, the *broker*, trades the secret for a descriptor. That works without ptrace rights and
-//! across namespaces, and no descriptor stays open for an export.
+//! All sharing is by descriptor: a dma-buf for memory, a memfd for events. A descriptor does not
+//! fit in a 64-byte handle. So the handle names the exporter's socket and a secret, and a thread in
+//! the exporter, the *broker*, trades the secret for a descriptor. That works without ptrace rights
+//! and across namespaces, and no descriptor stays open for an export.
 //!
-//! An importer stays connected while it has memory open, and says when it closes some. So the exporter
-//! knows when freed bytes can serve another allocation, even if the importer is killed.
+//! An importer stays connected while it has memory open, and says when it closes some. So the
+//! exporter knows when freed bytes can serve another allocation, even if the importer is killed.
 //!
 //! The modules form these layers, each built on those below it:
 //!

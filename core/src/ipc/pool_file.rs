@@ -1,6 +1,7 @@
 //! The descriptor of an exported pool: a sealed memory file that holds the pool's name and its GPU.
 //!
-//! The pool's memory is not in it. Each allocation travels as an IPC handle that also has the pool's name.
+//! The pool's memory is not in it. Each allocation travels as an IPC handle that also has the
+//! pool's name.
 
 use std::fs::File;
 use std::io::Write;
@@ -29,9 +30,11 @@ pub fn write(contents: &PoolFile) -> Result<OwnedFd> {
         "a pool's descriptor is a small file; raise the limit with `ulimit -f`"
     );
     let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
-    let mut file =
-        File::from(memfd_create(c"coxa-pool", flags).map_err(|errno| Error::os("memfd_create", errno))?);
-    file.write_all(&contents.encode()).map_err(|cause| Error::os("writing the pool's file", cause))?;
+    let mut file = File::from(
+        memfd_create(c"coxa-pool", flags).map_err(|errno| Error::os("memfd_create", errno))?,
+    );
+    file.write_all(&contents.encode())
+        .map_err(|cause| Error::os("writing the pool's file", cause))?;
     let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW;
     fcntl(&file, FcntlArg::F_ADD_SEALS(seals))
         .map_err(|errno| Error::os("sealing the pool's file", errno))?;
@@ -54,7 +57,10 @@ mod tests {
 
     #[test]
     fn a_pool_file_reads_back_and_cannot_be_changed() {
-        let contents = PoolFile { name: new_name().unwrap(), gpu_id: 7 };
+        let contents = PoolFile {
+            name: new_name().unwrap(),
+            gpu_id: 7,
+        };
         let mut file = File::from(write(&contents).unwrap());
         assert!(file.write_all(b"more").is_err() && file.set_len(0).is_err());
         assert_eq!(read(file.as_fd()).unwrap(), contents);

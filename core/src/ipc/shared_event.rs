@@ -1,7 +1,7 @@
 //! Events that other processes can open, record and wait for.
 //!
-//! A GPU cannot interrupt another process. So the recorder's completion thread marks a record as complete on
-//! the event's page, and wakes the waiters of all processes.
+//! A GPU cannot interrupt another process. So the recorder's completion thread marks a record as
+//! complete on the event's page, and wakes the waiters of all processes.
 
 use std::sync::{Arc, OnceLock};
 
@@ -36,8 +36,17 @@ pub struct SharedEvent {
 }
 
 impl SharedEvents {
-    pub(super) fn new(system: &'static System, broker: &'static Broker, client: &'static Client) -> Self {
-        Self { system, broker, client, boards: Boards::default() }
+    pub(super) fn new(
+        system: &'static System,
+        broker: &'static Broker,
+        client: &'static Client,
+    ) -> Self {
+        Self {
+            system,
+            broker,
+            client,
+            boards: Boards::default(),
+        }
     }
 
     /// Makes an event that this process can export.
@@ -58,7 +67,9 @@ impl SharedEvents {
         }
         let page = Arc::downgrade(&event.page);
         let answer = move |open: &Open| Some(grant(&*page.upgrade()?, open));
-        let export = self.broker.export(Object::Event, PoolName::default(), answer)?;
+        let export = self
+            .broker
+            .export(Object::Event, PoolName::default(), answer)?;
         Ok(event.export.get_or_init(|| export).handle())
     }
 
@@ -67,15 +78,20 @@ impl SharedEvents {
         let handle = self.broker.check_foreign(bytes, Object::Event)?;
         let entry = self.boards.of(handle.broker);
         let mut locked = None;
-        let stall =
-            || Stall { what: format!("another thread's open from process {}", handle.pid), progress: 0 };
+        let stall = || Stall {
+            what: format!("another thread's open from process {}", handle.pid),
+            progress: 0,
+        };
         self.system.wait_outside(&stall, |limit| -> Result<bool> {
             locked = entry.try_lock_for(limit);
             Ok(locked.is_some())
         })?;
         let mut entry = locked.expect("the wait ends only with the lock");
         let (joined, offset) = match entry.get() {
-            Some(joined) => (joined, self.client.request_without_descriptor(&handle)?.offset),
+            Some(joined) => (
+                joined,
+                self.client.request_without_descriptor(&handle)?.offset,
+            ),
             None => {
                 let grant = self.client.request_with_descriptor(&handle)?;
                 let file = grant
@@ -85,17 +101,25 @@ impl SharedEvents {
             }
         };
         entry.set(&joined);
-        Ok(SharedEvent::new(EventPage::open(joined.board, offset)?, joined.poller))
+        Ok(SharedEvent::new(
+            EventPage::open(joined.board, offset)?,
+            joined.poller,
+        ))
     }
 }
 
 /// The exporter's half of an open.
 fn grant(page: &EventPage, open: &Open) -> Answer {
     let offset = page.add_user();
-    let mut answer =
-        Answer::bare(Reply::Granted { buffer_serial: 0, offset, size: device_rocm::PAGE, flags: 0 });
+    let mut answer = Answer::bare(Reply::Granted {
+        buffer_serial: 0,
+        offset,
+        size: device_rocm::PAGE,
+        flags: 0,
+    });
     if open.wants_descriptor {
-        // The descriptor is not duplicated, because closing the duplicate would drop this process's lock.
+        // The descriptor is not duplicated, because closing the duplicate would drop this process's
+        // lock.
         answer.descriptor = Some(page.board().clone());
     }
     answer
@@ -103,7 +127,11 @@ fn grant(page: &EventPage, open: &Open) -> Answer {
 
 impl SharedEvent {
     fn new(page: EventPage, poller: Arc<Poller<EventWait>>) -> Self {
-        Self { page: Arc::new(page), poller, export: OnceLock::new() }
+        Self {
+            page: Arc::new(page),
+            poller,
+            export: OnceLock::new(),
+        }
     }
 
     /// Stops other processes from opening it. A graph may keep the event itself for longer.
@@ -118,12 +146,14 @@ impl SharedEvent {
         self.page.latest()
     }
 
-    /// A name for the latest record, which is the same in every process and does not give the handle away.
+    /// A name for the latest record, which is the same in every process and does not give the
+    /// handle away.
     pub fn record_name(&self) -> Option<String> {
         self.page.record_name()
     }
 
-    /// Makes a marker of `timeline` the latest record. `None` stands for a timeline that never had work.
+    /// Makes a marker of `timeline` the latest record. `None` stands for a timeline that never had
+    /// work.
     pub fn record(
         &self,
         completions: &'static Completions,
@@ -137,15 +167,17 @@ impl SharedEvent {
         }
         let record = self.page.begin_record(timeline.id())?;
         let page = self.page.clone();
-        let queued =
-            completions.after(timeline, marker.cloned(), move |outcome| page.end_record(record, &outcome));
+        let queued = completions.after(timeline, marker.cloned(), move |outcome| {
+            page.end_record(record, &outcome)
+        });
         if queued.is_err() {
             self.page.end_record(record, &queued);
         }
         queued.map(|()| record)
     }
 
-    /// Whether a record is complete. It fails if the record's work has failed, or its process has died.
+    /// Whether a record is complete. It fails if the record's work has failed, or its process has
+    /// died.
     pub fn query(&self, record: RecordId) -> Result<bool> {
         self.page.query(record)
     }
@@ -157,7 +189,10 @@ impl SharedEvent {
 
     /// Waits until a record is complete.
     pub fn wait(&self, system: &System, record: RecordId) -> Result {
-        let stall = || Stall { what: self.page.describe(record), progress: self.page.progress(record) };
+        let stall = || Stall {
+            what: self.page.describe(record),
+            progress: self.page.progress(record),
+        };
         system.wait_outside(&stall, |limit| {
             self.page.sleep_unless_over(record, limit);
             self.page.query(record)
@@ -166,7 +201,10 @@ impl SharedEvent {
 
     /// A step that makes a timeline's later work wait for a record.
     pub fn wait_step(&self, record: RecordId) -> HostStep {
-        HostStep::wait(self.poller.clone(), EventWait::new(self.page.clone(), record))
+        HostStep::wait(
+            self.poller.clone(),
+            EventWait::new(self.page.clone(), record),
+        )
     }
 }
 

@@ -37,8 +37,8 @@ struct Opened {
     addresses: HashMap<Secret, u64>,
     /// By address.
     imports: HashMap<u64, Import>,
-    /// The latest import of each of an exporter's buffers, by the exporter's serial number for it. Allocations
-    /// that share a buffer there share its import here.
+    /// The latest import of each of an exporter's buffers, by the exporter's serial number for it.
+    /// Allocations that share a buffer there share its import here.
     buffers: HashMap<(BrokerId, u64), Weak<Buffer>>,
 }
 
@@ -67,7 +67,13 @@ impl SharedMemory {
         broker: &'static Broker,
         client: &'static Client,
     ) -> Self {
-        Self { machine, memory, broker, client, opened: Mutex::default() }
+        Self {
+            machine,
+            memory,
+            broker,
+            client,
+            opened: Mutex::default(),
+        }
     }
 
     /// The handle of the allocation that holds `address`. It opens at the allocation's start.
@@ -82,11 +88,20 @@ impl SharedMemory {
     }
 
     /// The handle of an allocation from the exportable pool that has this name.
-    pub fn export_from_pool(&self, allocation: &Arc<Allocation>, pool: PoolName) -> Result<HandleBytes> {
+    pub fn export_from_pool(
+        &self,
+        allocation: &Arc<Allocation>,
+        pool: PoolName,
+    ) -> Result<HandleBytes> {
         self.export_as(allocation, Object::PoolMemory, pool)
     }
 
-    fn export_as(&self, allocation: &Arc<Allocation>, object: Object, pool: PoolName) -> Result<HandleBytes> {
+    fn export_as(
+        &self,
+        allocation: &Arc<Allocation>,
+        object: Object,
+        pool: PoolName,
+    ) -> Result<HandleBytes> {
         if let Some(export) = allocation.export.get() {
             return Ok(export.handle());
         }
@@ -96,7 +111,9 @@ impl SharedMemory {
         buffer.check_exportable()?;
         let broker = self.broker;
         let weak = Arc::downgrade(allocation);
-        let export = broker.export(object, pool, move |_: &Open| answer_open(broker, &*weak.upgrade()?))?;
+        let export = broker.export(object, pool, move |_: &Open| {
+            answer_open(broker, &*weak.upgrade()?)
+        })?;
         allocation.synchronous.store(true, Relaxed);
         Ok(allocation.export.get_or_init(|| Box::new(export)).handle())
     }
@@ -108,7 +125,12 @@ impl SharedMemory {
     }
 
     /// The same for an allocation from the pool that has this name.
-    pub fn open_from_pool(&self, gpu: &'static Gpu, bytes: &HandleBytes, pool: PoolName) -> Result<u64> {
+    pub fn open_from_pool(
+        &self,
+        gpu: &'static Gpu,
+        bytes: &HandleBytes,
+        pool: PoolName,
+    ) -> Result<u64> {
         let handle = self.broker.check_foreign(bytes, Object::PoolMemory)?;
         ensure!(
             handle.pool == pool,
@@ -135,7 +157,11 @@ impl SharedMemory {
         allocation.flags = grant.flags;
         allocation.is_from_foreign_pool = handle.object == Object::PoolMemory;
         let address = self.memory.publish(allocation)?;
-        log::info!("opened {} bytes of process {} at {address:#x}", grant.size, handle.pid);
+        log::info!(
+            "opened {} bytes of process {} at {address:#x}",
+            grant.size,
+            handle.pid
+        );
         let import = Import {
             secret: handle.secret,
             openers: vec![gpu.index()],
@@ -148,18 +174,29 @@ impl SharedMemory {
     }
 
     /// Counts one more open of a handle and returns its address, if the handle is open already.
-    fn open_again(&self, opened: &mut Opened, gpu: &'static Gpu, secret: &Secret) -> Result<Option<u64>> {
-        let Some(&address) = opened.addresses.get(secret) else { return Ok(None) };
+    fn open_again(
+        &self,
+        opened: &mut Opened,
+        gpu: &'static Gpu,
+        secret: &Secret,
+    ) -> Result<Option<u64>> {
+        let Some(&address) = opened.addresses.get(secret) else {
+            return Ok(None);
+        };
         let allocation = self.memory.allocations.get(address)?;
         if let Some(buffer) = allocation.buffer() {
             dmabuf::check_path(gpu, buffer.owner())?;
         }
         allocation.map_on(gpu)?;
-        opened.imports.entry(address).and_modify(|import| import.openers.push(gpu.index()));
+        opened
+            .imports
+            .entry(address)
+            .and_modify(|import| import.openers.push(gpu.index()));
         Ok(Some(address))
     }
 
-    /// Finds or makes an import of the granted buffer in which the granted bytes belong to no open allocation.
+    /// Finds or makes an import of the granted buffer in which the granted bytes belong to no open
+    /// allocation.
     fn import_buffer(
         &self,
         opened: &mut Opened,
@@ -171,8 +208,14 @@ impl SharedMemory {
         if let Some(buffer) = opened.buffers.get(&key).and_then(Weak::upgrade) {
             check_fit(grant, buffer.size())?;
             dmabuf::check_path(gpu, buffer.owner())?;
-            // A pool may reuse bytes that are still open here. Their new allocation then needs other addresses.
-            if self.memory.allocations.overlapping(buffer.address() + grant.offset, grant.size).is_none() {
+            // A pool may reuse bytes that are still open here. Their new allocation then needs
+            // other addresses.
+            if self
+                .memory
+                .allocations
+                .overlapping(buffer.address() + grant.offset, grant.size)
+                .is_none()
+            {
                 return Ok(buffer);
             }
         }
@@ -193,8 +236,8 @@ impl SharedMemory {
         Ok(buffer)
     }
 
-    /// Undoes one open of the memory at `address`, preferably one that was made on `gpu`. The last close returns
-    /// the memory, which queued work may still use.
+    /// Undoes one open of the memory at `address`, preferably one that was made on `gpu`. The last
+    /// close returns the memory, which queued work may still use.
     pub fn close(&self, gpu: usize, address: u64) -> Result<Option<ClosedImport>> {
         let mut opened = self.opened.lock();
         let Some(import) = opened.imports.get_mut(&address) else {
@@ -203,33 +246,59 @@ impl SharedMemory {
                 "{address:#x} is not a pointer that hipIpcOpenMemHandle returned and that is still open"
             ));
         };
-        let position = import.openers.iter().position(|&opener| opener == gpu).unwrap_or(0);
+        let position = import
+            .openers
+            .iter()
+            .position(|&opener| opener == gpu)
+            .unwrap_or(0);
         import.openers.swap_remove(position);
         import.closers.insert(gpu);
         if !import.openers.is_empty() {
             return Ok(None);
         }
-        let allocation = self.memory.allocations.remove(address, |kind| kind == Kind::Imported)?;
+        let allocation = self
+            .memory
+            .allocations
+            .remove(address, |kind| kind == Kind::Imported)?;
         let import = opened.imports.remove(&address).expect("it was just found");
         opened.addresses.remove(&import.secret);
-        // A close may be ordered in a stream of a GPU that never used the memory, behind a wait for one that will.
+        // A close may be ordered in a stream of a GPU that never used the memory, behind a wait for
+        // one that will.
         let users = allocation.users().union(import.closers);
-        Ok(Some(ClosedImport { users, _allocation: allocation, _borrow: import.borrow }))
+        Ok(Some(ClosedImport {
+            users,
+            _allocation: allocation,
+            _borrow: import.borrow,
+        }))
     }
 
     /// The address of each open that was made on a GPU, and is not closed yet.
     pub fn opens_on(&self, gpu: usize) -> Vec<u64> {
         let mut addresses = Vec::new();
         for (&address, import) in &self.opened.lock().imports {
-            addresses.extend(import.openers.iter().filter(|&&opener| opener == gpu).map(|_| address));
+            addresses.extend(
+                import
+                    .openers
+                    .iter()
+                    .filter(|&&opener| opener == gpu)
+                    .map(|_| address),
+            );
         }
         addresses
     }
 }
 
 fn check_fit(grant: &Grant, buffer_size: u64) -> Result {
-    let fits = grant.size != 0 && grant.offset.checked_add(grant.size).is_some_and(|end| end <= buffer_size);
-    ensure!(fits, UnusableIpcHandle, "the exporter described memory outside its dma-buf");
+    let fits = grant.size != 0
+        && grant
+            .offset
+            .checked_add(grant.size)
+            .is_some_and(|end| end <= buffer_size);
+    ensure!(
+        fits,
+        UnusableIpcHandle,
+        "the exporter described memory outside its dma-buf"
+    );
     Ok(())
 }
 
@@ -243,7 +312,11 @@ fn answer_open(broker: &'static Broker, allocation: &Allocation) -> Option<Answe
     let buffer = pieces.first()?.buffer();
     let dmabuf = match buffer.export() {
         Ok(dmabuf) => dmabuf,
-        Err(error) => return Some(Answer::bare(Reply::Failed(error.errno().unwrap_or(libc::EIO)))),
+        Err(error) => {
+            return Some(Answer::bare(Reply::Failed(
+                error.errno().unwrap_or(libc::EIO),
+            )));
+        }
     };
     let reply = Reply::Granted {
         buffer_serial: buffer.serial(),
@@ -253,5 +326,9 @@ fn answer_open(broker: &'static Broker, allocation: &Allocation) -> Option<Answe
     };
     let bytes = allocation.address..allocation.address + allocation.size;
     let loan = Loan::new(&pieces, bytes, &broker.importers);
-    Some(Answer { reply, descriptor: Some(Arc::new(dmabuf)), loan: Some(loan) })
+    Some(Answer {
+        reply,
+        descriptor: Some(Arc::new(dmabuf)),
+        loan: Some(loan),
+    })
 }

@@ -19,7 +19,11 @@ pub struct Ipc {
 }
 
 impl Ipc {
-    pub(crate) fn new(machine: &'static Machine, system: &'static System, memory: &'static Memory) -> Self {
+    pub(crate) fn new(
+        machine: &'static Machine,
+        system: &'static System,
+        memory: &'static Memory,
+    ) -> Self {
         let broker = &*Box::leak(Box::new(Broker::new(&machine.settings)));
         let client = &*Box::leak(Box::new(Client::new(system, &machine.settings)));
         Self {

@@ -1,5 +1,5 @@
-//! Where a broker listens. An abstract socket serves the processes of one network namespace; a socket
-//! file serves those that share its directory.
+//! Where a broker listens. An abstract socket serves the processes of one network namespace; a
+//! socket file serves those that share its directory.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -25,14 +25,23 @@ pub fn file(directory: &Path, broker: &BrokerId) -> PathBuf {
 
 /// Calls `body` with the address of a socket file. An address holds only 108 bytes, so a
 /// longer path goes through a descriptor of its directory.
-pub fn with_file_address<T>(file: &Path, body: impl FnOnce(&UnixAddr) -> nix::Result<T>) -> nix::Result<T> {
+pub fn with_file_address<T>(
+    file: &Path,
+    body: impl FnOnce(&UnixAddr) -> nix::Result<T>,
+) -> nix::Result<T> {
     if let Ok(address) = UnixAddr::new(file) {
         return body(&address);
     }
     let flags = nix::fcntl::OFlag::O_PATH | nix::fcntl::OFlag::O_CLOEXEC;
-    let directory = nix::fcntl::open(file.parent().unwrap_or(file), flags, nix::sys::stat::Mode::empty())?;
+    let directory = nix::fcntl::open(
+        file.parent().unwrap_or(file),
+        flags,
+        nix::sys::stat::Mode::empty(),
+    )?;
     let short_directory = PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd()));
-    body(&UnixAddr::new(&short_directory.join(file.file_name().unwrap_or_default()))?)
+    body(&UnixAddr::new(
+        &short_directory.join(file.file_name().unwrap_or_default()),
+    )?)
 }
 
 /// A socket that keeps messages whole and never blocks.
@@ -59,13 +68,23 @@ pub fn peer_is_this_user(connection: &impl AsFd) -> bool {
 pub fn remove_stale_files(directory: &Path) {
     use std::os::unix::fs::{FileTypeExt, MetadataExt};
     let is_ours = |entry: &std::fs::DirEntry| {
-        entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX))
+        entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| name.starts_with(PREFIX))
             && entry.metadata().is_ok_and(|file| {
                 file.file_type().is_socket() && file.uid() == nix::unistd::geteuid().as_raw()
             })
     };
-    for entry in std::fs::read_dir(directory).into_iter().flatten().flatten().filter(is_ours) {
-        if with_file_address(&entry.path(), connect).is_err_and(|errno| errno == Errno::ECONNREFUSED) {
+    for entry in std::fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_ours)
+    {
+        if with_file_address(&entry.path(), connect)
+            .is_err_and(|errno| errno == Errno::ECONNREFUSED)
+        {
             std::fs::remove_file(entry.path()).ok();
         }
     }

@@ -1,4 +1,5 @@
-//! The bytes that cross between processes: handles, pools' files, and the broker's requests and replies.
+//! The bytes that cross between processes: handles, pools' files, and the broker's requests and
+//! replies.
 //!
 //! Each has a fixed size and starts with a magic number and a version. All are little-endian, and
 //! the same under every soname. `docs/ipc.md` lists the fields.
@@ -72,7 +73,8 @@ pub struct PoolFile {
 pub enum Request {
     /// The importer wants to open a handle. It gets a reply.
     Open(Open),
-    /// The importer is done with one open of memory that this connection was granted. It gets no reply.
+    /// The importer is done with one open of memory that this connection was granted. It gets no
+    /// reply.
     Close(Secret),
 }
 
@@ -130,15 +132,17 @@ impl Object {
 
 /// Names this boot of this machine. It is the same in every container.
 pub(super) fn this_host() -> [u8; 8] {
-    static HOST: LazyLock<[u8; 8]> =
-        LazyLock::new(|| digest(&std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()));
+    static HOST: LazyLock<[u8; 8]> = LazyLock::new(|| {
+        digest(&std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default())
+    });
     *HOST
 }
 
 /// Bytes that no other process can guess.
 pub(super) fn random<const N: usize>() -> crate::error::Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|cause| error!(OperatingSystem, "getrandom failed: {cause}"))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| error!(OperatingSystem, "getrandom failed: {cause}"))?;
     Ok(bytes)
 }
 
@@ -153,7 +157,10 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
 /// A message of `N` bytes: the header, and each field at its offset.
 fn encode<const N: usize>(code: u8, fields: &[(usize, &[u8])]) -> [u8; N] {
     let mut bytes = [0; N];
-    for (offset, field) in [(0, &MAGIC[..]), (4, &[VERSION, code])].iter().chain(fields) {
+    for (offset, field) in [(0, &MAGIC[..]), (4, &[VERSION, code])]
+        .iter()
+        .chain(fields)
+    {
         bytes[*offset..][..field.len()].copy_from_slice(field);
     }
     bytes
@@ -162,11 +169,13 @@ fn encode<const N: usize>(code: u8, fields: &[(usize, &[u8])]) -> [u8; N] {
 /// Checks the size, the magic number and the version, and returns the code that follows them.
 fn check_header(bytes: &[u8], size: usize, noun: &str) -> Result<u8, String> {
     match bytes {
-        _ if !bytes.starts_with(&MAGIC) || bytes.len() < 6 => {
-            Err(format!("the bytes are not a Coxa IPC {noun}; both processes must run on Coxa"))
-        }
+        _ if !bytes.starts_with(&MAGIC) || bytes.len() < 6 => Err(format!(
+            "the bytes are not a Coxa IPC {noun}; both processes must run on Coxa"
+        )),
         _ if bytes[4] != VERSION => Err(versions_differ(noun, bytes[4])),
-        _ if bytes.len() != size => Err(format!("the {noun} has {} bytes, not {size}", bytes.len())),
+        _ if bytes.len() != size => {
+            Err(format!("the {noun} has {} bytes, not {size}", bytes.len()))
+        }
         _ => Ok(bytes[5]),
     }
 }
@@ -228,9 +237,10 @@ impl PoolFile {
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
         match bytes.strip_prefix(&POOL_MAGIC) {
             Some(&[version, ..]) if version != VERSION => Err(versions_differ("pool", version)),
-            Some(_) if bytes.len() == POOL_FILE_SIZE => {
-                Ok(Self { gpu_id: u32::from_le_bytes(field(bytes, 12)), name: field(bytes, 16) })
-            }
+            Some(_) if bytes.len() == POOL_FILE_SIZE => Ok(Self {
+                gpu_id: u32::from_le_bytes(field(bytes, 12)),
+                name: field(bytes, 16),
+            }),
             _ => Err("the descriptor is not a pool that Coxa exported".into()),
         }
     }
@@ -240,9 +250,10 @@ impl Request {
     /// Its form on the wire.
     pub fn encode(&self) -> [u8; REQUEST_SIZE] {
         match self {
-            Self::Open(open) => {
-                encode(open.object as u8, &[(6, &[open.wants_descriptor.into()]), (8, &open.secret)])
-            }
+            Self::Open(open) => encode(
+                open.object as u8,
+                &[(6, &[open.wants_descriptor.into()]), (8, &open.secret)],
+            ),
             Self::Close(secret) => encode(CLOSE, &[(8, secret)]),
         }
     }
@@ -254,7 +265,11 @@ impl Request {
         if code == CLOSE {
             return Ok(Self::Close(secret));
         }
-        Ok(Self::Open(Open { object: Object::decode(code)?, secret, wants_descriptor: bytes[6] != 0 }))
+        Ok(Self::Open(Open {
+            object: Object::decode(code)?,
+            secret,
+            wants_descriptor: bytes[6] != 0,
+        }))
     }
 }
 
@@ -262,7 +277,12 @@ impl Reply {
     /// Its form on the wire.
     pub fn encode(&self) -> [u8; REPLY_SIZE] {
         match *self {
-            Self::Granted { buffer_serial, offset, size, flags } => encode(
+            Self::Granted {
+                buffer_serial,
+                offset,
+                size,
+                flags,
+            } => encode(
                 0,
                 &[
                     (8, &buffer_serial.to_le_bytes()),

@@ -23,18 +23,26 @@ pub struct DeviceInfo {
 
 impl DeviceInfo {
     pub(crate) fn new(model: GpuModel) -> Self {
-        Self { model, chip: OnceCell::new(), name: OnceLock::new(), l2_size: OnceLock::new() }
+        Self {
+            model,
+            chip: OnceCell::new(),
+            name: OnceLock::new(),
+            l2_size: OnceLock::new(),
+        }
     }
 
     /// What only the render node tells. The first call opens that node, and closes it again.
     pub fn chip(&self) -> Result<ChipInfo> {
-        Ok(*self.chip.get_or_try_init(|| RenderNode::open(&self.model.node)?.chip_info())?)
+        Ok(*self
+            .chip
+            .get_or_try_init(|| RenderNode::open(&self.model.node)?.chip_info())?)
     }
 
     /// The product's name, from libdrm's list if that is installed.
     pub fn name(&self) -> &str {
         let plain_name = || format!("AMD GPU ({})", self.model.target.processor);
-        self.name.get_or_init(|| self.listed_name().unwrap_or_else(plain_name))
+        self.name
+            .get_or_init(|| self.listed_name().unwrap_or_else(plain_name))
     }
 
     fn listed_name(&self) -> Option<String> {

@@ -51,9 +51,12 @@ impl Machine {
             // SAFETY: the handler only stores to atomics and closes descriptors.
             unsafe { libc::pthread_atfork(None, None, Some(after_fork_in_child)) };
         });
-        // Threads race instead of taking a lock, because a fork could leave a lock held in the child.
+        // Threads race instead of taking a lock, because a fork could leave a lock held in the
+        // child.
         let machine = Box::into_raw(Box::new(Self::discover()?));
-        MACHINE.compare_exchange(std::ptr::null_mut(), machine, AcqRel, Acquire).ok();
+        MACHINE
+            .compare_exchange(std::ptr::null_mut(), machine, AcqRel, Acquire)
+            .ok();
         Self::get()
     }
 
@@ -68,8 +71,15 @@ impl Machine {
             Err(error) if error.errno() == Some(libc::ENOENT) => Vec::new(),
             nodes => nodes?,
         };
-        let devices = visible_gpus(&nodes, &settings).into_iter().map(DeviceInfo::new).collect();
-        Ok(Self { settings, devices, nodes })
+        let devices = visible_gpus(&nodes, &settings)
+            .into_iter()
+            .map(DeviceInfo::new)
+            .collect();
+        Ok(Self {
+            settings,
+            devices,
+            nodes,
+        })
     }
 
     /// Why no GPU is visible, if none is.
@@ -80,7 +90,11 @@ impl Machine {
         if self.nodes.is_empty() {
             return Some("the kernel shows no AMD GPU; `coxa doctor` says why".into());
         }
-        let refusals: Vec<_> = self.nodes.iter().filter_map(|node| node.check_render_node().err()).collect();
+        let refusals: Vec<_> = self
+            .nodes
+            .iter()
+            .filter_map(|node| node.check_render_node().err())
+            .collect();
         if let Some((variable, list)) = self.settings.visible_devices.last()
             && refusals.len() < self.nodes.len()
         {
@@ -97,7 +111,10 @@ impl Machine {
         let count = self.devices.len();
         match usize::try_from(ordinal) {
             Ok(index) if index < count => Ok(index),
-            _ => Err(error!(InvalidDevice, "there is no device {ordinal}; {count} are visible")),
+            _ => Err(error!(
+                InvalidDevice,
+                "there is no device {ordinal}; {count} are visible"
+            )),
         }
     }
 
@@ -108,7 +125,11 @@ impl Machine {
 
     /// Whether kernels on GPU `user` can use the memory of GPU `owner`.
     pub fn are_peers(&self, user: usize, owner: usize) -> bool {
-        self.devices[user].model.node.link_to(&self.devices[owner].model.node).is_some()
+        self.devices[user]
+            .model
+            .node
+            .link_to(&self.devices[owner].model.node)
+            .is_some()
     }
 
     /// Fails unless the two are peers or the same GPU.

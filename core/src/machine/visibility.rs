@@ -10,18 +10,24 @@ use crate::settings::{self, Settings};
 
 /// The GPUs that can be opened, are supported and are not hidden by the user, in the user's order.
 pub(super) fn visible_gpus(nodes: &[Node], settings: &Settings) -> Vec<GpuModel> {
-    let supported = openable(nodes).into_iter().filter_map(|node| model_of(node, settings));
+    let supported = openable(nodes)
+        .into_iter()
+        .filter_map(|node| model_of(node, settings));
     let mut models: Vec<_> = supported.take(MAX_GPUS).collect();
     for (variable, list) in &settings.visible_devices {
         let uuids: Vec<_> = models.iter().map(|model| uuid(&model.node)).collect();
         let chosen = select(variable, list, &uuids);
-        models = chosen.into_iter().map(|index| models[index].clone()).collect();
+        models = chosen
+            .into_iter()
+            .map(|index| models[index].clone())
+            .collect();
     }
     models
 }
 
-/// The GPUs whose render nodes this process can open. A container may be given only some, with no device
-/// cgroup to hide the other GPUs. So a GPU that is skipped gets a warning only if none is left.
+/// The GPUs whose render nodes this process can open. A container may be given only some, with no
+/// device cgroup to hide the other GPUs. So a GPU that is skipped gets a warning only if none is
+/// left.
 fn openable(nodes: &[Node]) -> Vec<&Node> {
     let mut openable = Vec::new();
     let mut refusals = Vec::new();
@@ -31,19 +37,28 @@ fn openable(nodes: &[Node]) -> Vec<&Node> {
             Err(error) => refusals.push((node.pci, error)),
         }
     }
-    let level = if openable.is_empty() { log::Level::Warn } else { log::Level::Info };
+    let level = if openable.is_empty() {
+        log::Level::Warn
+    } else {
+        log::Level::Info
+    };
     for (address, error) in refusals {
-        log::log!(level, "skipping the GPU at {address}: {error}; `coxa doctor` says what to do");
+        log::log!(
+            level,
+            "skipping the GPU at {address}: {error}; `coxa doctor` says what to do"
+        );
     }
     openable
 }
 
-/// The model that a GPU is driven as. It warns if the GPU is unsupported, or the user's override is ignored.
+/// The model that a GPU is driven as. It warns if the GPU is unsupported, or the user's override is
+/// ignored.
 fn model_of(node: &Node, settings: &Settings) -> Option<GpuModel> {
     let own = node.target_version;
     let name = processor_name(own);
     let major = |version: u32| version / 10000;
-    // The override applies to every GPU, but one of another generation has another instruction encoding.
+    // The override applies to every GPU, but one of another generation has another instruction
+    // encoding.
     let version = match settings::overridden_version(node.index) {
         Some(version) if major(version) != major(own) => {
             let other = processor_name(version);
@@ -55,7 +70,11 @@ fn model_of(node: &Node, settings: &Settings) -> Option<GpuModel> {
         }
         version => version.unwrap_or(own),
     };
-    let xnack = if settings.xnack { Xnack::On } else { Xnack::Off };
+    let xnack = if settings.xnack {
+        Xnack::On
+    } else {
+        Xnack::Off
+    };
     let model = GpuModel::with_override(version, node.clone(), xnack);
     if model.is_none() {
         log::warn!("skipping the GPU at {}: {name} is not supported", node.pci);
@@ -77,11 +96,15 @@ pub(super) fn uuid(node: &Node) -> String {
 /// short, and the list ends at the first entry that names no device.
 fn select(variable: &str, list: &str, uuids: &[String]) -> Vec<usize> {
     let mut chosen = Vec::new();
-    for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+    for entry in list
+        .split(',')
+        .map(str::trim)
+        .filter(|entry| !entry.is_empty())
+    {
         let found = match entry.strip_prefix("gpu-") {
             Some(start) => {
-                let mut matching =
-                    (0..uuids.len()).filter(|&index| !start.is_empty() && uuids[index].starts_with(start));
+                let mut matching = (0..uuids.len())
+                    .filter(|&index| !start.is_empty() && uuids[index].starts_with(start));
                 // A start that fits several UUIDs names none.
                 matching.next().filter(|_| matching.next().is_none())
             }

@@ -40,7 +40,10 @@ pub struct Advice(BTreeMap<u64, Hints>);
 
 impl Advice {
     fn at(&self, page: u64) -> Hints {
-        self.0.range(..=page).next_back().map_or(NO_HINTS, |(_, hints)| *hints)
+        self.0
+            .range(..=page)
+            .next_back()
+            .map_or(NO_HINTS, |(_, hints)| *hints)
     }
 
     /// Changes the hints of every part of a range.
@@ -53,7 +56,10 @@ impl Advice {
 
     /// The hints of every part of a range.
     pub fn within(&self, pages: Range<u64>) -> Vec<Hints> {
-        [self.at(pages.start)].into_iter().chain(self.0.range(pages).map(|(_, hints)| *hints)).collect()
+        [self.at(pages.start)]
+            .into_iter()
+            .chain(self.0.range(pages).map(|(_, hints)| *hints))
+            .collect()
     }
 }
 
@@ -68,7 +74,9 @@ mod tests {
         advice.change(15..30, |hints| hints.preferred = 1);
         let all = |pages, test: fn(&Hints) -> bool| advice.within(pages).iter().all(test);
         assert!(all(10..20, |hints| hints.read_mostly) && !all(9..20, |hints| hints.read_mostly));
-        assert!(all(15..30, |hints| hints.preferred == 1) && !all(15..31, |hints| hints.preferred == 1));
+        assert!(
+            all(15..30, |hints| hints.preferred == 1) && !all(15..31, |hints| hints.preferred == 1)
+        );
         assert!(all(20..30, |hints| !hints.read_mostly));
     }
 }

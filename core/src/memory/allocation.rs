@@ -46,7 +46,10 @@ pub enum Kind {
 impl Kind {
     /// Whether the CPU and every GPU can use it.
     pub fn is_on_host(self) -> bool {
-        matches!(self, Self::Pinned | Self::Registered | Self::Managed | Self::ManagedVariable)
+        matches!(
+            self,
+            Self::Pinned | Self::Registered | Self::Managed | Self::ManagedVariable
+        )
     }
 
     /// Whether it takes advice and prefetches.
@@ -56,7 +59,10 @@ impl Kind {
 
     /// Whether enabling peer access maps it on the peer.
     pub fn follows_peer_access(self) -> bool {
-        matches!(self, Self::Device | Self::Code | Self::Imported | Self::External)
+        matches!(
+            self,
+            Self::Device | Self::Code | Self::Imported | Self::External
+        )
     }
 
     /// What made it, as a user would say.
@@ -98,7 +104,8 @@ pub trait Suballocation: Any + Send + Sync {
     /// Lets another GPU use it.
     fn map_on(&self, gpu: &'static Gpu) -> Result;
 
-    /// The heap's pieces that it lies in, all of one buffer. There are none if it cannot be exported.
+    /// The heap's pieces that it lies in, all of one buffer. There are none if it cannot be
+    /// exported.
     fn pieces(&self) -> &[Arc<Piece>];
 }
 
@@ -129,7 +136,8 @@ pub struct Allocation {
     pub is_from_foreign_pool: bool,
     /// A number that no other allocation of the process has had. The registry sets it.
     pub id: AtomicU64,
-    /// Whether blocking copies and fills must wait for the GPU, even where only that GPU could tell.
+    /// Whether blocking copies and fills must wait for the GPU, even where only that GPU could
+    /// tell.
     pub synchronous: AtomicBool,
     /// What keeps the memory.
     pub backing: Backing,
@@ -169,12 +177,15 @@ impl Allocation {
 
     /// Its backing, if that is a suballocation of type `T`.
     pub fn suballocation<T: Suballocation>(&self) -> Option<&T> {
-        let Backing::Suballocation(suballocation) = &self.backing else { return None };
+        let Backing::Suballocation(suballocation) = &self.backing else {
+            return None;
+        };
         let any: &dyn Any = &**suballocation;
         any.downcast_ref()
     }
 
-    /// The buffer that holds its first byte. SVM has none, and neither has the memory of graphs and private pools.
+    /// The buffer that holds its first byte. SVM has none, and neither has the memory of graphs and
+    /// private pools.
     pub(crate) fn buffer(&self) -> Option<&Buffer> {
         match &self.backing {
             Backing::Piece(piece) => Some(piece.buffer()),
@@ -188,7 +199,8 @@ impl Allocation {
 
     /// Whether the kernel can make a dma-buf of it.
     pub fn is_exportable(&self) -> bool {
-        self.buffer().is_some_and(|buffer| buffer.check_exportable().is_ok())
+        self.buffer()
+            .is_some_and(|buffer| buffer.check_exportable().is_ok())
     }
 
     /// The base 2 logarithm of its slot's size, if it is in one of a heap's slabs.
@@ -201,7 +213,9 @@ impl Allocation {
 
     /// Fails if any of `size` bytes at `address` are registered pages that can only be read.
     pub fn check_writable(&self, address: u64, size: u64) -> Result {
-        let (Kind::Registered, Backing::Buffers(buffers)) = (self.kind, &self.backing) else { return Ok(()) };
+        let (Kind::Registered, Backing::Buffers(buffers)) = (self.kind, &self.backing) else {
+            return Ok(());
+        };
         for buffer in buffers.iter().filter(|buffer| !buffer.is_writable()) {
             ensure!(
                 !overlap(&(address..address + size), &span_of(buffer)),
@@ -222,11 +236,19 @@ impl Allocation {
         match &self.backing {
             Backing::Piece(piece) => piece.buffer().map_on(gpu.vm())?,
             Backing::Suballocation(part) => part.map_on(gpu)?,
-            Backing::Buffers(buffers) => buffers.iter().try_for_each(|buffer| buffer.map_on(gpu.vm()))?,
+            Backing::Buffers(buffers) => buffers
+                .iter()
+                .try_for_each(|buffer| buffer.map_on(gpu.vm()))?,
             Backing::Aliases(aliases) => {
                 for alias in aliases {
-                    let is_allowed = alias.map_on(gpu.vm())? == Access::Write || access == Access::Read;
-                    ensure!(is_allowed, InvalidArgument, "device {} may only read the {self}", gpu.index());
+                    let is_allowed =
+                        alias.map_on(gpu.vm())? == Access::Write || access == Access::Read;
+                    ensure!(
+                        is_allowed,
+                        InvalidArgument,
+                        "device {} may only read the {self}",
+                        gpu.index()
+                    );
                 }
             }
             Backing::Code(module) => module.memory().map_on(gpu.vm())?,
@@ -242,7 +264,8 @@ impl Allocation {
         self.map_if_reachable(peer, Access::Write).map(drop)
     }
 
-    /// Maps it on a GPU for a copy or a fill, if that GPU has a path to it. Returns whether the GPU can use it.
+    /// Maps it on a GPU for a copy or a fill, if that GPU has a path to it. Returns whether the GPU
+    /// can use it.
     #[inline]
     pub fn map_if_reachable(&self, gpu: &'static Gpu, access: Access) -> Result<bool> {
         let is_own = self.device == gpu.index() && self.kind != Kind::Mapped;
@@ -258,7 +281,8 @@ impl Allocation {
             self.any_gpu_with_access(gpu)?;
             return Ok(false);
         }
-        // Even a GPU that cannot map it is a user, because its stream runs the copy through the host.
+        // Even a GPU that cannot map it is a user, because its stream runs the copy through the
+        // host.
         self.other_users.insert(gpu.index());
         // Imported memory may be on a GPU that is hidden, which only its buffer tells.
         let owner = match self.buffer() {
@@ -274,12 +298,17 @@ impl Allocation {
 
     /// Chooses the GPU that moves it to or from the host for a stream of `own`, and maps it there.
     pub fn copying_gpu(&self, own: &'static Gpu, access: Access) -> Result<&'static Gpu> {
-        // Access to such memory is set for each GPU, so its owner may have less than the stream's GPU.
+        // Access to such memory is set for each GPU, so its owner may have less than the stream's
+        // GPU.
         if self.kind == Kind::Mapped && self.map_if_reachable(own, access)? {
             return Ok(own);
         }
         let owner = &own.system().gpus()[self.device];
-        let chosen = if self.is_denied_to(owner) { self.any_gpu_with_access(owner)? } else { owner };
+        let chosen = if self.is_denied_to(owner) {
+            self.any_gpu_with_access(owner)?
+        } else {
+            owner
+        };
         self.map_if_reachable(chosen, access)?;
         Ok(chosen)
     }
@@ -297,10 +326,17 @@ impl Allocation {
     }
 
     fn any_gpu_with_access(&self, denied: &Gpu) -> Result<&'static Gpu> {
-        let has_access = |gpu: &&Gpu| self.aliases().iter().all(|alias| alias.access(gpu.vm()).is_some());
+        let has_access = |gpu: &&Gpu| {
+            self.aliases()
+                .iter()
+                .all(|alias| alias.access(gpu.vm()).is_some())
+        };
         let found = denied.system().gpus().iter().find(has_access);
         found.ok_or_else(|| {
-            error!(InvalidArgument, "hipMemSetAccess has left no device with access to the {self}")
+            error!(
+                InvalidArgument,
+                "hipMemSetAccess has left no device with access to the {self}"
+            )
         })
     }
 
@@ -311,7 +347,9 @@ impl Allocation {
         }
         let is_local = |buffer: &Buffer| std::ptr::eq(buffer.owner(), gpu.vm());
         match &self.backing {
-            Backing::Piece(_) | Backing::Suballocation(_) | Backing::Code(_) => self.device == gpu.index(),
+            Backing::Piece(_) | Backing::Suballocation(_) | Backing::Code(_) => {
+                self.device == gpu.index()
+            }
             Backing::Buffers(buffers) => is_local(&buffers[0]),
             Backing::Aliases(aliases) => aliases.iter().all(|alias| is_local(alias.buffer())),
             Backing::Svm(_) => false,
@@ -320,7 +358,8 @@ impl Allocation {
 
     /// The GPUs whose work may be using it.
     pub fn users(&self) -> GpuSet {
-        // Every GPU maps host memory. A pool's memory may still be mapped for the allocation that had it before.
+        // Every GPU maps host memory. A pool's memory may still be mapped for the allocation that
+        // had it before.
         if self.kind.is_on_host() || matches!(self.kind, Kind::Pooled | Kind::Graph) {
             GpuSet::ALL
         } else {
@@ -328,7 +367,8 @@ impl Allocation {
         }
     }
 
-    /// Stops other processes from opening it. Copies in flight may keep the allocation itself for a while.
+    /// Stops other processes from opening it. Copies in flight may keep the allocation itself for a
+    /// while.
     pub fn revoke_export(&self) {
         if let Some(export) = self.export.get() {
             export.revoke();
@@ -338,6 +378,12 @@ impl Allocation {
 
 impl fmt::Display for Allocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} at {:#x}", report::bytes(self.size), self.kind.origin(), self.address)
+        write!(
+            f,
+            "{} {} at {:#x}",
+            report::bytes(self.size),
+            self.kind.origin(),
+            self.address
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! Taking in a dma-buf, whether it comes from another process, from Vulkan or from this process itself.
+//! Taking in a dma-buf, whether it comes from another process, from Vulkan or from this process
+//! itself.
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use crate::machine::Machine;
 
 /// What the kernel says about a dma-buf.
 pub struct DmabufInfo {
-    /// The address space of the GPU that has the memory, which may be hidden. The dma-buf is imported there.
+    /// The address space of the GPU that has the memory, which may be hidden. The dma-buf is
+    /// imported there.
     pub owner: &'static Vm,
     /// Its size in bytes.
     pub size: u64,
@@ -22,20 +24,31 @@ pub struct DmabufInfo {
 /// Asks the kernel about a dma-buf, and checks that `user` can map it.
 pub fn inspect(machine: &Machine, user: &Gpu, dmabuf: BorrowedFd<'_>) -> Result<DmabufInfo> {
     let kfd = user.system().kfd();
-    let info = kfd.dmabuf_info(dmabuf).map_err(|cause| match cause.errno() {
-        Some(libc::EINVAL | libc::EBADF) => {
-            error!(InvalidArgument, "the descriptor is not a dma-buf of an AMD GPU that this process may use")
-        }
-        _ => cause.into(),
-    })?;
+    let info = kfd
+        .dmabuf_info(dmabuf)
+        .map_err(|cause| match cause.errno() {
+            Some(libc::EINVAL | libc::EBADF) => {
+                error!(
+                    InvalidArgument,
+                    "the descriptor is not a dma-buf of an AMD GPU that this process may use"
+                )
+            }
+            _ => cause.into(),
+        })?;
     let Some(node) = machine.nodes.iter().find(|node| node.gpu_id == info.gpu_id) else {
-        return Err(error!(InvalidDevice, "the memory is on a GPU that this container cannot open"));
+        return Err(error!(
+            InvalidDevice,
+            "the memory is on a GPU that this container cannot open"
+        ));
     };
     let owner = Vm::acquire(kfd, node)?;
     if info.in_vram {
         check_path(user, owner)?;
     }
-    Ok(DmabufInfo { owner, size: info.size })
+    Ok(DmabufInfo {
+        owner,
+        size: info.size,
+    })
 }
 
 /// Fails unless `user` can map the VRAM of `owner`.
@@ -52,7 +65,11 @@ pub(crate) fn check_path(user: &Gpu, owner: &Vm) -> Result {
 
 /// The GPU that imported memory is said to be on: its owner, or `user` if the owner is hidden.
 pub fn visible_owner(owner: &Vm, user: &'static Gpu) -> &'static Gpu {
-    user.system().gpus().iter().find(|gpu| std::ptr::eq(gpu.vm(), owner)).unwrap_or(user)
+    user.system()
+        .gpus()
+        .iter()
+        .find(|gpu| std::ptr::eq(gpu.vm(), owner))
+        .unwrap_or(user)
 }
 
 /// Maps an imported buffer on `user`, and makes an allocation of the bytes at `offsets` in it.
@@ -65,7 +82,13 @@ pub fn allocation_in(
     let owner = visible_owner(buffer.owner(), user);
     let address = buffer.address() + offsets.start;
     let backing = Backing::Buffers(vec![buffer]);
-    let allocation = Allocation::new(address, size_of_span(&offsets), kind, owner.index(), backing);
+    let allocation = Allocation::new(
+        address,
+        size_of_span(&offsets),
+        kind,
+        owner.index(),
+        backing,
+    );
     allocation.map_on(owner)?;
     allocation.map_on(user)?;
     Ok(allocation)
@@ -73,5 +96,7 @@ pub fn allocation_in(
 
 /// A descriptor of the same dma-buf that the runtime owns.
 pub fn duplicate(dmabuf: BorrowedFd<'_>) -> Result<OwnedFd> {
-    dmabuf.try_clone_to_owned().map_err(|cause| Error::os("dup", cause))
+    dmabuf
+        .try_clone_to_owned()
+        .map_err(|cause| Error::os("dup", cause))
 }

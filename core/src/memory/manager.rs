@@ -55,24 +55,39 @@ impl Memory {
         }
     }
 
-    /// Allocates `size` bytes, which is not 0, and returns their address. They are on `gpu`, unless `kind` is
-    /// one that lives on the host. `flags` are the application's, and are only kept for it to ask about.
+    /// Allocates `size` bytes, which is not 0, and returns their address. They are on `gpu`, unless
+    /// `kind` is one that lives on the host. `flags` are the application's, and are only kept
+    /// for it to ask about.
     #[inline(always)]
-    pub fn allocate(&self, gpu: usize, size: u64, kind: Kind, caching: Caching, flags: u32) -> Result<u64> {
-        let heap = if kind.is_on_host() { self.heaps.host(caching) } else { self.heaps.vram(gpu, caching) };
+    pub fn allocate(
+        &self,
+        gpu: usize,
+        size: u64,
+        kind: Kind,
+        caching: Caching,
+        flags: u32,
+    ) -> Result<u64> {
+        let heap = if kind.is_on_host() {
+            self.heaps.host(caching)
+        } else {
+            self.heaps.vram(gpu, caching)
+        };
         let piece = match heap.take_slot(size) {
             Some(piece) => piece,
             None if kind.is_on_host() => self.reclaimer.with_room(gpu, || heap.allocate(size))?,
-            None => self.reclaimer.with_room_or_wait(gpu, size, || heap.allocate(size))?,
+            None => self
+                .reclaimer
+                .with_room_or_wait(gpu, size, || heap.allocate(size))?,
         };
-        let mut allocation = Allocation::new(piece.address(), size, kind, gpu, Backing::Piece(piece));
+        let mut allocation =
+            Allocation::new(piece.address(), size, kind, gpu, Backing::Piece(piece));
         allocation.flags = flags;
         allocation.caching = caching;
         self.publish(allocation)
     }
 
-    /// Allocates managed memory. If the kernel has SVM, it can move these pages. If not, they are coherent
-    /// host memory.
+    /// Allocates managed memory. If the kernel has SVM, it can move these pages. If not, they are
+    /// coherent host memory.
     pub fn allocate_managed(&self, gpu: usize, size: u64, flags: u32) -> Result<u64> {
         let gpus = self.system.gpus();
         // Only the heaps can end an allocation at a guard page.
@@ -81,18 +96,31 @@ impl Memory {
         }
         let vms: Vec<_> = gpus.iter().map(Gpu::vm).collect();
         let range = SvmRange::new(&vms, size)?;
-        let mut allocation = Allocation::new(range.address(), size, Kind::Managed, gpu, Backing::Svm(range));
+        let mut allocation = Allocation::new(
+            range.address(),
+            size,
+            Kind::Managed,
+            gpu,
+            Backing::Svm(range),
+        );
         allocation.flags = flags;
         allocation.caching = Caching::Coherent;
         self.publish(allocation)
     }
 
-    /// Adds an allocation to the registry, maps it on the peers that have access, and returns its address.
+    /// Adds an allocation to the registry, maps it on the peers that have access, and returns its
+    /// address.
     #[inline(always)]
     pub fn publish(&self, allocation: Allocation) -> Result<u64> {
-        let Allocation { address, device, kind, .. } = allocation;
+        let Allocation {
+            address,
+            device,
+            kind,
+            ..
+        } = allocation;
         self.allocations.insert(Arc::new(allocation))?;
-        // This comes after the insertion, so that a thread which enables a peer meanwhile cannot miss it too.
+        // This comes after the insertion, so that a thread which enables a peer meanwhile cannot
+        // miss it too.
         if kind.follows_peer_access() && self.peer_access.has_users(device) {
             self.peer_access.map_new_allocation(device, address)?;
         }

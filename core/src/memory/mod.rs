@@ -1,10 +1,11 @@
 //! Where memory comes from, and what a pointer points to.
 //!
 //! [`Memory`] is the owner. It has the [`heap`]s, which cut the kernel's buffers into pieces; the
-//! [`Registry`], which finds the [`Allocation`] behind any pointer; and the [`Reclaimer`], which makes room
-//! when a GPU is full.
+//! [`Registry`], which finds the [`Allocation`] behind any pointer; and the [`Reclaimer`], which
+//! makes room when a GPU is full.
 //!
-//! Nothing here knows which work uses an allocation. The crate above waits for that work before it lets go.
+//! Nothing here knows which work uses an allocation. The crate above waits for that work before it
+//! lets go.
 
 mod advice;
 mod allocation;

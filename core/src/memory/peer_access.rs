@@ -24,20 +24,31 @@ impl PeerAccess {
         allocations: &'static Registry,
     ) -> Self {
         let users = system.gpus().iter().map(|_| AtomicGpuSet::new()).collect();
-        Self { machine, system, allocations, users }
+        Self {
+            machine,
+            system,
+            allocations,
+            users,
+        }
     }
 
     /// Maps the present and future memory of `owner` on `user`.
     pub fn enable(&self, user: usize, owner: usize) -> Result {
-        ensure!(user != owner, InvalidDevice, "device {user} cannot be its own peer");
+        ensure!(
+            user != owner,
+            InvalidDevice,
+            "device {user} cannot be its own peer"
+        );
         self.machine.check_reach(user, owner)?;
-        // The set changes first. An allocation that is too new for the search below then finds the user in it.
+        // The set changes first. An allocation that is too new for the search below then finds the
+        // user in it.
         if !self.users[owner].insert(user) {
             let error = error!(PeerAlreadyEnabled, "device {owner} is a peer already");
             return Err(error.with_severity(Severity::Expected));
         }
-        let is_covered =
-            |allocation: &Allocation| allocation.device == owner && allocation.kind.follows_peer_access();
+        let is_covered = |allocation: &Allocation| {
+            allocation.device == owner && allocation.kind.follows_peer_access()
+        };
         for allocation in self.allocations.matching(is_covered) {
             if let Err(error) = allocation.map_for_peer_access(&self.system.gpus()[user]) {
                 self.users[owner].remove(user);
@@ -47,10 +58,14 @@ impl PeerAccess {
         Ok(())
     }
 
-    /// Stops mapping new memory of `owner` on `user`. The mappings that exist stay, because copies between the
-    /// two GPUs use them, and queued kernels may.
+    /// Stops mapping new memory of `owner` on `user`. The mappings that exist stay, because copies
+    /// between the two GPUs use them, and queued kernels may.
     pub fn disable(&self, user: usize, owner: usize) -> Result {
-        ensure!(self.users[owner].remove(user), PeerNotEnabled, "access to device {owner} is not enabled");
+        ensure!(
+            self.users[owner].remove(user),
+            PeerNotEnabled,
+            "access to device {owner} is not enabled"
+        );
         Ok(())
     }
 
@@ -66,12 +81,20 @@ impl PeerAccess {
         !self.users[owner].get().is_empty()
     }
 
-    /// Maps an allocation that has just entered the registry on the users of its GPU, or takes it out again.
+    /// Maps an allocation that has just entered the registry on the users of its GPU, or takes it
+    /// out again.
     #[cold]
     pub(super) fn map_new_allocation(&self, owner: usize, address: u64) -> Result {
-        let Some(allocation) = self.allocations.find(address) else { return Ok(()) };
+        let Some(allocation) = self.allocations.find(address) else {
+            return Ok(());
+        };
         let users = self.users[owner].get();
-        for user in self.system.gpus().iter().filter(|gpu| users.contains(gpu.index())) {
+        for user in self
+            .system
+            .gpus()
+            .iter()
+            .filter(|gpu| users.contains(gpu.index()))
+        {
             if let Err(error) = allocation.map_for_peer_access(user) {
                 self.allocations.remove(address, |_| true)?;
                 return Err(error);

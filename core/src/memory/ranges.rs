@@ -34,12 +34,14 @@ pub fn overlapping<'a, T>(
         Some((&start, entry)) if end_of(entry) > span.start => start,
         _ => span.start,
     };
-    map.range(first..span.end).map(move |(&start, entry)| (start..end_of(entry), entry))
+    map.range(first..span.end)
+        .map(move |(&start, entry)| (start..end_of(entry), entry))
 }
 
 /// The addresses that the runtime allocates from, whether or not an allocation has them now.
 ///
-/// The CPU may be able to touch freed device memory, which must still not pass for ordinary host memory.
+/// The CPU may be able to touch freed device memory, which must still not pass for ordinary host
+/// memory.
 #[derive(Default)]
 pub struct ReservedRanges {
     /// The end of each range, by its start.
@@ -49,7 +51,11 @@ pub struct ReservedRanges {
 impl ReservedRanges {
     /// Whether an address is in any of the ranges.
     pub fn contains(&self, address: u64) -> bool {
-        self.ends.read().range(..=address).next_back().is_some_and(|(_, &end)| address < end)
+        self.ends
+            .read()
+            .range(..=address)
+            .next_back()
+            .is_some_and(|(_, &end)| address < end)
     }
 
     /// Adds a range that overlaps no other.
@@ -86,12 +92,18 @@ impl Ranges {
 
     /// The ranges, from the largest to the smallest.
     pub fn largest_first(&self) -> impl Iterator<Item = Span> {
-        self.by_size.iter().rev().map(|&(size, start)| start..start + size)
+        self.by_size
+            .iter()
+            .rev()
+            .map(|&(size, start)| start..start + size)
     }
 
     /// The smallest range of at least `size` bytes.
     pub fn best_fit(&self, size: u64) -> Option<Span> {
-        self.by_size.range((size, 0)..).next().map(|&(size, start)| start..start + size)
+        self.by_size
+            .range((size, 0)..)
+            .next()
+            .map(|&(size, start)| start..start + size)
     }
 
     /// The range that has an address.

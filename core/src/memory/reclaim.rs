@@ -1,4 +1,5 @@
-//! Making room when a GPU is full: giving back what is cached, and waiting for frees that are still queued.
+//! Making room when a GPU is full: giving back what is cached, and waiting for frees that are still
+//! queued.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -21,8 +22,8 @@ pub struct BusyMemory {
     pub markers: Vec<Marker>,
 }
 
-/// Something in the crate above that keeps freed memory of one GPU, such as its pools. Like the kernel's
-/// shrinkers, it gives that memory back when asked.
+/// Something in the crate above that keeps freed memory of one GPU, such as its pools. Like the
+/// kernel's shrinkers, it gives that memory back when asked.
 pub trait Shrinker: Sync {
     /// Gives back what it does not keep across a synchronising call. It must never block.
     fn after_synchronize(&self) {}
@@ -55,7 +56,12 @@ impl Reclaimer {
         completions: &'static Completions,
     ) -> Self {
         let shrinkers = system.gpus().iter().map(|_| OnceLock::new()).collect();
-        Self { system, heaps, completions, shrinkers }
+        Self {
+            system,
+            heaps,
+            completions,
+            shrinkers,
+        }
     }
 
     /// Names the shrinkers of a GPU. Only the first call has an effect.
@@ -76,7 +82,11 @@ impl Reclaimer {
     /// The memory of a GPU that the kernel counts as used, but that nothing is using.
     pub(super) fn cached_bytes(&self, gpu: usize) -> u64 {
         let in_heaps: u64 = self.heaps.of_gpu(gpu).iter().map(Heap::unused_bytes).sum();
-        let in_shrinkers: u64 = self.shrinkers(gpu).iter().map(|shrinker| shrinker.cached_bytes()).sum();
+        let in_shrinkers: u64 = self
+            .shrinkers(gpu)
+            .iter()
+            .map(|shrinker| shrinker.cached_bytes())
+            .sum();
         in_heaps + in_shrinkers + self.system.gpus()[gpu].idle_scratch_bytes()
     }
 
@@ -104,13 +114,23 @@ impl Reclaimer {
         }
     }
 
-    /// Like [`with_room`](Self::with_room), but it also waits for frees that are still queued, if they
-    /// can make room for `size` bytes. The caller must hold no lock.
-    pub fn with_room_or_wait<T>(&self, gpu: usize, size: u64, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    /// Like [`with_room`](Self::with_room), but it also waits for frees that are still queued, if
+    /// they can make room for `size` bytes. The caller must hold no lock.
+    pub fn with_room_or_wait<T>(
+        &self,
+        gpu: usize,
+        size: u64,
+        attempt: impl Fn() -> Result<T>,
+    ) -> Result<T> {
         let mut outcome = self.with_room(gpu, &attempt);
         let mut has_waited = true;
-        while has_waited && outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) {
-            // Even with nothing to wait for it tries once more, since the last frees may have just finished.
+        while has_waited
+            && outcome
+                .as_ref()
+                .is_err_and(|error| error.is_out_of_memory())
+        {
+            // Even with nothing to wait for it tries once more, since the last frees may have just
+            // finished.
             has_waited = self.wait_for_frees(gpu, size)?;
             self.trim(gpu);
             outcome = attempt();
@@ -118,8 +138,8 @@ impl Reclaimer {
         outcome
     }
 
-    /// Waits until some freed memory of a GPU has become idle, and returns true. It returns false at once if
-    /// all of that memory together could not make room for `size` bytes.
+    /// Waits until some freed memory of a GPU has become idle, and returns true. It returns false
+    /// at once if all of that memory together could not make room for `size` bytes.
     pub fn wait_for_frees(&self, gpu: usize, size: u64) -> Result<bool> {
         let mut busy = BusyMemory::default();
         for shrinker in self.shrinkers(gpu) {
@@ -132,7 +152,8 @@ impl Reclaimer {
         Ok(true)
     }
 
-    /// Waits until the GPU is past one of the markers of some busy memory, whether or not its work has failed.
+    /// Waits until the GPU is past one of the markers of some busy memory, whether or not its work
+    /// has failed.
     pub fn wait_for_any(&self, gpu: usize, markers: &[Marker]) -> Result {
         if markers.is_empty() {
             std::thread::sleep(SUBMISSION_PAUSE);

@@ -1,7 +1,7 @@
 //! The application's own memory, pinned and mapped on the GPUs at its own address.
 //!
-//! The kernel maps whole pages, and refuses to map one twice. Two registrations may share a first or
-//! last page, so each such *edge page* is a buffer of its own, which both hold.
+//! The kernel maps whole pages, and refuses to map one twice. Two registrations may share a first
+//! or last page, so each such *edge page* is a buffer of its own, which both hold.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -30,11 +30,17 @@ impl Registrations {
         allocations: &'static Registry,
         reserved: &'static ReservedRanges,
     ) -> Self {
-        Self { system, allocations, reserved, edge_pages: Mutex::default() }
+        Self {
+            system,
+            allocations,
+            reserved,
+            edge_pages: Mutex::default(),
+        }
     }
 
-    /// Registers `size` bytes at `address`. `needed` is what the CPU must be able to do with them. GPUs can
-    /// write wherever the CPU can. `gpu` and `flags` are only kept for the application to ask about.
+    /// Registers `size` bytes at `address`. `needed` is what the CPU must be able to do with them.
+    /// GPUs can write wherever the CPU can. `gpu` and `flags` are only kept for the application
+    /// to ask about.
     ///
     /// # Safety
     ///
@@ -48,7 +54,11 @@ impl Registrations {
         caching: Caching,
         flags: u32,
     ) -> Result {
-        ensure!(address != 0 && size != 0, InvalidArgument, "the range to register is null or empty");
+        ensure!(
+            address != 0 && size != 0,
+            InvalidArgument,
+            "the range to register is null or empty"
+        );
         let mut edge_pages = self.edge_pages.lock();
         let access = self.check_range(address, size, needed)?;
 
@@ -59,30 +69,45 @@ impl Registrations {
             // SAFETY: the caller keeps the pages mapped.
             buffers = unsafe { self.pin(whole_pages, access, caching) }?;
         }
-        for edge in [address, end].into_iter().filter(|edge| !edge.is_multiple_of(PAGE)) {
+        for edge in [address, end]
+            .into_iter()
+            .filter(|edge| !edge.is_multiple_of(PAGE))
+        {
             let page = page_of(edge);
             if let Some(shared) = edge_pages.get(&page).and_then(Weak::upgrade) {
                 buffers.push(shared);
                 continue;
             }
-            // The other registration of the page may want it coherent, and its caching cannot change later.
-            // SAFETY: the page holds some of the caller's bytes, so it stays mapped too.
+            // The other registration of the page may want it coherent, and its caching cannot
+            // change later. SAFETY: the page holds some of the caller's bytes, so it
+            // stays mapped too.
             for buffer in unsafe { self.pin(page..page + PAGE, access, Caching::Coherent) }? {
                 edge_pages.insert(page, Arc::downgrade(&buffer));
                 buffers.push(buffer);
             }
         }
-        let mut allocation = Allocation::new(address, size, Kind::Registered, gpu, Backing::Buffers(buffers));
+        let mut allocation = Allocation::new(
+            address,
+            size,
+            Kind::Registered,
+            gpu,
+            Backing::Buffers(buffers),
+        );
         allocation.flags = flags;
         allocation.caching = caching;
         self.allocations.insert(Arc::new(allocation))
     }
 
-    /// Checks that a range is plain host memory that allows `needed`. Returns the most that all of it allows.
+    /// Checks that a range is plain host memory that allows `needed`. Returns the most that all of
+    /// it allows.
     fn check_range(&self, address: u64, size: u64, needed: Access) -> Result<Access> {
         let is_writable = is_accessible(address, size, Access::Write);
         let is_readable = is_writable || is_accessible(address, size, Access::Read);
-        let is_usable = if needed == Access::Write { is_writable } else { is_readable };
+        let is_usable = if needed == Access::Write {
+            is_writable
+        } else {
+            is_readable
+        };
         if let Some(known) = self.allocations.overlapping(address, size) {
             ensure!(
                 known.kind == Kind::Registered && is_usable,
@@ -101,7 +126,11 @@ impl Registrations {
             InvalidArgument,
             "{size} bytes at {address:#x} are not all writable; register them with hipHostRegisterReadOnly"
         );
-        Ok(if is_writable { Access::Write } else { Access::Read })
+        Ok(if is_writable {
+            Access::Write
+        } else {
+            Access::Read
+        })
     }
 
     /// Maps whole pages on every GPU.
@@ -109,17 +138,25 @@ impl Registrations {
     /// # Safety
     ///
     /// The CPU must have `access` to the pages, and they must stay mapped while the buffers live.
-    unsafe fn pin(&self, pages: Span, access: Access, caching: Caching) -> Result<Vec<Arc<Buffer>>> {
+    unsafe fn pin(
+        &self,
+        pages: Span,
+        access: Access,
+        caching: Caching,
+    ) -> Result<Vec<Arc<Buffer>>> {
         if access == Access::Write {
             // SAFETY: the caller keeps the pages mapped.
-            let buffer = unsafe { self.system.user_pages(pages.start, size_of_span(&pages), caching) }?;
+            let buffer = unsafe {
+                self.system
+                    .user_pages(pages.start, size_of_span(&pages), caching)
+            }?;
             return Ok(vec![Arc::new(buffer)]);
         }
         let mut buffers = Vec::new();
         for part in device_rocm::mapped_pages(pages)? {
             let size = size_of_span(&part.range);
-            // This test also faults the pages in for writing. KFD would otherwise start its walk again at each
-            // copy-on-write page.
+            // This test also faults the pages in for writing. KFD would otherwise start its walk
+            // again at each copy-on-write page.
             let buffer = if is_accessible(part.range.start, size, Access::Write) {
                 // SAFETY: the caller keeps the pages mapped.
                 unsafe { self.system.user_pages(part.range.start, size, caching) }?
@@ -135,17 +172,29 @@ impl Registrations {
     /// Fails unless a registered range starts at `address`.
     pub fn check_start(&self, address: u64) -> Result {
         let found = self.allocations.find(address);
-        let is_start = found.is_some_and(|found| found.address == address && found.kind == Kind::Registered);
-        ensure!(is_start, NotRegistered, "no registered range starts at {address:#x}");
+        let is_start =
+            found.is_some_and(|found| found.address == address && found.kind == Kind::Registered);
+        ensure!(
+            is_start,
+            NotRegistered,
+            "no registered range starts at {address:#x}"
+        );
         Ok(())
     }
 
-    /// Ends the registration that starts at `address`. The caller has waited for the work that uses it.
+    /// Ends the registration that starts at `address`. The caller has waited for the work that uses
+    /// it.
     pub fn remove(&self, address: u64) -> Result {
         let mut edge_pages = self.edge_pages.lock();
-        let size = self.allocations.remove(address, |kind| kind == Kind::Registered)?.size;
+        let size = self
+            .allocations
+            .remove(address, |kind| kind == Kind::Registered)?
+            .size;
         for page in [page_of(address), page_of(address + size)] {
-            if edge_pages.get(&page).is_some_and(|buffer| buffer.strong_count() == 0) {
+            if edge_pages
+                .get(&page)
+                .is_some_and(|buffer| buffer.strong_count() == 0)
+            {
                 edge_pages.remove(&page);
             }
         }

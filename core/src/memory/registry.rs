@@ -1,8 +1,9 @@
 //! Finding the allocation behind a pointer.
 //!
-//! A program may have millions of small allocations, so those are found in constant time. A pointer's
-//! upper bits name its slab. A slab is divided into *cells*, whose size is that of its slots rounded down to
-//! a power of two. So the pointer's next bits name a cell, and at most one slot starts in each.
+//! A program may have millions of small allocations, so those are found in constant time. A
+//! pointer's upper bits name its slab. A slab is divided into *cells*, whose size is that of its
+//! slots rounded down to a power of two. So the pointer's next bits name a cell, and at most one
+//! slot starts in each.
 //!
 //! All other allocations are in an ordered map.
 
@@ -63,7 +64,8 @@ impl Default for DeviceCounts {
 
 #[derive(Default)]
 struct Slab {
-    /// The base 2 logarithm of its cells' size. A slot is at least one cell long, and less than two.
+    /// The base 2 logarithm of its cells' size. A slot is at least one cell long, and less than
+    /// two.
     slot_bits: u32,
     /// The allocation that starts in each cell, up to the last cell that was ever used.
     slots: Vec<Option<Arc<Allocation>>>,
@@ -81,7 +83,8 @@ impl Slab {
     /// The allocation that holds `address` and starts in one of the two cells before it.
     fn reaching(&self, address: u64) -> Option<&Arc<Allocation>> {
         let index = self.index(address);
-        let mut earlier = (index.saturating_sub(2)..index).filter_map(|cell| self.slots.get(cell)?.as_ref());
+        let mut earlier =
+            (index.saturating_sub(2)..index).filter_map(|cell| self.slots.get(cell)?.as_ref());
         earlier.find(|found| holds(found, address))
     }
 }
@@ -102,32 +105,50 @@ impl Inner {
                 return Some(found);
             }
         }
-        self.other_before(address).filter(|found| holds(found, address))
+        self.other_before(address)
+            .filter(|found| holds(found, address))
     }
 
     fn other_before(&self, address: u64) -> Option<&Arc<Allocation>> {
-        self.others.range(..=address).next_back().map(|(_, allocation)| allocation)
+        self.others
+            .range(..=address)
+            .next_back()
+            .map(|(_, allocation)| allocation)
     }
 
     fn all(&self) -> impl Iterator<Item = &Arc<Allocation>> {
-        self.others.values().chain(self.slabs.values().flat_map(Slab::allocations))
+        self.others
+            .values()
+            .chain(self.slabs.values().flat_map(Slab::allocations))
     }
 
     fn overlapping(&self, address: u64, size: u64) -> Option<&Arc<Allocation>> {
         let last = address.saturating_add(size - 1);
-        let overlaps =
-            |found: &&Arc<Allocation>| found.address <= last && found.address + found.size > address;
+        let overlaps = |found: &&Arc<Allocation>| {
+            found.address <= last && found.address + found.size > address
+        };
         if let Some(found) = self.other_before(last).filter(overlaps) {
             return Some(found);
         }
         let numbers = address / SLAB_SIZE..=last / SLAB_SIZE;
-        // The range may be very long, and the slabs may be very many, so the loop is over whichever is less.
+        // The range may be very long, and the slabs may be very many, so the loop is over whichever
+        // is less.
         let touched: Vec<_> = if numbers.end() - numbers.start() < self.slabs.len() as u64 {
-            numbers.filter_map(|number| self.slabs.get(&number)).collect()
+            numbers
+                .filter_map(|number| self.slabs.get(&number))
+                .collect()
         } else {
-            self.slabs.iter().filter(|(number, _)| numbers.contains(number)).map(|(_, slab)| slab).collect()
+            self.slabs
+                .iter()
+                .filter(|(number, _)| numbers.contains(number))
+                .map(|(_, slab)| slab)
+                .collect()
         };
-        touched.into_iter().flat_map(Slab::allocations).filter(overlaps).max_by_key(|found| found.address)
+        touched
+            .into_iter()
+            .flat_map(Slab::allocations)
+            .filter(overlaps)
+            .max_by_key(|found| found.address)
     }
 
     #[inline(always)]
@@ -135,7 +156,9 @@ impl Inner {
         let address = allocation.address;
         if let Some(slab) = self.slabs.get_mut(&(address / SLAB_SIZE))
             && slab.slot_bits == slot_bits
-            && let Some(slot) = slab.slots.get_mut((address % SLAB_SIZE) as usize >> slot_bits)
+            && let Some(slot) = slab
+                .slots
+                .get_mut((address % SLAB_SIZE) as usize >> slot_bits)
         {
             *slot = Some(allocation);
         } else {
@@ -149,7 +172,8 @@ impl Inner {
         if !self.slabs.contains_key(&number) {
             sweep_if_full(&mut self.slabs, |slab| slab.allocations().next().is_some());
         }
-        // An earlier slab with other slots may have had this entry. It can be reused, since it is empty.
+        // An earlier slab with other slots may have had this entry. It can be reused, since it is
+        // empty.
         let slab = self.slabs.entry(number).or_default();
         slab.slot_bits = slot_bits;
         let index = slab.index(allocation.address);
@@ -180,7 +204,11 @@ impl Inner {
     }
 
     #[inline(never)]
-    fn take_other(&mut self, address: u64, accepts: impl Fn(Kind) -> bool) -> Option<Arc<Allocation>> {
+    fn take_other(
+        &mut self,
+        address: u64,
+        accepts: impl Fn(Kind) -> bool,
+    ) -> Option<Arc<Allocation>> {
         match self.others.entry(address) {
             Entry::Occupied(found) if accepts(found.get().kind) => Some(found.remove()),
             _ => None,
@@ -193,7 +221,12 @@ impl Inner {
         let overlaps = |freed: &&Freed| freed.address < end && address < freed.address + freed.size;
         let (newer, older) = self.freed.split_at(self.freed_count % FREED_KEPT);
         let freed = older.iter().chain(newer).rfind(overlaps)?;
-        Some(format!("a freed {} {} at {:#x}", report::bytes(freed.size), freed.kind.origin(), freed.address))
+        Some(format!(
+            "a freed {} {} at {:#x}",
+            report::bytes(freed.size),
+            freed.kind.origin(),
+            freed.address
+        ))
     }
 }
 
@@ -234,9 +267,15 @@ impl Registry {
         self.0.read().counts.0[device] != 0
     }
 
-    /// The allocations that are wanted. It looks at all of them, so it is too slow for a common call.
+    /// The allocations that are wanted. It looks at all of them, so it is too slow for a common
+    /// call.
     pub fn matching(&self, wanted: impl Fn(&Allocation) -> bool) -> Vec<Arc<Allocation>> {
-        self.0.read().all().filter(|allocation| wanted(allocation)).cloned().collect()
+        self.0
+            .read()
+            .all()
+            .filter(|allocation| wanted(allocation))
+            .cloned()
+            .collect()
     }
 
     /// Takes out the allocation that starts at `address`, if it is of an accepted kind.
@@ -245,7 +284,11 @@ impl Registry {
         let mut inner = self.0.write();
         if let Some(allocation) = inner.take(address, accepts) {
             let place = inner.freed_count % FREED_KEPT;
-            let freed = Freed { address, size: allocation.size, kind: allocation.kind };
+            let freed = Freed {
+                address,
+                size: allocation.size,
+                kind: allocation.kind,
+            };
             match inner.freed.get_mut(place) {
                 Some(oldest) => *oldest = freed,
                 None => inner.freed.push(freed),
@@ -259,7 +302,10 @@ impl Registry {
             Some(found) if found.address == address => {
                 error!(InvalidArgument, "this call cannot release a {found}")
             }
-            Some(found) => error!(InvalidArgument, "{address:#x} is inside a {found}, not at its start"),
+            Some(found) => error!(
+                InvalidArgument,
+                "{address:#x} is inside a {found}, not at its start"
+            ),
             None => self.unknown(address),
         })
     }
@@ -270,7 +316,10 @@ impl Registry {
         match self.0.read().freed_within(address, 1) {
             _ if address == 0 => error!(InvalidArgument, "the pointer is null"),
             Some(freed) => error!(InvalidArgument, "{address:#x} is in {freed}"),
-            None => error!(InvalidArgument, "{address:#x} is not memory that HIP allocated or registered"),
+            None => error!(
+                InvalidArgument,
+                "{address:#x} is not memory that HIP allocated or registered"
+            ),
         }
     }
 
@@ -286,18 +335,26 @@ impl Registry {
         if let Some(freed) = inner.freed_within(page, PAGE) {
             return format!("it is in {freed}");
         }
-        let sides = inner.all().map(|found| match found.address.checked_sub(page.saturating_add(PAGE)) {
-            Some(distance) => (distance, "before", found),
-            None => (page - (found.address + found.size), "after", found),
-        });
-        // Between two that are as many pages away, "after" wins, since an overrun is the commoner mistake.
+        let sides =
+            inner.all().map(
+                |found| match found.address.checked_sub(page.saturating_add(PAGE)) {
+                    Some(distance) => (distance, "before", found),
+                    None => (page - (found.address + found.size), "after", found),
+                },
+            );
+        // Between two that are as many pages away, "after" wins, since an overrun is the commoner
+        // mistake.
         let nearest = sides.min_by_key(|&(distance, side, _)| (distance / PAGE, side, distance));
         match nearest.filter(|(distance, ..)| *distance < NEARBY) {
-            Some((distance, side, found)) if distance < PAGE => format!("it is the page {side} a {found}"),
+            Some((distance, side, found)) if distance < PAGE => {
+                format!("it is the page {side} a {found}")
+            }
             _ if device_rocm::is_accessible(page, 1, device_rocm::Access::Read) => {
                 "it is host memory that is neither pinned nor registered".into()
             }
-            Some((distance, side, found)) => format!("it is {} pages {side} a {found}", distance / PAGE + 1),
+            Some((distance, side, found)) => {
+                format!("it is {} pages {side} a {found}", distance / PAGE + 1)
+            }
             None if page < NULL_REGION => "it is a null pointer or close to one".into(),
             None => "no allocation is near it".into(),
         }

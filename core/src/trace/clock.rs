@@ -16,7 +16,8 @@ const RECALIBRATE_AFTER: Nanoseconds = 1_000_000_000;
 
 /// The time now.
 pub fn now() -> Nanoseconds {
-    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| time.tv_sec() * 1_000_000_000 + time.tv_nsec())
+    clock_gettime(ClockId::CLOCK_MONOTONIC)
+        .map_or(0, |time| time.tv_sec() * 1_000_000_000 + time.tv_nsec())
 }
 
 /// The clock that stamps one GPU's signals.
@@ -54,7 +55,10 @@ impl Calibrations {
         }
         let before = now();
         let gpu_ticks = gpu.vm().clock()?;
-        let calibration = Calibration { gpu_ticks, host_time: before.midpoint(now()) };
+        let calibration = Calibration {
+            gpu_ticks,
+            host_time: before.midpoint(now()),
+        };
         self.0.insert(gpu.index(), calibration);
         Ok(calibration)
     }

@@ -1,4 +1,5 @@
-//! Writing events in Chrome's trace format. A *track* is one row of the viewer, which the format calls a thread.
+//! Writing events in Chrome's trace format. A *track* is one row of the viewer, which the format
+//! calls a thread.
 
 use std::collections::HashSet;
 use std::fmt::{Display, Write};
@@ -24,13 +25,15 @@ pub struct Label {
     pub arrow: Option<Arrow>,
 }
 
-/// One end of an arrow from work to what waits for it. Both ends have the same name, even in different processes.
+/// One end of an arrow from work to what waits for it. Both ends have the same name, even in
+/// different processes.
 pub enum Arrow {
     /// The work is waited for.
     Starts(String),
     /// The work waits.
     Ends(String),
-    /// The work signals a semaphore. Vulkan's own work is not in the trace, so its track has only such ends.
+    /// The work signals a semaphore. Vulkan's own work is not in the trace, so its track has only
+    /// such ends.
     ToVulkan,
     /// The work waits for a semaphore.
     FromVulkan,
@@ -39,7 +42,11 @@ pub enum Arrow {
 impl Label {
     /// A label with no arrow.
     pub fn plain(category: &'static str, name: impl ToString) -> Self {
-        Self { category, name: name.to_string(), arrow: None }
+        Self {
+            category,
+            name: name.to_string(),
+            arrow: None,
+        }
     }
 }
 
@@ -54,11 +61,16 @@ pub struct Events {
 impl Events {
     /// Starts with the event that names this process.
     pub fn of_this_process() -> Self {
-        let mut events =
-            Self { pid: std::process::id(), unwritten: String::new(), named_tracks: HashSet::new() };
+        let mut events = Self {
+            pid: std::process::id(),
+            unwritten: String::new(),
+            named_tracks: HashSet::new(),
+        };
         let program = std::env::args_os().next().unwrap_or_default();
-        events
-            .push(0, json!({"ph": "M", "name": "process_name", "args": {"name": program.to_string_lossy()}}));
+        events.push(
+            0,
+            json!({"ph": "M", "name": "process_name", "args": {"name": program.to_string_lossy()}}),
+        );
         events
     }
 
@@ -70,14 +82,20 @@ impl Events {
 
     fn name_track(&mut self, track: u64, name: &dyn Display) {
         if self.named_tracks.insert(track) {
-            self.push(track, json!({"ph": "M", "name": "thread_name", "args": {"name": name.to_string()}}));
+            self.push(
+                track,
+                json!({"ph": "M", "name": "thread_name", "args": {"name": name.to_string()}}),
+            );
         }
     }
 
     pub fn slice(&mut self, track: u64, category: &str, name: &str, time: Range<Nanoseconds>) {
         let start = microseconds(time.start);
         let length = microseconds(time.end - time.start);
-        self.push(track, json!({"ph": "X", "cat": category, "name": name, "ts": start, "dur": length}));
+        self.push(
+            track,
+            json!({"ph": "X", "cat": category, "name": name, "ts": start, "dur": length}),
+        );
     }
 
     fn start_arrow(&mut self, track: u64, name: &str, time: Nanoseconds) {
@@ -90,7 +108,9 @@ impl Events {
 
     fn flow_event(&mut self, track: u64, phase: &str, name: &str, time: Nanoseconds) {
         // Viewers want a number as the id, and keep it in a double. Six bytes fit in that exactly.
-        let id = md5::compute(name).0[..6].iter().fold(0, |id, &byte| id << 8 | u64::from(byte));
+        let id = md5::compute(name).0[..6]
+            .iter()
+            .fold(0, |id, &byte| id << 8 | u64::from(byte));
         let time = microseconds(time);
         self.push(
             track,
@@ -132,7 +152,12 @@ impl Events {
 
     fn vulkan_slice(&mut self, category: &str, around: Nanoseconds) {
         self.name_track(VULKAN_TRACK, &"Vulkan");
-        self.slice(VULKAN_TRACK, category, "semaphore signalled", around - 1..around + 1);
+        self.slice(
+            VULKAN_TRACK,
+            category,
+            "semaphore signalled",
+            around - 1..around + 1,
+        );
     }
 }
 

@@ -13,13 +13,20 @@ const END: &str = "\n]\n";
 
 /// `events` is one or more events, each with a comma and a newline before it.
 pub fn append(path: &Path, events: &str) -> io::Result<()> {
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
     file.lock()?;
     let length = file.metadata()?.len();
     // The kernel kills a process that writes past this limit.
     let (limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
     if length + (events.len() + END.len()) as u64 > limit {
-        return Err(io::Error::other("it has reached the size that `ulimit -f` allows"));
+        return Err(io::Error::other(
+            "it has reached the size that `ulimit -f` allows",
+        ));
     }
     let Some(end) = length.checked_sub(END.len() as u64).filter(|&end| end > 0) else {
         return file.write_all_at(format!("[{}{END}", &events[1..]).as_bytes(), 0);
@@ -30,9 +37,12 @@ pub fn append(path: &Path, events: &str) -> io::Result<()> {
         return Err(io::Error::other("it holds something other than a trace"));
     }
     // A full disk must not cost the events that are there already.
-    file.write_all_at(format!("{events}{END}").as_bytes(), end).inspect_err(|_| {
-        file.write_all_at(END.as_bytes(), end).and(file.set_len(end + END.len() as u64)).ok();
-    })
+    file.write_all_at(format!("{events}{END}").as_bytes(), end)
+        .inspect_err(|_| {
+            file.write_all_at(END.as_bytes(), end)
+                .and(file.set_len(end + END.len() as u64))
+                .ok();
+        })
 }
 
 #[cfg(test)]
@@ -42,14 +52,27 @@ mod tests {
     #[test]
     fn writers_add_to_one_array_and_leave_other_files_alone() {
         let directory = tempfile::tempdir().unwrap();
-        let (trace, other) = (directory.path().join("trace"), directory.path().join("other"));
+        let (trace, other) = (
+            directory.path().join("trace"),
+            directory.path().join("other"),
+        );
         append(&trace, ",\n{\"a\":1}").unwrap();
         append(&trace, ",\n{\"a\":2},\n{\"a\":3}").unwrap();
-        let events: Vec<serde_json::Value> = serde_json::from_reader(File::open(&trace).unwrap()).unwrap();
-        assert_eq!(events.iter().map(|event| event["a"].as_u64().unwrap()).collect::<Vec<_>>(), [1, 2, 3]);
+        let events: Vec<serde_json::Value> =
+            serde_json::from_reader(File::open(&trace).unwrap()).unwrap();
+        assert_eq!(
+            events
+                .iter()
+                .map(|event| event["a"].as_u64().unwrap())
+                .collect::<Vec<_>>(),
+            [1, 2, 3]
+        );
 
         std::fs::write(&other, "a shopping list\n").unwrap();
         assert!(append(&other, ",\n{}").is_err());
-        assert_eq!(std::fs::read_to_string(&other).unwrap(), "a shopping list\n");
+        assert_eq!(
+            std::fs::read_to_string(&other).unwrap(),
+            "a shopping list\n"
+        );
     }
 }

@@ -44,7 +44,10 @@ impl Recorder {
         if let Err(cause) = file::append(&self.path, &text) {
             IS_ON.store(false, Relaxed);
             report::start_logging();
-            log::warn!("tracing stops: cannot write to {}: {cause} (COXA_TRACE)", self.path.display());
+            log::warn!(
+                "tracing stops: cannot write to {}: {cause} (COXA_TRACE)",
+                self.path.display()
+            );
         }
     }
 }
@@ -54,7 +57,9 @@ pub fn start_if_asked() {
     extern "C" fn at_exit() {
         with_recorder(|recorder| recorder.is_exiting = true);
     }
-    let Some(path) = settings::path("COXA_TRACE") else { return };
+    let Some(path) = settings::path("COXA_TRACE") else {
+        return;
+    };
     *RECORDER.lock() = Some(Recorder::new(path));
     IS_ON.store(true, Relaxed);
     // SAFETY: the library is never unloaded, so the handler stays valid.
@@ -73,7 +78,9 @@ fn with_recorder(body: impl FnOnce(&mut Recorder)) {
         return;
     }
     let mut recorder = RECORDER.lock();
-    let Some(recorder) = &mut *recorder else { return };
+    let Some(recorder) = &mut *recorder else {
+        return;
+    };
     // A child that was forked before any GPU work must not write its parent's events again.
     if recorder.events.pid != std::process::id() {
         *recorder = Recorder::new(recorder.path.clone());
@@ -91,7 +98,11 @@ fn this_thread() -> u64 {
 /// Records an API call that began at `start` and ends now.
 pub fn call(name: &str, start: Nanoseconds) {
     let end = now();
-    with_recorder(|recorder| recorder.events.slice(this_thread(), "call", name, start..end));
+    with_recorder(|recorder| {
+        recorder
+            .events
+            .slice(this_thread(), "call", name, start..end)
+    });
 }
 
 /// Ends an arrow in the call that this thread is in.
@@ -111,7 +122,9 @@ pub(crate) fn work(
         let start = recorder.calibrations.host_time(clock, ticks.start);
         let end = recorder.calibrations.host_time(clock, ticks.end);
         if let (Ok(start), Ok(end)) = (start, end) {
-            recorder.events.work(stream_id, stream_name, label, start..end);
+            recorder
+                .events
+                .work(stream_id, stream_name, label, start..end);
         }
     });
 }

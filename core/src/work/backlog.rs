@@ -21,7 +21,8 @@ pub(super) enum Cause {
     FullQueue,
     /// It waits for other GPU work, to get a queue or scratch memory.
     Gpu,
-    /// It waits for something that the caller itself may have to bring about, so the caller must not wait.
+    /// It waits for something that the caller itself may have to bring about, so the caller must
+    /// not wait.
     Host,
 }
 
@@ -110,8 +111,13 @@ impl Backlog {
     /// Fails the markers, and drops the steps that would run on missing data. The other steps stay
     /// in their order, so that a marker is still complete only after all that came before it.
     pub fn fail(&mut self, failure: &Arc<Failure>) {
-        self.entries.retain(|entry| !entry.step.needs_earlier_results());
-        self.bytes = self.entries.iter().map(|entry| entry.step.bytes_kept()).sum();
+        self.entries
+            .retain(|entry| !entry.step.needs_earlier_results());
+        self.bytes = self
+            .entries
+            .iter()
+            .map(|entry| entry.step.bytes_kept())
+            .sum();
         for entry in &mut self.entries {
             if let Step::Mark { marker, .. } = &entry.step {
                 marker.fail(failure);
@@ -128,13 +134,20 @@ mod tests {
     use crate::error::error;
 
     fn gpu_work(bytes_kept: u64) -> Step {
-        Step::Gpu { submit: Box::new(|_| Ok(())), bytes_kept }
+        Step::Gpu {
+            submit: Box::new(|_| Ok(())),
+            bytes_kept,
+        }
     }
 
     fn backlog_of(steps: impl IntoIterator<Item = Step>) -> Backlog {
         let mut backlog = Backlog::default();
         for (serial, step) in (0..).zip(steps) {
-            backlog.push(Entry { step, serial, failure: None });
+            backlog.push(Entry {
+                step,
+                serial,
+                failure: None,
+            });
         }
         backlog
     }
@@ -157,7 +170,10 @@ mod tests {
     fn a_host_step_anywhere_on_it_stays_its_cause() {
         assert_eq!(backlog_of([gpu_work(0)]).cause, Cause::FullQueue);
         let task = Step::Host(HostStep::task("a task", || Ok(())));
-        assert_eq!(backlog_of([gpu_work(0), task, gpu_work(0)]).cause, Cause::Host);
+        assert_eq!(
+            backlog_of([gpu_work(0), task, gpu_work(0)]).cause,
+            Cause::Host
+        );
     }
 
     #[test]
@@ -169,7 +185,10 @@ mod tests {
         assert!(backlog.is_half_empty());
         let left = backlog.pop().unwrap();
         assert_eq!(left.serial, 2);
-        assert_eq!(left.earlier_outcome().unwrap_err().to_string(), "the peer died");
+        assert_eq!(
+            left.earlier_outcome().unwrap_err().to_string(),
+            "the peer died"
+        );
         assert!(backlog.pop().is_none());
     }
 }

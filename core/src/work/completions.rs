@@ -1,5 +1,5 @@
-//! Short actions that follow GPU work without holding its timeline: telling another process, signalling
-//! a semaphore, freeing what the work used, printing what it wrote.
+//! Short actions that follow GPU work without holding its timeline: telling another process,
+//! signalling a semaphore, freeing what the work used, printing what it wrote.
 //!
 //! A thread runs them as their markers complete. Synchronising calls run them too, so that their
 //! effects are there when such a call returns. No action runs the application's code.
@@ -37,12 +37,13 @@ fn is_complete(marker: Option<&Marker>) -> bool {
 /// The actions that wait for markers, and the thread that runs them.
 pub struct Completions {
     system: &'static System,
-    /// Each timeline's actions, by its id. No list is empty. A timeline's markers complete in order, so only
-    /// that of its first action is watched.
+    /// Each timeline's actions, by its id. No list is empty. A timeline's markers complete in
+    /// order, so only that of its first action is watched.
     pending: Mutex<HashMap<u64, VecDeque<Action>>>,
     /// Its items are the ids of timelines.
     watcher: Watcher<u64>,
-    /// How many actions have not finished running. A thread that reads 0 sees the effects of all earlier ones.
+    /// How many actions have not finished running. A thread that reads 0 sees the effects of all
+    /// earlier ones.
     count: AtomicUsize,
     /// Held while actions run, which keeps them in order. It is taken before `pending`.
     running: Mutex<()>,
@@ -71,22 +72,31 @@ impl Completions {
         }
     }
 
-    /// Like [`run_ready`](Self::run_ready), but it returns false if another thread runs actions for all of `limit`.
+    /// Like [`run_ready`](Self::run_ready), but it returns false if another thread runs actions for
+    /// all of `limit`.
     pub fn try_run_ready(&'static self, limit: Duration) -> bool {
         if self.is_empty() {
             return true;
         }
-        let Some(running) = self.running.try_lock_for(limit) else { return false };
+        let Some(running) = self.running.try_lock_for(limit) else {
+            return false;
+        };
         self.run(running);
         true
     }
 
-    /// Like [`run_ready`](Self::run_ready), for actions that may block. A stall notice says that it waits for `what`.
+    /// Like [`run_ready`](Self::run_ready), for actions that may block. A stall notice says that it
+    /// waits for `what`.
     pub fn run_ready_or_wait(&'static self, what: &str) {
         if !self.is_empty() {
-            let stall = || Stall { what: what.into(), progress: self.count.load(Acquire) as u64 };
+            let stall = || Stall {
+                what: what.into(),
+                progress: self.count.load(Acquire) as u64,
+            };
             // The GPU work is done, so a wait that gives up is no failure of the call.
-            let _: Result = self.system.wait_outside(&stall, |limit| Ok(self.try_run_ready(limit)));
+            let _: Result = self
+                .system
+                .wait_outside(&stall, |limit| Ok(self.try_run_ready(limit)));
         }
     }
 
@@ -107,21 +117,27 @@ impl Completions {
 
     fn take_due_actions(&'static self, timeline_id: u64, health: &Result) -> Vec<Action> {
         let mut pending = self.pending.lock();
-        let Some(actions) = pending.get_mut(&timeline_id) else { return Vec::new() };
+        let Some(actions) = pending.get_mut(&timeline_id) else {
+            return Vec::new();
+        };
         // After a GPU's failure no marker will complete, so all actions are due.
         let is_due = |action: &&Action| health.is_err() || is_complete(action.marker.as_ref());
         let count = actions.iter().take_while(is_due).count();
         let due = actions.drain(..count).collect();
         match actions.front() {
-            Some(next) => self.watcher.watch_marker(timeline_id, timeline_id, next.marker.as_ref()),
+            Some(next) => self
+                .watcher
+                .watch_marker(timeline_id, timeline_id, next.marker.as_ref()),
             None => drop(pending.remove(&timeline_id)),
         }
         due
     }
 
-    /// Runs `action` once a marker of `timeline` is complete, and after the timeline's earlier actions.
+    /// Runs `action` once a marker of `timeline` is complete, and after the timeline's earlier
+    /// actions.
     ///
-    /// The action must not call back into this. If this call fails, the action is dropped without running.
+    /// The action must not call back into this. If this call fails, the action is dropped without
+    /// running.
     pub fn after(
         &'static self,
         timeline: &Arc<Timeline>,
@@ -134,7 +150,13 @@ impl Completions {
             return Ok(());
         }
         self.watcher.start(|| self.run(self.running.lock()))?;
-        self.push(timeline, Action { marker, run: Box::new(action) });
+        self.push(
+            timeline,
+            Action {
+                marker,
+                run: Box::new(action),
+            },
+        );
         // If another thread is running actions, this one is left to the completion thread.
         if is_due {
             self.try_run_ready(Duration::ZERO);
@@ -166,8 +188,8 @@ impl Completions {
 
     /// Drops `resource` once a marker of `timeline` is complete.
     ///
-    /// The resource is leaked if this call fails, or if a GPU fails first. A trap stops only one wave, and the
-    /// others may still use it.
+    /// The resource is leaked if this call fails, or if a GPU fails first. A trap stops only one
+    /// wave, and the others may still use it.
     pub fn keep_until<T: Send + 'static>(
         &'static self,
         timeline: &Arc<Timeline>,

@@ -33,7 +33,8 @@ impl Continuation {
     }
 }
 
-/// Whether this thread is running a task of a timeline. If it then waited for that timeline, it would deadlock.
+/// Whether this thread is running a task of a timeline. If it then waited for that timeline, it
+/// would deadlock.
 pub(super) fn is_in_task_of(timeline_id: u64) -> bool {
     RUNNING_TASK_OF.get() == Some(timeline_id)
 }

@@ -1,8 +1,9 @@
 //! Running the destructors that the application has given for its own objects.
 //!
-//! A destructor may want a lock that the application holds around a call of ours. So destructors run on a
-//! worker, one after another, as they do on CUDA. But AMD's runtime runs them inside the call that lets the
-//! object go, and programs count on that. So that call, and every synchronising call, waits for them for a while.
+//! A destructor may want a lock that the application holds around a call of ours. So destructors
+//! run on a worker, one after another, as they do on CUDA. But AMD's runtime runs them inside the
+//! call that lets the object go, and programs count on that. So that call, and every synchronising
+//! call, waits for them for a while.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
@@ -21,7 +22,10 @@ const BLOCKED_AFTER: Duration = Duration::from_millis(250);
 /// The longest that a call waits for all destructors together.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-static STATE: Mutex<State> = Mutex::new(State { waiting: VecDeque::new(), started: None });
+static STATE: Mutex<State> = Mutex::new(State {
+    waiting: VecDeque::new(),
+    started: None,
+});
 static ALL_DONE: Condvar = Condvar::new();
 /// Whether a worker is running them. It changes only under the lock, and is read without.
 static HAS_WORKER: AtomicBool = AtomicBool::new(false);

@@ -1,4 +1,5 @@
-//! Steps that the host takes in a timeline's order: tasks on a worker thread, and waits in a poller.
+//! Steps that the host takes in a timeline's order: tasks on a worker thread, and waits in a
+//! poller.
 
 use std::sync::Arc;
 
@@ -12,8 +13,9 @@ use crate::error::{Error, Result};
 /// A function of the application's, which takes one pointer of the application's.
 pub type HostFunction = extern "C" fn(u64);
 
-/// Hands a step to the thread that takes it. It gets the timeline's error, if that has failed before the
-/// step. It is called with the timeline locked. If it fails, it has not kept the continuation.
+/// Hands a step to the thread that takes it. It gets the timeline's error, if that has failed
+/// before the step. It is called with the timeline locked. If it fails, it has not kept the
+/// continuation.
 type Start = Box<dyn FnOnce(Result, Continuation) -> Result + Send>;
 
 /// What becomes of a step if earlier work fails.
@@ -43,10 +45,13 @@ pub struct HostStep {
 impl HostStep {
     /// A step that uses the results of earlier work, and is dropped without running if that fails.
     ///
-    /// It is dropped under the timeline's lock, before anyone learns of the failure. So the destructors of
-    /// what `run` captures must not use a timeline.
+    /// It is dropped under the timeline's lock, before anyone learns of the failure. So the
+    /// destructors of what `run` captures must not use a timeline.
     pub fn task(what: impl Into<String>, run: impl FnOnce() -> Result + Send + 'static) -> Self {
-        Self { kind: Kind::Task, ..Self::callback(what, |_| run()) }
+        Self {
+            kind: Kind::Task,
+            ..Self::callback(what, |_| run())
+        }
     }
 
     /// A task that calls a function of the application's.
@@ -58,9 +63,13 @@ impl HostStep {
     }
 
     /// A step that runs even if earlier work has failed. `run` gets the outcome of that work.
-    pub fn callback(what: impl Into<String>, run: impl FnOnce(Result) -> Result + Send + 'static) -> Self {
+    pub fn callback(
+        what: impl Into<String>,
+        run: impl FnOnce(Result) -> Result + Send + 'static,
+    ) -> Self {
         let start = |earlier, continuation: Continuation| {
-            let task = || thread::survive(|| run(earlier)).unwrap_or_else(|| Err(Error::panicked()));
+            let task =
+                || thread::survive(|| run(earlier)).unwrap_or_else(|| Err(Error::panicked()));
             WORKERS.run(move || continuation.finish_after(task))
         };
         Self {
@@ -76,12 +85,21 @@ impl HostStep {
     pub fn wait<C: Condition>(poller: Arc<Poller<C>>, condition: C) -> Self {
         let what = condition.to_string();
         let start = move |_, continuation| poller.add(condition, continuation);
-        Self { what, kind: Kind::Wait, after_gpu: false, bytes: 0, start: Some(Box::new(start)) }
+        Self {
+            what,
+            kind: Kind::Wait,
+            after_gpu: false,
+            bytes: 0,
+            start: Some(Box::new(start)),
+        }
     }
 
     /// Makes a wait start only when the timeline's earlier GPU work is done.
     pub fn after_gpu(self) -> Self {
-        Self { after_gpu: true, ..self }
+        Self {
+            after_gpu: true,
+            ..self
+        }
     }
 
     /// Says how much memory the step keeps, which counts towards the backlog's limit.

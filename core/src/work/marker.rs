@@ -1,14 +1,15 @@
 //! A point in a timeline.
 //!
-//! A marker is a signal that a hardware queue completes. While its timeline is held, the signal cannot go
-//! into a queue yet, and the marker is only a *promise*.
+//! A marker is a signal that a hardware queue completes. While its timeline is held, the signal
+//! cannot go into a queue yet, and the marker is only a *promise*.
 //!
-//! Failed is not finished. A marker behind dropped work *fails* at once, so that its waiters learn of
-//! that. It is *complete* only when the GPU is past it, since earlier kernels may still be running.
+//! Failed is not finished. A marker behind dropped work *fails* at once, so that its waiters learn
+//! of that. It is *complete* only when the GPU is past it, since earlier kernels may still be
+//! running.
 //!
-//! Any thread may read a marker without a lock. Its timeline changes it, under the timeline's lock, and
-//! always in this order: it fails or does not, it is submitted, it is complete. Readers look in the reverse
-//! order, so one that finds it submitted or complete also finds its failure.
+//! Any thread may read a marker without a lock. Its timeline changes it, under the timeline's lock,
+//! and always in this order: it fails or does not, it is submitted, it is complete. Readers look in
+//! the reverse order, so one that finds it submitted or complete also finds its failure.
 
 use std::fmt::Display;
 use std::sync::atomic::AtomicBool;
@@ -69,8 +70,8 @@ struct Promise {
 }
 
 impl Promise {
-    /// The listeners are called before the change. A synchronising call that finds the marker complete then
-    /// also finds that the actions which follow it are due.
+    /// The listeners are called before the change. A synchronising call that finds the marker
+    /// complete then also finds that the actions which follow it are due.
     fn change_stage(&self, change: impl FnOnce()) {
         let mut listeners = self.listeners.lock();
         for listener in listeners.drain(..) {
@@ -82,10 +83,17 @@ impl Promise {
 
 impl Marker {
     pub(super) fn submitted(signal: Signal) -> Self {
-        Self { signal, promise: None }
+        Self {
+            signal,
+            promise: None,
+        }
     }
 
-    pub(super) fn promised<T: Promiser + 'static>(signal: Signal, timeline: &Arc<T>, behind: Behind) -> Self {
+    pub(super) fn promised<T: Promiser + 'static>(
+        signal: Signal,
+        timeline: &Arc<T>,
+        behind: Behind,
+    ) -> Self {
         let promise = Promise {
             timeline: Arc::<T>::downgrade(timeline),
             timeline_id: timeline.id(),
@@ -94,7 +102,10 @@ impl Marker {
             failure: OnceLock::new(),
             listeners: Mutex::default(),
         };
-        Self { signal, promise: Some(Arc::new(promise)) }
+        Self {
+            signal,
+            promise: Some(Arc::new(promise)),
+        }
     }
 
     /// A hardware queue may wait for this only once the marker is submitted.
@@ -102,7 +113,8 @@ impl Marker {
         &self.signal
     }
 
-    /// A signal that completes with the marker. No queue may wait for it, since it may not be submitted yet.
+    /// A signal that completes with the marker. No queue may wait for it, since it may not be
+    /// submitted yet.
     pub fn into_signal(self) -> Signal {
         self.signal
     }
@@ -124,7 +136,9 @@ impl Marker {
     }
 
     pub(super) fn is_submitted(&self) -> bool {
-        self.promise.as_ref().is_none_or(|promise| promise.is_submitted.load(Acquire))
+        self.promise
+            .as_ref()
+            .is_none_or(|promise| promise.is_submitted.load(Acquire))
     }
 
     pub(super) fn stage(&self) -> Stage {
@@ -137,7 +151,8 @@ impl Marker {
         }
     }
 
-    /// Calls `listener` when the marker leaves a stage that comes before its submission, or now if it has left it.
+    /// Calls `listener` when the marker leaves a stage that comes before its submission, or now if
+    /// it has left it.
     pub(super) fn on_leaving(&self, stage: Stage, listener: impl FnOnce() + Send + 'static) {
         if let Some(promise) = &self.promise {
             let mut listeners = promise.listeners.lock();
@@ -155,7 +170,9 @@ impl Marker {
     }
 
     fn open_promise(&self) -> Option<&Promise> {
-        self.promise.as_deref().filter(|promise| !promise.is_submitted.load(Acquire))
+        self.promise
+            .as_deref()
+            .filter(|promise| !promise.is_submitted.load(Acquire))
     }
 
     /// Why work before it was dropped, if any was.
@@ -163,7 +180,8 @@ impl Marker {
         self.promise.as_ref()?.failure.get()
     }
 
-    /// Whether the GPU is past it, so that what the work before it used is free. It may have failed.
+    /// Whether the GPU is past it, so that what the work before it used is free. It may have
+    /// failed.
     pub fn is_complete(&self) -> bool {
         self.is_submitted() && self.signal.is_complete()
     }
@@ -189,10 +207,12 @@ impl Marker {
         self.signal.timestamp()
     }
 
-    /// Waits until it is complete or has failed, for a call that returns the failure to this thread.
-    /// `subject` is what a stall notice says that the call waits for.
+    /// Waits until it is complete or has failed, for a call that returns the failure to this
+    /// thread. `subject` is what a stall notice says that the call waits for.
     pub fn wait(&self, system: &System, subject: &dyn Display, how: Report) -> Result {
-        self.wait_until(system, subject, || self.is_complete() || self.failure().is_some())?;
+        self.wait_until(system, subject, || {
+            self.is_complete() || self.failure().is_some()
+        })?;
         match self.failure() {
             Some(failure) => Err(failure.report(how)),
             None => Ok(()),
@@ -206,23 +226,36 @@ impl Marker {
 
     /// Waits until any of some markers is complete, whether or not it has failed.
     pub fn wait_until_any_is_complete(markers: &[Self], system: &System, subject: &str) -> Result {
-        let Some(first) = markers.first() else { return Ok(()) };
+        let Some(first) = markers.first() else {
+            return Ok(());
+        };
         first.wait_until(system, &subject, || markers.iter().any(Self::is_complete))
     }
 
-    fn wait_until(&self, system: &System, subject: &dyn Display, is_over: impl Fn() -> bool) -> Result {
+    fn wait_until(
+        &self,
+        system: &System,
+        subject: &dyn Display,
+        is_over: impl Fn() -> bool,
+    ) -> Result {
         if let Some(promise) = &self.promise
             && is_in_task_of(promise.timeline_id)
             && !is_over()
         {
-            return Err(error!(NotSupported, "a host function cannot wait for its own stream"));
+            return Err(error!(
+                NotSupported,
+                "a host function cannot wait for its own stream"
+            ));
         }
         Ok(system.wait(is_over, &|| self.stall(&subject.to_string()))?)
     }
 
     /// Describes a wait for `subject`, with whatever the marker is behind.
     pub(super) fn stall(&self, subject: &str) -> Stall {
-        match self.open_promise().and_then(|promise| promise.timeline.upgrade()) {
+        match self
+            .open_promise()
+            .and_then(|promise| promise.timeline.upgrade())
+        {
             Some(timeline) => timeline.stall(subject),
             None => self.signal.stall(subject),
         }

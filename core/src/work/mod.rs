@@ -1,15 +1,17 @@
 //! Keeping GPU work and host steps in order, and the threads that do so.
 //!
-//! A [`Timeline`] runs its work in order. Work normally goes straight to the timeline's channel, on the
-//! caller's thread. A [`HostStep`], such as a host function or a wait for another process, *holds* the
-//! timeline instead: that step and everything after it go on a *backlog*. So a hardware queue only ever has
-//! work that the GPU can finish by itself. Work that the channel cannot take yet, because its queue is full
-//! for example, holds the timeline in the same way.
+//! A [`Timeline`] runs its work in order. Work normally goes straight to the timeline's channel, on
+//! the caller's thread. A [`HostStep`], such as a host function or a wait for another process,
+//! *holds* the timeline instead: that step and everything after it go on a *backlog*. So a hardware
+//! queue only ever has work that the GPU can finish by itself. Work that the channel cannot take
+//! yet, because its queue is full for example, holds the timeline in the same way.
 //!
-//! A [`Marker`] is a point in a timeline. [`Completions`] run short actions once a marker is complete.
+//! A [`Marker`] is a point in a timeline. [`Completions`] run short actions once a marker is
+//! complete.
 //!
-//! Three kinds of thread sleep on behalf of all timelines: a [`Watcher`] waits for signals and markers, a
-//! [`Poller`] waits for something outside this process's GPU work, and the workers run the application's code.
+//! Three kinds of thread sleep on behalf of all timelines: a [`Watcher`] waits for signals and
+//! markers, a [`Poller`] waits for something outside this process's GPU work, and the workers run
+//! the application's code.
 
 mod backlog;
 mod completions;

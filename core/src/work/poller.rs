@@ -1,5 +1,5 @@
-//! One thread's sleep on behalf of any number of timelines that wait for something outside this process's
-//! GPU work: another process's events, semaphores, or words of memory.
+//! One thread's sleep on behalf of any number of timelines that wait for something outside this
+//! process's GPU work: another process's events, semaphores, or words of memory.
 //!
 //! Each of those has its own way of sleeping, so each source has a poller. Its thread exists only
 //! while some timeline waits.
@@ -16,13 +16,16 @@ use super::continuation::Continuation;
 use super::workers::LINGER;
 use crate::error::{Error, Result};
 
-/// Something that a timeline waits for. It displays as a noun phrase, for the notice of a stalled wait.
+/// Something that a timeline waits for. It displays as a noun phrase, for the notice of a stalled
+/// wait.
 pub trait Condition: Display + Send + Sized + 'static {
-    /// Waits for at most `limit` until any of the conditions is met, or never will be. It returns the position
-    /// and the outcome of each such condition, in rising order. `all` is never empty.
+    /// Waits for at most `limit` until any of the conditions is met, or never will be. It returns
+    /// the position and the outcome of each such condition, in rising order. `all` is never
+    /// empty.
     ///
-    /// It may return early, and must once [`interrupt`](Self::interrupt) is called. `was_interrupted` tells
-    /// whether that has happened already, for a source that does not remember an interrupt itself.
+    /// It may return early, and must once [`interrupt`](Self::interrupt) is called.
+    /// `was_interrupted` tells whether that has happened already, for a source that does not
+    /// remember an interrupt itself.
     fn wait_any(
         all: &[Self],
         limit: Duration,
@@ -55,8 +58,15 @@ struct Waits<C> {
 
 impl<C> Default for Poller<C> {
     fn default() -> Self {
-        let state = State { added_waits: Vec::new(), has_thread: false, sleeper: None };
-        Self { state: Mutex::new(state), added: Condvar::new() }
+        let state = State {
+            added_waits: Vec::new(),
+            has_thread: false,
+            sleeper: None,
+        };
+        Self {
+            state: Mutex::new(state),
+            added: Condvar::new(),
+        }
     }
 }
 
@@ -78,7 +88,10 @@ impl<C: Condition> Poller<C> {
     }
 
     fn serve(&self, system: &System) {
-        let mut waits = Waits { conditions: Vec::new(), continuations: Vec::new() };
+        let mut waits = Waits {
+            conditions: Vec::new(),
+            continuations: Vec::new(),
+        };
         while self.pick_up(&mut waits) {
             let outcome = thread::survive(|| self.wait_for_oldest(system, &mut waits));
             if let Err(error) = outcome.unwrap_or_else(|| Err(Error::panicked())) {
@@ -91,11 +104,13 @@ impl<C: Condition> Poller<C> {
         }
     }
 
-    /// Takes over the waits that were added. Returns false if there has been none for a while, and the thread is to end.
+    /// Takes over the waits that were added. Returns false if there has been none for a while, and
+    /// the thread is to end.
     fn pick_up(&self, waits: &mut Waits<C>) -> bool {
         let mut state = self.state.lock();
         if waits.conditions.is_empty() {
-            self.added.wait_while_for(&mut state, |state| state.added_waits.is_empty(), LINGER);
+            self.added
+                .wait_while_for(&mut state, |state| state.added_waits.is_empty(), LINGER);
         }
         for (condition, continuation) in state.added_waits.drain(..) {
             waits.conditions.push(condition);
@@ -108,25 +123,37 @@ impl<C: Condition> Poller<C> {
     /// Serves all waits until the oldest has ended. A stall notice names that one.
     fn wait_for_oldest(&self, system: &System, waits: &mut Waits<C>) -> Result {
         let oldest = waits.conditions[0].to_string();
-        system.wait_outside(&|| Stall { what: oldest.clone(), progress: 0 }, |limit| {
-            self.pick_up(waits);
-            let mut state = self.state.lock();
-            let limit = if state.added_waits.is_empty() { limit } else { Duration::ZERO };
-            state.sleeper = Some(std::thread::current());
-            drop(state);
-            let ended = C::wait_any(&waits.conditions, limit, &|| self.state.lock().sleeper.is_none())?;
-            self.state.lock().sleeper = None;
-            let oldest_has_ended = ended.first().is_some_and(|(position, _)| *position == 0);
-            // They are removed from the back, so that the positions of the others stay valid.
-            let mut finished = Vec::new();
-            for (position, outcome) in ended.into_iter().rev() {
-                waits.conditions.remove(position);
-                finished.push((waits.continuations.remove(position), outcome));
-            }
-            for (continuation, outcome) in finished.into_iter().rev() {
-                continuation.finish(outcome);
-            }
-            Ok(oldest_has_ended)
-        })
+        system.wait_outside(
+            &|| Stall {
+                what: oldest.clone(),
+                progress: 0,
+            },
+            |limit| {
+                self.pick_up(waits);
+                let mut state = self.state.lock();
+                let limit = if state.added_waits.is_empty() {
+                    limit
+                } else {
+                    Duration::ZERO
+                };
+                state.sleeper = Some(std::thread::current());
+                drop(state);
+                let ended = C::wait_any(&waits.conditions, limit, &|| {
+                    self.state.lock().sleeper.is_none()
+                })?;
+                self.state.lock().sleeper = None;
+                let oldest_has_ended = ended.first().is_some_and(|(position, _)| *position == 0);
+                // They are removed from the back, so that the positions of the others stay valid.
+                let mut finished = Vec::new();
+                for (position, outcome) in ended.into_iter().rev() {
+                    waits.conditions.remove(position);
+                    finished.push((waits.continuations.remove(position), outcome));
+                }
+                for (continuation, outcome) in finished.into_iter().rev() {
+                    continuation.finish(outcome);
+                }
+                Ok(oldest_has_ended)
+            },
+        )
     }
 }

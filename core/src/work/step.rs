@@ -113,7 +113,8 @@ impl Entry {
             if !has_failed {
                 return Attempt::failed(gpu_failure);
             }
-            // No queue will move again. Only the callbacks are left, which must be told of the failure.
+            // No queue will move again. Only the callbacks are left, which must be told of the
+            // failure.
             return match &self.step {
                 Step::Host(step) if step.kind == Kind::Callback => Attempt::HostStepDue,
                 _ => Attempt::Done,

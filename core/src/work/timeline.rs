@@ -1,11 +1,11 @@
 //! Work that runs in order: a channel, and the backlog in front of it.
 //!
-//! A held timeline has no thread of its own. Whoever finds that it can go on takes its steps, under its
-//! lock, until one has to wait. That step is left with the watcher, a poller or a worker, which does the
-//! same when the wait is over.
+//! A held timeline has no thread of its own. Whoever finds that it can go on takes its steps, under
+//! its lock, until one has to wait. That step is left with the watcher, a poller or a worker, which
+//! does the same when the wait is over.
 //!
-//! Nothing waits under the lock, so a query can always get it. A call that has to wait for room on the
-//! backlog does so in its [epilogue](crate::call).
+//! Nothing waits under the lock, so a query can always get it. A call that has to wait for room on
+//! the backlog does so in its [epilogue](crate::call).
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,12 +30,14 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// GPU work and host steps that run one after another. Any thread may add to it.
 ///
-/// It has a cache line to itself, so that threads which launch on different timelines do not slow each other.
+/// It has a cache line to itself, so that threads which launch on different timelines do not slow
+/// each other.
 #[repr(align(64))]
 pub struct Timeline {
     id: u64,
     name: Box<dyn fmt::Display + Send + Sync>,
-    /// Resumes the timeline when the GPU, or another timeline, has done what its first step waits for.
+    /// Resumes the timeline when the GPU, or another timeline, has done what its first step waits
+    /// for.
     watcher: &'static Watcher<Arc<Self>>,
     state: Mutex<State>,
     /// Notified when steps have left the backlog.
@@ -66,7 +68,12 @@ impl Timeline {
         watcher: &'static Watcher<Arc<Self>>,
     ) -> Arc<Self> {
         let id = channel.id();
-        let state = State { channel, backlog: None, last_serial: 0, failure: None };
+        let state = State {
+            channel,
+            backlog: None,
+            last_serial: 0,
+            failure: None,
+        };
         Arc::new(Self {
             id,
             name: Box::new(name),
@@ -89,29 +96,46 @@ impl Timeline {
     /// Takes the lock. Its holders never wait.
     #[inline]
     pub fn lock(self: &Arc<Self>) -> LockedTimeline<'_> {
-        LockedTimeline { timeline: self, state: self.state.lock() }
+        LockedTimeline {
+            timeline: self,
+            state: self.state.lock(),
+        }
     }
 
     /// Takes the lock if it is free.
     pub fn try_lock(self: &Arc<Self>) -> Option<LockedTimeline<'_>> {
-        Some(LockedTimeline { timeline: self, state: self.state.try_lock()? })
+        Some(LockedTimeline {
+            timeline: self,
+            state: self.state.try_lock()?,
+        })
     }
 
     fn wait_for_room(&self, has_room: impl Fn(&Backlog) -> bool) -> Result {
-        let must_wait =
-            |state: &mut State| state.backlog.as_deref().is_some_and(|backlog| !has_room(backlog));
-        self.system().wait_outside(&|| self.stall(&format!("room in {self}")), |limit| {
-            let mut state = self.state.lock();
-            self.advanced.wait_while_for(&mut state, must_wait, limit);
-            Ok(!must_wait(&mut state))
-        })
+        let must_wait = |state: &mut State| {
+            state
+                .backlog
+                .as_deref()
+                .is_some_and(|backlog| !has_room(backlog))
+        };
+        self.system()
+            .wait_outside(&|| self.stall(&format!("room in {self}")), |limit| {
+                let mut state = self.state.lock();
+                self.advanced.wait_while_for(&mut state, must_wait, limit);
+                Ok(!must_wait(&mut state))
+            })
     }
 
     /// Goes on after the watcher's wait.
     fn resume(self: &Arc<Self>) {
         let mut locked = self.lock();
-        // The wait for an earlier step may end late, when a host step has begun. Only that step's end resumes.
-        if locked.state.backlog.as_ref().is_some_and(|backlog| !backlog.is_in_host_step()) {
+        // The wait for an earlier step may end late, when a host step has begun. Only that step's
+        // end resumes.
+        if locked
+            .state
+            .backlog
+            .as_ref()
+            .is_some_and(|backlog| !backlog.is_in_host_step())
+        {
             locked.advance();
         }
     }
@@ -119,7 +143,9 @@ impl Timeline {
     /// Goes on after the host step that is first on the backlog.
     fn end_host_step(self: &Arc<Self>, outcome: Result) {
         let mut locked = self.lock();
-        let Some(backlog) = &mut locked.state.backlog else { return };
+        let Some(backlog) = &mut locked.state.backlog else {
+            return;
+        };
         backlog.blocker = None;
         let has_not_failed_yet = backlog.pop().is_some_and(|entry| entry.failure.is_none());
         // The step may have written memory that the GPU has cached.
@@ -132,18 +158,31 @@ impl Timeline {
         locked.advance();
     }
 
-    /// Hands the first step, which is a host step, to its thread. Returns `None` if that was tried before.
+    /// Hands the first step, which is a host step, to its thread. Returns `None` if that was tried
+    /// before.
     fn start_host_step(self: &Arc<Self>, entry: &mut Entry) -> Result<Option<Blocker>> {
         let earlier = entry.earlier_outcome();
-        let Step::Host(step) = &mut entry.step else { return Ok(None) };
-        let Some(start) = step.start.take() else { return Ok(None) };
+        let Step::Host(step) = &mut entry.step else {
+            return Ok(None);
+        };
+        let Some(start) = step.start.take() else {
+            return Ok(None);
+        };
         let timeline = self.clone();
         let resume = Box::new(move |outcome| timeline.end_host_step(outcome));
-        start(earlier, Continuation { timeline_id: self.id, system: self.system(), resume })?;
+        start(
+            earlier,
+            Continuation {
+                timeline_id: self.id,
+                system: self.system(),
+                resume,
+            },
+        )?;
         Ok(Some(Blocker::Host(step.what.clone())))
     }
 
-    /// Attempts a step. If it has to wait, this arranges for the timeline to be resumed, and returns why.
+    /// Attempts a step. If it has to wait, this arranges for the timeline to be resumed, and
+    /// returns why.
     fn take_step(
         self: &Arc<Self>,
         entry: &mut Entry,
@@ -152,15 +191,18 @@ impl Timeline {
         match entry.attempt(channel, self.system()) {
             Attempt::Done => Ok(None),
             Attempt::ChannelBusy(busy) => {
-                self.watcher.watch_signals(self.id, self.clone(), &busy.until);
+                self.watcher
+                    .watch_signals(self.id, self.clone(), &busy.until);
                 Ok(Some(Blocker::Channel(busy)))
             }
             Attempt::MarkerNotSubmitted(marker, stage) => {
-                self.watcher.watch_stage(self.id, self.clone(), &marker, stage);
+                self.watcher
+                    .watch_stage(self.id, self.clone(), &marker, stage);
                 Ok(Some(Blocker::Marker(marker)))
             }
             Attempt::GpuStillRunning(signal) => {
-                self.watcher.watch_signals(self.id, self.clone(), std::slice::from_ref(&signal));
+                self.watcher
+                    .watch_signals(self.id, self.clone(), std::slice::from_ref(&signal));
                 Ok(Some(Blocker::Marker(Marker::submitted(signal))))
             }
             Attempt::HostStepDue => self.start_host_step(entry).map_err(Failure::new),
@@ -186,17 +228,29 @@ impl Promiser for Timeline {
     }
 
     fn stall(&self, subject: &str) -> Stall {
-        let first_step = |backlog: &Backlog| Some((backlog.blocker.clone()?, backlog.first()?.serial));
+        let first_step =
+            |backlog: &Backlog| Some((backlog.blocker.clone()?, backlog.first()?.serial));
         // The lock is let go here, because the blocker may be another timeline's marker.
         let blocked = self.state.lock().backlog.as_deref().and_then(first_step);
-        let Some((blocker, serial)) = blocked else { return Stall { what: subject.into(), progress: 0 } };
+        let Some((blocker, serial)) = blocked else {
+            return Stall {
+                what: subject.into(),
+                progress: 0,
+            };
+        };
         let stall = match blocker {
-            Blocker::Host(what) => Stall { what: format!("{subject}, which is held by {what}"), progress: 0 },
+            Blocker::Host(what) => Stall {
+                what: format!("{subject}, which is held by {what}"),
+                progress: 0,
+            },
             Blocker::Marker(marker) => marker.stall(subject),
             Blocker::Channel(busy) => busy.stall(subject),
         };
         // Getting on to another step counts as progress too.
-        Stall { progress: stall.progress.wrapping_add(serial << 32), ..stall }
+        Stall {
+            progress: stall.progress.wrapping_add(serial << 32),
+            ..stall
+        }
     }
 }
 
@@ -233,7 +287,8 @@ impl LockedTimeline<'_> {
         self.cause() == Some(Cause::Host)
     }
 
-    /// Whether it is held by anything but a full queue. New work then goes on the backlog, for any length of time.
+    /// Whether it is held by anything but a full queue. New work then goes on the backlog, for any
+    /// length of time.
     pub fn is_deferring(&self) -> bool {
         self.cause().is_some_and(|cause| cause != Cause::FullQueue)
     }
@@ -254,14 +309,17 @@ impl LockedTimeline<'_> {
         }
     }
 
-    /// Puts GPU work that [`try_submit`](Self::try_submit) has not taken on the backlog. `submit` is called
-    /// again whenever the channel answers that it is busy.
+    /// Puts GPU work that [`try_submit`](Self::try_submit) has not taken on the backlog. `submit`
+    /// is called again whenever the channel answers that it is busy.
     pub fn defer_work(
         &mut self,
         submit: impl FnMut(&mut Channel) -> Submitted + Send + 'static,
         bytes_kept: u64,
     ) -> Result {
-        self.defer_within_limit(Step::Gpu { submit: Box::new(submit), bytes_kept })
+        self.defer_within_limit(Step::Gpu {
+            submit: Box::new(submit),
+            bytes_kept,
+        })
     }
 
     /// Adds a step that the host takes. Later work waits for it.
@@ -269,14 +327,19 @@ impl LockedTimeline<'_> {
         self.defer_within_limit(Step::Host(step))
     }
 
-    /// Adds the wait that `make_step` makes, unless the timeline is not held and `is_over` finds nothing left
-    /// to wait for. If `is_over` finds an error, the step will find it too, and so fail the timeline.
+    /// Adds the wait that `make_step` makes, unless the timeline is not held and `is_over` finds
+    /// nothing left to wait for. If `is_over` finds an error, the step will find it too, and so
+    /// fail the timeline.
     pub fn add_host_wait(
         &mut self,
         is_over: impl FnOnce() -> Result<bool>,
         make_step: impl FnOnce() -> HostStep,
     ) -> Result {
-        let is_over = if self.state.backlog.is_none() { is_over() } else { Ok(false) };
+        let is_over = if self.state.backlog.is_none() {
+            is_over()
+        } else {
+            Ok(false)
+        };
         if let Ok(true) = is_over {
             // What was waited for may have written memory that the GPU has cached.
             self.state.channel.acquire_from_system();
@@ -296,8 +359,8 @@ impl LockedTimeline<'_> {
         self.defer_within_limit(Step::Wait(marker.clone(), on_failure))
     }
 
-    /// A marker for the work so far, or `None` if there was never any. That of a failed timeline has failed too.
-    /// This never makes its caller wait, so it suits a query.
+    /// A marker for the work so far, or `None` if there was never any. That of a failed timeline
+    /// has failed too. This never makes its caller wait, so it suits a query.
     #[inline]
     pub fn mark(&mut self) -> Result<Option<Marker>> {
         if self.channel_has_all_work() {
@@ -321,33 +384,49 @@ impl LockedTimeline<'_> {
         self.promise_timed_marker()
     }
 
-    /// Whether no work is held back or was dropped, so that a signal in the channel stands for all of it.
+    /// Whether no work is held back or was dropped, so that a signal in the channel stands for all
+    /// of it.
     fn channel_has_all_work(&self) -> bool {
         self.state.backlog.is_none() && self.state.failure.is_none()
     }
 
-    /// Each step has at most one such marker after it, so these need not count towards the backlog's limit.
+    /// Each step has at most one such marker after it, so these need not count towards the
+    /// backlog's limit.
     #[cold]
     fn promise_marker(&mut self) -> Result<Marker> {
-        if let Some(last) = self.state.backlog.as_ref().and_then(|backlog| backlog.last_marker())
+        if let Some(last) = self
+            .state
+            .backlog
+            .as_ref()
+            .and_then(|backlog| backlog.last_marker())
             && last.failure().map(Arc::as_ptr) == self.failure().map(Arc::as_ptr)
         {
             return Ok(last.clone());
         }
         let marker = self.new_promise()?;
-        self.defer(Step::Mark { marker: marker.clone(), is_timed: false })?;
+        self.defer(Step::Mark {
+            marker: marker.clone(),
+            is_timed: false,
+        })?;
         Ok(marker)
     }
 
     #[cold]
     fn promise_timed_marker(&mut self) -> Result<Marker> {
         let marker = self.new_promise()?;
-        self.defer_within_limit(Step::Mark { marker: marker.clone(), is_timed: true })?;
+        self.defer_within_limit(Step::Mark {
+            marker: marker.clone(),
+            is_timed: true,
+        })?;
         Ok(marker)
     }
 
     fn new_promise(&self) -> Result<Marker> {
-        let behind = if self.waits_for_host() { Behind::HostStep } else { Behind::GpuWork };
+        let behind = if self.waits_for_host() {
+            Behind::HostStep
+        } else {
+            Behind::GpuWork
+        };
         let marker = Marker::promised(self.timeline.system().new_signal()?, self.timeline, behind);
         if let Some(failure) = self.failure() {
             marker.fail(failure);
@@ -362,7 +441,11 @@ impl LockedTimeline<'_> {
         let state = &mut *self.state;
         let was_held = state.backlog.is_some();
         state.last_serial += 1;
-        let entry = Entry { step, serial: state.last_serial, failure: state.failure.clone() };
+        let entry = Entry {
+            step,
+            serial: state.last_serial,
+            failure: state.failure.clone(),
+        };
         state.backlog.get_or_insert_default().push(entry);
         if !was_held {
             self.advance();
@@ -370,12 +453,20 @@ impl LockedTimeline<'_> {
         Ok(())
     }
 
-    /// Like [`defer`](Self::defer), and the call waits at its end if the timeline has too much work ahead.
+    /// Like [`defer`](Self::defer), and the call waits at its end if the timeline has too much work
+    /// ahead.
     fn defer_within_limit(&mut self, step: Step) -> Result {
-        // This is judged without the new step, so that a step of any size never has to wait for itself.
-        let was_full = self.state.backlog.as_ref().is_some_and(|backlog| backlog.is_full());
+        // This is judged without the new step, so that a step of any size never has to wait for
+        // itself.
+        let was_full = self
+            .state
+            .backlog
+            .as_ref()
+            .is_some_and(|backlog| backlog.is_full());
         self.defer(step)?;
-        let Some(cause) = self.cause() else { return Ok(()) };
+        let Some(cause) = self.cause() else {
+            return Ok(());
+        };
         if is_in_task_of(self.timeline.id) {
             return Ok(());
         }
@@ -394,7 +485,12 @@ impl LockedTimeline<'_> {
     /// Takes steps until one has to wait or none is left.
     fn advance(&mut self) {
         let timeline = self.timeline;
-        while let State { backlog: Some(backlog), channel, .. } = &mut *self.state {
+        while let State {
+            backlog: Some(backlog),
+            channel,
+            ..
+        } = &mut *self.state
+        {
             let Some(entry) = backlog.first_mut() else {
                 self.state.backlog = None;
                 break;
@@ -408,7 +504,8 @@ impl LockedTimeline<'_> {
                     break;
                 }
                 Err(failure) if entry.failure.is_none() => self.fail(failure),
-                // A step that has survived a failure cannot be dropped. Memory is freed when its marker completes.
+                // A step that has survived a failure cannot be dropped. Memory is freed when its
+                // marker completes.
                 Err(failure) => {
                     log::info!("{timeline} will try again: {}", failure.error());
                     timeline.resume_after_pause();

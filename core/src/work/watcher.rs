@@ -1,10 +1,11 @@
 //! One thread's sleep on behalf of any number of timelines that wait for the GPU or for each other.
 //!
-//! An item is watched under a key, which is a timeline's id. When what it waits for has happened, it falls
-//! *due*, and is handed back once. A wake-up costs the same however many items are watched.
+//! An item is watched under a key, which is a timeline's id. When what it waits for has happened,
+//! it falls *due*, and is handed back once. A wake-up costs the same however many items are
+//! watched.
 //!
-//! Any thread may call any method. The watcher's lock is taken after those of timelines and markers, and no
-//! other lock is taken under it.
+//! Any thread may call any method. The watcher's lock is taken after those of timelines and
+//! markers, and no other lock is taken under it.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -82,12 +83,13 @@ impl<T: Send> Watcher<T> {
                 });
             }
         };
-        self.has_thread.get_or_try_init(|| thread::spawn(self.thread_name, run))?;
+        self.has_thread
+            .get_or_try_init(|| thread::spawn(self.thread_name, run))?;
         Ok(())
     }
 
-    /// Makes `item` due when any of `signals` is complete. They must be submitted. This replaces what was
-    /// watched under `key`.
+    /// Makes `item` due when any of `signals` is complete. They must be submitted. This replaces
+    /// what was watched under `key`.
     pub(super) fn watch_signals(&self, key: u64, item: T, signals: &[Signal]) {
         let mut state = self.state.lock();
         let was_idle = state.watched.is_empty();
@@ -110,7 +112,8 @@ impl<T: Send> Watcher<T> {
         marker.on_leaving(stage, move || self.make_due(key));
     }
 
-    /// Makes `item` due when a marker is complete, or perhaps sooner. With no marker, it is due at once.
+    /// Makes `item` due when a marker is complete, or perhaps sooner. With no marker, it is due at
+    /// once.
     pub(super) fn watch_marker(&'static self, key: u64, item: T, marker: Option<&Marker>) {
         let Some(marker) = marker else {
             self.watch_signals(key, item, &[]);
@@ -118,7 +121,9 @@ impl<T: Send> Watcher<T> {
             return;
         };
         match marker.stage() {
-            Stage::Submitted => self.watch_signals(key, item, std::slice::from_ref(marker.signal())),
+            Stage::Submitted => {
+                self.watch_signals(key, item, std::slice::from_ref(marker.signal()))
+            }
             stage => self.watch_stage(key, item, marker, stage),
         }
     }
@@ -189,7 +194,11 @@ impl<T: Send> Watcher<T> {
             let state = self.state.lock();
             state.has_due() || state.signals.is_empty()
         };
-        // The description is never used: a wait of the runtime's own for the GPU is not reported as stalled.
-        self.system.wait(is_over, &|| Stall { what: String::new(), progress: 0 })
+        // The description is never used: a wait of the runtime's own for the GPU is not reported as
+        // stalled.
+        self.system.wait(is_over, &|| Stall {
+            what: String::new(),
+            progress: 0,
+        })
     }
 }

@@ -1,8 +1,9 @@
 //! The threads that run host functions, and the application's other code.
 //!
-//! Such code may block for as long as it likes, even for a later job, so no job may wait for another
-//! to end. Yet a thousand short jobs should not start a thousand threads. So once there are a few
-//! threads, a new one is only a *candidate*. It joins them if they have stopped taking jobs, and ends otherwise.
+//! Such code may block for as long as it likes, even for a later job, so no job may wait for
+//! another to end. Yet a thousand short jobs should not start a thousand threads. So once there are
+//! a few threads, a new one is only a *candidate*. It joins them if they have stopped taking jobs,
+//! and ends otherwise.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -39,9 +40,17 @@ struct State {
 
 impl Workers {
     const fn new() -> Self {
-        let state =
-            State { jobs: VecDeque::new(), threads: 0, idle: 0, has_candidate: false, last_start: None };
-        Self { state: Mutex::new(state), job_added: Condvar::new() }
+        let state = State {
+            jobs: VecDeque::new(),
+            threads: 0,
+            idle: 0,
+            has_candidate: false,
+            last_start: None,
+        };
+        Self {
+            state: Mutex::new(state),
+            job_added: Condvar::new(),
+        }
     }
 
     /// Has a job run soon. If this fails, the job is dropped without running.
@@ -79,7 +88,8 @@ impl Workers {
 
     fn next_job(&'static self, state: &mut MutexGuard<'_, State>) -> Option<Job> {
         state.idle += 1;
-        self.job_added.wait_while_for(state, |state| state.jobs.is_empty(), LINGER);
+        self.job_added
+            .wait_while_for(state, |state| state.jobs.is_empty(), LINGER);
         state.idle -= 1;
         let job = state.jobs.pop_front()?;
         state.last_start = Some(Instant::now());
@@ -92,13 +102,16 @@ impl Workers {
     }
 }
 
-/// Whether a candidate must join. It waits until the other threads have taken all the jobs, or seem blocked.
+/// Whether a candidate must join. It waits until the other threads have taken all the jobs, or seem
+/// blocked.
 fn is_needed(state: &mut MutexGuard<'_, State>) -> bool {
     while state.threads >= EAGER_THREADS {
         if state.jobs.len() <= state.idle {
             return false;
         }
-        let quiet = state.last_start.map_or(BLOCKED_AFTER, |start| start.elapsed());
+        let quiet = state
+            .last_start
+            .map_or(BLOCKED_AFTER, |start| start.elapsed());
         if quiet >= BLOCKED_AFTER {
             break;
         }
@@ -122,9 +135,16 @@ mod tests {
         let (sender, receiver) = mpsc::channel();
         for _ in 0..40 {
             let (barrier, sender) = (barrier.clone(), sender.clone());
-            WORKERS.run(move || sender.send(barrier.wait().is_leader()).unwrap()).unwrap();
+            WORKERS
+                .run(move || sender.send(barrier.wait().is_leader()).unwrap())
+                .unwrap();
         }
-        assert_eq!((0..40).filter(|_| receiver.recv_timeout(HANG).unwrap()).count(), 1);
+        assert_eq!(
+            (0..40)
+                .filter(|_| receiver.recv_timeout(HANG).unwrap())
+                .count(),
+            1
+        );
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Tests of the simulator from outside, and what the `coxa` command's tests share with them.
 //!
-//! They need the release build and the packages of `scripts/install-packages test`, so plain `cargo test`
-//! ignores them. `scripts/test` runs them.
+//! They need the release build and the packages of `scripts/install-packages test`, so plain `cargo
+//! test` ignores them. `scripts/test` runs them.
 //!
 //! `clients/` holds a C program that uses KFD and DRM as a runtime does, built against the system's
-//! headers. `client*` are its plumbing, and the other files its scenarios. Those about a rule keep it
-//! by default and break it on request. A test demands both that the right client passes and that
+//! headers. `client*` are its plumbing, and the other files its scenarios. Those about a rule keep
+//! it by default and break it on request. A test demands both that the right client passes and that
 //! the wrong one is caught.
 
 use std::ffi::OsStr;
@@ -37,10 +37,21 @@ pub struct Outcome {
 impl Outcome {
     /// Runs a command to its end.
     pub fn of(command: &mut Command) -> Self {
-        let Output { status, stdout, stderr } =
-            command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { command: format!("{command:?}"), status: status.code(), stdout, stderr }
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = command
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let [stdout, stderr] =
+            [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            command: format!("{command:?}"),
+            status: status.code(),
+            stdout,
+            stderr,
+        }
     }
 
     /// Asserts that it succeeded, and returns what it printed.
@@ -53,9 +64,15 @@ impl Outcome {
     /// Asserts that it failed only because `rule` was reported, with an address or a value.
     #[track_caller]
     pub fn broke(self, rule: &str) {
-        let report = self.stderr.lines().find(|line| line.starts_with(&format!("coxa-sim: rule {rule}: ")));
+        let report = self
+            .stderr
+            .lines()
+            .find(|line| line.starts_with(&format!("coxa-sim: rule {rule}: ")));
         let is_specific = report.is_some_and(|line| line.contains("0x") || line.contains("packet"));
-        assert!(self.status == Some(BROKEN_RULE_STATUS) && is_specific, "expected {rule}: {self:#?}");
+        assert!(
+            self.status == Some(BROKEN_RULE_STATUS) && is_specific,
+            "expected {rule}: {self:#?}"
+        );
     }
 }
 
@@ -66,7 +83,11 @@ pub fn coxa_path() -> &'static Path {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/release/coxa");
         let path = path.canonicalize().unwrap_or(path);
         let is_built = path.exists() && path.with_file_name("libcoxa.so.1").exists();
-        assert!(is_built, "{} and its libraries are missing: run `cargo build --release`", path.display());
+        assert!(
+            is_built,
+            "{} and its libraries are missing: run `cargo build --release`",
+            path.display()
+        );
         path
     })
 }
@@ -74,7 +95,11 @@ pub fn coxa_path() -> &'static Path {
 /// `coxa` with these arguments, under a time limit.
 pub fn coxa(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new("timeout");
-    command.args(["-s", "KILL", "100"]).arg(coxa_path()).args(arguments).env_remove("LD_LIBRARY_PATH");
+    command
+        .args(["-s", "KILL", "100"])
+        .arg(coxa_path())
+        .args(arguments)
+        .env_remove("LD_LIBRARY_PATH");
     command
 }
 
@@ -98,7 +123,14 @@ pub fn client() -> &'static Path {
             .map(|entry| entry.path());
         let mut compile = Command::new("cc");
         compile
-            .args(["-O1", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror", "-I"])
+            .args([
+                "-O1",
+                "-Wall",
+                "-Wextra",
+                "-Wno-missing-field-initializers",
+                "-Werror",
+                "-I",
+            ])
             .arg(build_directory());
         compile
             .args(files.filter(|path| path.extension() == Some("c".as_ref())))
@@ -127,14 +159,23 @@ pub fn client() -> &'static Path {
 
 /// A machine file with this text, which lasts as long as the result.
 pub fn machine_file(text: &str) -> tempfile::TempPath {
-    let file = tempfile::NamedTempFile::new().expect("there is a temporary directory").into_temp_path();
+    let file = tempfile::NamedTempFile::new()
+        .expect("there is a temporary directory")
+        .into_temp_path();
     std::fs::write(&file, text).expect("the file is ours");
     file
 }
 
 /// Runs the client with `words` on a machine, with the simulator's `options`.
 pub fn scenario(machine: impl AsRef<OsStr>, options: &[&str], words: &[&str]) -> Outcome {
-    Outcome::of(coxa(["sim"]).arg(machine).args(options).arg("--").arg(client()).args(words))
+    Outcome::of(
+        coxa(["sim"])
+            .arg(machine)
+            .args(options)
+            .arg("--")
+            .arg(client())
+            .args(words),
+    )
 }
 
 /// Asserts that each scenario's own checks hold, under both kernels.

@@ -47,23 +47,31 @@ impl<'a> WaveBus<'a> {
 
     /// What a host fault at this address means.
     pub fn explain(&self, host: usize) -> Halt {
-        match self.held.iter().find(|mapping| mapping.host_range().contains(&host)) {
+        match self
+            .held
+            .iter()
+            .find(|mapping| mapping.host_range().contains(&host))
+        {
             Some(mapping) => Halt::Fault(mapping.fault_at(host)),
-            None => {
-                Halt::Broken(Rule::Unsupported, format!("the shader core crashed at host address {host:#x}"))
-            }
+            None => Halt::Broken(
+                Rule::Unsupported,
+                format!("the shader core crashed at host address {host:#x}"),
+            ),
         }
     }
 
-    /// Where `held` has the mapping for this access. The page table is shared among threads, so it is asked last.
+    /// Where `held` has the mapping for this access. The page table is shared among threads, so it
+    /// is asked last.
     fn hold(&mut self, address: u64, purpose: Use) -> Result<usize, PageFault> {
         let mut recent = self.held.iter().enumerate().rev().take(RECENT_MAPPINGS);
-        let serves =
-            |held: &Mapping| (held.start..held.end()).contains(&address) && held.refusal(purpose).is_none();
+        let serves = |held: &Mapping| {
+            (held.start..held.end()).contains(&address) && held.refusal(purpose).is_none()
+        };
         if let Some((index, _)) = recent.find(|(_, held)| serves(held)) {
             return Ok(index);
         }
-        self.held.push(self.context.space.translate(address, purpose)?);
+        self.held
+            .push(self.context.space.translate(address, purpose)?);
         Ok(self.held.len() - 1)
     }
 
@@ -77,7 +85,10 @@ impl<'a> WaveBus<'a> {
                     std::cmp::Ordering::Less => start = start.max(at + 1),
                     std::cmp::Ordering::Greater => end = end.min(at),
                     std::cmp::Ordering::Equal => {
-                        self.context.shared.coherence.touch(suspect, purpose, self.origin)
+                        self.context
+                            .shared
+                            .coherence
+                            .touch(suspect, purpose, self.origin)
                     }
                 }
             }
@@ -86,8 +97,8 @@ impl<'a> WaveBus<'a> {
     }
 }
 
-// SAFETY: `held` keeps each span's mapping in its table, and so its memory alive, for the turn. Pages
-// that a client takes away from a user mapping end the turn through the guard.
+// SAFETY: `held` keeps each span's mapping in its table, and so its memory alive, for the turn.
+// Pages that a client takes away from a user mapping end the turn through the guard.
 unsafe impl Bus for WaveBus<'_> {
     fn translate(&mut self, address: u64, access: Access) -> Result<Span, Fault> {
         let purpose = match access.kind {
@@ -106,7 +117,10 @@ unsafe impl Bus for WaveBus<'_> {
             && mapping.caching == Caching::Coherent
             && !self.context.has_atomics(mapping)
         {
-            let message = format_args!("an atomic on host memory at {address:#x}, in {}", self.origin);
+            let message = format_args!(
+                "an atomic on host memory at {address:#x}, in {}",
+                self.origin
+            );
             shared.monitor.report(Rule::PcieAtomics, message);
         }
         if purpose == Use::Write && !mapping.written.load(Ordering::Relaxed) {
@@ -122,7 +136,11 @@ unsafe impl Bus for WaveBus<'_> {
                 self.samples.note(mapping, address, purpose, self.origin);
             }
         }
-        Ok(Span { start: high_bits + start, len: end - start, host: mapping.host_of(start) as *mut u8 })
+        Ok(Span {
+            start: high_bits + start,
+            len: end - start,
+            host: mapping.host_of(start) as *mut u8,
+        })
     }
 
     fn cache_control(&mut self, operation: CacheOp) {
@@ -149,7 +167,11 @@ unsafe impl Bus for WaveBus<'_> {
 
     fn interrupt(&mut self, m0: u32, privileged: bool) {
         let data = m0 & 0xff_ffff;
-        self.context.interrupt(if privileged { Interrupt::Trap(data) } else { Interrupt::Message(data) });
+        self.context.interrupt(if privileged {
+            Interrupt::Trap(data)
+        } else {
+            Interrupt::Message(data)
+        });
     }
 
     fn doorbell_id(&mut self) -> u32 {

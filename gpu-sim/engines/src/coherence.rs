@@ -49,22 +49,39 @@ struct Cache {
 
 impl Samples {
     pub fn note(&mut self, mapping: &Mapping, address: u64, purpose: Use, origin: Origin) {
-        let sample = Sample { host: mapping.host_of(address), address, origin };
+        let sample = Sample {
+            host: mapping.host_of(address),
+            address,
+            origin,
+        };
         match (purpose, mapping.caching) {
-            (Use::Write, Caching::Cached | Caching::Probed) if self.written.len() < SAMPLES_PER_LAUNCH => {
+            (Use::Write, Caching::Cached | Caching::Probed)
+                if self.written.len() < SAMPLES_PER_LAUNCH =>
+            {
                 self.written.push(sample)
             }
             (Use::Read, Caching::Cached) if self.read.len() < SAMPLES_PER_LAUNCH => {
                 let in_host_memory = !matches!(mapping.place, Place::Vram(_));
-                self.read.push((sample, in_host_memory.then(|| peek(sample.host)).flatten()));
+                self.read
+                    .push((sample, in_host_memory.then(|| peek(sample.host)).flatten()));
             }
             _ => {}
         }
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.written.extend(other.written.into_iter().take(SAMPLES_PER_LAUNCH - self.written.len()));
-        self.read.extend(other.read.into_iter().take(SAMPLES_PER_LAUNCH - self.read.len()));
+        self.written.extend(
+            other
+                .written
+                .into_iter()
+                .take(SAMPLES_PER_LAUNCH - self.written.len()),
+        );
+        self.read.extend(
+            other
+                .read
+                .into_iter()
+                .take(SAMPLES_PER_LAUNCH - self.read.len()),
+        );
         self.manages_cache |= other.manages_cache;
     }
 }
@@ -75,7 +92,14 @@ impl Coherence {
             monitor,
             windows,
             is_on: monitor.options.checks_caches() && monitor.host.can_watch_caches(),
-            caches: Lock::new(monitor.machine.gpus.iter().map(|_| Cache::default()).collect()),
+            caches: Lock::new(
+                monitor
+                    .machine
+                    .gpus
+                    .iter()
+                    .map(|_| Cache::default())
+                    .collect(),
+            ),
         }
     }
 
@@ -83,8 +107,8 @@ impl Coherence {
         self.is_on
     }
 
-    /// The bytes that a launch on `gpu` must not read. `unwritten` says of an address that no wave has
-    /// written to its mapping, so that any change in it came from outside.
+    /// The bytes that a launch on `gpu` must not read. `unwritten` says of an address that no wave
+    /// has written to its mapping, so that any change in it came from outside.
     pub fn suspects(&self, gpu: usize, unwritten: impl Fn(u64) -> bool) -> Vec<Suspect> {
         let mut caches = self.caches.lock();
         let Cache { clean, stale, .. } = &mut caches[gpu];
@@ -92,10 +116,19 @@ impl Coherence {
             value.is_some() && peek(sample.host) != *value && unwritten(sample.address)
         };
         stale.retain(Suspect::is_live);
-        stale.extend(clean.extract_if(.., changed).map(|(sample, _)| Suspect::new(Hazard::Stale(sample))));
+        stale.extend(
+            clean
+                .extract_if(.., changed)
+                .map(|(sample, _)| Suspect::new(Hazard::Stale(sample))),
+        );
         let mut suspects = stale.clone();
         for (_, other) in caches.iter().enumerate().filter(|&(index, _)| index != gpu) {
-            suspects.extend(other.announced.iter().map(|&sample| Suspect::new(Hazard::Dirty(sample))));
+            suspects.extend(
+                other
+                    .announced
+                    .iter()
+                    .map(|&sample| Suspect::new(Hazard::Dirty(sample))),
+            );
         }
         suspects.extend(self.windows.unflushed());
         suspects
@@ -113,7 +146,11 @@ impl Coherence {
     /// A launch on `gpu` has finished.
     pub fn finished(&self, gpu: usize, samples: Samples) {
         let mut caches = self.caches.lock();
-        for (_, other) in caches.iter_mut().enumerate().filter(|&(index, _)| index != gpu) {
+        for (_, other) in caches
+            .iter_mut()
+            .enumerate()
+            .filter(|&(index, _)| index != gpu)
+        {
             samples
                 .written
                 .iter()
@@ -126,7 +163,8 @@ impl Coherence {
         }
     }
 
-    /// A DMA engine moves `len` bytes at `address`. `through_l2` says whether it shares its GPU's L2.
+    /// A DMA engine moves `len` bytes at `address`. `through_l2` says whether it shares its GPU's
+    /// L2.
     pub fn transfer(
         &self,
         origin: Origin,
@@ -141,21 +179,41 @@ impl Coherence {
         }
         let host = mapping.host_of(address);
         let range = host..host + len as usize;
-        for suspect in self.windows.unflushed().iter().filter(|suspect| range.contains(&suspect.host())) {
+        for suspect in self
+            .windows
+            .unflushed()
+            .iter()
+            .filter(|suspect| range.contains(&suspect.host()))
+        {
             self.touch(suspect, purpose, origin);
         }
         let mut caches = self.caches.lock();
         for (gpu, cache) in caches.iter_mut().enumerate() {
             if gpu == origin.gpu && through_l2 {
                 if purpose == Use::Write {
-                    cache.clean.retain(|(sample, _)| !range.contains(&sample.host));
-                    cache.stale.retain(|suspect| !range.contains(&suspect.host()));
+                    cache
+                        .clean
+                        .retain(|(sample, _)| !range.contains(&sample.host));
+                    cache
+                        .stale
+                        .retain(|suspect| !range.contains(&suspect.host()));
                     let cached = mapping.caching != Caching::Coherent;
-                    keep_latest(&mut cache.dirty, cached.then_some(Sample { host, address, origin }));
+                    keep_latest(
+                        &mut cache.dirty,
+                        cached.then_some(Sample {
+                            host,
+                            address,
+                            origin,
+                        }),
+                    );
                 }
             } else if purpose == Use::Write {
                 cache.changed_from_outside(&range);
-            } else if let Some(&sample) = cache.announced.iter().find(|sample| range.contains(&sample.host)) {
+            } else if let Some(&sample) = cache
+                .announced
+                .iter()
+                .find(|sample| range.contains(&sample.host))
+            {
                 cache.announced.clear();
                 Hazard::Dirty(sample).report(self.monitor, origin);
             }
@@ -166,9 +224,13 @@ impl Coherence {
     pub fn announce(&self, origin: Origin) {
         if self.is_on() {
             let cache = &mut self.caches.lock()[origin.gpu];
-            let announced: Vec<_> =
-                cache.dirty.extract_if(.., |sample| sample.origin.queue == origin.queue).collect();
-            announced.iter().for_each(|&sample| self.windows.hide(sample));
+            let announced: Vec<_> = cache
+                .dirty
+                .extract_if(.., |sample| sample.origin.queue == origin.queue)
+                .collect();
+            announced
+                .iter()
+                .for_each(|&sample| self.windows.hide(sample));
             keep_latest(&mut cache.announced, announced);
         }
     }
@@ -202,22 +264,31 @@ impl Coherence {
             range.contains(&sample.host) && sample.address == mapping.fault_at(sample.host).address
         };
         // The CPU's reads of its own pages cannot be watched, but it is taking them back.
-        if let Some(&sample) =
-            cache.announced.iter().find(|sample| mapping.place == Place::User && inside(sample))
+        if let Some(&sample) = cache
+            .announced
+            .iter()
+            .find(|sample| mapping.place == Place::User && inside(sample))
         {
             Hazard::Dirty(sample).report(self.monitor, "the CPU after UNMAP_MEMORY_FROM_GPU");
         }
         cache.dirty.retain(|sample| !inside(sample));
         cache.announced.retain(|sample| !inside(sample));
         cache.clean.retain(|(sample, _)| !inside(sample));
-        cache.stale.retain(|suspect| !range.contains(&suspect.host()));
+        cache
+            .stale
+            .retain(|suspect| !range.contains(&suspect.host()));
     }
 }
 
 impl Cache {
     fn changed_from_outside(&mut self, range: &Range<usize>) {
-        let changed = self.clean.extract_if(.., |(sample, _)| range.contains(&sample.host));
-        keep_latest(&mut self.stale, changed.map(|(sample, _)| Suspect::new(Hazard::Stale(sample))));
+        let changed = self
+            .clean
+            .extract_if(.., |(sample, _)| range.contains(&sample.host));
+        keep_latest(
+            &mut self.stale,
+            changed.map(|(sample, _)| Suspect::new(Hazard::Stale(sample))),
+        );
     }
 }
 
@@ -229,5 +300,7 @@ fn keep_latest<T>(list: &mut Vec<T>, new: impl IntoIterator<Item = T>) {
 fn peek(host: usize) -> Option<u8> {
     let mut byte = 0;
     // SAFETY: the destination is our own byte.
-    unsafe { guard::copy(host, &raw mut byte as usize, 1) }.ok().map(|()| byte)
+    unsafe { guard::copy(host, &raw mut byte as usize, 1) }
+        .ok()
+        .map(|()| byte)
 }

@@ -46,7 +46,8 @@ pub enum Interrupt {
 #[derive(Clone, Copy)]
 enum SecondHandler {
     Given(TrapHandler),
-    /// Its entry and its data are the two words at this address, which the driver may change at any time.
+    /// Its entry and its data are the two words at this address, which the driver may change at any
+    /// time.
     InMemory(u64),
 }
 
@@ -93,7 +94,8 @@ impl Context {
         *self.trap_handler.lock() = SecondHandler::Given(TrapHandler { entry, data });
     }
 
-    /// Names the memory of the kernel's trap handler (the TMA), which starts with where the next one is.
+    /// Names the memory of the kernel's trap handler (the TMA), which starts with where the next
+    /// one is.
     pub fn set_trap_memory(&self, address: u64) {
         *self.trap_handler.lock() = SecondHandler::InMemory(address);
     }
@@ -112,7 +114,9 @@ impl Context {
 
     /// Removes the mapping that starts at `start`, once no engine is using it.
     pub fn unmap(&self, start: u64) -> Option<Mapping> {
-        self.space.remove(start).inspect(|mapping| self.shared.coherence.forget(self.gpu.index, mapping))
+        self.space
+            .remove(start)
+            .inspect(|mapping| self.shared.coherence.forget(self.gpu.index, mapping))
     }
 
     /// The counter behind timestamps.
@@ -141,7 +145,9 @@ impl Context {
                     self.interrupt(Interrupt::PageFault(fault));
                 }
             }
-            Halt::Broken(rule, message) => monitor.report_fatal(rule, format_args!("{message}, in {origin}")),
+            Halt::Broken(rule, message) => {
+                monitor.report_fatal(rule, format_args!("{message}, in {origin}"))
+            }
             Halt::Reported => {}
         }
     }
@@ -168,9 +174,12 @@ impl Context {
         self.space.read_bytes(entry, &mut code, Use::Execute)?;
         let old = self.cached_code.lock().insert(entry, code.clone());
         if old.is_some_and(|old| old.iter().zip(&code).any(|(old, new)| old != new)) {
-            let message =
-                format_args!("the code at {entry:#x} has changed since it last ran, with no ACQUIRE_MEM");
-            self.shared.monitor.report(Rule::StaleCode, format_args!("{message}, in {origin}"));
+            let message = format_args!(
+                "the code at {entry:#x} has changed since it last ran, with no ACQUIRE_MEM"
+            );
+            self.shared
+                .monitor
+                .report(Rule::StaleCode, format_args!("{message}, in {origin}"));
         }
         Ok(())
     }
@@ -189,14 +198,26 @@ impl Context {
         len: u64,
         mut observe: impl FnMut(Use, &Mapping, u64, u64),
     ) -> Result<u64, PageFault> {
-        let (source, target) =
-            (self.space.translate(from, Use::Read)?, self.space.translate(to, Use::Write)?);
-        let len = len.min(BYTES_PER_TURN).min(source.end() - from).min(target.end() - to);
+        let (source, target) = (
+            self.space.translate(from, Use::Read)?,
+            self.space.translate(to, Use::Write)?,
+        );
+        let len = len
+            .min(BYTES_PER_TURN)
+            .min(source.end() - from)
+            .min(target.end() - to);
         observe(Use::Read, &source, from, len);
         // SAFETY: the destination is writable GPU memory.
-        unsafe { guard::copy(source.host_of(from), target.host_of(to), len as usize) }.map_err(|host| {
-            if source.host_range().contains(&host) { &source } else { &target }.fault_at(host)
-        })?;
+        unsafe { guard::copy(source.host_of(from), target.host_of(to), len as usize) }.map_err(
+            |host| {
+                if source.host_range().contains(&host) {
+                    &source
+                } else {
+                    &target
+                }
+                .fault_at(host)
+            },
+        )?;
         observe(Use::Write, &target, to, len);
         Ok(len)
     }

@@ -55,7 +55,12 @@ impl Control {
     }
 
     pub(crate) fn origin(&self, unit: &'static str, position: u64) -> Origin {
-        Origin { gpu: self.context.gpu.index, queue: self.id, unit, position }
+        Origin {
+            gpu: self.context.gpu.index,
+            queue: self.id,
+            unit,
+            position,
+        }
     }
 
     /// Counts a packet that is about to start, and stops here if a reset was asked for at it.
@@ -74,7 +79,12 @@ impl Control {
     pub(crate) fn polled(&self, address: u64, purpose: Use) -> Result<Arc<Mapping>, Halt> {
         let mapping = self.context.space.translate(address, purpose)?;
         if mapping.caching != Caching::Coherent
-            && self.context.shared.monitor.options.reports(Rule::CachedSignal)
+            && self
+                .context
+                .shared
+                .monitor
+                .options
+                .reports(Rule::CachedSignal)
         {
             return Err(Halt::Broken(
                 Rule::CachedSignal,

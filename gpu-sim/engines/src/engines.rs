@@ -20,7 +20,8 @@ use crate::{Context, Control, Interrupt, Lock, Monitor, Windows};
 /// A doorbell is a plain store, so it has to be polled: at full speed for this long after any work,
 /// and from then on in naps of a fraction of the idle time.
 const SPIN: Duration = Duration::from_micros(100);
-/// The client may be waiting for this very core, in which case no doorbell can come until it gets it.
+/// The client may be waiting for this very core, in which case no doorbell can come until it gets
+/// it.
 const SPIN_WITHOUT_YIELDING: Duration = Duration::from_micros(5);
 const NAP_FRACTION: u32 = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(10);
@@ -65,7 +66,10 @@ impl Drop for QueueHandle {
         let engines = self.engines;
         self.slot.control.destroyed.store(true, Ordering::Release);
         self.slot.state.lock().queue = None;
-        engines.queues.lock().retain(|slot| !Arc::ptr_eq(slot, &self.slot));
+        engines
+            .queues
+            .lock()
+            .retain(|slot| !Arc::ptr_eq(slot, &self.slot));
         engines.queues_version.fetch_add(1, Ordering::Release);
     }
 }
@@ -87,8 +91,8 @@ impl Engines {
         }))
     }
 
-    /// An empty address space on `gpu`, whose interrupts go to `driver`. The client flushes the HDP by a
-    /// store to `hdp_register`.
+    /// An empty address space on `gpu`, whose interrupts go to `driver`. The client flushes the HDP
+    /// by a store to `hdp_register`.
     pub fn new_context(
         &'static self,
         gpu: &'static Gpu,
@@ -108,8 +112,9 @@ impl Engines {
         Ok(())
     }
 
-    /// Gives every queue and one workgroup a turn on the caller's thread, and returns whether any got on.
-    /// It is for a host that never calls [`Engines::start`]: between two turns, nothing touches memory.
+    /// Gives every queue and one workgroup a turn on the caller's thread, and returns whether any
+    /// got on. It is for a host that never calls [`Engines::start`]: between two turns, nothing
+    /// touches memory.
     pub fn run_turn(&self) -> bool {
         let queues = self.queues.lock().clone();
         let mut worked = false;
@@ -126,12 +131,18 @@ impl Engines {
 
     /// Starts running a queue.
     pub fn add(&'static self, control: Arc<Control>, queue: impl Queue + 'static) -> QueueHandle {
-        let state = Lock::new(SlotState { queue: Some(Box::new(queue)), paused_until: None });
+        let state = Lock::new(SlotState {
+            queue: Some(Box::new(queue)),
+            paused_until: None,
+        });
         let slot = Arc::new(Slot { control, state });
         self.queues.lock().push(slot.clone());
         self.queues_version.fetch_add(1, Ordering::Release);
         self.kick();
-        QueueHandle { engines: self, slot }
+        QueueHandle {
+            engines: self,
+            slot,
+        }
     }
 
     /// Ends the thread's nap: there is new work, or someone is about to wait for some.
@@ -153,7 +164,8 @@ impl Engines {
 
     fn reset(&self, gpu: usize) {
         if !self.shared.reset.swap(true, Ordering::AcqRel) {
-            self.monitor.log(LogLevel::Faults, format_args!("GPU {gpu} is reset"));
+            self.monitor
+                .log(LogLevel::Faults, format_args!("GPU {gpu} is reset"));
             self.on_reset.get().inspect(|handler| handler(gpu));
         }
     }
@@ -192,19 +204,24 @@ impl Engines {
             } else if now - last_work < SPIN {
                 thread::yield_now();
             } else if !self.shared.kicked.swap(false, Ordering::AcqRel) {
-                thread::park_timeout(((now - last_work) / NAP_FRACTION).clamp(SPIN / 5, LONGEST_NAP));
+                thread::park_timeout(
+                    ((now - last_work) / NAP_FRACTION).clamp(SPIN / 5, LONGEST_NAP),
+                );
             }
         }
     }
 
     fn give_turn(&self, slot: &Slot) -> bool {
         let mut worked = false;
-        let Some(mut state) = slot.state.try_lock() else { return false };
+        let Some(mut state) = slot.state.try_lock() else {
+            return false;
+        };
         if slot.control.is_dead() {
             state.queue = None;
         }
         for _ in 0..STEPS_PER_TURN {
-            if !slot.control.may_run() || state.paused_until.is_some_and(|end| Instant::now() < end) {
+            if !slot.control.may_run() || state.paused_until.is_some_and(|end| Instant::now() < end)
+            {
                 break;
             }
             let Some(queue) = &mut state.queue else { break };

@@ -62,7 +62,8 @@ pub unsafe fn guarded<T, F: FnOnce() -> T>(body: F) -> Result<T, usize> {
     let inverted_address = FRAME.with(|frame| {
         let outer = frame.get();
         // SAFETY: `enter` keeps every register that the C ABI asks it to, on both of its paths.
-        let inverted_address = unsafe { enter((&raw mut state).cast(), call::<T, F>, frame.as_ptr()) };
+        let inverted_address =
+            unsafe { enter((&raw mut state).cast(), call::<T, F>, frame.as_ptr()) };
         frame.set(outer);
         inverted_address
     });

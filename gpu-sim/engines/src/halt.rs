@@ -35,6 +35,10 @@ pub struct Origin {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} of queue {} on GPU {}", self.unit, self.position, self.queue, self.gpu)
+        write!(
+            f,
+            "{} {} of queue {} on GPU {}",
+            self.unit, self.position, self.queue, self.gpu
+        )
     }
 }

@@ -85,19 +85,25 @@ impl Launch {
         let (number, options) = (monitor.count(Counter::Dispatches), monitor.options);
         for &injection in &options.injections {
             match injection {
-                Injection::ResetAfter(delay) if number == 1 => {
-                    monitor.host.schedule_reset(control.context.gpu.index, delay)
-                }
+                Injection::ResetAfter(delay) if number == 1 => monitor
+                    .host
+                    .schedule_reset(control.context.gpu.index, delay),
                 Injection::Hang(at) if at == number => return Ok(Fate::Hang),
                 Injection::Fault(at) if at == number => {
-                    return Err(
-                        PageFault { address: INJECTED_FAULT_ADDRESS, kind: FaultKind::NotPresent }.into()
-                    );
+                    return Err(PageFault {
+                        address: INJECTED_FAULT_ADDRESS,
+                        kind: FaultKind::NotPresent,
+                    }
+                    .into());
                 }
                 _ => {}
             }
         }
-        Ok(if options.no_execute { Fate::Skip } else { Fate::Run })
+        Ok(if options.no_execute {
+            Fate::Skip
+        } else {
+            Fate::Run
+        })
     }
 
     /// A dispatch of which nothing has run yet. At most `scratch_waves` of its waves have scratch.
@@ -112,8 +118,10 @@ impl Launch {
         let chip = gpu.chip;
         let by_waves = gpu.compute_units * chip.simds_per_unit * chip.waves_per_simd / waves;
         let by_lds = gpu.compute_units * (LDS_PER_UNIT / dispatch.lds_bytes.max(1));
-        let groups =
-            dispatch.group_counts().into_iter().fold(1, |all: u64, count| all.saturating_mul(count.into()));
+        let groups = dispatch
+            .group_counts()
+            .into_iter()
+            .fold(1, |all: u64, count| all.saturating_mul(count.into()));
         Self {
             control: control.clone(),
             origin,
@@ -125,7 +133,10 @@ impl Launch {
             started: AtomicU64::new(0),
             unfinished: AtomicU64::new(groups),
             failed: AtomicBool::new(false),
-            state: Lock::new(State { patience: PATIENCE, ..State::default() }),
+            state: Lock::new(State {
+                patience: PATIENCE,
+                ..State::default()
+            }),
         }
     }
 
@@ -147,12 +158,18 @@ impl Launch {
     /// Few workgroups are started while they finish in good time. One that does not may be waiting
     /// for another, so it makes way for a new one, until the GPU is full.
     pub fn run_turn(&self, shared: &Shared) -> Turn {
-        let Some((mut resident, others_wait)) =
-            self.control.may_run().then(|| self.next_group(shared)).flatten()
+        let Some((mut resident, others_wait)) = self
+            .control
+            .may_run()
+            .then(|| self.next_group(shared))
+            .flatten()
         else {
             return Turn::Nothing;
         };
-        let budget = shared.stress.as_ref().map_or(TURN, |stress| 200 + stress.below(TURN as usize) as u64);
+        let budget = shared
+            .stress
+            .as_ref()
+            .map_or(TURN, |stress| 200 + stress.below(TURN as usize) as u64);
         let mut bus = WaveBus::new(&self.control, self.origin, &self.suspects);
         let mut finished = 0;
         let mut next = || {
@@ -162,8 +179,9 @@ impl Launch {
         };
         let code = &self.control.context.code;
         // SAFETY: the core holds no lock while it touches memory, and what it allocates only leaks.
-        let outcome =
-            unsafe { guard::guarded(|| resident.group.run_series(code, &mut bus, budget, &mut next)) };
+        let outcome = unsafe {
+            guard::guarded(|| resident.group.run_series(code, &mut bus, budget, &mut next))
+        };
         let idle = match outcome {
             Ok(Outcome::Finished) => None,
             Ok(Outcome::Yielded { idle }) => Some(idle),
@@ -177,7 +195,11 @@ impl Launch {
 
         let mut state = self.state.lock();
         state.samples.merge(bus.into_samples());
-        state.idle_turns = if idle == Some(true) { state.idle_turns + 1 } else { 0 };
+        state.idle_turns = if idle == Some(true) {
+            state.idle_turns + 1
+        } else {
+            0
+        };
         finished += u64::from(idle.is_none());
         if finished > 0 {
             (state.patience, resident.turns) = (PATIENCE, 0);
@@ -190,7 +212,10 @@ impl Launch {
                 state.waiting.push_front(resident)
             }
             Some(_) => {
-                state.waiting.push_back(Resident { turns: 0, ..resident });
+                state.waiting.push_back(Resident {
+                    turns: 0,
+                    ..resident
+                });
                 state.patience = state.patience.div_ceil(2);
                 state.admissions += 1;
             }
@@ -201,7 +226,11 @@ impl Launch {
             state.idle_turns = waiting + 1;
             return Turn::Nothing;
         }
-        if waiting > 1 || can_start { Turn::More } else { Turn::Last }
+        if waiting > 1 || can_start {
+            Turn::More
+        } else {
+            Turn::Last
+        }
     }
 
     fn can_start(&self, state: &State) -> bool {
@@ -217,10 +246,21 @@ impl Launch {
             state.admissions = state.admissions.saturating_sub(1);
             let place = state.free_places.pop().unwrap_or(state.places);
             state.places = state.places.max(place + 1);
-            let group = Workgroup::new(self.dispatch.clone(), id, place * self.dispatch.waves_per_group());
-            Resident { group, place, turns: 0 }
+            let group = Workgroup::new(
+                self.dispatch.clone(),
+                id,
+                place * self.dispatch.waves_per_group(),
+            );
+            Resident {
+                group,
+                place,
+                turns: 0,
+            }
         } else {
-            let shuffled = shared.stress.as_ref().map(|stress| stress.below(state.waiting.len().max(1)));
+            let shuffled = shared
+                .stress
+                .as_ref()
+                .map(|stress| stress.below(state.waiting.len().max(1)));
             state.waiting.remove(shuffled.unwrap_or(0))?
         };
         Some((resident, !state.waiting.is_empty()))
@@ -230,19 +270,30 @@ impl Launch {
     fn claim_group(&self) -> Option<[u32; 3]> {
         let index = self.started.fetch_add(1, Ordering::Relaxed);
         let [width, height, _] = self.group_counts.map(u64::from);
-        let id = || [index % width, index / width % height, index / width / height].map(|part| part as u32);
+        let id = || {
+            [
+                index % width,
+                index / width % height,
+                index / width / height,
+            ]
+            .map(|part| part as u32)
+        };
         (index < self.groups).then(id)
     }
 
     /// A halted workgroup keeps its place for ever, and the others go on.
     fn halted(&self, shared: &Shared, pc: u64, reason: &str) -> Turn {
-        let message = format_args!("a wave has halted at {pc:#x} ({reason}), in {}", self.origin);
+        let message = format_args!(
+            "a wave has halted at {pc:#x} ({reason}), in {}",
+            self.origin
+        );
         if self.dispatch.trap_handler.is_some() {
             shared.monitor.log(LogLevel::Faults, message);
         } else {
-            shared
-                .monitor
-                .report(Rule::TrapHandler, format_args!("{message}, and no trap handler tells the host"));
+            shared.monitor.report(
+                Rule::TrapHandler,
+                format_args!("{message}, and no trap handler tells the host"),
+            );
         }
         Turn::Last
     }
@@ -259,7 +310,10 @@ fn stopped(shared: &Shared, stop: Stop, fault: Option<PageFault>) -> Halt {
     match stop {
         Stop::Fault { address, .. } => {
             shared.monitor.log(LogLevel::Faults, &stop);
-            Halt::Fault(fault.unwrap_or(PageFault { address, kind: FaultKind::NotPresent }))
+            Halt::Fault(fault.unwrap_or(PageFault {
+                address,
+                kind: FaultKind::NotPresent,
+            }))
         }
         Stop::UnknownInstruction { .. } => Halt::Broken(Rule::Unsupported, stop.to_string()),
         Stop::Violation { .. } => Halt::Broken(Rule::Shader, stop.to_string()),

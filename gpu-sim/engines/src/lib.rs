@@ -1,9 +1,10 @@
 //! The GPUs as one process sees them: page tables, command processors and compute units.
 //!
-//! Under the model of the kernel they run inside the client, since they must reach its memory. One thread (`coxa-sim-cp`) polls
-//! every doorbell and works through the packets; it and the `coxa-sim-cu` threads run workgroups in
-//! short turns, so that all queues progress side by side. Nothing here knows of ioctls: the kernel
-//! model builds a [`Context`] and its queues, and hears back through [`Interrupt`]s.
+//! Under the model of the kernel they run inside the client, since they must reach its memory. One
+//! thread (`coxa-sim-cp`) polls every doorbell and works through the packets; it and the
+//! `coxa-sim-cu` threads run workgroups in short turns, so that all queues progress side by side.
+//! Nothing here knows of ioctls: the kernel model builds a [`Context`] and its queues, and hears
+//! back through [`Interrupt`]s.
 //!
 //! The PCI device runs the same engines for a whole guest. It is their [`Host`], gives each context
 //! the driver's [`PageTables`], and calls [`Engines::run_turn`] itself.

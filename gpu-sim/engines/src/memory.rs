@@ -30,7 +30,8 @@ pub enum Place {
 pub enum Caching {
     /// Others see its writes, and it sees theirs: `UC` and `CC`.
     Coherent,
-    /// It keeps writes until a release, but others' writes invalidate it: `RW` on gfx90a and gfx942.
+    /// It keeps writes until a release, but others' writes invalidate it: `RW` on gfx90a and
+    /// gfx942.
     Probed,
     /// It keeps writes until a release, and old data until an acquire: `NC` and `RW`.
     Cached,
@@ -87,15 +88,19 @@ pub(crate) enum Use {
 
 /// An address of the upper half without its sign extension, which is how the page table holds it.
 pub(crate) fn canonical(address: u64) -> u64 {
-    if address >> 47 == 0x1_ffff { address & 0xffff_ffff_ffff } else { address }
+    if address >> 47 == 0x1_ffff {
+        address & 0xffff_ffff_ffff
+    } else {
+        address
+    }
 }
 
 /// Page tables that a real driver keeps in memory.
 ///
 /// # Safety
 ///
-/// The host range of a mapping that `walk` returns must stay mapped for good, and be memory that the
-/// GPU may change.
+/// The host range of a mapping that `walk` returns must stay mapped for good, and be memory that
+/// the GPU may change.
 pub unsafe trait PageTables: Send + Sync {
     /// The page or the fragment that holds `address`.
     fn walk(&self, address: u64) -> Option<Mapping>;
@@ -103,8 +108,8 @@ pub unsafe trait PageTables: Send + Sync {
 
 /// The mappings of one process on one GPU.
 ///
-/// The model of the kernel inserts and removes them itself. Under a real driver they are a TLB in front
-/// of its [`PageTables`], which keeps every translation until [`AddressSpace::invalidate`].
+/// The model of the kernel inserts and removes them itself. Under a real driver they are a TLB in
+/// front of its [`PageTables`], which keeps every translation until [`AddressSpace::invalidate`].
 #[derive(Default)]
 pub struct AddressSpace {
     mappings: RwLock<BTreeMap<u64, Arc<Mapping>>>,
@@ -141,10 +146,18 @@ impl Mapping {
         }
     }
 
-    /// Runs `access` on the host address of the `T` at `address`, which it must do nothing but touch.
-    pub(crate) fn touch<T, R>(&self, address: u64, access: impl FnOnce(*mut T) -> R) -> Result<R, PageFault> {
+    /// Runs `access` on the host address of the `T` at `address`, which it must do nothing but
+    /// touch.
+    pub(crate) fn touch<T, R>(
+        &self,
+        address: u64,
+        access: impl FnOnce(*mut T) -> R,
+    ) -> Result<R, PageFault> {
         if address + size_of::<T>() as u64 > self.end() {
-            return Err(PageFault { address: self.end(), kind: FaultKind::NotPresent });
+            return Err(PageFault {
+                address: self.end(),
+                kind: FaultKind::NotPresent,
+            });
         }
         let pointer = self.host_of(address) as *mut T;
         // SAFETY: `access` holds nothing.
@@ -154,7 +167,9 @@ impl Mapping {
     /// Reads a value that another thread may be writing. `address` must be aligned for it.
     pub(crate) fn load<T: Pod>(&self, address: u64) -> Result<T, PageFault> {
         // SAFETY: the value lies inside the mapping.
-        let value = self.touch(address, |pointer: *mut T| unsafe { pointer.read_volatile() });
+        let value = self.touch(address, |pointer: *mut T| unsafe {
+            pointer.read_volatile()
+        });
         std::sync::atomic::fence(Ordering::Acquire);
         value
     }
@@ -163,27 +178,41 @@ impl Mapping {
     pub(crate) fn store<T: Pod>(&self, address: u64, value: T) -> Result<(), PageFault> {
         std::sync::atomic::fence(Ordering::Release);
         // SAFETY: the value lies inside the mapping.
-        self.touch(address, |pointer: *mut T| unsafe { pointer.write_volatile(value) })
+        self.touch(address, |pointer: *mut T| unsafe {
+            pointer.write_volatile(value)
+        })
     }
 }
 
 impl AddressSpace {
     /// An empty TLB in front of `tables`.
     pub fn in_front_of(tables: Arc<dyn PageTables>) -> Self {
-        Self { mappings: RwLock::default(), tables: Some(tables) }
+        Self {
+            mappings: RwLock::default(),
+            tables: Some(tables),
+        }
     }
 
     /// Forgets every translation that came from page tables.
     pub fn invalidate(&self) {
         if self.tables.is_some() {
-            self.mappings.write().unwrap_or_else(PoisonError::into_inner).clear();
+            self.mappings
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clear();
         }
     }
 
     /// The mappings that reach into `range`. Page tables are followed as far as their first hole.
     pub fn overlapping(&self, range: Range<u64>) -> Vec<Arc<Mapping>> {
         if self.tables.is_some() {
-            let find = |address| if address < range.end { self.find(address) } else { None };
+            let find = |address| {
+                if address < range.end {
+                    self.find(address)
+                } else {
+                    None
+                }
+            };
             return std::iter::successors(find(range.start), |last| find(last.end())).collect();
         }
         let table = self.mappings.read().unwrap_or_else(PoisonError::into_inner);
@@ -203,9 +232,15 @@ impl AddressSpace {
 
     fn walk(&self, address: u64) -> Option<Arc<Mapping>> {
         let mapping = Arc::new(self.tables.as_ref()?.walk(address)?);
-        let mut table = self.mappings.write().unwrap_or_else(PoisonError::into_inner);
-        // A fragment may have grown over smaller ones that are still here, and would hide behind them.
-        table.extract_if(mapping.start..mapping.end(), |_, _| true).for_each(drop);
+        let mut table = self
+            .mappings
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
+        // A fragment may have grown over smaller ones that are still here, and would hide behind
+        // them.
+        table
+            .extract_if(mapping.start..mapping.end(), |_, _| true)
+            .for_each(drop);
         table.insert(mapping.start, mapping.clone());
         Some(mapping)
     }
@@ -227,9 +262,14 @@ impl AddressSpace {
     /// Its host range must be memory that the client has given to the GPU.
     #[must_use]
     pub unsafe fn insert(&self, mapping: Mapping) -> bool {
-        let mut table = self.mappings.write().unwrap_or_else(PoisonError::into_inner);
-        let free =
-            table.range(..mapping.end()).next_back().is_none_or(|(_, last)| last.end() <= mapping.start);
+        let mut table = self
+            .mappings
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
+        let free = table
+            .range(..mapping.end())
+            .next_back()
+            .is_none_or(|(_, last)| last.end() <= mapping.start);
         if free {
             table.insert(mapping.start, Arc::new(mapping));
         }
@@ -241,15 +281,26 @@ impl AddressSpace {
     /// # Safety
     ///
     /// As for [`AddressSpace::insert`]. The new mappings must overlap none that stay.
-    pub unsafe fn exchange(&self, old: impl Iterator<Item = u64>, new: impl Iterator<Item = Mapping>) {
-        let mut table = self.mappings.write().unwrap_or_else(PoisonError::into_inner);
+    pub unsafe fn exchange(
+        &self,
+        old: impl Iterator<Item = u64>,
+        new: impl Iterator<Item = Mapping>,
+    ) {
+        let mut table = self
+            .mappings
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         old.for_each(|start| drop(table.remove(&start)));
         table.extend(new.map(|mapping| (mapping.start, Arc::new(mapping))));
     }
 
     /// Removes the mapping that starts at `start`, and waits until no engine is using it.
     pub(crate) fn remove(&self, start: u64) -> Option<Mapping> {
-        let mut mapping = self.mappings.write().unwrap_or_else(PoisonError::into_inner).remove(&start)?;
+        let mut mapping = self
+            .mappings
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&start)?;
         loop {
             match Arc::try_unwrap(mapping) {
                 Ok(mapping) => return Some(mapping),
@@ -260,8 +311,13 @@ impl AddressSpace {
     }
 
     pub(crate) fn translate(&self, address: u64, purpose: Use) -> Result<Arc<Mapping>, PageFault> {
-        let mapping = self.find(address).ok_or(PageFault { address, kind: FaultKind::NotPresent })?;
-        mapping.refusal(purpose).map_or(Ok(mapping), |kind| Err(PageFault { address, kind }))
+        let mapping = self.find(address).ok_or(PageFault {
+            address,
+            kind: FaultKind::NotPresent,
+        })?;
+        mapping
+            .refusal(purpose)
+            .map_or(Ok(mapping), |kind| Err(PageFault { address, kind }))
     }
 
     pub(crate) fn read_bytes(
@@ -272,10 +328,17 @@ impl AddressSpace {
     ) -> Result<(), PageFault> {
         while !bytes.is_empty() {
             let mapping = self.translate(address, purpose)?;
-            let (part, rest) = bytes.split_at_mut(bytes.len().min((mapping.end() - address) as usize));
+            let (part, rest) =
+                bytes.split_at_mut(bytes.len().min((mapping.end() - address) as usize));
             // SAFETY: the destination is our own slice.
-            unsafe { guard::copy(mapping.host_of(address), part.as_mut_ptr() as usize, part.len()) }
-                .map_err(|host| mapping.fault_at(host))?;
+            unsafe {
+                guard::copy(
+                    mapping.host_of(address),
+                    part.as_mut_ptr() as usize,
+                    part.len(),
+                )
+            }
+            .map_err(|host| mapping.fault_at(host))?;
             (address, bytes) = (address + part.len() as u64, rest);
         }
         Ok(())

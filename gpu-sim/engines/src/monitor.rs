@@ -35,7 +35,10 @@ pub trait Host: Sync {
 impl Host for Link {
     fn report(&self, text: String) {
         // With the hub gone there is no run left to fail.
-        let _ = self.call::<()>(&Request::Report(format!("{text} (process {})", std::process::id())));
+        let _ = self.call::<()>(&Request::Report(format!(
+            "{text} (process {})",
+            std::process::id()
+        )));
     }
 
     fn end_client(&self) {
@@ -78,7 +81,11 @@ pub struct Monitor {
 impl Monitor {
     /// The monitor of a client that is joined to its machine by `link`.
     pub fn of_client(link: &'static Link) -> Self {
-        Self { machine: &link.machine, options: &link.options, host: link }
+        Self {
+            machine: &link.machine,
+            options: &link.options,
+            host: link,
+        }
     }
 
     /// Reports a broken rule, which makes the run fail.

@@ -10,8 +10,8 @@ use crate::halt::{Halt, Origin};
 use crate::launch::{Fate, Launch};
 use crate::memory::{Use, canonical};
 use crate::pm4_packet::{
-    self, ACQUIRE_MEM, COPY_DATA, DISPATCH_DIRECT, DMA_DATA, IB_SIZE, INDIRECT_BUFFER, NOP, PRED_EXEC,
-    RELEASE_MEM, SET_SH_REG, SET_SH_REG_INDEX, WAIT_REG_MEM, WRITE_DATA,
+    self, ACQUIRE_MEM, COPY_DATA, DISPATCH_DIRECT, DMA_DATA, IB_SIZE, INDIRECT_BUFFER, NOP,
+    PRED_EXEC, RELEASE_MEM, SET_SH_REG, SET_SH_REG_INDEX, WAIT_REG_MEM, WRITE_DATA,
 };
 use crate::queue::{poll_satisfied, wide};
 use crate::scheduler::Scheduler;
@@ -41,7 +41,13 @@ pub(crate) struct Pm4 {
 
 impl Pm4 {
     pub fn new(control: Arc<Control>) -> Self {
-        Self { control, stack: Vec::new(), registers: HashMap::new(), launch: None, hung: false }
+        Self {
+            control,
+            stack: Vec::new(),
+            registers: HashMap::new(),
+            launch: None,
+            hung: false,
+        }
     }
 
     fn context(&self) -> &Context {
@@ -68,7 +74,9 @@ impl Pm4 {
             if self.hung || self.launch.is_some() {
                 break;
             }
-            let Some(&(address, end)) = self.stack.last() else { return Ok(true) };
+            let Some(&(address, end)) = self.stack.last() else {
+                return Ok(true);
+            };
             if address >= end {
                 self.stack.pop();
                 continue;
@@ -86,12 +94,15 @@ impl Pm4 {
 
     fn fetch(&self, address: u64, end: u64) -> Result<Vec<u32>, Halt> {
         let read = |words: &mut [u32]| {
-            self.context().space.read_bytes(address, bytemuck::cast_slice_mut(words), Use::Execute)
+            self.context()
+                .space
+                .read_bytes(address, bytemuck::cast_slice_mut(words), Use::Execute)
         };
         let mut packet = vec![0];
         read(&mut packet)?;
         let header = packet[0];
-        let Some(length) = pm4_packet::length(header).filter(|length| address + 4 * length <= end) else {
+        let Some(length) = pm4_packet::length(header).filter(|length| address + 4 * length <= end)
+        else {
             return Err(Halt::Broken(
                 Rule::Packet,
                 format!("the PM4 header {header:#010x} at {address:#x} is malformed"),
@@ -111,8 +122,15 @@ impl Pm4 {
         packet: &[u32],
     ) -> Result<bool, Halt> {
         let control = self.control.clone();
-        let (context, opcode, body) = (&*control.context, pm4_packet::opcode(packet[0]), &packet[1..]);
-        context.shared.monitor.log(LogLevel::Packets, format_args!("{origin}: PM4 {opcode:#04x} {body:x?}"));
+        let (context, opcode, body) = (
+            &*control.context,
+            pm4_packet::opcode(packet[0]),
+            &packet[1..],
+        );
+        context.shared.monitor.log(
+            LogLevel::Packets,
+            format_args!("{origin}: PM4 {opcode:#04x} {body:x?}"),
+        );
         let pointer = |index: usize| wide(&body[index..]) & 0xffff_ffff_ffff;
         let is_memory = |selector: u32| matches!(selector & 0xf, 1 | 2 | 5);
         match (opcode, body.len()) {
@@ -129,10 +147,12 @@ impl Pm4 {
             (ACQUIRE_MEM, 7) if !context.gpu.chip.is_gfx9() => {
                 self.control_caches(body[6] & 3, body[6] >> 14 & 1, body[6] >> 15 & 1);
             }
-            (SET_SH_REG | SET_SH_REG_INDEX, _) => {
-                self.registers.extend((body[0] & 0xffff..).zip(body[1..].iter().copied()))
+            (SET_SH_REG | SET_SH_REG_INDEX, _) => self
+                .registers
+                .extend((body[0] & 0xffff..).zip(body[1..].iter().copied())),
+            (DISPATCH_DIRECT, 4) => {
+                self.dispatch(scheduler, origin, [body[0], body[1], body[2]], body[3])?
             }
-            (DISPATCH_DIRECT, 4) => self.dispatch(scheduler, origin, [body[0], body[1], body[2]], body[3])?,
             (WRITE_DATA, 4..) if is_memory(body[0] >> 8) => {
                 (pointer(1)..)
                     .step_by(4)
@@ -146,7 +166,8 @@ impl Pm4 {
                     body[3],
                 ));
             }
-            // A write to one register and a wait on another: of those, a user queue can flush the HDP.
+            // A write to one register and a wait on another: of those, a user queue can flush the
+            // HDP.
             (WAIT_REG_MEM, 6) if body[0] >> 4 & 15 == 4 => {
                 context.shared.windows.flush_hdp(context.gpu.index)
             }
@@ -164,14 +185,25 @@ impl Pm4 {
                 self.store(pointer(3), value, is_wide)?;
             }
             (RELEASE_MEM, 7) => self.release(origin, body, pointer(2))?,
-            (DMA_DATA, 6) => self.dma(body[0], pointer(1), pointer(3), (body[5] & 0x3ff_ffff).into())?,
+            (DMA_DATA, 6) => self.dma(
+                body[0],
+                pointer(1),
+                pointer(3),
+                (body[5] & 0x3ff_ffff).into(),
+            )?,
             (WRITE_DATA | WAIT_REG_MEM | COPY_DATA, 4..) => {}
             _ if opcode == NOP || pm4_packet::is_graphics(opcode) => {}
             (opcode, words) => {
-                let rule = if opcode == ACQUIRE_MEM { Rule::Packet } else { Rule::Unsupported };
+                let rule = if opcode == ACQUIRE_MEM {
+                    Rule::Packet
+                } else {
+                    Rule::Unsupported
+                };
                 return Err(Halt::Broken(
                     rule,
-                    format!("PM4 opcode {opcode:#04x} with {words} words, at {address:#x}, is unknown"),
+                    format!(
+                        "PM4 opcode {opcode:#04x} with {words} words, at {address:#x}, is unknown"
+                    ),
                 ));
             }
         }
@@ -180,7 +212,11 @@ impl Pm4 {
 
     fn store(&self, address: u64, value: u64, is_wide: bool) -> Result<(), Halt> {
         let space = &self.context().space;
-        Ok(if is_wide { space.store(address, value) } else { space.store(address, value as u32) }?)
+        Ok(if is_wide {
+            space.store(address, value)
+        } else {
+            space.store(address, value as u32)
+        }?)
     }
 
     fn release(&self, origin: Origin, body: &[u32], address: u64) -> Result<(), Halt> {
@@ -221,9 +257,11 @@ impl Pm4 {
         let mut moved = 0;
         while moved < len && source_kind != GDS && !matches!(target_kind, GDS | NOWHERE) {
             moved += if source_kind == DATA {
-                self.context().fill(source as u32, to + moved, len - moved, |_, _, _, _| ())?
+                self.context()
+                    .fill(source as u32, to + moved, len - moved, |_, _, _, _| ())?
             } else {
-                self.context().copy(source + moved, to + moved, len - moved, |_, _, _, _| ())?
+                self.context()
+                    .copy(source + moved, to + moved, len - moved, |_, _, _, _| ())?
             };
         }
         Ok(())
@@ -243,7 +281,10 @@ impl Pm4 {
         let group_size = threads.map(|word| word & 0xffff);
         let rsrc2 = register(COMPUTE_PGM_RSRC2);
         if !(1..=1024).contains(&group_size.into_iter().map(u64::from).product::<u64>()) {
-            return Err(Halt::Broken(Rule::Packet, format!("the workgroup size is {group_size:?}")));
+            return Err(Halt::Broken(
+                Rule::Packet,
+                format!("the workgroup size is {group_size:?}"),
+            ));
         }
         if rsrc2 & 1 != 0 {
             return Err(Halt::Broken(
@@ -253,12 +294,20 @@ impl Pm4 {
         }
         let extent = |axis: usize| {
             let (size, last) = (u64::from(group_size[axis]), u64::from(threads[axis] >> 16));
-            let missing =
-                if initiator & PARTIAL_GROUPS != 0 && last != 0 { size.saturating_sub(last) } else { 0 };
+            let missing = if initiator & PARTIAL_GROUPS != 0 && last != 0 {
+                size.saturating_sub(last)
+            } else {
+                0
+            };
             (u64::from(groups[axis]) * size).saturating_sub(missing)
         };
         let dispatch = Dispatch {
-            entry: canonical(wide(&[register(COMPUTE_PGM_LO), register(COMPUTE_PGM_LO + 1) & 0xff]) << 8),
+            entry: canonical(
+                wide(&[
+                    register(COMPUTE_PGM_LO),
+                    register(COMPUTE_PGM_LO + 1) & 0xff,
+                ]) << 8,
+            ),
             rsrc1: register(COMPUTE_PGM_RSRC1),
             rsrc2,
             user_sgprs: std::array::from_fn(|index| register(COMPUTE_USER_DATA_0 + index as u32)),

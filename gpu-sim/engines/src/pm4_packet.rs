@@ -1,6 +1,7 @@
 //! The headers and opcodes of PM4 packets, with the names of `PACKET3_*` in the kernel's `nvd.h`.
 //!
-//! The interpreter of user mode's buffers reads these, and so do the driver's rings in the PCI device.
+//! The interpreter of user mode's buffers reads these, and so do the driver's rings in the PCI
+//! device.
 #![allow(missing_docs, reason = "each opcode has the kernel's name")]
 
 pub const NOP: u8 = 0x10;
@@ -76,8 +77,8 @@ pub fn is_padding(header: u32) -> bool {
     header >> 30 == PACKET_TYPE2 || opcode(header) == NOP
 }
 
-/// Whether such a packet sets graphics state, draws or waits for the pipeline. Nothing is rendered, so it
-/// has no effect.
+/// Whether such a packet sets graphics state, draws or waits for the pipeline. Nothing is rendered,
+/// so it has no effect.
 pub fn is_graphics(opcode: u8) -> bool {
     const STATE: [u8; 12] = [
         SET_BASE,
@@ -102,5 +103,7 @@ pub fn is_graphics(opcode: u8) -> bool {
         DRAW_INDEX_OFFSET_2,
         DRAW_INDEX_INDIRECT_MULTI,
     ];
-    STATE.contains(&opcode) || DRAWS.contains(&opcode) || matches!(opcode, PFP_SYNC_ME | EVENT_WRITE)
+    STATE.contains(&opcode)
+        || DRAWS.contains(&opcode)
+        || matches!(opcode, PFP_SYNC_ME | EVENT_WRITE)
 }

@@ -35,18 +35,26 @@ enum Route {
 impl QueueBuffer {
     /// One that lies in `mapping`, which the driver has checked and keeps.
     pub fn pinned(mapping: Arc<Mapping>, start: u64) -> Self {
-        Self { start, route: Route::Pinned(mapping) }
+        Self {
+            start,
+            route: Route::Pinned(mapping),
+        }
     }
 
     /// One whose pages may move, so that every access goes through the address space of `context`.
     pub fn translated(context: Arc<Context>, start: u64) -> Self {
-        Self { start, route: Route::Translated(context) }
+        Self {
+            start,
+            route: Route::Translated(context),
+        }
     }
 
     pub(crate) fn load<T: Pod>(&self, address: u64) -> Result<T, PageFault> {
         match &self.route {
             Route::Pinned(mapping) => mapping.load(address),
-            Route::Translated(context) => context.space.translate(address, Use::Read)?.load(address),
+            Route::Translated(context) => {
+                context.space.translate(address, Use::Read)?.load(address)
+            }
         }
     }
 
@@ -68,7 +76,8 @@ pub struct QueueMemory {
     pub read_pointer: QueueBuffer,
     /// The write pointer, which is aligned.
     pub write_pointer: QueueBuffer,
-    /// The doorbell's last value. The client stores it there, or the PCI device does on its behalf.
+    /// The doorbell's last value. The client stores it there, or the PCI device does on its
+    /// behalf.
     pub doorbell: &'static AtomicU64,
 }
 
@@ -82,9 +91,15 @@ impl QueueMemory {
         self.read_pointer.store(self.read_pointer.start, position)
     }
 
-    /// Checks a doorbell that announces work up to `end`, in a ring of `capacity` read up to `read`.
-    /// Returns the write pointer.
-    pub(crate) fn check_doorbell(&self, value: u64, end: u64, read: u64, capacity: u64) -> Result<u64, Halt> {
+    /// Checks a doorbell that announces work up to `end`, in a ring of `capacity` read up to
+    /// `read`. Returns the write pointer.
+    pub(crate) fn check_doorbell(
+        &self,
+        value: u64,
+        end: u64,
+        read: u64,
+        capacity: u64,
+    ) -> Result<u64, Halt> {
         let (written, address) = (self.written()?, self.write_pointer.start);
         let problem = if end > written {
             format!(

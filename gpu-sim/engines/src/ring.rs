@@ -32,7 +32,16 @@ impl Ring {
     /// An empty ring, and where to send it jobs.
     pub fn new(control: Arc<Control>) -> (Self, Sender<Box<dyn Job>>) {
         let (sender, incoming) = channel();
-        (Self { commands: Pm4::new(control.clone()), control, incoming, current: None, finished: 0 }, sender)
+        (
+            Self {
+                commands: Pm4::new(control.clone()),
+                control,
+                incoming,
+                current: None,
+                finished: 0,
+            },
+            sender,
+        )
     }
 }
 

@@ -44,7 +44,10 @@ impl Scheduler {
         if turn != Turn::More {
             self.busy_turns.store(0, Ordering::Relaxed);
         } else if self.busy_turns.fetch_add(1, Ordering::Relaxed) >= TURNS_BEFORE_HELP {
-            self.helpers.get_or_init(|| start_helpers(self, shared)).iter().for_each(Thread::unpark);
+            self.helpers
+                .get_or_init(|| start_helpers(self, shared))
+                .iter()
+                .for_each(Thread::unpark);
         }
         turn != Turn::Nothing
     }
@@ -84,5 +87,7 @@ fn start_helpers(scheduler: &'static Scheduler, shared: &'static Shared) -> Vec<
         }
     };
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    (1..cores).map_while(|_| spawn("coxa-sim-cu", help).ok()).collect()
+    (1..cores)
+        .map_while(|_| spawn("coxa-sim-cu", help).ok())
+        .collect()
 }

@@ -49,16 +49,31 @@ impl SdmaQueue {
     /// An empty queue.
     pub fn new(control: Arc<Control>, memory: QueueMemory) -> Self {
         memory.doorbell.store(0, Ordering::Release);
-        Self { control, memory, next: 0, rung: 0, moved: None, engine: None, last_polled: None }
+        Self {
+            control,
+            memory,
+            next: 0,
+            rung: 0,
+            moved: None,
+            engine: None,
+            last_polled: None,
+        }
     }
 
     /// The same, on this engine.
     pub fn on_engine(self, engine: u32) -> Self {
-        Self { engine: Some(engine), ..self }
+        Self {
+            engine: Some(engine),
+            ..self
+        }
     }
 
     fn has_errata(&self) -> bool {
-        self.context().shared.monitor.options.injects(Injection::SdmaErrata)
+        self.context()
+            .shared
+            .monitor
+            .options
+            .injects(Injection::SdmaErrata)
     }
 
     fn check_engine(&self, from: u64, to: u64) -> Result<(), Halt> {
@@ -67,10 +82,14 @@ impl SdmaQueue {
             return Ok(());
         }
         let is_vram = |address| {
-            context.space.find(address).is_some_and(|mapping| matches!(mapping.place, Place::Vram(_)))
+            context
+                .space
+                .find(address)
+                .is_some_and(|mapping| matches!(mapping.place, Place::Vram(_)))
         };
         if is_vram(from) || !is_vram(to) {
-            let message = format!("SDMA engine 0 is safe only for uploads, and copies {from:#x} to {to:#x}");
+            let message =
+                format!("SDMA engine 0 is safe only for uploads, and copies {from:#x} to {to:#x}");
             return Err(Halt::Broken(Rule::Packet, message));
         }
         Ok(())
@@ -91,7 +110,9 @@ impl SdmaQueue {
             if purpose == Use::Write {
                 shared.monitor.host.add(Counter::SdmaBytes, len);
             }
-            shared.coherence.transfer(origin, shares_l2, purpose, mapping, address, len);
+            shared
+                .coherence
+                .transfer(origin, shares_l2, purpose, mapping, address, len);
         }
     }
 
@@ -99,10 +120,13 @@ impl SdmaQueue {
         let value = self.memory.doorbell.load(Ordering::Acquire);
         if value != self.rung {
             self.context().shared.monitor.count(Counter::Doorbells);
-            self.memory.check_doorbell(value, value, self.next, self.memory.ring_size)?;
+            self.memory
+                .check_doorbell(value, value, self.next, self.memory.ring_size)?;
             if value < self.rung || !value.is_multiple_of(4) {
-                let message =
-                    format!("doorbell value {value} is not a count of bytes that follows {}", self.rung);
+                let message = format!(
+                    "doorbell value {value} is not a count of bytes that follows {}",
+                    self.rung
+                );
                 return Err(Halt::Broken(Rule::Doorbell, message));
             }
             self.rung = value;
@@ -124,7 +148,10 @@ impl SdmaQueue {
             (ATOMIC, 0) => 8,
             (COPY, COPY_RECTANGLE) => LONGEST_PACKET as u64,
             _ => {
-                return Err(Halt::Broken(Rule::Packet, format!("the SDMA header {header:#010x} is unknown")));
+                return Err(Halt::Broken(
+                    Rule::Packet,
+                    format!("the SDMA header {header:#010x} is unknown"),
+                ));
             }
         })
     }
@@ -158,7 +185,8 @@ impl SdmaQueue {
         let advance = |total: u64, step: u64| (moved + step, moved + step == total);
         match (header as u8, (header >> 8) as u8) {
             (COPY, COPY_LINEAR) => {
-                let (total, from, to) = (self.count(words[1])?, wide(&words[3..]), wide(&words[5..]));
+                let (total, from, to) =
+                    (self.count(words[1])?, wide(&words[3..]), wide(&words[5..]));
                 self.check_engine(from, to)?;
                 return Ok(advance(
                     total,
@@ -174,35 +202,60 @@ impl SdmaQueue {
                 let (to, word, total) = match header >> 30 {
                     0 => (to, (words[3] & 0xff) * 0x0101_0101, total),
                     2 => (Self::aligned(to, 4)?, words[3], total.next_multiple_of(4)),
-                    size => return Err(Halt::Broken(Rule::Packet, format!("there is no fill size {size}"))),
+                    size => {
+                        return Err(Halt::Broken(
+                            Rule::Packet,
+                            format!("there is no fill size {size}"),
+                        ));
+                    }
                 };
-                return Ok(advance(total, context.fill(word, to + moved, total - moved, self.observer())?));
+                return Ok(advance(
+                    total,
+                    context.fill(word, to + moved, total - moved, self.observer())?,
+                ));
             }
-            (POLL_REGMEM, _) if words == HDP_FLUSH => context.shared.windows.flush_hdp(context.gpu.index),
+            (POLL_REGMEM, _) if words == HDP_FLUSH => {
+                context.shared.windows.flush_hdp(context.gpu.index)
+            }
             (POLL_REGMEM, _) if header >> 31 == 0 => {
-                return Err(Halt::Broken(Rule::Packet, "a user queue cannot poll a register".into()));
+                return Err(Halt::Broken(
+                    Rule::Packet,
+                    "a user queue cannot poll a register".into(),
+                ));
             }
             (POLL_REGMEM, _) => {
                 let address = Self::aligned(wide(&words[1..]), 4)?;
-                if self.has_errata() && context.gpu.chip.sdma_polls_early && self.last_polled != Some(address)
+                if self.has_errata()
+                    && context.gpu.chip.sdma_polls_early
+                    && self.last_polled != Some(address)
                 {
                     return Ok((0, true));
                 }
                 let value: u32 = self.control.polled(address, Use::Read)?.load(address)?;
-                return Ok((0, poll_satisfied(header >> 28 & 7, value & words[4], words[3])));
+                return Ok((
+                    0,
+                    poll_satisfied(header >> 28 & 7, value & words[4], words[3]),
+                ));
             }
             (FENCE, _) => {
                 coherence.announce(self.origin());
-                context.space.store(Self::aligned(wide(&words[1..]), 4)?, words[3])?;
+                context
+                    .space
+                    .store(Self::aligned(wide(&words[1..]), 4)?, words[3])?;
             }
             (ATOMIC, _) => {
                 coherence.announce(self.origin());
-                self.atomic(header >> 25, Self::aligned(wide(&words[1..]), 8)?, wide(&words[3..]))?;
+                self.atomic(
+                    header >> 25,
+                    Self::aligned(wide(&words[1..]), 8)?,
+                    wide(&words[3..]),
+                )?;
             }
             (TRAP, _) => context.interrupt(Interrupt::SdmaTrap(words[1] & 0xfff_ffff)),
-            (TIMESTAMP, _) => {
-                context.space.store(Self::aligned(wide(&words[1..]), 8)?, Context::clock(context.gpu))?
-            }
+            (TIMESTAMP, _) => context.space.store(
+                Self::aligned(wide(&words[1..]), 8)?,
+                Context::clock(context.gpu),
+            )?,
             (GCR, _) => {
                 const GL2_INVALIDATE: u32 = 1 << 30;
                 const GL2_WRITE_BACK: u32 = 1 << 31;
@@ -227,7 +280,10 @@ impl SdmaQueue {
             ));
         }
         if !self.context().has_atomics(&mapping) {
-            return Err(Halt::Broken(Rule::PcieAtomics, format!("an atomic on host memory at {address:#x}")));
+            return Err(Halt::Broken(
+                Rule::PcieAtomics,
+                format!("an atomic on host memory at {address:#x}"),
+            ));
         }
         mapping.touch(address, |word| {
             // SAFETY: the word is aligned and inside the mapping.
@@ -241,20 +297,30 @@ impl SdmaQueue {
         let field = |word: u32, shift: u32, bits: u32| u64::from(word) >> shift & ((1 << bits) - 1);
         let element = words[0] >> 29;
         // The widths of x and y, of z, of a pitch and of a slice's pitch.
-        let (xy, depth, pitch_bits, slice_bits) =
-            if self.context().gpu.chip.generation() >= 12 { (16, 14, 16, 32) } else { (14, 11, 19, 28) };
+        let (xy, depth, pitch_bits, slice_bits) = if self.context().gpu.chip.generation() >= 12 {
+            (16, 14, 16, 32)
+        } else {
+            (14, 11, 19, 28)
+        };
         let row = (field(words[11], 0, xy) + 1) << element;
         let (rows, slices) = (field(words[11], 16, xy) + 1, field(words[12], 0, depth) + 1);
         let (x, y, z) = (moved % row, moved / row % rows, moved / row / rows);
         let place = |side: &[u32]| {
-            let (pitch, slice_pitch) =
-                (field(side[3], 32 - pitch_bits, pitch_bits) + 1, field(side[4], 0, slice_bits) + 1);
+            let (pitch, slice_pitch) = (
+                field(side[3], 32 - pitch_bits, pitch_bits) + 1,
+                field(side[4], 0, slice_bits) + 1,
+            );
             let index = field(side[2], 0, xy)
                 + (field(side[2], 16, xy) + y) * pitch
                 + (field(side[3], 0, depth) + z) * slice_pitch;
             Self::aligned(wide(side), 4).map(|base| base.wrapping_add((index << element) + x))
         };
-        let step = self.context().copy(place(&words[1..])?, place(&words[6..])?, row - x, self.observer())?;
+        let step = self.context().copy(
+            place(&words[1..])?,
+            place(&words[6..])?,
+            row - x,
+            self.observer(),
+        )?;
         Ok((row * rows * slices, step))
     }
 }
@@ -278,19 +344,24 @@ impl Queue for SdmaQueue {
         if self.next + size > self.rung {
             return Err(Halt::Broken(
                 Rule::Doorbell,
-                format!("doorbell value {} ends inside the packet at {address:#x}", self.rung),
+                format!(
+                    "doorbell value {} ends inside the packet at {address:#x}",
+                    self.rung
+                ),
             ));
         }
         if header as u8 != NOP {
             let mut words = [0; LONGEST_PACKET];
             let words = &mut words[..size as usize / 4];
-            self.context().space.read_bytes(address, bytemuck::cast_slice_mut(words), Use::Read)?;
+            self.context()
+                .space
+                .read_bytes(address, bytemuck::cast_slice_mut(words), Use::Read)?;
             if self.moved.is_none() {
                 self.control.count_packet(Counter::SdmaPackets)?;
-                self.context()
-                    .shared
-                    .monitor
-                    .log(LogLevel::Packets, format_args!("{}: {words:x?}", self.origin()));
+                self.context().shared.monitor.log(
+                    LogLevel::Packets,
+                    format_args!("{}: {words:x?}", self.origin()),
+                );
                 self.context().notice_hdp_flush();
             }
             let (moved, done) = self.execute(words, self.moved.unwrap_or(0))?;

@@ -16,7 +16,10 @@ struct State {
 
 impl Stress {
     pub fn new(seed: u64) -> Self {
-        Self(Lock::new(State { random: fastrand::Rng::with_seed(seed), evicted_until: None }))
+        Self(Lock::new(State {
+            random: fastrand::Rng::with_seed(seed),
+            evicted_until: None,
+        }))
     }
 
     pub fn below(&self, limit: usize) -> usize {
@@ -26,7 +29,10 @@ impl Stress {
     /// Until when a queue rests after a step. Now and then this also evicts all queues.
     pub fn pause(&self) -> Option<Instant> {
         let (mut state, now) = (self.0.lock(), Instant::now());
-        if state.random.u32(..100) == 0 && state.evicted_until.is_none_or(|end| now > end + BETWEEN_EVICTIONS)
+        if state.random.u32(..100) == 0
+            && state
+                .evicted_until
+                .is_none_or(|end| now > end + BETWEEN_EVICTIONS)
         {
             state.evicted_until = Some(now + EVICTION);
         }
@@ -39,6 +45,9 @@ impl Stress {
     }
 
     pub fn is_evicted(&self) -> bool {
-        self.0.lock().evicted_until.is_some_and(|end| Instant::now() < end)
+        self.0
+            .lock()
+            .evicted_until
+            .is_some_and(|end| Instant::now() < end)
     }
 }

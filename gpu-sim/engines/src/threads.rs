@@ -9,13 +9,20 @@ pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Res
         let mut old = 0u64;
         // SAFETY: both sets have the kernel's size.
         unsafe {
-            libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, 8usize)
+            libc::syscall(
+                libc::SYS_rt_sigprocmask,
+                libc::SIG_SETMASK,
+                &raw const mask,
+                &raw mut old,
+                8usize,
+            )
         };
         old
     };
     // The C library's own signals must get through too, or `setuid` would wait for ever.
-    let open =
-        [libc::SIGSEGV, libc::SIGBUS, 32, 33].into_iter().fold(0, |set, signal| set | 1 << (signal - 1));
+    let open = [libc::SIGSEGV, libc::SIGBUS, 32, 33]
+        .into_iter()
+        .fold(0, |set, signal| set | 1 << (signal - 1));
     let old = set_mask(!open);
     let handle = thread::Builder::new().name(name.into()).spawn(|| {
         // SAFETY: this only makes the thread's naps more exact.

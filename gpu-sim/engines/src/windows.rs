@@ -60,7 +60,11 @@ struct State {
 
 impl Windows {
     pub(crate) fn new(monitor: Monitor) -> Self {
-        Self { monitor, pending: AtomicBool::new(false), state: Lock::default() }
+        Self {
+            monitor,
+            pending: AtomicBool::new(false),
+            state: Lock::default(),
+        }
     }
 
     /// Starts watching a mapping that has just been made.
@@ -68,7 +72,10 @@ impl Windows {
         if window.watch != Watch::Nothing {
             protect(window.range.clone(), window.watched_protection());
         }
-        self.state.lock().by_start.insert(window.range.start, window);
+        self.state
+            .lock()
+            .by_start
+            .insert(window.range.start, window);
     }
 
     /// Whether any window reaches into `range`.
@@ -86,16 +93,28 @@ impl Windows {
     #[must_use]
     pub fn remove(&self, range: Range<usize>) -> Vec<Window> {
         let mut state = self.state.lock();
-        let overlapping =
-            state.by_start.range(..range.end).rev().take_while(|(_, window)| window.range.end > range.start);
+        let overlapping = state
+            .by_start
+            .range(..range.end)
+            .rev()
+            .take_while(|(_, window)| window.range.end > range.start);
         let removed: Vec<Window> = overlapping.map(|(_, window)| window.clone()).collect();
         for window in &removed {
             state.by_start.remove(&window.range.start);
-            state.unflushed.retain(|(start, _)| *start != window.range.start);
+            state
+                .unflushed
+                .retain(|(start, _)| *start != window.range.start);
             for rest in [window.range.start..range.start, range.end..window.range.end] {
                 if !rest.is_empty() {
                     let host = window.host + (rest.start - window.range.start);
-                    state.by_start.insert(rest.start, Window { range: rest, host, ..window.clone() });
+                    state.by_start.insert(
+                        rest.start,
+                        Window {
+                            range: rest,
+                            host,
+                            ..window.clone()
+                        },
+                    );
                 }
             }
         }
@@ -106,24 +125,47 @@ impl Windows {
     /// Deals with a fault at `address`, and returns whether it was one of ours.
     pub fn handle_fault(&self, address: usize, write: bool) -> bool {
         let mut state = self.state.lock();
-        let Some(window) = state.window_at(address).cloned() else { return false };
-        if window.protection & if write { libc::PROT_WRITE } else { libc::PROT_READ } == 0 {
+        let Some(window) = state.window_at(address).cloned() else {
+            return false;
+        };
+        if window.protection
+            & if write {
+                libc::PROT_WRITE
+            } else {
+                libc::PROT_READ
+            }
+            == 0
+        {
             return false;
         }
-        let on_page: Vec<_> =
-            state.hidden.extract_if(.., |(hidden, _)| *hidden / PAGE == address / PAGE).collect();
-        if let Some(&(_, sample)) = on_page.iter().find(|(hidden, _)| !write && *hidden == address) {
+        let on_page: Vec<_> = state
+            .hidden
+            .extract_if(.., |(hidden, _)| *hidden / PAGE == address / PAGE)
+            .collect();
+        if let Some(&(_, sample)) = on_page
+            .iter()
+            .find(|(hidden, _)| !write && *hidden == address)
+        {
             Hazard::Dirty(sample).report(self.monitor, "the CPU");
         }
         match window.watch {
             Watch::Everything => {
-                let message = format_args!("the CPU touched {address:#x}, which is VRAM outside the BAR");
+                let message =
+                    format_args!("the CPU touched {address:#x}, which is VRAM outside the BAR");
                 self.monitor.report(Rule::SmallBar, message);
-                state.by_start.insert(window.range.start, Window { watch: Watch::Nothing, ..window.clone() });
+                state.by_start.insert(
+                    window.range.start,
+                    Window {
+                        watch: Watch::Nothing,
+                        ..window.clone()
+                    },
+                );
             }
             Watch::Writes(_) if write => {
                 let hazard = Hazard::InHdp(window.host + (address - window.range.start), address);
-                state.unflushed.push((window.range.start, Suspect::new(hazard)));
+                state
+                    .unflushed
+                    .push((window.range.start, Suspect::new(hazard)));
                 self.pending.store(true, Ordering::Release);
             }
             _ => {
@@ -137,7 +179,12 @@ impl Windows {
 
     /// Lifts every watch in a forked child, where nobody handles their faults.
     pub fn abandon(&self) {
-        for window in self.state.try_lock().iter().flat_map(|state| state.by_start.values()) {
+        for window in self
+            .state
+            .try_lock()
+            .iter()
+            .flat_map(|state| state.by_start.values())
+        {
             protect(window.range.clone(), window.protection);
         }
     }
@@ -147,28 +194,45 @@ impl Windows {
         if !self.pending.load(Ordering::Acquire) {
             return Vec::new();
         }
-        self.state.lock().unflushed.iter().map(|(_, suspect)| suspect.clone()).collect()
+        self.state
+            .lock()
+            .unflushed
+            .iter()
+            .map(|(_, suspect)| suspect.clone())
+            .collect()
     }
 
     pub(crate) fn flush_hdp(&self, gpu: usize) {
-        self.settle(|State { by_start, unflushed, .. }| {
-            unflushed.retain(|(start, suspect)| {
-                let flushed = by_start.get(start).filter(|window| window.watch == Watch::Writes(gpu));
-                if let Some(window) = flushed {
-                    suspect.clear();
-                    protect(window.range.clone(), window.watched_protection());
-                }
-                flushed.is_none()
-            });
-        });
+        self.settle(
+            |State {
+                 by_start,
+                 unflushed,
+                 ..
+             }| {
+                unflushed.retain(|(start, suspect)| {
+                    let flushed = by_start
+                        .get(start)
+                        .filter(|window| window.watch == Watch::Writes(gpu));
+                    if let Some(window) = flushed {
+                        suspect.clear();
+                        protect(window.range.clone(), window.watched_protection());
+                    }
+                    flushed.is_none()
+                });
+            },
+        );
     }
 
     /// Closes the page through which the CPU would read a dirty byte.
     pub(crate) fn hide(&self, sample: Sample) {
-        let State { by_start, hidden, .. } = &mut *self.state.lock();
+        let State {
+            by_start, hidden, ..
+        } = &mut *self.state.lock();
         let offset = |window: &Window| sample.host.wrapping_sub(window.host);
         if hidden.len() < MAX_HIDDEN_PAGES
-            && let Some(window) = by_start.values().find(|window| offset(window) < window.range.len())
+            && let Some(window) = by_start
+                .values()
+                .find(|window| offset(window) < window.range.len())
         {
             let address = window.range.start + offset(window);
             protect(page_of(address), libc::PROT_NONE);
@@ -180,9 +244,13 @@ impl Windows {
     /// Opens the pages that were closed for `gpu`'s dirty bytes.
     pub(crate) fn reveal(&self, gpu: usize) {
         self.settle(|state| {
-            let revealed: Vec<_> =
-                state.hidden.extract_if(.., |(_, sample)| sample.origin.gpu == gpu).collect();
-            revealed.into_iter().for_each(|(address, _)| state.restore_page(address));
+            let revealed: Vec<_> = state
+                .hidden
+                .extract_if(.., |(_, sample)| sample.origin.gpu == gpu)
+                .collect();
+            revealed
+                .into_iter()
+                .for_each(|(address, _)| state.restore_page(address));
         });
     }
 
@@ -190,7 +258,10 @@ impl Windows {
         if self.pending.load(Ordering::Acquire) {
             let mut state = self.state.lock();
             action(&mut state);
-            self.pending.store(!state.unflushed.is_empty() || !state.hidden.is_empty(), Ordering::Release);
+            self.pending.store(
+                !state.unflushed.is_empty() || !state.hidden.is_empty(),
+                Ordering::Release,
+            );
         }
     }
 }
@@ -215,7 +286,8 @@ impl State {
     }
 
     fn restore_page(&self, address: usize) {
-        self.window_at(address).inspect(|window| protect(page_of(address), window.watched_protection()));
+        self.window_at(address)
+            .inspect(|window| protect(page_of(address), window.watched_protection()));
     }
 }
 

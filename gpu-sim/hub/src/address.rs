@@ -46,9 +46,15 @@ impl Address {
         if let Some(inherited) = (FIRST_PRIVATE_FD..FIRST_PRIVATE_FD + 8).find(leads_to_hub) {
             return Ok(inherited);
         }
-        let door = socket(AddressFamily::Unix, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+        let door = socket(
+            AddressFamily::Unix,
+            SockType::Datagram,
+            SockFlag::SOCK_CLOEXEC,
+            None,
+        )?;
         connect(door.as_raw_fd(), &name)?;
-        Ok(fcntl(&door, FcntlArg::F_DUPFD(FIRST_PRIVATE_FD)).unwrap_or_else(|_| OwnedFd::into_raw_fd(door)))
+        Ok(fcntl(&door, FcntlArg::F_DUPFD(FIRST_PRIVATE_FD))
+            .unwrap_or_else(|_| OwnedFd::into_raw_fd(door)))
     }
 }
 

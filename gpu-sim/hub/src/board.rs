@@ -69,7 +69,15 @@ impl Board {
         let (protection, fd) = (libc::PROT_READ | libc::PROT_WRITE, memory.as_raw_fd());
         // SAFETY: a new mapping replaces nothing.
         let page = unsafe {
-            libc::syscall(libc::SYS_mmap, 0usize, Self::SIZE, protection, libc::MAP_SHARED, fd, 0usize)
+            libc::syscall(
+                libc::SYS_mmap,
+                0usize,
+                Self::SIZE,
+                protection,
+                libc::MAP_SHARED,
+                fd,
+                0usize,
+            )
         };
         // SAFETY: the page is never unmapped, and any bytes are valid atomics.
         Errno::result(page).map(|page| unsafe { &*(page as *const Self) })
@@ -77,15 +85,22 @@ impl Board {
 
     /// Adds to a counter and returns its new value.
     pub fn add(&self, counter: Counter, amount: u64) -> u64 {
-        self.counters[counter as usize].0.fetch_add(amount, Ordering::Relaxed) + amount
+        self.counters[counter as usize]
+            .0
+            .fetch_add(amount, Ordering::Relaxed)
+            + amount
     }
 
     pub(crate) fn subtract(&self, counter: Counter, amount: u64) {
-        self.counters[counter as usize].0.fetch_sub(amount, Ordering::Relaxed);
+        self.counters[counter as usize]
+            .0
+            .fetch_sub(amount, Ordering::Relaxed);
     }
 
     pub(crate) fn raise(&self, counter: Counter, value: u64) {
-        self.counters[counter as usize].0.fetch_max(value, Ordering::Relaxed);
+        self.counters[counter as usize]
+            .0
+            .fetch_max(value, Ordering::Relaxed);
     }
 
     /// The value of a counter.
@@ -95,8 +110,13 @@ impl Board {
 
     /// Arranges for a reset of `gpu` after `delay`.
     pub fn schedule_reset(&self, gpu: usize, delay: Duration) {
-        let time = monotonic_now().saturating_add(delay).as_nanos().min((u64::MAX >> 4).into()) as u64;
-        self.reset.0.store(time << 4 | gpu as u64, Ordering::Release);
+        let time = monotonic_now()
+            .saturating_add(delay)
+            .as_nanos()
+            .min((u64::MAX >> 4).into()) as u64;
+        self.reset
+            .0
+            .store(time << 4 | gpu as u64, Ordering::Release);
     }
 
     /// The GPU that has been reset since the monotonic time `since`, if any.
@@ -114,16 +134,32 @@ impl Board {
     pub(crate) fn wake(&self) {
         self.wakeups.fetch_add(1, Ordering::Release);
         // SAFETY: the futex word lives for ever.
-        unsafe { libc::syscall(libc::SYS_futex, self.wakeups.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_futex,
+                self.wakeups.as_ptr(),
+                libc::FUTEX_WAKE,
+                i32::MAX,
+            )
+        };
     }
 
     /// Sleeps until [`Board::wakeups`] differs from `seen`, or for `limit`. A signal gives `EINTR`.
     pub fn sleep(&self, seen: u32, limit: Duration) -> Result<()> {
-        let limit = libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
+        let limit = libc::timespec {
+            tv_sec: limit.as_secs() as i64,
+            tv_nsec: limit.subsec_nanos().into(),
+        };
         let word = self.wakeups.as_ptr();
         // SAFETY: both pointers outlive the call.
         match Errno::result(unsafe {
-            libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, seen, ptr::from_ref(&limit))
+            libc::syscall(
+                libc::SYS_futex,
+                word,
+                libc::FUTEX_WAIT,
+                seen,
+                ptr::from_ref(&limit),
+            )
         }) {
             Err(Errno::EINTR) => Err(Errno::EINTR),
             _ => Ok(()),
@@ -133,5 +169,7 @@ impl Board {
 
 /// `CLOCK_MONOTONIC`.
 pub fn monotonic_now() -> Duration {
-    clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).unwrap_or_default()
+    clock_gettime(ClockId::CLOCK_MONOTONIC)
+        .map(Duration::from)
+        .unwrap_or_default()
 }

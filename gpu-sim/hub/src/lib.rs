@@ -4,11 +4,11 @@
 //! Three choices let it work across namespaces and users, and leave nothing behind:
 //!
 //! - All buffers are ranges of one sparse memfd, so that no process holds a descriptor per buffer.
-//!   A process maps it by the [segment](protocol::Segment), so it needs no mapping per buffer either.
-//!   Its first page is the [`Board`] of counters.
-//! - Every descriptor that a client gets (device node, dma-buf, syncobj, sync file) is one end of
-//!   a socket pair, whose name is a [`Token`]. The host's kernel then does the counting across
-//!   `dup`, `fork` and `SCM_RIGHTS`, and the hub hears of the last `close`, or of a kill.
+//!   A process maps it by the [segment](protocol::Segment), so it needs no mapping per buffer
+//!   either. Its first page is the [`Board`] of counters.
+//! - Every descriptor that a client gets (device node, dma-buf, syncobj, sync file) is one end of a
+//!   socket pair, whose name is a [`Token`]. The host's kernel then does the counting across `dup`,
+//!   `fork` and `SCM_RIGHTS`, and the hub hears of the last `close`, or of a kill.
 //! - Clients find the hub through an inherited socket, or failing that by an abstract name.
 
 mod address;

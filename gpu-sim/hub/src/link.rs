@@ -33,18 +33,37 @@ impl Link {
     /// Joins the machine at `address`.
     pub fn connect(address: Address) -> Result<Self> {
         let door = address.door()?;
-        let (socket, theirs) =
-            socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
-        wire::send(door, &address.secret.to_le_bytes(), Some(theirs.as_raw_fd()))?;
+        let (socket, theirs) = socketpair(
+            AddressFamily::Unix,
+            SockType::SeqPacket,
+            None,
+            SockFlag::SOCK_CLOEXEC,
+        )?;
+        wire::send(
+            door,
+            &address.secret.to_le_bytes(),
+            Some(theirs.as_raw_fd()),
+        )?;
         drop(theirs);
         let socket = set_aside(socket);
         let mut buffer = vec![0; wire::MAX_MESSAGE];
         let (length, memory) = wire::receive(socket.as_raw_fd(), &mut buffer, MsgFlags::empty())?;
-        let Welcome { machine, options, link } =
-            postcard::from_bytes(&buffer[..length]).map_err(|_| Errno::ENODEV)?;
+        let Welcome {
+            machine,
+            options,
+            link,
+        } = postcard::from_bytes(&buffer[..length]).map_err(|_| Errno::ENODEV)?;
         let memory = set_aside(memory.ok_or(Errno::EMFILE)?);
         let board = Board::map(memory.as_fd())?;
-        Ok(Self { machine, options, id: link, board, socket, memory, buffer: Mutex::new(buffer) })
+        Ok(Self {
+            machine,
+            options,
+            id: link,
+            board,
+            socket,
+            memory,
+            buffer: Mutex::new(buffer),
+        })
     }
 
     /// The file that holds every buffer.
@@ -80,10 +99,16 @@ impl Link {
     ) -> Result<(T, Option<OwnedFd>)> {
         let mut buffer = self.buffer.lock().unwrap_or_else(PoisonError::into_inner);
         let socket = self.socket.as_raw_fd();
-        wire::send(socket, &wire::encode(request), fd)
-            .map_err(|errno| if errno == Errno::EPIPE { Errno::ENODEV } else { errno })?;
+        wire::send(socket, &wire::encode(request), fd).map_err(|errno| {
+            if errno == Errno::EPIPE {
+                Errno::ENODEV
+            } else {
+                errno
+            }
+        })?;
         let (length, fd) = wire::receive(socket, &mut buffer, MsgFlags::empty())?;
-        let (errno, rest) = postcard::take_from_bytes::<i32>(&buffer[..length]).map_err(|_| Errno::ENODEV)?;
+        let (errno, rest) =
+            postcard::take_from_bytes::<i32>(&buffer[..length]).map_err(|_| Errno::ENODEV)?;
         if errno != 0 {
             return Err(Errno::from_raw(errno));
         }
@@ -92,7 +117,11 @@ impl Link {
 
     /// Whether the hub has ended, and the machine with it.
     pub fn is_closed(&self) -> bool {
-        let mut entry = libc::pollfd { fd: self.socket.as_raw_fd(), events: 0, revents: 0 };
+        let mut entry = libc::pollfd {
+            fd: self.socket.as_raw_fd(),
+            events: 0,
+            revents: 0,
+        };
         // SAFETY: one entry is passed.
         unsafe { libc::poll(&mut entry, 1, 0) > 0 }
     }

@@ -31,7 +31,8 @@ pub enum Request {
     Acquire(u64),
     /// Answers with the [`Usage`] of this GPU.
     Usage(usize),
-    /// Takes an SDMA queue of one of the engines from `.1` up to `.2` of GPU `.0`, and answers with the engine.
+    /// Takes an SDMA queue of one of the engines from `.1` up to `.2` of GPU `.0`, and answers with
+    /// the engine.
     TakeSdmaQueue(usize, u32, u32),
     /// Gives back a queue of a GPU's engine. No answer.
     ReturnSdmaQueue(usize, u32),
@@ -101,7 +102,8 @@ pub enum SyncRequest {
     Wait(Vec<Point>, u32),
     /// Writes to the eventfd that comes with this, when a wait with these flags ends.
     Notify(Point, u32),
-    /// Starts a job that waits for `.0` and signals `.1`. Answers with its id and its wait's [`Progress`].
+    /// Starts a job that waits for `.0` and signals `.1`. Answers with its id and its wait's
+    /// [`Progress`].
     Submit(Vec<Point>, Vec<Point>),
 }
 
@@ -198,6 +200,9 @@ pub struct Usage {
 
 impl Request {
     pub(crate) fn has_answer(&self) -> bool {
-        !matches!(self, Self::Release(_) | Self::Finish(_) | Self::ReturnSdmaQueue(..))
+        !matches!(
+            self,
+            Self::Release(_) | Self::Finish(_) | Self::ReturnSdmaQueue(..)
+        )
     }
 }

@@ -40,14 +40,21 @@ impl Token {
             Kind::SyncFile => ("syncfile", 0),
         };
         UnixAddr::new_abstract(
-            format!("coxa-sim/{:x}/{:x}/{kind}/{detail:x}", address.machine, self.id).as_bytes(),
+            format!(
+                "coxa-sim/{:x}/{:x}/{kind}/{detail:x}",
+                address.machine, self.id
+            )
+            .as_bytes(),
         )
     }
 
     /// What `fd` stands for, if the machine at `address` made it.
     pub fn of(fd: RawFd, address: Address) -> Option<Self> {
         let name = getsockname::<UnixAddr>(fd).ok()?;
-        let mut parts = str::from_utf8(name.as_abstract()?).ok()?.strip_prefix("coxa-sim/")?.split('/');
+        let mut parts = str::from_utf8(name.as_abstract()?)
+            .ok()?
+            .strip_prefix("coxa-sim/")?
+            .split('/');
         let number = |part: Option<&str>| u64::from_str_radix(part?, 16).ok();
         if number(parts.next())? != address.machine {
             return None;

@@ -17,30 +17,54 @@ pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
 }
 
 pub(crate) fn send(socket: RawFd, bytes: &[u8], fd: Option<RawFd>) -> Result<()> {
-    let rights = fd.is_some().then_some(ControlMessage::ScmRights(fd.as_slice()));
+    let rights = fd
+        .is_some()
+        .then_some(ControlMessage::ScmRights(fd.as_slice()));
     loop {
-        match sendmsg::<()>(socket, &[IoSlice::new(bytes)], rights.as_slice(), MsgFlags::MSG_NOSIGNAL, None) {
+        match sendmsg::<()>(
+            socket,
+            &[IoSlice::new(bytes)],
+            rights.as_slice(),
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        ) {
             Err(Errno::EINTR) => {}
             result => return result.map(drop),
         }
     }
 }
 
-/// Returns the message's length, which is 0 at the end, and its descriptor if there was room for it.
-pub(crate) fn receive(socket: RawFd, buffer: &mut [u8], flags: MsgFlags) -> Result<(usize, Option<OwnedFd>)> {
+/// Returns the message's length, which is 0 at the end, and its descriptor if there was room for
+/// it.
+pub(crate) fn receive(
+    socket: RawFd,
+    buffer: &mut [u8],
+    flags: MsgFlags,
+) -> Result<(usize, Option<OwnedFd>)> {
     let mut control = nix::cmsg_space!(RawFd);
     let mut parts = [IoSliceMut::new(buffer)];
     loop {
-        let message =
-            match recvmsg::<()>(socket, &mut parts, Some(&mut control), flags | MsgFlags::MSG_CMSG_CLOEXEC) {
-                Err(Errno::EINTR) => continue,
-                result => result?,
-            };
-        let fds = message.cmsgs().into_iter().flatten().flat_map(|part| match part {
-            ControlMessageOwned::ScmRights(fds) => fds,
-            _ => Vec::new(),
-        });
+        let message = match recvmsg::<()>(
+            socket,
+            &mut parts,
+            Some(&mut control),
+            flags | MsgFlags::MSG_CMSG_CLOEXEC,
+        ) {
+            Err(Errno::EINTR) => continue,
+            result => result?,
+        };
+        let fds = message
+            .cmsgs()
+            .into_iter()
+            .flatten()
+            .flat_map(|part| match part {
+                ControlMessageOwned::ScmRights(fds) => fds,
+                _ => Vec::new(),
+            });
         // SAFETY: the kernel has just installed these descriptors for us.
-        return Ok((message.bytes, fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).last()));
+        return Ok((
+            message.bytes,
+            fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).last(),
+        ));
     }
 }

@@ -105,8 +105,11 @@ const GFX908: Traits = Traits {
     register_ecc: true,
 };
 
-const GFX906: Traits =
-    Traits { name: "gfx906", opcodes: &[GFX908.opcodes[0], include_str!("../tables/gfx906.txt")], ..GFX908 };
+const GFX906: Traits = Traits {
+    name: "gfx906",
+    opcodes: &[GFX908.opcodes[0], include_str!("../tables/gfx906.txt")],
+    ..GFX908
+};
 
 const GFX90A: Traits = Traits {
     name: "gfx90a",
@@ -121,7 +124,11 @@ const GFX90A: Traits = Traits {
 
 const GFX942: Traits = Traits {
     name: "gfx942",
-    opcodes: &[GFX90A.opcodes[0], GFX90A.opcodes[1], include_str!("../tables/gfx942.txt")],
+    opcodes: &[
+        GFX90A.opcodes[0],
+        GFX90A.opcodes[1],
+        include_str!("../tables/gfx942.txt"),
+    ],
     architected_scratch: true,
     scope_bits: true,
     ..GFX90A

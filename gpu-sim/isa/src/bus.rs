@@ -4,8 +4,9 @@
 ///
 /// The core remembers each [`Span`] together with the exact [`Access`] that obtained it, and asks
 /// again for any other. It forgets them all when [`Workgroup::run`](crate::Workgroup::run) returns,
-/// when a workgroup finishes, and at each [`Bus::cache_control`]. A checker behind this trait therefore sees every distinct
-/// kind of access to a span at least once between two cache operations.
+/// when a workgroup finishes, and at each [`Bus::cache_control`]. A checker behind this trait
+/// therefore sees every distinct kind of access to a span at least once between two cache
+/// operations.
 ///
 /// # Safety
 ///
@@ -55,8 +56,8 @@ pub struct Access {
     pub kind: AccessKind,
     /// The cache that it goes through.
     pub unit: Unit,
-    /// Bypasses the compute unit's cache: `glc`, or a scope of the whole GPU or more. Never set for
-    /// atomics.
+    /// Bypasses the compute unit's cache: `glc`, or a scope of the whole GPU or more. Never set
+    /// for atomics.
     pub glc: bool,
     /// Streams through L2.
     pub slc: bool,

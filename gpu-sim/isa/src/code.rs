@@ -22,7 +22,10 @@ pub struct CodeCache {
 impl CodeCache {
     /// An empty cache.
     pub fn new(arch: Arch) -> Self {
-        Self { arch, blocks: Mutex::default() }
+        Self {
+            arch,
+            blocks: Mutex::default(),
+        }
     }
 
     /// The instruction set that it decodes.
@@ -36,9 +39,17 @@ impl CodeCache {
     }
 
     pub(crate) fn blocks(&self) -> Arc<Blocks> {
-        let empty =
-            || Arc::new(Blocks { arch: self.arch, buckets: (0..BUCKETS).map(|_| Link::new()).collect() });
-        self.blocks.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(empty).clone()
+        let empty = || {
+            Arc::new(Blocks {
+                arch: self.arch,
+                buckets: (0..BUCKETS).map(|_| Link::new()).collect(),
+            })
+        };
+        self.blocks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get_or_insert_with(empty)
+            .clone()
     }
 }
 
@@ -84,15 +95,20 @@ impl Block {
         let mut instructions = Vec::<Instruction>::new();
         let mut end = start;
         while instructions.len() < MAX_BLOCK_LENGTH
-            && instructions.last().is_none_or(|last| last.operation.form != Form::EndsBlock)
+            && instructions
+                .last()
+                .is_none_or(|last| last.operation.form != Form::EndsBlock)
         {
-            let (instruction, length) = decode::instruction(arch, end, &mut |address| memory.fetch(address))?;
+            let (instruction, length) =
+                decode::instruction(arch, end, &mut |address| memory.fetch(address))?;
             instructions.push(instruction);
             end = end.wrapping_add(length);
         }
         let registers_below = |limit: u16, wave32: bool| {
-            let ends =
-                instructions.iter().flat_map(Instruction::operands).filter_map(|operand| match operand {
+            let ends = instructions
+                .iter()
+                .flat_map(Instruction::operands)
+                .filter_map(|operand| match operand {
                     (Operand::Vector(first), kind) if first < limit => {
                         Some(usize::from(first) + kind.words(wave32))
                     }

@@ -71,7 +71,10 @@ impl Dispatch {
 
     /// The number of waves in a whole workgroup, and so the scratch slots that one takes.
     pub fn waves_per_group(&self) -> u32 {
-        self.group_size.iter().product::<u32>().div_ceil(self.wave_size())
+        self.group_size
+            .iter()
+            .product::<u32>()
+            .div_ceil(self.wave_size())
     }
 
     /// Whether its waves have a trap handler's rights: `PRIV` in `COMPUTE_PGM_RSRC1`.
@@ -154,7 +157,11 @@ impl KernelDescriptor {
 
     /// The offset in bytes and the number of the words of its arguments that firmware loads for it.
     pub fn preloaded_arguments(&self, arch: Arch) -> (u64, usize) {
-        let words = if arch.traits().preloads_arguments { (self.preload & 127).min(16) } else { 0 };
+        let words = if arch.traits().preloads_arguments {
+            (self.preload & 127).min(16)
+        } else {
+            0
+        };
         (4 * u64::from(self.preload >> 7), words.into())
     }
 
@@ -179,15 +186,23 @@ impl KernelDescriptor {
             &halves(launch.scratch.base),
             &[launch.private_segment_size.wrapping_add(3) & !3],
         ];
-        let wanted = offered.into_iter().enumerate().filter(|(bit, _)| self.properties >> bit & 1 != 0);
+        let wanted = offered
+            .into_iter()
+            .enumerate()
+            .filter(|(bit, _)| self.properties >> bit & 1 != 0);
         let mut user_sgprs = [0; 16];
         let preloaded = &launch.preloaded[..self.preloaded_arguments(arch).1];
-        for (sgpr, value) in user_sgprs.iter_mut().zip(wanted.flat_map(|(_, words)| words).chain(preloaded)) {
+        for (sgpr, value) in user_sgprs
+            .iter_mut()
+            .zip(wanted.flat_map(|(_, words)| words).chain(preloaded))
+        {
             *sgpr = *value;
         }
         Dispatch {
             // Such a kernel starts with 256 bytes of code for firmware that cannot preload.
-            entry: self.entry.wrapping_add(if preloaded.is_empty() { 0 } else { 256 }),
+            entry: self
+                .entry
+                .wrapping_add(if preloaded.is_empty() { 0 } else { 256 }),
             rsrc1: self.rsrc1,
             rsrc2: self.rsrc2,
             user_sgprs,

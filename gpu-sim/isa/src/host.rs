@@ -25,7 +25,11 @@ pub unsafe fn read<T: Copy>(pointer: *mut u8) -> T {
 #[inline(always)]
 pub unsafe fn write<T: Copy>(pointer: *mut u8, value: T) {
     // SAFETY: the caller's promise; the wrapper needs no alignment.
-    unsafe { pointer.cast::<Unaligned<T>>().write_volatile(Unaligned(value)) }
+    unsafe {
+        pointer
+            .cast::<Unaligned<T>>()
+            .write_volatile(Unaligned(value))
+    }
 }
 
 /// # Safety
@@ -59,7 +63,9 @@ pub unsafe fn copy_words(from: *mut u8, to: *mut u8, count: usize) {
         for offset in (0..count.min(64) / 8).map(|group| 32 * group) {
             // The barrier keeps the compiler from calling `memcpy`, which may copy bytewise.
             compiler_fence(Ordering::Release);
-            to.add(offset).cast::<Eight>().write_unaligned(from.add(offset).cast::<Eight>().read_unaligned());
+            to.add(offset)
+                .cast::<Eight>()
+                .write_unaligned(from.add(offset).cast::<Eight>().read_unaligned());
         }
         for offset in (count & !7..count).map(|word| 4 * word) {
             write(to.add(offset), read::<u32>(from.add(offset)));

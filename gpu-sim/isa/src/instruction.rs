@@ -1,4 +1,5 @@
-//! A decoded instruction, the same for every encoding and generation, and the operation that it names.
+//! A decoded instruction, the same for every encoding and generation, and the operation that it
+//! names.
 
 use crate::Stop;
 use crate::cu::Cu;
@@ -132,11 +133,18 @@ impl Instruction {
     /// Takes the operation's short path if it can, once all else is decoded.
     pub fn finished(self) -> Self {
         let changes_result = self.clamp || self.output_scale != 0 || self.placement.is_some();
-        let changes_source =
-            self.sources.iter().any(|source| source.modifiers.is_some() || source.operand.is_wave_state());
+        let changes_source = self
+            .sources
+            .iter()
+            .any(|source| source.modifiers.is_some() || source.operand.is_wave_state());
         match &self.operation.plain_effect {
-            Some(plain) if !changes_result && !changes_source && matches!(self.extra, Extra::None) => {
-                Self { effect: &**plain, ..self }
+            Some(plain)
+                if !changes_result && !changes_source && matches!(self.extra, Extra::None) =>
+            {
+                Self {
+                    effect: &**plain,
+                    ..self
+                }
             }
             _ => self,
         }
@@ -145,8 +153,16 @@ impl Instruction {
     /// Every operand, with its type.
     pub fn operands(&self) -> impl Iterator<Item = (Operand, Kind)> {
         self.parts().iter().flat_map(|part| {
-            let sources = part.sources.iter().map(|source| (source.operand, source.kind));
-            [(part.result, part.operation.result), (part.flag, Kind::Mask)].into_iter().chain(sources)
+            let sources = part
+                .sources
+                .iter()
+                .map(|source| (source.operand, source.kind));
+            [
+                (part.result, part.operation.result),
+                (part.flag, Kind::Mask),
+            ]
+            .into_iter()
+            .chain(sources)
         })
     }
 
@@ -162,5 +178,9 @@ impl Instruction {
 
 /// Stops the workgroup at an instruction, or a use of one, that the simulator lacks.
 pub fn unimplemented(instruction: &Instruction, detail: &str) -> Exit {
-    Stop::UnknownInstruction { pc: instruction.address, name: format!("{}{detail}", instruction.name) }.into()
+    Stop::UnknownInstruction {
+        pc: instruction.address,
+        name: format!("{}{detail}", instruction.name),
+    }
+    .into()
 }

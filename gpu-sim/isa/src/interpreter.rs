@@ -25,7 +25,9 @@ pub fn run(cu: &mut Cu, blocks: &Blocks, spent: &mut u64, limit: u64) -> Result<
         provide_registers(cu, block)?;
         *spent += block.instructions.len() as u64;
         cu.wave.pc = block.end;
-        let Err((exit, address)) = run_block(cu, block) else { continue };
+        let Err((exit, address)) = run_block(cu, block) else {
+            continue;
+        };
         match exit {
             Exit::Parked => {}
             Exit::Waiting => return Ok(Pause::Waiting),
@@ -66,11 +68,19 @@ fn run_block_checking_waits(cu: &mut Cu, block: &Block) -> Result<(), (Exit, u64
 fn provide_registers(cu: &mut Cu, block: &Block) -> Result<(), Stop> {
     let (allocated, used) = (cu.wave.vgpr_count, block.vgprs[usize::from(cu.wave.wave32)]);
     if used > allocated {
-        let message = format!("code uses v{}, but the dispatch has {allocated} registers", used - 1);
-        return Err(Stop::Violation { pc: cu.wave.pc, message });
+        let message = format!(
+            "code uses v{}, but the dispatch has {allocated} registers",
+            used - 1
+        );
+        return Err(Stop::Violation {
+            pc: cu.wave.pc,
+            message,
+        });
     }
     if block.vgprs_and_accumulators > cu.wave.vgprs.len() {
-        cu.wave.vgprs.resize(block.vgprs_and_accumulators, Lanes([POISON; 64]));
+        cu.wave
+            .vgprs
+            .resize(block.vgprs_and_accumulators, Lanes([POISON; 64]));
     }
     Ok(())
 }
@@ -81,7 +91,12 @@ fn issue(waits: &mut Waits, instruction: &Instruction, family: Family, wave32: b
     if waits.has_loads() {
         for part in instruction.parts() {
             for source in &part.sources {
-                waits.check(part.name, part.address, source.operand, source.kind.words(wave32))?;
+                waits.check(
+                    part.name,
+                    part.address,
+                    source.operand,
+                    source.kind.words(wave32),
+                )?;
             }
         }
     }

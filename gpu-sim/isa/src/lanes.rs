@@ -49,7 +49,13 @@ impl Lanes {
     /// Replaces each value by `f(lane, value)`, in at least the lanes of `mask`.
     #[inline(always)]
     pub fn update(&mut self, mask: u64, f: impl Fn(usize, u32) -> u32) {
-        for (half, values) in self.as_chunks_mut::<32>().0.iter_mut().enumerate().take(extent(mask) / 32) {
+        for (half, values) in self
+            .as_chunks_mut::<32>()
+            .0
+            .iter_mut()
+            .enumerate()
+            .take(extent(mask) / 32)
+        {
             // A local cannot alias what `f` reads, which lets the compiler use vectors.
             let mut updated = *values;
             for (lane, value) in updated.iter_mut().enumerate() {
@@ -71,7 +77,11 @@ impl Lanes {
     /// Copies exactly the lanes of `mask`.
     #[inline(always)]
     pub fn merge(&mut self, from: &Self, mask: u64) {
-        let halves = self.as_chunks_mut::<32>().0.iter_mut().zip(from.as_chunks::<32>().0);
+        let halves = self
+            .as_chunks_mut::<32>()
+            .0
+            .iter_mut()
+            .zip(from.as_chunks::<32>().0);
         for ((to, from), mask) in halves.zip([mask as u32, (mask >> 32) as u32]) {
             if mask == u32::MAX {
                 *to = *from;
@@ -89,7 +99,13 @@ impl Lanes {
     #[inline(always)]
     pub fn ballot(&self, mask: u64) -> u64 {
         let mut ballot = 0;
-        for (half, flags) in self.as_chunks::<32>().0.iter().enumerate().take(extent(mask) / 32) {
+        for (half, flags) in self
+            .as_chunks::<32>()
+            .0
+            .iter()
+            .enumerate()
+            .take(extent(mask) / 32)
+        {
             let mut bits = 0;
             for (lane, flag) in flags.iter().enumerate() {
                 bits |= flag << lane;
@@ -167,7 +183,8 @@ macro_rules! for_vector_hosts {
 }
 pub(crate) use for_vector_hosts;
 
-/// A function of two parameters that calls `function`, which is `#[inline(always)]`, as vector code.
+/// A function of two parameters that calls `function`, which is `#[inline(always)]`, as vector
+/// code.
 macro_rules! as_vector_code {
     ($function:path) => {
         |first, second| {
@@ -195,5 +212,9 @@ pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
         body()
     }
     // SAFETY: the host has the features.
-    if host_has_vectors() { unsafe { wide(body) } } else { baseline(body) }
+    if host_has_vectors() {
+        unsafe { wide(body) }
+    } else {
+        baseline(body)
+    }
 }

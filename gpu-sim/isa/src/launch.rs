@@ -25,18 +25,33 @@ impl Launcher {
     ) {
         let size = [0, 1, 2].map(|axis| {
             let whole = u64::from(dispatch.group_size[axis]);
-            dispatch.grid[axis].saturating_sub(u64::from(id[axis]) * whole).min(whole) as u32
+            dispatch.grid[axis]
+                .saturating_sub(u64::from(id[axis]) * whole)
+                .min(whole) as u32
         });
         if size != self.size {
-            *self = Self { size, work_item_ids: work_item_ids(arch, dispatch, size) };
+            *self = Self {
+                size,
+                work_item_ids: work_item_ids(arch, dispatch, size),
+            };
         }
-        let (items, count) = (size.iter().product::<u32>(), self.work_item_ids.len() as u32);
+        let (items, count) = (
+            size.iter().product::<u32>(),
+            self.work_item_ids.len() as u32,
+        );
         waves.truncate(count as usize);
         for (index, work_item_ids) in (0..).zip(&self.work_item_ids) {
             match waves.get_mut(index as usize) {
                 Some(wave) => vectorized(
                     #[inline(always)]
-                    || *wave = Wave::blank(arch, dispatch, work_item_ids, std::mem::take(&mut wave.vgprs)),
+                    || {
+                        *wave = Wave::blank(
+                            arch,
+                            dispatch,
+                            work_item_ids,
+                            std::mem::take(&mut wave.vgprs),
+                        )
+                    },
                 ),
                 None => waves.push(Wave::blank(arch, dispatch, work_item_ids, Vec::new())),
             }
@@ -63,14 +78,19 @@ impl Launcher {
                 (!architected).then_some(scratch_offset as u32),
             );
             // All waves run the same code, so a sample finds a missing wait at little cost.
-            let is_checked = dispatch.check_waits && id == [0; 3] && (index == 0 || index == count - 1);
+            let is_checked =
+                dispatch.check_waits && id == [0; 3] && (index == 0 || index == count - 1);
             wave.waits = is_checked.then(Box::default);
         }
     }
 }
 
 /// For each wave of a group of this size, the registers that tell its lanes apart.
-fn work_item_ids(arch: Arch, dispatch: &Dispatch, [width, height, depth]: [u32; 3]) -> Vec<Vec<Lanes>> {
+fn work_item_ids(
+    arch: Arch,
+    dispatch: &Dispatch,
+    [width, height, depth]: [u32; 3],
+) -> Vec<Vec<Lanes>> {
     let axes = ((dispatch.rsrc2 >> 11 & 3) as usize + 1).min(3);
     let packed = arch.traits().packed_work_item_ids;
     let count = (width * height * depth).div_ceil(dispatch.wave_size());
@@ -82,7 +102,10 @@ fn work_item_ids(arch: Arch, dispatch: &Dispatch, [width, height, depth]: [u32; 
             if packed {
                 registers[0][lane] = (0..axes).map(|axis| item[axis] << (10 * axis)).sum();
             } else {
-                registers.iter_mut().zip(item).for_each(|(register, id)| register[lane] = id);
+                registers
+                    .iter_mut()
+                    .zip(item)
+                    .for_each(|(register, id)| register[lane] = id);
             }
         }
     }
@@ -92,11 +115,18 @@ fn work_item_ids(arch: Arch, dispatch: &Dispatch, [width, height, depth]: [u32; 
 impl Wave {
     /// A wave that knows nothing of its place yet. `vgprs` only lends its memory.
     #[inline(always)]
-    fn blank(arch: Arch, dispatch: &Dispatch, work_item_ids: &[Lanes], mut vgprs: Vec<Lanes>) -> Self {
+    fn blank(
+        arch: Arch,
+        dispatch: &Dispatch,
+        work_item_ids: &[Lanes],
+        mut vgprs: Vec<Lanes>,
+    ) -> Self {
         let traits = arch.traits();
         let scale = if dispatch.wave32 { 2 } else { 1 };
         let requested = ((dispatch.rsrc1 & 63) as usize + 1) * traits.vgpr_count_unit * scale;
-        let vgpr_count = requested.next_multiple_of(traits.vgpr_granule * scale).min(256);
+        let vgpr_count = requested
+            .next_multiple_of(traits.vgpr_granule * scale)
+            .min(256);
         let rsrc1 = |shift: u32, bits: u32| dispatch.rsrc1 >> shift & ((1 << bits) - 1);
         vgprs.resize(vgpr_count, Lanes::ZERO);
         let (ids, others) = vgprs.split_at_mut(work_item_ids.len());
@@ -135,17 +165,28 @@ impl Wave {
     ) {
         let enabled = |bit: u32, value: u32| (dispatch.rsrc2 >> bit & 1 != 0).then_some(value);
         let group_info = u32::from(index == 0) << 31 | index << 20 | index << 6 | count;
-        let mut system =
-            [enabled(7, id[0]), enabled(8, id[1]), enabled(9, id[2]), enabled(10, group_info), None];
+        let mut system = [
+            enabled(7, id[0]),
+            enabled(8, id[1]),
+            enabled(9, id[2]),
+            enabled(10, group_info),
+            None,
+        ];
         system[4] = scratch_offset.and_then(|offset| enabled(0, offset));
         self.sgprs[sgpr::TTMP..sgpr::M0].fill(0);
         if self.family >= Family::Gfx12 {
             let [x, y, z, ..] = std::mem::take(&mut system).map(Option::unwrap_or_default);
-            self.sgprs[sgpr::TTMP + 7..][..3].copy_from_slice(&[z << 16 | y & 0xffff, index << 25, x]);
+            self.sgprs[sgpr::TTMP + 7..][..3].copy_from_slice(&[
+                z << 16 | y & 0xffff,
+                index << 25,
+                x,
+            ]);
         }
         let user_count = ((dispatch.rsrc2 >> 1 & 31) as usize).min(dispatch.user_sgprs.len());
         let (user, rest) = self.sgprs.split_at_mut(user_count);
         user.copy_from_slice(&dispatch.user_sgprs[..user_count]);
-        rest.iter_mut().zip(system.into_iter().flatten()).for_each(|(sgpr, value)| *sgpr = value);
+        rest.iter_mut()
+            .zip(system.into_iter().flatten())
+            .for_each(|(sgpr, value)| *sgpr = value);
     }
 }

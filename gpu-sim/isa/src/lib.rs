@@ -1,8 +1,8 @@
 //! The simulated shader core: an interpreter for AMDGCN machine code.
 //!
 //! A command processor describes a launch as a [`Dispatch`], makes a [`Workgroup`] for each group
-//! that is in flight, and calls [`Workgroup::run`] until each has finished. The core reaches everything
-//! outside the compute unit through a [`Bus`], and fetches code through a [`CodeCache`].
+//! that is in flight, and calls [`Workgroup::run`] until each has finished. The core reaches
+//! everything outside the compute unit through a [`Bus`], and fetches code through a [`CodeCache`].
 //!
 //! # Design
 //!
@@ -11,8 +11,8 @@
 //! - `decode` turns every encoding into the same `Instruction`, once. Constants are expanded there,
 //!   and SDWA, `op_sel` and packed selectors all become a bit field of a source.
 //! - An instruction acts on a whole wave. Most vector operations are a closure over one lane, whose
-//!   parameter types tell the decoder what its operands are, and which the compiler vectorises.
-//!   It is compiled twice: into a short path for instructions with no modifier, and a general one.
+//!   parameter types tell the decoder what its operands are, and which the compiler vectorises. It
+//!   is compiled twice: into a short path for instructions with no modifier, and a general one.
 //! - Loads complete at once. `waits` tracks what hardware would still have in flight.
 
 mod alu;

@@ -121,7 +121,10 @@ pub enum Operand {
 impl Operand {
     /// Whether it is worked out from the wave, and is neither a register nor a constant.
     pub fn is_wave_state(self) -> bool {
-        matches!(self, Self::Scc | Self::VccIsZero | Self::ExecIsZero | Self::Aperture { .. })
+        matches!(
+            self,
+            Self::Scc | Self::VccIsZero | Self::ExecIsZero | Self::Aperture { .. }
+        )
     }
 
     /// The number of the register that it names.
@@ -146,17 +149,27 @@ impl Field {
     pub const WHOLE: Self = Self { shift: 0, bits: 32 };
 
     pub fn byte(index: u32) -> Self {
-        Self { shift: 8 * index as u8, bits: 8 }
+        Self {
+            shift: 8 * index as u8,
+            bits: 8,
+        }
     }
 
     pub fn half(high: bool) -> Self {
-        Self { shift: if high { 16 } else { 0 }, bits: 16 }
+        Self {
+            shift: if high { 16 } else { 0 },
+            bits: 16,
+        }
     }
 
     #[inline(always)]
     pub fn extract(self, value: u32, signed: bool) -> u32 {
         let raised = value << (32 - self.bits - self.shift);
-        if signed { (raised as i32 >> (32 - self.bits)) as u32 } else { raised >> (32 - self.bits) }
+        if signed {
+            (raised as i32 >> (32 - self.bits)) as u32
+        } else {
+            raised >> (32 - self.bits)
+        }
     }
 }
 
@@ -200,7 +213,11 @@ impl Source {
         if kind == Kind::None || operand == Operand::None {
             Self::default()
         } else {
-            Self { operand, kind, modifiers: None }
+            Self {
+                operand,
+                kind,
+                modifiers: None,
+            }
         }
     }
 

@@ -20,7 +20,11 @@ pub struct Memory<'bus> {
 
 impl<'bus> Memory<'bus> {
     pub fn new(bus: &'bus mut dyn Bus) -> Self {
-        Self { bus, spans: Vec::with_capacity(CACHED_SPANS), next_victim: 0 }
+        Self {
+            bus,
+            spans: Vec::with_capacity(CACHED_SPANS),
+            next_victim: 0,
+        }
     }
 
     /// The span that holds `address`, for the instruction at `pc`.
@@ -29,14 +33,17 @@ impl<'bus> Memory<'bus> {
         match self.cached(address, access) {
             Some(span) => Ok(span),
             // Addresses have 48 bits, sign-extended. The rest never reach the page tables.
-            None if (address as i64) << 16 >> 16 != address as i64 => Err(Exit::Trap(Cause::MemoryViolation)),
+            None if (address as i64) << 16 >> 16 != address as i64 => {
+                Err(Exit::Trap(Cause::MemoryViolation))
+            }
             None => Ok(self.translate(address, access, pc)?),
         }
     }
 
     /// Where one byte lies in the host.
     pub fn pointer(&mut self, address: u64, access: Access, pc: u64) -> Result<*mut u8, Exit> {
-        self.span(address, access, pc).map(|span| span.pointer(address))
+        self.span(address, access, pc)
+            .map(|span| span.pointer(address))
     }
 
     #[inline]
@@ -49,8 +56,16 @@ impl<'bus> Memory<'bus> {
 
     #[cold]
     fn translate(&mut self, address: u64, access: Access, pc: u64) -> Result<Span, Stop> {
-        let span = self.bus.translate(address, access).ok().filter(|span| span.holds(address, 1));
-        let span = span.ok_or(Stop::Fault { pc, address, access })?;
+        let span = self
+            .bus
+            .translate(address, access)
+            .ok()
+            .filter(|span| span.holds(address, 1));
+        let span = span.ok_or(Stop::Fault {
+            pc,
+            address,
+            access,
+        })?;
         if self.spans.len() < CACHED_SPANS {
             self.spans.push((access, span));
         } else {
@@ -62,8 +77,18 @@ impl<'bus> Memory<'bus> {
 
     /// The span that holds the aligned word at `address`, where no trap is possible.
     fn word_span(&mut self, address: u64, access: Access, pc: u64) -> Result<Span, Stop> {
-        let span = self.cached(address, access).map_or_else(|| self.translate(address, access, pc), Ok)?;
-        if span.holds(address, 4) { Ok(span) } else { Err(Stop::Fault { pc, address, access }) }
+        let span = self
+            .cached(address, access)
+            .map_or_else(|| self.translate(address, access, pc), Ok)?;
+        if span.holds(address, 4) {
+            Ok(span)
+        } else {
+            Err(Stop::Fault {
+                pc,
+                address,
+                access,
+            })
+        }
     }
 
     /// One word of code.
@@ -87,7 +112,10 @@ impl<'bus> Memory<'bus> {
     /// Fills the start of a new wave's scratch, so that it cannot rely on what was there.
     pub fn poison_scratch(&mut self, wave: &Wave) -> Result<(), Stop> {
         let mut address = wave.scratch.start;
-        let end = wave.scratch.end.min(address.saturating_add(POISONED_SCRATCH));
+        let end = wave
+            .scratch
+            .end
+            .min(address.saturating_add(POISONED_SCRATCH));
         while end - address >= 4 {
             let span = self.word_span(address, plain(AccessKind::Write, Unit::Vector), wave.pc)?;
             let words = (span.len - (address - span.start)).min(end - address) / 4;
@@ -103,7 +131,13 @@ impl<'bus> Memory<'bus> {
 }
 
 fn plain(kind: AccessKind, unit: Unit) -> Access {
-    Access { kind, unit, glc: false, slc: false, dlc: false }
+    Access {
+        kind,
+        unit,
+        glc: false,
+        slc: false,
+        dlc: false,
+    }
 }
 
 impl Span {
@@ -117,12 +151,18 @@ impl Span {
     #[inline(always)]
     pub(crate) fn holds_all(&self, addresses: &[u64], bytes: u64) -> bool {
         let last = self.len.wrapping_sub(bytes);
-        let offsets = addresses.iter().map(|address| address.wrapping_sub(self.start));
-        offsets.fold(last, |signs, offset| signs | offset | last.wrapping_sub(offset)) >> 63 == 0
+        let offsets = addresses
+            .iter()
+            .map(|address| address.wrapping_sub(self.start));
+        offsets.fold(last, |signs, offset| {
+            signs | offset | last.wrapping_sub(offset)
+        }) >> 63
+            == 0
     }
 
     #[inline(always)]
     pub(crate) fn pointer(&self, address: u64) -> *mut u8 {
-        self.host.wrapping_add(address.wrapping_sub(self.start) as usize)
+        self.host
+            .wrapping_add(address.wrapping_sub(self.start) as usize)
     }
 }

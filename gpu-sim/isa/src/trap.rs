@@ -9,7 +9,11 @@ use crate::wave::{State, Wave, sgpr};
 /// Takes a trap at the instruction at `pc`.
 pub fn enter(wave: &mut Wave, handler: Option<TrapHandler>, cause: Cause, pc: u64) {
     // The bits of `TRAPSTS`, or of gfx12's `EXCP_FLAG_PRIV`, and where the id lies above the PC.
-    let (violation, illegal, id_shift) = if wave.family >= Family::Gfx12 { (4, 6, 60) } else { (8, 11, 48) };
+    let (violation, illegal, id_shift) = if wave.family >= Family::Gfx12 {
+        (4, 6, 60)
+    } else {
+        (8, 11, 48)
+    };
     let (id, status_bit, reason) = match cause {
         Cause::Software(id) => (id, 0, format!("s_trap {id}")),
         Cause::IllegalInstruction => (0, 1 << illegal, "an illegal instruction".into()),

@@ -48,10 +48,14 @@ impl Waits {
 
     /// Fails if the instruction `name` at `pc` reads a register that is still being loaded.
     pub fn check(&self, name: &str, pc: u64, operand: Operand, words: usize) -> Step {
-        let Some(load) = self.loads.iter().find(|load| load.overlaps(operand, words)) else { return Ok(()) };
+        let Some(load) = self.loads.iter().find(|load| load.overlaps(operand, words)) else {
+            return Ok(());
+        };
         let number = operand.register().max(load.destination.register());
         let register = match operand {
-            Operand::Vector(FIRST_ACCUMULATOR..) => format!("a{}", number - usize::from(FIRST_ACCUMULATOR)),
+            Operand::Vector(FIRST_ACCUMULATOR..) => {
+                format!("a{}", number - usize::from(FIRST_ACCUMULATOR))
+            }
             Operand::Vector(_) => format!("v{number}"),
             _ => format!("s{number}"),
         };
@@ -78,7 +82,8 @@ impl Waits {
         if loads {
             let words = instruction.result_kind.words(false);
             // The newer load stands for both, which also bounds the list.
-            self.loads.retain(|load| (load.destination, load.words) != (instruction.result, words));
+            self.loads
+                .retain(|load| (load.destination, load.words) != (instruction.result, words));
             self.loads.push(Load {
                 destination: instruction.result,
                 words,
@@ -94,7 +99,8 @@ impl Waits {
     /// The wave waits until at most so many instructions of each kind are outstanding.
     pub fn wait(&mut self, [vector, lds, scalar]: [Option<u64>; 3]) {
         self.loads.retain(|load| {
-            let in_vector = vector.is_none_or(|count| self.vector_issued - load.vector_position < count);
+            let in_vector =
+                vector.is_none_or(|count| self.vector_issued - load.vector_position < count);
             let in_lds = lds.is_none_or(|count| self.lds_issued - load.lds_position < count);
             match load.counter {
                 Counter::Vector => in_vector,

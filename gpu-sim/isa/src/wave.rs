@@ -99,12 +99,20 @@ impl Wave {
     /// The lane mask that starts at a scalar register.
     #[inline(always)]
     pub fn mask(&self, first: usize) -> u64 {
-        if self.wave32 { self.sgprs[first % 256].into() } else { self.pair(first) }
+        if self.wave32 {
+            self.sgprs[first % 256].into()
+        } else {
+            self.pair(first)
+        }
     }
 
     #[inline(always)]
     pub fn set_mask(&mut self, first: usize, mask: u64) {
-        if self.wave32 { self.sgprs[first % 256] = mask as u32 } else { self.set_pair(first, mask) }
+        if self.wave32 {
+            self.sgprs[first % 256] = mask as u32
+        } else {
+            self.set_pair(first, mask)
+        }
     }
 
     #[inline(always)]
@@ -118,7 +126,11 @@ impl Wave {
 
     /// The first register of the pair that holds the flat scratch base.
     pub fn flat_scratch_register(&self) -> usize {
-        if self.family == Family::Gfx9 { sgpr::FLAT_SCRATCH } else { sgpr::HIDDEN_FLAT_SCRATCH }
+        if self.family == Family::Gfx9 {
+            sgpr::FLAT_SCRATCH
+        } else {
+            sgpr::HIDDEN_FLAT_SCRATCH
+        }
     }
 
     /// The value of an operand that is the same in all lanes, as 64 bits if `wide`.
@@ -138,8 +150,16 @@ impl Wave {
             Operand::VccIsZero => (self.mask(sgpr::VCC) == 0).into(),
             Operand::ExecIsZero => (self.exec() == 0).into(),
             Operand::Aperture { private, limit } => {
-                let base = if private { dispatch.private_aperture } else { dispatch.shared_aperture };
-                if limit { base | u64::from(u32::MAX) } else { base }
+                let base = if private {
+                    dispatch.private_aperture
+                } else {
+                    dispatch.shared_aperture
+                };
+                if limit {
+                    base | u64::from(u32::MAX)
+                } else {
+                    base
+                }
             }
             _ => 0,
         }
@@ -148,8 +168,10 @@ impl Wave {
     /// Why it halted, if it has.
     pub fn halt_report(&self) -> Option<Outcome> {
         (self.state == State::Halted).then(|| {
-            let (pc, reason) =
-                self.last_trap.clone().unwrap_or_else(|| (self.pc.wrapping_sub(4), "s_sethalt".into()));
+            let (pc, reason) = self
+                .last_trap
+                .clone()
+                .unwrap_or_else(|| (self.pc.wrapping_sub(4), "s_sethalt".into()));
             Outcome::Halted { pc, reason }
         })
     }

@@ -62,8 +62,8 @@ impl Workgroup {
         self.run_series(code, bus, budget, &mut || None)
     }
 
-    /// The same, but on finishing with budget to spare it becomes the group that `next` names, in the
-    /// same scratch slots. The outcome is that of the last one.
+    /// The same, but on finishing with budget to spare it becomes the group that `next` names, in
+    /// the same scratch slots. The outcome is that of the last one.
     pub fn run_series(
         &mut self,
         code: &CodeCache,
@@ -72,8 +72,16 @@ impl Workgroup {
         next: &mut dyn FnMut() -> Option<[u32; 3]>,
     ) -> Outcome {
         let _float_mode = HostDefaults::enter();
-        let (memory, blocks, temporaries) = (Memory::new(bus), code.blocks(), Temporaries::default());
-        let mut run = Run { code, blocks, memory, temporaries, spent: 0, budget };
+        let (memory, blocks, temporaries) =
+            (Memory::new(bus), code.blocks(), Temporaries::default());
+        let mut run = Run {
+            code,
+            blocks,
+            memory,
+            temporaries,
+            spent: 0,
+            budget,
+        };
         let mut series = || {
             if self.waves.is_empty() {
                 self.launch(&mut run)?;
@@ -81,7 +89,9 @@ impl Workgroup {
             loop {
                 let outcome = self.take_turns(&mut run)?;
                 let has_room = outcome == Outcome::Finished && run.spent < budget;
-                let Some(id) = has_room.then(&mut *next).flatten() else { return Ok(outcome) };
+                let Some(id) = has_room.then(&mut *next).flatten() else {
+                    return Ok(outcome);
+                };
                 self.id = id;
                 run.memory.forget_spans();
                 self.launch(&mut run)?;
@@ -91,9 +101,16 @@ impl Workgroup {
     }
 
     fn launch(&mut self, run: &mut Run) -> Result<(), Stop> {
-        let lds_bytes = self.dispatch.lds_bytes.min(MAX_LDS_BYTES).next_multiple_of(LDS_GRANULE);
+        let lds_bytes = self
+            .dispatch
+            .lds_bytes
+            .min(MAX_LDS_BYTES)
+            .next_multiple_of(LDS_GRANULE);
         self.lds.clear();
-        self.lds.resize(lds_bytes as usize / 8, u64::from(POISON) << 32 | u64::from(POISON));
+        self.lds.resize(
+            lds_bytes as usize / 8,
+            u64::from(POISON) << 32 | u64::from(POISON),
+        );
         self.launcher.launch(
             &mut self.waves,
             run.code.arch(),
@@ -103,17 +120,35 @@ impl Workgroup {
         );
         self.next_wave = 0;
         run.spent += LAUNCH_COST * self.waves.len() as u64;
-        self.waves.iter().try_for_each(|wave| run.memory.poison_scratch(wave))
+        self.waves
+            .iter()
+            .try_for_each(|wave| run.memory.poison_scratch(wave))
     }
 
     fn take_turns(&mut self, run: &mut Run) -> Result<Outcome, Stop> {
-        let Run { code, blocks, memory, temporaries, spent, budget } = run;
+        let Run {
+            code,
+            blocks,
+            memory,
+            temporaries,
+            spent,
+            budget,
+        } = run;
         let mut idle_turns = 0;
         loop {
             let Some(index) = self.next_ready() else {
-                return Ok(self.waves.iter().find_map(Wave::halt_report).unwrap_or(Outcome::Finished));
+                return Ok(self
+                    .waves
+                    .iter()
+                    .find_map(Wave::halt_report)
+                    .unwrap_or(Outcome::Finished));
             };
-            let ready = || self.waves.iter().filter(|wave| wave.state == State::Ready).count();
+            let ready = || {
+                self.waves
+                    .iter()
+                    .filter(|wave| wave.state == State::Ready)
+                    .count()
+            };
             let idle = idle_turns > 0 && idle_turns >= ready();
             if idle || *spent > *budget {
                 return Ok(Outcome::Yielded { idle });

@@ -42,10 +42,18 @@ impl Buffer {
     }
 
     pub fn granted(client: &'static Client, grant: Grant) -> Result<Arc<Self>> {
-        let Grant { id: grant, buffer: info } = grant;
+        let Grant {
+            id: grant,
+            buffer: info,
+        } = grant;
         let view = View::of(&client.views, client.link, &client.monitor, info.segment)
             .inspect_err(|_| client.link.post(&Request::Release(grant)))?;
-        Ok(Arc::new(Self { info, grant, view, client }))
+        Ok(Arc::new(Self {
+            info,
+            grant,
+            view,
+            client,
+        }))
     }
 
     /// Where the engines see its first byte.
@@ -53,19 +61,34 @@ impl Buffer {
         self.view.host + (self.info.id - self.info.segment.offset) as usize
     }
 
-    /// Maps a part of it for the client, and returns the address. The request's offset is in the buffer.
+    /// Maps a part of it for the client, and returns the address. The request's offset is in the
+    /// buffer.
     ///
     /// # Safety
     ///
     /// `MAP_FIXED` replaces what was there.
     pub unsafe fn mmap(&self, request: MmapRequest) -> Result<usize> {
-        let MmapRequest { address, length, protection, flags, offset } = request;
+        let MmapRequest {
+            address,
+            length,
+            protection,
+            flags,
+            offset,
+        } = request;
         if self.info.segment.shared_memory_id.is_none() {
             let memory = self.client.link.memory().as_raw_fd();
             let position = self.info.id + offset;
             // SAFETY: the caller answers for the address.
             let start = unsafe {
-                libc::syscall(libc::SYS_mmap, address, length, protection, flags, memory, position)
+                libc::syscall(
+                    libc::SYS_mmap,
+                    address,
+                    length,
+                    protection,
+                    flags,
+                    memory,
+                    position,
+                )
             };
             return Ok(Errno::result(start)? as usize);
         }
@@ -76,9 +99,18 @@ impl Buffer {
         let duplicate = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: the caller answers for the address, and the later calls touch only that range.
         unsafe {
-            let start = libc::syscall(libc::SYS_mmap, address, length, libc::PROT_NONE, reserve, -1, 0usize);
+            let start = libc::syscall(
+                libc::SYS_mmap,
+                address,
+                length,
+                libc::PROT_NONE,
+                reserve,
+                -1,
+                0usize,
+            );
             let start = Errno::result(start)? as usize;
-            let window = Errno::result(libc::mremap(source as *mut _, 0, length, duplicate, start))?;
+            let window =
+                Errno::result(libc::mremap(source as *mut _, 0, length, duplicate, start))?;
             Errno::result(libc::mprotect(window, length, protection))?;
             libc::madvise(window, length, libc::MADV_DOFORK);
             Ok(start)
@@ -86,7 +118,11 @@ impl Buffer {
     }
 
     pub fn place(&self) -> Place {
-        if self.info.spec.domains & domain::VRAM != 0 { Place::Vram(self.info.spec.gpu) } else { Place::Gtt }
+        if self.info.spec.domains & domain::VRAM != 0 {
+            Place::Vram(self.info.spec.gpu)
+        } else {
+            Place::Gtt
+        }
     }
 }
 

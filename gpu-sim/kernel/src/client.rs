@@ -23,7 +23,13 @@ impl Client {
     pub fn connect(address: Address) -> Result<Self> {
         let link = Box::leak(Box::new(Link::connect(address)?));
         let monitor = Monitor::of_client(link);
-        Ok(Self { link, engines: Engines::new(monitor), monitor, views: Views::default(), address })
+        Ok(Self {
+            link,
+            engines: Engines::new(monitor),
+            monitor,
+            views: Views::default(),
+            address,
+        })
     }
 
     pub fn is_6_12(&self) -> bool {
@@ -34,12 +40,19 @@ impl Client {
     pub fn token(&self, fd: RawFd) -> Result<Token> {
         // SAFETY: asking for a descriptor's flags changes nothing.
         let is_open = || unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
-        Token::of(fd, self.address).ok_or_else(|| if is_open() { Errno::EINVAL } else { Errno::EBADF })
+        Token::of(fd, self.address).ok_or_else(|| {
+            if is_open() {
+                Errno::EINVAL
+            } else {
+                Errno::EBADF
+            }
+        })
     }
 
     /// Logs why an ioctl fails, as the kernel's debug messages do.
     pub fn refuse(&self, errno: Errno, reason: impl Display) -> Errno {
-        self.monitor.log(LogLevel::Faults, format_args!("{errno:?}: {reason}"));
+        self.monitor
+            .log(LogLevel::Faults, format_args!("{errno:?}: {reason}"));
         errno
     }
 }

@@ -41,8 +41,15 @@ impl Futex {
             };
             let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
             // SAFETY: both pointers outlive the call.
-            let result =
-                unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), operation, seen, &raw const left) };
+            let result = unsafe {
+                libc::syscall(
+                    libc::SYS_futex,
+                    self.0.as_ptr(),
+                    operation,
+                    seen,
+                    &raw const left,
+                )
+            };
             if Errno::result(result) == Err(Errno::EINTR) {
                 return Err(Errno::EINTR);
             }

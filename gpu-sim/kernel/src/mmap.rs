@@ -20,15 +20,21 @@ impl Process {
     ///
     /// As with the real call, `MAP_FIXED` replaces what was there.
     pub unsafe fn mmap(&'static self, token: Token, request: MmapRequest) -> Result<usize> {
-        let length = (request.length as u64).checked_next_multiple_of(PAGE).ok_or(Errno::ENOMEM)?;
+        let length = (request.length as u64)
+            .checked_next_multiple_of(PAGE)
+            .ok_or(Errno::ENOMEM)?;
         // The driver makes an exception for old libhsakmt's private mappings with no access.
-        let is_shared = request.flags & libc::MAP_SHARED != 0 || request.protection == libc::PROT_NONE;
+        let is_shared =
+            request.flags & libc::MAP_SHARED != 0 || request.protection == libc::PROT_NONE;
         if length == 0 || !request.offset.is_multiple_of(PAGE) || !is_shared {
             return Err(Errno::EINVAL);
         }
         let (buffer, offset) = match token.kind {
             Kind::Kfd(_) => self.kfd_of(token)?.pages_at(request.offset, length)?,
-            Kind::Render(_) => match self.kfd().and_then(|kfd| kfd.buffer_at(token.id, request.offset)) {
+            Kind::Render(_) => match self
+                .kfd()
+                .and_then(|kfd| kfd.buffer_at(token.id, request.offset))
+            {
                 Some(buffer) => (buffer, 0),
                 None => (
                     Buffer::obtain(
@@ -38,9 +44,10 @@ impl Process {
                     0,
                 ),
             },
-            Kind::DmaBuf(_) => {
-                (Buffer::obtain(&self.client, &Request::Hold(BufferName::DmaBuf(token.id)))?, request.offset)
-            }
+            Kind::DmaBuf(_) => (
+                Buffer::obtain(&self.client, &Request::Hold(BufferName::DmaBuf(token.id)))?,
+                request.offset,
+            ),
             Kind::Syncobj | Kind::SyncFile => return Err(Errno::ENODEV),
         };
         if offset.saturating_add(length) > buffer.info.spec.size {
@@ -56,7 +63,14 @@ impl Process {
             fixed.then(|| self.unmapping(request.address..request.address.saturating_add(length)));
         let flags = request.flags & !(libc::MAP_POPULATE | libc::MAP_LOCKED) | libc::MAP_NORESERVE;
         // SAFETY: the caller answers for the address.
-        let start = unsafe { buffer.mmap(MmapRequest { length, flags, offset, ..request }) }?;
+        let start = unsafe {
+            buffer.mmap(MmapRequest {
+                length,
+                flags,
+                offset,
+                ..request
+            })
+        }?;
         // SAFETY: the mapping is new, and keeps its contents.
         unsafe {
             libc::madvise(start as *mut _, length, libc::MADV_DONTDUMP);
@@ -76,8 +90,13 @@ impl Process {
 
     /// Takes note that a range is about to be unmapped or replaced. Drop the result afterwards.
     pub fn unmapping(&self, range: Range<usize>) -> impl Sized + use<> {
-        let range = range.start..range.end.checked_next_multiple_of(PAGE as usize).unwrap_or(usize::MAX);
-        self.kfd().inspect(|kfd| kfd.unmapping(range.start as u64..range.end as u64));
+        let range = range.start
+            ..range
+                .end
+                .checked_next_multiple_of(PAGE as usize)
+                .unwrap_or(usize::MAX);
+        self.kfd()
+            .inspect(|kfd| kfd.unmapping(range.start as u64..range.end as u64));
         self.client.engines.windows.remove(range)
     }
 

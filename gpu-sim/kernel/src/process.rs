@@ -61,17 +61,25 @@ impl Process {
     /// As with the real call, memory that the arguments point to may be written, now or by a GPU.
     pub unsafe fn ioctl(&'static self, token: Token, request: u32, argument: u64) -> Result<()> {
         let (call, start) = (Ioctl { request, argument }, Instant::now());
-        let (number, options) = (self.client.monitor.count(Counter::Ioctls), &self.link.options);
+        let (number, options) = (
+            self.client.monitor.count(Counter::Ioctls),
+            &self.link.options,
+        );
         if options.injects(Injection::ResetAtIoctl(number)) {
-            let gpu = self.link.machine.usable_gpus().next().map_or(0, |gpu| gpu.index);
+            let gpu = self
+                .link
+                .machine
+                .usable_gpus()
+                .next()
+                .map_or(0, |gpu| gpu.index);
             self.link.board.schedule_reset(gpu, Duration::ZERO);
             self.client.engines.notice_reset();
         }
         let result = match token.kind {
             _ if options.injects(Injection::FailIoctl(number)) => Err(Errno::ENOMEM),
-            Kind::Kfd(_) => {
-                self.kfd_of(token).and_then(|kfd| kfd.ioctl(call, &|file| self.drm.has_mappings(file)))
-            }
+            Kind::Kfd(_) => self
+                .kfd_of(token)
+                .and_then(|kfd| kfd.ioctl(call, &|file| self.drm.has_mappings(file))),
             Kind::Render(gpu) => drm::File {
                 client: &self.client,
                 drm: &self.drm,
@@ -85,7 +93,9 @@ impl Process {
             Kind::Syncobj => Err(Errno::ENOTTY),
         };
         if !may_sleep(token, call) {
-            self.link.board.add(Counter::IoctlTime, start.elapsed().as_nanos() as u64);
+            self.link
+                .board
+                .add(Counter::IoctlTime, start.elapsed().as_nanos() as u64);
         }
         if options.log >= LogLevel::Ioctls {
             let name = match token.kind {
@@ -93,11 +103,14 @@ impl Process {
                 Kind::Render(_) => drm_abi::ioctl::name(call.number()),
                 _ => None,
             };
-            let outcome = result.err().map_or("ok".into(), |errno| format!("{errno:?}"));
+            let outcome = result
+                .err()
+                .map_or("ok".into(), |errno| format!("{errno:?}"));
             let name = name.unwrap_or("unknown");
-            self.client
-                .monitor
-                .log(LogLevel::Ioctls, format_args!("ioctl {number}: {name} ({request:#x}): {outcome}"));
+            self.client.monitor.log(
+                LogLevel::Ioctls,
+                format_args!("ioctl {number}: {name} ({request:#x}): {outcome}"),
+            );
         }
         result
     }
@@ -133,7 +146,9 @@ impl Process {
 
     /// A descriptor for `/dev/kfd` serves only the process that opened it.
     pub(crate) fn kfd_of(&self, token: Token) -> Result<&'static Kfd> {
-        self.kfd().filter(|_| token.kind == Kind::Kfd(self.link.id)).ok_or(Errno::EBADF)
+        self.kfd()
+            .filter(|_| token.kind == Kind::Kfd(self.link.id))
+            .ok_or(Errno::EBADF)
     }
 }
 
@@ -142,6 +157,9 @@ fn may_sleep(token: Token, call: Ioctl) -> bool {
     matches!(
         (token.kind, call.number()),
         (Kind::Kfd(_), kfd_abi::ioctl::WAIT_EVENTS)
-            | (Kind::Render(_), AMDGPU_WAIT_CS | SYNCOBJ_WAIT | SYNCOBJ_TIMELINE_WAIT)
+            | (
+                Kind::Render(_),
+                AMDGPU_WAIT_CS | SYNCOBJ_WAIT | SYNCOBJ_TIMELINE_WAIT
+            )
     )
 }

@@ -24,15 +24,18 @@ impl Ioctl {
         (self.request >> 8) as u8
     }
 
-    /// Runs `body` on the argument. As in the kernel, a short struct is extended with zeros, and the
-    /// result is copied back even on failure.
+    /// Runs `body` on the argument. As in the kernel, a short struct is extended with zeros, and
+    /// the result is copied back even on failure.
     pub fn with<T: Pod>(self, body: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
         const WRITE: u32 = 1 << 30;
         const READ: u32 = 1 << 31;
         let size = size_of::<T>().min(self.request as usize >> 16 & 0x3fff);
         let mut value = T::zeroed();
         if self.request & WRITE != 0 {
-            read_into(self.argument, &mut bytemuck::bytes_of_mut(&mut value)[..size])?;
+            read_into(
+                self.argument,
+                &mut bytemuck::bytes_of_mut(&mut value)[..size],
+            )?;
         }
         let result = body(&mut value);
         if self.request & READ != 0 {
@@ -63,17 +66,26 @@ pub(crate) fn read_all<T: Pod>(address: u64, count: u32) -> Result<Vec<T>> {
 
 pub(crate) fn write_all<T: Pod>(address: u64, values: &[T]) -> Result<()> {
     // SAFETY: the client has named this address as the place for a result.
-    unsafe { guard::copy(values.as_ptr() as usize, address as usize, size_of_val(values)) }
-        .map_err(|_| Errno::EFAULT)
+    unsafe {
+        guard::copy(
+            values.as_ptr() as usize,
+            address as usize,
+            size_of_val(values),
+        )
+    }
+    .map_err(|_| Errno::EFAULT)
 }
 
-/// Checks that KFD could get the pages of a userptr, without making them all resident. It asks for them
-/// for writing, whatever the GPU may do with them.
+/// Checks that KFD could get the pages of a userptr, without making them all resident. It asks for
+/// them for writing, whatever the GPU may do with them.
 pub(crate) fn check_pages(address: u64, size: u64) -> Result<()> {
-    let last = address.checked_add(size - crate::PAGE).ok_or(Errno::EFAULT)?;
+    let last = address
+        .checked_add(size - crate::PAGE)
+        .ok_or(Errno::EFAULT)?;
     let ends_allow = |advice| {
         // SAFETY: populating does not change what the memory holds.
-        let populate = |page| unsafe { libc::madvise(page as *mut _, crate::PAGE as usize, advice) == 0 };
+        let populate =
+            |page| unsafe { libc::madvise(page as *mut _, crate::PAGE as usize, advice) == 0 };
         populate(address) && populate(last)
     };
     // SAFETY: this only finds out whether the range is mapped.

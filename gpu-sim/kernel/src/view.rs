@@ -10,7 +10,8 @@ use gpu_sim_hub::{Link, Result};
 use gpu_sim_machine::Rule;
 use nix::errno::Errno;
 
-/// The view of each segment by its offset, so that one byte has one host address however it was reached.
+/// The view of each segment by its offset, so that one byte has one host address however it was
+/// reached.
 pub(crate) type Views = Lock<HashMap<u64, Weak<View>>>;
 
 /// This process's mapping of a segment.
@@ -22,7 +23,12 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub fn of(all: &'static Views, link: &Link, monitor: &Monitor, segment: Segment) -> Result<Arc<Self>> {
+    pub fn of(
+        all: &'static Views,
+        link: &Link,
+        monitor: &Monitor,
+        segment: Segment,
+    ) -> Result<Arc<Self>> {
         let mut views = all.lock();
         if let Some(view) = views.get(&segment.offset).and_then(Weak::upgrade) {
             return Ok(view);
@@ -46,7 +52,15 @@ impl View {
                 let flags = libc::MAP_SHARED | libc::MAP_NORESERVE;
                 // SAFETY: a new mapping replaces nothing.
                 Errno::result(unsafe {
-                    libc::syscall(libc::SYS_mmap, 0usize, size, protection, flags, memory, segment.offset)
+                    libc::syscall(
+                        libc::SYS_mmap,
+                        0usize,
+                        size,
+                        protection,
+                        flags,
+                        memory,
+                        segment.offset,
+                    )
                 })? as usize
             }
         };
@@ -54,7 +68,12 @@ impl View {
             // SAFETY: the mapping is ours, and keeps its contents.
             unsafe { libc::madvise(host as *mut _, size, advice) };
         }
-        let view = Arc::new(Self { all, offset: segment.offset, host, size });
+        let view = Arc::new(Self {
+            all,
+            offset: segment.offset,
+            host,
+            size,
+        });
         views.insert(segment.offset, Arc::downgrade(&view));
         Ok(view)
     }
@@ -63,7 +82,10 @@ impl View {
 impl Drop for View {
     fn drop(&mut self) {
         let mut views = self.all.lock();
-        if views.get(&self.offset).is_some_and(|view| view.strong_count() == 0) {
+        if views
+            .get(&self.offset)
+            .is_some_and(|view| view.strong_count() == 0)
+        {
             views.remove(&self.offset);
         }
         // SAFETY: everything that used the mapping held this view.

@@ -79,9 +79,11 @@ pub struct Chip {
     pub gws: u32,
     /// Whether an AQL queue needs a buffer for end-of-pipe events.
     pub needs_eop_buffer: bool,
-    /// Whether the CPU's writes to VRAM wait for an HDP flush. Where they do not, a read-back is enough.
+    /// Whether the CPU's writes to VRAM wait for an HDP flush. Where they do not, a read-back is
+    /// enough.
     pub needs_hdp_flush: bool,
-    /// Whether it leaves coherence to the scope of each access, and so caches memory that is marked coherent.
+    /// Whether it leaves coherence to the scope of each access, and so caches memory that is
+    /// marked coherent.
     pub scoped_coherence: bool,
     /// Whether others' accesses to its VRAM probe its cache.
     pub probes_own_vram: bool,
@@ -91,13 +93,15 @@ pub struct Chip {
     pub may_start_privileged: bool,
     /// Whether it has a graphics ring, which the Instinct chips lack.
     pub has_graphics: bool,
-    /// Whether it is part of the CPU. KFD then hands out GTT as its VRAM, and leaves the carve-out alone.
+    /// Whether it is part of the CPU. KFD then hands out GTT as its VRAM, and leaves the carve-out
+    /// alone.
     pub is_apu: bool,
     /// Whether an SDMA poll can pass before the memory has its value.
     pub sdma_polls_early: bool,
     /// Whether SDMA engine 0 is safe only for copies from host memory.
     pub sdma0_only_uploads: bool,
-    /// Whether firmware reads a queue's scratch fields only when the queue is mapped, or has asked for more.
+    /// Whether firmware reads a queue's scratch fields only when the queue is mapped, or has asked
+    /// for more.
     pub copies_scratch_fields: bool,
     /// How its firmware finds scratch memory.
     pub scratch: ScratchFacts,

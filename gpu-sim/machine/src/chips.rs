@@ -6,7 +6,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Chip, Kernel, ScratchFacts};
 
-pub const CHIPS: [&Chip; 8] = [&GFX906, &GFX908, &GFX90A, &GFX942, &GFX1030, &GFX1100, &GFX1151, &GFX1201];
+pub const CHIPS: [&Chip; 8] = [
+    &GFX906, &GFX908, &GFX90A, &GFX942, &GFX1030, &GFX1100, &GFX1151, &GFX1201,
+];
 
 /// Arcturus: Instinct MI100.
 const GFX908: Chip = Chip {
@@ -57,7 +59,12 @@ const GFX908: Chip = Chip {
     sdma_polls_early: true,
     sdma0_only_uploads: false,
     copies_scratch_fields: false,
-    scratch: ScratchFacts { unit: 1024, size_bits: 13, waves_per_engine: false, swizzle: 2 },
+    scratch: ScratchFacts {
+        unit: 1024,
+        size_bits: 13,
+        waves_per_engine: false,
+        swizzle: 2,
+    },
 };
 
 /// Aldebaran: Instinct MI250X.
@@ -198,7 +205,12 @@ const GFX1100: Chip = Chip {
     firmware: 2280,
     sdma_firmware: 21,
     may_start_privileged: true,
-    scratch: ScratchFacts { unit: 256, size_bits: 15, waves_per_engine: true, swizzle: 1 },
+    scratch: ScratchFacts {
+        unit: 256,
+        size_bits: 15,
+        waves_per_engine: true,
+        swizzle: 1,
+    },
     ..GFX1030
 };
 
@@ -250,7 +262,10 @@ const GFX1201: Chip = Chip {
     gws: 0,
     scoped_coherence: true,
     may_start_privileged: false,
-    scratch: ScratchFacts { size_bits: 18, ..GFX1100.scratch },
+    scratch: ScratchFacts {
+        size_bits: 18,
+        ..GFX1100.scratch
+    },
     ..GFX1100
 };
 
@@ -258,7 +273,9 @@ impl FromStr for &'static Chip {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = CHIPS.into_iter().find(|chip| chip.target.eq_ignore_ascii_case(text.trim()));
+        let found = CHIPS
+            .into_iter()
+            .find(|chip| chip.target.eq_ignore_ascii_case(text.trim()));
         let names = || CHIPS.map(|chip| chip.target).join(", ");
         found.ok_or_else(|| format!("unknown chip `{text}`: use one of {}", names()))
     }
@@ -273,6 +290,8 @@ impl Serialize for Chip {
 
 impl<'de> Deserialize<'de> for &'static Chip {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }

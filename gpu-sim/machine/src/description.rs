@@ -89,10 +89,16 @@ type Mistake = (Range<usize>, String);
 impl Machine {
     /// The preset of that name, or else the machine in that file.
     pub fn load(name: &str) -> Result<Self, DescriptionError> {
-        if let Some((_, text)) = PRESETS.iter().find(|preset| preset.0.eq_ignore_ascii_case(name.trim())) {
+        if let Some((_, text)) = PRESETS
+            .iter()
+            .find(|preset| preset.0.eq_ignore_ascii_case(name.trim()))
+        {
             return Self::parse(name, text);
         }
-        let unreadable = |cause| DescriptionError::Unreadable { name: name.into(), cause };
+        let unreadable = |cause| DescriptionError::Unreadable {
+            name: name.into(),
+            cause,
+        };
         let mut text = String::new();
         File::open(name)
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
@@ -110,7 +116,11 @@ impl Machine {
             .and_then(|table: MachineTable| table.check(text))
             .map_err(|(span, message)| DescriptionError::Mistake {
                 name: name.into(),
-                line: 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count(),
+                line: 1 + text
+                    .bytes()
+                    .take(span.start)
+                    .filter(|&byte| byte == b'\n')
+                    .count(),
                 message,
             })
     }
@@ -119,9 +129,15 @@ impl Machine {
 impl MachineTable {
     fn check(self, text: &str) -> Result<Machine, Mistake> {
         if let Some(extra) = self.gpu.get(MAX_GPUS) {
-            return Err((extra.span(), format!("a machine has at most {MAX_GPUS} GPUs")));
+            return Err((
+                extra.span(),
+                format!("a machine has at most {MAX_GPUS} GPUs"),
+            ));
         }
-        let links = self.links.as_ref().map_or(Ok(Links::None), |value| word(text, value))?;
+        let links = self
+            .links
+            .as_ref()
+            .map_or(Ok(Links::None), |value| word(text, value))?;
         let mut gpus: Vec<Gpu> = Vec::new();
         for (index, table) in self.gpu.iter().map(Spanned::get_ref).enumerate() {
             let gpu = table.check(text, index)?;
@@ -132,14 +148,21 @@ impl MachineTable {
                 ));
             }
             if links == Links::Xgmi && gpus.first().is_some_and(|first| first.chip != gpu.chip) {
-                return Err((table.chip.span(), "the GPUs of an xGMI hive must have the same chip".into()));
+                return Err((
+                    table.chip.span(),
+                    "the GPUs of an xGMI hive must have the same chip".into(),
+                ));
             }
             gpus.push(gpu);
         }
-        let host_memory =
-            self.host_memory_mib.map_or(Ok(65_536), |mib| number("host_memory_mib", &mib, MEMORY_MIB))?;
+        let host_memory = self.host_memory_mib.map_or(Ok(65_536), |mib| {
+            number("host_memory_mib", &mib, MEMORY_MIB)
+        })?;
         Ok(Machine {
-            kernel: self.kernel.as_ref().map_or(Ok(Kernel::Linux6_12), |value| word(text, value))?,
+            kernel: self
+                .kernel
+                .as_ref()
+                .map_or(Ok(Kernel::Linux6_12), |value| word(text, value))?,
             stable_fixes: self.stable_fixes.unwrap_or(true),
             svm: self.svm,
             pcie_atomics: self.pcie_atomics.unwrap_or(true),
@@ -157,7 +180,10 @@ impl GpuTable {
         let arrays = u64::from(chip.arrays() * chip.xccs);
         let units = arrays..=arrays * u64::from(chip.units_per_array);
         let vram = number("vram_mib", &self.vram_mib, MEMORY_MIB)?;
-        let bar = self.bar_mib.as_ref().map_or(Ok(vram), |mib| number("bar_mib", mib, MEMORY_MIB))?;
+        let bar = self
+            .bar_mib
+            .as_ref()
+            .map_or(Ok(vram), |mib| number("bar_mib", mib, MEMORY_MIB))?;
         Ok(Gpu {
             index,
             chip,
@@ -178,7 +204,10 @@ impl GpuTable {
 /// Serde's message, in TOML's terms. The GPUs are the only sequence.
 fn plainly(message: &str) -> String {
     message
-        .replace("expected a sequence", "expected [[gpu]], in double brackets, before each GPU")
+        .replace(
+            "expected a sequence",
+            "expected [[gpu]], in double brackets, before each GPU",
+        )
         .replace("expected u64", "expected a whole number")
 }
 
@@ -197,6 +226,9 @@ fn number(key: &str, value: &Spanned<u64>, allowed: RangeInclusive<u64>) -> Resu
     if allowed.contains(&number) {
         Ok(number)
     } else {
-        Err((value.span(), format!("{key} is {number}, but must be between {low} and {high}")))
+        Err((
+            value.span(),
+            format!("{key} is {number}, but must be between {low} and {high}"),
+        ))
     }
 }

@@ -45,7 +45,8 @@ pub struct Gpu {
     pub index: usize,
     /// Its model.
     pub chip: &'static Chip,
-    /// The `gfx_target_version` that the driver reports: the model's, unless it stands in for another.
+    /// The `gfx_target_version` that the driver reports: the model's, unless it stands in for
+    /// another.
     pub target_version: u32,
     /// Its working compute units.
     pub compute_units: u32,
@@ -75,10 +76,16 @@ pub struct SaveArea {
 impl Machine {
     /// Fails if its kernel is too old for one of its GPUs.
     pub fn check_kernel(&self) -> Result<(), String> {
-        match self.gpus.iter().map(|gpu| gpu.chip).find(|chip| chip.first_kernel > self.kernel) {
-            Some(chip) => {
-                Err(format!("Linux {} cannot drive {}: use {}", self.kernel, chip.target, chip.first_kernel))
-            }
+        match self
+            .gpus
+            .iter()
+            .map(|gpu| gpu.chip)
+            .find(|chip| chip.first_kernel > self.kernel)
+        {
+            Some(chip) => Err(format!(
+                "Linux {} cannot drive {}: use {}",
+                self.kernel, chip.target, chip.first_kernel
+            )),
             None => Ok(()),
         }
     }
@@ -103,7 +110,8 @@ impl Machine {
         self.kernel == Kernel::Linux6_12 && !self.stable_fixes
     }
 
-    /// The save area that its kernel demands. Early 6.12 knows the register files of only a few GPUs.
+    /// The save area that its kernel demands. Early 6.12 knows the register files of only a few
+    /// GPUs.
     pub fn demanded_save_area(&self, gpu: &Gpu) -> SaveArea {
         const LISTED: [u32; 7] = [90008, 90010, 90402, 110_000, 110_001, 120_000, 120_001];
         const DEFAULT_REGISTER_FILE: u32 = 0x4_0000;
@@ -145,7 +153,8 @@ impl Gpu {
         if !self.has_serial_number {
             return 0;
         }
-        0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(u64::from(self.chip.device_id) * 64 + self.node() as u64)
+        0x9e37_79b9_7f4a_7c15_u64
+            .wrapping_mul(u64::from(self.chip.device_id) * 64 + self.node() as u64)
     }
 
     /// Whether the CPU sees all of its VRAM.
@@ -162,12 +171,25 @@ impl Gpu {
         const LDS_AND_SCALAR_STATE: u32 = 0x1_5000;
         let chip = self.chip;
         let units = self.compute_units / chip.xccs;
-        let (waves, bytes_per_wave) =
-            if self.chip.is_gfx9() { ((40 * units).min(512 * chip.engines), 8) } else { (32 * units, 12) };
-        let cap = if self.chip.generation() == 10 { 0x7000 } else { u32::MAX };
-        let control_stack = (48 + waves * bytes_per_wave).next_multiple_of(4096).min(cap);
+        let (waves, bytes_per_wave) = if self.chip.is_gfx9() {
+            ((40 * units).min(512 * chip.engines), 8)
+        } else {
+            (32 * units, 12)
+        };
+        let cap = if self.chip.generation() == 10 {
+            0x7000
+        } else {
+            u32::MAX
+        };
+        let control_stack = (48 + waves * bytes_per_wave)
+            .next_multiple_of(4096)
+            .min(cap);
         let state = (units * (register_file + LDS_AND_SCALAR_STATE)).next_multiple_of(4096);
-        SaveArea { control_stack, size: control_stack + state, debug: (32 * waves).next_multiple_of(64) }
+        SaveArea {
+            control_stack,
+            size: control_stack + state,
+            debug: (32 * waves).next_multiple_of(64),
+        }
     }
 }
 
@@ -179,7 +201,9 @@ impl FromStr for Links {
             "xgmi" => Ok(Self::Xgmi),
             "pcie" => Ok(Self::Pcie),
             "none" => Ok(Self::None),
-            _ => Err(format!("unknown kind of link `{text}`: use xgmi, pcie or none")),
+            _ => Err(format!(
+                "unknown kind of link `{text}`: use xgmi, pcie or none"
+            )),
         }
     }
 }

@@ -79,10 +79,14 @@ impl FromStr for Injection {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.to_ascii_lowercase();
-        let (kind, value) =
-            text.split_once(':').map_or((&*text, None), |(kind, value)| (kind, Some(value.trim())));
+        let (kind, value) = text
+            .split_once(':')
+            .map_or((&*text, None), |(kind, value)| (kind, Some(value.trim())));
         let count = || match value.unwrap_or("1").parse() {
-            Ok(0) | Err(_) => Err(format!("`{}` is not a count from 1 up", value.unwrap_or_default())),
+            Ok(0) | Err(_) => Err(format!(
+                "`{}` is not a count from 1 up",
+                value.unwrap_or_default()
+            )),
             Ok(count) => Ok(count),
         };
         match kind.trim() {
@@ -95,9 +99,11 @@ impl FromStr for Injection {
             "fault" => count().map(Self::Fault),
             "fail-ioctl" => count().map(Self::FailIoctl),
             "sdma-errata" if value.is_none() => Ok(Self::SdmaErrata),
-            _ => Err("use reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N], \
+            _ => Err(
+                "use reset:TIME, reset-at-ioctl:N, reset-at-packet:N, hang[:N], fault[:N], \
                       fail-ioctl:N or sdma-errata"
-                .into()),
+                    .into(),
+            ),
         }
     }
 }

@@ -72,7 +72,13 @@ const NAMES: [(Rule, &str); 19] = [
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(NAMES.iter().find(|(rule, _)| rule == self).ok_or(fmt::Error)?.1)
+        f.write_str(
+            NAMES
+                .iter()
+                .find(|(rule, _)| rule == self)
+                .ok_or(fmt::Error)?
+                .1,
+        )
     }
 }
 
@@ -80,7 +86,9 @@ impl FromStr for Rule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
+        let found = NAMES
+            .iter()
+            .find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
         found
             .map(|&(rule, _)| rule)
             .ok_or_else(|| format!("use one of {}", NAMES.map(|(_, name)| name).join(", ")))

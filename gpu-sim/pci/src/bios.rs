@@ -1,6 +1,8 @@
-//! A video BIOS with the tables that the driver insists on. The layouts are those of `atomfirmware.h`.
+//! A video BIOS with the tables that the driver insists on. The layouts are those of
+//! `atomfirmware.h`.
 //!
-//! The driver finds it at the start of VRAM, as it does on a card that the system's BIOS has posted.
+//! The driver finds it at the start of VRAM, as it does on a card that the system's BIOS has
+//! posted.
 
 use bytemuck::Pod;
 use gpu_sim_machine::Chip;
@@ -67,7 +69,10 @@ impl Image {
         self.table(DATA_TABLES, INDEX, FIRMWARE_INFO, 0x48, [3, 1]);
         self.put(FIRMWARE_INFO + BOOTUP_SCLK_IN10KHZ, chip.engine_mhz * 100);
         self.put(FIRMWARE_INFO + BOOTUP_MCLK_IN10KHZ, chip.memory_mhz * 100);
-        self.put(FIRMWARE_INFO + BIOS_SCRATCH_REG_STARTADDR, model.registers.bios_scratch_0);
+        self.put(
+            FIRMWARE_INFO + BIOS_SCRATCH_REG_STARTADDR,
+            model.registers.bios_scratch_0,
+        );
     }
 
     /// `struct atom_smu_info_v3_1`, which gives the rate of the counter behind timestamps.
@@ -87,7 +92,10 @@ impl Image {
         const CHANNEL_WIDTH: usize = 25;
         self.table(DATA_TABLES, INDEX, VRAM_INFO, 0x80, [2, 4]);
         self.put(MODULE + MEMORY_TYPE, module.memory_type);
-        self.put(MODULE + CHANNEL_NUM, (chip.memory_width >> module.channel_width) as u8);
+        self.put(
+            MODULE + CHANNEL_NUM,
+            (chip.memory_width >> module.channel_width) as u8,
+        );
         self.put(MODULE + CHANNEL_WIDTH, module.channel_width);
     }
 
@@ -99,7 +107,8 @@ impl Image {
         for index in [SMC_DPM_INFO, POWERPLAYINFO] {
             self.table(DATA_TABLES, index, POWER_TABLES, 0x1000, [4, 6]);
         }
-        // With no thermal controller, the driver warns at each reset of an interrupt that it never enabled.
+        // With no thermal controller, the driver warns at each reset of an interrupt that it never
+        // enabled.
         self.put(POWER_TABLES + THERMAL_CONTROLLER_TYPE, 1u8);
     }
 
@@ -108,7 +117,13 @@ impl Image {
         const INDEX: usize = 0;
         const ATOM_CT_CODE_PTR: usize = 6;
         const ATOM_OP_EOT: u8 = 91;
-        self.table(COMMAND_TABLES, INDEX, ASIC_INIT, ATOM_CT_CODE_PTR as u16 + 1, [1, 1]);
+        self.table(
+            COMMAND_TABLES,
+            INDEX,
+            ASIC_INIT,
+            ATOM_CT_CODE_PTR as u16 + 1,
+            [1, 1],
+        );
         self.put(ASIC_INIT + ATOM_CT_CODE_PTR, ATOM_OP_EOT);
     }
 }

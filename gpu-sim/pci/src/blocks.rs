@@ -42,7 +42,13 @@ impl Blocks {
     ) -> Self {
         let facts = &engines.monitor.machine.gpus[vram.gpu];
         let (raised, user_interrupts) = channel();
-        let factory = VmFactory { model, facts, engines, memory: memory.clone(), raised };
+        let factory = VmFactory {
+            model,
+            facts,
+            engines,
+            memory: memory.clone(),
+            raised,
+        };
         Self {
             model,
             facts,
@@ -86,13 +92,19 @@ impl Blocks {
         const MM_OFFSET_BITS: u32 = 31;
         let map = &self.model.registers;
         let low = u64::from(self.registers.get(map.mm_index)) % (1 << MM_OFFSET_BITS);
-        self.vram.span.skip(u64::from(self.registers.get(map.mm_index_hi)) << MM_OFFSET_BITS | low)
+        self.vram
+            .span
+            .skip(u64::from(self.registers.get(map.mm_index_hi)) << MM_OFFSET_BITS | low)
     }
 
     /// The register that an access really goes to.
     pub fn resolve(&self, register: u32) -> u32 {
         let map = &self.model.registers;
-        if register == map.pcie_data2 { self.registers.get(map.pcie_index2) / 4 } else { register }
+        if register == map.pcie_data2 {
+            self.registers.get(map.pcie_index2) / 4
+        } else {
+            register
+        }
     }
 
     /// A read by the CPU or by one of the driver's rings.
@@ -109,7 +121,11 @@ impl Blocks {
         if register == map.mp0_smn_c2pmsg_81 && self.psp.is_alive {
             return self.clock() as u32 | 1;
         }
-        if let ClockRegisters::Running { golden_tsc_count_lower, golden_tsc_count_upper } = map.clock {
+        if let ClockRegisters::Running {
+            golden_tsc_count_lower,
+            golden_tsc_count_upper,
+        } = map.clock
+        {
             if register == golden_tsc_count_lower {
                 return self.clock() as u32;
             }
@@ -131,7 +147,8 @@ impl Blocks {
         if register == map.mm_data {
             self.indexed_vram().and_then(|word| word.store(value));
         } else if register == map.mp1_smn_c2pmsg_66 {
-            self.registers.set(map.mp1_smn_c2pmsg_82, self.smu_result(value));
+            self.registers
+                .set(map.mp1_smn_c2pmsg_82, self.smu_result(value));
         } else if register == map.mp0_smn_c2pmsg_35 && value == PSP_BL_LOAD_SOSDRV {
             self.psp.is_alive = true;
         } else if register == map.mp0_smn_c2pmsg_67 {
@@ -142,13 +159,16 @@ impl Blocks {
         } else if invalidation_requests.contains(&register) {
             // The low half is `PER_VMID_INVALIDATE_REQ`.
             self.submissions.invalidate_vmids(value as u16);
-        } else if let ClockRegisters::Latched { rlc_capture_gpu_clock_count, rlc_gpu_clock_count_lsb } =
-            map.clock
+        } else if let ClockRegisters::Latched {
+            rlc_capture_gpu_clock_count,
+            rlc_gpu_clock_count_lsb,
+        } = map.clock
             && register == rlc_capture_gpu_clock_count
         {
             let clock = self.clock();
             self.registers.set(rlc_gpu_clock_count_lsb, clock as u32);
-            self.registers.set(rlc_gpu_clock_count_lsb + 1, (clock >> 32) as u32);
+            self.registers
+                .set(rlc_gpu_clock_count_lsb + 1, (clock >> 32) as u32);
         }
     }
 
@@ -156,9 +176,12 @@ impl Blocks {
     fn shader_array_config(&self) -> u32 {
         const INACTIVE_SHIFT: u32 = 16;
         let chip = self.facts.chip;
-        let [_, sh_index, se_index, _] =
-            self.registers.get(self.model.registers.grbm_gfx_index).to_le_bytes();
-        // RDNA counts workgroup processors, which are pairs of compute units. They go to the arrays in turn.
+        let [_, sh_index, se_index, _] = self
+            .registers
+            .get(self.model.registers.grbm_gfx_index)
+            .to_le_bytes();
+        // RDNA counts workgroup processors, which are pairs of compute units. They go to the arrays
+        // in turn.
         let units = self.facts.compute_units / if chip.is_gfx9() { 1 } else { 2 };
         let array = u32::from(sh_index) * chip.engines + u32::from(se_index);
         let active = units.saturating_sub(array).div_ceil(chip.arrays());

@@ -45,8 +45,12 @@ const LINK: u32 = 16 << 4 | 4;
 const SPEEDS_UP_TO_16_GT: u32 = 0x1e;
 
 /// The 16-bit registers that keep what is written to them.
-const WRITABLE: [usize; 4] =
-    [PCI_COMMAND, POWER_MANAGEMENT + PCI_PM_CTRL, EXPRESS + PCI_EXP_DEVCTL, EXPRESS + PCI_EXP_DEVCTL2];
+const WRITABLE: [usize; 4] = [
+    PCI_COMMAND,
+    POWER_MANAGEMENT + PCI_PM_CTRL,
+    EXPRESS + PCI_EXP_DEVCTL,
+    EXPRESS + PCI_EXP_DEVCTL2,
+];
 
 /// The configuration space of one GPU.
 pub struct ConfigSpace(Vec<u8>);
@@ -62,14 +66,20 @@ impl ConfigSpace {
             (PCI_CLASS_REVISION, chip.revision | chip.pci_class << 8),
             (PCI_BASE_ADDRESS_0, large_bar),
             (PCI_BASE_ADDRESS_2, large_bar),
-            (PCI_SUBSYSTEM_VENDOR_ID, PCI_VENDOR_ID_ATI | u32::from(model.subsystem_id) << 16),
+            (
+                PCI_SUBSYSTEM_VENDOR_ID,
+                PCI_VENDOR_ID_ATI | u32::from(model.subsystem_id) << 16,
+            ),
             (PCI_CAPABILITY_LIST, POWER_MANAGEMENT as u32),
             // The flags of these two are their versions.
             (POWER_MANAGEMENT, capability(PCI_CAP_ID_PM, EXPRESS, 3)),
             (EXPRESS, capability(PCI_CAP_ID_EXP, MSI, 2)),
             (EXPRESS + PCI_EXP_LNKCAP, LINK),
             (EXPRESS + PCI_EXP_LNKCTL, LINK << 16),
-            (EXPRESS + PCI_EXP_DEVCAP2, PCI_EXP_DEVCAP2_ATOMIC_COMP32 | PCI_EXP_DEVCAP2_ATOMIC_COMP64),
+            (
+                EXPRESS + PCI_EXP_DEVCAP2,
+                PCI_EXP_DEVCAP2_ATOMIC_COMP32 | PCI_EXP_DEVCAP2_ATOMIC_COMP64,
+            ),
             (EXPRESS + PCI_EXP_LNKCAP2, SPEEDS_UP_TO_16_GT),
             (MSI, capability(PCI_CAP_ID_MSI, 0, PCI_MSI_FLAGS_64BIT)),
         ];

@@ -1,4 +1,5 @@
-//! The discovery table, from which the driver learns a chip's IP blocks and where their registers are.
+//! The discovery table, from which the driver learns a chip's IP blocks and where their registers
+//! are.
 //!
 //! The layouts are those of `discovery.h`, and `amdgpu_discovery.c` reads them.
 
@@ -47,7 +48,8 @@ pub fn generate(blocks: &[IpBlock], chip: &Chip) -> Vec<u8> {
     let tables = [ip_discovery(blocks), gc_info(chip), harvest_table(blocks)];
     let size = BINARY_HEADER_SIZE + tables.iter().map(Vec::len).sum::<usize>();
 
-    // The header's checksum covers all that follows it, starting with `binary_size` and `table_list`.
+    // The header's checksum covers all that follows it, starting with `binary_size` and
+    // `table_list`.
     const UNSUMMED_BYTES: usize = 10;
     let mut summed = Fields::default();
     summed.halfwords(&[size as u16]);
@@ -67,10 +69,13 @@ pub fn generate(blocks: &[IpBlock], chip: &Chip) -> Vec<u8> {
 }
 
 fn checksum(bytes: &[u8]) -> u16 {
-    bytes.iter().fold(0, |sum, &byte| sum.wrapping_add(byte.into()))
+    bytes
+        .iter()
+        .fold(0, |sum, &byte| sum.wrapping_add(byte.into()))
 }
 
-/// `struct ip_discovery_header`, and one die: its `struct die_header`, and a `struct ip` for each block.
+/// `struct ip_discovery_header`, and one die: its `struct die_header`, and a `struct ip` for each
+/// block.
 fn ip_discovery(blocks: &[IpBlock]) -> Vec<u8> {
     let mut die = Fields::default();
     die.halfwords(&[0, blocks.len() as u16]); // die_id, num_ips

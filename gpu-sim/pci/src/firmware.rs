@@ -12,7 +12,12 @@ const PAYLOAD_OFFSET: usize = 256;
 /// The driver refuses a file with no code at all.
 const EMPTY_CODE: [u32; 4] = [0; 4];
 /// The file that gives the chip's geometry. Its field is the payload's version, 1.0.
-const GPU_INFO: Firmware = Firmware { name: "gpu_info", header_version: 1, ucode_version: 1, fields: &[1] };
+const GPU_INFO: Firmware = Firmware {
+    name: "gpu_info",
+    header_version: 1,
+    ucode_version: 1,
+    fields: &[1],
+};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -34,7 +39,10 @@ pub fn write_all(model: &Model, chip: &Chip, directory: &Path) -> Result<()> {
     if model.ip_blocks.is_none() {
         write(chip, &GPU_INFO, &gpu_info(chip), directory)?;
     }
-    model.firmware.iter().try_for_each(|firmware| write(chip, firmware, &EMPTY_CODE, directory))
+    model
+        .firmware
+        .iter()
+        .try_for_each(|firmware| write(chip, firmware, &EMPTY_CODE, directory))
 }
 
 /// `struct gpu_info_firmware_v1_0`.
@@ -62,7 +70,8 @@ fn write(chip: &Chip, firmware: &Firmware, payload: &[u32], directory: &Path) ->
     let [major, minor, _] = chip.blocks[0];
     let header = CommonFirmwareHeader {
         size_bytes: (PAYLOAD_OFFSET + size_of_val(payload)) as u32,
-        header_size_bytes: (size_of::<CommonFirmwareHeader>() + size_of_val(firmware.fields)) as u32,
+        header_size_bytes: (size_of::<CommonFirmwareHeader>() + size_of_val(firmware.fields))
+            as u32,
         header_version_major: firmware.header_version,
         header_version_minor: 0,
         ip_version_major: major as u16,

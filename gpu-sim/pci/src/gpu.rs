@@ -29,15 +29,32 @@ pub struct Gpu {
 pub fn power_on(model: &'static Model, engines: &'static Engines) -> io::Result<Vec<Gpu>> {
     let machine = engines.monitor.machine;
     let new_vram = |gpu: &gpu_sim_machine::Gpu| Vram::new(gpu.index, gpu.vram).map(Arc::new);
-    let vrams = machine.gpus.iter().map(new_vram).collect::<io::Result<Vec<_>>>()?;
+    let vrams = machine
+        .gpus
+        .iter()
+        .map(new_vram)
+        .collect::<io::Result<Vec<_>>>()?;
     let mut gpus = Vec::new();
     for vram in &vrams {
-        let hive = if machine.links == Links::Xgmi { vrams.clone() } else { vec![vram.clone()] };
+        let hive = if machine.links == Links::Xgmi {
+            vrams.clone()
+        } else {
+            vec![vram.clone()]
+        };
         let hive_size = hive.len() as u32;
-        let mut blocks = Blocks::new(model, engines, vram.clone(), Arc::new(PhysicalMemory::new(hive)));
+        let mut blocks = Blocks::new(
+            model,
+            engines,
+            vram.clone(),
+            Arc::new(PhysicalMemory::new(hive)),
+        );
         post(&mut blocks, hive_size);
         let config_space = ConfigSpace::new(model, blocks.facts.chip);
-        gpus.push(Gpu { config_space, blocks, rings: KernelRings::default() });
+        gpus.push(Gpu {
+            config_space,
+            blocks,
+            rings: KernelRings::default(),
+        });
     }
     Ok(gpus)
 }
@@ -47,7 +64,13 @@ fn post(blocks: &mut Blocks, hive_size: u32) {
     const ATOM_S7_ASIC_INIT_COMPLETE_MASK: u32 = 0x200;
     const SDMA_STATUS_REG_IDLE: u32 = 1;
     const PF_MAX_REGION_SHIFT: u32 = 4;
-    let Blocks { model, facts, registers, vram, .. } = blocks;
+    let Blocks {
+        model,
+        facts,
+        registers,
+        vram,
+        ..
+    } = blocks;
     let map = &model.registers;
     vram.span.write(&bios::generate(model, facts.chip));
     if let Some(ip_blocks) = model.ip_blocks
@@ -67,7 +90,10 @@ fn post(blocks: &mut Blocks, hive_size: u32) {
     registers.set(map.mc_vm_fb_location_top, base + size * hive_size - 1);
     if hive_size > 1 {
         let node = facts.index as u32;
-        registers.set(map.mc_vm_xgmi_lfb_cntl, (hive_size - 1) << PF_MAX_REGION_SHIFT | node);
+        registers.set(
+            map.mc_vm_xgmi_lfb_cntl,
+            (hive_size - 1) << PF_MAX_REGION_SHIFT | node,
+        );
         registers.set(map.mc_vm_xgmi_lfb_size, size);
     }
     for engine in model.sdma_engines {
@@ -92,7 +118,8 @@ impl Gpu {
         } else if register == map.cp_hqd_active && value & CP_HQD_ACTIVE_ACTIVE != 0 {
             self.rings.start_kiq(&self.blocks);
         } else if newly_set & SDMA_RB_CNTL_RB_ENABLE != 0
-            && let Some(engine) = sdma_engines.find(|engine| register == engine.base + map.sdma_gfx_rb_cntl)
+            && let Some(engine) =
+                sdma_engines.find(|engine| register == engine.base + map.sdma_gfx_rb_cntl)
         {
             self.rings.start_sdma_ring(&self.blocks, engine);
         }
@@ -101,8 +128,8 @@ impl Gpu {
     /// A write to the doorbell that is `offset` words into BAR 2.
     pub fn ring_doorbell(&mut self, offset: u32, value: u64) {
         if self.rings.has_doorbell(offset) {
-            // The ring runs before the write is answered, so that a busy host cannot make one of the
-            // driver's short waits time out.
+            // The ring runs before the write is answered, so that a busy host cannot make one of
+            // the driver's short waits time out.
             self.rings.ring_doorbell(&mut self.blocks, offset, value);
         } else {
             self.blocks.scheduler.ring_doorbell(offset, value);

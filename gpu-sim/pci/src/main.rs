@@ -1,14 +1,14 @@
 //! A GPU on qemu's PCI bus, for Linux's own `amdgpu.ko`. `scripts/real-driver` starts it.
 //!
-//! `vfio` speaks to qemu. Behind it a `gpu` has a `config_space`, the driver's own rings (`kernel_ring`),
-//! and the `blocks` on which both the CPU and those rings act: `registers`, `memory` with the driver's
-//! `page_tables`, an interrupt ring (`interrupts`) and the security processor (`psp`).
-//! KFD's user queues (`runlist`) and a graphics
-//! driver's buffers (`submissions`) run on `gpu-sim-engines`, as they do under the model of the kernel.
-//! What is particular to a chip is data, in `model`.
+//! `vfio` speaks to qemu. Behind it a `gpu` has a `config_space`, the driver's own rings
+//! (`kernel_ring`), and the `blocks` on which both the CPU and those rings act: `registers`,
+//! `memory` with the driver's `page_tables`, an interrupt ring (`interrupts`) and the security
+//! processor (`psp`). KFD's user queues (`runlist`) and a graphics
+//! driver's buffers (`submissions`) run on `gpu-sim-engines`, as they do under the model of the
+//! kernel. What is particular to a chip is data, in `model`.
 //!
-//! One thread does everything, so no wave runs while the driver's access is being served. That makes
-//! preemption and the invalidation of TLBs take effect at once, with nothing to wait for.
+//! One thread does everything, so no wave runs while the driver's access is being served. That
+//! makes preemption and the invalidation of TLBs take effect at once, with nothing to wait for.
 
 mod bios;
 mod blocks;
@@ -88,13 +88,26 @@ fn model_named(name: &str) -> Result<&'static Model, String> {
 impl Settings {
     fn machine(&self) -> Result<Machine> {
         let bar_mib = self.bar_mib.unwrap_or(self.vram_mib);
-        ensure!(self.vram_mib.is_power_of_two(), "--vram-mib takes a power of two");
+        ensure!(
+            self.vram_mib.is_power_of_two(),
+            "--vram-mib takes a power of two"
+        );
         ensure!(bar_mib.is_power_of_two(), "--bar-mib takes a power of two");
-        ensure!(bar_mib <= self.vram_mib, "--bar-mib is larger than the VRAM");
-        ensure!(!self.hive || self.sockets.len() > 1, "--hive needs two GPUs");
+        ensure!(
+            bar_mib <= self.vram_mib,
+            "--bar-mib is larger than the VRAM"
+        );
+        ensure!(
+            !self.hive || self.sockets.len() > 1,
+            "--hive needs two GPUs"
+        );
 
         let mut machine = Machine::load(self.gpu.preset)?;
-        ensure!(!self.hive || machine.gpus[0].chip.xgmi_engines > 0, "the {} has no xGMI", self.gpu.name);
+        ensure!(
+            !self.hive || machine.gpus[0].chip.xgmi_engines > 0,
+            "the {} has no xGMI",
+            self.gpu.name
+        );
         machine.gpus = vec![machine.gpus[0].clone(); self.sockets.len()];
         for (index, gpu) in machine.gpus.iter_mut().enumerate() {
             gpu.index = index;
@@ -116,9 +129,16 @@ fn main() -> Result<()> {
             Ok(())
         }
         Command::Serve(settings) => {
-            let options = Options { log: settings.log, ..Options::default() };
+            let options = Options {
+                log: settings.log,
+                ..Options::default()
+            };
             let engines = host::engines(settings.machine()?, options);
-            server::serve(engines, gpu::power_on(settings.gpu, engines)?, &settings.sockets)
+            server::serve(
+                engines,
+                gpu::power_on(settings.gpu, engines)?,
+                &settings.sockets,
+            )
         }
     }
 }

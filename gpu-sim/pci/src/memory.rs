@@ -1,7 +1,7 @@
 //! Physical memory as one GPU reaches it: its VRAM, its hive's, and the guest's RAM over the bus.
 //!
-//! Each is a memfd that qemu maps too. A mapping is never undone, so a translation that has gone stale
-//! leads to the wrong data, as on hardware, and never to a crash.
+//! Each is a memfd that qemu maps too. A mapping is never undone, so a translation that has gone
+//! stale leads to the wrong data, as on hardware, and never to a crash.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -32,12 +32,22 @@ impl Span {
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping replaces nothing.
         let host = unsafe {
-            libc::mmap(ptr::null_mut(), len as usize, protection, libc::MAP_SHARED, file.as_raw_fd(), 0)
+            libc::mmap(
+                ptr::null_mut(),
+                len as usize,
+                protection,
+                libc::MAP_SHARED,
+                file.as_raw_fd(),
+                0,
+            )
         };
         if host == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Self { host: host as usize, len })
+        Ok(Self {
+            host: host as usize,
+            len,
+        })
     }
 
     /// Its address in this process.
@@ -52,18 +62,26 @@ impl Span {
 
     /// What is left of it from `offset` on, if anything.
     pub fn skip(self, offset: u64) -> Option<Self> {
-        (offset < self.len).then(|| Self { host: self.host + offset as usize, len: self.len - offset })
+        (offset < self.len).then(|| Self {
+            host: self.host + offset as usize,
+            len: self.len - offset,
+        })
     }
 
     /// At most its first `len` bytes.
     pub fn take(self, len: u64) -> Self {
-        Self { host: self.host, len: self.len.min(len) }
+        Self {
+            host: self.host,
+            len: self.len.min(len),
+        }
     }
 
     /// Both spans as one, if `next` starts where this one ends.
     pub fn join(self, next: Self) -> Option<Self> {
-        (self.host + self.len as usize == next.host)
-            .then_some(Self { host: self.host, len: self.len + next.len })
+        (self.host + self.len as usize == next.host).then_some(Self {
+            host: self.host,
+            len: self.len + next.len,
+        })
     }
 
     fn first<T>(self) -> Option<*mut T> {
@@ -90,13 +108,25 @@ impl Span {
     /// Copies its start into `bytes`, as far as both go.
     pub fn read(self, bytes: &mut [u8]) {
         // SAFETY: the count exceeds neither side.
-        unsafe { ptr::copy(self.host as *const u8, bytes.as_mut_ptr(), bytes.len().min(self.len as usize)) }
+        unsafe {
+            ptr::copy(
+                self.host as *const u8,
+                bytes.as_mut_ptr(),
+                bytes.len().min(self.len as usize),
+            )
+        }
     }
 
     /// Copies `bytes` to its start, as far as both go.
     pub fn write(self, bytes: &[u8]) {
         // SAFETY: the count exceeds neither side.
-        unsafe { ptr::copy(bytes.as_ptr(), self.host as *mut u8, bytes.len().min(self.len as usize)) }
+        unsafe {
+            ptr::copy(
+                bytes.as_ptr(),
+                self.host as *mut u8,
+                bytes.len().min(self.len as usize),
+            )
+        }
     }
 
     /// Copies `source` to its start, as far as both go, and returns how far that is.
@@ -121,7 +151,8 @@ impl Span {
         if !self.len.is_multiple_of(PAGE) {
             return false;
         }
-        // SAFETY: the pages are the span's own, and stay mapped. A start that is not aligned is refused.
+        // SAFETY: the pages are the span's own, and stay mapped. A start that is not aligned is
+        // refused.
         unsafe { libc::madvise(self.host as *mut _, self.len as usize, libc::MADV_REMOVE) == 0 }
     }
 }
@@ -141,7 +172,11 @@ impl Vram {
     pub fn new(gpu: usize, size: u64) -> io::Result<Self> {
         let file = File::from(memfd_create("vram", MFdFlags::MFD_CLOEXEC)?);
         file.set_len(size)?;
-        Ok(Self { gpu, span: Span::map(&file)?, file })
+        Ok(Self {
+            gpu,
+            span: Span::map(&file)?,
+            file,
+        })
     }
 }
 
@@ -172,7 +207,10 @@ struct Bus {
 impl PhysicalMemory {
     /// These VRAMs, which are of one size, and nothing on the bus yet.
     pub fn new(vrams: Vec<Arc<Vram>>) -> Self {
-        Self { vrams, bus: Lock::default() }
+        Self {
+            vrams,
+            bus: Lock::default(),
+        }
     }
 
     /// Opens `size` bytes at `offset` in `file` to DMA at `address`.
@@ -185,14 +223,23 @@ impl PhysicalMemory {
             None => Span::map(file)?,
         };
         bus.files.insert(identity, whole);
-        let window = whole.skip(offset).filter(|rest| (1..=rest.len()).contains(&size));
-        bus.windows.insert(address, window.ok_or(io::ErrorKind::InvalidInput)?.take(size));
+        let window = whole
+            .skip(offset)
+            .filter(|rest| (1..=rest.len()).contains(&size));
+        bus.windows.insert(
+            address,
+            window.ok_or(io::ErrorKind::InvalidInput)?.take(size),
+        );
         Ok(())
     }
 
     /// Closes the windows that start in `size` bytes from `address`.
     pub fn unmap_dma(&self, address: u64, size: u64) {
-        self.bus.lock().windows.extract_if(address..address.saturating_add(size), |_, _| true).for_each(drop);
+        self.bus
+            .lock()
+            .windows
+            .extract_if(address..address.saturating_add(size), |_, _| true)
+            .for_each(drop);
     }
 
     /// The memory at `address`, and as much after it as is contiguous in this process.

@@ -16,7 +16,8 @@ const AMDGPU_PTE_WRITEABLE: u64 = 1 << 6;
 const AMDGPU_PTE_FRAG_SHIFT: u32 = 7;
 /// A directory's entry is a leaf.
 const AMDGPU_PDE_PTE: u64 = 1 << 54;
-/// "Translate further": where the format has it, an entry at the level of 2 MiB is a leaf unless it has this.
+/// "Translate further": where the format has it, an entry at the level of 2 MiB is a leaf unless it
+/// has this.
 const AMDGPU_PTE_TF: u64 = 1 << 56;
 const MTYPE_CC: u64 = 2;
 const MTYPE_UC: u64 = 3;
@@ -42,7 +43,11 @@ impl Entry {
     }
 
     fn domain(self) -> Domain {
-        if self.has(AMDGPU_PTE_SYSTEM) { Domain::System } else { Domain::Vram }
+        if self.has(AMDGPU_PTE_SYSTEM) {
+            Domain::System
+        } else {
+            Domain::Vram
+        }
     }
 
     fn is_leaf(self, format: PageTableFormat, level: u32) -> bool {
@@ -70,7 +75,11 @@ impl Entry {
         if !self.has(AMDGPU_PTE_VALID) {
             return None;
         }
-        let child = Self(memory.at(self.domain(), (self.0 & TABLE_ADDRESS) + 8 * index)?.load()?);
+        let child = Self(
+            memory
+                .at(self.domain(), (self.0 & TABLE_ADDRESS) + 8 * index)?
+                .load()?,
+        );
         child.has(AMDGPU_PTE_VALID).then_some(child)
     }
 }
@@ -78,7 +87,10 @@ impl Entry {
 /// The memory from `offset` in the GART to the end of its page. The GART has a single, flat table.
 pub fn walk_gart(memory: &PhysicalMemory, root: Entry, offset: u64) -> Option<Span> {
     let leaf = root.child(memory, offset / PAGE)?;
-    memory.at(leaf.domain(), leaf.0 & PAGE_ADDRESS)?.take(PAGE).skip(offset % PAGE)
+    memory
+        .at(leaf.domain(), leaf.0 & PAGE_ADDRESS)?
+        .take(PAGE)
+        .skip(offset % PAGE)
 }
 
 /// The readable page or fragment that holds `address`, with its memory.
@@ -96,7 +108,8 @@ pub fn walk(
         entry = entry.child(memory, (address >> level) % ENTRIES_PER_TABLE)?;
         if entry.is_leaf(format, level) {
             let physical = (entry.0 & PAGE_ADDRESS) + address % (1 << level);
-            // What is contiguous on the bus need not be so in the guest's RAM, so there a page is all.
+            // What is contiguous on the bus need not be so in the guest's RAM, so there a page is
+            // all.
             let size = match entry.domain() {
                 Domain::Vram => entry.fragment_size().max(1 << level),
                 Domain::System => PAGE,
@@ -145,7 +158,11 @@ pub struct ProcessTables {
 impl ProcessTables {
     /// Tables with nothing in them, until they have a root.
     pub fn new(memory: Arc<PhysicalMemory>, format: PageTableFormat) -> Self {
-        Self { memory, format, root: AtomicU64::new(0) }
+        Self {
+            memory,
+            format,
+            root: AtomicU64::new(0),
+        }
     }
 
     /// Says where the first directory is. An eviction may move it.
@@ -183,11 +200,17 @@ mod tests {
     }
 
     fn hive_with(format: PageTableFormat) -> (Arc<PhysicalMemory>, AddressSpace) {
-        let vrams = (0..2).map(|gpu| Arc::new(Vram::new(gpu, VRAM).unwrap())).collect();
+        let vrams = (0..2)
+            .map(|gpu| Arc::new(Vram::new(gpu, VRAM).unwrap()))
+            .collect();
         let memory = Arc::new(PhysicalMemory::new(vrams));
         set(&memory, 0, PAGE | AMDGPU_PTE_VALID);
         set(&memory, PAGE, DIRECTORY | AMDGPU_PTE_VALID);
-        let further = if format.translate_further { AMDGPU_PTE_TF } else { 0 };
+        let further = if format.translate_further {
+            AMDGPU_PTE_TF
+        } else {
+            0
+        };
         set(&memory, DIRECTORY, TABLE | AMDGPU_PTE_VALID | further);
         let tables = ProcessTables::new(memory.clone(), format);
         tables.set_root(Entry(AMDGPU_PTE_VALID));
@@ -195,7 +218,11 @@ mod tests {
     }
 
     fn set(memory: &PhysicalMemory, address: u64, entry: u64) {
-        memory.at(Domain::Vram, address).unwrap().store(entry).unwrap();
+        memory
+            .at(Domain::Vram, address)
+            .unwrap()
+            .store(entry)
+            .unwrap();
     }
 
     fn host(memory: &PhysicalMemory, address: u64) -> usize {
@@ -217,9 +244,16 @@ mod tests {
     #[test]
     fn a_large_page_may_lie_in_a_peer() {
         let (memory, space) = hive();
-        set(&memory, DIRECTORY + 8, (VRAM + (4 << 20)) | PAGE_FLAGS | AMDGPU_PTE_WRITEABLE);
+        set(
+            &memory,
+            DIRECTORY + 8,
+            (VRAM + (4 << 20)) | PAGE_FLAGS | AMDGPU_PTE_WRITEABLE,
+        );
         let page = space.find(0x23_4567).unwrap();
-        assert_eq!((page.start, page.len, page.place), (2 << 20, 2 << 20, Place::Vram(1)));
+        assert_eq!(
+            (page.start, page.len, page.place),
+            (2 << 20, 2 << 20, Place::Vram(1))
+        );
         assert_eq!(page.host, host(&memory, VRAM + (4 << 20)));
         assert!(page.writable && !page.executable);
     }
@@ -228,7 +262,11 @@ mod tests {
     fn gfx10_marks_a_large_page_and_has_its_memory_type_elsewhere() {
         let (memory, space) = hive_with(PageTableFormat::GMC_V10);
         set(&memory, TABLE, 0x10_0000 | PAGE_FLAGS | MTYPE_UC << 57);
-        set(&memory, DIRECTORY + 8, (4 << 20) | PAGE_FLAGS | AMDGPU_PDE_PTE | MTYPE_UC << 48);
+        set(
+            &memory,
+            DIRECTORY + 8,
+            (4 << 20) | PAGE_FLAGS | AMDGPU_PDE_PTE | MTYPE_UC << 48,
+        );
         let small = space.find(0).unwrap();
         assert_eq!((small.len, small.caching), (PAGE, Caching::Cached));
         let large = space.find(2 << 20).unwrap();
@@ -238,17 +276,35 @@ mod tests {
     #[test]
     fn a_fragment_is_found_from_any_of_its_pages() {
         let (memory, space) = hive();
-        set(&memory, TABLE + 8 * 7, 0x10_4000 | PAGE_FLAGS | 2 << AMDGPU_PTE_FRAG_SHIFT);
+        set(
+            &memory,
+            TABLE + 8 * 7,
+            0x10_4000 | PAGE_FLAGS | 2 << AMDGPU_PTE_FRAG_SHIFT,
+        );
         let fragment = space.find(0x7000).unwrap();
-        assert_eq!((fragment.start, fragment.len, fragment.host), (0x4000, 0x4000, host(&memory, 0x10_1000)));
+        assert_eq!(
+            (fragment.start, fragment.len, fragment.host),
+            (0x4000, 0x4000, host(&memory, 0x10_1000))
+        );
     }
 
     #[test]
     fn system_memory_is_reached_only_while_the_bus_maps_it() {
         let (memory, space) = hive();
-        set(&memory, TABLE, 0x7_0000_1000 | PAGE_FLAGS | AMDGPU_PTE_SYSTEM);
+        set(
+            &memory,
+            TABLE,
+            0x7_0000_1000 | PAGE_FLAGS | AMDGPU_PTE_SYSTEM,
+        );
         assert!(space.find(0).is_none());
-        memory.map_dma(0x7_0000_0000, 2 * PAGE, &Vram::new(0, 4 * PAGE).unwrap().file, PAGE).unwrap();
+        memory
+            .map_dma(
+                0x7_0000_0000,
+                2 * PAGE,
+                &Vram::new(0, 4 * PAGE).unwrap().file,
+                PAGE,
+            )
+            .unwrap();
         assert_eq!(space.find(0).unwrap().place, Place::Gtt);
         memory.unmap_dma(0x7_0000_0000, 2 * PAGE);
         space.invalidate();

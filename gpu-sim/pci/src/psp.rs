@@ -1,7 +1,7 @@
 //! The security processor (PSP), through which the driver loads firmware and joins a hive.
 //!
-//! Every command succeeds at once, and only the xGMI application has anything to say. The layouts are
-//! those of `psp_gfx_if.h` and `ta_xgmi_if.h`.
+//! Every command succeeds at once, and only the xGMI application has anything to say. The layouts
+//! are those of `psp_gfx_if.h` and `ta_xgmi_if.h`.
 
 use crate::hub::{Hub, Space};
 use crate::model::RegisterMap;
@@ -46,11 +46,21 @@ pub struct Psp {
 impl Psp {
     /// As it is after power-on.
     pub fn new(node_id: u64) -> Self {
-        Self { node_id, is_alive: false, xgmi_buffer: 0 }
+        Self {
+            node_id,
+            is_alive: false,
+            xgmi_buffer: 0,
+        }
     }
 
-    /// Runs the frame before the ring's write pointer. The driver waits for each before it adds another.
-    pub fn run_last_frame(&mut self, map: &RegisterMap, registers: &Registers, hub: Hub) -> Result<(), Stop> {
+    /// Runs the frame before the ring's write pointer. The driver waits for each before it adds
+    /// another.
+    pub fn run_last_frame(
+        &mut self,
+        map: &RegisterMap,
+        registers: &Registers,
+        hub: Hub,
+    ) -> Result<(), Stop> {
         let ring_size = u64::from(registers.get(map.mp0_smn_c2pmsg_71)).max(FRAME_SIZE);
         let written = 4 * u64::from(registers.get(map.mp0_smn_c2pmsg_67));
         let offset = (written + ring_size - FRAME_SIZE) % ring_size;
@@ -59,12 +69,18 @@ impl Psp {
         // The driver has cleared the response, and a status of 0 is success.
         let command = hub.load_pair(field(frame, FRAME_CMD_BUF_ADDR))?;
         match hub.load(Space::Kernel, field(command, COMMAND_ID))? {
-            GFX_CMD_ID_LOAD_TA => self.xgmi_buffer = hub.load_pair(field(command, COMMAND_SHARED_BUFFER))?,
+            GFX_CMD_ID_LOAD_TA => {
+                self.xgmi_buffer = hub.load_pair(field(command, COMMAND_SHARED_BUFFER))?
+            }
             GFX_CMD_ID_INVOKE_CMD => self.invoke_xgmi(hub)?,
             _ => {}
         }
         let fence_value: u32 = hub.load(Space::Kernel, field(frame, FRAME_FENCE_VALUE))?;
-        hub.store(Space::Kernel, hub.load_pair(field(frame, FRAME_FENCE_ADDR))?, fence_value)
+        hub.store(
+            Space::Kernel,
+            hub.load_pair(field(frame, FRAME_FENCE_ADDR))?,
+            fence_value,
+        )
     }
 
     fn invoke_xgmi(&self, hub: Hub) -> Result<(), Stop> {
@@ -78,20 +94,27 @@ impl Psp {
         }
     }
 
-    /// Answers a list of `struct ta_xgmi_node_info` with the same list, in which each peer is one hop away.
+    /// Answers a list of `struct ta_xgmi_node_info` with the same list, in which each peer is one
+    /// hop away.
     fn describe_topology(&self, hub: Hub, input: u64, output: u64) -> Result<(), Stop> {
         const FIRST_NODE: u64 = 8;
         const NODE_SIZE: u64 = 16;
         const NUM_HOPS: u64 = 8;
         const IS_SHARING_ENABLED: u8 = 1;
-        let count = hub.load::<u32>(Space::Kernel, input)?.min(TA_XGMI_MAX_CONNECTED_NODES);
+        let count = hub
+            .load::<u32>(Space::Kernel, input)?
+            .min(TA_XGMI_MAX_CONNECTED_NODES);
         hub.store(Space::Kernel, output, count)?;
         for index in 0..u64::from(count) {
             let node = FIRST_NODE + index * NODE_SIZE;
             let node_id: u64 = hub.load(Space::Kernel, field(input, node))?;
             let hops = u8::from(node_id != self.node_id);
             hub.store(Space::Kernel, field(output, node), node_id)?;
-            hub.store(Space::Kernel, field(output, node + NUM_HOPS), [hops, IS_SHARING_ENABLED])?;
+            hub.store(
+                Space::Kernel,
+                field(output, node + NUM_HOPS),
+                [hops, IS_SHARING_ENABLED],
+            )?;
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The register file. Here registers are only storage; `blocks` and `gpu` act on those that do something.
+//! The register file. Here registers are only storage; `blocks` and `gpu` act on those that do
+//! something.
 
 use crate::model::{FixedRegisters, Model};
 
@@ -14,12 +15,19 @@ pub struct Registers {
 impl Registers {
     /// All zero, but for the fixed ones.
     pub fn new(model: &Model) -> Self {
-        Self { values: vec![0; COUNT as usize], fixed: model.fixed_registers }
+        Self {
+            values: vec![0; COUNT as usize],
+            fixed: model.fixed_registers,
+        }
     }
 
     /// The value of a register.
     pub fn get(&self, register: u32) -> u32 {
-        match self.fixed.iter().find(|run| (run.first..run.first + run.count).contains(&register)) {
+        match self
+            .fixed
+            .iter()
+            .find(|run| (run.first..run.first + run.count).contains(&register))
+        {
             Some(run) => run.value,
             None => self.values.get(register as usize).copied().unwrap_or(0),
         }
@@ -53,8 +61,8 @@ pub fn compute_ring_size(pq_control: u32) -> u64 {
     8 << (pq_control & 0x3f).min(32)
 }
 
-/// The doorbell in `CP_HQD_PQ_DOORBELL_CONTROL`, `SDMA_GFX_DOORBELL_OFFSET` or a scheduler's packet, in
-/// words from the start of BAR 2.
+/// The doorbell in `CP_HQD_PQ_DOORBELL_CONTROL`, `SDMA_GFX_DOORBELL_OFFSET` or a scheduler's
+/// packet, in words from the start of BAR 2.
 pub fn doorbell_offset(word: u32) -> u32 {
     word >> 2 & 0x3ff_ffff
 }

@@ -1,15 +1,18 @@
 //! The hardware scheduler: it maps the user queues that the driver's runlist names.
 //!
-//! At every change the driver preempts all queues and sends a new list, so a queue that is missing from
-//! it may be evicted or gone. Hardware saves a preempted queue's state in its MQD and its waves in the
-//! process's memory. Here both stay with the engines, and only a mark goes into the MQD, which the
-//! driver clears for a new queue. The old state is dropped when its doorbell or its MQD is used again.
+//! At every change the driver preempts all queues and sends a new list, so a queue that is missing
+//! from it may be evicted or gone. Hardware saves a preempted queue's state in its MQD and its
+//! waves in the process's memory. Here both stay with the engines, and only a mark goes into the
+//! MQD, which the driver clears for a new queue. The old state is dropped when its doorbell or its
+//! MQD is used again.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gpu_sim_engines::{AqlQueue, Context, Control, QueueBuffer, QueueHandle, QueueMemory, SdmaQueue};
+use gpu_sim_engines::{
+    AqlQueue, Context, Control, QueueBuffer, QueueHandle, QueueMemory, SdmaQueue,
+};
 
 use crate::hub::{Hub, Space};
 use crate::interrupts::Owner;
@@ -81,8 +84,15 @@ pub struct Scheduler {
 impl Scheduler {
     /// One with no queues.
     pub fn new(factory: VmFactory) -> Self {
-        let doorbells = (0..DOORBELL_BYTES / 8).map(|_| AtomicU64::new(0)).collect::<Vec<_>>().leak();
-        Self { factory, queues: BTreeMap::new(), doorbells }
+        let doorbells = (0..DOORBELL_BYTES / 8)
+            .map(|_| AtomicU64::new(0))
+            .collect::<Vec<_>>()
+            .leak();
+        Self {
+            factory,
+            queues: BTreeMap::new(),
+            doorbells,
+        }
     }
 
     fn doorbell(&self, offset: u32) -> Option<&'static AtomicU64> {
@@ -91,12 +101,15 @@ impl Scheduler {
 
     /// A queue that is preempted sees the value when it is mapped again.
     pub fn ring_doorbell(&self, offset: u32, value: u64) {
-        self.doorbell(offset).inspect(|doorbell| doorbell.store(value, Ordering::Release));
+        self.doorbell(offset)
+            .inspect(|doorbell| doorbell.store(value, Ordering::Release));
     }
 
     /// Whether any queue may run.
     pub fn has_mapped_queues(&self) -> bool {
-        self.queues.values().any(|queue| queue.control.active.load(Ordering::Relaxed))
+        self.queues
+            .values()
+            .any(|queue| queue.control.active.load(Ordering::Relaxed))
     }
 
     /// Stops some queues and their waves, until a runlist names them again.
@@ -130,7 +143,10 @@ impl Scheduler {
         for queue in &request.queues {
             self.forget_predecessors(hub, queue)?;
         }
-        let known = request.queues.iter().find_map(|queue| self.queues.get(&queue.doorbell));
+        let known = request
+            .queues
+            .iter()
+            .find_map(|queue| self.queues.get(&queue.doorbell));
         let vm = known.map_or_else(|| self.new_vm(request.pasid), |queue| queue.vm.clone());
 
         for queue in &request.queues {
@@ -156,7 +172,8 @@ impl Scheduler {
             QueueEngine::Sdma => self.factory.model.sdma_mqd.sdmax_rlcx_rb_rptr,
         };
         if hub.mqd_word(queue.mqd, mark)? != HAS_RUN {
-            self.queues.retain(|&doorbell, old| doorbell != queue.doorbell && old.mqd != queue.mqd);
+            self.queues
+                .retain(|&doorbell, old| doorbell != queue.doorbell && old.mqd != queue.mqd);
             hub.store(Space::Kernel, queue.mqd.wrapping_add(4 * mark), HAS_RUN)?;
         }
         Ok(())
@@ -166,7 +183,10 @@ impl Scheduler {
         let vmids = &self.factory.model.compute_vmids;
         // KFD goes by the PASID, and wants only that the VMID be one of its own.
         let vmid = vmids.start + u32::from(pasid) % vmids.len() as u32;
-        self.factory.create(Owner { pasid, vmid: vmid as u8 })
+        self.factory.create(Owner {
+            pasid,
+            vmid: vmid as u8,
+        })
     }
 
     fn start_queue(&self, hub: Hub, vm: &Vm, queue: &MapQueue) -> Result<UserQueue, Stop> {
@@ -182,15 +202,26 @@ impl Scheduler {
                 engines.add(control.clone(), AqlQueue::new(control.clone(), memory)),
                 written.wrapping_sub(1),
             ),
-            QueueEngine::Sdma => {
-                (engines.add(control.clone(), SdmaQueue::new(control.clone(), memory)), written)
-            }
+            QueueEngine::Sdma => (
+                engines.add(control.clone(), SdmaQueue::new(control.clone(), memory)),
+                written,
+            ),
         };
         doorbell.store(rung, Ordering::Release);
-        Ok(UserQueue { vm: vm.clone(), mqd: queue.mqd, control, _running: running })
+        Ok(UserQueue {
+            vm: vm.clone(),
+            mqd: queue.mqd,
+            control,
+            _running: running,
+        })
     }
 
-    fn queue_memory(&self, hub: Hub, context: &Arc<Context>, queue: &MapQueue) -> Result<QueueMemory, Stop> {
+    fn queue_memory(
+        &self,
+        hub: Hub,
+        context: &Arc<Context>,
+        queue: &MapQueue,
+    ) -> Result<QueueMemory, Stop> {
         let word = |index| hub.mqd_word(queue.mqd, index);
         let pair = |low| hub.mqd_pair(queue.mqd, low);
         let (ring, ring_size, read_pointer) = match queue.engine {
@@ -200,7 +231,11 @@ impl Scheduler {
                     return Err(Stop::Unsupported("PM4 user queues".into()));
                 }
                 let size = compute_ring_size(word(layout.cp_hqd_pq_control)?);
-                (pair(layout.cp_hqd_pq_base_lo)?, size, pair(layout.cp_hqd_pq_rptr_report_addr_lo)?)
+                (
+                    pair(layout.cp_hqd_pq_base_lo)?,
+                    size,
+                    pair(layout.cp_hqd_pq_rptr_report_addr_lo)?,
+                )
             }
             QueueEngine::Sdma => {
                 let layout = &self.factory.model.sdma_mqd;
@@ -217,7 +252,8 @@ impl Scheduler {
             ring_size,
             read_pointer: buffer(read_pointer),
             write_pointer: buffer(queue.write_pointer),
-            doorbell: doorbell.ok_or_else(|| Stop::Unsupported(format!("doorbell {:#x}", queue.doorbell)))?,
+            doorbell: doorbell
+                .ok_or_else(|| Stop::Unsupported(format!("doorbell {:#x}", queue.doorbell)))?,
         })
     }
 }

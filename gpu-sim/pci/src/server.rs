@@ -14,12 +14,13 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use crate::gpu::Gpu;
 use crate::vfio::Connection;
 
-/// A queue may wait for a plain store by the CPU, so it is polled, in naps of a fraction of the idle time.
+/// A queue may wait for a plain store by the CPU, so it is polled, in naps of a fraction of the
+/// idle time.
 const NAP_FRACTION: u32 = 8;
 const SHORTEST_NAP: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_millis(5);
-/// The guest's CPU stands still until its access is answered, and accesses come in runs. So the user
-/// queues wait for a gap this long, or for the end of the longest run.
+/// The guest's CPU stands still until its access is answered, and accesses come in runs. So the
+/// user queues wait for a gap this long, or for the end of the longest run.
 const GAP: Duration = Duration::from_micros(50);
 const LONGEST_RUN: Duration = Duration::from_millis(2);
 
@@ -32,7 +33,10 @@ struct Slot {
 
 impl Slot {
     fn poll_entry(&self) -> PollFd<'_> {
-        let fd = self.connection.as_ref().map_or(self.listener.as_fd(), Connection::as_fd);
+        let fd = self
+            .connection
+            .as_ref()
+            .map_or(self.listener.as_fd(), Connection::as_fd);
         PollFd::new(fd, PollFlags::POLLIN)
     }
 
@@ -46,7 +50,9 @@ impl Slot {
 
     fn tell_guest(&mut self) -> io::Result<()> {
         match &self.connection {
-            Some(connection) if std::mem::take(&mut self.gpu.blocks.msi_pending) => connection.raise_msi(),
+            Some(connection) if std::mem::take(&mut self.gpu.blocks.msi_pending) => {
+                connection.raise_msi()
+            }
             _ => Ok(()),
         }
     }
@@ -56,9 +62,13 @@ impl Slot {
 pub fn serve(engines: &Engines, gpus: Vec<Gpu>, sockets: &[PathBuf]) -> Result<()> {
     let mut slots = Vec::new();
     for (gpu, path) in gpus.into_iter().zip(sockets) {
-        let listener =
-            UnixListener::bind(path).with_context(|| format!("cannot create {}", path.display()))?;
-        slots.push(Slot { gpu, listener, connection: None });
+        let listener = UnixListener::bind(path)
+            .with_context(|| format!("cannot create {}", path.display()))?;
+        slots.push(Slot {
+            gpu,
+            listener,
+            connection: None,
+        });
     }
     let Err(error) = run(engines, &mut slots);
     match error.kind() {
@@ -97,8 +107,15 @@ fn serve_ready(slots: &mut [Slot], limit: Option<Duration>) -> io::Result<bool> 
         Ok(0) | Err(Errno::EINTR) => return Ok(false),
         outcome => outcome?,
     };
-    let ready: Vec<_> = entries.iter().map(|entry| entry.any() == Some(true)).collect();
-    for (slot, _) in slots.iter_mut().zip(ready).filter(|&(_, is_ready)| is_ready) {
+    let ready: Vec<_> = entries
+        .iter()
+        .map(|entry| entry.any() == Some(true))
+        .collect();
+    for (slot, _) in slots
+        .iter_mut()
+        .zip(ready)
+        .filter(|&(_, is_ready)| is_ready)
+    {
         slot.serve()?;
     }
     Ok(true)

@@ -1,7 +1,8 @@
 //! The indirect buffers that a graphics driver has submitted with `AMDGPU_CS`.
 //!
-//! The kernel gives the process a VMID, and calls its buffers from a graphics or a compute ring. They
-//! run on the engines' `Ring`, as they do under the model of the kernel, while the caller's ring waits.
+//! The kernel gives the process a VMID, and calls its buffers from a graphics or a compute ring.
+//! They run on the engines' `Ring`, as they do under the model of the kernel, while the caller's
+//! ring waits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -54,7 +55,8 @@ impl Drop for Call {
     }
 }
 
-/// Runs the buffers of one VMID for one of the driver's rings, and keeps the registers that they set.
+/// Runs the buffers of one VMID for one of the driver's rings, and keeps the registers that they
+/// set.
 struct Interpreter {
     calls: Sender<Box<dyn Job>>,
     _running: QueueHandle,
@@ -75,30 +77,41 @@ pub struct Submissions {
 impl Submissions {
     /// With no VMID in use.
     pub fn new(factory: VmFactory) -> Self {
-        Self { factory, vmids: BTreeMap::new() }
+        Self {
+            factory,
+            vmids: BTreeMap::new(),
+        }
     }
 
     /// Starts a buffer that the driver's ring `ring_id` has called.
     pub fn start(&mut self, ring_id: u8, buffer: &UserBuffer) -> Completion {
         let owner = buffer.owner;
-        // A page fault stops the engines' context for good, whereas a real ring goes on with its next buffer.
+        // A page fault stops the engines' context for good, whereas a real ring goes on with its
+        // next buffer.
         self.vmids.retain(|&number, old| {
             number != owner.vmid || (old.vm.pasid == owner.pasid && !old.vm.context.is_stopped())
         });
-        let vmid = self
-            .vmids
-            .entry(owner.vmid)
-            .or_insert_with(|| Vmid { vm: self.factory.create(owner), interpreters: BTreeMap::new() });
+        let vmid = self.vmids.entry(owner.vmid).or_insert_with(|| Vmid {
+            vm: self.factory.create(owner),
+            interpreters: BTreeMap::new(),
+        });
         vmid.vm.tables.set_root(buffer.root);
         let interpreter = vmid.interpreters.entry(ring_id).or_insert_with(|| {
             let control = Control::new(vmid.vm.context.clone(), ring_id.into(), 0);
             let (ring, calls) = Ring::new(control.clone());
-            Interpreter { calls, _running: self.factory.engines.add(control, ring) }
+            Interpreter {
+                calls,
+                _running: self.factory.engines.add(control, ring),
+            }
         });
 
         let completion = Completion::default();
-        let call = Call { buffer: Some((buffer.address, buffer.words)), completion: completion.clone() };
-        // An interpreter that has reported a broken rule takes no more calls, which then end at once.
+        let call = Call {
+            buffer: Some((buffer.address, buffer.words)),
+            completion: completion.clone(),
+        };
+        // An interpreter that has reported a broken rule takes no more calls, which then end at
+        // once.
         let _ = interpreter.calls.send(Box::new(call));
         completion
     }
@@ -140,7 +153,8 @@ mod tests {
     /// An entry of a directory in VRAM, and one of a page that allows everything.
     const DIRECTORY_FLAGS: u64 = 0x1;
     const PAGE_FLAGS: u64 = 0x71;
-    /// Where the last level of the page tables is, and the commands. The page at `PAGE` is their target.
+    /// Where the last level of the page tables is, and the commands. The page at `PAGE` is their
+    /// target.
     const TABLE: u64 = 3 * PAGE;
     const COMMANDS: u64 = 4 * PAGE;
     const VMID: u8 = 3;
@@ -151,14 +165,27 @@ mod tests {
     }
 
     impl Bench {
-        /// A VM in which the buffer at address 0 writes 77 to the next page, which is not mapped yet.
+        /// A VM in which the buffer at address 0 writes 77 to the next page, which is not mapped
+        /// yet.
         fn new() -> Self {
-            let engines = crate::host::engines(Machine::load(RX6800XT.preset).unwrap(), Options::default());
-            let memory = Arc::new(PhysicalMemory::new(vec![Arc::new(Vram::new(0, 16 * PAGE).unwrap())]));
+            let engines =
+                crate::host::engines(Machine::load(RX6800XT.preset).unwrap(), Options::default());
+            let memory = Arc::new(PhysicalMemory::new(vec![Arc::new(
+                Vram::new(0, 16 * PAGE).unwrap(),
+            )]));
             let (raised, interrupts) = channel();
             let facts = &engines.monitor.machine.gpus[0];
-            let factory = VmFactory { model: &RX6800XT, facts, engines, memory, raised };
-            let bench = Self { submissions: Submissions::new(factory), interrupts };
+            let factory = VmFactory {
+                model: &RX6800XT,
+                facts,
+                engines,
+                memory,
+                raised,
+            };
+            let bench = Self {
+                submissions: Submissions::new(factory),
+                interrupts,
+            };
             for level in 0..3 {
                 bench.store(level * PAGE, ((level + 1) * PAGE) | DIRECTORY_FLAGS);
             }
@@ -170,11 +197,23 @@ mod tests {
         }
 
         fn store(&self, address: u64, value: impl bytemuck::Pod) {
-            self.submissions.factory.memory.at(Domain::Vram, address).unwrap().store(value).unwrap();
+            self.submissions
+                .factory
+                .memory
+                .at(Domain::Vram, address)
+                .unwrap()
+                .store(value)
+                .unwrap();
         }
 
         fn load(&self, address: u64) -> u32 {
-            self.submissions.factory.memory.at(Domain::Vram, address).unwrap().load().unwrap()
+            self.submissions
+                .factory
+                .memory
+                .at(Domain::Vram, address)
+                .unwrap()
+                .load()
+                .unwrap()
         }
 
         fn map_target(&self, physical: u64) {
@@ -182,8 +221,16 @@ mod tests {
         }
 
         fn run(&mut self) {
-            let owner = Owner { pasid: 1, vmid: VMID };
-            let buffer = UserBuffer { owner, root: Entry(DIRECTORY_FLAGS), address: 0, words: 5 };
+            let owner = Owner {
+                pasid: 1,
+                vmid: VMID,
+            };
+            let buffer = UserBuffer {
+                owner,
+                root: Entry(DIRECTORY_FLAGS),
+                address: 0,
+                words: 5,
+            };
             let completion = self.submissions.start(0, &buffer);
             assert!(!completion.is_done());
             while self.submissions.factory.engines.run_turn() {}

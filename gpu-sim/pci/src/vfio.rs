@@ -127,7 +127,10 @@ struct Request {
 impl Request {
     /// The structure with which the body starts.
     fn arguments<T: Pod>(&self) -> Result<T, Errno> {
-        self.body.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned).ok_or(Errno::EINVAL)
+        self.body
+            .get(..size_of::<T>())
+            .map(bytemuck::pod_read_unaligned)
+            .ok_or(Errno::EINVAL)
     }
 }
 
@@ -139,7 +142,10 @@ struct Reply {
 
 impl Reply {
     fn of<T: Pod>(value: T) -> Self {
-        Self { body: bytemuck::bytes_of(&value).to_vec(), fd: None }
+        Self {
+            body: bytemuck::bytes_of(&value).to_vec(),
+            fd: None,
+        }
     }
 }
 
@@ -164,7 +170,9 @@ impl Connection {
 
     /// Interrupts the guest, if it has enabled that.
     pub fn raise_msi(&self) -> io::Result<()> {
-        self.msi.as_ref().map_or(Ok(()), |mut eventfd| eventfd.write_all(&1u64.to_ne_bytes()))
+        self.msi
+            .as_ref()
+            .map_or(Ok(()), |mut eventfd| eventfd.write_all(&1u64.to_ne_bytes()))
     }
 
     /// Serves one request. It fails with `UnexpectedEof` when qemu has hung up.
@@ -172,7 +180,11 @@ impl Connection {
         let request = self.receive()?;
         let header = request.header;
         let outcome = self.answer(gpu, request);
-        if header.flags & VFIO_USER_NO_REPLY == 0 { self.send(header, outcome) } else { Ok(()) }
+        if header.flags & VFIO_USER_NO_REPLY == 0 {
+            self.send(header, outcome)
+        } else {
+            Ok(())
+        }
     }
 
     fn receive(&mut self) -> io::Result<Request> {
@@ -180,7 +192,12 @@ impl Connection {
         let mut control = nix::cmsg_space!(RawFd);
         let mut parts = [IoSliceMut::new(bytemuck::bytes_of_mut(&mut header))];
         let flags = MsgFlags::MSG_WAITALL | MsgFlags::MSG_CMSG_CLOEXEC;
-        let message = recvmsg::<()>(self.socket.as_raw_fd(), &mut parts, Some(&mut control), flags)?;
+        let message = recvmsg::<()>(
+            self.socket.as_raw_fd(),
+            &mut parts,
+            Some(&mut control),
+            flags,
+        )?;
         let mut file = None;
         for control in message.cmsgs()? {
             if let ControlMessageOwned::ScmRights(fds) = control {
@@ -195,7 +212,9 @@ impl Connection {
         }
         let size = header.size as usize;
         if !(size_of::<Header>()..=MAX_MESSAGE).contains(&size) {
-            return Err(io::Error::other(format!("a message says that it has {size} bytes")));
+            return Err(io::Error::other(format!(
+                "a message says that it has {size} bytes"
+            )));
         }
         let mut body = vec![0; size - size_of::<Header>()];
         self.socket.read_exact(&mut body)?;
@@ -205,13 +224,32 @@ impl Connection {
     fn send(&self, request: Header, outcome: Result<Reply, Errno>) -> io::Result<()> {
         let (reply, flags, error) = match outcome {
             Ok(reply) => (reply, VFIO_USER_REPLY, 0),
-            Err(errno) => (Reply::default(), VFIO_USER_REPLY | VFIO_USER_ERROR, errno as u32),
+            Err(errno) => (
+                Reply::default(),
+                VFIO_USER_REPLY | VFIO_USER_ERROR,
+                errno as u32,
+            ),
         };
-        let header =
-            Header { size: (size_of::<Header>() + reply.body.len()) as u32, flags, error, ..request };
-        let parts = [IoSlice::new(bytemuck::bytes_of(&header)), IoSlice::new(&reply.body)];
-        let rights = reply.fd.map(|_| ControlMessage::ScmRights(reply.fd.as_slice()));
-        sendmsg::<()>(self.socket.as_raw_fd(), &parts, rights.as_slice(), MsgFlags::MSG_NOSIGNAL, None)?;
+        let header = Header {
+            size: (size_of::<Header>() + reply.body.len()) as u32,
+            flags,
+            error,
+            ..request
+        };
+        let parts = [
+            IoSlice::new(bytemuck::bytes_of(&header)),
+            IoSlice::new(&reply.body),
+        ];
+        let rights = reply
+            .fd
+            .map(|_| ControlMessage::ScmRights(reply.fd.as_slice()));
+        sendmsg::<()>(
+            self.socket.as_raw_fd(),
+            &parts,
+            rights.as_slice(),
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )?;
         Ok(())
     }
 
@@ -220,7 +258,8 @@ impl Connection {
             VFIO_USER_VERSION => Ok(version()),
             VFIO_USER_DMA_MAP => {
                 let map: DmaMap = request.arguments()?;
-                // What comes with no file is a ROM or another device's BAR, which the GPU cannot reach.
+                // What comes with no file is a ROM or another device's BAR, which the GPU cannot
+                // reach.
                 if let Some(file) = &request.file {
                     gpu.blocks
                         .memory
@@ -246,7 +285,11 @@ impl Connection {
             VFIO_USER_DEVICE_GET_IRQ_INFO => {
                 let asked: IrqInfo = request.arguments()?;
                 let count = u32::from(asked.index == VFIO_PCI_MSI_IRQ_INDEX);
-                Ok(Reply::of(IrqInfo { flags: VFIO_IRQ_INFO_EVENTFD, count, ..asked }))
+                Ok(Reply::of(IrqInfo {
+                    flags: VFIO_IRQ_INFO_EVENTFD,
+                    count,
+                    ..asked
+                }))
             }
             VFIO_USER_DEVICE_SET_IRQS => {
                 if request.arguments::<IrqInfo>()?.index == VFIO_PCI_MSI_IRQ_INDEX {
@@ -275,7 +318,8 @@ impl Connection {
 
 /// Version 0.0, as two 16-bit numbers, and the server's limits.
 fn version() -> Reply {
-    let limits = format!(r#"{{"capabilities":{{"max_msg_fds":1,"max_data_xfer_size":{MAX_TRANSFER}}}}}"#);
+    let limits =
+        format!(r#"{{"capabilities":{{"max_msg_fds":1,"max_data_xfer_size":{MAX_TRANSFER}}}}}"#);
     let mut reply = Reply::of([0u16, 0]);
     reply.body.extend(limits.bytes().chain([0]));
     reply
@@ -293,26 +337,49 @@ fn region_size(gpu: &Gpu, region: u32) -> u64 {
 
 fn region_info(gpu: &Gpu, index: u32) -> Reply {
     let size = region_size(gpu, index);
-    let mut flags = if size == 0 { 0 } else { VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE };
+    let mut flags = if size == 0 {
+        0
+    } else {
+        VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE
+    };
     let fd = (index == VRAM).then(|| gpu.blocks.vram.file.as_raw_fd());
     if fd.is_some() {
         flags |= VFIO_REGION_INFO_FLAG_MMAP;
     }
-    let info =
-        RegionInfo { argsz: size_of::<RegionInfo>() as u32, flags, index, cap_offset: 0, size, offset: 0 };
-    Reply { fd, ..Reply::of(info) }
+    let info = RegionInfo {
+        argsz: size_of::<RegionInfo>() as u32,
+        flags,
+        index,
+        cap_offset: 0,
+        size,
+        offset: 0,
+    };
+    Reply {
+        fd,
+        ..Reply::of(info)
+    }
 }
 
 fn checked(gpu: &Gpu, access: RegionAccess) -> Result<RegionAccess, Errno> {
     let end = access.offset.checked_add(access.count.into());
     let is_inside = end.is_some_and(|end| end <= region_size(gpu, access.region));
-    if is_inside && access.count <= MAX_TRANSFER { Ok(access) } else { Err(Errno::EINVAL) }
+    if is_inside && access.count <= MAX_TRANSFER {
+        Ok(access)
+    } else {
+        Err(Errno::EINVAL)
+    }
 }
 
 fn read(gpu: &Gpu, access: RegionAccess) -> Vec<u8> {
     let mut data = vec![0; access.count as usize];
     match access.region {
-        VRAM => gpu.blocks.vram.span.skip(access.offset).into_iter().for_each(|span| span.read(&mut data)),
+        VRAM => gpu
+            .blocks
+            .vram
+            .span
+            .skip(access.offset)
+            .into_iter()
+            .for_each(|span| span.read(&mut data)),
         REGISTERS => {
             for (register, word) in ((access.offset / 4) as u32..).zip(data.as_chunks_mut().0) {
                 *word = gpu.blocks.read_register(register).to_le_bytes();
@@ -327,10 +394,19 @@ fn read(gpu: &Gpu, access: RegionAccess) -> Vec<u8> {
 fn write(gpu: &mut Gpu, access: RegionAccess, data: &[u8]) {
     let first_word = (access.offset / 4) as u32;
     match access.region {
-        VRAM => gpu.blocks.vram.span.skip(access.offset).into_iter().for_each(|span| span.write(data)),
+        VRAM => gpu
+            .blocks
+            .vram
+            .span
+            .skip(access.offset)
+            .into_iter()
+            .for_each(|span| span.write(data)),
         DOORBELLS => {
             let mut value = [0; 8];
-            value.iter_mut().zip(data).for_each(|(to, from)| *to = *from);
+            value
+                .iter_mut()
+                .zip(data)
+                .for_each(|(to, from)| *to = *from);
             gpu.ring_doorbell(first_word, u64::from_le_bytes(value));
         }
         REGISTERS => {
@@ -364,18 +440,33 @@ mod tests {
 
     impl Bench {
         fn new() -> Self {
-            let engines = crate::host::engines(Machine::load(MI100.preset).unwrap(), Options::default());
+            let engines =
+                crate::host::engines(Machine::load(MI100.preset).unwrap(), Options::default());
             let gpu = crate::gpu::power_on(&MI100, engines).unwrap().remove(0);
             let (ours, qemu) = UnixStream::pair().unwrap();
-            Self { gpu, connection: Connection::new(ours), qemu }
+            Self {
+                gpu,
+                connection: Connection::new(ours),
+                qemu,
+            }
         }
 
         fn call(&mut self, command: u16, body: &[u8]) -> Result<Vec<u8>, Errno> {
             let size = (size_of::<Header>() + body.len()) as u32;
-            let mut header = Header { id: 7, command, size, flags: 0, error: 0 };
-            self.qemu.write_all(&[bytemuck::bytes_of(&header), body].concat()).unwrap();
+            let mut header = Header {
+                id: 7,
+                command,
+                size,
+                flags: 0,
+                error: 0,
+            };
+            self.qemu
+                .write_all(&[bytemuck::bytes_of(&header), body].concat())
+                .unwrap();
             self.connection.serve(&mut self.gpu).unwrap();
-            self.qemu.read_exact(bytemuck::bytes_of_mut(&mut header)).unwrap();
+            self.qemu
+                .read_exact(bytemuck::bytes_of_mut(&mut header))
+                .unwrap();
             assert_eq!((header.id, header.command), (7, command));
             let mut reply = vec![0; header.size as usize - size_of::<Header>()];
             self.qemu.read_exact(&mut reply).unwrap();
@@ -387,13 +478,23 @@ mod tests {
         }
 
         fn read(&mut self, region: u32, offset: u64) -> Result<u32, Errno> {
-            let access = RegionAccess { offset, region, count: 4 };
+            let access = RegionAccess {
+                offset,
+                region,
+                count: 4,
+            };
             let reply = self.call(VFIO_USER_REGION_READ, bytemuck::bytes_of(&access))?;
-            Ok(bytemuck::pod_read_unaligned(&reply[size_of::<RegionAccess>()..]))
+            Ok(bytemuck::pod_read_unaligned(
+                &reply[size_of::<RegionAccess>()..],
+            ))
         }
 
         fn write(&mut self, region: u32, offset: u64, value: u32) -> Result<(), Errno> {
-            let access = RegionAccess { offset, region, count: 4 };
+            let access = RegionAccess {
+                offset,
+                region,
+                count: 4,
+            };
             let body = [bytemuck::bytes_of(&access), &value.to_le_bytes()].concat();
             self.call(VFIO_USER_REGION_WRITE, &body).map(drop)
         }
@@ -410,8 +511,14 @@ mod tests {
     fn the_indexed_window_reaches_vram() {
         let mut bench = Bench::new();
         let map = &MI100.registers;
-        for (register, value) in [(map.mm_index, 0x8000_1230), (map.mm_index_hi, 3), (map.mm_data, 77)] {
-            bench.write(REGISTERS, 4 * u64::from(register), value).unwrap();
+        for (register, value) in [
+            (map.mm_index, 0x8000_1230),
+            (map.mm_index_hi, 3),
+            (map.mm_data, 77),
+        ] {
+            bench
+                .write(REGISTERS, 4 * u64::from(register), value)
+                .unwrap();
         }
         assert_eq!(bench.read(VRAM, (3 << 31) + 0x1230), Ok(77));
     }
@@ -427,11 +534,16 @@ mod tests {
     #[test]
     fn every_request_is_answered() {
         let bench = RefCell::new(Bench::new());
-        let config =
-            ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
+        let config = ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        };
         let words = vec(prop_oneof![0..10u32, any::<u32>()], 0..10);
         let outcome = TestRunner::new(config).run(&(0..16u16, words), |(command, words)| {
-            let reply = bench.borrow_mut().call(command, bytemuck::cast_slice(&words));
+            let reply = bench
+                .borrow_mut()
+                .call(command, bytemuck::cast_slice(&words));
             prop_assert!(matches!(reply, Ok(_) | Err(Errno::EINVAL | Errno::ENOSYS)));
             Ok(())
         });

@@ -10,7 +10,8 @@ use crate::memory::PhysicalMemory;
 use crate::model::Model;
 use crate::page_tables::ProcessTables;
 
-/// The driver's page tables for one process, and the engines' context with the TLB in front of them.
+/// The driver's page tables for one process, and the engines' context with the TLB in front of
+/// them.
 #[derive(Clone)]
 pub struct Vm {
     pub pasid: u16,
@@ -34,12 +35,18 @@ impl VmFactory {
     pub fn create(&self, owner: Owner) -> Vm {
         let model = self.model;
         let raised = self.raised.clone();
-        let mut context = self.engines.new_context(self.facts, None, move |interrupt| {
-            // The receiver lasts as long as the GPU does.
-            let _ = raised.send(Vector::of_user_work(model, owner, interrupt));
-        });
+        let mut context = self
+            .engines
+            .new_context(self.facts, None, move |interrupt| {
+                // The receiver lasts as long as the GPU does.
+                let _ = raised.send(Vector::of_user_work(model, owner, interrupt));
+            });
         let tables = Arc::new(ProcessTables::new(self.memory.clone(), model.page_tables));
         context.space = AddressSpace::in_front_of(tables.clone());
-        Vm { pasid: owner.pasid, tables, context: Arc::new(context) }
+        Vm {
+            pasid: owner.pasid,
+            tables,
+            context: Arc::new(context),
+        }
     }
 }

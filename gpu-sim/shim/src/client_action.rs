@@ -1,7 +1,7 @@
 //! What the client believes it has installed for one signal.
 //!
-//! Any thread may change it while another thread's signal handler reads it. A handler can take no lock,
-//! so the function and its flags, which must be seen together, share one atomic word.
+//! Any thread may change it while another thread's signal handler reads it. A handler can take no
+//! lock, so the function and its flags, which must be seen together, share one atomic word.
 
 use std::mem;
 use std::sync::atomic::AtomicU64;
@@ -23,11 +23,17 @@ pub(crate) struct ClientAction {
 
 impl ClientAction {
     pub(crate) const fn new() -> Self {
-        Self { handler_and_flags: AtomicU64::new(DEFAULT_ACTION), mask: AtomicU64::new(0) }
+        Self {
+            handler_and_flags: AtomicU64::new(DEFAULT_ACTION),
+            mask: AtomicU64::new(0),
+        }
     }
 
     pub(crate) fn get(&self) -> Action {
-        unpack(self.handler_and_flags.load(Acquire), self.mask.load(Acquire))
+        unpack(
+            self.handler_and_flags.load(Acquire),
+            self.mask.load(Acquire),
+        )
     }
 
     /// Returns the action that was there before.
@@ -37,7 +43,10 @@ impl ClientAction {
         let word = handler | low_flags << LOW_FLAGS_SHIFT | high_flags << HIGH_FLAGS_SHIFT;
         // SAFETY: a `sigset_t` is an array of words.
         let mask = unsafe { (&raw const new.sa_mask).cast::<u64>().read() };
-        unpack(self.handler_and_flags.swap(word, AcqRel), self.mask.swap(mask, AcqRel))
+        unpack(
+            self.handler_and_flags.swap(word, AcqRel),
+            self.mask.swap(mask, AcqRel),
+        )
     }
 
     /// The action for a signal that has arrived. One with `SA_RESETHAND` is given out only once.
@@ -52,8 +61,12 @@ fn unpack(word: u64, mask: u64) -> Action {
     // SAFETY: all zeros are the default action.
     let mut action: Action = unsafe { mem::zeroed() };
     action.sa_sigaction = (word & HANDLER_MASK) as usize;
-    action.sa_flags =
-        i32::from_le_bytes([(word >> LOW_FLAGS_SHIFT) as u8, 0, 0, (word >> HIGH_FLAGS_SHIFT) as u8]);
+    action.sa_flags = i32::from_le_bytes([
+        (word >> LOW_FLAGS_SHIFT) as u8,
+        0,
+        0,
+        (word >> HIGH_FLAGS_SHIFT) as u8,
+    ]);
     // SAFETY: a `sigset_t` is an array of words.
     unsafe { (&raw mut action.sa_mask).cast::<u64>().write(mask) };
     action

@@ -29,7 +29,9 @@ hooks! {
 
 /// Follows a seek that the C library has refused. Seeking is how a dma-buf tells its size.
 fn seek_in_dma_buf(fd: c_int, offset: i64, whence: c_int) -> Result<i64> {
-    let token = token(fd).filter(|token| matches!(token.kind, Kind::DmaBuf(_))).ok_or_else(Errno::last)?;
+    let token = token(fd)
+        .filter(|token| matches!(token.kind, Kind::DmaBuf(_)))
+        .ok_or_else(Errno::last)?;
     match (offset, whence) {
         (0, libc::SEEK_SET) => Ok(0),
         (0, libc::SEEK_END) => Ok(process()?.dma_buf_size(token)? as i64),
@@ -67,15 +69,41 @@ unsafe extern "C" fn mmap(
     offset: u64,
 ) -> usize {
     // SAFETY: the caller keeps `mmap`'s contract.
-    let real = || unsafe { libc::syscall(libc::SYS_mmap, address, length, protection, flags, fd, offset) };
-    crate::to_c(match (flags & libc::MAP_ANONYMOUS == 0).then(|| token(fd)).flatten() {
-        // SAFETY: likewise.
-        Some(token) => inside(|| unsafe {
-            process()?.mmap(token, MmapRequest { address, length, protection, flags, offset })
-        }),
-        None if flags & libc::MAP_FIXED != 0 => removing(address, length, real).map(|start| start as usize),
-        None => Errno::result(real()).map(|start| start as usize),
-    })
+    let real = || unsafe {
+        libc::syscall(
+            libc::SYS_mmap,
+            address,
+            length,
+            protection,
+            flags,
+            fd,
+            offset,
+        )
+    };
+    crate::to_c(
+        match (flags & libc::MAP_ANONYMOUS == 0)
+            .then(|| token(fd))
+            .flatten()
+        {
+            // SAFETY: likewise.
+            Some(token) => inside(|| unsafe {
+                process()?.mmap(
+                    token,
+                    MmapRequest {
+                        address,
+                        length,
+                        protection,
+                        flags,
+                        offset,
+                    },
+                )
+            }),
+            None if flags & libc::MAP_FIXED != 0 => {
+                removing(address, length, real).map(|start| start as usize)
+            }
+            None => Errno::result(real()).map(|start| start as usize),
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -95,6 +123,9 @@ unsafe extern "C" fn mmap64(
 unsafe extern "C" fn munmap(address: usize, length: usize) -> c_int {
     // SAFETY: the caller keeps `munmap`'s contract.
     crate::to_c(
-        removing(address, length, || unsafe { libc::syscall(libc::SYS_munmap, address, length) }).map(|_| 0),
+        removing(address, length, || unsafe {
+            libc::syscall(libc::SYS_munmap, address, length)
+        })
+        .map(|_| 0),
     )
 }

@@ -40,26 +40,47 @@ fn list((path, node): Found, open_real: impl FnOnce() -> *mut DIR) -> Result<*mu
     if *node != Node::Directory {
         return Err(Errno::ENOTDIR);
     }
-    let children = [(".", node), ("..", node)].into_iter().chain(tree()?.children(path));
+    let children = [(".", node), ("..", node)]
+        .into_iter()
+        .chain(tree()?.children(path));
     let entries = children.zip(1..).map(|((name, node), number)| {
         let mut d_name = [0; 256];
-        d_name.iter_mut().zip(name.bytes()).for_each(|(to, byte)| *to = byte as c_char);
+        d_name
+            .iter_mut()
+            .zip(name.bytes())
+            .for_each(|(to, byte)| *to = byte as c_char);
         let (d_reclen, d_type) = (size_of::<dirent64>() as u16, (file_type(node) >> 12) as u8);
-        dirent64 { d_ino: number, d_off: number as i64, d_reclen, d_type, d_name }
+        dirent64 {
+            d_ino: number,
+            d_off: number as i64,
+            d_reclen,
+            d_type,
+            d_name,
+        }
     });
     let stream = open_real();
     if !stream.is_null() {
         let mut listings = LISTINGS.lock().unwrap_or_else(PoisonError::into_inner);
-        listings.push(Listing { stream: stream as usize, entries: entries.collect(), next: 0 });
+        listings.push(Listing {
+            stream: stream as usize,
+            entries: entries.collect(),
+            next: 0,
+        });
         ANY.store(true, Ordering::Release);
     }
     Ok(stream)
 }
 
-fn with_listing<T>(stream: *mut DIR, action: impl FnOnce(&mut Vec<Listing>, usize) -> T) -> Option<T> {
-    let mut listings =
-        ANY.load(Ordering::Acquire).then(|| LISTINGS.lock().unwrap_or_else(PoisonError::into_inner))?;
-    let index = listings.iter().position(|listing| listing.stream == stream as usize)?;
+fn with_listing<T>(
+    stream: *mut DIR,
+    action: impl FnOnce(&mut Vec<Listing>, usize) -> T,
+) -> Option<T> {
+    let mut listings = ANY
+        .load(Ordering::Acquire)
+        .then(|| LISTINGS.lock().unwrap_or_else(PoisonError::into_inner))?;
+    let index = listings
+        .iter()
+        .position(|listing| listing.stream == stream as usize)?;
     let result = action(&mut listings, index);
     ANY.store(!listings.is_empty(), Ordering::Release);
     Some(result)

@@ -14,8 +14,9 @@ macro_rules! next {
     }};
 }
 
-/// Exports C functions. Each body gives `Some` result, or `None` to leave the call to the C library,
-/// whose function it knows as `$next`. On x86-64 a variadic argument arrives like any other.
+/// Exports C functions. Each body gives `Some` result, or `None` to leave the call to the C
+/// library, whose function it knows as `$next`. On x86-64 a variadic argument arrives like any
+/// other.
 macro_rules! hooks {
     ($([$($name:ident),+] $signature:tt -> $result:ty, $next:ident => $body:expr;)*) => {
         $($(hooks!(@one $name $signature $result, $next, $body);)+)*
@@ -47,8 +48,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 fn find_next(cache: &AtomicUsize, name: &str) -> usize {
     if cache.load(Ordering::Relaxed) == 0 {
         // SAFETY: the name ends in a NUL.
-        cache
-            .store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) } as usize, Ordering::Relaxed);
+        cache.store(
+            unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) } as usize,
+            Ordering::Relaxed,
+        );
     }
     cache.load(Ordering::Relaxed)
 }

@@ -82,9 +82,16 @@ unsafe extern "C" fn coxa_sim_counter(name: *const c_char) -> i64 {
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
     let read = || {
-        let (counter, link) =
-            (Counter::ALL.iter().find(|entry| entry.1.as_bytes() == name)?.0, process().ok()?.link);
-        link.call::<()>(&Request::Settle).ok().map(|()| link.board.get(counter) as i64)
+        let (counter, link) = (
+            Counter::ALL
+                .iter()
+                .find(|entry| entry.1.as_bytes() == name)?
+                .0,
+            process().ok()?.link,
+        );
+        link.call::<()>(&Request::Settle)
+            .ok()
+            .map(|()| link.board.get(counter) as i64)
     };
     read().unwrap_or(-1)
 }

@@ -23,11 +23,12 @@ pub(crate) unsafe fn find(path: *const c_char, follow: bool) -> Option<Result<Fo
     // SAFETY: the caller passes null or a C string.
     let path = unsafe { CStr::from_ptr(path.as_ref()?) };
     address().filter(|_| files::is_claimed(path.to_bytes()))?;
-    Some(
-        tree().and_then(|tree| {
-            path.to_str().ok().and_then(|path| tree.resolve(path, follow)).ok_or(Errno::ENOENT)
-        }),
-    )
+    Some(tree().and_then(|tree| {
+        path.to_str()
+            .ok()
+            .and_then(|path| tree.resolve(path, follow))
+            .ok_or(Errno::ENOENT)
+    }))
 }
 
 hooks! {
@@ -86,7 +87,10 @@ fn file_holding(bytes: &[u8]) -> Result<OwnedFd> {
     }
     // SAFETY: the name is a C string, and the new descriptor is ours.
     let file = unsafe {
-        File::from_raw_fd(Errno::result(libc::memfd_create(c"sysfs".as_ptr(), libc::MFD_CLOEXEC))?)
+        File::from_raw_fd(Errno::result(libc::memfd_create(
+            c"sysfs".as_ptr(),
+            libc::MFD_CLOEXEC,
+        ))?)
     };
     file.write_all_at(bytes, 0).map_err(|_| Errno::ENOMEM)?;
     Ok(file.into())
@@ -96,7 +100,8 @@ fn open_stream(node: &Node, mode: &CStr) -> Result<*mut FILE> {
     #[repr(C)]
     struct Functions([Option<extern "C" fn(*mut c_void, *mut c_char, usize) -> isize>; 4]);
     unsafe extern "C" {
-        fn fopencookie(cookie: *mut c_void, mode: *const c_char, functions: Functions) -> *mut FILE;
+        fn fopencookie(cookie: *mut c_void, mode: *const c_char, functions: Functions)
+        -> *mut FILE;
     }
     extern "C" fn refuse(_: *mut c_void, _: *mut c_char, _: usize) -> isize {
         crate::to_c(Err(Errno::EPERM))
@@ -105,11 +110,23 @@ fn open_stream(node: &Node, mode: &CStr) -> Result<*mut FILE> {
     if *node == Node::Denied {
         // SAFETY: the one function ignores its arguments. As in sysfs, it is the read that fails.
         return Ok(unsafe {
-            fopencookie(std::ptr::null_mut(), mode.as_ptr(), Functions([Some(refuse), None, None, None]))
+            fopencookie(
+                std::ptr::null_mut(),
+                mode.as_ptr(),
+                Functions([Some(refuse), None, None, None]),
+            )
         });
     }
     let reads_only = mode.to_bytes().starts_with(b"r") && !mode.to_bytes().contains(&b'+');
-    let fd = open_node(node, libc::O_CLOEXEC | if reads_only { libc::O_RDONLY } else { libc::O_RDWR })?;
+    let fd = open_node(
+        node,
+        libc::O_CLOEXEC
+            | if reads_only {
+                libc::O_RDONLY
+            } else {
+                libc::O_RDWR
+            },
+    )?;
     // SAFETY: the descriptor is ours to give away.
     Ok(unsafe { libc::fdopen(fd, mode.as_ptr()) })
 }
@@ -118,7 +135,9 @@ unsafe fn read_link(path: *const c_char, buffer: *mut u8, size: usize) -> Option
     // SAFETY: the caller passes a C string, and a buffer of `size` bytes.
     unsafe {
         find(path, false).map(|found| {
-            let Node::Link(target) = found?.1 else { return Err(Errno::EINVAL) };
+            let Node::Link(target) = found?.1 else {
+                return Err(Errno::EINVAL);
+            };
             buffer.copy_from(target.as_ptr(), target.len().min(size));
             Ok(target.len().min(size) as isize)
         })

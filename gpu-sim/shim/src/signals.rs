@@ -59,7 +59,8 @@ pub(crate) fn install() {
             sa_flags: libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER,
             ..previous
         };
-        // SAFETY: the handler has the signature for SA_SIGINFO, and `previous` is room for an action.
+        // SAFETY: the handler has the signature for SA_SIGINFO, and `previous` is room for an
+        // action.
         unsafe { real_sigaction(number, &ours, &mut previous) };
         client.replace(&previous);
     }
@@ -70,7 +71,8 @@ unsafe extern "C" fn on_fault(number: c_int, info: *mut siginfo_t, context: *mut
     const WRITE: i64 = 2;
     const FETCH: i64 = 16;
     let errno = Errno::last();
-    // SAFETY: the kernel passes both, and the client's handler has the signature that its flags say.
+    // SAFETY: the kernel passes both, and the client's handler has the signature that its flags
+    // say.
     unsafe {
         let (address, is_fault) = ((*info).si_addr() as usize, (*info).si_code > 0);
         let registers = &mut *context.cast::<libc::ucontext_t>();
@@ -93,9 +95,9 @@ unsafe extern "C" fn on_fault(number: c_int, info: *mut siginfo_t, context: *mut
                     libc::raise(number);
                 }
             }
-            handler => mem::transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(handler)(
-                number, info, context,
-            ),
+            handler => mem::transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(
+                handler,
+            )(number, info, context),
         }
     }
 }

@@ -45,12 +45,18 @@ pub(crate) fn file_type(node: &Node) -> u32 {
 fn of_node(node: &Node) -> Result<Status> {
     let (permissions, device) = match node {
         Node::Kfd => (0o666, (KFD_MAJOR, 0)),
-        Node::Render(gpu) => (0o666, (DRM_MAJOR, process()?.link.machine.gpus[*gpu].render_minor())),
+        Node::Render(gpu) => (
+            0o666,
+            (DRM_MAJOR, process()?.link.machine.gpus[*gpu].render_minor()),
+        ),
         Node::Directory | Node::Link(_) => (0o555, (0, 0)),
         Node::File(_) | Node::Denied => (0o444, (0, 0)),
     };
-    let inode =
-        if device.0 == 0 { std::ptr::from_ref(node) as u64 } else { (device.0 << 8 | device.1).into() };
+    let inode = if device.0 == 0 {
+        std::ptr::from_ref(node) as u64
+    } else {
+        (device.0 << 8 | device.1).into()
+    };
     Ok(Status {
         mode: file_type(node) | permissions,
         inode,
@@ -66,15 +72,21 @@ unsafe fn of_path(path: *const c_char, flags: c_int) -> Option<Result<Status>> {
 
 fn of_descriptor(fd: c_int) -> Option<Result<Status>> {
     let token = token(fd)?;
-    let anonymous = Status { mode: 0o600, inode: 1, ..Status::default() };
+    let anonymous = Status {
+        mode: 0o600,
+        inode: 1,
+        ..Status::default()
+    };
     Some(match token.kind {
         Kind::Kfd(_) => of_node(&Node::Kfd),
         Kind::Render(gpu) => of_node(&Node::Render(gpu)),
-        Kind::DmaBuf(inode) => process().and_then(|process| process.dma_buf_size(token)).map(|size| Status {
-            inode,
-            size,
-            ..anonymous
-        }),
+        Kind::DmaBuf(inode) => process()
+            .and_then(|process| process.dma_buf_size(token))
+            .map(|size| Status {
+                inode,
+                size,
+                ..anonymous
+            }),
         Kind::Syncobj | Kind::SyncFile => Ok(anonymous),
     })
 }

@@ -1,4 +1,5 @@
-//! The table of the client's signal actions. It is tested apart, since the library replaces C's functions.
+//! The table of the client's signal actions. It is tested apart, since the library replaces C's
+//! functions.
 
 #[path = "../src/client_action.rs"]
 mod client_action;
@@ -12,7 +13,11 @@ const PLAIN: (usize, i32) = (0x7fff_1234_5678, SA_RESTART);
 const ONE_SHOT: (usize, i32) = (0x5555_0000_1000, SA_SIGINFO | SA_NODEFER | SA_RESETHAND);
 
 fn action((handler, flags): (usize, i32)) -> libc::sigaction {
-    libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..ClientAction::new().get() }
+    libc::sigaction {
+        sa_sigaction: handler,
+        sa_flags: flags,
+        ..ClientAction::new().get()
+    }
 }
 
 fn parts(action: libc::sigaction) -> (usize, i32) {
@@ -31,7 +36,10 @@ fn a_signal_never_sees_one_handler_with_the_flags_of_another() {
         });
         while !installer.is_finished() {
             let delivered = parts(slot.take_for_delivery());
-            assert!([PLAIN, ONE_SHOT, (SIG_DFL, 0)].contains(&delivered), "{delivered:x?}");
+            assert!(
+                [PLAIN, ONE_SHOT, (SIG_DFL, 0)].contains(&delivered),
+                "{delivered:x?}"
+            );
         }
     });
 }

@@ -33,7 +33,10 @@ impl Export {
             if argument.path.is_ident("name") {
                 name = argument.value()?.parse::<Ident>()?.to_string();
             } else if argument.path.is_ident("node") {
-                node = Some(format!("hip_{}", argument.value()?.parse::<LitStr>()?.value()));
+                node = Some(format!(
+                    "hip_{}",
+                    argument.value()?.parse::<LitStr>()?.value()
+                ));
             } else if argument.path.is_ident("sonames") {
                 majors = parse_majors(argument.value()?)?;
             } else {
@@ -43,7 +46,10 @@ impl Export {
         });
         parser.parse2(arguments)?;
         let Some(node) = node else {
-            return Err(syn::Error::new(function.span(), format!("{name} needs a version `node`")));
+            return Err(syn::Error::new(
+                function.span(),
+                format!("{name} needs a version `node`"),
+            ));
         };
         Ok(Self { name, node, majors })
     }
@@ -56,7 +62,10 @@ fn parse_majors(input: ParseStream<'_>) -> syn::Result<Vec<u8>> {
     for literal in list.parse_terminated(LitInt::parse, Token![,])? {
         let major = literal.base10_parse()?;
         if !MAJORS.contains(&major) {
-            return Err(syn::Error::new(literal.span(), format!("the sonames are {MAJORS:?}")));
+            return Err(syn::Error::new(
+                literal.span(),
+                format!("the sonames are {MAJORS:?}"),
+            ));
         }
         majors.push(major);
     }

@@ -1,8 +1,9 @@
 //! Reads the declarations of HIP's calls.
 //!
-//! A call is declared once, by an `#[entry_point]` attribute on the function in `hip-runtime/src/api`
-//! that serves it. The build scripts read those attributes here, and make from them the runtime's table
-//! of entry points, the symbols and version nodes of each `libamdhip64`, and what `coxa doctor` knows.
+//! A call is declared once, by an `#[entry_point]` attribute on the function in
+//! `hip-runtime/src/api` that serves it. The build scripts read those attributes here, and make
+//! from them the runtime's table of entry points, the symbols and version nodes of each
+//! `libamdhip64`, and what `coxa doctor` knows.
 
 mod attribute;
 
@@ -119,7 +120,11 @@ fn declarations_in(source: &str, module: &str) -> syn::Result<Vec<Declaration>> 
         let syn::Item::Fn(function) = item else {
             continue;
         };
-        for attribute in function.attrs.iter().filter(|attribute| is_entry_point(attribute)) {
+        for attribute in function
+            .attrs
+            .iter()
+            .filter(|attribute| is_entry_point(attribute))
+        {
             let arguments = attribute.meta.require_list()?.tokens.clone();
             declarations.push(Declaration {
                 export: Export::parse(arguments, &function.sig.ident)?,
@@ -159,7 +164,11 @@ mod tests {
 
     #[test]
     fn a_missing_node_or_an_unknown_soname_is_refused() {
-        for arguments in ["name = hipOther", r#"node = "4.2", sonames = [4]"#, r#"node = "4.2", id = 1"#] {
+        for arguments in [
+            "name = hipOther",
+            r#"node = "4.2", sonames = [4]"#,
+            r#"node = "4.2", id = 1"#,
+        ] {
             let source = format!("#[entry_point({arguments})] fn hipCall() {{}}");
             assert!(declarations_in(&source, "").is_err(), "{arguments}");
         }

@@ -16,12 +16,12 @@ use syn::{FnArg, Ident, ItemFn, Pat, ReturnType, Signature, Type};
 /// `node` is the symbol's version. `name` is the symbol, if it is not the function's name, and
 /// `sonames = [6, 7]` lists the sonames that have it, if not all do.
 ///
-/// The first parameter is not C's. Its type says what the call needs: a `Call` starts the runtime, a
-/// `Query` needs a device but opens none, and an `&EntryPoint` needs nothing. A `Result` becomes a
-/// `hipError_t` and the thread's last error. Any other result goes to C as it is.
+/// The first parameter is not C's. Its type says what the call needs: a `Call` starts the runtime,
+/// a `Query` needs a device but opens none, and an `&EntryPoint` needs nothing. A `Result` becomes
+/// a `hipError_t` and the thread's last error. Any other result goes to C as it is.
 ///
-/// An entry point that trusts an address or a length is an `unsafe fn`. Its contract is that of HIP's
-/// reference, and its body hands that contract on without `unsafe` blocks.
+/// An entry point that trusts an address or a length is an `unsafe fn`. Its contract is that of
+/// HIP's reference, and its body hands that contract on without `unsafe` blocks.
 ///
 /// Beside the function comes a module of the same name with the C function in it, which is generic
 /// over the call's id and HIP's major version. `api::table` has one instance for each symbol.
@@ -31,14 +31,22 @@ pub fn entry_point(
     function: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
     let function = syn::parse_macro_input!(function as ItemFn);
-    expand(arguments.into(), function).unwrap_or_else(syn::Error::into_compile_error).into()
+    expand(arguments.into(), function)
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 fn expand(arguments: TokenStream, mut function: ItemFn) -> syn::Result<TokenStream> {
     // The build scripts act on what the attributes say. Here a mistake gets a line number.
     Export::parse(arguments, &function.sig.ident)?;
-    for attribute in function.attrs.extract_if(.., |attribute| is_entry_point(attribute)) {
-        Export::parse(attribute.meta.require_list()?.tokens.clone(), &function.sig.ident)?;
+    for attribute in function
+        .attrs
+        .extract_if(.., |attribute| is_entry_point(attribute))
+    {
+        Export::parse(
+            attribute.meta.require_list()?.tokens.clone(),
+            &function.sig.ident,
+        )?;
     }
     let module = c_function(&function)?;
     Ok(quote! {
@@ -53,7 +61,10 @@ fn c_function(function: &ItemFn) -> syn::Result<TokenStream> {
     let name = &function.sig.ident;
     let (context, parameters) = split_parameters(&function.sig)?;
     let names: Vec<_> = parameters.iter().map(|parameter| &parameter.name).collect();
-    let types: Vec<_> = parameters.iter().map(|parameter| parameter.of_type).collect();
+    let types: Vec<_> = parameters
+        .iter()
+        .map(|parameter| parameter.of_type)
+        .collect();
     let record = parameters.iter().map(Parameter::record);
 
     let boundary = quote!(crate::api::boundary);
@@ -74,10 +85,16 @@ fn c_function(function: &ItemFn) -> syn::Result<TokenStream> {
             Returns::Status => quote!(crate::Status::Unknown.into()),
             _ => quote!(Default::default()),
         };
-        (quote!(#result), quote!(#boundary::plain(entry_point, #after_panic, #body)))
+        (
+            quote!(#result),
+            quote!(#boundary::plain(entry_point, #after_panic, #body)),
+        )
     };
     // An inlined function gets a copy for each symbol, in which the entry point is a constant.
-    let inline = function.attrs.iter().find(|attribute| attribute.path().is_ident("inline"));
+    let inline = function
+        .attrs
+        .iter()
+        .find(|attribute| attribute.path().is_ident("inline"));
     let inline = inline.map_or_else(|| quote!(#[inline(never)]), |attribute| quote!(#attribute));
 
     Ok(quote! {
@@ -157,11 +174,17 @@ fn split_parameters(function: &Signature) -> syn::Result<(&Type, Vec<Parameter<'
     let mut parameters = Vec::new();
     for input in inputs {
         let Pat::Ident(pattern) = &*input.pat else {
-            return Err(syn::Error::new_spanned(input, "a C parameter needs a name, for the log"));
+            return Err(syn::Error::new_spanned(
+                input,
+                "a C parameter needs a name, for the log",
+            ));
         };
         let of_type = &*input.ty;
         if quote!(#of_type).to_string().contains("& mut") {
-            return Err(syn::Error::new_spanned(input, "C's pointers may alias: use `Out` or `InOut`"));
+            return Err(syn::Error::new_spanned(
+                input,
+                "C's pointers may alias: use `Out` or `InOut`",
+            ));
         }
         let name = format_ident!("{}", pattern.ident.to_string().trim_start_matches('_'));
         parameters.push(Parameter { name, of_type });

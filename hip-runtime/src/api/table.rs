@@ -1,11 +1,13 @@
-//! The C function of every call under every soname. `build.rs` writes the table from the declarations.
+//! The C function of every call under every soname. `build.rs` writes the table from the
+//! declarations.
 
 use std::ffi::c_void;
 
 const FIRST_MAJOR: u32 = 5;
 const FINGERPRINT: u64 = include!(concat!(env!("OUT_DIR"), "/fingerprint.rs"));
 
-/// A row for each call's id, and a column for each soname. It is null where a soname lacks the call.
+/// A row for each call's id, and a column for each soname. It is null where a soname lacks the
+/// call.
 const FUNCTIONS: &[[*const c_void; 3]] = include!(concat!(env!("OUT_DIR"), "/functions.rs"));
 
 /// The C function of the call `id` under `libamdhip64.so.MAJOR`.

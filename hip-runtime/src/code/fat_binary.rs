@@ -1,7 +1,8 @@
 //! The code that hipcc puts in a program.
 //!
 //! Static constructors register each bundle, and the host addresses that stand for its kernels and
-//! variables. That only fills tables: a bundle is parsed and loaded on a device at its first use there.
+//! variables. That only fills tables: a bundle is parsed and loaded on a device at its first use
+//! there.
 
 use std::collections::HashMap;
 use std::ffi::CStr;
@@ -22,19 +23,22 @@ use crate::status::Status;
 
 static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
 static UNLOAD_COUNT: AtomicU64 = AtomicU64::new(1);
-/// It is set before the starting runtime reads the registry. So each managed variable is either found there, or
-/// finds this set.
+/// It is set before the starting runtime reads the registry. So each managed variable is either
+/// found there, or finds this set.
 static DEVICES: OnceLock<Devices> = OnceLock::new();
 
-/// A number that advances whenever a bundle is unloaded, which makes every thread's cache of kernels stale. It is
-/// never 0.
+/// A number that advances whenever a bundle is unloaded, which makes every thread's cache of
+/// kernels stale. It is never 0.
 pub fn unload_count() -> u64 {
     UNLOAD_COUNT.load(Acquire)
 }
 
 /// The devices, if the runtime has started and this process can use it.
 fn usable_devices() -> Option<Devices> {
-    DEVICES.get().copied().filter(|_| !device_rocm::fork::is_child())
+    DEVICES
+        .get()
+        .copied()
+        .filter(|_| !device_rocm::fork::is_child())
 }
 
 #[derive(Default)]
@@ -81,7 +85,10 @@ impl FatBinary {
         let loaded = self.load(&state, devices, device);
         let is_final = match &loaded {
             Ok(_) => true,
-            Err(error) => matches!(error.status(), Status::InvalidImage | Status::NoBinaryForGpu),
+            Err(error) => matches!(
+                error.status(),
+                Status::InvalidImage | Status::NoBinaryForGpu
+            ),
         };
         if is_final {
             state.modules.insert(device.index(), loaded.clone());
@@ -89,10 +96,17 @@ impl FatBinary {
         loaded
     }
 
-    fn load(&self, state: &BinaryState, devices: Devices, device: &'static Device) -> Result<Arc<Module>> {
+    fn load(
+        &self,
+        state: &BinaryState,
+        devices: Devices,
+        device: &'static Device,
+    ) -> Result<Arc<Module>> {
         let module = Module::load(devices, device, self.image)?;
         for (name, variable) in &state.managed {
-            let bound = variable.storage.bind(device, &module.code, &name.to_string_lossy());
+            let bound = variable
+                .storage
+                .bind(device, &module.code, &name.to_string_lossy());
             bound.inspect_err(|_| module.unload())?;
         }
         Ok(Arc::new(module))
@@ -107,20 +121,44 @@ impl FatBinary {
 }
 
 fn all_binaries() -> Vec<Arc<FatBinary>> {
-    REGISTRY.read().binaries.values().map(|(binary, _)| binary.clone()).collect()
+    REGISTRY
+        .read()
+        .binaries
+        .values()
+        .map(|(binary, _)| binary.clone())
+        .collect()
 }
 
 pub fn register_binary(key: u64, image: Image<'static>) {
-    let binary = Arc::new(FatBinary { image, state: Mutex::default() });
-    REGISTRY.write().binaries.entry(key).or_insert((binary, Vec::new()));
+    let binary = Arc::new(FatBinary {
+        image,
+        state: Mutex::default(),
+    });
+    REGISTRY
+        .write()
+        .binaries
+        .entry(key)
+        .or_insert((binary, Vec::new()));
 }
 
-fn register(key: u64, host_address: u64, name: &'static CStr, kind: SymbolKind) -> Option<Arc<FatBinary>> {
+fn register(
+    key: u64,
+    host_address: u64,
+    name: &'static CStr,
+    kind: SymbolKind,
+) -> Option<Arc<FatBinary>> {
     let registry = &mut *REGISTRY.write();
     let (binary, addresses) = registry.binaries.get_mut(&key)?;
     addresses.push(host_address);
     // An inline kernel has one host address but a copy in each bundle that uses it. Any will do.
-    registry.symbols.entry(host_address).or_insert_with(|| Symbol { binary: binary.clone(), name, kind });
+    registry
+        .symbols
+        .entry(host_address)
+        .or_insert_with(|| Symbol {
+            binary: binary.clone(),
+            name,
+            kind,
+        });
     Some(binary.clone())
 }
 
@@ -138,7 +176,8 @@ pub fn register_managed(key: u64, name: &'static CStr, variable: DeclaredVariabl
     let storage = variable.storage.clone();
     register(key, variable.pointer(), name, SymbolKind::Variable);
     let Some(binary) = register(key, storage.range().0, name, SymbolKind::Variable) else {
-        // The bundle is unknown, but the host's pointer leads to the storage already, so that must stay.
+        // The bundle is unknown, but the host's pointer leads to the storage already, so that must
+        // stay.
         std::mem::forget(variable);
         return;
     };
@@ -158,7 +197,8 @@ pub fn publish_managed_variables(devices: Devices) {
     }
 }
 
-/// A failure is only a warning here. Loading the variable's bundle tries again, and has a caller to return it to.
+/// A failure is only a warning here. Loading the variable's bundle tries again, and has a caller to
+/// return it to.
 fn publish_early(devices: Devices, variable: &ManagedVariable) {
     if let Err(error) = variable.publish(devices.get(0)) {
         log::warn!("a __managed__ variable cannot be mapped on the GPUs yet: {error}");
@@ -167,9 +207,15 @@ fn publish_early(devices: Devices, variable: &ManagedVariable) {
 
 pub fn unregister_binary(key: u64) {
     let mut registry = REGISTRY.write();
-    let Some((binary, addresses)) = registry.binaries.remove(&key) else { return };
+    let Some((binary, addresses)) = registry.binaries.remove(&key) else {
+        return;
+    };
     for address in addresses {
-        if registry.symbols.get(&address).is_some_and(|symbol| Arc::ptr_eq(&symbol.binary, &binary)) {
+        if registry
+            .symbols
+            .get(&address)
+            .is_some_and(|symbol| Arc::ptr_eq(&symbol.binary, &binary))
+        {
             registry.symbols.remove(&address);
         }
     }
@@ -177,7 +223,10 @@ pub fn unregister_binary(key: u64) {
     UNLOAD_COUNT.fetch_add(1, Release);
     let BinaryState { modules, managed } = std::mem::take(&mut *binary.state.lock());
     if usable_devices().is_some() {
-        modules.values().flatten().for_each(|module| module.unload());
+        modules
+            .values()
+            .flatten()
+            .for_each(|module| module.unload());
     }
     if managed.is_empty() {
         return;
@@ -186,7 +235,9 @@ pub fn unregister_binary(key: u64) {
         // Static destructors that run later may still use the variables, even in HIP calls.
         std::mem::forget(managed);
     } else {
-        managed.into_iter().for_each(|(_, variable)| variable.release(usable_devices()));
+        managed
+            .into_iter()
+            .for_each(|(_, variable)| variable.release(usable_devices()));
     }
 }
 
@@ -194,7 +245,14 @@ pub fn unregister_binary(key: u64) {
 pub fn unload_fat_binaries(device: usize) {
     let mut modules = Vec::new();
     for binary in all_binaries() {
-        modules.extend(binary.state.lock().modules.remove(&device).and_then(Result::ok));
+        modules.extend(
+            binary
+                .state
+                .lock()
+                .modules
+                .remove(&device)
+                .and_then(Result::ok),
+        );
     }
     UNLOAD_COUNT.fetch_add(1, Release);
     for module in modules {
@@ -203,24 +261,48 @@ pub fn unload_fat_binaries(device: usize) {
 }
 
 fn symbol(host_address: u64, kind: SymbolKind) -> Option<Symbol> {
-    REGISTRY.read().symbols.get(&host_address).filter(|symbol| symbol.kind == kind).cloned()
+    REGISTRY
+        .read()
+        .symbols
+        .get(&host_address)
+        .filter(|symbol| symbol.kind == kind)
+        .cloned()
 }
 
 /// The function behind a kernel's host address. Some programs pass a function's handle instead.
-pub fn function_of(devices: Devices, device: &'static Device, host_address: u64) -> Result<Arc<Function>> {
+pub fn function_of(
+    devices: Devices,
+    device: &'static Device,
+    host_address: u64,
+) -> Result<Arc<Function>> {
     let Some(symbol) = symbol(host_address, SymbolKind::Function) else {
-        return FUNCTIONS.find(Handle::from_bits(host_address)).ok_or_else(|| {
-            error!(InvalidDeviceFunction, "{host_address:#x} is not a __global__ function of this program")
-        });
+        return FUNCTIONS
+            .find(Handle::from_bits(host_address))
+            .ok_or_else(|| {
+                error!(
+                    InvalidDeviceFunction,
+                    "{host_address:#x} is not a __global__ function of this program"
+                )
+            });
     };
-    match symbol.binary.module(devices, device)?.function(&symbol.name.to_string_lossy()) {
-        Err(cause) if cause.status() == Status::NotFound => Err(error!(InvalidDeviceFunction, "{cause}")),
+    match symbol
+        .binary
+        .module(devices, device)?
+        .function(&symbol.name.to_string_lossy())
+    {
+        Err(cause) if cause.status() == Status::NotFound => {
+            Err(error!(InvalidDeviceFunction, "{cause}"))
+        }
         function => function,
     }
 }
 
 /// The address and size of the variable behind a host address.
-pub fn variable_of(devices: Devices, device: &'static Device, host_address: u64) -> Result<(u64, u64)> {
+pub fn variable_of(
+    devices: Devices,
+    device: &'static Device,
+    host_address: u64,
+) -> Result<(u64, u64)> {
     let Some(symbol) = symbol(host_address, SymbolKind::Variable) else {
         return Err(error!(
             InvalidSymbol,
@@ -231,7 +313,9 @@ pub fn variable_of(devices: Devices, device: &'static Device, host_address: u64)
     if let Some(range) = symbol.binary.managed_range(symbol.name) {
         return Ok(range);
     }
-    module.variable(&symbol.name.to_string_lossy()).map_err(|cause| error!(InvalidSymbol, "{cause}"))
+    module
+        .variable(&symbol.name.to_string_lossy())
+        .map_err(|cause| error!(InvalidSymbol, "{cause}"))
 }
 
 /// The mangled name of the kernel behind a host address.

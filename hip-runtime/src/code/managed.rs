@@ -1,8 +1,8 @@
 //! `__managed__` variables.
 //!
-//! The compiler turns one into a pointer, in the host's code and in each code object, and leaves the
-//! storage to the runtime. The host may use it before HIP starts, so it begins as ordinary memory. The
-//! GPUs map it as soon as the variable and the runtime both exist.
+//! The compiler turns one into a pointer, in the host's code and in each code object, and leaves
+//! the storage to the runtime. The host may use it before HIP starts, so it begins as ordinary
+//! memory. The GPUs map it as soon as the variable and the runtime both exist.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -40,17 +40,31 @@ impl DeclaredVariable {
     ///
     /// # Safety
     ///
-    /// `pointer` and the `size` bytes at `initial_value` must be the variable's own, and stay writable
-    /// for as long as this exists.
-    pub unsafe fn new(pointer: *mut u64, initial_value: u64, size: u64, alignment: u64) -> Result<Self> {
+    /// `pointer` and the `size` bytes at `initial_value` must be the variable's own, and stay
+    /// writable for as long as this exists.
+    pub unsafe fn new(
+        pointer: *mut u64,
+        initial_value: u64,
+        size: u64,
+        alignment: u64,
+    ) -> Result<Self> {
         let storage = ManagedVariable::zeroed(size, alignment)?;
         let address = storage.memory.address();
-        // SAFETY: the caller answers for the source and the pointer, and the mapping is new and at least as long.
+        // SAFETY: the caller answers for the source and the pointer, and the mapping is new and at
+        // least as long.
         unsafe {
-            std::ptr::copy_nonoverlapping(initial_value as *const u8, address as *mut u8, size as usize);
+            std::ptr::copy_nonoverlapping(
+                initial_value as *const u8,
+                address as *mut u8,
+                size as usize,
+            );
             pointer.write(address);
         }
-        Ok(Self { storage: Arc::new(storage), pointer: pointer as u64, initial_value })
+        Ok(Self {
+            storage: Arc::new(storage),
+            pointer: pointer as u64,
+            initial_value,
+        })
     }
 
     /// The address of the host's pointer.
@@ -58,20 +72,28 @@ impl DeclaredVariable {
         self.pointer
     }
 
-    /// Frees the storage once no GPU can be using it, because the variable's library is being closed.
+    /// Frees the storage once no GPU can be using it, because the variable's library is being
+    /// closed.
     ///
-    /// The library's last destructors have yet to run, and may use the variable. So its value moves back
-    /// to where the initial value was, which goes away with the library.
+    /// The library's last destructors have yet to run, and may use the variable. So its value moves
+    /// back to where the initial value was, which goes away with the library.
     pub fn release(self, devices: Option<Devices>) {
         let (address, size) = self.storage.range();
         // SAFETY: the promise that was made to `new`.
         unsafe {
-            std::ptr::copy_nonoverlapping(address as *const u8, self.initial_value as *mut u8, size as usize);
+            std::ptr::copy_nonoverlapping(
+                address as *const u8,
+                self.initial_value as *mut u8,
+                size as usize,
+            );
             (self.pointer as *mut u64).write(self.initial_value);
         }
         if let Some(devices) = devices {
-            let allocation =
-                devices.core.memory.allocations.remove(address, |kind| kind == Kind::ManagedVariable);
+            let allocation = devices
+                .core
+                .memory
+                .allocations
+                .remove(address, |kind| kind == Kind::ManagedVariable);
             devices.drop_after_work(GpuSet::ALL, (allocation.ok(), self.storage));
         }
     }
@@ -79,14 +101,20 @@ impl DeclaredVariable {
 
 impl ManagedVariable {
     fn zeroed(size: u64, alignment: u64) -> Result<Self> {
-        Ok(Self { memory: Mapping::anonymous(size.max(1), alignment)?, size, published_in: OnceCell::new() })
+        Ok(Self {
+            memory: Mapping::anonymous(size.max(1), alignment)?,
+            size,
+            published_in: OnceCell::new(),
+        })
     }
 
     /// Makes and binds those that a code object defines, by their names.
     pub fn all_in(device: &Device, module: &Module) -> Result<HashMap<String, Self>> {
         let mut variables = HashMap::new();
         for (symbol, (address, size)) in module.symbols() {
-            let Some(name) = symbol.strip_suffix(INITIAL_VALUE_SUFFIX) else { continue };
+            let Some(name) = symbol.strip_suffix(INITIAL_VALUE_SUFFIX) else {
+                continue;
+            };
             let variable = Self::zeroed(size, 0)?;
             let to = Region::linear(variable.memory.address());
             let from = Region::linear(address);
@@ -107,12 +135,22 @@ impl ManagedVariable {
     pub fn publish(&self, device: &Device) -> Result {
         let map = || -> Result<_> {
             let address = self.memory.address();
-            // SAFETY: the pages are this variable's, and its drop takes the allocation out before it unmaps them.
-            let buffer =
-                unsafe { device.core.system.user_pages(address, self.memory.size(), Caching::Coherent) }?;
+            // SAFETY: the pages are this variable's, and its drop takes the allocation out before
+            // it unmaps them.
+            let buffer = unsafe {
+                device
+                    .core
+                    .system
+                    .user_pages(address, self.memory.size(), Caching::Coherent)
+            }?;
             let backing = Backing::Buffers(vec![buffer.into()]);
-            let allocation =
-                Allocation::new(address, self.size.max(1), Kind::ManagedVariable, device.index(), backing);
+            let allocation = Allocation::new(
+                address,
+                self.size.max(1),
+                Kind::ManagedVariable,
+                device.index(),
+                backing,
+            );
             device.core.memory.publish(allocation)?;
             Ok(device.core.memory.allocations)
         };
@@ -124,9 +162,12 @@ impl ManagedVariable {
         self.publish(device)?;
         let address = self.memory.address();
         // The linker drops the pointer if no kernel uses the variable.
-        let Some((pointer, _)) = module.symbol(name) else { return Ok(()) };
+        let Some((pointer, _)) = module.symbol(name) else {
+            return Ok(());
+        };
         let mut channel = device.gpu.internal_channel();
-        // SAFETY: the destination is a global of `module`, which stays loaded during the wait below.
+        // SAFETY: the destination is a global of `module`, which stays loaded during the wait
+        // below.
         unsafe { channel.fill(Region::linear(pointer), Extent::linear(8), address) }?;
         Ok(channel.finish("a managed variable to be set up")?)
     }
@@ -134,11 +175,14 @@ impl ManagedVariable {
 
 impl Drop for ManagedVariable {
     fn drop(&mut self) {
-        // In a forked child, the registry's lock may have been held by a thread that the child does not have.
+        // In a forked child, the registry's lock may have been held by a thread that the child does
+        // not have.
         if let Some(registry) = self.published_in.get()
             && !device_rocm::fork::is_child()
         {
-            registry.remove(self.memory.address(), |kind| kind == Kind::ManagedVariable).ok();
+            registry
+                .remove(self.memory.address(), |kind| kind == Kind::ManagedVariable)
+                .ok();
         }
     }
 }

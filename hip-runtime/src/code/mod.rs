@@ -6,8 +6,9 @@ mod module;
 mod unloading;
 
 pub use fat_binary::{
-    function_of, name_of, publish_managed_variables, register_binary, register_function, register_managed,
-    register_variable, unload_count, unload_fat_binaries, unregister_binary, variable_of,
+    function_of, name_of, publish_managed_variables, register_binary, register_function,
+    register_managed, register_variable, unload_count, unload_fat_binaries, unregister_binary,
+    variable_of,
 };
 pub use managed::DeclaredVariable;
 pub use module::{FUNCTIONS, Function, MODULES, Module};

@@ -19,7 +19,8 @@ use crate::handles::{Handle, Table, Tag};
 use crate::status::Status;
 
 pub static MODULES: Table<Module> = Table::new(Tag::Module, "module", Status::InvalidHandle);
-pub static FUNCTIONS: Table<Function> = Table::new(Tag::Function, "function", Status::InvalidHandle);
+pub static FUNCTIONS: Table<Function> =
+    Table::new(Tag::Function, "function", Status::InvalidHandle);
 
 pub struct Module {
     pub device: &'static Device,
@@ -42,12 +43,28 @@ pub struct Function {
 }
 
 impl Module {
-    pub(super) fn load(devices: Devices, device: &'static Device, image: Image<'_>) -> Result<Self> {
-        let load = || Ok(hsa_backend::Module::load(device.gpu, code::select(image, &device.info.model)?)?);
-        let code = devices.core.memory.reclaimer.with_room(device.index(), load)?;
+    pub(super) fn load(
+        devices: Devices,
+        device: &'static Device,
+        image: Image<'_>,
+    ) -> Result<Self> {
+        let load = || {
+            Ok(hsa_backend::Module::load(
+                device.gpu,
+                code::select(image, &device.info.model)?,
+            )?)
+        };
+        let code = devices
+            .core
+            .memory
+            .reclaimer
+            .with_room(device.index(), load)?;
         let address = code.memory().address();
         let size = code.memory().size();
-        log::info!("loaded {size} bytes of code on GPU {} at {address:#x}", device.index());
+        log::info!(
+            "loaded {size} bytes of code on GPU {} at {address:#x}",
+            device.index()
+        );
         // It is an allocation, so that the addresses of its variables work in copies and queries.
         devices.core.memory.publish(Allocation::new(
             address,
@@ -56,11 +73,21 @@ impl Module {
             device.index(),
             Backing::Code(code.clone()),
         ))?;
-        Ok(Self { device, code, devices, functions: Mutex::default(), managed: Mutex::default() })
+        Ok(Self {
+            device,
+            code,
+            devices,
+            functions: Mutex::default(),
+            managed: Mutex::default(),
+        })
     }
 
     /// Loads a module of the module API, which owns its managed variables.
-    pub fn open(devices: Devices, device: &'static Device, image: Image<'_>) -> Result<Handle<Self>> {
+    pub fn open(
+        devices: Devices,
+        device: &'static Device,
+        image: Image<'_>,
+    ) -> Result<Handle<Self>> {
         let module = Self::load(devices, device, image)?;
         match ManagedVariable::all_in(device, &module.code) {
             Ok(managed) => *module.managed.lock() = managed,
@@ -81,12 +108,25 @@ impl Module {
             .code
             .kernel(name)?
             .ok_or_else(|| error!(NotFound, "the code object has no kernel {name}").expected())?;
-        let max_dynamic_lds =
-            self.device.info.model.node.lds_size.saturating_sub(kernel.info.lds_size).into();
+        let max_dynamic_lds = self
+            .device
+            .info
+            .model
+            .node
+            .lds_size
+            .saturating_sub(kernel.info.lds_size)
+            .into();
         let device = self.device;
         let c_name = CString::new(name).unwrap_or_default();
         let make = |handle| {
-            Arc::new(Function { handle, device, kernel, name: c_name, max_dynamic_lds, carveout: 0.into() })
+            Arc::new(Function {
+                handle,
+                device,
+                kernel,
+                name: c_name,
+                max_dynamic_lds,
+                carveout: 0.into(),
+            })
         };
         let function = FUNCTIONS.get(FUNCTIONS.insert(make)?)?;
         functions.insert(name.into(), function.clone());
@@ -95,8 +135,12 @@ impl Module {
 
     /// The address and size of a variable.
     pub fn variable(&self, name: &str) -> Result<(u64, u64)> {
-        let found =
-            self.managed.lock().get(name).map(ManagedVariable::range).or_else(|| self.code.symbol(name));
+        let found = self
+            .managed
+            .lock()
+            .get(name)
+            .map(ManagedVariable::range)
+            .or_else(|| self.code.symbol(name));
         found.ok_or_else(|| error!(NotFound, "the code object has no variable {name}").expected())
     }
 
@@ -110,9 +154,15 @@ impl Module {
         {
             log::info!("the destructors of device globals did not run: {error}");
         }
-        let memory = self.devices.core.memory.allocations.remove(self.code.memory().address(), |_| true);
+        let memory = self
+            .devices
+            .core
+            .memory
+            .allocations
+            .remove(self.code.memory().address(), |_| true);
         let managed = std::mem::take(&mut *self.managed.lock());
-        self.devices.drop_after_work(GpuSet::only(self.device.index()), (memory.ok(), managed));
+        self.devices
+            .drop_after_work(GpuSet::only(self.device.index()), (memory.ok(), managed));
     }
 }
 

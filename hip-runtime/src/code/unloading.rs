@@ -1,8 +1,10 @@
-//! Tells why a bundle is being unregistered. The compiler makes the same call at `dlclose` and at `exit`.
+//! Tells why a bundle is being unregistered. The compiler makes the same call at `dlclose` and at
+//! `exit`.
 
 use std::mem::MaybeUninit;
 
-/// It has a destructor only so that its thread can tell whether its thread-local objects have been destroyed.
+/// It has a destructor only so that its thread can tell whether its thread-local objects have been
+/// destroyed.
 struct Sentinel;
 
 impl Drop for Sentinel {
@@ -13,7 +15,8 @@ thread_local! {
     static SENTINEL: Sentinel = const { Sentinel };
 }
 
-/// Lets [`is_for_exit`] recognise an `exit` on this thread, which is usually the one that loads libraries.
+/// Lets [`is_for_exit`] recognise an `exit` on this thread, which is usually the one that loads
+/// libraries.
 pub fn watch_for_exit() {
     is_thread_ending();
 }

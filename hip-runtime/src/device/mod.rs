@@ -30,8 +30,16 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(core: &'static Core) -> Self {
-        let all = core.system.gpus().iter().map(|gpu| Device::new(core, gpu)).collect();
-        Self { core, all: Vec::leak(all) }
+        let all = core
+            .system
+            .gpus()
+            .iter()
+            .map(|gpu| Device::new(core, gpu))
+            .collect();
+        Self {
+            core,
+            all: Vec::leak(all),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -47,12 +55,17 @@ impl Devices {
     }
 
     pub fn among(&self, set: GpuSet) -> impl Iterator<Item = &'static Device> + use<> {
-        self.all.iter().filter(move |device| set.contains(device.index()))
+        self.all
+            .iter()
+            .filter(move |device| set.contains(device.index()))
     }
 
-    /// Sets how threads wait. They all share one way, so it is the most eager that any device's flags ask for.
+    /// Sets how threads wait. They all share one way, so it is the most eager that any device's
+    /// flags ask for.
     pub fn apply_schedule_flags(&self) {
-        let flags = self.iter().fold(0, |all, device| all | device.options.flags.load(Relaxed));
+        let flags = self
+            .iter()
+            .fold(0, |all, device| all | device.options.flags.load(Relaxed));
         let mode = if flags & (SCHEDULE_SPIN | SCHEDULE_YIELD) != 0 {
             WaitMode::Spin
         } else if flags & SCHEDULE_BLOCKING != 0 {
@@ -73,12 +86,15 @@ impl Devices {
         self.among(set).try_for_each(Device::drain)
     }
 
-    /// Drops `resource` once the work that is now on some devices is done. This does not wait for that.
+    /// Drops `resource` once the work that is now on some devices is done. This does not wait for
+    /// that.
     pub fn drop_after_work<T: Send + Sync + 'static>(&self, set: GpuSet, resource: T) {
         let resource = Arc::new(resource);
         let keep_for = |device: &Device| -> coxa_core::Result {
             for (timeline, marker) in device.streams.markers()? {
-                self.core.completions.keep_until(&timeline, marker, resource.clone())?;
+                self.core
+                    .completions
+                    .keep_until(&timeline, marker, resource.clone())?;
             }
             Ok(())
         };
@@ -95,9 +111,18 @@ impl Devices {
         let deadline = Instant::now() + limit;
         let mut markers = Vec::new();
         for device in self.iter() {
-            markers.extend(device.streams.markers()?.into_iter().map(|(_, marker)| marker));
+            markers.extend(
+                device
+                    .streams
+                    .markers()?
+                    .into_iter()
+                    .map(|(_, marker)| marker),
+            );
         }
         let is_over = || markers.iter().all(Marker::is_complete) || Instant::now() > deadline;
-        Ok(system.wait(is_over, &|| Stall { what: what.into(), progress: 0 })?)
+        Ok(system.wait(is_over, &|| Stall {
+            what: what.into(),
+            progress: 0,
+        })?)
     }
 }

@@ -11,7 +11,8 @@ const DEFAULT_HEAP_SIZE: u64 = 8 << 20;
 pub struct DeviceOptions {
     /// Its `hipDeviceSchedule…` flags.
     pub flags: AtomicU32,
-    /// `hipLimitStackSize`: the bytes that each thread gets, in a kernel whose stack has no fixed size.
+    /// `hipLimitStackSize`: the bytes that each thread gets, in a kernel whose stack has no fixed
+    /// size.
     pub stack_size: AtomicU32,
     /// `hipLimitMallocHeapSize`. It is only kept for the application to ask about.
     pub heap_size: AtomicU64,

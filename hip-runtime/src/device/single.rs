@@ -46,11 +46,14 @@ impl Device {
     /// The calling thread's own default stream.
     pub fn per_thread_stream(&self) -> Arc<Stream> {
         // A thread that is ending has none any more. The null stream orders at least as much.
-        self.new_streams.per_thread().unwrap_or_else(|| self.null_stream.clone())
+        self.new_streams
+            .per_thread()
+            .unwrap_or_else(|| self.null_stream.clone())
     }
 
-    /// Waits until the GPU is past everything that was submitted to it, so that what that work used can be
-    /// freed. It does not fail for a stream's dropped work, which is for that stream's waiters to learn.
+    /// Waits until the GPU is past everything that was submitted to it, so that what that work used
+    /// can be freed. It does not fail for a stream's dropped work, which is for that stream's
+    /// waiters to learn.
     pub fn drain(&self) -> Result {
         self.streams.drain()?;
         self.core.after_synchronize();

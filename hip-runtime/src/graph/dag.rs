@@ -37,19 +37,29 @@ pub struct Listing<T> {
 
 impl<T> Listing<T> {
     fn new(items: impl Iterator<Item = T>, length: usize, limit: usize) -> Self {
-        Self { first: items.take(limit.min(length)).collect(), length }
+        Self {
+            first: items.take(limit.min(length)).collect(),
+            length,
+        }
     }
 }
 
 impl<K: Hash + Eq, T> Default for Dag<K, T> {
     fn default() -> Self {
-        Self { vertices: LinkedHashMap::default(), nodes_made: 0, edge_count: 0, root_count: 0 }
+        Self {
+            vertices: LinkedHashMap::default(),
+            nodes_made: 0,
+            edge_count: 0,
+            root_count: 0,
+        }
     }
 }
 
 impl<K: Copy + Hash + Eq + Display, T> Dag<K, T> {
     pub fn vertex(&mut self, node: K) -> Result<&mut Vertex<K, T>> {
-        self.vertices.get_mut(&node).ok_or_else(|| error!(InvalidValue, "{node} is not a node of this graph"))
+        self.vertices
+            .get_mut(&node)
+            .ok_or_else(|| error!(InvalidValue, "{node} is not a node of this graph"))
     }
 
     /// Checks that some nodes are in the graph, and that none is listed twice.
@@ -57,7 +67,8 @@ impl<K: Copy + Hash + Eq + Display, T> Dag<K, T> {
         for &node in nodes {
             self.vertex(node)?;
         }
-        let is_distinct = nodes.len() < 2 || nodes.iter().collect::<FxHashSet<_>>().len() == nodes.len();
+        let is_distinct =
+            nodes.len() < 2 || nodes.iter().collect::<FxHashSet<_>>().len() == nodes.len();
         ensure!(is_distinct, InvalidValue, "a node is listed twice");
         Ok(())
     }
@@ -87,7 +98,11 @@ impl<K: Copy + Hash + Eq + Display, T> Dag<K, T> {
             self.unlink(node, to);
         }
         self.root_count -= 1;
-        Ok(self.vertices.remove(&node).expect("it was just found").value)
+        Ok(self
+            .vertices
+            .remove(&node)
+            .expect("it was just found")
+            .value)
     }
 
     fn has_edge(&mut self, from: K, to: K) -> Result<bool> {
@@ -134,7 +149,11 @@ impl<K: Copy + Hash + Eq + Display, T> Dag<K, T> {
 
     fn check_new_edge(&mut self, from: K, to: K) -> Result {
         let exists = self.has_edge(from, to)?;
-        ensure!(from != to, InvalidValue, "node {from} cannot depend on itself");
+        ensure!(
+            from != to,
+            InvalidValue,
+            "node {from} cannot depend on itself"
+        );
         ensure!(!exists, InvalidValue, "node {to} depends on {from} already");
         Ok(())
     }
@@ -142,7 +161,11 @@ impl<K: Copy + Hash + Eq + Display, T> Dag<K, T> {
     /// Removes all the edges or none.
     pub fn remove_edges(&mut self, from: &[K], to: &[K]) -> Result {
         for (&from, &to) in from.iter().zip(to) {
-            ensure!(self.has_edge(from, to)?, InvalidValue, "node {to} does not depend on {from}");
+            ensure!(
+                self.has_edge(from, to)?,
+                InvalidValue,
+                "node {to} does not depend on {from}"
+            );
         }
         for (&from, &to) in from.iter().zip(to) {
             self.unlink(from, to);
@@ -156,7 +179,10 @@ impl<K: Copy + Hash + Eq + Display, T> Dag<K, T> {
     }
 
     pub fn roots(&self, limit: usize) -> Listing<K> {
-        let roots = self.vertices.iter().filter(|(_, vertex)| vertex.dependencies.is_empty());
+        let roots = self
+            .vertices
+            .iter()
+            .filter(|(_, vertex)| vertex.dependencies.is_empty());
         Listing::new(roots.map(|(&node, _)| node), self.root_count, limit)
     }
 
@@ -170,12 +196,20 @@ impl<K: Copy + Hash + Eq + Display, T> Dag<K, T> {
 
     pub fn dependencies(&mut self, node: K, limit: usize) -> Result<Listing<K>> {
         let dependencies = &self.vertex(node)?.dependencies;
-        Ok(Listing::new(dependencies.iter().copied(), dependencies.len(), limit))
+        Ok(Listing::new(
+            dependencies.iter().copied(),
+            dependencies.len(),
+            limit,
+        ))
     }
 
     pub fn dependents(&mut self, node: K, limit: usize) -> Result<Listing<K>> {
         let dependents = &self.vertex(node)?.dependents;
-        Ok(Listing::new(dependents.iter().copied(), dependents.len(), limit))
+        Ok(Listing::new(
+            dependents.iter().copied(),
+            dependents.len(),
+            limit,
+        ))
     }
 }
 
@@ -190,7 +224,10 @@ mod tests {
         dag.add(2, (), &[1]);
         dag.add(3, (), &[]);
         assert!(dag.add_edges(&[2, 1], &[3, 2]).is_err());
-        assert_eq!((dag.edges(9).first, dag.roots(9).first), (vec![(1, 2)], vec![1, 3]));
+        assert_eq!(
+            (dag.edges(9).first, dag.roots(9).first),
+            (vec![(1, 2)], vec![1, 3])
+        );
         dag.remove(1).unwrap();
         assert_eq!((dag.edges(9).length, dag.roots(9).first), (0, vec![2, 3]));
     }

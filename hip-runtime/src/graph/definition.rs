@@ -17,10 +17,11 @@ use crate::status::Status;
 pub static GRAPHS: Table<Graph> = Table::new(Tag::Graph, "graph", Status::InvalidValue);
 pub(super) static NODES: Table<Node> = Table::new(Tag::Node, "graph node", Status::InvalidValue);
 
-/// Graphs within graphs are copied and flattened recursively, so their depth is limited to what a stack holds.
+/// Graphs within graphs are copied and flattened recursively, so their depth is limited to what a
+/// stack holds.
 const DEEPEST_NESTING: u32 = 1000;
-/// A new edge tells at most this many of the nodes behind it which frees they now come after. The only cost for the
-/// others is a missed chance to reuse addresses.
+/// A new edge tells at most this many of the nodes behind it which frees they now come after. The
+/// only cost for the others is a missed chance to reuse addresses.
 const NODES_TOLD_OF_EDGE: usize = 256;
 
 /// What a node does.
@@ -35,22 +36,35 @@ pub struct Task {
 
 impl From<Work> for Task {
     fn from(work: Work) -> Self {
-        Self { work, description: None }
+        Self {
+            work,
+            description: None,
+        }
     }
 }
 
 impl Task {
     pub fn described(work: Work, description: impl Any + Send + Sync) -> Self {
-        Self { work, description: Some(Arc::new(description)) }
+        Self {
+            work,
+            description: Some(Arc::new(description)),
+        }
     }
 
     pub fn description<T: Any>(&self) -> Result<&T> {
-        let found = self.description.as_ref().and_then(|description| description.downcast_ref());
+        let found = self
+            .description
+            .as_ref()
+            .and_then(|description| description.downcast_ref());
         found.ok_or_else(|| self.wrong_kind())
     }
 
     pub fn wrong_kind(&self) -> Error {
-        error!(InvalidValue, "this call is not for a node of type {:?}", self.kind())
+        error!(
+            InvalidValue,
+            "this call is not for a node of type {:?}",
+            self.kind()
+        )
     }
 
     pub fn kind(&self) -> NodeKind {
@@ -59,7 +73,11 @@ impl Task {
 
     /// The task itself, if it is of this kind.
     pub fn expect(&self, kind: NodeKind) -> Result<&Self> {
-        if self.kind() == kind { Ok(self) } else { Err(self.wrong_kind()) }
+        if self.kind() == kind {
+            Ok(self)
+        } else {
+            Err(self.wrong_kind())
+        }
     }
 
     /// Ends the handles of its child graph, if it has one, because no node holds the task any more.
@@ -109,7 +127,8 @@ pub(super) struct State {
 }
 
 impl State {
-    /// An allocation belongs to one node, and must stay ordered before its uses. So some actions are refused.
+    /// An allocation belongs to one node, and must stay ordered before its uses. So some actions
+    /// are refused.
     pub fn refuse_if_managing_memory(&self, action: &str) -> Result {
         ensure!(
             self.free_order.layout.is_empty(),
@@ -119,7 +138,8 @@ impl State {
         Ok(())
     }
 
-    /// Gives a new allocation node its address, or notes a new free. Returns the frees that the node comes after.
+    /// Gives a new allocation node its address, or notes a new free. Returns the frees that the
+    /// node comes after.
     fn plan_memory(&mut self, dependencies: &[Handle<Node>], work: &Work) -> Result<FreesBefore> {
         let mut frees_before = FreesBefore::default();
         if self.free_order.has_frees() {
@@ -156,12 +176,22 @@ impl Graph {
     }
 
     pub(super) fn create_for(owner: Owner) -> Result<Arc<Self>> {
-        GRAPHS.get(GRAPHS.insert(|handle| Arc::new(Self { handle, owner, state: Mutex::default() }))?)
+        GRAPHS.get(GRAPHS.insert(|handle| {
+            Arc::new(Self {
+                handle,
+                owner,
+                state: Mutex::default(),
+            })
+        })?)
     }
 
     /// The graph that a node is in.
     pub fn of(node: Handle<Node>) -> Result<Arc<Self>> {
-        NODES.get(node)?.graph.upgrade().ok_or_else(|| error!(InvalidValue, "the node's graph is destroyed"))
+        NODES
+            .get(node)?
+            .graph
+            .upgrade()
+            .ok_or_else(|| error!(InvalidValue, "the node's graph is destroyed"))
     }
 
     /// The lock is taken after that of the captures, and a parent graph's before its child's.
@@ -175,7 +205,11 @@ impl Graph {
             InvalidValue,
             "a child graph goes with the node that holds it"
         );
-        ensure!(self.lock().captures == 0, InvalidValue, "a stream is being captured into the graph");
+        ensure!(
+            self.lock().captures == 0,
+            InvalidValue,
+            "a stream is being captured into the graph"
+        );
         self.discard();
         Ok(())
     }
@@ -191,11 +225,18 @@ impl Graph {
     }
 
     /// Adds a node. If that fails, the task is discarded.
-    pub fn add(self: &Arc<Self>, dependencies: &[Handle<Node>], task: Task) -> Result<Handle<Node>> {
+    pub fn add(
+        self: &Arc<Self>,
+        dependencies: &[Handle<Node>],
+        task: Task,
+    ) -> Result<Handle<Node>> {
         let mut state = self.lock();
-        let (node, frees_before) =
-            self.new_node(&mut state, dependencies, &task.work).inspect_err(|_| task.discard())?;
-        state.dag.add(node, NodeData { task, frees_before }, dependencies);
+        let (node, frees_before) = self
+            .new_node(&mut state, dependencies, &task.work)
+            .inspect_err(|_| task.discard())?;
+        state
+            .dag
+            .add(node, NodeData { task, frees_before }, dependencies);
         Ok(node)
     }
 
@@ -206,8 +247,12 @@ impl Graph {
         work: &Work,
     ) -> Result<(Handle<Node>, FreesBefore)> {
         state.dag.check_nodes(dependencies)?;
-        let node = NODES.add(Node { graph: Arc::downgrade(self) })?;
-        let frees_before = state.plan_memory(dependencies, work).inspect_err(|_| drop(NODES.remove(node)))?;
+        let node = NODES.add(Node {
+            graph: Arc::downgrade(self),
+        })?;
+        let frees_before = state
+            .plan_memory(dependencies, work)
+            .inspect_err(|_| drop(NODES.remove(node)))?;
         Ok((node, frees_before))
     }
 
@@ -289,7 +334,11 @@ impl Graph {
     }
 
     fn copy(&self, owner: Owner, depth: u32) -> Result<Arc<Self>> {
-        ensure!(depth <= DEEPEST_NESTING, NotSupported, "graphs nest at most {DEEPEST_NESTING} deep");
+        ensure!(
+            depth <= DEEPEST_NESTING,
+            NotSupported,
+            "graphs nest at most {DEEPEST_NESTING} deep"
+        );
         let state = self.lock();
         state.refuse_if_managing_memory("be cloned or made a child")?;
         let original = state.dag.clone();
@@ -297,7 +346,9 @@ impl Graph {
         drop(state);
 
         let copy = Self::create_for(owner)?;
-        let clones = copy.add_copies_of_nodes(&original, depth).inspect_err(|_| copy.discard())?;
+        let clones = copy
+            .add_copies_of_nodes(&original, depth)
+            .inspect_err(|_| copy.discard())?;
         let mut state = copy.lock();
         for (node, vertex) in &original.vertices {
             for from in &vertex.dependencies {
@@ -331,14 +382,22 @@ impl Graph {
     pub fn find_clone(&self, original: Handle<Node>) -> Result<Handle<Node>> {
         NODES.get(original)?;
         let state = self.lock();
-        let found = state.clones.get(&original).filter(|&clone| state.dag.vertices.contains_key(clone));
-        found.copied().ok_or_else(|| error!(InvalidValue, "the graph has no clone of node {original}"))
+        let found = state
+            .clones
+            .get(&original)
+            .filter(|&clone| state.dag.vertices.contains_key(clone));
+        found
+            .copied()
+            .ok_or_else(|| error!(InvalidValue, "the graph has no clone of node {original}"))
     }
 
     /// Takes over `count` references that a user object has already.
     pub fn adopt(&self, object: Arc<UserObject>, count: u64) {
         let objects = &mut self.lock().objects;
-        match objects.iter_mut().find(|held| held.object.handle == object.handle) {
+        match objects
+            .iter_mut()
+            .find(|held| held.object.handle == object.handle)
+        {
             Some(held) => held.count += count,
             None => objects.push(References { object, count }),
         }
@@ -348,7 +407,11 @@ impl Graph {
     pub fn release(&self, object: &UserObject, count: u64) -> Result {
         let mut state = self.lock();
         let mut released = 0;
-        if let Some(held) = state.objects.iter_mut().find(|held| held.object.handle == object.handle) {
+        if let Some(held) = state
+            .objects
+            .iter_mut()
+            .find(|held| held.object.handle == object.handle)
+        {
             released = count.min(held.count);
             held.count -= released;
         }

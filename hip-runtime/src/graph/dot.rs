@@ -20,7 +20,10 @@ pub fn to_dot(graph: &Graph, detail: Detail) -> String {
 
 /// A cluster for the graph, and then one for each of its child graphs.
 fn clusters(graph: &Graph, detail: Detail) -> String {
-    let mut text = format!("subgraph cluster_{0} {{\nlabel=\"graph {0}\"\n", graph.handle);
+    let mut text = format!(
+        "subgraph cluster_{0} {{\nlabel=\"graph {0}\"\n",
+        graph.handle
+    );
     let mut children = String::new();
     for (node, vertex) in &graph.lock().dag.vertices {
         let task = &vertex.value.task;
@@ -29,7 +32,10 @@ fn clusters(graph: &Graph, detail: Detail) -> String {
             write!(label, "\n{}", parameters(&task.work)).ok();
         }
         // The label is escaped, because a kernel's name may hold anything.
-        let label = label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        let label = label
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('\n', "\\n");
         writeln!(text, "\"{node}\" [shape=box, label=\"{label}\"];").ok();
         for to in &vertex.dependents {
             writeln!(text, "\"{node}\" -> \"{to}\";").ok();
@@ -52,7 +58,12 @@ fn title(task: &Task) -> String {
 fn parameters(work: &Work) -> String {
     match work {
         Work::Kernel(kernel) => {
-            let Sizes { grid, block, dynamic_lds: lds, .. } = kernel.launch.shape.sizes();
+            let Sizes {
+                grid,
+                block,
+                dynamic_lds: lds,
+                ..
+            } = kernel.launch.shape.sizes();
             format!("{grid:?} threads in blocks of {block:?}, {lds} bytes of dynamic shared memory")
         }
         Work::Copy(copy) => {
@@ -63,12 +74,20 @@ fn parameters(work: &Work) -> String {
             )
         }
         Work::Fill(fill) => {
-            format!("{} bytes at {:#x} with {:#x}", fill.extent.bytes(), fill.to.address, fill.value)
+            format!(
+                "{} bytes at {:#x} with {:#x}",
+                fill.extent.bytes(),
+                fill.to.address,
+                fill.value
+            )
         }
         Work::Host(function, data) => format!("{function:p}({data:#x})"),
         Work::Wait(event) | Work::Record(event) => format!("event {}", event.handle),
         Work::SignalSemaphores(all) | Work::WaitSemaphores(all) => {
-            format!("values {:?}", all.iter().map(|(_, value)| value).collect::<Vec<_>>())
+            format!(
+                "values {:?}",
+                all.iter().map(|(_, value)| value).collect::<Vec<_>>()
+            )
         }
         Work::Allocate(memory) => format!("{} bytes at {:#x}", memory.size, memory.address()),
         Work::Free(address) => format!("{address:#x}"),

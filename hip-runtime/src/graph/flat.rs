@@ -11,8 +11,8 @@ use crate::memory::Plan;
 
 /// A graph's nodes in the order of their creation.
 ///
-/// A node that holds a child graph becomes three things: an entry that does nothing and starts the child, the child's
-/// own entries, and an empty entry with no handle that ends it.
+/// A node that holds a child graph becomes three things: an entry that does nothing and starts the
+/// child, the child's own entries, and an empty entry with no handle that ends it.
 #[derive(Default)]
 pub(super) struct Flat {
     pub entries: Vec<Entry>,
@@ -51,10 +51,17 @@ impl Flat {
     }
 
     fn push(&mut self, node: Handle<Node>, task: Task, dependencies: Vec<usize>) {
-        self.entries.push(Entry { node, task, dependencies, last: self.entries.len(), is_enabled: true });
+        self.entries.push(Entry {
+            node,
+            task,
+            dependencies,
+            last: self.entries.len(),
+            is_enabled: true,
+        });
     }
 
-    /// Appends a graph, which is the child of the entry `holder` if there is one. Returns the entries that end it.
+    /// Appends a graph, which is the child of the entry `holder` if there is one. Returns the
+    /// entries that end it.
     fn append(&mut self, graph: &Graph, holder: Option<usize>) -> Vec<usize> {
         let state = graph.lock();
         self.objects.extend(state.objects.iter().cloned());
@@ -65,7 +72,11 @@ impl Flat {
             if let Work::Child(child) = &vertex.value.task.work {
                 let ends = self.append(child, Some(place));
                 self.entries[place].last = self.entries.len();
-                self.push(Handle::NULL, Work::Empty.into(), if ends.is_empty() { vec![place] } else { ends });
+                self.push(
+                    Handle::NULL,
+                    Work::Empty.into(),
+                    if ends.is_empty() { vec![place] } else { ends },
+                );
             }
             places.insert(node, place);
         }
@@ -73,7 +84,9 @@ impl Flat {
         for (node, vertex) in &state.dag.vertices {
             let place = places[node];
             let sources = vertex.dependencies.iter();
-            let mut dependencies: Vec<_> = sources.map(|from| self.entries[places[from]].last).collect();
+            let mut dependencies: Vec<_> = sources
+                .map(|from| self.entries[places[from]].last)
+                .collect();
             if vertex.dependencies.is_empty() {
                 dependencies.extend(holder);
             }

@@ -1,8 +1,9 @@
 //! Which frees a node comes after, so that an allocation node can reuse their addresses.
 //!
-//! Walking the edges would cost more with every node. So free nodes are put on *chains*, in each of which a free
-//! comes after the one before, as in a stream. A node then keeps a vector clock: its last free on each chain. A
-//! graph that manages memory cannot lose nodes or edges, so what a node is known to come after stays true.
+//! Walking the edges would cost more with every node. So free nodes are put on *chains*, in each of
+//! which a free comes after the one before, as in a stream. A node then keeps a vector clock: its
+//! last free on each chain. A graph that manages memory cannot lose nodes or edges, so what a node
+//! is known to come after stays true.
 
 use std::sync::Arc;
 
@@ -25,12 +26,16 @@ impl FreesBefore {
             self.0 = Some(other.clone());
             return true;
         };
-        let is_known = |(chain, frees): (&u64, &u64)| own.get(chain).is_some_and(|known| known >= frees);
+        let is_known =
+            |(chain, frees): (&u64, &u64)| own.get(chain).is_some_and(|known| known >= frees);
         if Arc::ptr_eq(own, other) || other.iter().all(is_known) {
             return false;
         }
         for (&chain, &frees) in other.iter() {
-            self.add(LogicalTime { stream: chain, frees });
+            self.add(LogicalTime {
+                stream: chain,
+                frees,
+            });
         }
         true
     }
@@ -65,14 +70,18 @@ impl FreeOrder {
 
     /// Gives a new allocation node its address.
     pub fn allocate(&mut self, planned: &PlannedAllocation, before: &FreesBefore) -> Result {
-        self.layout.place(planned, before.0.as_deref().unwrap_or(&VectorClock::new()))
+        self.layout
+            .place(planned, before.0.as_deref().unwrap_or(&VectorClock::new()))
     }
 
     /// Notes a new free node, and adds that free to the node's own clock.
     pub fn free(&mut self, address: u64, before: &mut FreesBefore) -> Result {
         let continued = self.chain_to_continue(before);
         let chain = continued.unwrap_or(self.chain_ends.len());
-        let time = LogicalTime { stream: chain as u64, frees: self.frees + 1 };
+        let time = LogicalTime {
+            stream: chain as u64,
+            frees: self.frees + 1,
+        };
         self.layout.free(address, time)?;
         self.frees = time.frees;
         match continued {
@@ -86,7 +95,11 @@ impl FreeOrder {
     /// Of the chains whose last free a node comes after, the one that was added to last.
     fn chain_to_continue(&self, before: &FreesBefore) -> Option<usize> {
         let clock = before.0.as_ref()?;
-        let ended_before = clock.iter().filter(|&(&chain, &frees)| self.chain_ends[chain as usize] == frees);
-        ended_before.max_by_key(|&(_, frees)| frees).map(|(&chain, _)| chain as usize)
+        let ended_before = clock
+            .iter()
+            .filter(|&(&chain, &frees)| self.chain_ends[chain as usize] == frees);
+        ended_before
+            .max_by_key(|&(_, frees)| frees)
+            .map(|(&chain, _)| chain as usize)
     }
 }

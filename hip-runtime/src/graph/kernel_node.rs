@@ -1,4 +1,5 @@
-//! What a kernel node keeps besides its launch, so that the application can read its parameters back.
+//! What a kernel node keeps besides its launch, so that the application can read its parameters
+//! back.
 
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ pub enum LaunchKind {
     Cooperative,
 }
 
-/// A node's attributes, as they were set. All but `cooperative` are hints that AMD GPUs have no use for.
+/// A node's attributes, as they were set. All but `cooperative` are hints that AMD GPUs have no use
+/// for.
 #[derive(Clone, Copy, Default)]
 pub struct Attributes {
     pub cooperative: i32,
@@ -43,7 +45,14 @@ pub struct Description {
 /// The task of a new node, with its own copy of the arguments.
 pub fn task(identity: u64, launch: Launch<'_>, kind: LaunchKind) -> Task {
     let cooperative = (kind == LaunchKind::Cooperative).into();
-    assemble(identity, launch.to_owned_launch(), Attributes { cooperative, ..Attributes::default() })
+    assemble(
+        identity,
+        launch.to_owned_launch(),
+        Attributes {
+            cooperative,
+            ..Attributes::default()
+        },
+    )
 }
 
 /// Fails if the task is not a kernel's.
@@ -56,7 +65,11 @@ pub fn parts(task: &Task) -> Result<(&KernelWork, &Description)> {
 
 pub fn with_attributes(task: &Task, attributes: Attributes) -> Result<Task> {
     let (kernel, description) = parts(task)?;
-    Ok(assemble(description.identity, kernel.launch.clone(), attributes))
+    Ok(assemble(
+        description.identity,
+        kernel.launch.clone(),
+        attributes,
+    ))
 }
 
 /// The task that replaces `old`. New parameters leave a kernel node's attributes as they were.
@@ -71,7 +84,20 @@ pub fn inherit_attributes(old: &Task, new: Task) -> Result<Task> {
 fn assemble(identity: u64, launch: OwnedLaunch, attributes: Attributes) -> Task {
     let start = launch.arguments.as_ptr() as u64;
     let parameters = &launch.function.kernel.info.parameters;
-    let argument_pointers = parameters.iter().map(|parameter| start + u64::from(parameter.offset)).collect();
-    let kernel = KernelWork { launch, is_cooperative: attributes.cooperative != 0 };
-    Task::described(Work::Kernel(Arc::new(kernel)), Description { identity, argument_pointers, attributes })
+    let argument_pointers = parameters
+        .iter()
+        .map(|parameter| start + u64::from(parameter.offset))
+        .collect();
+    let kernel = KernelWork {
+        launch,
+        is_cooperative: attributes.cooperative != 0,
+    };
+    Task::described(
+        Work::Kernel(Arc::new(kernel)),
+        Description {
+            identity,
+            argument_pointers,
+            attributes,
+        },
+    )
 }

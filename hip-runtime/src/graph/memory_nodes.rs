@@ -8,7 +8,11 @@ use crate::runtime::Runtime;
 use crate::transfer::{Fill, Transfer};
 
 pub fn copy(runtime: &Runtime, transfer: Transfer) -> Result<Work> {
-    ensure!(transfer.extent.bytes() != 0, InvalidValue, "a node cannot copy 0 bytes");
+    ensure!(
+        transfer.extent.bytes() != 0,
+        InvalidValue,
+        "a node cannot copy 0 bytes"
+    );
     transfer.check(runtime)?;
     Ok(Work::Copy(transfer))
 }
@@ -21,8 +25,13 @@ pub fn fill(runtime: &Runtime, fill: Fill) -> Result<Work> {
 pub fn free(runtime: &Runtime, address: u64) -> Result<Work> {
     let is_planned = runtime.memory.graphs.has_allocation_at(address);
     let found = runtime.memory.allocations.find(address);
-    let is_allocated = found
-        .is_some_and(|found| found.address == address && matches!(found.kind, Kind::Pooled | Kind::Device));
-    ensure!(is_planned || is_allocated, InvalidValue, "no device allocation starts at {address:#x}");
+    let is_allocated = found.is_some_and(|found| {
+        found.address == address && matches!(found.kind, Kind::Pooled | Kind::Device)
+    });
+    ensure!(
+        is_planned || is_allocated,
+        InvalidValue,
+        "no device allocation starts at {address:#x}"
+    );
     Ok(Work::Free(address))
 }

@@ -1,8 +1,8 @@
 //! Graphs: work that is described once and launched many times.
 //!
-//! A [`Graph`] is what the application edits, or what a [`capture`] fills. An [`Exec`] is a flat copy
-//! of one, with a schedule that spreads its branches over streams. A launch puts the same work in
-//! those streams that the plain calls would, with runs of kernels laid out beforehand.
+//! A [`Graph`] is what the application edits, or what a [`capture`] fills. An [`Exec`] is a flat
+//! copy of one, with a schedule that spreads its branches over streams. A launch puts the same work
+//! in those streams that the plain calls would, with runs of kernels laid out beforehand.
 
 pub mod capture;
 mod dag;

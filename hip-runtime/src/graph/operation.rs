@@ -88,19 +88,27 @@ impl<G> Operation<G> {
 
     /// Whether it waits for something that another branch of the graph might bring about.
     pub(super) fn may_wait(&self) -> bool {
-        matches!(self, Self::Wait(_) | Self::WaitSemaphores(_) | Self::Values(_))
+        matches!(
+            self,
+            Self::Wait(_) | Self::WaitSemaphores(_) | Self::Values(_)
+        )
     }
 
-    /// Puts it in a stream. A child graph adds nothing, since an exec has the child's nodes in its place.
+    /// Puts it in a stream. A child graph adds nothing, since an exec has the child's nodes in its
+    /// place.
     ///
     /// # Safety
     ///
-    /// As for a [launch](crate::launch::Launch::submit), a [copy](Transfer::submit) or a [fill](Fill::submit).
+    /// As for a [launch](crate::launch::Launch::submit), a [copy](Transfer::submit) or a
+    /// [fill](Fill::submit).
     pub unsafe fn submit(&self, runtime: &Runtime, stream: &Arc<Stream>) -> Result {
         match self {
             // SAFETY: the caller answers for the kernel.
             Self::Kernel(kernel) if kernel.is_cooperative => unsafe {
-                kernel.launch.borrow().submit_cooperative(runtime, stream, GridSync::default())
+                kernel
+                    .launch
+                    .borrow()
+                    .submit_cooperative(runtime, stream, GridSync::default())
             },
             // SAFETY: the caller answers for the kernel.
             Self::Kernel(kernel) => unsafe { kernel.launch.borrow().submit(runtime, stream) },
@@ -110,7 +118,8 @@ impl<G> Operation<G> {
             Self::Fill(fill) => unsafe { fill.submit(runtime, stream) },
             Self::Values(all) => {
                 // SAFETY: the caller answers for the memory.
-                all.iter().try_for_each(|operation| unsafe { operation.submit(runtime, stream) })
+                all.iter()
+                    .try_for_each(|operation| unsafe { operation.submit(runtime, stream) })
             }
             Self::Host(function, data) => {
                 let submit = || stream.enqueue_host(HostStep::function(*function, *data));
@@ -120,19 +129,20 @@ impl<G> Operation<G> {
             Self::Wait(event) => event.make_stream_wait(stream),
             Self::Record(event) if event.suits(stream) => event.record(stream),
             Self::Record(event) => record_on_own_device(runtime, event, stream),
-            Self::SignalSemaphores(all) => {
-                all.iter().try_for_each(|(semaphore, value)| semaphore.signal(stream, *value))
-            }
-            Self::WaitSemaphores(all) => {
-                all.iter().try_for_each(|(semaphore, value)| semaphore.wait(stream, *value))
-            }
+            Self::SignalSemaphores(all) => all
+                .iter()
+                .try_for_each(|(semaphore, value)| semaphore.signal(stream, *value)),
+            Self::WaitSemaphores(all) => all
+                .iter()
+                .try_for_each(|(semaphore, value)| semaphore.wait(stream, *value)),
             Self::Allocate(planned) => planned.allocate(),
             Self::Free(address) => runtime.memory.free_after(stream, *address),
         }
     }
 }
 
-/// Records an event of another device than the stream's, by a detour through a stream of the event's device.
+/// Records an event of another device than the stream's, by a detour through a stream of the
+/// event's device.
 fn record_on_own_device(runtime: &Runtime, event: &Event, stream: &Stream) -> Result {
     let detour = runtime.devices.get(event.device).new_streams.graph_branch();
     detour.wait_for_stream(stream)?;

@@ -1,7 +1,7 @@
 //! Spreading a graph over streams. Here a stream is only an index; the exec makes the real ones.
 //!
-//! A chain stays in one stream, where it needs no signals. A branch gets a stream of its own, and an edge
-//! between streams becomes a marker and a wait.
+//! A chain stays in one stream, where it needs no signals. A branch gets a stream of its own, and
+//! an edge between streams becomes a marker and a wait.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -34,12 +34,13 @@ pub struct Step {
 
 pub struct Schedule {
     pub steps: Vec<Step>,
-    /// The device of each stream. A launch starts and ends in stream 0, which has none if the graph has no kernel.
+    /// The device of each stream. A launch starts and ends in stream 0, which has none if the
+    /// graph has no kernel.
     pub streams: Vec<Option<usize>>,
 }
 
-/// A topological order, which keeps the nodes' own order where the edges allow. If there is a cycle, the error is a
-/// node in or behind it.
+/// A topological order, which keeps the nodes' own order where the edges allow. If there is a
+/// cycle, the error is a node in or behind it.
 fn sorted(nodes: &[NodeShape<'_>]) -> Result<Vec<usize>, usize> {
     let mut dependents = vec![Vec::new(); nodes.len()];
     for (index, node) in nodes.iter().enumerate() {
@@ -48,7 +49,10 @@ fn sorted(nodes: &[NodeShape<'_>]) -> Result<Vec<usize>, usize> {
         }
     }
     let mut missing: Vec<_> = nodes.iter().map(|node| node.dependencies.len()).collect();
-    let mut ready: BinaryHeap<_> = (0..nodes.len()).filter(|&node| missing[node] == 0).map(Reverse).collect();
+    let mut ready: BinaryHeap<_> = (0..nodes.len())
+        .filter(|&node| missing[node] == 0)
+        .map(Reverse)
+        .collect();
     let mut order = Vec::with_capacity(nodes.len());
     while let Some(Reverse(node)) = ready.pop() {
         order.push(node);
@@ -59,7 +63,10 @@ fn sorted(nodes: &[NodeShape<'_>]) -> Result<Vec<usize>, usize> {
             }
         }
     }
-    missing.iter().position(|&count| count != 0).map_or(Ok(order), Err)
+    missing
+        .iter()
+        .position(|&count| count != 0)
+        .map_or(Ok(order), Err)
 }
 
 struct StreamState {
@@ -71,13 +78,14 @@ struct StreamState {
 
 /// The nodes that are behind the same waits.
 ///
-/// Sharing a stream adds an order that the graph does not have. If that put a node behind a wait which
-/// the node is to end, the launch would deadlock. So a node shares streams only with its own group, or
-/// with one whose waits it is behind anyway.
+/// Sharing a stream adds an order that the graph does not have. If that put a node behind a wait
+/// which the node is to end, the launch would deadlock. So a node shares streams only with its own
+/// group, or with one whose waits it is behind anyway.
 struct Group {
     /// A group whose waits are all among this one's.
     parent: Option<usize>,
-    /// The streams that its nodes may share. Some may have moved on to another group, and are removed when found.
+    /// The streams that its nodes may share. Some may have moved on to another group, and are
+    /// removed when found.
     streams: Vec<usize>,
 }
 
@@ -94,13 +102,20 @@ impl Assignment {
     }
 
     /// The group of a node whose dependencies are in the groups `before`.
-    fn group_after(&mut self, before: impl Iterator<Item = usize> + Clone, may_wait: bool) -> usize {
+    fn group_after(
+        &mut self,
+        before: impl Iterator<Item = usize> + Clone,
+        may_wait: bool,
+    ) -> usize {
         let newest = before.clone().max().unwrap_or(0);
         let mut others = before.filter(|&group| group != 0);
         if !may_wait && others.all(|group| self.lineage(newest).any(|known| known == group)) {
             return newest;
         }
-        self.groups.push(Group { parent: Some(newest), streams: Vec::new() });
+        self.groups.push(Group {
+            parent: Some(newest),
+            streams: Vec::new(),
+        });
         self.groups.len() - 1
     }
 
@@ -116,16 +131,27 @@ impl Assignment {
         for known in self.lineage(group).collect::<Vec<_>>() {
             let streams = &mut self.groups[known].streams;
             streams.retain(|&stream| self.all[stream].group == known);
-            suitable.extend(streams.iter().filter(|&&stream| self.all[stream].suits(device)));
+            suitable.extend(
+                streams
+                    .iter()
+                    .filter(|&&stream| self.all[stream].suits(device)),
+            );
         }
-        let oldest = suitable.iter().copied().min_by_key(|&stream: &usize| self.all[stream].tail)?;
+        let oldest = suitable
+            .iter()
+            .copied()
+            .min_by_key(|&stream: &usize| self.all[stream].tail)?;
         let is_unused = self.all[oldest].tail.is_none();
         (is_unused || suitable.len() >= STREAMS_PER_DEVICE).then_some(oldest)
     }
 
     fn add(&mut self, group: usize, device: Option<usize>) -> usize {
         self.groups[group].streams.push(self.all.len());
-        self.all.push(StreamState { device, tail: None, group });
+        self.all.push(StreamState {
+            device,
+            tail: None,
+            group,
+        });
         self.all.len() - 1
     }
 }
@@ -137,24 +163,44 @@ impl StreamState {
 }
 
 impl Schedule {
-    /// `home` is the device for streams whose nodes could run anywhere. If there is a cycle, the error is a node in or
-    /// behind it.
+    /// `home` is the device for streams whose nodes could run anywhere. If there is a cycle, the
+    /// error is a node in or behind it.
     pub fn of(nodes: &[NodeShape<'_>], home: usize) -> Result<Self, usize> {
         let order = sorted(nodes)?;
         let first_device = order.iter().find_map(|&node| nodes[node].device);
-        let mut streams =
-            Assignment { all: Vec::new(), groups: vec![Group { parent: None, streams: Vec::new() }] };
+        let mut streams = Assignment {
+            all: Vec::new(),
+            groups: vec![Group {
+                parent: None,
+                streams: Vec::new(),
+            }],
+        };
         streams.add(0, first_device);
         let mut position_of = vec![0; nodes.len()];
         let mut stream_of = vec![0; nodes.len()];
         let mut group_of = vec![0; nodes.len()];
         for (position, &node) in order.iter().enumerate() {
-            let NodeShape { dependencies, device, may_wait } = nodes[node];
-            let group = streams.group_after(dependencies.iter().map(|&from| group_of[from]), may_wait);
-            let is_tail = |from: &&usize| streams.all[stream_of[**from]].tail == Some(position_of[**from]);
-            // These are the streams that end in one of the node's dependencies. It continues the first that suits it.
-            let joined: Vec<_> = dependencies.iter().filter(is_tail).map(|&from| stream_of[from]).collect();
-            let continued = joined.iter().copied().filter(|&stream| streams.all[stream].suits(device)).min();
+            let NodeShape {
+                dependencies,
+                device,
+                may_wait,
+            } = nodes[node];
+            let group =
+                streams.group_after(dependencies.iter().map(|&from| group_of[from]), may_wait);
+            let is_tail =
+                |from: &&usize| streams.all[stream_of[**from]].tail == Some(position_of[**from]);
+            // These are the streams that end in one of the node's dependencies. It continues the
+            // first that suits it.
+            let joined: Vec<_> = dependencies
+                .iter()
+                .filter(is_tail)
+                .map(|&from| stream_of[from])
+                .collect();
+            let continued = joined
+                .iter()
+                .copied()
+                .filter(|&stream| streams.all[stream].suits(device))
+                .min();
             let stream = match continued.or_else(|| streams.shared_stream(group, device)) {
                 Some(stream) => stream,
                 None => streams.add(group, device.or(first_device).or(Some(home))),
@@ -172,12 +218,20 @@ impl Schedule {
             group_of[node] = group;
         }
         let steps = steps(nodes, &order, &stream_of, streams.all.len());
-        Ok(Self { steps, streams: streams.all.iter().map(|stream| stream.device).collect() })
+        Ok(Self {
+            steps,
+            streams: streams.all.iter().map(|stream| stream.device).collect(),
+        })
     }
 }
 
 /// Cuts the nodes of each stream into steps, at the edges that cross between streams.
-fn steps(nodes: &[NodeShape<'_>], order: &[usize], stream_of: &[usize], stream_count: usize) -> Vec<Step> {
+fn steps(
+    nodes: &[NodeShape<'_>],
+    order: &[usize],
+    stream_of: &[usize],
+    stream_count: usize,
+) -> Vec<Step> {
     let mut is_awaited = vec![false; nodes.len()];
     for (node, shape) in nodes.iter().enumerate() {
         for &from in shape.dependencies {
@@ -197,7 +251,8 @@ fn steps(nodes: &[NodeShape<'_>], order: &[usize], stream_of: &[usize], stream_c
             .filter(|&&from| stream_of[from] != stream)
             .map(|&from| step_of[from])
             .collect();
-        // A wait for a step implies the earlier steps of its stream, so only the latest new one is kept.
+        // A wait for a step implies the earlier steps of its stream, so only the latest new one is
+        // kept.
         waits.sort_unstable_by_key(|&step| Reverse(step));
         waits.retain(|&step| {
             let last = seen.entry((stream, steps[step].stream)).or_insert(None);
@@ -209,10 +264,19 @@ fn steps(nodes: &[NodeShape<'_>], order: &[usize], stream_of: &[usize], stream_c
         });
         let waits_for_start =
             !std::mem::replace(&mut has_started[stream], true) && stream != 0 && waits.is_empty();
-        // A node can only join the very last step, because events and allocations take effect in the order in which
-        // they are submitted.
-        if !steps.last().is_some_and(|last| last.stream == stream && !last.is_awaited && waits.is_empty()) {
-            steps.push(Step { stream, waits, waits_for_start, nodes: Vec::new(), is_awaited: false });
+        // A node can only join the very last step, because events and allocations take effect in
+        // the order in which they are submitted.
+        if !steps
+            .last()
+            .is_some_and(|last| last.stream == stream && !last.is_awaited && waits.is_empty())
+        {
+            steps.push(Step {
+                stream,
+                waits,
+                waits_for_start,
+                nodes: Vec::new(),
+                is_awaited: false,
+            });
         }
         step_of[node] = steps.len() - 1;
         steps[step_of[node]].nodes.push(node);
@@ -242,8 +306,17 @@ mod tests {
     #[test]
     fn a_chain_is_one_step_and_a_diamond_has_two_streams() {
         let chain = schedule(&[vec![2], vec![], vec![1]], &[]).unwrap();
-        assert_eq!((chain.steps.len(), &chain.steps[0].nodes[..]), (1, &[1, 2, 0][..]));
-        assert_eq!(schedule(&[vec![], vec![0], vec![0], vec![1, 2]], &[]).unwrap().streams.len(), 2);
+        assert_eq!(
+            (chain.steps.len(), &chain.steps[0].nodes[..]),
+            (1, &[1, 2, 0][..])
+        );
+        assert_eq!(
+            schedule(&[vec![], vec![0], vec![0], vec![1, 2]], &[])
+                .unwrap()
+                .streams
+                .len(),
+            2
+        );
         assert_eq!(schedule(&[vec![], vec![0, 2], vec![1]], &[]).err(), Some(1));
     }
 
@@ -263,7 +336,9 @@ mod tests {
             edges.extend([vec![top], vec![top], vec![top + 1, top + 2]]);
         }
         for every in [1, 2, 3, 3000] {
-            let streams = schedule_with_waits(&edges, |node| node % every == 0).streams.len();
+            let streams = schedule_with_waits(&edges, |node| node % every == 0)
+                .streams
+                .len();
             assert!(
                 streams <= 2 * STREAMS_PER_DEVICE,
                 "{streams} streams with a wait in every {every} nodes"

@@ -10,7 +10,8 @@ use crate::error::{Result, error};
 use crate::handles::{Handle, Table, Tag};
 use crate::status::Status;
 
-pub static USER_OBJECTS: Table<UserObject> = Table::new(Tag::UserObject, "user object", Status::InvalidValue);
+pub static USER_OBJECTS: Table<UserObject> =
+    Table::new(Tag::UserObject, "user object", Status::InvalidValue);
 
 pub struct UserObject {
     pub(super) handle: Handle<Self>,
@@ -20,7 +21,8 @@ pub struct UserObject {
     references: AtomicU64,
 }
 
-/// The references that one graph or exec has to an object. A clone takes one new reference, however many this has.
+/// The references that one graph or exec has to an object. A clone takes one new reference, however
+/// many this has.
 pub(super) struct References {
     pub object: Arc<UserObject>,
     pub count: u64,
@@ -28,20 +30,39 @@ pub(super) struct References {
 
 impl UserObject {
     pub fn create(data: u64, destructor: HostFunction, references: u64) -> Result<Handle<Self>> {
-        USER_OBJECTS
-            .insert(|handle| Arc::new(Self { handle, data, destructor, references: references.into() }))
+        USER_OBJECTS.insert(|handle| {
+            Arc::new(Self {
+                handle,
+                data,
+                destructor,
+                references: references.into(),
+            })
+        })
     }
 
     pub fn retain(&self, count: u64) -> Result {
-        let retained = self.references.fetch_update(AcqRel, Acquire, |old| (old != 0).then(|| old + count));
-        retained.map(drop).map_err(|_| error!(InvalidValue, "user object {} has been destroyed", self.handle))
+        let retained = self
+            .references
+            .fetch_update(AcqRel, Acquire, |old| (old != 0).then(|| old + count));
+        retained.map(drop).map_err(|_| {
+            error!(
+                InvalidValue,
+                "user object {} has been destroyed", self.handle
+            )
+        })
     }
 
     /// The last release has the destructor run.
     pub fn release(&self, count: u64) -> Result {
-        let had = self.references.fetch_update(AcqRel, Acquire, |old| old.checked_sub(count));
-        let had =
-            had.map_err(|left| error!(InvalidValue, "the user object has {left} references, not {count}"))?;
+        let had = self
+            .references
+            .fetch_update(AcqRel, Acquire, |old| old.checked_sub(count));
+        let had = had.map_err(|left| {
+            error!(
+                InvalidValue,
+                "the user object has {left} references, not {count}"
+            )
+        })?;
         if had == count && USER_OBJECTS.remove(self.handle).is_ok() {
             destructors::run(self.destructor, self.data);
         }
@@ -51,13 +72,17 @@ impl UserObject {
 
 impl Clone for References {
     fn clone(&self) -> Self {
-        Self { object: self.object.clone(), count: self.object.retain(1).is_ok().into() }
+        Self {
+            object: self.object.clone(),
+            count: self.object.retain(1).is_ok().into(),
+        }
     }
 }
 
 impl Drop for References {
     fn drop(&mut self) {
-        // This fails only if the application has released references that it had given to the graph.
+        // This fails only if the application has released references that it had given to the
+        // graph.
         self.object.release(self.count).ok();
     }
 }

@@ -19,7 +19,8 @@ pub enum Awaited {
     Point(u64),
     /// A fence that was taken out of a binary semaphore.
     Fence,
-    /// A signal of a binary semaphore that has not been submitted yet. The wait resets the semaphore when it ends.
+    /// A signal of a binary semaphore that has not been submitted yet. The wait resets the
+    /// semaphore when it ends.
     NextSignal(#[expect(dead_code, reason = "it counts the wait until it is dropped")] EarlyWait),
 }
 
@@ -41,7 +42,8 @@ impl Drop for EarlyWait {
 
 pub struct SyncobjWaits {
     poller: Arc<Poller<SyncobjWait>>,
-    /// The ioctl waits for this too. Signalling it ends the ioctl, so that a new wait can join the next one.
+    /// The ioctl waits for this too. Signalling it ends the ioctl, so that a new wait can join the
+    /// next one.
     interrupter: Syncobj,
 }
 
@@ -49,13 +51,26 @@ impl SyncobjWaits {
     pub fn of(gpu: &Gpu) -> Result<&'static Self> {
         static ALL: [OnceCell<SyncobjWaits>; MAX_GPUS] = [const { OnceCell::new() }; MAX_GPUS];
         ALL[gpu.index()].get_or_try_init(|| {
-            Ok(Self { poller: Arc::default(), interrupter: Syncobj::create(gpu.vm().gem_file()?)? })
+            Ok(Self {
+                poller: Arc::default(),
+                interrupter: Syncobj::create(gpu.vm().gem_file()?)?,
+            })
         })
     }
 
     /// A step that waits for a syncobj. `semaphore` is the handle that the application knows it by.
-    pub fn step(&'static self, semaphore: u64, syncobj: Arc<Syncobj>, awaited: Awaited) -> HostStep {
-        let wait = SyncobjWait { semaphore, syncobj, awaited, interrupter: &self.interrupter };
+    pub fn step(
+        &'static self,
+        semaphore: u64,
+        syncobj: Arc<Syncobj>,
+        awaited: Awaited,
+    ) -> HostStep {
+        let wait = SyncobjWait {
+            semaphore,
+            syncobj,
+            awaited,
+            interrupter: &self.interrupter,
+        };
         HostStep::wait(self.poller.clone(), wait)
     }
 }
@@ -85,17 +100,27 @@ impl SyncobjWait {
 }
 
 impl Condition for SyncobjWait {
-    fn wait_any(all: &[Self], limit: Duration, _: &dyn Fn() -> bool) -> Result<Vec<(usize, Result)>> {
+    fn wait_any(
+        all: &[Self],
+        limit: Duration,
+        _: &dyn Fn() -> bool,
+    ) -> Result<Vec<(usize, Result)>> {
         let interrupter = all[0].interrupter;
-        let mut points: Vec<_> = all.iter().map(|wait| (&*wait.syncobj, wait.point())).collect();
+        let mut points: Vec<_> = all
+            .iter()
+            .map(|wait| (&*wait.syncobj, wait.point()))
+            .collect();
         points.push((interrupter, 0));
-        let Some(first) = Syncobj::wait_any(&points, limit)? else { return Ok(Vec::new()) };
+        let Some(first) = Syncobj::wait_any(&points, limit)? else {
+            return Ok(Vec::new());
+        };
         let Some(signalled) = all.get(first) else {
             interrupter.reset()?;
             return Ok(Vec::new());
         };
         let mut ended = vec![(first, signalled.end())];
-        // The ioctl names only one, but a timeline that has reached a point has passed all earlier ones too.
+        // The ioctl names only one, but a timeline that has reached a point has passed all earlier
+        // ones too.
         if let Awaited::Point(reached) = signalled.awaited {
             for (position, other) in all.iter().enumerate().skip(first + 1) {
                 if other.semaphore == signalled.semaphore && other.point() <= reached {
@@ -116,8 +141,14 @@ impl Condition for SyncobjWait {
 impl fmt::Display for SyncobjWait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.awaited {
-            Awaited::Point(value) => write!(f, "timeline semaphore {:#x} to reach {value}", self.semaphore),
-            Awaited::Fence | Awaited::NextSignal(_) => write!(f, "binary semaphore {:#x}", self.semaphore),
+            Awaited::Point(value) => write!(
+                f,
+                "timeline semaphore {:#x} to reach {value}",
+                self.semaphore
+            ),
+            Awaited::Fence | Awaited::NextSignal(_) => {
+                write!(f, "binary semaphore {:#x}", self.semaphore)
+            }
         }
     }
 }

@@ -1,7 +1,8 @@
 //! What a thread keeps between the calls that make up one launch.
 //!
-//! For `kernel<<<grid, block>>>(arguments)` the compiler pushes the configuration, evaluates the arguments, and
-//! calls a stub that pops it. An argument may launch a kernel itself, so the configurations form a stack.
+//! For `kernel<<<grid, block>>>(arguments)` the compiler pushes the configuration, evaluates the
+//! arguments, and calls a stub that pops it. An argument may launch a kernel itself, so the
+//! configurations form a stack.
 
 use std::cell::{Cell, RefCell};
 
@@ -27,8 +28,12 @@ struct Top {
     depth: Cell<u32>,
 }
 
-const EMPTY: Configuration =
-    Configuration { grid: [0; 3], block: [0; 3], dynamic_lds: 0, stream: Handle::NULL };
+const EMPTY: Configuration = Configuration {
+    grid: [0; 3],
+    block: [0; 3],
+    dynamic_lds: 0,
+    stream: Handle::NULL,
+};
 
 thread_local! {
     static TOP: Top = const { Top { configuration: Cell::new(EMPTY), depth: Cell::new(0) } };
@@ -39,7 +44,8 @@ thread_local! {
 
 #[inline(always)]
 pub fn push(configuration: Configuration) {
-    // Finding a thread-local is a call in a shared library. In memory the six words need no saved registers.
+    // Finding a thread-local is a call in a shared library. In memory the six words need no saved
+    // registers.
     let configuration = std::hint::black_box(&configuration);
     TOP.with(|top| {
         if top.depth.get() != 0 {
@@ -54,7 +60,9 @@ pub fn push(configuration: Configuration) {
 #[inline(never)]
 fn push_nested(top: &Top, configuration: &Configuration) {
     let covered = top.configuration.replace(*configuration);
-    BELOW_TOP.try_with(|below| below.borrow_mut().push(covered)).ok();
+    BELOW_TOP
+        .try_with(|below| below.borrow_mut().push(covered))
+        .ok();
     top.depth.set(top.depth.get().saturating_add(1));
 }
 

@@ -25,15 +25,23 @@ pub struct Geometry {
 impl Geometry {
     pub fn of_blocks(blocks: [u32; 3], block: [u32; 3], dynamic_lds: u64) -> Self {
         let grid = [0, 1, 2].map(|axis| u64::from(blocks[axis]) * u64::from(block[axis]));
-        Self { grid, block, dynamic_lds }
+        Self {
+            grid,
+            block,
+            dynamic_lds,
+        }
     }
 
     fn block_size(&self) -> u64 {
-        self.block.iter().fold(1, |size, &length| size.saturating_mul(length.into()))
+        self.block
+            .iter()
+            .fold(1, |size, &length| size.saturating_mul(length.into()))
     }
 
     pub fn work_items(&self) -> u64 {
-        self.grid.iter().fold(1, |count, &length| count.saturating_mul(length))
+        self.grid
+            .iter()
+            .fold(1, |count, &length| count.saturating_mul(length))
     }
 
     /// Checks the sizes, and lays them out as a packet wants them.
@@ -48,9 +56,14 @@ impl Geometry {
         Ok(Shape::new(&function.kernel, sizes))
     }
 
-    /// The order of the checks decides which code a launch with several mistakes gets. It is that of AMD's runtime.
+    /// The order of the checks decides which code a launch with several mistakes gets. It is that
+    /// of AMD's runtime.
     fn check(&self, function: &Function) -> Result {
-        let Self { grid, block, dynamic_lds } = *self;
+        let Self {
+            grid,
+            block,
+            dynamic_lds,
+        } = *self;
         let block_size = self.block_size();
         let kernel = &function.kernel.info;
         ensure!(
@@ -112,13 +125,21 @@ fn private_size(function: &Function) -> Result<u32> {
     if kernel.private_size == 0 && !kernel.dynamic_stack {
         return Ok(0);
     }
-    let limit = function.device.info.model.max_private_size(kernel.wave_size);
+    let limit = function
+        .device
+        .info
+        .model
+        .max_private_size(kernel.wave_size);
     ensure!(
         kernel.private_size <= limit,
         LaunchOutOfResources,
         "{function} needs {} bytes of private memory; the limit is {limit}",
         kernel.private_size
     );
-    let stack = if kernel.dynamic_stack { function.device.options.stack_size.load(Relaxed) } else { 0 };
+    let stack = if kernel.dynamic_stack {
+        function.device.options.stack_size.load(Relaxed)
+    } else {
+        0
+    };
     Ok((kernel.private_size + stack).min(limit))
 }

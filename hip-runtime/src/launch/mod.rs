@@ -1,5 +1,5 @@
-//! Kernel launches: finding the kernel (`thread_cache`), checking the sizes (`geometry`), and putting the
-//! launch in a stream (`submit`).
+//! Kernel launches: finding the kernel (`thread_cache`), checking the sizes (`geometry`), and
+//! putting the launch in a stream (`submit`).
 
 pub mod configuration;
 mod geometry;

@@ -50,8 +50,15 @@ impl MultiDeviceLaunch {
             "a launch on several devices cannot use the null stream"
         );
         let device = stream.device_index();
-        let is_taken = self.parts.iter().any(|part| part.stream.device_index() == device);
-        ensure!(!is_taken, InvalidDevice, "two launches are on device {device}");
+        let is_taken = self
+            .parts
+            .iter()
+            .any(|part| part.stream.device_index() == device);
+        ensure!(
+            !is_taken,
+            InvalidDevice,
+            "two launches are on device {device}"
+        );
         if let Some(first) = self.parts.first() {
             let sizes = |geometry: &Geometry| (geometry.grid, geometry.block, geometry.dynamic_lds);
             let is_same_size = sizes(&geometry) == sizes(&first.geometry);
@@ -63,7 +70,11 @@ impl MultiDeviceLaunch {
                 "GPUs of one model must get launches of one size"
             );
         }
-        self.parts.push(Part { stream, geometry, launch: prepare()? });
+        self.parts.push(Part {
+            stream,
+            geometry,
+            launch: prepare()?,
+        });
         Ok(())
     }
 
@@ -94,18 +105,28 @@ impl MultiDeviceLaunch {
             devices.insert(part.launch.function.device.index());
         }
         // New memory is zeroed, which is how the counters must start.
-        let barrier = runtime.system.host_memory(BARRIER_SIZE, Caching::Uncached)?;
+        let barrier = runtime
+            .system
+            .host_memory(BARRIER_SIZE, Caching::Uncached)?;
         let mut sync = GridSync {
             shared: barrier.address(),
             index: 0,
             count: self.parts.len() as u32,
             items_before: 0,
-            items_total: self.parts.iter().map(|part| part.geometry.work_items()).sum(),
+            items_total: self
+                .parts
+                .iter()
+                .map(|part| part.geometry.work_items())
+                .sum(),
         };
         let outcome = self.between_joins(joins, || {
             for part in &self.parts {
                 // SAFETY: the caller answers for the kernels.
-                unsafe { part.launch.borrow().submit_cooperative(runtime, &part.stream, sync) }?;
+                unsafe {
+                    part.launch
+                        .borrow()
+                        .submit_cooperative(runtime, &part.stream, sync)
+                }?;
                 sync.index += 1;
                 sync.items_before += part.geometry.work_items();
             }

@@ -18,7 +18,11 @@ fn occupancy(function: &Function) -> Occupancy {
 
 /// The blocks that one multiprocessor holds.
 pub fn active_blocks(function: &Function, block_size: i32, dynamic_lds: u64) -> Result<i32> {
-    ensure!(block_size > 0, InvalidValue, "a block cannot have {block_size} threads");
+    ensure!(
+        block_size > 0,
+        InvalidValue,
+        "a block cannot have {block_size} threads"
+    );
     if block_size as u32 > MAX_BLOCK_SIZE {
         return Ok(0);
     }
@@ -28,8 +32,12 @@ pub fn active_blocks(function: &Function, block_size: i32, dynamic_lds: u64) -> 
 /// The grid of the largest blocks that the kernel can run, up to `limit` threads each.
 pub fn full_grid(function: &Function, dynamic_lds: u64, limit: u32) -> FullGrid {
     let occupancy = occupancy(function);
-    let block_size = limit.min(function.kernel.info.max_block_size).min(occupancy.threads).max(1);
-    let blocks = occupancy.workgroups(block_size, dynamic_lds) * function.device.info.model.multiprocessors();
+    let block_size = limit
+        .min(function.kernel.info.max_block_size)
+        .min(occupancy.threads)
+        .max(1);
+    let blocks = occupancy.workgroups(block_size, dynamic_lds)
+        * function.device.info.model.multiprocessors();
     FullGrid { blocks, block_size }
 }
 

@@ -1,7 +1,7 @@
 //! Putting a launch in a stream.
 //!
-//! A kernel can read and write any memory that its GPU maps. So submitting one is `unsafe`: the application
-//! answers for the kernel and for the pointers in its arguments.
+//! A kernel can read and write any memory that its GPU maps. So submitting one is `unsafe`: the
+//! application answers for the kernel and for the pointers in its arguments.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -16,7 +16,8 @@ use crate::error::{Result, ensure};
 use crate::runtime::Runtime;
 use crate::stream::Stream;
 
-/// With this many buffers of `printf` output unprinted, a launch that needs another waits for its stream.
+/// With this many buffers of `printf` output unprinted, a launch that needs another waits for its
+/// stream.
 const MAX_PRINT_BUFFERS: usize = 32;
 
 /// A launch whose sizes have passed their checks.
@@ -37,7 +38,11 @@ pub struct OwnedLaunch {
 
 impl<'a> Launch<'a> {
     pub fn dispatch(&self) -> Dispatch<'a> {
-        Dispatch { kernel: &self.function.kernel, shape: self.shape, arguments: self.arguments }
+        Dispatch {
+            kernel: &self.function.kernel,
+            shape: self.shape,
+            arguments: self.arguments,
+        }
     }
 
     /// # Safety
@@ -64,11 +69,13 @@ impl<'a> Launch<'a> {
 
     /// Whether it needs no trace, no buffer for `printf`, and no wait after it.
     pub fn is_only_a_packet(&self, runtime: &Runtime) -> bool {
-        !(runtime.machine.settings.launch_blocking || trace::is_on() || self.function.kernel.has_print_buffer)
+        !(runtime.machine.settings.launch_blocking
+            || trace::is_on()
+            || self.function.kernel.has_print_buffer)
     }
 
-    /// The slow path of [`submit`](Self::submit). It takes the launch by value, so that the fast path can keep
-    /// it in registers.
+    /// The slow path of [`submit`](Self::submit). It takes the launch by value, so that the fast
+    /// path can keep it in registers.
     ///
     /// # Safety
     ///
@@ -84,9 +91,16 @@ impl<'a> Launch<'a> {
             };
             let later = || {
                 let owned = self.to_owned_launch();
-                let print_bytes = if self.function.kernel.has_print_buffer { PrintBuffer::SIZE } else { 0 };
+                let print_bytes = if self.function.kernel.has_print_buffer {
+                    PrintBuffer::SIZE
+                } else {
+                    0
+                };
                 let bytes_kept = owned.arguments.len() as u64 + print_bytes;
-                (move |channel: &mut Channel| dispatch(channel, owned.borrow()), bytes_kept)
+                (
+                    move |channel: &mut Channel| dispatch(channel, owned.borrow()),
+                    bytes_kept,
+                )
             };
             stream.enqueue_borrowed(|channel| dispatch(channel, self), later)
         })
@@ -115,8 +129,8 @@ impl<'a> Launch<'a> {
         })
     }
 
-    /// Adds the trace, the buffer for `printf` and `HIP_LAUNCH_BLOCKING`'s wait around `submit`. That gets the
-    /// buffer's address, or 0 if the kernel needs none.
+    /// Adds the trace, the buffer for `printf` and `HIP_LAUNCH_BLOCKING`'s wait around `submit`.
+    /// That gets the buffer's address, or 0 if the kernel needs none.
     fn submit_with_extras(
         &self,
         runtime: &Runtime,
@@ -130,11 +144,15 @@ impl<'a> Launch<'a> {
             buffer = Some(Arc::new(PrintBuffer::new(stream.gpu().vm(), kernel)?));
         }
         let print_address = buffer.as_ref().map_or(0, |buffer| buffer.address());
-        stream.traced(|| submit(print_address), || Label::plain("kernel", self.function))?;
+        stream.traced(
+            || submit(print_address),
+            || Label::plain("kernel", self.function),
+        )?;
 
         let mut must_wait = runtime.machine.settings.launch_blocking;
         if let Some(buffer) = buffer {
-            must_wait |= UNPRINTED.fetch_add(1, Relaxed) >= MAX_PRINT_BUFFERS && !stream.waits_for_host();
+            must_wait |=
+                UNPRINTED.fetch_add(1, Relaxed) >= MAX_PRINT_BUFFERS && !stream.waits_for_host();
             let printed = buffer.clone();
             let print = move |_| {
                 printed.print();
@@ -143,7 +161,8 @@ impl<'a> Launch<'a> {
             let queued = stream
                 .marker()
                 .and_then(|marker| runtime.core.outputs.after(stream.timeline(), marker, print));
-            // Without a marker nothing tells when the kernel has stopped writing to the buffer, so it is leaked.
+            // Without a marker nothing tells when the kernel has stopped writing to the buffer, so
+            // it is leaked.
             queued.inspect_err(|_| std::mem::forget(buffer))?;
         }
         if must_wait {
@@ -174,11 +193,19 @@ impl<'a> Launch<'a> {
             "this GPU's firmware cannot run cooperative grids"
         );
         let sizes = self.shape.sizes();
-        let block_size: u32 = sizes.block.iter().map(|&length| u32::from(length)).product();
-        let work_items = sizes.grid.iter().fold(1u64, |count, &length| count.saturating_mul(length.into()));
+        let block_size: u32 = sizes
+            .block
+            .iter()
+            .map(|&length| u32::from(length))
+            .product();
+        let work_items = sizes
+            .grid
+            .iter()
+            .fold(1u64, |count, &length| count.saturating_mul(length.into()));
         let blocks = work_items / u64::from(block_size);
         let occupancy = Occupancy::new(model, &self.function.kernel.info);
-        let room = occupancy.workgroups(block_size, sizes.dynamic_lds.into()) * model.multiprocessors();
+        let room =
+            occupancy.workgroups(block_size, sizes.dynamic_lds.into()) * model.multiprocessors();
         ensure!(
             blocks <= room.into(),
             CooperativeLaunchTooLarge,
@@ -190,12 +217,20 @@ impl<'a> Launch<'a> {
     /// Copies the arguments.
     pub fn to_owned_launch(self) -> OwnedLaunch {
         let arguments = self.arguments.to_vec(&self.function.kernel);
-        OwnedLaunch { function: self.function.clone(), shape: *self.shape, arguments }
+        OwnedLaunch {
+            function: self.function.clone(),
+            shape: *self.shape,
+            arguments,
+        }
     }
 }
 
 impl OwnedLaunch {
     pub fn borrow(&self) -> Launch<'_> {
-        Launch { function: &self.function, shape: &self.shape, arguments: Arguments::packed(&self.arguments) }
+        Launch {
+            function: &self.function,
+            shape: &self.shape,
+            arguments: Arguments::packed(&self.arguments),
+        }
     }
 }

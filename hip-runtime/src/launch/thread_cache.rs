@@ -16,7 +16,8 @@ const CACHE_SIZE: usize = 256;
 /// 2^64 over the golden ratio, which spreads nearby addresses evenly (Fibonacci hashing).
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// The sizes of a kernel's last launch, as given and as checked. The next launch mostly has the same.
+/// The sizes of a kernel's last launch, as given and as checked. The next launch mostly has the
+/// same.
 pub struct LastShape(Option<(Given, Shape)>);
 
 /// Blocks, threads in a block, and dynamic LDS.
@@ -32,8 +33,11 @@ impl LastShape {
         dynamic_lds: u64,
     ) -> Result<&Shape> {
         let given = (blocks, block, dynamic_lds);
-        // A kernel with a dynamic stack is checked each time, because the program can change that stack's size.
-        if self.0.as_ref().is_none_or(|(last, _)| *last != given) || function.kernel.info.dynamic_stack {
+        // A kernel with a dynamic stack is checked each time, because the program can change that
+        // stack's size.
+        if self.0.as_ref().is_none_or(|(last, _)| *last != given)
+            || function.kernel.info.dynamic_stack
+        {
             let shape = Geometry::of_blocks(blocks, block, dynamic_lds).shape(function)?;
             return Ok(&self.0.insert((given, shape)).1);
         }
@@ -51,8 +55,8 @@ pub struct CachedFunction {
 
 type Cache = Box<[Option<CachedFunction>; CACHE_SIZE]>;
 
-/// Frees the cache as its thread ends. If the cache had a destructor itself, each use would have to check whether
-/// that has run.
+/// Frees the cache as its thread ends. If the cache had a destructor itself, each use would have to
+/// check whether that has run.
 struct CacheOwner;
 
 impl Drop for CacheOwner {
@@ -106,10 +110,17 @@ fn refill<'a>(
 ) -> Result<&'a mut CachedFunction> {
     let current_count = unload_count();
     // Stale entries would keep their code loaded.
-    cache.iter_mut().for_each(|entry| drop(entry.take_if(|entry| entry.unload_count != current_count)));
+    cache
+        .iter_mut()
+        .for_each(|entry| drop(entry.take_if(|entry| entry.unload_count != current_count)));
     let function = function_of(runtime.devices, device, host_address)?;
-    // Some programs pass a function's handle. That must be looked up every time, so its entry is stale from the start.
-    let unload_count = if function.handle.0 == host_address { 0 } else { current_count };
+    // Some programs pass a function's handle. That must be looked up every time, so its entry is
+    // stale from the start.
+    let unload_count = if function.handle.0 == host_address {
+        0
+    } else {
+        current_count
+    };
     Ok(cache[slot].insert(CachedFunction {
         host_address,
         unload_count,

@@ -12,7 +12,8 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 /// HIP promises this alignment.
 pub const ALIGNMENT: u64 = 256;
-/// The addresses that all regions together may take as room to grow: an eighth of a 47-bit address space.
+/// The addresses that all regions together may take as room to grow: an eighth of a 47-bit address
+/// space.
 const ROOM_FOR_GROWTH: u64 = 16 << 40;
 /// A new region takes at most one part in this many of what is left of that.
 const SHARE_OF_ROOM: u64 = 128;
@@ -53,8 +54,8 @@ impl Usage {
     }
 }
 
-/// How much memory may be reserved when at most `peak` bytes have been in use. The aim is to stay within a quarter
-/// more. This allows a fifth, since buffers that are partly in use add the rest.
+/// How much memory may be reserved when at most `peak` bytes have been in use. The aim is to stay
+/// within a quarter more. This allows a fifth, since buffers that are partly in use add the rest.
 pub fn reserve_limit(peak: u64) -> u64 {
     peak + (peak / 5).max(TOLERATED_BYTES)
 }
@@ -66,16 +67,23 @@ pub struct Region {
 }
 
 impl Region {
-    /// Reserves at least `size` bytes. If addresses are plentiful it takes twice the GPU's memory, so that what is
-    /// placed in the middle can grow either way.
+    /// Reserves at least `size` bytes. If addresses are plentiful it takes twice the GPU's memory,
+    /// so that what is placed in the middle can grow either way.
     pub fn reserve(gpu: &Gpu, listed_in: &'static ReservedRanges, size: u64) -> Result<Self> {
         let least = size.next_multiple_of(LARGE_PAGE);
         // Under `ulimit -v`, any addresses that lie idle here are lacking in the application.
-        let is_limited = getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit != RLIM_INFINITY);
-        let room =
-            if is_limited { 0 } else { ROOM_FOR_GROWTH.saturating_sub(RESERVED_ADDRESSES.load(Relaxed)) };
+        let is_limited =
+            getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit != RLIM_INFINITY);
+        let room = if is_limited {
+            0
+        } else {
+            ROOM_FOR_GROWTH.saturating_sub(RESERVED_ADDRESSES.load(Relaxed))
+        };
         let wanted = (room / SHARE_OF_ROOM).max(4 * least);
-        let roomy = wanted.min(2 * gpu.node().vram.size).max(least).next_multiple_of(LARGE_PAGE);
+        let roomy = wanted
+            .min(2 * gpu.node().vram.size)
+            .max(least)
+            .next_multiple_of(LARGE_PAGE);
         let mapping = device_rocm::reserve(roomy).or_else(|_| device_rocm::reserve(least))?;
         RESERVED_ADDRESSES.fetch_add(mapping.size(), Relaxed);
         let region = Self { mapping, listed_in };
@@ -101,7 +109,8 @@ pub trait ArenaBuffer: Sized {
     ///
     /// # Safety
     ///
-    /// The spans must be whole pages of a [`Region`] that have no buffer, and the region must outlive the buffers.
+    /// The spans must be whole pages of a [`Region`] that have no buffer, and the region must
+    /// outlive the buffers.
     unsafe fn back(gpu: &'static Gpu, spans: &[Span], visibility: Visibility) -> Result<Vec<Self>>;
 
     fn span(&self) -> Span;
@@ -113,7 +122,8 @@ pub trait ArenaBuffer: Sized {
 impl ArenaBuffer for Buffer {
     unsafe fn back(gpu: &'static Gpu, spans: &[Span], visibility: Visibility) -> Result<Vec<Self>> {
         let size = spans.iter().map(size_of_span).sum();
-        // Where hipMalloc makes GEM buffers, KFD does not count them, and would evict them to make room.
+        // Where hipMalloc makes GEM buffers, KFD does not count them, and would evict them to make
+        // room.
         if size > 0 && !gpu.vm().kfd().exports_dmabuf() && size > gpu.vm().free_vram()? {
             return Err(out_of_vram(gpu, size));
         }

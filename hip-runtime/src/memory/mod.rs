@@ -1,7 +1,7 @@
 //! HIP's ways of allocating memory, and freeing any of it once no work uses it.
 //!
-//! Plain allocations come from the core's heaps. This adds the memory of pools (`pool`), of graphs (`graph`), and
-//! at addresses that the application reserves (`virtual_memory`).
+//! Plain allocations come from the core's heaps. This adds the memory of pools (`pool`), of graphs
+//! (`graph`), and at addresses that the application reserves (`virtual_memory`).
 
 mod arena;
 mod free_list;
@@ -47,12 +47,18 @@ pub struct Memory {
 impl Memory {
     pub fn new(devices: Devices) -> Self {
         let core = devices.core;
-        let pools = &*Vec::leak(devices.iter().map(|device| Pools::new(devices, device)).collect());
+        let pools = &*Vec::leak(
+            devices
+                .iter()
+                .map(|device| Pools::new(devices, device))
+                .collect(),
+        );
         let pending_frees = &*Vec::leak(devices.iter().map(|_| PendingFrees::default()).collect());
         let graphs = GraphMemory::new(devices);
         for device in devices.iter() {
             let index = device.index();
-            let shrinkers: [&dyn Shrinker; _] = [&pools[index], graphs.on(device), &pending_frees[index]];
+            let shrinkers: [&dyn Shrinker; _] =
+                [&pools[index], graphs.on(device), &pending_frees[index]];
             core.memory.reclaimer.set_shrinkers(index, shrinkers.into());
         }
         let virtual_memory = VirtualMemory::new(devices);
@@ -74,10 +80,16 @@ impl Memory {
     /// The allocation that holds `size` bytes at `address`, if any holds the first of them.
     #[inline]
     pub fn find_range(&self, address: u64, size: u64) -> Result<Option<Arc<Allocation>>> {
-        let Some(allocation) = self.allocations.find(address) else { return Ok(None) };
+        let Some(allocation) = self.allocations.find(address) else {
+            return Ok(None);
+        };
         let room = allocation.address + allocation.size - address;
         if size > room && allocation.kind == Kind::Mapped {
-            return Ok(Some(Arc::new(self.virtual_memory.join_mappings(&allocation, address, size)?)));
+            return Ok(Some(Arc::new(self.virtual_memory.join_mappings(
+                &allocation,
+                address,
+                size,
+            )?)));
         }
         ensure!(
             size <= room,
@@ -90,18 +102,22 @@ impl Memory {
 
     /// Like [`find_range`](Self::find_range), and it fails if there is no allocation.
     pub fn get_range(&self, address: u64, size: u64) -> Result<Arc<Allocation>> {
-        self.find_range(address, size)?.ok_or_else(|| self.allocations.unknown(address).into())
+        self.find_range(address, size)?
+            .ok_or_else(|| self.allocations.unknown(address).into())
     }
 
     /// The free and the total memory of a device, as `hipMemGetInfo` gives them.
     pub fn info(&self, device: &Device) -> Result<(u64, u64)> {
         self.core.after_query();
         let free = self.core.memory.free_vram(device.gpu)?;
-        Ok((free.saturating_sub(self.core.machine.settings.hidden_free_bytes), device.gpu.node().vram.size))
+        Ok((
+            free.saturating_sub(self.core.machine.settings.hidden_free_bytes),
+            device.gpu.node().vram.size,
+        ))
     }
 
-    /// Frees the allocation that starts at `address`, if its kind is accepted. It first waits for all the work of
-    /// the devices that may be using it.
+    /// Frees the allocation that starts at `address`, if its kind is accepted. It first waits for
+    /// all the work of the devices that may be using it.
     #[inline(always)]
     pub fn free(&self, address: u64, accepts: impl Fn(Kind) -> bool) -> Result {
         if self.devices.may_be_busy()
@@ -115,14 +131,18 @@ impl Memory {
         Ok(())
     }
 
-    /// Frees device memory after the work that is now in `stream`. It is freed even if the stream has failed, or
-    /// takes no marker.
+    /// Frees device memory after the work that is now in `stream`. It is freed even if the stream
+    /// has failed, or takes no marker.
     pub fn free_after(&self, stream: &Stream, address: u64) -> Result {
         if self.allocations.get(address)?.is_from_foreign_pool {
             return self.close_import(stream.device_index(), address);
         }
-        let is_device_memory =
-            |kind| matches!(kind, Kind::Pooled | Kind::Graph | Kind::Device | Kind::Managed);
+        let is_device_memory = |kind| {
+            matches!(
+                kind,
+                Kind::Pooled | Kind::Graph | Kind::Device | Kind::Managed
+            )
+        };
         let allocation = self.allocations.remove(address, is_device_memory)?;
         allocation.revoke_export();
         let time = stream.time_of_new_free();
@@ -141,7 +161,12 @@ impl Memory {
             of_graph.free_at(stream, marker);
             return Ok(());
         }
-        Ok(self.pending_frees[allocation.device].add(self.core.completions, stream, marker, allocation)?)
+        Ok(self.pending_frees[allocation.device].add(
+            self.core.completions,
+            stream,
+            marker,
+            allocation,
+        )?)
     }
 
     /// Ends the registration of the host memory at `address`, after waiting for all work.
@@ -152,8 +177,8 @@ impl Memory {
         Ok(registrations.remove(address)?)
     }
 
-    /// Undoes one open of another process's memory. After the last, the mapping goes once the work that is queued
-    /// now is done, and then the exporter is told.
+    /// Undoes one open of another process's memory. After the last, the mapping goes once the work
+    /// that is queued now is done, and then the exporter is told.
     pub fn close_import(&self, device: usize, address: u64) -> Result {
         if let Some(closed) = self.core.ipc.memory.close(device, address)? {
             self.devices.drop_after_work(closed.users, closed);
@@ -161,26 +186,41 @@ impl Memory {
         Ok(())
     }
 
-    /// Makes a pool that stands for another process's. It is of the exporter's GPU, or of `current` if that GPU is
-    /// hidden from this process.
-    pub fn import_pool(&self, current: &Device, descriptor: BorrowedFd<'_>) -> Result<Handle<Pool>> {
+    /// Makes a pool that stands for another process's. It is of the exporter's GPU, or of `current`
+    /// if that GPU is hidden from this process.
+    pub fn import_pool(
+        &self,
+        current: &Device,
+        descriptor: BorrowedFd<'_>,
+    ) -> Result<Handle<Pool>> {
         let file = pool_file::read(descriptor)?;
-        let owner = self.devices.iter().find(|device| device.gpu.node().gpu_id == file.gpu_id);
-        let pool = self.pools(owner.unwrap_or(current)).create(Sharing::Imported(file.name), 0)?;
+        let owner = self
+            .devices
+            .iter()
+            .find(|device| device.gpu.node().gpu_id == file.gpu_id);
+        let pool = self
+            .pools(owner.unwrap_or(current))
+            .create(Sharing::Imported(file.name), 0)?;
         Ok(pool.handle)
     }
 
     /// The handle with which another process opens an allocation of an exportable pool.
     pub fn export_pool_pointer(&self, address: u64) -> Result<HandleBytes> {
         let allocation = self.allocations.get(address)?;
-        let pool = allocation.suballocation::<PoolAllocation>().map(|pooled| &pooled.pool);
+        let pool = allocation
+            .suballocation::<PoolAllocation>()
+            .map(|pooled| &pooled.pool);
         let Some(pool) = pool.filter(|pool| pool.sharing == Sharing::Exportable) else {
             return Err(error!(
                 InvalidValue,
                 "a {allocation} is not from a pool that was created for sharing"
             ));
         };
-        Ok(self.core.ipc.memory.export_from_pool(&allocation, pool.shared_name()?)?)
+        Ok(self
+            .core
+            .ipc
+            .memory
+            .export_from_pool(&allocation, pool.shared_name()?)?)
     }
 
     /// Opens an allocation of the pool that `pool` stands for.
@@ -190,7 +230,11 @@ impl Memory {
             InvalidValue,
             "the pool is not an imported one"
         );
-        let address = self.core.ipc.memory.open_from_pool(pool.device.gpu, bytes, pool.shared_name()?)?;
+        let address =
+            self.core
+                .ipc
+                .memory
+                .open_from_pool(pool.device.gpu, bytes, pool.shared_name()?)?;
         if let Err(error) = pool.map_on_peers(&*self.allocations.get(address)?) {
             self.close_import(pool.device.index(), address)?;
             return Err(error.into());
@@ -198,17 +242,23 @@ impl Memory {
         Ok(address)
     }
 
-    /// Frees all of a device's memory, closes what was opened on it, and destroys its pools and its peer access.
+    /// Frees all of a device's memory, closes what was opened on it, and destroys its pools and its
+    /// peer access.
     pub fn reset(&self, device: &Device) -> Result {
         let index = device.index();
         for address in self.core.ipc.memory.opens_on(index) {
             // This fails only if another thread has closed the same meanwhile.
             self.close_import(index, address).ok();
         }
-        let is_freed =
-            |kind| matches!(kind, Kind::Device | Kind::Managed | Kind::Pooled | Kind::Graph | Kind::External);
-        for allocation in
-            self.allocations.matching(|allocation| allocation.device == index && is_freed(allocation.kind))
+        let is_freed = |kind| {
+            matches!(
+                kind,
+                Kind::Device | Kind::Managed | Kind::Pooled | Kind::Graph | Kind::External
+            )
+        };
+        for allocation in self
+            .allocations
+            .matching(|allocation| allocation.device == index && is_freed(allocation.kind))
         {
             self.free(allocation.address, is_freed)?;
         }

@@ -41,10 +41,18 @@ impl PendingFrees {
         let address = allocation.address;
         // Freeing managed memory makes no room on the GPU.
         if allocation.kind == Kind::Device {
-            self.sizes.lock().insert(address, (allocation.size, marker.clone()));
+            self.sizes
+                .lock()
+                .insert(address, (allocation.size, marker.clone()));
         }
-        let queued =
-            completions.keep_until(stream.timeline(), marker, PendingFree { list: self, allocation });
+        let queued = completions.keep_until(
+            stream.timeline(),
+            marker,
+            PendingFree {
+                list: self,
+                allocation,
+            },
+        );
         if queued.is_err() {
             // The memory is leaked then, so nobody must wait for it.
             self.sizes.lock().remove(&address);
@@ -53,7 +61,8 @@ impl PendingFrees {
     }
 }
 
-/// A pending free is a completion, which the reclaimer runs itself. So this only tells what is busy.
+/// A pending free is a completion, which the reclaimer runs itself. So this only tells what is
+/// busy.
 impl Shrinker for PendingFrees {
     fn add_busy_memory(&self, busy: &mut BusyMemory) {
         for (size, marker) in self.sizes.lock().values() {

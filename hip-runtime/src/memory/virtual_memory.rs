@@ -18,7 +18,8 @@ use crate::error::{Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
 use crate::status::Status;
 
-pub static PHYSICAL: Table<Physical> = Table::new(Tag::Physical, "memory handle", Status::InvalidValue);
+pub static PHYSICAL: Table<Physical> =
+    Table::new(Tag::Physical, "memory handle", Status::InvalidValue);
 
 /// The size from which the GPU maps with large pages.
 pub const BEST_GRANULARITY: u64 = 2 << 20;
@@ -85,14 +86,28 @@ impl Physical {
         check_pages(0, size)?;
         let owner = device.gpu.vm();
         let allocate = || Ok(Buffer::vram(owner, size, caching)?);
-        let buffer = device.core.memory.reclaimer.with_room(device.index(), allocate)?;
+        let buffer = device
+            .core
+            .memory
+            .reclaimer
+            .with_room(device.index(), allocate)?;
         // Even memory that is not shared is mapped through its dma-buf.
         buffer.check_exportable()?;
-        Self::add(device, owner, size, Source::Own(Box::new(buffer)), shareable)
+        Self::add(
+            device,
+            owner,
+            size,
+            Source::Own(Box::new(buffer)),
+            shareable,
+        )
     }
 
     /// It keeps a duplicate of the descriptor.
-    pub fn import(devices: Devices, current: &Device, descriptor: BorrowedFd<'_>) -> Result<Handle<Self>> {
+    pub fn import(
+        devices: Devices,
+        current: &Device,
+        descriptor: BorrowedFd<'_>,
+    ) -> Result<Handle<Self>> {
         let info = dmabuf::inspect(devices.core.machine, current.gpu, descriptor)?;
         let device = devices.get(dmabuf::visible_owner(info.owner, current.gpu).index());
         Self::add(
@@ -111,8 +126,21 @@ impl Physical {
         source: Source,
         shareable: Shareable,
     ) -> Result<Handle<Self>> {
-        let users = Mutex::new(Users { references: 1, mappings: 0 });
-        PHYSICAL.insert(|handle| Arc::new(Self { handle, device, shareable, owner, size, source, users }))
+        let users = Mutex::new(Users {
+            references: 1,
+            mappings: 0,
+        });
+        PHYSICAL.insert(|handle| {
+            Arc::new(Self {
+                handle,
+                device,
+                shareable,
+                owner,
+                size,
+                source,
+                users,
+            })
+        })
     }
 
     /// A new descriptor of its dma-buf.
@@ -126,7 +154,12 @@ impl Physical {
     /// Gives up one of the application's references.
     pub fn release(&self) -> Result {
         let mut users = self.users.lock();
-        ensure!(users.references != 0, InvalidValue, "memory handle {} has been released", self.handle);
+        ensure!(
+            users.references != 0,
+            InvalidValue,
+            "memory handle {} has been released",
+            self.handle
+        );
         users.references -= 1;
         self.end_if_unused(&users)
     }
@@ -150,7 +183,10 @@ fn check_pages(address: u64, size: u64) -> Result<u64> {
     let is_whole = size != 0 && (address | size).is_multiple_of(PAGE);
     let end = address.checked_add(size).filter(|_| is_whole);
     end.ok_or_else(|| {
-        error!(InvalidValue, "{size} bytes at {address:#x} are not one or more whole {PAGE}-byte pages")
+        error!(
+            InvalidValue,
+            "{size} bytes at {address:#x} are not one or more whole {PAGE}-byte pages"
+        )
     })
 }
 
@@ -174,16 +210,33 @@ fn covering<T>(
 impl Spaces {
     /// The starts of the mappings that cover a range.
     fn mappings(&self, address: u64, size: u64) -> Result<Vec<u64>> {
-        covering(&self.mapped, |mapped| mapped.alias.size(), address, address.saturating_add(size))
-            .ok_or_else(|| error!(InvalidValue, "not all of the {size} bytes at {address:#x} are mapped"))
+        covering(
+            &self.mapped,
+            |mapped| mapped.alias.size(),
+            address,
+            address.saturating_add(size),
+        )
+        .ok_or_else(|| {
+            error!(
+                InvalidValue,
+                "not all of the {size} bytes at {address:#x} are mapped"
+            )
+        })
     }
 
     /// The same, for a range that must begin and end where mappings do.
     fn whole_mappings(&self, address: u64, size: u64) -> Result<Vec<u64>> {
         check_pages(address, size)?;
         let starts = self.mappings(address, size)?;
-        let covered: u64 = starts.iter().map(|start| self.mapped[start].alias.size()).sum();
-        ensure!(covered == size, InvalidValue, "{size} bytes at {address:#x} are only a part of a mapping");
+        let covered: u64 = starts
+            .iter()
+            .map(|start| self.mapped[start].alias.size())
+            .sum();
+        ensure!(
+            covered == size,
+            InvalidValue,
+            "{size} bytes at {address:#x} are only a part of a mapping"
+        );
         Ok(starts)
     }
 
@@ -205,7 +258,10 @@ impl Spaces {
 
 impl VirtualMemory {
     pub(super) fn new(devices: Devices) -> Self {
-        Self { devices, spaces: Mutex::default() }
+        Self {
+            devices,
+            spaces: Mutex::default(),
+        }
     }
 
     /// Reserves addresses, and returns the first. That is `hint`, if the range there is free.
@@ -217,8 +273,13 @@ impl VirtualMemory {
             "the alignment is not a power of 2"
         );
         let is_usable = hint != 0 && hint.is_multiple_of(alignment.max(PAGE));
-        let hinted = is_usable.then(|| Mapping::reserve_at(hint, size).ok()).flatten();
-        let range = hinted.map_or_else(|| Mapping::reserve(size, alignment.max(BEST_GRANULARITY)), Ok)?;
+        let hinted = is_usable
+            .then(|| Mapping::reserve_at(hint, size).ok())
+            .flatten();
+        let range = hinted.map_or_else(
+            || Mapping::reserve(size, alignment.max(BEST_GRANULARITY)),
+            Ok,
+        )?;
         let address = range.address();
         self.spaces.lock().reserved.insert(address, range);
         Ok(address)
@@ -226,33 +287,61 @@ impl VirtualMemory {
 
     pub fn unreserve(&self, address: u64, size: u64) -> Result {
         let mut spaces = self.spaces.lock();
-        let is_reserved = spaces.reserved.get(&address).is_some_and(|range| range.size() == size);
+        let is_reserved = spaces
+            .reserved
+            .get(&address)
+            .is_some_and(|range| range.size() == size);
         ensure!(
             is_reserved,
             InvalidValue,
             "hipMemAddressReserve did not return {size} bytes at {address:#x}"
         );
-        ensure!(!spaces.has_mapping_in(address, address + size), InvalidValue, "the range is still mapped");
+        ensure!(
+            !spaces.has_mapping_in(address, address + size),
+            InvalidValue,
+            "the range is still mapped"
+        );
         spaces.reserved.remove(&address);
         Ok(())
     }
 
     pub fn map(&self, address: u64, size: u64, physical: Arc<Physical>) -> Result {
         let end = check_pages(address, size)?;
-        ensure!(size <= physical.size, InvalidValue, "the memory has only {} bytes", physical.size);
-        ensure!(physical.users.lock().references != 0, InvalidValue, "the memory handle has been released");
+        ensure!(
+            size <= physical.size,
+            InvalidValue,
+            "the memory has only {} bytes",
+            physical.size
+        );
+        ensure!(
+            physical.users.lock().references != 0,
+            InvalidValue,
+            "the memory handle has been released"
+        );
         let mut spaces = self.spaces.lock();
         let is_reserved = covering(&spaces.reserved, Mapping::size, address, end).is_some();
-        ensure!(is_reserved, InvalidValue, "not all of the {size} bytes at {address:#x} are reserved");
-        ensure!(!spaces.has_mapping_in(address, end), InvalidValue, "a part of the range is mapped already");
+        ensure!(
+            is_reserved,
+            InvalidValue,
+            "not all of the {size} bytes at {address:#x} are reserved"
+        );
+        ensure!(
+            !spaces.has_mapping_in(address, end),
+            InvalidValue,
+            "a part of the range is mapped already"
+        );
         let dmabuf = physical.export()?;
-        // SAFETY: the range is reserved and empty, and a reservation with a mapping cannot be freed.
-        let alias =
-            Arc::new(unsafe { Alias::new(physical.owner, dmabuf.as_fd(), physical.size, address..end) }?);
-        let is_visible = physical.owner.node().vram.large_bar && matches!(physical.source, Source::Own(_));
+        // SAFETY: the range is reserved and empty, and a reservation with a mapping cannot be
+        // freed.
+        let alias = Arc::new(unsafe {
+            Alias::new(physical.owner, dmabuf.as_fd(), physical.size, address..end)
+        }?);
+        let is_visible =
+            physical.owner.node().vram.large_bar && matches!(physical.source, Source::Own(_));
         // SAFETY: the same holds on the CPU, and the overlay is dropped with the mapping.
-        let _on_cpu =
-            is_visible.then(|| unsafe { Overlay::new(address..end, dmabuf.as_fd()) }).transpose()?;
+        let _on_cpu = is_visible
+            .then(|| unsafe { Overlay::new(address..end, dmabuf.as_fd()) })
+            .transpose()?;
         let backing = Backing::Aliases(vec![alias.clone()]);
         self.devices.core.memory.publish(Allocation::new(
             address,
@@ -262,9 +351,15 @@ impl VirtualMemory {
             backing,
         ))?;
         physical.users.lock().mappings += 1;
-        spaces
-            .mapped
-            .insert(address, Mapped { _on_cpu, alias, physical, access: vec![None; self.devices.count()] });
+        spaces.mapped.insert(
+            address,
+            Mapped {
+                _on_cpu,
+                alias,
+                physical,
+                access: vec![None; self.devices.count()],
+            },
+        );
         Ok(())
     }
 
@@ -273,7 +368,11 @@ impl VirtualMemory {
         self.devices.drain(GpuSet::ALL)?;
         let mut spaces = self.spaces.lock();
         for start in spaces.whole_mappings(address, size)? {
-            self.devices.core.memory.allocations.remove(start, |kind| kind == Kind::Mapped)?;
+            self.devices
+                .core
+                .memory
+                .allocations
+                .remove(start, |kind| kind == Kind::Mapped)?;
             if let Some(mapped) = spaces.mapped.remove(&start) {
                 mapped.physical.remove_mapping()?;
             }
@@ -281,15 +380,26 @@ impl VirtualMemory {
         Ok(())
     }
 
-    pub fn set_access(&self, address: u64, size: u64, device: &Device, access: Option<Access>) -> Result {
+    pub fn set_access(
+        &self,
+        address: u64,
+        size: u64,
+        device: &Device,
+        access: Option<Access>,
+    ) -> Result {
         let user = device.index();
         let vm = device.gpu.vm();
         let mut is_remapped = false;
         let spaces = self.spaces.lock();
         for start in spaces.whole_mappings(address, size)? {
-            let Mapped { alias, physical, .. } = &spaces.mapped[&start];
+            let Mapped {
+                alias, physical, ..
+            } = &spaces.mapped[&start];
             if access.is_some() {
-                self.devices.core.machine.check_reach(user, physical.device.index())?;
+                self.devices
+                    .core
+                    .machine
+                    .check_reach(user, physical.device.index())?;
             }
             is_remapped |= alias.access(vm).is_some_and(|old| Some(old) != access);
         }
@@ -300,7 +410,9 @@ impl VirtualMemory {
         }
         let mut spaces = self.spaces.lock();
         for start in spaces.whole_mappings(address, size)? {
-            let Some(mapped) = spaces.mapped.get_mut(&start) else { continue };
+            let Some(mapped) = spaces.mapped.get_mut(&start) else {
+                continue;
+            };
             mapped.alias.set_access(vm, access)?;
             mapped.access[user] = access;
         }
@@ -320,10 +432,24 @@ impl VirtualMemory {
     }
 
     /// The mappings that a copy or a fill crosses, as one allocation.
-    pub(super) fn join_mappings(&self, first: &Allocation, address: u64, size: u64) -> Result<Allocation> {
+    pub(super) fn join_mappings(
+        &self,
+        first: &Allocation,
+        address: u64,
+        size: u64,
+    ) -> Result<Allocation> {
         let spaces = self.spaces.lock();
-        let aliases =
-            spaces.mappings(address, size)?.iter().map(|start| spaces.mapped[start].alias.clone()).collect();
-        Ok(Allocation::new(address, size, Kind::Mapped, first.device, Backing::Aliases(aliases)))
+        let aliases = spaces
+            .mappings(address, size)?
+            .iter()
+            .map(|start| spaces.mapped[start].alias.clone())
+            .collect();
+        Ok(Allocation::new(
+            address,
+            size,
+            Kind::Mapped,
+            first.device,
+            Backing::Aliases(aliases),
+        ))
     }
 }

@@ -22,20 +22,41 @@ pub struct StreamFactory {
 
 impl StreamFactory {
     pub fn new(core: &'static Core, gpu: &'static Gpu, siblings: &'static DeviceStreams) -> Self {
-        Self { core, gpu, siblings }
+        Self {
+            core,
+            gpu,
+            siblings,
+        }
     }
 
-    fn make(&self, name: impl Display + Send + Sync + 'static, role: Role, class: QueueClass) -> Arc<Stream> {
+    fn make(
+        &self,
+        name: impl Display + Send + Sync + 'static,
+        role: Role,
+        class: QueueClass,
+    ) -> Arc<Stream> {
         // The text is made only for a message, which most streams are never in.
         let gpu_index = self.gpu.index();
         let name = fmt::from_fn(move |f| write!(f, "{name} on GPU {gpu_index}"));
         let timeline = self.core.new_timeline(self.gpu, class.clone(), name);
-        Arc::new(Stream::new(self.core, self.gpu, class, Member::new(timeline, role), self.siblings))
+        Arc::new(Stream::new(
+            self.core,
+            self.gpu,
+            class,
+            Member::new(timeline, role),
+            self.siblings,
+        ))
     }
 
     /// One that the application has a handle to.
     pub fn create(&self, role: Role, class: QueueClass) -> Result<Handle<Stream>> {
-        STREAMS.insert(|handle| self.make(fmt::from_fn(move |f| write!(f, "stream {handle}")), role, class))
+        STREAMS.insert(|handle| {
+            self.make(
+                fmt::from_fn(move |f| write!(f, "stream {handle}")),
+                role,
+                class,
+            )
+        })
     }
 
     pub fn null(&self) -> Arc<Stream> {
@@ -54,7 +75,10 @@ impl StreamFactory {
         }
         let find_or_make = |own: &RefCell<Vec<Arc<Stream>>>| {
             let mut own = own.borrow_mut();
-            if let Some(stream) = own.iter().find(|stream| stream.device_index() == self.gpu.index()) {
+            if let Some(stream) = own
+                .iter()
+                .find(|stream| stream.device_index() == self.gpu.index())
+            {
                 return stream.clone();
             }
             let stream = self.make("a per-thread stream", Role::Blocking, NORMAL_QUEUE);

@@ -1,4 +1,5 @@
-//! What a stream is known to come after, so that a pool can hand it memory that another stream freed.
+//! What a stream is known to come after, so that a pool can hand it memory that another stream
+//! freed.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
@@ -12,7 +13,8 @@ const STREAMS_REMEMBERED: usize = 16;
 /// The process's logical clock, which ticks at each stream-ordered free.
 static FREES: AtomicU64 = AtomicU64::new(0);
 
-/// A point in a stream, given as the number of stream-ordered frees that the process had made by then.
+/// A point in a stream, given as the number of stream-ordered frees that the process had made by
+/// then.
 #[derive(Clone, Copy)]
 pub struct LogicalTime {
     /// The stream's id.
@@ -21,18 +23,26 @@ pub struct LogicalTime {
 }
 
 impl LogicalTime {
-    /// A marker that the stream records after this call comes after all of the stream's frees up to this time.
+    /// A marker that the stream records after this call comes after all of the stream's frees up to
+    /// this time.
     pub(super) fn now(stream: u64) -> Self {
-        Self { stream, frees: FREES.load(Acquire) }
+        Self {
+            stream,
+            frees: FREES.load(Acquire),
+        }
     }
 
     /// The time of a new free, which follows the work that was submitted before this call.
     pub(super) fn of_free(stream: u64) -> Self {
-        Self { stream, frees: FREES.fetch_add(1, AcqRel) + 1 }
+        Self {
+            stream,
+            frees: FREES.fetch_add(1, AcqRel) + 1,
+        }
     }
 }
 
-/// For some other streams, the latest time that one stream's later work comes after. The newest is first.
+/// For some other streams, the latest time that one stream's later work comes after. The newest is
+/// first.
 #[derive(Default)]
 pub(super) struct History(Mutex<VecDeque<LogicalTime>>);
 
@@ -42,7 +52,10 @@ impl History {
             return;
         }
         let mut times = self.0.lock();
-        if times.iter().any(|known| known.stream == time.stream && known.frees >= time.frees) {
+        if times
+            .iter()
+            .any(|known| known.stream == time.stream && known.frees >= time.frees)
+        {
             return;
         }
         times.retain(|known| known.stream != time.stream);

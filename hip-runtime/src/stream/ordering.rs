@@ -1,12 +1,13 @@
 //! The null stream's implicit waits, and the list of a device's streams that may be busy.
 //!
-//! Neither may cost a launch a shared lock, or a write to a shared cache line. So a stream *announces* only its
-//! first work since another stream, or a synchronising call, last looked at it. To announce, it joins the list
-//! and advances the *work counter* of its side. The null stream is one side, and the blocking streams are the other.
+//! Neither may cost a launch a shared lock, or a write to a shared cache line. So a stream
+//! *announces* only its first work since another stream, or a synchronising call, last looked at
+//! it. To announce, it joins the list and advances the *work counter* of its side. The null stream
+//! is one side, and the blocking streams are the other.
 //!
-//! Before each step, a stream compares the other side's counter with the one that it has seen. If they differ, it
-//! takes a marker from each listed stream of that side, and waits for those. Taking the marker also makes that
-//! stream announce its next work.
+//! Before each step, a stream compares the other side's counter with the one that it has seen. If
+//! they differ, it takes a marker from each listed stream of that side, and waits for those. Taking
+//! the marker also makes that stream announce its next work.
 //!
 //! The list's locks are taken after a timeline's. No thread holds the locks of two timelines.
 
@@ -29,13 +30,20 @@ pub enum Role {
     /// It and the null stream wait for each other's earlier work.
     Blocking,
     NonBlocking,
-    /// It does not block either. Its failures are reported by the stream that its graph was launched in.
+    /// It does not block either. Its failures are reported by the stream that its graph was
+    /// launched in.
     GraphBranch,
 }
 
-const ALL_ROLES: [Role; 4] = [Role::Null, Role::Blocking, Role::NonBlocking, Role::GraphBranch];
+const ALL_ROLES: [Role; 4] = [
+    Role::Null,
+    Role::Blocking,
+    Role::NonBlocking,
+    Role::GraphBranch,
+];
 
-/// One stream's part in this. The list keeps it until its work is done, even if the stream is destroyed.
+/// One stream's part in this. The list keeps it until its work is done, even if the stream is
+/// destroyed.
 pub(super) struct Member {
     pub timeline: Arc<Timeline>,
     pub role: Role,
@@ -72,14 +80,16 @@ impl Member {
 /// The streams of one device that may be busy or have failed.
 #[derive(Default)]
 pub struct DeviceStreams {
-    /// For each role, the counter of the side that it waits for. It stays 0 for the roles that wait for none.
+    /// For each role, the counter of the side that it waits for. It stays 0 for the roles that
+    /// wait for none.
     awaited_counters: [AtomicU64; ALL_ROLES.len()],
     /// For each role, its listed streams, by id.
     listed: [Mutex<LinkedHashMap<u64, Arc<Member>>>; ALL_ROLES.len()],
     listed_count: AtomicUsize,
     /// The length at which the list is next cleared of idle streams.
     prune_at: AtomicUsize,
-    /// The failure of a destroyed stream that nobody has heard of. The device's next synchronise returns it.
+    /// The failure of a destroyed stream that nobody has heard of. The device's next synchronise
+    /// returns it.
     orphaned_failure: Mutex<Option<Arc<Failure>>>,
 }
 
@@ -88,16 +98,19 @@ impl DeviceStreams {
         &self.awaited_counters[role as usize]
     }
 
-    /// Whether a stream can take a new step without [`put_in_order`](Self::put_in_order). Its timeline is locked.
+    /// Whether a stream can take a new step without [`put_in_order`](Self::put_in_order). Its
+    /// timeline is locked.
     #[inline(always)]
     pub(super) fn is_in_order(&self, member: &Member) -> bool {
         member.has_announced.load(Relaxed)
             && member.seen_counter.load(Relaxed) == self.awaited_counter(member.role).load(Acquire)
     }
 
-    /// Readies a stream for a new step: it announces the work, and adds the null stream's implicit waits.
+    /// Readies a stream for a new step: it announces the work, and adds the null stream's implicit
+    /// waits.
     ///
-    /// It also clears the stream's failure, if the kind of call that `reported` names has returned it to this thread.
+    /// It also clears the stream's failure, if the kind of call that `reported` names has returned
+    /// it to this thread.
     #[cold]
     pub(super) fn put_in_order(
         &self,
@@ -108,23 +121,40 @@ impl DeviceStreams {
         let counter = self.awaited_counter(member.role).load(Acquire);
         let mut awaited = Vec::new();
         if member.seen_counter.load(Relaxed) != counter {
-            let other_side = if member.role == Role::Null { Role::Blocking } else { Role::Null };
-            // The lock is let go, because a stream of the other side may be doing the same to this one.
+            let other_side = if member.role == Role::Null {
+                Role::Blocking
+            } else {
+                Role::Null
+            };
+            // The lock is let go, because a stream of the other side may be doing the same to this
+            // one.
             awaited = timeline.unlocked(|| self.take_markers(&[other_side]))?;
         } else if !member.is_listed.load(Relaxed)
             && self.listed_count.load(Acquire) >= self.prune_at.load(Acquire)
         {
             timeline.unlocked(|| self.prune());
         }
-        if timeline.failure().is_some_and(|failure| failure.was_reported_here(reported)) {
+        if timeline
+            .failure()
+            .is_some_and(|failure| failure.was_reported_here(reported))
+        {
             timeline.clear_failure();
         }
         self.announce(member);
         for (_, marker) in awaited {
-            // A failure that this thread does not know of spreads, since the new work may read what was never written.
-            let is_known =
-                marker.failure().is_some_and(|failure| failure.was_reported_here(Report::InPassing));
-            timeline.wait_for(&marker, if is_known { OnFailure::GoOn } else { OnFailure::Inherit })?;
+            // A failure that this thread does not know of spreads, since the new work may read what
+            // was never written.
+            let is_known = marker
+                .failure()
+                .is_some_and(|failure| failure.was_reported_here(Report::InPassing));
+            timeline.wait_for(
+                &marker,
+                if is_known {
+                    OnFailure::GoOn
+                } else {
+                    OnFailure::Inherit
+                },
+            )?;
         }
         member.seen_counter.fetch_max(counter, Relaxed);
         Ok(())
@@ -155,7 +185,8 @@ impl DeviceStreams {
         members
     }
 
-    /// Takes a marker from each stream with one of `roles` that is busy or has failed. Idle ones leave the list.
+    /// Takes a marker from each stream with one of `roles` that is busy or has failed. Idle ones
+    /// leave the list.
     fn take_markers(&self, roles: &[Role]) -> Result<Vec<(Arc<Member>, Marker)>> {
         let mut markers = Vec::new();
         for member in self.snapshot(roles) {
@@ -173,24 +204,30 @@ impl DeviceStreams {
 
     /// Returns whether the stream has no work left, and no failure that anyone could still ask for.
     fn unlist_if_idle(&self, member: &Member, timeline: &LockedTimeline<'_>) -> bool {
-        let is_forgettable =
-            |failure: &Arc<Failure>| member.is_destroyed.load(Acquire) && !member.must_report(failure);
+        let is_forgettable = |failure: &Arc<Failure>| {
+            member.is_destroyed.load(Acquire) && !member.must_report(failure)
+        };
         if !timeline.is_idle() || !timeline.failure().is_none_or(is_forgettable) {
             return false;
         }
         if member.is_listed.load(Relaxed) {
             member.is_listed.store(false, Relaxed);
             member.has_announced.store(false, Relaxed);
-            self.listed[member.role as usize].lock().remove(&member.timeline.id());
+            self.listed[member.role as usize]
+                .lock()
+                .remove(&member.timeline.id());
             self.listed_count.fetch_sub(1, Release);
         }
         true
     }
 
-    /// Keeps the list in proportion to the busy streams, in programs that never synchronise a device.
+    /// Keeps the list in proportion to the busy streams, in programs that never synchronise a
+    /// device.
     fn prune(&self) {
         for member in self.snapshot(&ALL_ROLES) {
-            let Some(mut timeline) = member.timeline.try_lock() else { continue };
+            let Some(mut timeline) = member.timeline.try_lock() else {
+                continue;
+            };
             if self.unlist_if_idle(&member, &timeline) || !member.is_destroyed.load(Acquire) {
                 continue;
             }
@@ -199,10 +236,14 @@ impl DeviceStreams {
             {
                 *self.orphaned_failure.lock() = Some(failure);
             }
-            // A stream is seen to be idle only by a marker, and nobody else will put one in a destroyed stream.
+            // A stream is seen to be idle only by a marker, and nobody else will put one in a
+            // destroyed stream.
             timeline.mark().ok();
         }
-        self.prune_at.store(2 * self.listed_count.load(Acquire) + SHORTEST_PRUNED, Release);
+        self.prune_at.store(
+            2 * self.listed_count.load(Acquire) + SHORTEST_PRUNED,
+            Release,
+        );
     }
 
     /// Whether any stream may have unfinished work.
@@ -211,13 +252,19 @@ impl DeviceStreams {
     }
 
     fn take_all_markers(&self) -> Result<Vec<(Arc<Member>, Marker)>> {
-        if self.may_be_busy() { self.take_markers(&ALL_ROLES) } else { Ok(Vec::new()) }
+        if self.may_be_busy() {
+            self.take_markers(&ALL_ROLES)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     /// Markers for all unfinished work, each with its timeline.
     pub fn markers(&self) -> Result<Vec<(Arc<Timeline>, Marker)>> {
         let markers = self.take_all_markers()?.into_iter();
-        Ok(markers.map(|(member, marker)| (member.timeline.clone(), marker)).collect())
+        Ok(markers
+            .map(|(member, marker)| (member.timeline.clone(), marker))
+            .collect())
     }
 
     /// Waits until the GPU is past all work so far. A stream's failure is left for its own waiters.
@@ -229,9 +276,12 @@ impl DeviceStreams {
         Ok(())
     }
 
-    /// Waits for all work so far. It returns the first failure that no synchronising call has given this thread yet.
+    /// Waits for all work so far. It returns the first failure that no synchronising call has given
+    /// this thread yet.
     pub fn synchronize(&self) -> Result {
-        let outcome = self.take_all_markers().and_then(|markers| self.wait_for_all(markers));
+        let outcome = self
+            .take_all_markers()
+            .and_then(|markers| self.wait_for_all(markers));
         match self.orphaned_failure.lock().take() {
             Some(failure) => outcome.and(Err(failure.error())),
             None => outcome,
@@ -247,8 +297,9 @@ impl DeviceStreams {
         let mut outcome = Ok(());
         for (member, marker) in markers {
             let timeline = &member.timeline;
-            let is_known =
-                marker.failure().is_some_and(|failure| failure.was_reported_here(Report::BySynchronize));
+            let is_known = marker
+                .failure()
+                .is_some_and(|failure| failure.was_reported_here(Report::BySynchronize));
             let waited = if is_known || member.role == Role::GraphBranch {
                 marker.wait_until_complete(timeline.system(), timeline)
             } else {

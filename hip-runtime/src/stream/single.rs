@@ -26,7 +26,8 @@ pub struct Stream {
     pub id: u64,
     pub role: Role,
     pub class: QueueClass,
-    /// Its `hipStreamAttributeSynchronizationPolicy`, which is only kept for the application to ask about.
+    /// Its `hipStreamAttributeSynchronizationPolicy`, which is only kept for the application to
+    /// ask about.
     pub wait_policy: AtomicU32,
     core: &'static Core,
     gpu: &'static Gpu,
@@ -73,12 +74,14 @@ impl Stream {
         self.device_index
     }
 
-    /// For tying a completion to one of the stream's markers. Steps are added through the stream only.
+    /// For tying a completion to one of the stream's markers. Steps are added through the stream
+    /// only.
     pub fn timeline(&self) -> &Arc<Timeline> {
         &self.timeline
     }
 
-    /// Locks the stream for a record, a free or a wait. Even a failed stream accepts those, since they use no results.
+    /// Locks the stream for a record, a free or a wait. Even a failed stream accepts those, since
+    /// they use no results.
     #[inline(always)]
     fn lock_for_step(&self) -> Result<LockedTimeline<'_>> {
         let timeline = self.timeline.lock();
@@ -105,21 +108,30 @@ impl Stream {
         mut timeline: LockedTimeline<'a>,
         reported: Report,
     ) -> Result<LockedTimeline<'a>> {
-        self.siblings.put_in_order(&self.member, &mut timeline, reported)?;
+        self.siblings
+            .put_in_order(&self.member, &mut timeline, reported)?;
         Ok(timeline)
     }
 
     #[cold]
-    fn put_in_order_for_work<'a>(&self, timeline: LockedTimeline<'a>) -> Result<LockedTimeline<'a>> {
+    fn put_in_order_for_work<'a>(
+        &self,
+        timeline: LockedTimeline<'a>,
+    ) -> Result<LockedTimeline<'a>> {
         let timeline = self.put_in_order(timeline, Report::InPassing)?;
-        let Some(failure) = timeline.failure() else { return Ok(timeline) };
-        Err(failure
-            .error()
-            .adding(format_args!("{self} takes no work until this thread has synchronised it")))
+        let Some(failure) = timeline.failure() else {
+            return Ok(timeline);
+        };
+        Err(failure.error().adding(format_args!(
+            "{self} takes no work until this thread has synchronised it"
+        )))
     }
 
     /// Adds GPU work. `submit` is called again whenever the channel answers that it is busy.
-    pub fn enqueue(&self, mut submit: impl FnMut(&mut Channel) -> Submitted + Send + 'static) -> Result {
+    pub fn enqueue(
+        &self,
+        mut submit: impl FnMut(&mut Channel) -> Submitted + Send + 'static,
+    ) -> Result {
         let mut timeline = self.lock_for_work()?;
         if timeline.try_submit(&mut submit)? {
             return Ok(());
@@ -127,14 +139,15 @@ impl Stream {
         timeline.defer_work(submit, 0)
     }
 
-    /// Submits a single packet now and returns true, unless the stream is held or the channel is busy.
+    /// Submits a single packet now and returns true, unless the stream is held or the channel is
+    /// busy.
     #[inline(always)]
     pub fn try_submit(&self, submit: impl FnOnce(&mut Channel) -> Submitted) -> Result<bool> {
         self.lock_for_work()?.try_submit(submit)
     }
 
-    /// Adds GPU work that borrows from the caller. `now` submits it. If it has to wait, `later` makes a copy that
-    /// owns its data, and says how many bytes that keeps.
+    /// Adds GPU work that borrows from the caller. `now` submits it. If it has to wait, `later`
+    /// makes a copy that owns its data, and says how many bytes that keeps.
     pub fn enqueue_borrowed<Later: FnMut(&mut Channel) -> Submitted + Send + 'static>(
         &self,
         now: impl FnOnce(&mut Channel) -> Submitted,
@@ -150,11 +163,16 @@ impl Stream {
 
     /// Adds a step that the host takes. Later work waits for it.
     pub fn enqueue_host(&self, step: HostStep) -> Result {
-        let mut timeline = if step.is_wait() { self.lock_for_step()? } else { self.lock_for_work()? };
+        let mut timeline = if step.is_wait() {
+            self.lock_for_step()?
+        } else {
+            self.lock_for_work()?
+        };
         timeline.add_host_step(step)
     }
 
-    /// Adds the wait that `make_step` makes, unless `is_over` finds that there is nothing left to wait for.
+    /// Adds the wait that `make_step` makes, unless `is_over` finds that there is nothing left to
+    /// wait for.
     pub fn enqueue_wait(
         &self,
         is_over: impl FnOnce() -> Result<bool>,
@@ -168,7 +186,8 @@ impl Stream {
         self.lock_for_step()?.wait_for(marker, OnFailure::Fail)
     }
 
-    /// Makes later work wait until a marker is complete, for work that does not need the results before it.
+    /// Makes later work wait until a marker is complete, for work that does not need the results
+    /// before it.
     pub fn wait_for_completion(&self, marker: &Marker) -> Result {
         if marker.is_complete() {
             return Ok(());
@@ -184,8 +203,8 @@ impl Stream {
         }
     }
 
-    /// A marker for the work so far, and for what the null stream's rules put before new work. It is `None` if
-    /// there was never any.
+    /// A marker for the work so far, and for what the null stream's rules put before new work. It
+    /// is `None` if there was never any.
     #[inline]
     pub fn record(&self) -> Result<Option<Marker>> {
         self.lock_for_step()?.mark()
@@ -197,7 +216,8 @@ impl Stream {
         self.lock_for_step()?.mark_timed()
     }
 
-    /// A marker for this stream's own work so far. It never makes its caller wait, so it suits a query.
+    /// A marker for this stream's own work so far. It never makes its caller wait, so it suits a
+    /// query.
     pub fn marker(&self) -> Result<Option<Marker>> {
         self.timeline.lock().mark()
     }
@@ -207,7 +227,8 @@ impl Stream {
         self.timeline.lock().waits_for_host()
     }
 
-    /// Whether it is held by anything but a full queue. New work then goes on its backlog, for any length of time.
+    /// Whether it is held by anything but a full queue. New work then goes on its backlog, for any
+    /// length of time.
     pub fn is_deferring(&self) -> bool {
         self.timeline.lock().is_deferring()
     }
@@ -231,7 +252,9 @@ impl Stream {
         if self.role == Role::Null {
             outcome = self.siblings.synchronize_blocking();
         }
-        let has_timed_out = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut);
+        let has_timed_out = outcome
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::TimedOut);
         if !has_timed_out && let Some(marker) = self.marker()? {
             outcome = outcome.and(marker.wait(self.core.system, self, Report::BySynchronize));
         }
@@ -243,8 +266,12 @@ impl Stream {
     /// Whether [`synchronize`](Self::synchronize) would return at once.
     pub fn query(&self) -> Result<bool> {
         let others_are_done = self.role != Role::Null || self.siblings.query_blocking()?;
-        let Some(marker) = self.marker()? else { return Ok(others_are_done) };
-        let is_done = marker.query().inspect_err(|_| marker.report_failure(Report::InPassing))?;
+        let Some(marker) = self.marker()? else {
+            return Ok(others_are_done);
+        };
+        let is_done = marker
+            .query()
+            .inspect_err(|_| marker.report_failure(Report::InPassing))?;
         Ok(is_done && others_are_done)
     }
 
@@ -281,20 +308,38 @@ impl Stream {
         self.history.times()
     }
 
-    /// Runs `submit`, which puts work in the stream. If a trace is on, that work is timed, and gets the label.
+    /// Runs `submit`, which puts work in the stream. If a trace is on, that work is timed, and gets
+    /// the label.
     #[inline(always)]
-    pub fn traced<T>(&self, submit: impl FnOnce() -> Result<T>, label: impl FnOnce() -> Label) -> Result<T> {
-        if trace::is_on() { self.timed(submit, label) } else { submit() }
+    pub fn traced<T>(
+        &self,
+        submit: impl FnOnce() -> Result<T>,
+        label: impl FnOnce() -> Label,
+    ) -> Result<T> {
+        if trace::is_on() {
+            self.timed(submit, label)
+        } else {
+            submit()
+        }
     }
 
     #[cold]
     #[inline(never)]
-    fn timed<T>(&self, submit: impl FnOnce() -> Result<T>, label: impl FnOnce() -> Label) -> Result<T> {
+    fn timed<T>(
+        &self,
+        submit: impl FnOnce() -> Result<T>,
+        label: impl FnOnce() -> Label,
+    ) -> Result<T> {
         let start = self.record_timed()?;
         let submitted = submit()?;
         // The label is made after the work, since that of an event's record names the new record.
         let label = label();
-        self.core.trace_work(&self.timeline, self.gpu, [start, self.record_timed()?], label)?;
+        self.core.trace_work(
+            &self.timeline,
+            self.gpu,
+            [start, self.record_timed()?],
+            label,
+        )?;
         Ok(submitted)
     }
 }

@@ -12,7 +12,8 @@ pub enum Caller {
     GoesOn,
 }
 
-/// Whether the call has yet to wait for that work. It need not if only the stream's GPU can see the result.
+/// Whether the call has yet to wait for that work. It need not if only the stream's GPU can see the
+/// result.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wait {
     Needed,

@@ -46,7 +46,12 @@ impl Direction {
             3 => Self::DeviceToDevice,
             4 => Self::Default,
             1024 => Self::WithoutShaders,
-            _ => return Err(error!(InvalidMemcpyDirection, "{} is not a hipMemcpyKind", code as i32)),
+            _ => {
+                return Err(error!(
+                    InvalidMemcpyDirection,
+                    "{} is not a hipMemcpyKind", code as i32
+                ));
+            }
         })
     }
 }
@@ -62,11 +67,16 @@ pub struct Transfer {
 
 impl Transfer {
     pub fn linear(to: u64, from: u64, bytes: u64, direction: Direction) -> Self {
-        Self { to: Region::linear(to), from: Region::linear(from), extent: Extent::linear(bytes), direction }
+        Self {
+            to: Region::linear(to),
+            from: Region::linear(from),
+            extent: Extent::linear(bytes),
+            direction,
+        }
     }
 
-    /// Whether two copies go the same way. If one has `Default` for its direction, its pointers must not be device
-    /// memory at an end where the other names the host.
+    /// Whether two copies go the same way. If one has `Default` for its direction, its pointers
+    /// must not be device memory at an end where the other names the host.
     pub fn goes_like(&self, other: &Self, runtime: &Runtime) -> bool {
         let (unnamed, named) = match (self.direction, other.direction) {
             (Direction::Default, named) => (self, named),
@@ -74,7 +84,11 @@ impl Transfer {
             (own, others) => return own == others,
         };
         let is_on_device = |end: Region| {
-            runtime.memory.allocations.find(end.address).is_some_and(|found| !found.kind.is_on_host())
+            runtime
+                .memory
+                .allocations
+                .find(end.address)
+                .is_some_and(|found| !found.kind.is_on_host())
         };
         match named {
             Direction::HostToHost => !is_on_device(unnamed.from) && !is_on_device(unnamed.to),
@@ -109,8 +123,12 @@ impl Transfer {
 
     /// Checks a copy for a graph. An end may be in a graph's allocation that has no memory yet.
     pub fn check(&self, runtime: &Runtime) -> Result {
-        let is_planned =
-            |end: Region| runtime.memory.graphs.holds(end.address, end.span(self.extent).unwrap_or(u64::MAX));
+        let is_planned = |end: Region| {
+            runtime
+                .memory
+                .graphs
+                .holds(end.address, end.span(self.extent).unwrap_or(u64::MAX))
+        };
         match (is_planned(self.to)?, is_planned(self.from)?) {
             (false, false) => self.check_now(runtime),
             (false, true) => End::resolve(runtime, self.to, self.extent, Access::Write).map(drop),
@@ -130,32 +148,41 @@ impl Transfer {
         unsafe { self.start(runtime, stream, Caller::GoesOn) }.map(drop)
     }
 
-    /// Like [`submit`](Self::submit), and it waits for the copy, unless only the stream's GPU can see the result.
+    /// Like [`submit`](Self::submit), and it waits for the copy, unless only the stream's GPU can
+    /// see the result.
     ///
     /// # Safety
     ///
     /// As for `submit`.
     pub unsafe fn run(&self, runtime: &Runtime, stream: &Stream) -> Result {
         // SAFETY: the caller's promise.
-        blocking::finish(stream, unsafe { self.start(runtime, stream, Caller::Waits) })?;
+        blocking::finish(stream, unsafe {
+            self.start(runtime, stream, Caller::Waits)
+        })?;
         runtime.core.after_synchronize();
         Ok(())
     }
 
-    /// Puts the copy in a stream for a graph. Even pageable memory is touched only when the copy's turn comes.
+    /// Puts the copy in a stream for a graph. Even pageable memory is touched only when the copy's
+    /// turn comes.
     ///
     /// # Safety
     ///
     /// As for [`submit`](Self::submit).
     pub unsafe fn submit_in_order(&self, runtime: &Runtime, stream: &Stream) -> Result {
-        let Self { to, from, extent, .. } = *self;
+        let Self {
+            to, from, extent, ..
+        } = *self;
         if extent.bytes() == 0 {
             return Ok(());
         }
         let ends = self.resolve(runtime)?;
         if !matches!(ends, (End::Pageable, _) | (_, End::Pageable)) {
             // SAFETY: the caller's promise.
-            stream.traced(|| unsafe { self.start_between(stream, ends, Caller::GoesOn) }, || self.label())?;
+            stream.traced(
+                || unsafe { self.start_between(stream, ends, Caller::GoesOn) },
+                || self.label(),
+            )?;
             return Ok(());
         }
         let gpu_for = |end: &End, access| match end {
@@ -189,7 +216,10 @@ impl Transfer {
         }
         let ends = self.resolve(runtime)?;
         // SAFETY: the caller's promise.
-        Ok(stream.traced(|| unsafe { self.start_between(stream, ends, caller) }, || self.label())?)
+        Ok(stream.traced(
+            || unsafe { self.start_between(stream, ends, caller) },
+            || self.label(),
+        )?)
     }
 
     fn label(&self) -> Label {
@@ -216,7 +246,9 @@ impl Transfer {
                 // SAFETY: the caller's promise.
                 unsafe { self.start_on_gpu(stream, to, from) }
             }
-            (End::Device(to), End::Pageable) => pageable().upload(stream, &to, caller).map(|()| Wait::Needed),
+            (End::Device(to), End::Pageable) => pageable()
+                .upload(stream, &to, caller)
+                .map(|()| Wait::Needed),
             (End::Pageable, End::Device(from)) => {
                 pageable().download(stream, &from).map(|()| Wait::NotNeeded)
             }
@@ -260,13 +292,20 @@ impl Transfer {
             Route::Link
         };
         // SAFETY: the GPU maps both ends, and the caller keeps them until the copy is done.
-        stream.enqueue(move |channel| unsafe { channel.copy(copy.to, copy.from, copy.extent, route) })?;
-        let is_seen_elsewhere = !is_local || to.synchronous.load(Relaxed) || from.synchronous.load(Relaxed);
-        Ok(if is_seen_elsewhere { Wait::Needed } else { Wait::NotNeeded })
+        stream.enqueue(move |channel| unsafe {
+            channel.copy(copy.to, copy.from, copy.extent, route)
+        })?;
+        let is_seen_elsewhere =
+            !is_local || to.synchronous.load(Relaxed) || from.synchronous.load(Relaxed);
+        Ok(if is_seen_elsewhere {
+            Wait::Needed
+        } else {
+            Wait::NotNeeded
+        })
     }
 
-    /// Copies now, between ends that the stream's GPU, `own`, cannot both map. If no GPU can, the bytes go
-    /// through the host.
+    /// Copies now, between ends that the stream's GPU, `own`, cannot both map. If no GPU can, the
+    /// bytes go through the host.
     ///
     /// # Safety
     ///
@@ -280,7 +319,9 @@ impl Transfer {
         let receiver = to.copying_gpu(own, Access::Write)?;
         let sender = from.copying_gpu(own, Access::Read)?;
         for gpu in [receiver, sender] {
-            if to.map_if_reachable(gpu, Access::Write)? && from.map_if_reachable(gpu, Access::Read)? {
+            if to.map_if_reachable(gpu, Access::Write)?
+                && from.map_if_reachable(gpu, Access::Read)?
+            {
                 let mut channel = gpu.internal_channel();
                 // SAFETY: this GPU maps both ends, and the caller keeps them during the wait below.
                 unsafe { channel.copy(self.to, self.from, self.extent, Route::Link) }?;

@@ -9,8 +9,8 @@ use hsa_backend::{Extent, Region};
 use crate::error::{Result, ensure, error};
 use crate::runtime::Runtime;
 
-/// Host memory is checked from its first byte to its last in one system call, gaps included, unless that span is
-/// more than this many times the bytes that are copied.
+/// Host memory is checked from its first byte to its last in one system call, gaps included, unless
+/// that span is more than this many times the bytes that are copied.
 const MAX_SPARSENESS: u64 = 8;
 /// A copy counts as at least this large in that comparison.
 const SMALL_COPY: u64 = 1 << 20;
@@ -27,7 +27,12 @@ pub enum End {
 impl End {
     /// Checks that a box of `extent` at `region` allows `access`, and says what it is in.
     #[inline]
-    pub fn resolve(runtime: &Runtime, region: Region, extent: Extent, access: Access) -> Result<Self> {
+    pub fn resolve(
+        runtime: &Runtime,
+        region: Region,
+        extent: Extent,
+        access: Access,
+    ) -> Result<Self> {
         let size = span_of(region, extent)?;
         match runtime.memory.find_range(region.address, size) {
             Ok(Some(allocation)) if allocation.kind.is_on_host() => {
@@ -37,9 +42,12 @@ impl End {
                 Ok(Self::Pinned(allocation))
             }
             Ok(Some(allocation)) => Ok(Self::Device(allocation)),
-            // Host memory of which only the start is registered can still be copied as pageable memory.
+            // Host memory of which only the start is registered can still be copied as pageable
+            // memory.
             Err(overrun) if !is_registered(runtime, region.address) => Err(overrun),
-            Ok(None) | Err(_) => check_pageable(runtime, region, extent, access).map(|()| Self::Pageable),
+            Ok(None) | Err(_) => {
+                check_pageable(runtime, region, extent, access).map(|()| Self::Pageable)
+            }
         }
     }
 }
@@ -48,12 +56,19 @@ impl End {
 pub fn span_of(region: Region, extent: Extent) -> Result<u64> {
     let span = region.span(extent);
     span.ok_or_else(|| {
-        error!(InvalidValue, "the box at {:#x} is larger than the address space", region.address)
+        error!(
+            InvalidValue,
+            "the box at {:#x} is larger than the address space", region.address
+        )
     })
 }
 
 fn is_registered(runtime: &Runtime, address: u64) -> bool {
-    runtime.memory.allocations.find(address).is_some_and(|found| found.kind == Kind::Registered)
+    runtime
+        .memory
+        .allocations
+        .find(address)
+        .is_some_and(|found| found.kind == Kind::Registered)
 }
 
 fn check_pageable(runtime: &Runtime, region: Region, extent: Extent, access: Access) -> Result {
@@ -62,7 +77,11 @@ fn check_pageable(runtime: &Runtime, region: Region, extent: Extent, access: Acc
         return Err(runtime.memory.allocations.unknown(address).into());
     }
     let size = span_of(region, extent)?;
-    let verb = if access == Access::Read { "read" } else { "written" };
+    let verb = if access == Access::Read {
+        "read"
+    } else {
+        "written"
+    };
     ensure!(
         cpu_can_access(region, extent, size, access),
         InvalidValue,
@@ -71,7 +90,8 @@ fn check_pageable(runtime: &Runtime, region: Region, extent: Extent, access: Acc
     Ok(())
 }
 
-/// The check faults the pages in. So a sparse box is checked row by row, which leaves its gaps alone.
+/// The check faults the pages in. So a sparse box is checked row by row, which leaves its gaps
+/// alone.
 fn cpu_can_access(region: Region, extent: Extent, span: u64, access: Access) -> bool {
     let is_dense = span / MAX_SPARSENESS <= extent.bytes().max(SMALL_COPY);
     if is_dense && is_accessible(region.address, span, access) {

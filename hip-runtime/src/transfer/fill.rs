@@ -30,7 +30,12 @@ pub struct Fill {
 impl Fill {
     pub fn linear(to: u64, value: u64, element_size: u32, count: u64) -> Self {
         let extent = Extent::linear(count.saturating_mul(element_size.into()));
-        Self { to: Region::linear(to), extent, value, element_size }
+        Self {
+            to: Region::linear(to),
+            extent,
+            value,
+            element_size,
+        }
     }
 
     /// The element, repeated to fill eight bytes.
@@ -68,7 +73,8 @@ impl Fill {
         unsafe { self.start(runtime, stream) }.map(drop)
     }
 
-    /// Like [`submit`](Self::submit), and it waits for the fill, unless only the stream's GPU can see the result.
+    /// Like [`submit`](Self::submit), and it waits for the fill, unless only the stream's GPU can
+    /// see the result.
     ///
     /// # Safety
     ///
@@ -102,10 +108,18 @@ impl Fill {
             }))
         };
         stream.traced(submit, || {
-            Label::plain("fill", format_args!("{} fill", report::bytes(extent.bytes())))
+            Label::plain(
+                "fill",
+                format_args!("{} fill", report::bytes(extent.bytes())),
+            )
         })?;
-        let is_seen_elsewhere = !allocation.is_local_to(stream.gpu()) || allocation.synchronous.load(Relaxed);
-        Ok(if is_seen_elsewhere { Wait::Needed } else { Wait::NotNeeded })
+        let is_seen_elsewhere =
+            !allocation.is_local_to(stream.gpu()) || allocation.synchronous.load(Relaxed);
+        Ok(if is_seen_elsewhere {
+            Wait::Needed
+        } else {
+            Wait::NotNeeded
+        })
     }
 }
 
@@ -118,7 +132,12 @@ mod tests {
         let pattern = |size| Fill::linear(0, 0x1122_3344_5566_7788, size, 1).pattern();
         assert_eq!(
             [1, 2, 4, 8].map(pattern),
-            [0x8888_8888_8888_8888, 0x7788_7788_7788_7788, 0x5566_7788_5566_7788, 0x1122_3344_5566_7788]
+            [
+                0x8888_8888_8888_8888,
+                0x7788_7788_7788_7788,
+                0x5566_7788_5566_7788,
+                0x1122_3344_5566_7788
+            ]
         );
     }
 }

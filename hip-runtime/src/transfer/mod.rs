@@ -1,7 +1,7 @@
 //! Copies, fills, and words of memory that a stream writes or waits for.
 //!
-//! These check that the application's addresses are mapped, but nothing can check that the memory there is the
-//! caller's to read or write. So submitting them is `unsafe`.
+//! These check that the application's addresses are mapped, but nothing can check that the memory
+//! there is the caller's to read or write. So submitting them is `unsafe`.
 
 mod blocking;
 mod copy;

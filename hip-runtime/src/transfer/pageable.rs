@@ -1,15 +1,18 @@
 //! Copies between device memory and pageable host memory, which no GPU can reach.
 //!
-//! HIP promises that the pageable memory has been read, or written, when the call returns. An upload takes the
-//! first of these ways that suits it:
+//! HIP promises that the pageable memory has been read, or written, when the call returns. An
+//! upload takes the first of these ways that suits it:
 //!
 //! 1. *Inline*: a small source travels with the arguments of the copy kernel.
-//! 2. *Staged*: the source is copied into one pinned staging buffer, and the stream copies it from there.
-//! 3. *From a snapshot*: the copy is asynchronous, and the stream is held and may be waiting for the caller. So
-//!    the source is copied aside, and a host step uploads that in its turn.
-//! 4. *After a wait*: the caller waits for the stream, and then uploads through several staging buffers.
+//! 2. *Staged*: the source is copied into one pinned staging buffer, and the stream copies it from
+//!    there.
+//! 3. *From a snapshot*: the copy is asynchronous, and the stream is held and may be waiting for
+//!    the caller. So the source is copied aside, and a host step uploads that in its turn.
+//! 4. *After a wait*: the caller waits for the stream, and then uploads through several staging
+//!    buffers.
 //!
-//! A download always waits for the stream. A small one goes through one staging buffer in the stream.
+//! A download always waits for the stream. A small one goes through one staging buffer in the
+//! stream.
 
 use coxa_core::memory::Allocation;
 use coxa_core::work::{HostStep, Marker};
@@ -31,8 +34,8 @@ pub struct PageableCopy {
 impl PageableCopy {
     /// # Safety
     ///
-    /// The CPU must be allowed to use the pageable end for as long as this is used. The other end must stay
-    /// allocated until the stream is past the copy.
+    /// The CPU must be allowed to use the pageable end for as long as this is used. The other end
+    /// must stay allocated until the stream is past the copy.
     pub unsafe fn new(to: Region, from: Region, extent: Extent) -> Self {
         Self { to, from, extent }
     }
@@ -45,7 +48,10 @@ impl PageableCopy {
                 return self.upload_inline(stream);
             }
             // A stream that defers work could hold a staging buffer for any length of time.
-            if size <= STAGING_SIZE && !stream.is_deferring() && !stream.gpu().system().is_staging_scarce() {
+            if size <= STAGING_SIZE
+                && !stream.is_deferring()
+                && !stream.gpu().system().is_staging_scarce()
+            {
                 return self.upload_staged(stream);
             }
         }
@@ -57,7 +63,9 @@ impl PageableCopy {
         }
         stream.wait_on_host(earlier_work.as_ref())?;
         // SAFETY: the promise that was made to `new`.
-        copy_beside(stream, gpu, |channel| unsafe { gpu.upload_on(channel, self.to, self.from, self.extent) })
+        copy_beside(stream, gpu, |channel| unsafe {
+            gpu.upload_on(channel, self.to, self.from, self.extent)
+        })
     }
 
     fn upload_inline(self, stream: &Stream) -> Result {
@@ -71,7 +79,10 @@ impl PageableCopy {
             (submit, extent.bytes())
         };
         // SAFETY: the promise that was made to `new`.
-        stream.enqueue_borrowed(|channel| unsafe { channel.copy_inline(to, from, extent) }, later)
+        stream.enqueue_borrowed(
+            |channel| unsafe { channel.copy_inline(to, from, extent) },
+            later,
+        )
     }
 
     fn upload_staged(self, stream: &Stream) -> Result {
@@ -81,9 +92,11 @@ impl PageableCopy {
         // SAFETY: the staging buffer holds the box, and `new` was promised the source.
         unsafe { staged.copy_on_cpu(from, extent) };
         stream.enqueue(move |channel| {
-            // If only the signal found the channel busy, this runs again, and must not repeat the copy.
+            // If only the signal found the channel busy, this runs again, and must not repeat the
+            // copy.
             if !staging.is_in_use() {
-                // SAFETY: the staging buffer is kept until the signal below, and `new` was promised the destination.
+                // SAFETY: the staging buffer is kept until the signal below, and `new` was promised
+                // the destination.
                 unsafe { channel.copy(to, staged, extent, Route::FromUncached) }?;
                 staging.set_in_use();
             }
@@ -119,8 +132,14 @@ impl PageableCopy {
 
     /// Copies out of `source`, which is the allocation at that end.
     pub fn download(self, stream: &Stream, source: &Allocation) -> Result {
-        if self.extent.bytes() <= STAGING_SIZE && source.map_if_reachable(stream.gpu(), Access::Read)? {
-            let route = if source.is_local_to(stream.gpu()) { Route::ToUncached } else { Route::Link };
+        if self.extent.bytes() <= STAGING_SIZE
+            && source.map_if_reachable(stream.gpu(), Access::Read)?
+        {
+            let route = if source.is_local_to(stream.gpu()) {
+                Route::ToUncached
+            } else {
+                Route::Link
+            };
             return self.download_staged(stream, route);
         }
         let gpu = source.copying_gpu(stream.gpu(), Access::Read)?;
@@ -135,12 +154,14 @@ impl PageableCopy {
         let Self { to, from, extent } = self;
         let mut staging = stream.gpu().system().take_staging()?;
         let staged = staging.region(extent);
-        // SAFETY: the staging buffer is kept until the marker below, and `new` was promised the source.
+        // SAFETY: the staging buffer is kept until the marker below, and `new` was promised the
+        // source.
         stream.enqueue(move |channel| unsafe { channel.copy(staged, from, extent, route) })?;
         staging.set_in_use();
         let marker = stream.marker()?;
         let outcome = stream.wait_on_host(marker.as_ref());
-        // The buffer is tied to the marker even after the wait, because after an error the copy may still run.
+        // The buffer is tied to the marker even after the wait, because after an error the copy may
+        // still run.
         staging.busy_until(marker.map(Marker::into_signal));
         outcome?;
         // SAFETY: the staging buffer holds the box, and `new` was promised the destination.
@@ -151,8 +172,8 @@ impl PageableCopy {
 
 /// Runs a copy on a channel of the runtime's own, while the caller waits.
 ///
-/// If the copy fails, as at the user's timeout, pieces of it may still be running. The stream is then held until
-/// they are done, so that neither later work nor a free overtakes them.
+/// If the copy fails, as at the user's timeout, pieces of it may still be running. The stream is
+/// then held until they are done, so that neither later work nor a free overtakes them.
 fn copy_beside(
     stream: &Stream,
     gpu: &Gpu,
@@ -163,7 +184,9 @@ fn copy_beside(
     if outcome.is_err() && !channel.is_idle() {
         const REST: &str = "the rest of a copy that failed";
         // The copy's own error is the one to report.
-        stream.enqueue_host(HostStep::task(REST, move || Ok(channel.finish(REST)?))).ok();
+        stream
+            .enqueue_host(HostStep::task(REST, move || Ok(channel.finish(REST)?)))
+            .ok();
     }
     Ok(outcome?)
 }
@@ -186,7 +209,10 @@ mod tests {
     #[test]
     fn a_copy_that_times_out_keeps_its_stream_busy_until_the_gpu_is_done() {
         const SIZE: u64 = 2 * STAGING_SIZE;
-        let options = Options { wait_timeout: Some(Duration::from_millis(20)), ..Options::default() };
+        let options = Options {
+            wait_timeout: Some(Duration::from_millis(20)),
+            ..Options::default()
+        };
         let test = TestCore::with_options(options);
         let stream = StreamFactory::new(test.core, test.gpu, Box::leak(Box::default())).null();
         let device = Allocation::new(1 << 40, SIZE, Kind::Device, 0, Backing::Buffers(Vec::new()));
@@ -195,7 +221,11 @@ mod tests {
         let on_device = Region::linear(device.address);
 
         for is_upload in [true, false] {
-            let (to, from) = if is_upload { (on_device, on_host) } else { (on_host, on_device) };
+            let (to, from) = if is_upload {
+                (on_device, on_host)
+            } else {
+                (on_host, on_device)
+            };
             // SAFETY: `host` outlives the copy, and a fake GPU touches no memory.
             let copy = unsafe { PageableCopy::new(to, from, Extent::linear(SIZE)) };
             let outcome = if is_upload {

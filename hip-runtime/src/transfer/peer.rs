@@ -1,4 +1,5 @@
-//! The order of `hipMemcpyPeer`, which follows the work of three devices and does not block the host.
+//! The order of `hipMemcpyPeer`, which follows the work of three devices and does not block the
+//! host.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,7 +9,8 @@ use crate::error::Result;
 use crate::runtime::Runtime;
 use crate::stream::Stream;
 
-/// Puts a copy in `stream`. It comes after the work in the null streams of `peers`, and before their later work.
+/// Puts a copy in `stream`. It comes after the work in the null streams of `peers`, and before
+/// their later work.
 ///
 /// # Safety
 ///
@@ -24,8 +26,8 @@ pub unsafe fn copy_between_peers(
     for other in &others {
         stream.wait_for_stream(other)?;
     }
-    let must_block =
-        host_may_look(runtime, transfer.to.address) || host_may_look(runtime, transfer.from.address);
+    let must_block = host_may_look(runtime, transfer.to.address)
+        || host_may_look(runtime, transfer.from.address);
     // SAFETY: the caller answers for the memory.
     unsafe {
         if must_block {

@@ -1,7 +1,8 @@
-//! `hipStreamWriteValue` and `hipStreamWaitValue`: words of memory that a stream writes, or waits for.
+//! `hipStreamWriteValue` and `hipStreamWaitValue`: words of memory that a stream writes, or waits
+//! for.
 //!
-//! Nothing interrupts when a word changes, so a wait polls. It does that on the host, with the stream held,
-//! because a polling kernel would block every stream that shares its queue.
+//! Nothing interrupts when a word changes, so a wait polls. It does that on the host, with the
+//! stream held, because a polling kernel would block every stream that shares its queue.
 
 use std::cell::Cell;
 use std::fmt;
@@ -23,7 +24,8 @@ use crate::stream::Stream;
 
 const SHORTEST_PAUSE: Duration = Duration::from_micros(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
-/// Reading a word in device memory takes a copy. With more such waits than this, each pauses longer.
+/// Reading a word in device memory takes a copy. With more such waits than this, each pauses
+/// longer.
 const COPIES_PER_PAUSE: u32 = 4;
 
 static POLLER: LazyLock<Arc<Poller<ValueWait>>> = LazyLock::new(Arc::default);
@@ -68,15 +70,18 @@ impl ValueOperation {
 
     /// # Safety
     ///
-    /// The word must be the caller's to write, and stay allocated until the stream is past the operation.
+    /// The word must be the caller's to write, and stay allocated until the stream is past the
+    /// operation.
     pub unsafe fn submit(self, runtime: &Runtime, stream: &Stream) -> Result {
         let allocation = self.resolve(runtime)?;
         let ValueAction::Wait { comparison, mask } = self.action else {
-            // The first marker makes the earlier work visible to whoever sees the word. The second gets the word
-            // itself out of the GPU's caches.
+            // The first marker makes the earlier work visible to whoever sees the word. The second
+            // gets the word itself out of the GPU's caches.
             stream.record()?;
             // SAFETY: the caller's promise.
-            unsafe { Fill::linear(self.address, self.value, self.size, 1).submit(runtime, stream) }?;
+            unsafe {
+                Fill::linear(self.address, self.value, self.size, 1).submit(runtime, stream)
+            }?;
             stream.record()?;
             return Ok(());
         };
@@ -127,7 +132,9 @@ impl ValueWait {
             // SAFETY: the word is aligned, and inside host memory that `allocation` keeps mapped.
             return Ok(unsafe {
                 match size {
-                    4 => AtomicU32::from_ptr(address as *mut u32).load(Acquire).into(),
+                    4 => AtomicU32::from_ptr(address as *mut u32)
+                        .load(Acquire)
+                        .into(),
                     _ => AtomicU64::from_ptr(address as *mut u64).load(Acquire),
                 }
             });
@@ -135,12 +142,14 @@ impl ValueWait {
         let gpu = self.allocation.copying_gpu(self.gpu, Access::Read)?;
         let mut word = 0u64;
         let to = Region::linear(&raw mut word as u64);
-        // SAFETY: the destination is `word`, which holds either size, and `allocation` keeps the source.
+        // SAFETY: the destination is `word`, which holds either size, and `allocation` keeps the
+        // source.
         unsafe { gpu.download(to, Region::linear(address), Extent::linear(size.into())) }?;
         Ok(word)
     }
 
-    /// The pause is a quarter of the time waited so far, so polling adds at most that much to a wait.
+    /// The pause is a quarter of the time waited so far, so polling adds at most that much to a
+    /// wait.
     fn plan_next_look(&self, now: Instant, waits_in_device_memory: u32) {
         let first_look = self.first_look.get().unwrap_or(now);
         self.first_look.set(Some(first_look));
@@ -148,7 +157,8 @@ impl ValueWait {
         if self.is_in_device_memory() {
             longest *= waits_in_device_memory.div_ceil(COPIES_PER_PAUSE);
         }
-        self.next_look.set(now + ((now - first_look) / 4).clamp(SHORTEST_PAUSE, longest));
+        self.next_look
+            .set(now + ((now - first_look) / 4).clamp(SHORTEST_PAUSE, longest));
     }
 }
 
@@ -159,9 +169,14 @@ impl Condition for ValueWait {
         _: &dyn Fn() -> bool,
     ) -> coxa_core::Result<Vec<(usize, coxa_core::Result)>> {
         if let Some(next_look) = all.iter().map(|wait| wait.next_look.get()).min() {
-            std::thread::park_timeout(next_look.saturating_duration_since(Instant::now()).min(limit));
+            std::thread::park_timeout(
+                next_look
+                    .saturating_duration_since(Instant::now())
+                    .min(limit),
+            );
         }
-        let waits_in_device_memory = all.iter().filter(|wait| wait.is_in_device_memory()).count() as u32;
+        let waits_in_device_memory =
+            all.iter().filter(|wait| wait.is_in_device_memory()).count() as u32;
         let now = Instant::now();
         let mut ended = Vec::new();
         for (position, wait) in all.iter().enumerate() {

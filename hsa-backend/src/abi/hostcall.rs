@@ -1,5 +1,5 @@
-//! The hostcall buffer. Its layout belongs to ROCm's device library, which is compiled into kernels.
-//! clr's `devhostcall.hpp` has the host's side.
+//! The hostcall buffer. Its layout belongs to ROCm's device library, which is compiled into
+//! kernels. clr's `devhostcall.hpp` has the host's side.
 
 use std::sync::atomic::{AtomicU32, AtomicU64};
 

@@ -1,4 +1,5 @@
-//! The layouts and numbers that hardware, firmware and device code read. Each file names its source.
+//! The layouts and numbers that hardware, firmware and device code read. Each file names its
+//! source.
 
 pub mod hostcall;
 pub mod packet;

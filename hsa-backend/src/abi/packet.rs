@@ -74,7 +74,16 @@ pub fn dispatch(fields: &KernelDispatch) -> Packet {
 /// It acquires as well as releases at `scope`, as AMD's barriers do. Whoever waits for it, even in
 /// another process, may then overwrite what the earlier packets have read into the cache.
 pub fn barrier(dependency: u64, scope: Scope, completion: u64) -> Packet {
-    [header(TYPE_BARRIER_AND, scope, scope), dependency, 0, 0, 0, 0, 0, completion]
+    [
+        header(TYPE_BARRIER_AND, scope, scope),
+        dependency,
+        0,
+        0,
+        0,
+        0,
+        0,
+        completion,
+    ]
 }
 
 /// AMD's vendor packet that runs `words` words of PM4 at `address`, which must be executable. The
@@ -86,5 +95,14 @@ pub fn indirect_buffer(address: u64, words: usize) -> Packet {
     let header = header(TYPE_VENDOR_SPECIFIC, Scope::None, Scope::None);
     let jump = u64::from(pm4::header(pm4::IT_INDIRECT_BUFFER, 3));
     let size = words as u64 | u64::from(pm4::INDIRECT_BUFFER_IB_VALID);
-    [header | AMD_AQL_FORMAT_PM4_IB << 16 | jump << 32, address, size | DW_CNT_REMAIN << 32, 0, 0, 0, 0, 0]
+    [
+        header | AMD_AQL_FORMAT_PM4_IB << 16 | jump << 32,
+        address,
+        size | DW_CNT_REMAIN << 32,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ]
 }

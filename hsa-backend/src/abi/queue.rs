@@ -25,7 +25,12 @@ pub const SCRATCH_WORD3_GFX9: u32 = {
     const DATA_FORMAT_32: u32 = 4 << 15;
     const ELEMENT_SIZE_4: u32 = 1 << 19;
     const INDEX_STRIDE_64: u32 = 3 << 21;
-    DST_SEL_XYZW | NUM_FORMAT_UINT | DATA_FORMAT_32 | ELEMENT_SIZE_4 | INDEX_STRIDE_64 | ADD_TID_ENABLE
+    DST_SEL_XYZW
+        | NUM_FORMAT_UINT
+        | DATA_FORMAT_32
+        | ELEMENT_SIZE_4
+        | INDEX_STRIDE_64
+        | ADD_TID_ENABLE
 };
 
 /// That word on gfx11 and gfx12. The command processor fills in INDEX_STRIDE.
@@ -63,7 +68,8 @@ pub struct AmdQueue {
     pub scratch_backing_memory_byte_size: AtomicU64,
     pub scratch_wave64_lane_byte_size: AtomicU32,
     pub queue_properties: AtomicU32,
-    /// Newer firmware stops using scratch at this packet index, and at `alt_scratch_max_use_index`.
+    /// Newer firmware stops using scratch at this packet index, and at
+    /// `alt_scratch_max_use_index`.
     pub scratch_max_use_index: AtomicU64,
     pub queue_inactive_signal: AtomicU64,
     pub alt_scratch_max_use_index: AtomicU64,

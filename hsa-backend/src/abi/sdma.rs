@@ -1,4 +1,5 @@
-//! SDMA packets, from ROCr's `sdma_registers.h`. The low byte of a packet's first word is its opcode.
+//! SDMA packets, from ROCr's `sdma_registers.h`. The low byte of a packet's first word is its
+//! opcode.
 
 pub const OP_NOP: u32 = 0;
 pub const OP_COPY: u32 = 1;
@@ -48,7 +49,14 @@ pub fn poll_until_zero(address: u64) -> [u32; 6] {
     let [low, high] = halves(address);
     let value = 0;
     let mask = u32::MAX;
-    [OP_POLL_REGMEM | FUNC_EQUAL | MEM_POLL, low, high, value, mask, INTERVAL | RETRY_COUNT_FOR_EVER]
+    [
+        OP_POLL_REGMEM | FUNC_EQUAL | MEM_POLL,
+        low,
+        high,
+        value,
+        mask,
+        INTERVAL | RETRY_COUNT_FOR_EVER,
+    ]
 }
 
 /// `SDMA_PKT_COPY_LINEAR`, of at least one byte.

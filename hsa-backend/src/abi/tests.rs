@@ -5,28 +5,43 @@ use std::mem::offset_of;
 use std::process::{Command, Output};
 
 use super::packet::{self, KernelDispatch, Packet, Scope};
-use super::queue::{AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, AMD_QUEUE_PROPERTIES_IS_PTR64, AmdQueue};
+use super::queue::{
+    AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, AMD_QUEUE_PROPERTIES_IS_PTR64, AmdQueue,
+};
 use super::signal::AmdSignal;
 
 fn run(statements: &[String]) -> Output {
     let mut source = tempfile::tempfile().unwrap();
-    writeln!(source, "#include <hsa/amd_hsa_queue.h>\n#include <hsa/amd_hsa_signal.h>").unwrap();
+    writeln!(
+        source,
+        "#include <hsa/amd_hsa_queue.h>\n#include <hsa/amd_hsa_signal.h>"
+    )
+    .unwrap();
     writeln!(source, "int main(void) {{\n{}\n}}", statements.join("\n")).unwrap();
     source.rewind().unwrap();
-    Command::new("../scripts/run-against-headers").stdin(source).output().unwrap()
+    Command::new("../scripts/run-against-headers")
+        .stdin(source)
+        .output()
+        .unwrap()
 }
 
 #[track_caller]
 fn assert_hold(statements: &[String]) {
     let output = run(statements);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// A block in which `packet` is read as a `c_type` whose fields have these values.
 fn read_as(packet: Packet, c_type: &str, fields: &[(&str, &str)]) -> String {
     let words = packet.map(|word| format!("{word}ul")).join(", ");
-    let claims: String =
-        fields.iter().map(|(field, value)| format!("assert(u.p.{field} == ({value}));\n")).collect();
+    let claims: String = fields
+        .iter()
+        .map(|(field, value)| format!("assert(u.p.{field} == ({value}));\n"))
+        .collect();
     format!("{{ union {{ uint64_t words[8]; {c_type} p; }} u = {{{{{words}}}}};\n{claims}}}")
 }
 
@@ -52,8 +67,7 @@ macro_rules! same_fields {
 #[test]
 #[ignore = "needs the HSA and Linux headers, which scripts/test fetches"]
 fn signals_and_queues_are_laid_out_as_in_the_headers() {
-    let signal =
-        same_fields!(AmdSignal, "amd_signal_t": kind, value, event_mailbox_ptr, event_id, start_ts, end_ts);
+    let signal = same_fields!(AmdSignal, "amd_signal_t": kind, value, event_mailbox_ptr, event_id, start_ts, end_ts);
     let queue = same_fields!(AmdQueue, "amd_queue_t":
         kind as "hsa_queue.type", features as "hsa_queue.features", base_address as "hsa_queue.base_address",
         doorbell_signal as "hsa_queue.doorbell_signal", size as "hsa_queue.size", write_dispatch_id,
@@ -65,12 +79,23 @@ fn signals_and_queues_are_laid_out_as_in_the_headers() {
     let numbers = [
         ("sizeof(amd_signal_t)", size_of::<AmdSignal>() as u64),
         ("sizeof(amd_queue_t)", size_of::<AmdQueue>() as u64),
-        ("AMD_QUEUE_PROPERTIES_IS_PTR64", AMD_QUEUE_PROPERTIES_IS_PTR64.into()),
-        ("AMD_QUEUE_PROPERTIES_ENABLE_PROFILING", AMD_QUEUE_PROPERTIES_ENABLE_PROFILING.into()),
+        (
+            "AMD_QUEUE_PROPERTIES_IS_PTR64",
+            AMD_QUEUE_PROPERTIES_IS_PTR64.into(),
+        ),
+        (
+            "AMD_QUEUE_PROPERTIES_ENABLE_PROFILING",
+            AMD_QUEUE_PROPERTIES_ENABLE_PROFILING.into(),
+        ),
         ("HSA_PACKET_TYPE_INVALID", packet::TYPE_INVALID),
     ];
     assert_hold(
-        &[&signal[..], &queue, &numbers.map(|(name, value)| format!("assert({name} == {value});"))].concat(),
+        &[
+            &signal[..],
+            &queue,
+            &numbers.map(|(name, value)| format!("assert({name} == {value});")),
+        ]
+        .concat(),
     );
 }
 
@@ -108,9 +133,21 @@ fn packets_read_back_through_the_headers() {
     ];
     let vendor = [("header", &*header("VENDOR_SPECIFIC", "NONE", "NONE"))];
     assert_hold(&[
-        read_as(packet::dispatch(&launch), "hsa_kernel_dispatch_packet_t", &dispatch),
-        read_as(packet::barrier(11, Scope::System, 12), "hsa_barrier_and_packet_t", &barrier),
-        read_as(packet::indirect_buffer(0x1000, 8), "hsa_barrier_and_packet_t", &vendor),
+        read_as(
+            packet::dispatch(&launch),
+            "hsa_kernel_dispatch_packet_t",
+            &dispatch,
+        ),
+        read_as(
+            packet::barrier(11, Scope::System, 12),
+            "hsa_barrier_and_packet_t",
+            &barrier,
+        ),
+        read_as(
+            packet::indirect_buffer(0x1000, 8),
+            "hsa_barrier_and_packet_t",
+            &vendor,
+        ),
     ]);
 }
 
@@ -118,6 +155,10 @@ fn packets_read_back_through_the_headers() {
 #[ignore = "needs the HSA and Linux headers, which scripts/test fetches"]
 fn a_misplaced_field_is_noticed() {
     let swapped = [("completion_signal.handle", "11")];
-    let output = run(&[read_as(packet::barrier(11, Scope::None, 12), "hsa_barrier_and_packet_t", &swapped)]);
+    let output = run(&[read_as(
+        packet::barrier(11, Scope::None, 12),
+        "hsa_barrier_and_packet_t",
+        &swapped,
+    )]);
     assert!(String::from_utf8_lossy(&output.stderr).contains("Assertion"));
 }

@@ -14,9 +14,9 @@
 //!
 //! # Fences
 //!
-//! A dispatch acquires and releases at agent scope, and a signal at system scope. A dispatch acquires
-//! at system scope too if the CPU, a copy engine or a peer may have written since the last one. That
-//! is so after a signal or a wait in this channel, and in each new [`Epoch`].
+//! A dispatch acquires and releases at agent scope, and a signal at system scope. A dispatch
+//! acquires at system scope too if the CPU, a copy engine or a peer may have written since the last
+//! one. That is so after a signal or a wait in this channel, and in each new [`Epoch`].
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,7 +45,8 @@ pub enum Route {
     Local,
     /// An end is the host's or a peer's. A copy engine fills the link and leaves the shaders free.
     Link,
-    /// Over a link, from memory that no GPU caches. A kernel needs no system-scope acquire for that.
+    /// Over a link, from memory that no GPU caches. A kernel needs no system-scope acquire for
+    /// that.
     FromUncached,
     /// Over a link, from this GPU's memory to memory that no GPU caches. It needs no such acquire.
     ToUncached,
@@ -85,7 +86,8 @@ pub struct Channel {
     span: PacketSpan,
     /// How often it has been told to wait for an idle queue since it last got one.
     queue_waits: u32,
-    /// How many launches a call had written when it was refused as busy. Its repetition skips them.
+    /// How many launches a call had written when it was refused as busy. Its repetition skips
+    /// them.
     launches_written: usize,
     tail: Tail,
     last_acquire: LastAcquire,
@@ -113,7 +115,10 @@ impl Channel {
 
     /// A channel for the runtime's own work. It avoids sharing a queue with a stream.
     pub(crate) fn internal(engines: &'static Engines, waiter: &'static Waiter) -> Self {
-        Self { waiter: Some(waiter), ..Self::new(engines, QueueClass::Plain(Priority::Normal)) }
+        Self {
+            waiter: Some(waiter),
+            ..Self::new(engines, QueueClass::Plain(Priority::Normal))
+        }
     }
 
     /// A number that no other channel has. It is never 0.
@@ -141,8 +146,8 @@ impl Channel {
     ///
     /// # Safety
     ///
-    /// The kernel can write to any memory that its GPU maps, the host's included. It must touch only
-    /// what the caller may, and that memory and its code must stay until it is done.
+    /// The kernel can write to any memory that its GPU maps, the host's included. It must touch
+    /// only what the caller may, and that memory and its code must stay until it is done.
     #[inline(always)]
     pub unsafe fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<()> {
         let mut ring = self.ring()?;
@@ -150,7 +155,8 @@ impl Channel {
         unsafe { self.dispatch_on(&mut ring, dispatch) }
     }
 
-    /// Like [`dispatch`](Self::dispatch), but it is not inlined, and an internal channel waits for room.
+    /// Like [`dispatch`](Self::dispatch), but it is not inlined, and an internal channel waits for
+    /// room.
     ///
     /// # Safety
     ///
@@ -199,7 +205,9 @@ impl Channel {
             self.last_acquire.record(now);
         }
         if after == AfterBatch::Mark && outcome.is_ok() {
-            outcome = ring.new_signal().and_then(|signal| self.mark_on(&mut ring, &signal));
+            outcome = ring
+                .new_signal()
+                .and_then(|signal| self.mark_on(&mut ring, &signal));
         }
         // Submitting a signal rings the doorbell too.
         if after == AfterBatch::Nothing || outcome.is_err() {
@@ -224,10 +232,13 @@ impl Channel {
         let info_address = self.engines.driver.grid_sync_address()?;
         let dependency = self.mark_unless_done()?;
         let mut cooperative = Self::new(self.engines, QueueClass::Cooperative);
-        cooperative.addresses =
-            LaunchAddresses { print_buffer: self.addresses.print_buffer, grid_sync: info_address };
+        cooperative.addresses = LaunchAddresses {
+            print_buffer: self.addresses.print_buffer,
+            grid_sync: info_address,
+        };
         let mut ring = cooperative.ring()?;
-        // This comes first: scratch grows only on an idle queue, and each try would add packets to it.
+        // This comes first: scratch grows only on an idle queue, and each try would add packets to
+        // it.
         ring.require_scratch(dispatch.shape.scratch)?;
         let done = ring.new_signal()?;
 
@@ -240,13 +251,18 @@ impl Channel {
             let shape = Shape::simple(arm, [1; 3], [1; 3]);
             let argument = workgroups.to_le_bytes();
             // SAFETY: this kernel touches no memory.
-            unsafe { cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &argument)) }?;
+            unsafe {
+                cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &argument))
+            }?;
         }
         let info = grid_sync.to_bytes(workgroups);
         let to = Region::linear(info_address);
         let from = Region::linear(info.as_ptr() as u64);
-        // SAFETY: the source is `info`. Only grids on this queue use the destination, one at a time.
-        unsafe { cooperative.copy_inline_on(&mut ring, to, from, Extent::linear(info.len() as u64)) }?;
+        // SAFETY: the source is `info`. Only grids on this queue use the destination, one at a
+        // time.
+        unsafe {
+            cooperative.copy_inline_on(&mut ring, to, from, Extent::linear(info.len() as u64))
+        }?;
 
         // SAFETY: the caller's promise.
         unsafe { cooperative.dispatch_on(&mut ring, dispatch) }?;
@@ -261,12 +277,19 @@ impl Channel {
     ///
     /// # Safety
     ///
-    /// Until the copy is done, the box at `from` must stay the caller's to read, and the one at `to`
-    /// the caller's to write.
+    /// Until the copy is done, the box at `from` must stay the caller's to read, and the one at
+    /// `to` the caller's to write.
     #[inline]
-    pub unsafe fn copy(&mut self, to: Region, from: Region, extent: Extent, route: Route) -> Result<()> {
+    pub unsafe fn copy(
+        &mut self,
+        to: Region,
+        from: Region,
+        extent: Extent,
+        route: Route,
+    ) -> Result<()> {
         let extent = extent.flattened(&[to, from]);
-        let suits_sdma = route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
+        let suits_sdma =
+            route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
         let has_begun_with_kernels = self.launches_written != 0;
         if suits_sdma && !has_begun_with_kernels {
             // SAFETY: the caller's promise.
@@ -290,24 +313,30 @@ impl Channel {
     ///
     /// As for [`copy`](Self::copy).
     unsafe fn try_sdma(&mut self, to: u64, from: u64, bytes: u64) -> Result<bool> {
-        let Some(mut engine) = self.engines.sdma.take(self.id, bytes) else { return Ok(false) };
-        // An internal channel may wait in this call. Others only try the engine's lock, so none is held up.
+        let Some(mut engine) = self.engines.sdma.take(self.id, bytes) else {
+            return Ok(false);
+        };
+        // An internal channel may wait in this call. Others only try the engine's lock, so none is
+        // held up.
         let dependency = self.mark_unless_done()?;
         let done = self.engines.signals.take()?;
-        done.set_position(engine.next_position(), self.queue.map(|queue| &queue.stall_source));
+        done.set_position(
+            engine.next_position(),
+            self.queue.map(|queue| &queue.stall_source),
+        );
         // SAFETY: the caller's promise.
         unsafe { engine.copy(to, from, bytes, dependency, &done) };
         self.continue_after(done);
         Ok(true)
     }
 
-    /// Copies at most [`INLINE_LIMIT`] bytes of any host memory, which is read before this returns. The
-    /// bytes travel beside the copy kernel's arguments.
+    /// Copies at most [`INLINE_LIMIT`] bytes of any host memory, which is read before this returns.
+    /// The bytes travel beside the copy kernel's arguments.
     ///
     /// # Safety
     ///
-    /// The CPU must be able to read the whole box at `from`. The box at `to` must stay the caller's to
-    /// write until the copy is done.
+    /// The CPU must be able to read the whole box at `from`. The box at `to` must stay the caller's
+    /// to write until the copy is done.
     pub unsafe fn copy_inline(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
         assert!(extent.bytes() <= INLINE_LIMIT);
         self.retry_if_internal(|channel| {
@@ -346,10 +375,15 @@ impl Channel {
     pub unsafe fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
         let programs = self.engines.programs()?;
         // SAFETY: the launches touch only the caller's box.
-        unsafe { self.dispatch_tiles(|launch| programs.fill(to, extent.flattened(&[to]), pattern, launch)) }
+        unsafe {
+            self.dispatch_tiles(|launch| {
+                programs.fill(to, extent.flattened(&[to]), pattern, launch)
+            })
+        }
     }
 
-    /// Submits the launches that `tiles` makes, and skips those that an earlier try of the call submitted.
+    /// Submits the launches that `tiles` makes, and skips those that an earlier try of the call
+    /// submitted.
     ///
     /// # Safety
     ///
@@ -375,7 +409,8 @@ impl Channel {
         outcome
     }
 
-    /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction cache.
+    /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction
+    /// cache.
     pub(crate) fn invalidate_code(&mut self) -> Result<()> {
         let packet = self.engines.programs()?.invalidate_code;
         // Instructions are fetched from memory, so the writes must get there first.
@@ -446,7 +481,11 @@ impl Channel {
     #[inline(always)]
     fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
         // With no work since the last signal, there is nothing to write back.
-        let scope = if matches!(self.tail, Tail::Unmarked) { Scope::System } else { Scope::None };
+        let scope = if matches!(self.tail, Tail::Unmarked) {
+            Scope::System
+        } else {
+            Scope::None
+        };
         ring.signal(scope, signal)?;
         self.tail = Tail::Marked(signal.clone());
         self.acquire_from_system();
@@ -468,9 +507,13 @@ impl Channel {
 
     // ---- Finding a queue ----
 
-    /// Runs `submit`. An internal channel waits and repeats it for as long as it is refused as busy.
+    /// Runs `submit`. An internal channel waits and repeats it for as long as it is refused as
+    /// busy.
     #[inline(always)]
-    fn retry_if_internal<T>(&mut self, mut submit: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+    fn retry_if_internal<T>(
+        &mut self,
+        mut submit: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         loop {
             match submit(self) {
                 Err(Error::Busy(busy)) if let Some(waiter) = self.waiter => {
@@ -501,7 +544,9 @@ impl Channel {
             None => {
                 let requester = match self.waiter {
                     Some(_) => Requester::Runtime,
-                    None => Requester::Stream { waits: self.queue_waits },
+                    None => Requester::Stream {
+                        waits: self.queue_waits,
+                    },
                 };
                 self.queue_waits = self.queue_waits.saturating_add(1);
                 let Taken { shared, ring } = self.engines.compute.take(&self.class, requester)?;
@@ -520,24 +565,28 @@ impl Channel {
         Ok(ring)
     }
 
-    /// The channel's last ring, unless its work there is done and staying would put it behind another's.
+    /// The channel's last ring, unless its work there is done and staying would put it behind
+    /// another's.
     fn ring_to_stay_on(&self) -> Result<Option<LockedRing>> {
-        let Some(mut ring) = self.queue.and_then(SharedRing::lock) else { return Ok(None) };
+        let Some(mut ring) = self.queue.and_then(SharedRing::lock) else {
+            return Ok(None);
+        };
         if ring.is_used_by(self.id) {
             return Ok(Some(ring));
         }
         if ring.is_idle() {
             // The checkpoint tells the queue's last channel that its work is done.
-            let suits = ring.class() == &self.class && !ring.is_closed() && ring.checkpoint().is_ok();
+            let suits =
+                ring.class() == &self.class && !ring.is_closed() && ring.checkpoint().is_ok();
             return Ok(suits.then_some(ring));
         }
         let may_be_unfinished = !matches!(self.tail, Tail::Elsewhere(_)) && !self.is_idle();
         if !may_be_unfinished || !ring.may_be_running(self.span) {
             return Ok(None);
         }
-        // Its own packets may still be running here, so it cannot simply move. A closed queue must drain,
-        // and a stream may have put an endless kernel behind an internal channel's packets. In those
-        // cases it waits for its own packets, and moves then.
+        // Its own packets may still be running here, so it cannot simply move. A closed queue must
+        // drain, and a stream may have put an endless kernel behind an internal channel's
+        // packets. In those cases it waits for its own packets, and moves then.
         if (self.waiter.is_some() || ring.is_closed())
             && let Some(checkpoint) = ring.checkpoint_after(self.span)
         {

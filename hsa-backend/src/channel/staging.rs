@@ -65,24 +65,40 @@ impl Piece {
 
 impl StagingPool {
     pub fn new(allocate: AllocateShared) -> Self {
-        Self { returned: Mutex::default(), allocate }
+        Self {
+            returned: Mutex::default(),
+            allocate,
+        }
     }
 
     /// Takes a free buffer, or makes one.
     pub fn take(&'static self) -> Result<Staging> {
         let mut returned = self.returned.lock();
-        let free = returned.iter().rposition(Returned::is_free).map(|index| returned.remove(index));
+        let free = returned
+            .iter()
+            .rposition(Returned::is_free)
+            .map(|index| returned.remove(index));
         drop(returned);
         let memory = match free {
             Some(free) => free.memory,
             None => (self.allocate)(STAGING_SIZE)?,
         };
-        Ok(Staging { pool: self, memory: Some(memory), busy_until: None, is_in_use: false })
+        Ok(Staging {
+            pool: self,
+            memory: Some(memory),
+            busy_until: None,
+            is_in_use: false,
+        })
     }
 
     /// Whether so many buffers are waiting for a GPU that a further copy should wait instead.
     pub fn is_scarce(&self) -> bool {
-        self.returned.lock().iter().filter(|buffer| !buffer.is_free()).count() >= MAX_BUSY
+        self.returned
+            .lock()
+            .iter()
+            .filter(|buffer| !buffer.is_free())
+            .count()
+            >= MAX_BUSY
     }
 
     fn give_back(&self, buffer: Returned) {
@@ -102,8 +118,8 @@ impl StagingPool {
     ///
     /// # Safety
     ///
-    /// The CPU must be able to read the whole box at `from`, and the one at `to` must be the caller's
-    /// to write.
+    /// The CPU must be able to read the whole box at `from`, and the one at `to` must be the
+    /// caller's to write.
     pub unsafe fn upload(
         &'static self,
         waiter: &Waiter,
@@ -115,8 +131,15 @@ impl StagingPool {
         let start = |piece: &Piece| {
             // SAFETY: the staging buffer holds the piece, and the caller answers for both ends.
             unsafe {
-                piece.staged().copy_on_cpu(from.at(piece.corner), piece.extent);
-                channel.copy(to.at(piece.corner), piece.staged(), piece.extent, Route::FromUncached)?;
+                piece
+                    .staged()
+                    .copy_on_cpu(from.at(piece.corner), piece.extent);
+                channel.copy(
+                    to.at(piece.corner),
+                    piece.staged(),
+                    piece.extent,
+                    Route::FromUncached,
+                )?;
             }
             channel.mark()
         };
@@ -127,8 +150,8 @@ impl StagingPool {
     ///
     /// # Safety
     ///
-    /// The CPU must be able to write the whole box at `to`, and the one at `from` must be the caller's
-    /// to read.
+    /// The CPU must be able to write the whole box at `to`, and the one at `from` must be the
+    /// caller's to read.
     pub unsafe fn download(
         &'static self,
         waiter: &Waiter,
@@ -139,12 +162,23 @@ impl StagingPool {
     ) -> Result<()> {
         let start = |piece: &Piece| {
             // SAFETY: the staging buffer holds the piece, and the caller answers for the source.
-            unsafe { channel.copy(piece.staged(), from.at(piece.corner), piece.extent, Route::Link) }?;
+            unsafe {
+                channel.copy(
+                    piece.staged(),
+                    from.at(piece.corner),
+                    piece.extent,
+                    Route::Link,
+                )
+            }?;
             channel.mark()
         };
         let finish = |piece: &Piece| {
-            // SAFETY: the staging buffer holds the piece, and the caller answers for the destination.
-            unsafe { to.at(piece.corner).copy_on_cpu(piece.staged(), piece.extent) }
+            // SAFETY: the staging buffer holds the piece, and the caller answers for the
+            // destination.
+            unsafe {
+                to.at(piece.corner)
+                    .copy_on_cpu(piece.staged(), piece.extent)
+            }
         };
         self.pipeline(waiter, extent.flattened(&[to, from]), start, finish)
     }
@@ -165,18 +199,34 @@ impl StagingPool {
     ) -> Result<()> {
         let start = |piece: &Piece| {
             // SAFETY: the staging buffer holds the piece, and the caller answers for the source.
-            unsafe { sender.copy(piece.staged(), from.at(piece.corner), piece.extent, Route::Link) }?;
+            unsafe {
+                sender.copy(
+                    piece.staged(),
+                    from.at(piece.corner),
+                    piece.extent,
+                    Route::Link,
+                )
+            }?;
             if let Some(sent) = sender.mark()? {
                 receiver.wait_for(&sent)?;
             }
-            // SAFETY: the staging buffer holds the piece, and the caller answers for the destination.
-            unsafe { receiver.copy(to.at(piece.corner), piece.staged(), piece.extent, Route::FromUncached) }?;
+            // SAFETY: the staging buffer holds the piece, and the caller answers for the
+            // destination.
+            unsafe {
+                receiver.copy(
+                    to.at(piece.corner),
+                    piece.staged(),
+                    piece.extent,
+                    Route::FromUncached,
+                )
+            }?;
             receiver.mark()
         };
         self.pipeline(waiter, extent.flattened(&[to, from]), start, |_| {})
     }
 
-    /// Runs `start` for each piece of a box, and `finish` once the signal that it returned is complete.
+    /// Runs `start` for each piece of a box, and `finish` once the signal that it returned is
+    /// complete.
     fn pipeline(
         &'static self,
         waiter: &Waiter,
@@ -200,7 +250,11 @@ impl StagingPool {
             } else {
                 self.take()?
             };
-            let mut piece = Piece { corner, extent, staging };
+            let mut piece = Piece {
+                corner,
+                extent,
+                staging,
+            };
             // If `start` fails, it may have submitted a copy and no signal.
             piece.staging.set_in_use();
             let signal = start(&piece)?;
@@ -218,7 +272,10 @@ impl Staging {
     /// Where a box lies in it.
     pub fn region(&self, extent: Extent) -> Region {
         assert!(extent.bytes() <= STAGING_SIZE);
-        Region::packed(self.memory.as_ref().map_or(0, GpuVisibleMemory::address), extent)
+        Region::packed(
+            self.memory.as_ref().map_or(0, GpuVisibleMemory::address),
+            extent,
+        )
     }
 
     /// Keeps it from being reused before `signal`.
@@ -240,12 +297,17 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        let Some(memory) = self.memory.take() else { return };
+        let Some(memory) = self.memory.take() else {
+            return;
+        };
         if self.is_in_use {
             // Nothing will ever tell when the GPU has finished with it.
             std::mem::forget(memory);
         } else {
-            self.pool.give_back(Returned { memory, busy_until: self.busy_until.take() });
+            self.pool.give_back(Returned {
+                memory,
+                busy_until: self.busy_until.take(),
+            });
         }
     }
 }

@@ -55,7 +55,11 @@ fn no_code_for<'a>(gpu: &GpuModel, available: impl IntoIterator<Item = &'a Targe
     Error::NoCodeForGpu {
         wanted: gpu.target.to_string(),
         processor: gpu.target.processor.clone(),
-        available: if names.is_empty() { "no GPU at all".into() } else { names.join(", ") },
+        available: if names.is_empty() {
+            "no GPU at all".into()
+        } else {
+            names.join(", ")
+        },
     }
 }
 
@@ -65,12 +69,15 @@ pub fn targets(image: Image<'_>) -> Result<Vec<TargetId>> {
         if !image.starts_with(PLAIN_MAGIC) {
             return Err(Error::invalid_code("it is not an offload bundle"));
         }
-        Ok(entries(image)?.into_iter().map(|entry| entry.target).collect())
+        Ok(entries(image)?
+            .into_iter()
+            .map(|entry| entry.target)
+            .collect())
     })
 }
 
-/// The magic is followed by a count, and then by each entry's offset, size, length of name, and name.
-/// All the numbers have eight bytes. Entries for the host or other vendors are left out.
+/// The magic is followed by a count, and then by each entry's offset, size, length of name, and
+/// name. All the numbers have eight bytes. Entries for the host or other vendors are left out.
 fn entries(bundle: Image<'_>) -> Result<Vec<Entry>> {
     const ENTRY_HEADER_SIZE: u64 = 24;
     let mut at = PLAIN_MAGIC.len() as u64;
@@ -88,14 +95,23 @@ fn entries(bundle: Image<'_>) -> Result<Vec<Entry>> {
         let size = header.number(8, 8)?;
         let name_length = header.number(16, 8)?;
         if name_length > MAX_NAME_LENGTH {
-            return Err(Error::invalid_code(format!("a bundle entry's name claims {name_length} bytes")));
+            return Err(Error::invalid_code(format!(
+                "a bundle entry's name claims {name_length} bytes"
+            )));
         }
-        if bundle.length().is_some_and(|length| offset.saturating_add(size) > length) {
+        if bundle
+            .length()
+            .is_some_and(|length| offset.saturating_add(size) > length)
+        {
             return Err(Error::invalid_code("the bundle is cut short"));
         }
         let name = String::from_utf8_lossy(bundle.bytes(at + ENTRY_HEADER_SIZE, name_length)?);
         if let Some(target) = TargetId::from_triple(&name) {
-            entries.push(Entry { target, offset, size });
+            entries.push(Entry {
+                target,
+                offset,
+                size,
+            });
         }
         at += ENTRY_HEADER_SIZE + name_length;
     }
@@ -107,30 +123,46 @@ fn decompressed<T>(image: Image<'_>, then: impl FnOnce(Image<'_>) -> Result<T>) 
     if !image.starts_with(COMPRESSED_MAGIC) {
         return then(image);
     }
-    // The plain size moved when version 2 put the compressed size before it. Version 3 widened both.
+    // The plain size moved when version 2 put the compressed size before it. Version 3 widened
+    // both.
     let (size_at, size_width) = match image.number(VERSION_OFFSET, 2)? {
         1 => (8, 4),
         2 => (12, 4),
         3 => (16, 8),
         version => {
-            return Err(Error::invalid_code(format!("compressed bundle version {version} is unknown")));
+            return Err(Error::invalid_code(format!(
+                "compressed bundle version {version} is unknown"
+            )));
         }
     };
     let size = image.number(size_at, size_width)?;
     let digest = image.bytes(size_at + size_width, DIGEST_SIZE)?;
     if size > MAX_IMAGE_SIZE {
-        return Err(Error::invalid_code(format!("it claims to decompress to {size} bytes")));
+        return Err(Error::invalid_code(format!(
+            "it claims to decompress to {size} bytes"
+        )));
     }
     let input = image.reader(size_at + size_width + DIGEST_SIZE);
     let decoder: Box<dyn Read> = match image.number(METHOD_OFFSET, 2)? {
         METHOD_ZLIB => Box::new(flate2::read::ZlibDecoder::new(input)),
-        METHOD_ZSTD => Box::new(ruzstd::decoding::StreamingDecoder::new(input).map_err(Error::invalid_code)?),
-        method => return Err(Error::invalid_code(format!("compression method {method} is unknown"))),
+        METHOD_ZSTD => {
+            Box::new(ruzstd::decoding::StreamingDecoder::new(input).map_err(Error::invalid_code)?)
+        }
+        method => {
+            return Err(Error::invalid_code(format!(
+                "compression method {method} is unknown"
+            )));
+        }
     };
     let mut plain = Vec::new();
-    decoder.take(size).read_to_end(&mut plain).map_err(Error::invalid_code)?;
+    decoder
+        .take(size)
+        .read_to_end(&mut plain)
+        .map_err(Error::invalid_code)?;
     if md5::compute(&plain)[..digest.len()] != *digest {
-        return Err(Error::invalid_code("the compressed bundle does not match its checksum"));
+        return Err(Error::invalid_code(
+            "the compressed bundle does not match its checksum",
+        ));
     }
     then(Image::new(&plain))
 }

@@ -88,8 +88,13 @@ impl CodeObject {
         let mut symbols = defined_symbols(&table, size, &mut budget)?;
 
         let mut relocations = Vec::new();
-        for section in sections.iter().filter(|section| section.sh_flags(LE).contains(elf::SHF_ALLOC)) {
-            let Some((entries, _)) = section.rela(LE, file)? else { continue };
+        for section in sections
+            .iter()
+            .filter(|section| section.sh_flags(LE).contains(elf::SHF_ALLOC))
+        {
+            let Some((entries, _)) = section.rela(LE, file)? else {
+                continue;
+            };
             for entry in budget.spend(entries)? {
                 relocations.extend(Relocation::parse(entry, &table, contents.len())?);
             }
@@ -118,7 +123,15 @@ impl CodeObject {
             }
         }
         let target = target.ok_or_else(|| Error::invalid_code("its metadata names no target"))?;
-        Ok(Self { target, contents, relocations, size, kernels, formats: Arc::new(formats), symbols })
+        Ok(Self {
+            target,
+            contents,
+            relocations,
+            size,
+            kernels,
+            formats: Arc::new(formats),
+            symbols,
+        })
     }
 
     /// The GPUs that it runs on.
@@ -153,7 +166,9 @@ impl CodeObject {
 
     /// The name, offset and size of each global.
     pub(crate) fn symbols(&self) -> impl Iterator<Item = (&str, (u64, u64))> {
-        self.symbols.iter().map(|(name, &place)| (name.as_str(), place))
+        self.symbols
+            .iter()
+            .map(|(name, &place)| (name.as_str(), place))
     }
 
     pub(crate) fn formats(&self) -> Arc<Formats> {
@@ -163,8 +178,19 @@ impl CodeObject {
     /// Takes the initialised part, relocated for `address`.
     pub fn take_contents(&mut self, address: u64) -> Vec<u8> {
         let mut contents = std::mem::take(&mut self.contents);
-        for Relocation { offset, value, is_absolute, shift, width } in self.relocations.drain(..) {
-            let value = if is_absolute { value } else { value.wrapping_add(address) };
+        for Relocation {
+            offset,
+            value,
+            is_absolute,
+            shift,
+            width,
+        } in self.relocations.drain(..)
+        {
+            let value = if is_absolute {
+                value
+            } else {
+                value.wrapping_add(address)
+            };
             contents[offset..][..width].copy_from_slice(&(value >> shift).to_le_bytes()[..width]);
         }
         contents
@@ -178,7 +204,10 @@ fn defined_symbols(
     budget: &mut Budget,
 ) -> Result<HashMap<String, (u64, u64)>> {
     let mut symbols = HashMap::new();
-    for symbol in table.iter().filter(|symbol| !symbol.is_undefined(LE) && !symbol.is_absolute(LE)) {
+    for symbol in table
+        .iter()
+        .filter(|symbol| !symbol.is_undefined(LE) && !symbol.is_absolute(LE))
+    {
         let offset = symbol.st_value(LE);
         let length = symbol.st_size(LE);
         if offset.checked_add(length).is_none_or(|end| end > size) {
@@ -199,9 +228,14 @@ impl Relocation {
                 let symbol = table.symbol(SymbolIndex(index as usize))?;
                 if symbol.is_undefined(LE) && !symbol.is_weak() {
                     let name = String::from_utf8_lossy(table.symbol_name(LE, symbol)?);
-                    return Err(Error::invalid_code(format!("it needs the undefined symbol {name}")));
+                    return Err(Error::invalid_code(format!(
+                        "it needs the undefined symbol {name}"
+                    )));
                 }
-                (symbol.st_value(LE), symbol.is_undefined(LE) || symbol.is_absolute(LE))
+                (
+                    symbol.st_value(LE),
+                    symbol.is_undefined(LE) || symbol.is_absolute(LE),
+                )
             }
         };
         let (shift, width) = match entry.r_type(LE, false).0 {
@@ -209,30 +243,53 @@ impl Relocation {
             R_AMDGPU_ABS32_LO | R_AMDGPU_ABS32 => (0, 4),
             R_AMDGPU_ABS32_HI => (32, 4),
             R_AMDGPU_ABS64 | R_AMDGPU_RELATIVE64 => (0, 8),
-            other => return Err(Error::invalid_code(format!("relocation type {other} is unknown"))),
+            other => {
+                return Err(Error::invalid_code(format!(
+                    "relocation type {other} is unknown"
+                )));
+            }
         };
         let offset = entry.r_offset.get(LE) as usize;
         if offset.checked_add(width).is_none_or(|end| end > limit) {
-            return Err(Error::invalid_code("a relocation lies outside its segments"));
+            return Err(Error::invalid_code(
+                "a relocation lies outside its segments",
+            ));
         }
         let value = base.wrapping_add_signed(entry.r_addend.get(LE));
-        Ok(Some(Self { offset, value, is_absolute, shift, width }))
+        Ok(Some(Self {
+            offset,
+            value,
+            is_absolute,
+            shift,
+            width,
+        }))
     }
 }
 
 /// The bytes of an ELF file, which end with the last thing that its headers describe.
 pub(super) fn whole_file(image: Image<'_>) -> Result<&[u8]> {
     if !image.starts_with(&elf::ELFMAG) {
-        return Err(Error::invalid_code("it is neither an ELF file nor an offload bundle"));
+        return Err(Error::invalid_code(
+            "it is neither an ELF file nor an offload bundle",
+        ));
     }
     if let Some(length) = image.length() {
         return image.bytes(0, length);
     }
     let header = FileHeader64::<LE>::parse(image.bytes(0, size_of::<FileHeader64<LE>>() as u64)?)?;
-    let table_end =
-        |offset: u64, count: u16, size: u16| offset.saturating_add(u64::from(count) * u64::from(size));
-    let headers_end = table_end(header.e_shoff(LE), header.e_shnum(LE), header.e_shentsize(LE))
-        .max(table_end(header.e_phoff(LE), header.e_phnum(LE), header.e_phentsize(LE)));
+    let table_end = |offset: u64, count: u16, size: u16| {
+        offset.saturating_add(u64::from(count) * u64::from(size))
+    };
+    let headers_end = table_end(
+        header.e_shoff(LE),
+        header.e_shnum(LE),
+        header.e_shentsize(LE),
+    )
+    .max(table_end(
+        header.e_phoff(LE),
+        header.e_phnum(LE),
+        header.e_phentsize(LE),
+    ));
     let sections = header.section_headers(LE, image.bytes(0, headers_end)?)?;
     let ends = sections
         .iter()
@@ -248,14 +305,16 @@ fn check_header(header: &FileHeader64<LE>) -> Result<()> {
         || ident.os_abi.0 != ELFOSABI_AMDGPU_HSA
         || header.e_type(LE) != elf::ET_DYN
     {
-        return Err(Error::invalid_code("it is not a linked AMDGPU HSA code object"));
+        return Err(Error::invalid_code(
+            "it is not a linked AMDGPU HSA code object",
+        ));
     }
     // `ELFABIVERSION_AMDGPU_HSA_V2` is 0.
     match u32::from(ident.abi_version) + 2 {
         4..=6 => Ok(()),
-        version => {
-            Err(Error::invalid_code(format!("it is of version {version}; versions 4 to 6 are supported")))
-        }
+        version => Err(Error::invalid_code(format!(
+            "it is of version {version}; versions 4 to 6 are supported"
+        ))),
     }
 }
 
@@ -263,10 +322,14 @@ fn check_header(header: &FileHeader64<LE>) -> Result<()> {
 fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<(Vec<u8>, u64)> {
     let mut contents = Vec::new();
     let mut size = 0;
-    for segment in
-        header.program_headers(LE, file)?.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD)
+    for segment in header
+        .program_headers(LE, file)?
+        .iter()
+        .filter(|segment| segment.p_type(LE) == elf::PT_LOAD)
     {
-        let bytes = segment.data(LE, file).map_err(|()| Error::invalid_code("a segment is cut short"))?;
+        let bytes = segment
+            .data(LE, file)
+            .map_err(|()| Error::invalid_code("a segment is cut short"))?;
         let start = segment.p_vaddr(LE);
         let length = segment.p_memsz(LE);
         let end = start.saturating_add(length);
@@ -296,7 +359,9 @@ fn metadata_notes<'a>(
 ) -> Result<Vec<&'a [u8]>> {
     let mut found = Vec::new();
     for segment in header.program_headers(LE, file)? {
-        let Some(mut notes) = segment.notes(LE, file)? else { continue };
+        let Some(mut notes) = segment.notes(LE, file)? else {
+            continue;
+        };
         budget.spend(segment.data(LE, file).unwrap_or_default())?;
         while let Some(note) = notes.next()? {
             if note.name() == b"AMDGPU" && note.n_type(LE).0 == NT_AMDGPU_METADATA {
@@ -314,7 +379,8 @@ fn descriptor_at(contents: &[u8], offset: u64) -> Option<(u64, &[u8; 64])> {
     const DESCRIPTOR_ALIGNMENT: u64 = 64;
     const ENTRY_ALIGNMENT: u64 = 256;
     let descriptor: &[u8; 64] = contents.get(offset as usize..)?.first_chunk()?;
-    let entry = offset.checked_add_signed(i64::from_le_bytes(descriptor.as_chunks().0[ENTRY_WORD]))?;
+    let entry =
+        offset.checked_add_signed(i64::from_le_bytes(descriptor.as_chunks().0[ENTRY_WORD]))?;
     let is_sound = offset.is_multiple_of(DESCRIPTOR_ALIGNMENT)
         && entry.is_multiple_of(ENTRY_ALIGNMENT)
         && entry < contents.len() as u64;

@@ -22,7 +22,11 @@ pub struct Image<'a> {
 impl<'a> Image<'a> {
     /// An image of known length.
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { start: bytes.as_ptr() as u64, length: Some(bytes.len() as u64), bytes: PhantomData }
+        Self {
+            start: bytes.as_ptr() as u64,
+            length: Some(bytes.len() as u64),
+            bytes: PhantomData,
+        }
     }
 
     /// An image of unknown length.
@@ -31,7 +35,11 @@ impl<'a> Image<'a> {
     ///
     /// What is mapped from `start` on must stay mapped and unchanged for `'a`.
     pub unsafe fn at(start: u64) -> Self {
-        Self { start, length: None, bytes: PhantomData }
+        Self {
+            start,
+            length: None,
+            bytes: PhantomData,
+        }
     }
 
     pub(super) fn length(&self) -> Option<u64> {
@@ -39,7 +47,9 @@ impl<'a> Image<'a> {
     }
 
     pub(super) fn bytes(&self, offset: u64, size: u64) -> Result<&'a [u8]> {
-        let end = offset.checked_add(size).filter(|&end| end <= MAX_IMAGE_SIZE);
+        let end = offset
+            .checked_add(size)
+            .filter(|&end| end <= MAX_IMAGE_SIZE);
         let end = end.ok_or_else(|| {
             Error::invalid_code(format!("it claims to be over {} GiB", MAX_IMAGE_SIZE >> 30))
         })?;
@@ -51,24 +61,41 @@ impl<'a> Image<'a> {
             }
         };
         if !present || self.start == 0 {
-            return Err(Error::invalid_code(format!("it is cut short before byte {end}")));
+            return Err(Error::invalid_code(format!(
+                "it is cut short before byte {end}"
+            )));
         }
         // SAFETY: the range is inside the slice, or mapped and vouched for by `Image::at`.
-        Ok(unsafe { std::slice::from_raw_parts((self.start + offset) as *const u8, size as usize) })
+        Ok(
+            unsafe {
+                std::slice::from_raw_parts((self.start + offset) as *const u8, size as usize)
+            },
+        )
     }
 
     /// A little-endian number of up to eight bytes.
     pub(super) fn number(&self, offset: u64, size: u64) -> Result<u64> {
-        Ok(self.bytes(offset, size)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+        Ok(self
+            .bytes(offset, size)?
+            .iter()
+            .rev()
+            .fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
     pub(super) fn starts_with(&self, magic: &[u8]) -> bool {
-        self.bytes(0, magic.len() as u64).is_ok_and(|start| start == magic)
+        self.bytes(0, magic.len() as u64)
+            .is_ok_and(|start| start == magic)
     }
 
     /// Reads on from `offset` for as long as there are bytes.
     pub(super) fn reader(self, offset: u64) -> impl io::Read + 'a {
-        io::BufReader::with_capacity(PAGE as usize, Reader { image: self, offset })
+        io::BufReader::with_capacity(
+            PAGE as usize,
+            Reader {
+                image: self,
+                offset,
+            },
+        )
     }
 }
 
@@ -84,7 +111,10 @@ impl io::Read for Reader<'_> {
             // The next page may be unmapped, so a read stops at the end of this one.
             None => PAGE - self.image.start.wrapping_add(self.offset) % PAGE,
         };
-        let bytes = self.image.bytes(self.offset, left.min(into.len() as u64)).unwrap_or_default();
+        let bytes = self
+            .image
+            .bytes(self.offset, left.min(into.len() as u64))
+            .unwrap_or_default();
         into[..bytes.len()].copy_from_slice(bytes);
         self.offset += bytes.len() as u64;
         Ok(bytes.len())

@@ -148,7 +148,8 @@ impl<'a> Note<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
         decoder.set_max_depth(16);
-        Self::deserialize(&mut decoder).map_err(|error| Error::invalid_code(format!("bad metadata: {error}")))
+        Self::deserialize(&mut decoder)
+            .map_err(|error| Error::invalid_code(format!("bad metadata: {error}")))
     }
 }
 
@@ -162,7 +163,9 @@ impl KernelNote<'_> {
                 self.argument_size
             )));
         }
-        if !self.argument_alignment.is_power_of_two() || self.argument_alignment > MAX_ARGUMENT_ALIGNMENT {
+        if !self.argument_alignment.is_power_of_two()
+            || self.argument_alignment > MAX_ARGUMENT_ALIGNMENT
+        {
             return Err(bad("an impossible argument alignment"));
         }
         if self.max_block_size == 0 {
@@ -179,7 +182,11 @@ impl KernelNote<'_> {
             dynamic_stack: self.dynamic_stack || properties & USES_DYNAMIC_STACK != 0,
             uniform_blocks: self.uniform_blocks != 0,
             max_block_size: self.max_block_size.min(MAX_BLOCK_SIZE),
-            wave_size: if properties & ENABLE_WAVEFRONT_SIZE32 != 0 { 32 } else { 64 },
+            wave_size: if properties & ENABLE_WAVEFRONT_SIZE32 != 0 {
+                32
+            } else {
+                64
+            },
             vgprs: self.vgprs.into(),
             sgprs: self.sgprs.into(),
             argument_size: self.argument_size,
@@ -194,7 +201,9 @@ impl KernelNote<'_> {
             descriptor_offset,
         };
         for &ArgumentNote { offset, size, kind } in &self.arguments {
-            let end = offset.checked_add(size).filter(|&end| end <= self.argument_size);
+            let end = offset
+                .checked_add(size)
+                .filter(|&end| end <= self.argument_size);
             let end = end.ok_or_else(|| bad("an argument outside its argument block"))?;
             let (hidden, expected_size) = match kind {
                 "hidden_hostcall_buffer" => (Hidden::Hostcall, 8),

@@ -1,5 +1,5 @@
-//! Parsers of GPU code: offload bundles, ELF code objects and their metadata. Nothing here touches a
-//! GPU; [`Module`](crate::Module) loads the result.
+//! Parsers of GPU code: offload bundles, ELF code objects and their metadata. Nothing here touches
+//! a GPU; [`Module`](crate::Module) loads the result.
 //!
 //! These bytes come from outside, so everything is checked. The limits are [`MAX_IMAGE_SIZE`] for a
 //! bundle or code object, compressed or not, [`MAX_BUNDLE_ENTRIES`], [`MAX_LOADED_SIZE`] and

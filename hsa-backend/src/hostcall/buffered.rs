@@ -1,9 +1,9 @@
 //! `printf` in code that was built with `-mprintf-kind=buffered`. The kernel appends records to a
 //! buffer, and the host prints them once the kernel is done.
 //!
-//! The layout is that of LLVM's `AMDGPUEmitPrintf.cpp`. The buffer starts with two 32-bit words: the
-//! bytes used and the bytes that there are. A record starts with a control word. Its format follows,
-//! as text or as a hash, and then its arguments.
+//! The layout is that of LLVM's `AMDGPUEmitPrintf.cpp`. The buffer starts with two 32-bit words:
+//! the bytes used and the bytes that there are. A record starts with a control word. Its format
+//! follows, as text or as a hash, and then its arguments.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -34,13 +34,16 @@ pub struct PrintBuffer {
 }
 
 impl PrintBuffer {
-    /// The memory that one takes, as in AMD's runtime. `printf` returns -1 once a launch has filled it.
+    /// The memory that one takes, as in AMD's runtime. `printf` returns -1 once a launch has filled
+    /// it.
     pub const SIZE: u64 = 4 << 20;
 
     /// An empty buffer for a kernel that wants one, on the kernel's GPU.
     pub fn new(vm: &'static Vm, kernel: &Kernel) -> Result<Self> {
-        let buffer =
-            Self { memory: GpuVisibleMemory::new(&[vm], Self::SIZE)?, formats: kernel.formats.clone() };
+        let buffer = Self {
+            memory: GpuVisibleMemory::new(&[vm], Self::SIZE)?,
+            formats: kernel.formats.clone(),
+        };
         buffer.words()[CAPACITY].store(Self::SIZE as u32, Relaxed);
         Ok(buffer)
     }
@@ -50,12 +53,15 @@ impl PrintBuffer {
         self.memory.address()
     }
 
-    /// Prints what the launch has written. The caller has seen a signal after it, which orders the loads.
+    /// Prints what the launch has written. The caller has seen a signal after it, which orders the
+    /// loads.
     pub fn print(&self) {
         let words = self.words();
         let used_words = words[BYTES_USED].load(Relaxed).div_ceil(4) as usize;
         let used = words[HEADER_WORDS..].iter().take(used_words);
-        let bytes: Vec<u8> = used.flat_map(|word| word.load(Relaxed).to_le_bytes()).collect();
+        let bytes: Vec<u8> = used
+            .flat_map(|word| word.load(Relaxed).to_le_bytes())
+            .collect();
         let mut records = &bytes[..];
         while let Some(output) = take_record(&mut records, &self.formats) {
             output.write();

@@ -28,7 +28,9 @@ impl<'a> Message<'a> {
 
     fn string(&mut self) -> Option<&'a CStr> {
         let string = CStr::from_bytes_until_nul(self.0).ok()?;
-        self.0 = self.0.get((string.count_bytes() + 1).next_multiple_of(8)..)?;
+        self.0 = self
+            .0
+            .get((string.count_bytes() + 1).next_multiple_of(8)..)?;
         Some(string)
     }
 }
@@ -36,10 +38,16 @@ impl<'a> Message<'a> {
 impl Output {
     /// Like [`of_message`](Self::of_message), for the words of a hostcall.
     pub fn format(words: &[u64]) -> Self {
-        Self::of_message(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
+        Self::of_message(
+            &words
+                .iter()
+                .flat_map(|word| word.to_le_bytes())
+                .collect::<Vec<_>>(),
+        )
     }
 
-    /// Formats a message. A format that is malformed, or lacks arguments, is printed up to that point.
+    /// Formats a message. A format that is malformed, or lacks arguments, is printed up to that
+    /// point.
     pub fn of_message(bytes: &[u8]) -> Self {
         let mut message = Message(bytes);
         let to_stderr = message.word().is_some_and(|control| control & 1 != 0);
@@ -59,9 +67,11 @@ impl Output {
     /// The text, if it is what the device's `assert` prints before it traps.
     pub fn failed_assertion(&self) -> Option<String> {
         let text = String::from_utf8_lossy(&self.text);
-        // AMD's headers and ours both print "FILE:LINE: FUNCTION: Device-side assertion `TEXT' failed."
+        // AMD's headers and ours both print "FILE:LINE: FUNCTION: Device-side assertion `TEXT'
+        // failed."
         let text = text.trim_end();
-        let is_assertion = text.contains(": Device-side assertion `") && text.ends_with("' failed.");
+        let is_assertion =
+            text.contains(": Device-side assertion `") && text.ends_with("' failed.");
         is_assertion.then(|| text.into())
     }
 
@@ -92,7 +102,11 @@ fn convert(format: &mut &[u8], message: &mut Message<'_>, text: &mut Vec<u8>) ->
     };
     let (&conversion, rest) = format.split_first()?;
     *format = rest;
-    let length = if b"diouxX".contains(&conversion) { length } else { b"" };
+    let length = if b"diouxX".contains(&conversion) {
+        length
+    } else {
+        b""
+    };
     let specification = CString::new([b"%", flags, b"*.*", length, &[conversion]].concat()).ok()?;
     macro_rules! append {
         ($value:expr) => {{
@@ -100,8 +114,14 @@ fn convert(format: &mut &[u8], message: &mut Message<'_>, text: &mut Vec<u8>) ->
             // SAFETY: the specification takes two ints and one value of this type, and the second
             // call writes the length that the first measured, and a NUL.
             unsafe {
-                let size =
-                    libc::snprintf(std::ptr::null_mut(), 0, specification.as_ptr(), width, precision, value);
+                let size = libc::snprintf(
+                    std::ptr::null_mut(),
+                    0,
+                    specification.as_ptr(),
+                    width,
+                    precision,
+                    value,
+                );
                 let size = usize::try_from(size).ok()?;
                 let start = text.len();
                 text.resize(start + size + 1, 0);
@@ -120,7 +140,9 @@ fn convert(format: &mut &[u8], message: &mut Message<'_>, text: &mut Vec<u8>) ->
     match conversion {
         b'%' => text.push(b'%'),
         b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'c' | b'p' => append!(message.word()?),
-        b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => append!(f64::from_bits(message.word()?)),
+        b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => {
+            append!(f64::from_bits(message.word()?))
+        }
         b's' => append!(message.string()?.as_ptr()),
         b'n' => drop(message.word()?),
         _ => return None,
@@ -135,7 +157,10 @@ fn field(format: &mut &[u8], message: &mut Message<'_>) -> Option<Option<i64>> {
             *format = rest;
             Some(i64::from(message.word()? as i32))
         }
-        None => str::from_utf8(take_while(format, u8::is_ascii_digit)).ok()?.parse().ok(),
+        None => str::from_utf8(take_while(format, u8::is_ascii_digit))
+            .ok()?
+            .parse()
+            .ok(),
     };
     Some(value.map(|value: i64| value.clamp(-MAX_FIELD, MAX_FIELD)))
 }
@@ -153,29 +178,45 @@ mod tests {
     fn string(text: &str) -> Vec<u64> {
         let mut bytes = text.as_bytes().to_vec();
         bytes.resize((bytes.len() + 1).next_multiple_of(8), 0);
-        bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| u64::from_le_bytes(*word))
+            .collect()
     }
 
     fn printed(format: &str, arguments: &[u64]) -> String {
-        String::from_utf8(Output::format(&[&[0], &string(format)[..], arguments].concat()).text).unwrap()
+        String::from_utf8(Output::format(&[&[0], &string(format)[..], arguments].concat()).text)
+            .unwrap()
     }
 
     #[test]
     fn conversions_match_c() {
         assert_eq!(
-            printed("%d %lu %hhx %c 100%%", &[u32::MAX.into(), u64::MAX, 0x1ff, 65]),
+            printed(
+                "%d %lu %hhx %c 100%%",
+                &[u32::MAX.into(), u64::MAX, 0x1ff, 65]
+            ),
             "-1 18446744073709551615 ff A 100%"
         );
         assert_eq!(
-            printed("%-*.*f|%08.3Le", &[7, 2, 1.5f64.to_bits(), 2.0f64.to_bits()]),
+            printed(
+                "%-*.*f|%08.3Le",
+                &[7, 2, 1.5f64.to_bits(), 2.0f64.to_bits()]
+            ),
             "1.50   |2.000e+00"
         );
-        assert_eq!(printed("%10.8s|%05d", &[string("exactly8bytes"), vec![42]].concat()), "  exactly8|00042");
+        assert_eq!(
+            printed("%10.8s|%05d", &[string("exactly8bytes"), vec![42]].concat()),
+            "  exactly8|00042"
+        );
     }
 
     #[test]
     fn only_the_text_of_assert_counts_as_a_failed_assertion() {
-        let assertion = |text| Output::format(&[&[0], &string(text)[..]].concat()).failed_assertion();
+        let assertion =
+            |text| Output::format(&[&[0], &string(text)[..]].concat()).failed_assertion();
         let real = "a.hip:3: void f(): Device-side assertion `x > 0' failed.";
         assert_eq!(assertion(format!("{real}\n").leak()), Some(real.into()));
         assert_eq!(assertion("no assertion has failed so far\n"), None);

@@ -6,8 +6,9 @@
 //! # Threads and ordering
 //!
 //! Only this thread touches the buffer from the host. A wave pushes with a release at system scope,
-//! and the thread takes the whole ready stack with an acquire swap, which makes the packets its own.
-//! The release store that clears the ready bit publishes the answers, and gives the packet back.
+//! and the thread takes the whole ready stack with an acquire swap, which makes the packets its
+//! own. The release store that clears the ready bit publishes the answers, and gives the packet
+//! back.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -33,8 +34,8 @@ const HEADERS_OFFSET: u64 = PAGE;
 
 /// The longest message, in words. More is dropped.
 const MAX_MESSAGE_WORDS: usize = 1 << 21;
-/// A wave spins for ever if its interrupt is lost, as when the GPU's interrupt ring overflows. So the
-/// thread also looks without one, as clr's listener does.
+/// A wave spins for ever if its interrupt is lost, as when the GPU's interrupt ring overflows. So
+/// the thread also looks without one, as clr's listener does.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 
@@ -92,8 +93,8 @@ impl Server {
     fn start(vm: &'static Vm, vms: &[&'static Vm]) -> Result<Arc<Self>> {
         let node = vm.node();
         // A wave assumes that the free stack is never empty, so there is a packet for every wave.
-        let packets =
-            (node.compute_units * node.simds_per_cu * node.waves_per_simd).next_power_of_two() as usize;
+        let packets = (node.compute_units * node.simds_per_cu * node.waves_per_simd)
+            .next_power_of_two() as usize;
         let server = Arc::new(Self {
             vm,
             memory: GpuVisibleMemory::new(&[vm], payload_offset(packets, packets))?,
@@ -110,10 +111,18 @@ impl Server {
     /// The header of the first packet that passes the buffer to a kernel publishes these stores.
     fn initialize(&self) {
         let doorbell: &AmdSignal = self.memory.get(DOORBELL_OFFSET);
-        doorbell.connect(Mailbox { address: self.event.mailbox(), event_id: self.event.id() });
+        doorbell.connect(Mailbox {
+            address: self.event.mailbox(),
+            event_id: self.event.id(),
+        });
         let buffer = self.buffer();
-        buffer.headers.store(self.memory.address() + HEADERS_OFFSET, Relaxed);
-        buffer.payloads.store(self.memory.address() + payload_offset(self.packets, 0), Relaxed);
+        buffer
+            .headers
+            .store(self.memory.address() + HEADERS_OFFSET, Relaxed);
+        buffer.payloads.store(
+            self.memory.address() + payload_offset(self.packets, 0),
+            Relaxed,
+        );
         buffer.doorbell.store(address_of(doorbell), Relaxed);
         buffer.index_mask.store(self.packets as u64 - 1, Relaxed);
         // The free stack holds every packet, in order. An entry of 0 would end it, so the entry for
@@ -169,14 +178,19 @@ impl Server {
                 SERVICE_PRINTF => self.print(session, &words),
                 SERVICE_DEVMEM => self.manage_memory(session, words[0], words[1]),
                 _ => {
-                    log::error!("a kernel asked for hostcall service {service}, which is not supported");
+                    log::error!(
+                        "a kernel asked for hostcall service {service}, which is not supported"
+                    );
                     0
                 }
             });
-            // The wave spins until it has an answer, even after a panic. To both services, 0 means failure.
+            // The wave spins until it has an answer, even after a panic. To both services, 0 means
+            // failure.
             arguments[0].store(answer.unwrap_or(0), Relaxed);
         }
-        header.control.store(header.control.load(Relaxed) & !CONTROL_READY, Release);
+        header
+            .control
+            .store(header.control.load(Relaxed) & !CONTROL_READY, Release);
         next
     }
 
@@ -213,7 +227,8 @@ impl Server {
         output.write()
     }
 
-    /// Frees the memory at `address`. If that is 0, allocates `size` bytes and returns their address.
+    /// Frees the memory at `address`. If that is 0, allocates `size` bytes and returns their
+    /// address.
     fn manage_memory(&self, session: &mut Session, address: u64, size: u64) -> u64 {
         if address != 0 {
             session.allocations.remove(&address);

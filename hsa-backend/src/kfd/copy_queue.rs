@@ -32,7 +32,10 @@ impl KfdCopyQueue {
                 placeholder = Some(create_queue(vm, QueueKind::Sdma, PAGE)?);
             }
         }
-        Ok(Self { queue: create_queue(vm, kind, COPY_RING_BYTES)?, _placeholder: placeholder })
+        Ok(Self {
+            queue: create_queue(vm, kind, COPY_RING_BYTES)?,
+            _placeholder: placeholder,
+        })
     }
 
     fn pointer(&self, offset: u64) -> &AtomicU64 {
@@ -44,7 +47,13 @@ impl KfdCopyQueue {
 impl CopyQueue for KfdCopyQueue {
     fn ring(&self) -> &[AtomicU32] {
         // SAFETY: the buffer is GTT.
-        unsafe { slice_of_buffer(&self.queue.spec().ring, 0, COPY_RING_BYTES as usize / size_of::<u32>()) }
+        unsafe {
+            slice_of_buffer(
+                &self.queue.spec().ring,
+                0,
+                COPY_RING_BYTES as usize / size_of::<u32>(),
+            )
+        }
     }
 
     fn read_pointer(&self) -> &AtomicU64 {

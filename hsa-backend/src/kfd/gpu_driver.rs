@@ -76,19 +76,33 @@ impl GpuDriver {
         let load_address = code.address();
         let contents = object.take_contents(load_address);
         // SAFETY: the buffer is new, in host memory, and at least as large as the contents.
-        unsafe { std::ptr::copy_nonoverlapping(contents.as_ptr(), load_address as *mut u8, contents.len()) };
+        unsafe {
+            std::ptr::copy_nonoverlapping(
+                contents.as_ptr(),
+                load_address as *mut u8,
+                contents.len(),
+            )
+        };
 
         let commands = generation.invalidate_code;
         let command_memory = GpuVisibleMemory::new(&[self.vm], PAGE)?;
-        for (place, &word) in command_memory.slice::<AtomicU32>(0, commands.len()).iter().zip(commands) {
+        for (place, &word) in command_memory
+            .slice::<AtomicU32>(0, commands.len())
+            .iter()
+            .zip(commands)
+        {
             place.store(word, Relaxed);
         }
         let invalidate_code = packet::indirect_buffer(command_memory.address(), commands.len());
 
         let owner = Arc::new((code, command_memory));
         let programs = Programs::new(&object, load_address, invalidate_code, owner, self.names)?;
-        // SAFETY: `programs` keeps the handler's code and is never dropped, and the record is static.
-        unsafe { self.vm.set_trap_handler(load_address + handler_offset, address_of(self.record)) }?;
+        // SAFETY: `programs` keeps the handler's code and is never dropped, and the record is
+        // static.
+        unsafe {
+            self.vm
+                .set_trap_handler(load_address + handler_offset, address_of(self.record))
+        }?;
         Ok(programs)
     }
 }
@@ -101,14 +115,26 @@ impl Driver for GpuDriver {
     fn create_compute_queue(&self, class: &QueueClass) -> Result<Box<dyn ComputeQueue>> {
         // The trap handler must be in place before any wave runs.
         self.programs()?;
-        Ok(Box::new(KfdComputeQueue::create(self.vm, self.model, &self.save_areas, self.record, class)?))
+        Ok(Box::new(KfdComputeQueue::create(
+            self.vm,
+            self.model,
+            &self.save_areas,
+            self.record,
+            class,
+        )?))
     }
 
     fn create_copy_queue(&self) -> Result<Box<dyn CopyQueue>> {
-        Ok(Box::new(KfdCopyQueue::create(self.vm, &self.model.generation.sdma)?))
+        Ok(Box::new(KfdCopyQueue::create(
+            self.vm,
+            &self.model.generation.sdma,
+        )?))
     }
 
     fn grid_sync_address(&self) -> Result<u64> {
-        Ok(self.grid_sync.get_or_try_init(|| Buffer::private_vram(self.vm, PAGE))?.address())
+        Ok(self
+            .grid_sync
+            .get_or_try_init(|| Buffer::private_vram(self.vm, PAGE))?
+            .address())
     }
 }

@@ -1,7 +1,7 @@
 //! Sleeping on KFD's events, and finding out that a GPU will never finish.
 //!
-//! The kernel reports page faults and resets through events. Traps and stopped queues are reported in
-//! each GPU's [`TrapRecord`], with an interrupt that only wakes the waiters.
+//! The kernel reports page faults and resets through events. Traps and stopped queues are reported
+//! in each GPU's [`TrapRecord`], with an interrupt that only wakes the waiters.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -38,7 +38,10 @@ impl KfdEvents {
 
     /// How a GPU wakes the waiters.
     pub fn mailbox(&self) -> Mailbox {
-        Mailbox { address: self.completion.mailbox(), event_id: self.completion.id() }
+        Mailbox {
+            address: self.completion.mailbox(),
+            event_id: self.completion.id(),
+        }
     }
 }
 
@@ -58,26 +61,50 @@ pub struct KfdInterrupts {
 impl KfdInterrupts {
     /// `gpus` are in the order of their indices.
     pub fn new(events: KfdEvents, gpus: Vec<WatchedGpu>) -> Self {
-        Self { events, gpus, fault_grace: FaultGrace::default() }
+        Self {
+            events,
+            gpus,
+            fault_grace: FaultGrace::default(),
+        }
     }
 
     fn kernel_report(&self) -> Result<Option<Failure>> {
-        let KfdEvents { reset, memory_fault, .. } = &self.events;
+        let KfdEvents {
+            reset,
+            memory_fault,
+            ..
+        } = &self.events;
         if !Event::wait_any([memory_fault, reset], Some(Duration::ZERO))? {
             return Ok(None);
         }
-        // Linux 6.1 copies out nothing about a reset, so only the result of a wait for it alone shows one.
+        // Linux 6.1 copies out nothing about a reset, so only the result of a wait for it alone
+        // shows one.
         if Event::wait_any([reset], Some(Duration::ZERO))? {
             return Ok(Some(Failure::Reset));
         }
-        let Some(fault) = memory_fault.memory_fault()? else { return Ok(None) };
-        let gpu = self.gpus.iter().position(|gpu| gpu.engines.model.node.gpu_id == fault.gpu_id).unwrap_or(0);
+        let Some(fault) = memory_fault.memory_fault()? else {
+            return Ok(None);
+        };
+        let gpu = self
+            .gpus
+            .iter()
+            .position(|gpu| gpu.engines.model.node.gpu_id == fault.gpu_id)
+            .unwrap_or(0);
         let kernels = self.gpus[gpu].engines.compute.kernels_in_flight();
-        Ok(Some(Failure::PageFault { gpu, page: fault.page, read_only: fault.read_only, kernels }))
+        Ok(Some(Failure::PageFault {
+            gpu,
+            page: fault.page,
+            read_only: fault.read_only,
+            kernels,
+        }))
     }
 
     fn gpu_report(&self, gpu: usize) -> Option<Failure> {
-        let WatchedGpu { record, engines, hostcalls } = self.gpus[gpu];
+        let WatchedGpu {
+            record,
+            engines,
+            hostcalls,
+        } = self.gpus[gpu];
         // The trap handler stores the PC last, so this acquire also covers the status.
         let has_trapped = record.pc.load(Acquire) != 0;
         let queue_error = record.queue_error.load(Relaxed);
@@ -86,7 +113,11 @@ impl KfdInterrupts {
             if code == 0 {
                 return None;
             }
-            return Some(Failure::QueueStopped { gpu, code, kernels: engines.compute.kernels_in_flight() });
+            return Some(Failure::QueueStopped {
+                gpu,
+                code,
+                kernels: engines.compute.kernels_in_flight(),
+            });
         }
         let status = record.trap_status.load(Relaxed);
         let bits = &engines.model.generation.trap_bits;
@@ -98,15 +129,25 @@ impl KfdInterrupts {
         } else if status & (bits.memory_violation | bits.page_fault) != 0 {
             TrapCause::BadAddress
         } else {
-            hostcalls.failed_assertion().map_or(TrapCause::Trap, TrapCause::Assert)
+            hostcalls
+                .failed_assertion()
+                .map_or(TrapCause::Trap, TrapCause::Assert)
         };
-        Some(Failure::Trap { gpu, cause, kernels: engines.compute.kernels_in_flight() })
+        Some(Failure::Trap {
+            gpu,
+            cause,
+            kernels: engines.compute.kernels_in_flight(),
+        })
     }
 }
 
 impl Interrupts for KfdInterrupts {
     fn sleep(&self, limit: Duration) -> Result<()> {
-        let KfdEvents { completion, memory_fault, reset } = &self.events;
+        let KfdEvents {
+            completion,
+            memory_fault,
+            reset,
+        } = &self.events;
         Event::wait_any([completion, memory_fault, reset], Some(limit))?;
         Ok(())
     }
@@ -116,8 +157,9 @@ impl Interrupts for KfdInterrupts {
     }
 
     fn find_failure(&self) -> Result<Option<Failure>> {
-        let failure =
-            self.kernel_report()?.or_else(|| (0..self.gpus.len()).find_map(|gpu| self.gpu_report(gpu)));
+        let failure = self
+            .kernel_report()?
+            .or_else(|| (0..self.gpus.len()).find_map(|gpu| self.gpu_report(gpu)));
         if failure.is_some() {
             // No queue will ever be idle again.
             for gpu in &self.gpus {
@@ -130,8 +172,8 @@ impl Interrupts for KfdInterrupts {
 
 /// The time for which a wave's trap on a page fault is not reported.
 ///
-/// The kernel's report of the same fault is better, since it names the page. But it comes from a worker
-/// thread, a little later.
+/// The kernel's report of the same fault is better, since it names the page. But it comes from a
+/// worker thread, a little later.
 #[derive(Default)]
 struct FaultGrace {
     start: OnceLock<Instant>,

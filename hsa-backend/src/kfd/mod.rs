@@ -1,4 +1,5 @@
-//! Queues and interrupts from the real kernel: what `queue` and `wait` ask for through their traits.
+//! Queues and interrupts from the real kernel: what `queue` and `wait` ask for through their
+//! traits.
 
 mod compute_queue;
 mod copy_queue;

@@ -1,7 +1,7 @@
 //! The context save area: where the kernel's trap handler keeps the waves of a preempted queue.
 //!
-//! The sizes follow `kfd_queue_ctx_save_restore_size` in Linux's `kfd_queue.c`. From Linux 6.12 on, the
-//! kernel refuses a queue unless they equal its own figures.
+//! The sizes follow `kfd_queue_ctx_save_restore_size` in Linux's `kfd_queue.c`. From Linux 6.12 on,
+//! the kernel refuses a queue unless they equal its own figures.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -21,7 +21,8 @@ const DEBUGGER_BYTES_ALIGN: u32 = 64;
 const CONTROL_STACK_OVERHEAD: u32 = 40 + 8;
 /// What `kfd_get_vgpr_size_per_cu` returns for a GPU that it does not list.
 const DEFAULT_VGPR_BYTES_PER_CU: u32 = 0x40000;
-/// Where `debug_offset` is in `kfd_context_save_area_header`. The kernel fills in the fields before it.
+/// Where `debug_offset` is in `kfd_context_save_area_header`. The kernel fills in the fields before
+/// it.
 const HEADER_DEBUG_OFFSET: u64 = 16;
 
 /// The sizes for one XCC.
@@ -37,18 +38,27 @@ impl AreaSizes {
         let page = PAGE as u32;
         let compute_units = node.compute_units / node.xccs;
         let engines = node.shader_engines / node.xccs;
-        let waves =
-            (compute_units * format.waves_per_cu).min(format.max_waves_per_engine.saturating_mul(engines));
+        let waves = (compute_units * format.waves_per_cu)
+            .min(format.max_waves_per_engine.saturating_mul(engines));
         let debug = (waves * DEBUGGER_BYTES_PER_WAVE).next_multiple_of(DEBUGGER_BYTES_ALIGN);
         if let Some((control_stack, save)) = node.save_area {
-            return Self { control_stack, save, debug };
+            return Self {
+                control_stack,
+                save,
+                debug,
+            };
         }
         let control_stack = (CONTROL_STACK_OVERHEAD + waves * format.control_bytes_per_wave)
             .next_multiple_of(page)
             .min(format.max_control_stack);
-        let bytes_per_cu = format.vgpr_bytes_per_cu + node.lds_size + SGPR_SIZE_PER_CU + HWREG_SIZE_PER_CU;
+        let bytes_per_cu =
+            format.vgpr_bytes_per_cu + node.lds_size + SGPR_SIZE_PER_CU + HWREG_SIZE_PER_CU;
         let save = control_stack + (compute_units * bytes_per_cu).next_multiple_of(page);
-        Self { control_stack, save, debug }
+        Self {
+            control_stack,
+            save,
+            debug,
+        }
     }
 }
 
@@ -67,11 +77,14 @@ pub struct SaveAreas {
 impl SaveAreas {
     /// Calls `create`, which makes a queue, with a save area that the kernel accepts.
     ///
-    /// Until the end of 2025 Linux took gfx1151 to have the smaller register file, as it does any GPU
-    /// that it does not list. It demanded exactly its own size, and did not state it.
+    /// Until the end of 2025 Linux took gfx1151 to have the smaller register file, as it does any
+    /// GPU that it does not list. It demanded exactly its own size, and did not state it.
     pub fn with_accepted_size<T>(&self, create: impl Fn(ComputeAreas) -> Result<T>) -> Result<T> {
         let node = self.vm.node();
-        let smaller = SaveAreaFormat { vgpr_bytes_per_cu: DEFAULT_VGPR_BYTES_PER_CU, ..*self.format };
+        let smaller = SaveAreaFormat {
+            vgpr_bytes_per_cu: DEFAULT_VGPR_BYTES_PER_CU,
+            ..*self.format
+        };
         if self.needs_default_size.load(Relaxed) {
             return create(self.allocate(&smaller)?);
         }
@@ -98,7 +111,11 @@ impl SaveAreas {
         let sizes = AreaSizes::new(self.vm.node(), format);
         let xccs = self.vm.node().xccs;
         // The kernel reads the header through the CPU's address, so this is process memory.
-        let save_area = Buffer::host(self.vm, (xccs * (sizes.save + sizes.debug)).into(), Caching::Coherent)?;
+        let save_area = Buffer::host(
+            self.vm,
+            (xccs * (sizes.save + sizes.debug)).into(),
+            Caching::Coherent,
+        )?;
         // Each XCC's area starts with a header, and the debugger's part follows them all.
         for xcc in 0..xccs {
             let fields = [
@@ -145,7 +162,10 @@ mod tests {
             node.xccs = if version == 90402 { 8 } else { 1 };
             let found = AreaSizes::new(&node, &Generation::of(version).unwrap().save_area);
             assert_eq!((found.control_stack, found.save), (control_stack, save));
-            assert_eq!((node.xccs * (found.save + found.debug)).next_multiple_of(4096), mapping);
+            assert_eq!(
+                (node.xccs * (found.save + found.debug)).next_multiple_of(4096),
+                mapping
+            );
         }
     }
 }

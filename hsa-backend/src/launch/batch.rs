@@ -34,9 +34,13 @@ impl Batch {
     pub fn push(&mut self, dispatch: &Dispatch<'_>) {
         let kernel = dispatch.kernel;
         let used = kernel.info.explicit_size as usize + kernel.hidden.len();
-        let mut arguments = vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
+        let mut arguments =
+            vec![Chunk::default(); used.div_ceil(size_of::<Chunk>())].into_boxed_slice();
         dispatch.write_arguments(arguments.as_flattened_mut(), 0, &LaunchAddresses::default());
-        let queue = kernel.per_launch.iter().find(|(_, argument)| *argument == PerLaunch::Queue);
+        let queue = kernel
+            .per_launch
+            .iter()
+            .find(|(_, argument)| *argument == PerLaunch::Queue);
         self.scratch = self.scratch.union(dispatch.shape.scratch);
         self.launches.push(PreparedLaunch {
             shape: *dispatch.shape,

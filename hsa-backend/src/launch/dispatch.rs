@@ -25,7 +25,8 @@ impl<'a> Arguments<'a> {
     ///
     /// # Safety
     ///
-    /// For `'a`, it must hold a readable pointer for each parameter of any kernel that it is used with.
+    /// For `'a`, it must hold a readable pointer for each parameter of any kernel that it is used
+    /// with.
     pub unsafe fn pointers(pointers: *const *const u8) -> Self {
         Self(Form::Pointers(pointers, PhantomData))
     }
@@ -52,13 +53,18 @@ impl<'a> Arguments<'a> {
                     let start = parameter.offset as usize;
                     let size = parameter.size as usize;
                     let to = to[start..start + size].as_mut_ptr();
-                    // SAFETY: `Arguments::pointers` was promised the source, and `to` has that size.
+                    // SAFETY: `Arguments::pointers` was promised the source, and `to` has that
+                    // size.
                     unsafe {
                         let from = *pointers.add(index);
                         // The common sizes need no call to memcpy.
                         match size {
-                            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-                            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+                            8 => to
+                                .cast::<u64>()
+                                .write_unaligned(from.cast::<u64>().read_unaligned()),
+                            4 => to
+                                .cast::<u32>()
+                                .write_unaligned(from.cast::<u32>().read_unaligned()),
                             _ => to.copy_from_nonoverlapping(from, size),
                         }
                     }
@@ -84,7 +90,8 @@ pub struct GridSync {
 }
 
 impl GridSync {
-    /// The device library's `mg_info`, or clr's `MGSyncInfo`, which `hidden_multigrid_sync_arg` points to.
+    /// The device library's `mg_info`, or clr's `MGSyncInfo`, which `hidden_multigrid_sync_arg`
+    /// points to.
     pub(crate) fn to_bytes(self, workgroups: u32) -> [u8; 48] {
         const MGS: usize = 0;
         const GRID_ID: usize = 8;
@@ -125,13 +132,22 @@ pub struct Dispatch<'a> {
 
 impl<'a> Dispatch<'a> {
     pub(crate) fn packed(kernel: &'a Kernel, shape: &'a Shape, arguments: &'a [u8]) -> Self {
-        Self { kernel, shape, arguments: Arguments::packed(arguments) }
+        Self {
+            kernel,
+            shape,
+            arguments: Arguments::packed(arguments),
+        }
     }
 
     /// Writes every argument that the kernel reads. It never reads `bytes`, which may be VRAM.
     /// `queue` is the address of the `amd_queue_t` of the queue that runs it.
     #[inline(always)]
-    pub(crate) fn write_arguments(&self, bytes: &mut [u8], queue: u64, addresses: &LaunchAddresses) {
+    pub(crate) fn write_arguments(
+        &self,
+        bytes: &mut [u8],
+        queue: u64,
+        addresses: &LaunchAddresses,
+    ) {
         let kernel = self.kernel;
         let explicit_size = kernel.info.explicit_size as usize;
         self.arguments.write(kernel, &mut bytes[..explicit_size]);

@@ -94,7 +94,8 @@ impl Kernel {
             end = end.min(ends.fold(start + HIDDEN_GEOMETRY_END, u32::max));
         }
         let argument_bytes = u64::from(info.argument_size).next_multiple_of(16);
-        let argument_padding = u64::from(info.argument_alignment).saturating_sub(ARGUMENT_ALIGNMENT);
+        let argument_padding =
+            u64::from(info.argument_alignment).saturating_sub(ARGUMENT_ALIGNMENT);
         Self {
             info: info.clone(),
             has_print_buffer: info.has_hidden(Hidden::PrintBuffer),
@@ -110,7 +111,8 @@ impl Kernel {
     }
 }
 
-/// The names of one GPU's kernels by the addresses of their descriptors, which is all that a ring knows.
+/// The names of one GPU's kernels by the addresses of their descriptors, which is all that a ring
+/// knows.
 pub struct KernelNames(DashMap<u64, String>);
 
 impl Default for KernelNames {

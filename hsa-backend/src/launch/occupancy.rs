@@ -26,7 +26,8 @@ impl Occupancy {
         let vgprs = (kernel.vgprs.max(1) * scale).next_multiple_of(file.vgpr_granule);
         let mut waves_per_simd = file.max_waves.min(file.vgprs / vgprs);
         if let Some(sgprs) = file.sgprs {
-            waves_per_simd = waves_per_simd.min(sgprs / kernel.sgprs.max(1).next_multiple_of(SGPR_GRANULE));
+            waves_per_simd =
+                waves_per_simd.min(sgprs / kernel.sgprs.max(1).next_multiple_of(SGPR_GRANULE));
         }
         let simds = node.simds_per_cu * model.cus_per_multiprocessor();
         Self {
@@ -41,7 +42,10 @@ impl Occupancy {
     pub fn workgroups(&self, block: u32, dynamic_lds: u64) -> u32 {
         let by_registers = self.threads / block.next_multiple_of(self.wave_size);
         let lds_per_workgroup = self.static_lds.saturating_add(dynamic_lds);
-        let by_lds = self.total_lds.checked_div(lds_per_workgroup).unwrap_or(u64::MAX);
+        let by_lds = self
+            .total_lds
+            .checked_div(lds_per_workgroup)
+            .unwrap_or(u64::MAX);
         by_lds.min(by_registers.into()) as u32
     }
 }

@@ -14,7 +14,11 @@ const BYTES_PER_WORK_ITEM: u64 = 16;
 const WORKGROUP_SIZE: u64 = 256;
 /// The largest box of one launch. A packet counts work-items in 32 bits, and gfx12 numbers
 /// workgroups along y and z in 16.
-const LARGEST_TILE: Extent = Extent { width: BYTES_PER_WORK_ITEM << 31, height: 1 << 16, depth: 1 << 16 };
+const LARGEST_TILE: Extent = Extent {
+    width: BYTES_PER_WORK_ITEM << 31,
+    height: 1 << 16,
+    depth: 1 << 16,
+};
 /// No kernel here has more bytes of arguments, hidden ones included.
 pub const MAX_PROGRAM_ARGUMENTS: u64 = 512;
 
@@ -29,8 +33,8 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Finds the kernels in their code object, which `owner` keeps loaded at `load_address`. It also
-    /// keeps what the packet `invalidate_code` points to.
+    /// Finds the kernels in their code object, which `owner` keeps loaded at `load_address`. It
+    /// also keeps what the packet `invalidate_code` points to.
     pub fn new(
         object: &CodeObject,
         load_address: u64,
@@ -41,8 +45,13 @@ impl Programs {
         let find = |name: &str| {
             // These kernels ask for none of the GPU's addresses.
             let addresses = GpuAddresses::default();
-            let kernel =
-                Kernel::new(object.kernel(name)?, load_address, &addresses, Arc::default(), owner.clone());
+            let kernel = Kernel::new(
+                object.kernel(name)?,
+                load_address,
+                &addresses,
+                Arc::default(),
+                owner.clone(),
+            );
             names.insert(&kernel);
             Some(kernel)
         };
@@ -67,7 +76,14 @@ impl Programs {
         for_each_tile(&self.copy, extent, launch, |corner| {
             let to = to.at(corner);
             let from = from.at(corner);
-            [to.address, to.pitch, to.slice, from.address, from.pitch, from.slice]
+            [
+                to.address,
+                to.pitch,
+                to.slice,
+                from.address,
+                from.pitch,
+                from.slice,
+            ]
         })
     }
 
@@ -107,7 +123,11 @@ fn for_each_tile(
         words[2..].copy_from_slice(&operands(corner));
         let grid = [columns as u32, tile.height as u32, tile.depth as u32];
         let shape = Shape::simple(kernel, grid, [group_x as u16, group_y as u16, 1]);
-        launch(&Dispatch::packed(kernel, &shape, words.map(u64::to_le_bytes).as_flattened()))
+        launch(&Dispatch::packed(
+            kernel,
+            &shape,
+            words.map(u64::to_le_bytes).as_flattened(),
+        ))
     };
     let is_one_tile = extent.width <= LARGEST_TILE.width
         && extent.height <= LARGEST_TILE.height
@@ -131,7 +151,12 @@ mod tests {
             let object = CodeObject::parse(generation.programs).unwrap();
             for info in object.kernels() {
                 assert!(u64::from(info.argument_size) <= MAX_PROGRAM_ARGUMENTS);
-                for hidden in [Hidden::Hostcall, Hidden::Heap, Hidden::PrivateBase, Hidden::SharedBase] {
+                for hidden in [
+                    Hidden::Hostcall,
+                    Hidden::Heap,
+                    Hidden::PrivateBase,
+                    Hidden::SharedBase,
+                ] {
                     assert!(!info.has_hidden(hidden), "{} has {hidden:?}", info.name);
                 }
             }

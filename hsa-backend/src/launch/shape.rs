@@ -41,12 +41,19 @@ impl ScratchNeed {
         if sizes.private_size == 0 {
             return Self::default();
         }
-        let block_size: u32 = sizes.block.iter().map(|&length| u32::from(length)).product();
+        let block_size: u32 = sizes
+            .block
+            .iter()
+            .map(|&length| u32::from(length))
+            .product();
         let mut waves = block_size.div_ceil(wave_size);
         for axis in 0..3 {
             waves = waves.saturating_mul(sizes.workgroups_along(axis));
         }
-        Self { bytes_per_wave: sizes.private_size * wave_size, waves }
+        Self {
+            bytes_per_wave: sizes.private_size * wave_size,
+            waves,
+        }
     }
 
     /// Enough for either.
@@ -87,8 +94,10 @@ impl Shape {
             let group_size = sizes.block[axis];
             let block_count = sizes.grid[axis] / u32::from(group_size);
             let remainder = (sizes.grid[axis] % u32::from(group_size)) as u16;
-            geometry[HIDDEN_BLOCK_COUNT + 4 * axis..][..4].copy_from_slice(&block_count.to_le_bytes());
-            geometry[HIDDEN_GROUP_SIZE + 2 * axis..][..2].copy_from_slice(&group_size.to_le_bytes());
+            geometry[HIDDEN_BLOCK_COUNT + 4 * axis..][..4]
+                .copy_from_slice(&block_count.to_le_bytes());
+            geometry[HIDDEN_GROUP_SIZE + 2 * axis..][..2]
+                .copy_from_slice(&group_size.to_le_bytes());
             geometry[HIDDEN_REMAINDER + 2 * axis..][..2].copy_from_slice(&remainder.to_le_bytes());
         }
         Self {
@@ -102,7 +111,15 @@ impl Shape {
     /// For one of the runtime's own kernels, which need no more LDS or stack than they declare.
     #[inline]
     pub(crate) fn simple(kernel: &Kernel, grid: [u32; 3], block: [u16; 3]) -> Self {
-        Self::new(kernel, Sizes { grid, block, dynamic_lds: 0, private_size: kernel.info.private_size })
+        Self::new(
+            kernel,
+            Sizes {
+                grid,
+                block,
+                dynamic_lds: 0,
+                private_size: kernel.info.private_size,
+            },
+        )
     }
 
     /// Clears the barrier bit, so that the launch may start before earlier work has finished.
@@ -117,7 +134,9 @@ impl Shape {
     }
 
     pub(crate) fn workgroups(&self) -> u32 {
-        (0..3).map(|axis| self.sizes.workgroups_along(axis)).product()
+        (0..3)
+            .map(|axis| self.sizes.workgroups_along(axis))
+            .product()
     }
 
     /// The whole dispatch packet.

@@ -25,7 +25,11 @@ pub struct Region {
 impl Extent {
     /// One row.
     pub const fn linear(bytes: u64) -> Self {
-        Self { width: bytes, height: 1, depth: 1 }
+        Self {
+            width: bytes,
+            height: 1,
+            depth: 1,
+        }
     }
 
     /// Whether it is one row.
@@ -35,7 +39,9 @@ impl Extent {
 
     /// The bytes in the box.
     pub fn bytes(self) -> u64 {
-        self.width.saturating_mul(self.height).saturating_mul(self.depth)
+        self.width
+            .saturating_mul(self.height)
+            .saturating_mul(self.depth)
     }
 
     /// The box as one row if none of `regions` has gaps between its rows, and otherwise as it is.
@@ -44,18 +50,33 @@ impl Extent {
             (self.height == 1 || region.pitch == self.width)
                 && (self.depth == 1 || region.slice == self.width.saturating_mul(self.height))
         };
-        if regions.iter().all(packed) { Self::linear(self.bytes()) } else { self }
+        if regions.iter().all(packed) {
+            Self::linear(self.bytes())
+        } else {
+            self
+        }
     }
 
-    /// Cuts the box into boxes of at most `largest`, each with its corner: the x, y and z of its start.
+    /// Cuts the box into boxes of at most `largest`, each with its corner: the x, y and z of its
+    /// start.
     pub fn tiles(self, largest: Self) -> impl Iterator<Item = ([u64; 3], Self)> {
         let steps = |total: u64, step: u64| {
-            (0..total).step_by(step as usize).map(move |at| (at, step.min(total - at)))
+            (0..total)
+                .step_by(step as usize)
+                .map(move |at| (at, step.min(total - at)))
         };
         steps(self.depth, largest.depth).flat_map(move |(z, depth)| {
             steps(self.height, largest.height).flat_map(move |(y, height)| {
-                steps(self.width, largest.width)
-                    .map(move |(x, width)| ([x, y, z], Self { width, height, depth }))
+                steps(self.width, largest.width).map(move |(x, width)| {
+                    (
+                        [x, y, z],
+                        Self {
+                            width,
+                            height,
+                            depth,
+                        },
+                    )
+                })
             })
         })
     }
@@ -64,31 +85,49 @@ impl Extent {
     pub fn pieces(self, bytes: u64) -> impl Iterator<Item = ([u64; 3], Self)> {
         let width = self.width.clamp(1, bytes);
         let height = self.height.clamp(1, bytes / width);
-        self.tiles(Self { width, height, depth: bytes / width / height })
+        self.tiles(Self {
+            width,
+            height,
+            depth: bytes / width / height,
+        })
     }
 }
 
 impl Region {
     /// The place of a single row.
     pub const fn linear(address: u64) -> Self {
-        Self { address, pitch: 0, slice: 0 }
+        Self {
+            address,
+            pitch: 0,
+            slice: 0,
+        }
     }
 
     /// The place of a box without gaps.
     pub fn packed(address: u64, extent: Extent) -> Self {
-        Self { address, pitch: extent.width, slice: extent.width * extent.height }
+        Self {
+            address,
+            pitch: extent.width,
+            slice: extent.width * extent.height,
+        }
     }
 
     /// The part that starts at a corner within this one.
     pub fn at(self, [x, y, z]: [u64; 3]) -> Self {
-        Self { address: self.address + x + y * self.pitch + z * self.slice, ..self }
+        Self {
+            address: self.address + x + y * self.pitch + z * self.slice,
+            ..self
+        }
     }
 
-    /// The distance from a box's first byte to just past its last, or `None` on overflow. The box must
-    /// not be empty.
+    /// The distance from a box's first byte to just past its last, or `None` on overflow. The box
+    /// must not be empty.
     pub fn span(self, extent: Extent) -> Option<u64> {
         let rows = (extent.height - 1).checked_mul(self.pitch)?;
-        (extent.depth - 1).checked_mul(self.slice)?.checked_add(rows)?.checked_add(extent.width)
+        (extent.depth - 1)
+            .checked_mul(self.slice)?
+            .checked_add(rows)?
+            .checked_add(extent.width)
     }
 
     /// Copies a box from `source` to here with the CPU.
@@ -114,10 +153,18 @@ mod tests {
 
     #[test]
     fn pieces_cover_each_byte_once_within_the_limit() {
-        for (width, height, depth, limit) in
-            [(10, 3, 2, 4), (3, 7, 5, 8), (3, 2, 9, 13), (1, 1, 1, 1), (5, 5, 5, 999)]
-        {
-            let whole = Extent { width, height, depth };
+        for (width, height, depth, limit) in [
+            (10, 3, 2, 4),
+            (3, 7, 5, 8),
+            (3, 2, 9, 13),
+            (1, 1, 1, 1),
+            (5, 5, 5, 999),
+        ] {
+            let whole = Extent {
+                width,
+                height,
+                depth,
+            };
             let mut seen = vec![0; whole.bytes() as usize];
             for (corner, piece) in whole.pieces(limit) {
                 assert!(piece.bytes() <= limit);

@@ -40,14 +40,22 @@ impl GpuVisibleMemory {
         for vm in vms {
             buffer.map_on(vm)?;
         }
-        Ok(Self { address: buffer.address(), size: buffer.size(), _owner: Box::new(buffer) })
+        Ok(Self {
+            address: buffer.address(),
+            size: buffer.size(),
+            _owner: Box::new(buffer),
+        })
     }
 
     /// Memory that no GPU maps.
     #[cfg(any(test, feature = "testing"))]
     pub fn without_gpu(size: u64) -> device_rocm::Result<Self> {
         let mapping = device_rocm::Mapping::anonymous(size, device_rocm::PAGE)?;
-        Ok(Self { address: mapping.address(), size: mapping.size(), _owner: Box::new(mapping) })
+        Ok(Self {
+            address: mapping.address(),
+            size: mapping.size(),
+            _owner: Box::new(mapping),
+        })
     }
 
     pub fn address(&self) -> u64 {
@@ -79,7 +87,12 @@ pub unsafe fn slice_of_buffer<T: Shared>(buffer: &Buffer, offset: u64, count: us
 /// # Safety
 ///
 /// The CPU must be able to read and write the `size` bytes at `address`, for `'a`.
-unsafe fn slice_within<'a, T: Shared>(address: u64, size: u64, offset: u64, count: usize) -> &'a [T] {
+unsafe fn slice_within<'a, T: Shared>(
+    address: u64,
+    size: u64,
+    offset: u64,
+    count: usize,
+) -> &'a [T] {
     let start = address + offset;
     assert!(offset + (count * size_of::<T>()) as u64 <= size);
     assert!(start.is_multiple_of(align_of::<T>() as u64));
@@ -95,5 +108,7 @@ pub fn address_of<T: Shared>(value: &T) -> u64 {
 /// Starts to bring a value's cache line to this CPU, for writing.
 pub fn prefetch_for_write<T: Shared>(value: &T) {
     // SAFETY: a prefetch changes no memory and never faults.
-    unsafe { std::arch::asm!("prefetchw [{}]", in(reg) value, options(readonly, nostack, preserves_flags)) };
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) value, options(readonly, nostack, preserves_flags))
+    };
 }

@@ -1,4 +1,5 @@
-//! What queues need of the kernel. `kfd` implements it for real GPUs, and `testing` in plain memory.
+//! What queues need of the kernel. `kfd` implements it for real GPUs, and `testing` in plain
+//! memory.
 //!
 //! A launch calls none of these: a ring keeps the addresses that it writes to.
 
@@ -25,8 +26,9 @@ pub trait Driver: Send + Sync {
     fn create_compute_queue(&self, class: &QueueClass) -> Result<Box<dyn ComputeQueue>>;
     /// A new SDMA queue.
     fn create_copy_queue(&self) -> Result<Box<dyn CopyQueue>>;
-    /// A page of VRAM for the `mg_info` of the cooperative grid that is running. Every workgroup counts
-    /// itself there and polls it, which in host memory would cross PCIe and need its atomics.
+    /// A page of VRAM for the `mg_info` of the cooperative grid that is running. Every workgroup
+    /// counts itself there and polls it, which in host memory would cross PCIe and need its
+    /// atomics.
     fn grid_sync_address(&self) -> Result<u64>;
 }
 

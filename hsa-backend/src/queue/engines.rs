@@ -46,6 +46,8 @@ impl Engines {
     }
 
     pub fn programs(&self) -> Result<&'static Programs> {
-        self.programs.get_or_try_init(|| self.driver.programs()).copied()
+        self.programs
+            .get_or_try_init(|| self.driver.programs())
+            .copied()
     }
 }

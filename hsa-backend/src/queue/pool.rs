@@ -7,15 +7,16 @@
 //! then put a channel behind an endless kernel while other queues are free. So each queue gets a
 //! checkpoint first, and the channel is told to come back when one of those is complete.
 //!
-//! A GPU runs only so many queues at once. With one more, even an idle one, the scheduler time-slices
-//! them all (`pm_calc_rlib_size`). So there is a limit over all classes too. At that limit idle queues
-//! change class, and priorities share. One of the GPU's queues is left for the runtime's own work.
+//! A GPU runs only so many queues at once. With one more, even an idle one, the scheduler
+//! time-slices them all (`pm_calc_rlib_size`). So there is a limit over all classes too. At that
+//! limit idle queues change class, and priorities share. One of the GPU's queues is left for the
+//! runtime's own work.
 //!
-//! A class is *starved* if it has no queue and can neither make nor share one. The streams' queues are
-//! then closed, so that they drain, and the first that does is held for that class.
+//! A class is *starved* if it has no queue and can neither make nor share one. The streams' queues
+//! are then closed, so that they drain, and the first that does is held for that class.
 //!
-//! Any thread may call the pool. Its lock is taken before a ring's, never after, and a thread holds one
-//! ring's lock at a time.
+//! Any thread may call the pool. Its lock is taken before a ring's, never after, and a thread holds
+//! one ring's lock at a time.
 
 use parking_lot::Mutex;
 
@@ -36,12 +37,13 @@ const DEFAULT_QUEUES_PER_CLASS: usize = 8;
 const RESERVE_QUEUES: usize = 1;
 /// How often a channel waits for an idle queue before it shares one. Others may win each time.
 const MAX_WAITS: u32 = 4;
-/// A queue with no more unstarted packets than this may be about to go idle: they may be a checkpoint
-/// and the packet before it.
+/// A queue with no more unstarted packets than this may be about to go idle: they may be a
+/// checkpoint and the packet before it.
 const NEARLY_IDLE_PACKETS: u64 = 2;
 /// A queue's scratch is freed once this many sweeps in a row have found it unused.
 const SWEEPS_TO_FREE_SCRATCH: u32 = 2;
-/// The queue itself is destroyed later, since making one takes milliseconds and preempts all others.
+/// The queue itself is destroyed later, since making one takes milliseconds and preempts all
+/// others.
 const SWEEPS_TO_DESTROY: u32 = 4;
 
 /// Who asks for a queue.
@@ -125,12 +127,18 @@ impl QueuePool {
         Ok(taken)
     }
 
-    fn take_for_stream(&'static self, table: &mut Table, class: &QueueClass, waits: u32) -> Result<Taken> {
+    fn take_for_stream(
+        &'static self,
+        table: &mut Table,
+        class: &QueueClass,
+        waits: u32,
+    ) -> Result<Taken> {
         // The first choice is an idle queue.
         if let Some(taken) = table.take_idle(class)? {
             return Ok(taken);
         }
-        let is_below_class_limit = table.count(|entry| entry.has_class(class)) < self.class_limit(class);
+        let is_below_class_limit =
+            table.count(|entry| entry.has_class(class)) < self.class_limit(class);
         let is_below_total_limit = table.count(Entry::is_for_streams) < self.total_limit();
         let takes_from_other_classes = is_below_class_limit && !is_below_total_limit;
         if takes_from_other_classes && let Some(taken) = self.convert_idle(table, class)? {
@@ -141,7 +149,8 @@ impl QueuePool {
         let mut checkpoints = Vec::new();
         let mut is_any_nearly_idle = false;
         for entry in table.entries.iter().filter(|entry| entry.is_open_to(class)) {
-            let could_serve = entry.has_class(class) || takes_from_other_classes && entry.is_for_streams();
+            let could_serve =
+                entry.has_class(class) || takes_from_other_classes && entry.is_for_streams();
             if could_serve && let Some(mut ring) = entry.shared.lock() {
                 checkpoints.push(ring.checkpoint()?);
                 is_any_nearly_idle |= ring.unstarted_packets() <= NEARLY_IDLE_PACKETS;
@@ -158,8 +167,8 @@ impl QueuePool {
             }
         }
 
-        // The third is to wait, if a queue may soon be idle. Sharing would also keep the queues from
-        // draining for a starved class.
+        // The third is to wait, if a queue may soon be idle. Sharing would also keep the queues
+        // from draining for a starved class.
         let can_share = table.count(|entry| entry.can_run(class)) > 0;
         let expects_idle_queue = is_any_nearly_idle && checkpoints.len() > 1 && waits < MAX_WAITS;
         let yields_to_starved = table.starved.is_some() && !checkpoints.is_empty();
@@ -168,7 +177,8 @@ impl QueuePool {
         }
 
         // The fourth is to share a busy queue.
-        let mixes_priorities = takes_from_other_classes || table.count(|entry| entry.is_own(class)) == 0;
+        let mixes_priorities =
+            takes_from_other_classes || table.count(|entry| entry.is_own(class)) == 0;
         let shared = if mixes_priorities {
             table.least_busy(|entry| entry.can_run(class))
         } else {
@@ -198,7 +208,11 @@ impl QueuePool {
             }
         }
         // Checkpoints let the next request find out which queues are idle.
-        for entry in table.entries.iter().filter(|entry| entry.has_class(class) || entry.has_class(reserve)) {
+        for entry in table
+            .entries
+            .iter()
+            .filter(|entry| entry.has_class(class) || entry.has_class(reserve))
+        {
             if let Some(mut ring) = entry.shared.lock() {
                 ring.checkpoint()?;
             }
@@ -218,7 +232,9 @@ impl QueuePool {
         }
         let error = refusal.expect("there is a reserve unless making a queue has failed");
         log::info!("sharing a queue: {error}");
-        table.least_busy(|entry| entry.can_run(class)).ok_or(error.into())
+        table
+            .least_busy(|entry| entry.can_run(class))
+            .ok_or(error.into())
     }
 
     /// Makes a queue of `class` out of an idle one of another class.
@@ -244,12 +260,15 @@ impl QueuePool {
             None => {
                 let position = table.entries.len();
                 let source = StallSource(Box::new(move |what| self.describe_stall(position, what)));
-                table.entries.push(Entry::vacant(SharedRing::vacant(source)));
+                table
+                    .entries
+                    .push(Entry::vacant(SharedRing::vacant(source)));
                 position
             }
         };
         let shared = table.entries[position].shared;
-        // The CPU wrote the runtime's programs, so the caches may hold other code at their addresses.
+        // The CPU wrote the runtime's programs, so the caches may hold other code at their
+        // addresses.
         let first_packet = self.driver.programs()?.invalidate_code;
         let hardware = self.driver.create_compute_queue(class)?;
         let context = RingContext {
@@ -259,7 +278,10 @@ impl QueuePool {
             on_new_scratch: Box::new(|| self.start_sweeping()),
         };
         let ring = shared.fill(Ring::new(hardware, class.clone(), context, first_packet));
-        table.entries[position] = Entry { class: Some(class.clone()), ..Entry::vacant(shared) };
+        table.entries[position] = Entry {
+            class: Some(class.clone()),
+            ..Entry::vacant(shared)
+        };
         if table.entries.len() > 1 {
             self.start_sweeping();
         }
@@ -276,7 +298,9 @@ impl QueuePool {
     /// The queues that streams may have over all classes. A user who asks for more needs that many
     /// kernels to make progress together, even if they are time-sliced.
     fn total_limit(&self) -> usize {
-        let at_once = (self.model.node.compute_queues as usize).saturating_sub(RESERVE_QUEUES).max(1);
+        let at_once = (self.model.node.compute_queues as usize)
+            .saturating_sub(RESERVE_QUEUES)
+            .max(1);
         at_once.max(self.max_queues.unwrap_or(0))
     }
 
@@ -299,7 +323,9 @@ impl QueuePool {
         for (position, entry) in table.entries.iter_mut().enumerate() {
             // The channel that starved may have been dropped. One that still waits will ask again.
             entry.held_for = None;
-            let Some(mut ring) = entry.shared.lock() else { continue };
+            let Some(mut ring) = entry.shared.lock() else {
+                continue;
+            };
             let is_kept = kept == Some(position);
             if is_kept && ring.scratch_bytes() == 0 {
                 continue;
@@ -344,7 +370,10 @@ impl QueuePool {
 
     /// The bytes that [`release_idle_scratch`](Self::release_idle_scratch) would free.
     pub fn idle_scratch_bytes(&self) -> u64 {
-        self.each_ring().filter(|ring| ring.is_idle()).map(|ring| ring.scratch_bytes()).sum()
+        self.each_ring()
+            .filter(|ring| ring.is_idle())
+            .map(|ring| ring.scratch_bytes())
+            .sum()
     }
 
     // ---- Messages ----
@@ -356,7 +385,10 @@ impl QueuePool {
 
     /// The kernels that the queues are at, as a phrase.
     pub fn kernels_in_flight(&self) -> String {
-        let kernels = self.each_ring().flat_map(|ring| ring.kernels_in_flight()).collect();
+        let kernels = self
+            .each_ring()
+            .flat_map(|ring| ring.kernels_in_flight())
+            .collect();
         self.join_names(kernels).unwrap_or_else(|| "a copy".into())
     }
 
@@ -370,32 +402,53 @@ impl QueuePool {
         let gpu = self.gpu_index;
         let what = match self.join_names(kernels) {
             Some(names) => format!("{what}; GPU {gpu} is running kernel {names}"),
-            None => format!("{what}; GPU {gpu} is busy with {}", self.kernels_in_flight()),
+            None => format!(
+                "{what}; GPU {gpu} is busy with {}",
+                self.kernels_in_flight()
+            ),
         };
         Stall { what, progress }
     }
 
     fn join_names(&self, kernels: Vec<u64>) -> Option<String> {
-        let mut names: Vec<_> = kernels.into_iter().map(|kernel| self.names.get(kernel)).collect();
+        let mut names: Vec<_> = kernels
+            .into_iter()
+            .map(|kernel| self.names.get(kernel))
+            .collect();
         names.dedup();
-        if names.is_empty() { None } else { Some(names.join(" or ")) }
+        if names.is_empty() {
+            None
+        } else {
+            Some(names.join(" or "))
+        }
     }
 
     /// Locks each ring in turn, without the pool's lock.
     fn each_ring(&self) -> impl Iterator<Item = LockedRing> {
-        let all: Vec<_> = self.table.lock().entries.iter().map(|entry| entry.shared).collect();
+        let all: Vec<_> = self
+            .table
+            .lock()
+            .entries
+            .iter()
+            .map(|entry| entry.shared)
+            .collect();
         all.into_iter().filter_map(SharedRing::lock)
     }
 }
 
 impl Table {
     fn count(&self, is_counted: impl Fn(&Entry) -> bool) -> usize {
-        self.entries.iter().filter(|entry| is_counted(entry)).count()
+        self.entries
+            .iter()
+            .filter(|entry| is_counted(entry))
+            .count()
     }
 
     /// One ordinary queue always stays, so that occasional work does not pay for making it.
     fn position_to_keep(&self) -> Option<usize> {
-        self.entries.iter().position(|entry| entry.has_class(&QueueClass::Plain(Priority::Normal)))
+        self.entries
+            .iter()
+            .position(|entry| entry.has_class(&QueueClass::Plain(Priority::Normal)))
     }
 
     /// An idle queue of the class. For a masked class, one with another mask will do.
@@ -405,10 +458,17 @@ impl Table {
                 // This tells the queue's last channel that its work is done.
                 ring.checkpoint()?;
                 entry.held_for = None;
-                return Ok(Some(Taken { shared: entry.shared, ring }));
+                return Ok(Some(Taken {
+                    shared: entry.shared,
+                    ring,
+                }));
             }
         }
-        if class.is_masked() { self.change_idle(class, QueueClass::is_masked) } else { Ok(None) }
+        if class.is_masked() {
+            self.change_idle(class, QueueClass::is_masked)
+        } else {
+            Ok(None)
+        }
     }
 
     /// Changes an idle queue to `class`, if one has a class that `may_change` accepts.
@@ -428,18 +488,23 @@ impl Table {
                 entry.class = Some(ring.class().clone());
                 entry.held_for = None;
                 outcome?;
-                return Ok(Some(Taken { shared: entry.shared, ring }));
+                return Ok(Some(Taken {
+                    shared: entry.shared,
+                    ring,
+                }));
             }
         }
         Ok(None)
     }
 
-    /// The candidate with the fewest unstarted packets. One that has not moved since the last choice may
-    /// be in an endless kernel, and comes last.
+    /// The candidate with the fewest unstarted packets. One that has not moved since the last
+    /// choice may be in an endless kernel, and comes last.
     fn least_busy(&mut self, is_candidate: impl Fn(&Entry) -> bool) -> Option<Taken> {
         let mut best = None;
         for entry in self.entries.iter_mut().filter(|entry| is_candidate(entry)) {
-            let Some(ring) = entry.shared.lock() else { continue };
+            let Some(ring) = entry.shared.lock() else {
+                continue;
+            };
             let read_index = ring.read_index();
             let is_stuck = read_index == entry.last_read_index;
             entry.last_read_index = read_index;
@@ -450,11 +515,14 @@ impl Table {
             }
         }
         let (shared, _) = best?;
-        Some(Taken { shared, ring: shared.lock()? })
+        Some(Taken {
+            shared,
+            ring: shared.lock()?,
+        })
     }
 
-    /// Notes that `class` is starved, and closes the streams' queues. Busy streams would otherwise never
-    /// let one drain.
+    /// Notes that `class` is starved, and closes the streams' queues. Busy streams would otherwise
+    /// never let one drain.
     fn drain_for(&mut self, class: &QueueClass) -> Result<()> {
         self.starved.get_or_insert_with(|| class.clone());
         for entry in self.entries.iter().filter(|entry| entry.is_for_streams()) {
@@ -472,11 +540,16 @@ impl Table {
             return;
         }
         let is_unheld = |entry: &Entry| entry.is_for_streams() && entry.held_for.is_none();
-        let drained =
-            self.entries.iter_mut().find(|entry| is_unheld(entry) && entry.lock_if_idle().is_some());
+        let drained = self
+            .entries
+            .iter_mut()
+            .find(|entry| is_unheld(entry) && entry.lock_if_idle().is_some());
         let Some(drained) = drained else { return };
         drained.held_for = self.starved.take();
-        self.entries.iter_mut().filter(|entry| is_unheld(entry)).for_each(Entry::reopen);
+        self.entries
+            .iter_mut()
+            .filter(|entry| is_unheld(entry))
+            .for_each(Entry::reopen);
     }
 }
 
@@ -498,7 +571,9 @@ impl Entry {
 
     /// Whether it has a queue that counts against the limit over all classes.
     fn is_for_streams(&self) -> bool {
-        self.class.as_ref().is_some_and(|class| *class != QueueClass::Reserve)
+        self.class
+            .as_ref()
+            .is_some_and(|class| *class != QueueClass::Reserve)
     }
 
     /// Whether it is not held for another class.
@@ -527,8 +602,8 @@ impl Entry {
         self.shared.lock().filter(|ring| ring.is_idle())
     }
 
-    /// Returns whether it was idle. This runs under the pool's lock, so that no other queue is made while
-    /// this one still counts against the GPU's limit.
+    /// Returns whether it was idle. This runs under the pool's lock, so that no other queue is made
+    /// while this one still counts against the GPU's limit.
     fn destroy_if_idle(&mut self) -> bool {
         let was_idle = self.shared.take_if_idle().is_some();
         if was_idle {

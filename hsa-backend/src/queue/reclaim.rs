@@ -1,8 +1,8 @@
 //! The thread that gives back the memory of idle queues.
 //!
 //! A queue holds 20 to 70 MiB of host memory and up to 512 MiB of scratch. A program may never make
-//! another call after its busy phase, so a thread sweeps the queues for as long as there is something
-//! to give back. Then it ends.
+//! another call after its busy phase, so a thread sweeps the queues for as long as there is
+//! something to give back. Then it ends.
 
 use std::time::Duration;
 
@@ -19,14 +19,15 @@ pub struct Reclaimer(Mutex<ThreadState>);
 #[derive(Default)]
 struct ThreadState {
     is_running: bool,
-    /// Whether a queue or scratch was allocated since the last sweep began, which may have missed it.
+    /// Whether a queue or scratch was allocated since the last sweep began, which may have missed
+    /// it.
     has_new_memory: bool,
     is_stopped: bool,
 }
 
 impl Reclaimer {
-    /// Notes that a queue or scratch has been allocated, and starts the thread unless it is running.
-    /// `sweep` returns whether a later call could give back more.
+    /// Notes that a queue or scratch has been allocated, and starts the thread unless it is
+    /// running. `sweep` returns whether a later call could give back more.
     pub fn start(&'static self, sweep: impl Fn() -> bool + Send + 'static) {
         let mut state = self.0.lock();
         state.has_new_memory = true;

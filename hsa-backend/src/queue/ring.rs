@@ -4,7 +4,8 @@
 //!
 //! One thread at a time: a ring lives in a [`SharedRing`](super::SharedRing), behind a lock. So the
 //! write index is a plain number, and the only other party is the GPU's command processor. Nothing
-//! here waits. A write that would have to is refused with [`Busy`](crate::Busy), and leaves no part of a packet.
+//! here waits. A write that would have to is refused with [`Busy`](crate::Busy), and leaves no part
+//! of a packet.
 //!
 //! # What publishes a packet
 //!
@@ -25,10 +26,10 @@
 //!
 //! # Knowing that work is done
 //!
-//! Dispatches have no completion signal, so only a signal after the last packet shows that a queue is
-//! idle. A *checkpoint* is such a signal. One is put there whenever the queue may pass to another
-//! channel. The checkpoints divide the packets into [spans](PacketSpan), by which a channel that has
-//! lost the queue finds out whether its own packets are done.
+//! Dispatches have no completion signal, so only a signal after the last packet shows that a queue
+//! is idle. A *checkpoint* is such a signal. One is put there whenever the queue may pass to
+//! another channel. The checkpoints divide the packets into [spans](PacketSpan), by which a channel
+//! that has lost the queue finds out whether its own packets are done.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -50,16 +51,17 @@ use crate::signal::{Position, QueueId, Signal, SignalPool, StallSource};
 use crate::target::GpuModel;
 
 const SEGMENTS: usize = 4;
-/// A little under a quarter of the ring, so that the read index is well past any slot that is written
-/// again. That also leaves room for a checkpoint and for the segment's last signal.
+/// A little under a quarter of the ring, so that the read index is well past any slot that is
+/// written again. That also leaves room for a checkpoint and for the segment's last signal.
 pub const SEGMENT_PACKETS: u32 = 1000;
 const SEGMENT_STRIDE: u64 = ARGUMENT_BYTES / SEGMENTS as u64;
 /// The arguments of one segment. The line after them is for [`Ring::flush_vram_arguments`].
 const SEGMENT_BYTES: u64 = SEGMENT_STRIDE - ARGUMENT_ALIGNMENT;
-/// As many as one segment can need. Signals that were made elsewhere end up here too, so those beyond
-/// this number go back to the pool.
+/// As many as one segment can need. Signals that were made elsewhere end up here too, so those
+/// beyond this number go back to the pool.
 const MAX_SPARE_SIGNALS: usize = RING_PACKETS / SEGMENTS;
-/// The GPU has written every slot since the CPU last did, so each is a cache miss unless fetched early.
+/// The GPU has written every slot since the CPU last did, so each is a cache miss unless fetched
+/// early.
 const PREFETCH_DISTANCE: usize = 2;
 /// No channel has this id.
 const NO_CHANNEL: u64 = 0;
@@ -116,7 +118,8 @@ pub struct Ring {
     write_index: u64,
     /// The kernel descriptor in each slot, for messages. The GPU may clear the slots themselves.
     kernels: Box<[u64; RING_PACKETS]>,
-    /// The completion signal of the last packet, if it has one. Its segment keeps it from being reused.
+    /// The completion signal of the last packet, if it has one. Its segment keeps it from being
+    /// reused.
     last_signal: Option<&'static AmdSignal>,
     /// The number of checkpoints that are known to be complete.
     checkpoints_done: u64,
@@ -129,7 +132,8 @@ pub struct Ring {
     segment_arguments: u64,
     packets_used: u32,
     bytes_used: u64,
-    /// Pending signals that no packet names, so that a marker needs no allocation and no other lock.
+    /// Pending signals that no packet names, so that a marker needs no allocation and no other
+    /// lock.
     spare_signals: Vec<Signal>,
 
     /// With arguments in VRAM: the slots whose bodies are written, and the first word of each.
@@ -206,17 +210,23 @@ impl Ring {
     ) -> Result<()> {
         let kernel = dispatch.kernel;
         self.require_scratch(dispatch.shape.scratch)?;
-        let address = align_arguments(self.reserve(kernel.reserved_bytes)?, kernel.argument_padding);
-        // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its header.
-        let bytes =
-            unsafe { std::slice::from_raw_parts_mut(address as *mut u8, kernel.argument_bytes as usize) };
+        let address = align_arguments(
+            self.reserve(kernel.reserved_bytes)?,
+            kernel.argument_padding,
+        );
+        // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its
+        // header.
+        let bytes = unsafe {
+            std::slice::from_raw_parts_mut(address as *mut u8, kernel.argument_bytes as usize)
+        };
         dispatch.write_arguments(bytes, self.memory.descriptor as u64, addresses);
         self.submit(dispatch.shape.packet(address, acquire), kernel.descriptor);
         Ok(())
     }
 
-    /// Writes a batch's launches from number `*written` on, and counts them there. `acquire` is for the
-    /// first of them. The caller must then submit another packet or call [`flush`](Self::flush).
+    /// Writes a batch's launches from number `*written` on, and counts them there. `acquire` is for
+    /// the first of them. The caller must then submit another packet or call
+    /// [`flush`](Self::flush).
     ///
     /// # Safety
     ///
@@ -240,9 +250,11 @@ impl Ring {
                 }
             };
             let address = align_arguments(reserved, launch.argument_padding);
-            // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its header.
-            let bytes =
-                unsafe { std::slice::from_raw_parts_mut(address as *mut u8, launch.argument_bytes()) };
+            // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its
+            // header.
+            let bytes = unsafe {
+                std::slice::from_raw_parts_mut(address as *mut u8, launch.argument_bytes())
+            };
             launch.write_arguments(bytes, self.memory.descriptor as u64);
             self.append(launch.shape.packet(address, acquire), launch.kernel);
             acquire = later_acquire;
@@ -251,15 +263,21 @@ impl Ring {
         Ok(())
     }
 
-    /// Copies a box from the host to where the next dispatch can read it, and returns that place. That
-    /// dispatch may have up to `argument_room` bytes of arguments.
+    /// Copies a box from the host to where the next dispatch can read it, and returns that place.
+    /// That dispatch may have up to `argument_room` bytes of arguments.
     ///
     /// # Safety
     ///
     /// The CPU must be able to read the whole box at `from`.
     #[inline]
-    pub unsafe fn stage(&mut self, from: Region, extent: Extent, argument_room: u64) -> Result<Region> {
-        // The bytes must be in the segment of the packet that reads them, or they could be reused early.
+    pub unsafe fn stage(
+        &mut self,
+        from: Region,
+        extent: Extent,
+        argument_room: u64,
+    ) -> Result<Region> {
+        // The bytes must be in the segment of the packet that reads them, or they could be reused
+        // early.
         let staged = Region::packed(
             self.reserve_leaving(
                 extent.bytes().next_multiple_of(ARGUMENT_ALIGNMENT),
@@ -284,11 +302,15 @@ impl Ring {
     pub fn wait_for(&mut self, dependency: &Signal) -> Result<()> {
         self.reserve(0)?;
         self.keep_until_segment_is_done(dependency);
-        self.submit(packet::barrier(dependency.address(), Scope::None, 0), NO_KERNEL);
+        self.submit(
+            packet::barrier(dependency.address(), Scope::None, 0),
+            NO_KERNEL,
+        );
         Ok(())
     }
 
-    /// Submits a barrier that waits for earlier packets, fences at `scope`, and completes `completion`.
+    /// Submits a barrier that waits for earlier packets, fences at `scope`, and completes
+    /// `completion`.
     #[inline(always)]
     pub fn signal(&mut self, scope: Scope, completion: &Signal) -> Result<()> {
         self.reserve(0)?;
@@ -324,25 +346,34 @@ impl Ring {
     #[inline(always)]
     fn barrier_for(&mut self, scope: Scope, completion: &Signal) -> Packet {
         self.keep_until_segment_is_done(completion);
-        let position = Position { queue: self.id, index: self.write_index };
+        let position = Position {
+            queue: self.id,
+            index: self.write_index,
+        };
         completion.set_position(position, Some(self.context.stall_source));
         packet::barrier(0, scope, completion.address())
     }
 
     #[inline(always)]
     fn keep_until_segment_is_done(&mut self, signal: &Signal) {
-        self.segments[self.segment % SEGMENTS].signals.push(signal.clone());
+        self.segments[self.segment % SEGMENTS]
+            .signals
+            .push(signal.clone());
     }
 
     /// Writes a packet for which there is room, and rings the doorbell.
     #[inline(always)]
     fn submit(&mut self, packet: Packet, kernel: u64) {
         let is_published = self.append(packet, kernel);
-        if is_published { self.ring_doorbell() } else { self.flush() }
+        if is_published {
+            self.ring_doorbell()
+        } else {
+            self.flush()
+        }
     }
 
-    /// Writes a packet for which there is room, with no doorbell. Returns false if its header must wait
-    /// for [`flush`](Self::flush).
+    /// Writes a packet for which there is room, with no doorbell. Returns false if its header must
+    /// wait for [`flush`](Self::flush).
     #[inline(always)]
     fn append(&mut self, packet: Packet, kernel: u64) -> bool {
         let index = self.write_index as usize % RING_PACKETS;
@@ -382,9 +413,10 @@ impl Ring {
 
     /// Waits until the arguments that the CPU has written through the BAR are in VRAM.
     ///
-    /// Those stores are write-combined and then posted over PCIe, while the GPU fetches the header from
-    /// host memory, so it could see the header first. A read cannot pass posted writes. This is the
-    /// sequence of clr's `KernelArgImpl::DeviceKernelArgsReadback`, on the byte after the arguments.
+    /// Those stores are write-combined and then posted over PCIe, while the GPU fetches the header
+    /// from host memory, so it could see the header first. A read cannot pass posted writes.
+    /// This is the sequence of clr's `KernelArgImpl::DeviceKernelArgsReadback`, on the byte
+    /// after the arguments.
     fn flush_vram_arguments(&mut self) {
         let next_free = self.next_free_argument();
         if std::mem::replace(&mut self.flushed_up_to, next_free) == next_free {
@@ -412,14 +444,15 @@ impl Ring {
 
     // ---- Room ----
 
-    /// Makes room for one packet, and returns the address of `bytes` bytes that stay untouched until
-    /// that packet is done. `bytes` is a multiple of [`ARGUMENT_ALIGNMENT`].
+    /// Makes room for one packet, and returns the address of `bytes` bytes that stay untouched
+    /// until that packet is done. `bytes` is a multiple of [`ARGUMENT_ALIGNMENT`].
     #[inline(always)]
     fn reserve(&mut self, bytes: u64) -> Result<u64> {
         self.reserve_leaving(bytes, 0, Doorbell::Now)
     }
 
-    /// Like [`reserve`](Self::reserve), and the segment keeps `room` more bytes for the same packet.
+    /// Like [`reserve`](Self::reserve), and the segment keeps `room` more bytes for the same
+    /// packet.
     #[inline(always)]
     fn reserve_leaving(&mut self, bytes: u64, room: u64, doorbell: Doorbell) -> Result<u64> {
         debug_assert!(bytes.is_multiple_of(ARGUMENT_ALIGNMENT));
@@ -443,7 +476,10 @@ impl Ring {
             self.wanted_scratch = None;
             if self.replace_scratch(need).is_err() {
                 // The old scratch is gone too, so every channel must ask again for what it needs.
-                return Err(Error::busy(BusyCause::ScratchGrowth, vec![self.checkpoint()?]));
+                return Err(Error::busy(
+                    BusyCause::ScratchGrowth,
+                    vec![self.checkpoint()?],
+                ));
             }
         }
         let next = (self.segment + 1) % SEGMENTS;
@@ -461,7 +497,12 @@ impl Ring {
         }
         self.segments[self.segment].end = Some(end);
         self.segments[next].end = None;
-        self.spare_signals.extend(self.segments[next].signals.drain(..).filter_map(Signal::recycle));
+        self.spare_signals.extend(
+            self.segments[next]
+                .signals
+                .drain(..)
+                .filter_map(Signal::recycle),
+        );
         self.spare_signals.truncate(MAX_SPARE_SIGNALS);
         self.segment = next;
         self.segment_arguments = self.memory.arguments + next as u64 * SEGMENT_STRIDE;
@@ -474,7 +515,8 @@ impl Ring {
 
     /// Whether all its work is known to be done. That takes a signal on the last packet.
     pub fn is_idle(&self) -> bool {
-        self.last_signal.is_some_and(|signal| signal.value.load(Acquire) == 0)
+        self.last_signal
+            .is_some_and(|signal| signal.value.load(Acquire) == 0)
     }
 
     /// The number of packets that have been written.
@@ -523,7 +565,10 @@ impl Ring {
     pub fn assign_to(&mut self, channel: u64) -> PacketSpan {
         self.channel = channel;
         let checkpoints_before = self.checkpoints_done + self.open_checkpoints.len() as u64;
-        PacketSpan { queue: self.id, checkpoints_before }
+        PacketSpan {
+            queue: self.id,
+            checkpoints_before,
+        }
     }
 
     /// Whether some packets of a span may not have finished.
@@ -538,7 +583,8 @@ impl Ring {
         self.open_checkpoints.get(position as usize).cloned()
     }
 
-    /// Ends the current span, and returns a signal that follows all packets so far. There is always room.
+    /// Ends the current span, and returns a signal that follows all packets so far. There is always
+    /// room.
     pub fn checkpoint(&mut self) -> Result<Signal> {
         self.forget_complete_checkpoints();
         let checkpoint = match self.signal_of_last_packet() {
@@ -559,18 +605,25 @@ impl Ring {
     fn signal_of_last_packet(&self) -> Option<&Signal> {
         let last = self.last_signal?;
         // It is the last one that this segment keeps, or the one before if this has just begun.
-        let mut candidates = self.segments.iter().filter_map(|segment| segment.signals.last());
+        let mut candidates = self
+            .segments
+            .iter()
+            .filter_map(|segment| segment.signals.last());
         candidates.find(|signal| std::ptr::eq(signal.memory(), last))
     }
 
     fn forget_complete_checkpoints(&mut self) {
-        while self.open_checkpoints.pop_front_if(|checkpoint| checkpoint.is_complete()).is_some() {
+        while self
+            .open_checkpoints
+            .pop_front_if(|checkpoint| checkpoint.is_complete())
+            .is_some()
+        {
             self.checkpoints_done += 1;
         }
     }
 
-    /// Lets the queue drain. A channel with work in it waits for that work, and then asks the pool for
-    /// a queue anew. A checkpoint must come first.
+    /// Lets the queue drain. A channel with work in it waits for that work, and then asks the pool
+    /// for a queue anew. A checkpoint must come first.
     pub fn close(&mut self) {
         self.is_closed = true;
     }
@@ -637,7 +690,10 @@ impl Ring {
         if self.is_idle() {
             return Ok(());
         }
-        Err(Error::busy(BusyCause::ScratchGrowth, vec![self.checkpoint()?]))
+        Err(Error::busy(
+            BusyCause::ScratchGrowth,
+            vec![self.checkpoint()?],
+        ))
     }
 
     fn replace_scratch(&mut self, need: ScratchNeed) -> Result<()> {
@@ -647,7 +703,13 @@ impl Ring {
         };
         // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
         let descriptor = unsafe { &*self.memory.descriptor };
-        self.scratch.resize(self.context.model, &*self.hardware, descriptor, need, residency)?;
+        self.scratch.resize(
+            self.context.model,
+            &*self.hardware,
+            descriptor,
+            need,
+            residency,
+        )?;
         (self.context.on_new_scratch)();
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! A queue's scratch: the memory behind private arrays, spills and call stacks.
 //!
-//! The hardware divides it into equal slots, one for each wave that uses it at once. A wave that finds
-//! no free slot waits for one, so fewer slots only make a kernel slower.
+//! The hardware divides it into equal slots, one for each wave that uses it at once. A wave that
+//! finds no free slot waits for one, so fewer slots only make a kernel slower.
 //!
 //! The descriptor's fields are stored with relaxed order, while the queue is idle. The ioctl that
 //! remaps the queue, and then the header of the next packet, publish them.
@@ -20,8 +20,8 @@ const BUDGET: u64 = 512 << 20;
 const MAX_WAVES_PER_WORKGROUP: u64 = 32;
 /// The buffer descriptor's NUM_RECORDS has 32 bits.
 const MAX_BYTES_PER_XCC: u64 = u32::MAX as u64;
-/// Resizing drains the queue, so kernels that take turns with a large one keep its scratch. It shrinks
-/// only after this many launches in a row were slowed down by it.
+/// Resizing drains the queue, so kernels that take turns with a large one keep its scratch. It
+/// shrinks only after this many launches in a row were slowed down by it.
 const THROTTLED_LAUNCHES_TO_SHRINK: u32 = 4;
 
 /// Whether a queue's waves may wait for each other's slots.
@@ -55,14 +55,18 @@ impl Scratch {
     fn suits_nonzero(&mut self, need: ScratchNeed) -> bool {
         let is_throttled = self.wave_limit.is_some_and(|limit| need.waves > limit)
             && need.bytes_per_wave <= self.covered.bytes_per_wave / 2;
-        self.throttled_launches = if is_throttled { self.throttled_launches.saturating_add(1) } else { 0 };
+        self.throttled_launches = if is_throttled {
+            self.throttled_launches.saturating_add(1)
+        } else {
+            0
+        };
         need.bytes_per_wave <= self.covered.bytes_per_wave
             && need.waves <= self.covered.waves
             && !self.should_shrink()
     }
 
-    /// This is false after [`suits`](Self::suits) has accepted a launch. So a resize between that call
-    /// and the launch's packet cannot shrink the slots below its need.
+    /// This is false after [`suits`](Self::suits) has accepted a launch. So a resize between that
+    /// call and the launch's packet cannot shrink the slots below its need.
     fn should_shrink(&self) -> bool {
         self.throttled_launches >= THROTTLED_LAUNCHES_TO_SHRINK
     }
@@ -73,8 +77,8 @@ impl Scratch {
 
     /// Frees the memory. The queue must be idle.
     ///
-    /// Firmware may keep a copy of the old fields. It uses them only for a dispatch with scratch, and
-    /// [`resize`](Self::resize) comes before the next of those.
+    /// Firmware may keep a copy of the old fields. It uses them only for a dispatch with scratch,
+    /// and [`resize`](Self::resize) comes before the next of those.
     pub fn release(&mut self, descriptor: &AmdQueue) {
         if self.memory.is_none() {
             return;
@@ -84,13 +88,15 @@ impl Scratch {
             word.store(0, Relaxed);
         }
         descriptor.scratch_backing_memory_location.store(0, Relaxed);
-        descriptor.scratch_backing_memory_byte_size.store(0, Relaxed);
+        descriptor
+            .scratch_backing_memory_byte_size
+            .store(0, Relaxed);
         descriptor.scratch_wave64_lane_byte_size.store(0, Relaxed);
         *self = Self::default();
     }
 
-    /// Replaces the memory with enough for `need`. Unless it is due to shrink, it goes on covering what
-    /// it did. The queue must be idle. After a failure it has no memory.
+    /// Replaces the memory with enough for `need`. Unless it is due to shrink, it goes on covering
+    /// what it did. The queue must be idle. After a failure it has no memory.
     pub fn resize(
         &mut self,
         model: &GpuModel,
@@ -99,7 +105,11 @@ impl Scratch {
         need: ScratchNeed,
         residency: Residency,
     ) -> Result<()> {
-        let need = if self.should_shrink() { need } else { need.union(self.covered) };
+        let need = if self.should_shrink() {
+            need
+        } else {
+            need.union(self.covered)
+        };
         self.release(descriptor);
         *self = Self::allocate(model, queue, descriptor, need, residency)?;
         // Firmware may work from a copy of the fields that it took when the queue was last mapped
@@ -118,25 +128,35 @@ impl Scratch {
         let engines = u64::from(model.node.shader_engines);
         let xccs = u64::from(model.node.xccs);
         // Each growth drains the queue, so slots grow in doubling steps.
-        let granules = need.bytes_per_wave.div_ceil(format.granule).next_power_of_two();
+        let granules = need
+            .bytes_per_wave
+            .div_ceil(format.granule)
+            .next_power_of_two();
         let slot_bytes = u64::from(granules.min(format.max_granules()) * format.granule);
 
-        // These all count slots for each shader engine. Every engine gets as many, though some have more
-        // compute units than others.
+        // These all count slots for each shader engine. Every engine gets as many, though some have
+        // more compute units than others.
         let usable = u64::from(model.max_cus_per_engine() * model.node.scratch_slots_per_cu)
             .min(TMPRING_WAVES_MAX * xccs / engines)
             .max(MAX_WAVES_PER_WORKGROUP);
         let allowed = match residency {
-            Residency::InTurns => usable.min(BUDGET / slot_bytes / engines).max(MAX_WAVES_PER_WORKGROUP),
+            Residency::InTurns => usable
+                .min(BUDGET / slot_bytes / engines)
+                .max(MAX_WAVES_PER_WORKGROUP),
             Residency::AllAtOnce => usable,
         };
         // A small grid needs few slots, but all its waves may land on one shader engine.
-        let wanted = u64::from(need.waves).next_power_of_two().max(MAX_WAVES_PER_WORKGROUP);
+        let wanted = u64::from(need.waves)
+            .next_power_of_two()
+            .max(MAX_WAVES_PER_WORKGROUP);
         let mut slots = wanted.min(allowed);
 
         let bytes = slot_bytes * slots * engines;
         if residency == Residency::AllAtOnce && bytes / xccs > MAX_BYTES_PER_XCC {
-            return Err(device_rocm::Error::VramExhausted { wanted: bytes, free: MAX_BYTES_PER_XCC * xccs });
+            return Err(device_rocm::Error::VramExhausted {
+                wanted: bytes,
+                free: MAX_BYTES_PER_XCC * xccs,
+            });
         }
         let memory = loop {
             let may_halve = residency == Residency::InTurns && slots > MAX_WAVES_PER_WORKGROUP;
@@ -149,10 +169,17 @@ impl Scratch {
         };
         describe(model, descriptor, memory.address, slot_bytes, slots);
 
-        let covered_waves = if wanted < allowed { wanted as u32 } else { u32::MAX };
+        let covered_waves = if wanted < allowed {
+            wanted as u32
+        } else {
+            u32::MAX
+        };
         let is_limited = slots < wanted.min(usable);
         Ok(Self {
-            covered: ScratchNeed { bytes_per_wave: slot_bytes as u32, waves: covered_waves },
+            covered: ScratchNeed {
+                bytes_per_wave: slot_bytes as u32,
+                waves: covered_waves,
+            },
             wave_limit: is_limited.then_some((slots * engines) as u32),
             throttled_launches: 0,
             memory: Some(memory),
@@ -160,10 +187,18 @@ impl Scratch {
     }
 }
 
-/// Fills in the scratch fields, as ROCr's `AqlQueue::InitScratchSRD` does. They describe one XCC's part.
-fn describe(model: &GpuModel, descriptor: &AmdQueue, address: u64, slot_bytes: u64, slots_per_engine: u64) {
+/// Fills in the scratch fields, as ROCr's `AqlQueue::InitScratchSRD` does. They describe one XCC's
+/// part.
+fn describe(
+    model: &GpuModel,
+    descriptor: &AmdQueue,
+    address: u64,
+    slot_bytes: u64,
+    slots_per_engine: u64,
+) {
     let format = &model.generation.scratch;
-    let slots_per_xcc = slots_per_engine * u64::from(model.node.shader_engines) / u64::from(model.node.xccs);
+    let slots_per_xcc =
+        slots_per_engine * u64::from(model.node.shader_engines) / u64::from(model.node.xccs);
     let size = slot_bytes * slots_per_xcc;
     // SQ_BUF_RSRC_WORD0 to WORD3.
     let words = [
@@ -175,10 +210,22 @@ fn describe(model: &GpuModel, descriptor: &AmdQueue, address: u64, slot_bytes: u
     for (place, word) in descriptor.scratch_resource_descriptor.iter().zip(words) {
         place.store(word, Relaxed);
     }
-    let waves = if format.counts_waves_per_engine { slots_per_engine } else { slots_per_xcc };
+    let waves = if format.counts_waves_per_engine {
+        slots_per_engine
+    } else {
+        slots_per_xcc
+    };
     let granules = slot_bytes as u32 / format.granule;
-    descriptor.compute_tmpring_size.store(waves as u32 | granules << TMPRING_WAVESIZE_SHIFT, Relaxed);
-    descriptor.scratch_backing_memory_location.store(address, Relaxed);
-    descriptor.scratch_backing_memory_byte_size.store(size, Relaxed);
-    descriptor.scratch_wave64_lane_byte_size.store((slot_bytes / 64) as u32, Relaxed);
+    descriptor
+        .compute_tmpring_size
+        .store(waves as u32 | granules << TMPRING_WAVESIZE_SHIFT, Relaxed);
+    descriptor
+        .scratch_backing_memory_location
+        .store(address, Relaxed);
+    descriptor
+        .scratch_backing_memory_byte_size
+        .store(size, Relaxed);
+    descriptor
+        .scratch_wave64_lane_byte_size
+        .store((slot_bytes / 64) as u32, Relaxed);
 }

@@ -5,10 +5,10 @@
 //!
 //! # Threads and ordering
 //!
-//! A queue's lock is only ever tried, so its holder may itself wait for a GPU. The holder stores the packets with
-//! relaxed order, and then the write pointer and the doorbell with release order. The engine reads no
-//! further than those say. Room is reused after an acquire load of the read pointer, and a copy's
-//! signals are kept until the copy is complete.
+//! A queue's lock is only ever tried, so its holder may itself wait for a GPU. The holder stores
+//! the packets with relaxed order, and then the write pointer and the doorbell with release order.
+//! The engine reads no further than those say. Room is reused after an acquire load of the read
+//! pointer, and a copy's signals are kept until the copy is complete.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -55,11 +55,19 @@ impl SdmaPool {
         } else {
             MAX_QUEUES
         };
-        let queues = (0..usable.min(max_queues)).map(|_| OnceCell::new()).collect();
-        Self { model, driver, mailbox, queues }
+        let queues = (0..usable.min(max_queues))
+            .map(|_| OnceCell::new())
+            .collect();
+        Self {
+            model,
+            driver,
+            mailbox,
+            queues,
+        }
     }
 
-    /// A queue that has room for a copy of `bytes`, and is idle or busy only with the work of `channel`.
+    /// A queue that has room for a copy of `bytes`, and is idle or busy only with the work of
+    /// `channel`.
     pub fn take(&self, channel: u64, bytes: u64) -> Option<MutexGuard<'_, SdmaRing>> {
         for cell in &self.queues {
             if let Some(queue) = cell.get_or_init(|| self.create())
@@ -74,7 +82,9 @@ impl SdmaPool {
 
     fn create(&self) -> Option<Mutex<SdmaRing>> {
         let hardware = self.driver.create_copy_queue();
-        let hardware = hardware.inspect_err(|error| log::info!("copying with kernels: {error}")).ok()?;
+        let hardware = hardware
+            .inspect_err(|error| log::info!("copying with kernels: {error}"))
+            .ok()?;
         Some(Mutex::new(SdmaRing {
             hardware,
             id: QueueId::unique(),
@@ -112,7 +122,11 @@ struct PendingCopy {
 impl SdmaRing {
     /// Returns whether `channel` may submit a copy of `bytes` now.
     fn claim(&mut self, channel: u64, bytes: u64) -> bool {
-        while self.pending.pop_front_if(|copy| copy.done.is_complete()).is_some() {}
+        while self
+            .pending
+            .pop_front_if(|copy| copy.done.is_complete())
+            .is_some()
+        {}
         if !self.pending.is_empty() && self.channel != channel {
             return false;
         }
@@ -129,7 +143,10 @@ impl SdmaRing {
 
     /// The position that the next copy's signal will have.
     pub fn next_position(&self) -> Position {
-        Position { queue: self.id, index: self.written }
+        Position {
+            queue: self.id,
+            index: self.written,
+        }
     }
 
     /// Copies after `dependency`, then completes `done` and interrupts.
@@ -137,7 +154,14 @@ impl SdmaRing {
     /// # Safety
     ///
     /// As for [`Channel::copy`](crate::Channel::copy).
-    pub unsafe fn copy(&mut self, to: u64, from: u64, bytes: u64, dependency: Option<Signal>, done: &Signal) {
+    pub unsafe fn copy(
+        &mut self,
+        to: u64,
+        from: u64,
+        bytes: u64,
+        dependency: Option<Signal>,
+        done: &Signal,
+    ) {
         let format = self.format;
         // A signal goes from 1 to 0, so only the low half of its value matters.
         let value_of = |signal: &Signal| address_of(&signal.memory().value);
@@ -161,9 +185,16 @@ impl SdmaRing {
             words.extend(sdma::WRITE_BACK);
         }
         words.extend(sdma::fence(format.fence_flags, value_of(done), 0));
-        words.extend(sdma::fence(format.fence_flags, self.mailbox.address, self.mailbox.event_id));
+        words.extend(sdma::fence(
+            format.fence_flags,
+            self.mailbox.address,
+            self.mailbox.event_id,
+        ));
         words.extend(sdma::trap(self.mailbox.event_id));
-        self.pending.push_back(PendingCopy { done: done.clone(), _dependency: dependency });
+        self.pending.push_back(PendingCopy {
+            done: done.clone(),
+            _dependency: dependency,
+        });
         self.submit(&words);
     }
 

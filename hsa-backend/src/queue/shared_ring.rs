@@ -11,7 +11,8 @@ pub type LockedRing = MappedMutexGuard<'static, Ring>;
 /// A place for a ring.
 ///
 /// The place lasts for ever, so that channels and signals can point to it without counting
-/// references. The ring in it is destroyed once it has been idle for a while, and another may follow.
+/// references. The ring in it is destroyed once it has been idle for a while, and another may
+/// follow.
 pub struct SharedRing {
     ring: Mutex<Option<Ring>>,
     pub stall_source: StallSource,
@@ -20,7 +21,10 @@ pub struct SharedRing {
 impl SharedRing {
     /// A place with no ring in it.
     pub fn vacant(stall_source: StallSource) -> &'static Self {
-        Box::leak(Box::new(Self { ring: Mutex::new(None), stall_source }))
+        Box::leak(Box::new(Self {
+            ring: Mutex::new(None),
+            stall_source,
+        }))
     }
 
     /// Puts a ring in this vacant place.

@@ -1,8 +1,8 @@
 //! The order of the stores that hand one packet to the command processor.
 //!
 //! The command processor may read a slot as soon as its header is valid, with no doorbell. So the
-//! body goes first, and then the word with the header, with release order. That store also publishes
-//! everything that the packet points to: its arguments and its signals.
+//! body goes first, and then the word with the header, with release order. That store also
+//! publishes everything that the packet points to: its arguments and its signals.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 

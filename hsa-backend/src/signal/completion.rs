@@ -61,7 +61,11 @@ pub struct SignalPool {
 
 impl SignalPool {
     pub fn new(allocate: AllocateShared, mailbox: Mailbox) -> Self {
-        Self { free: Mutex::default(), allocate, mailbox }
+        Self {
+            free: Mutex::default(),
+            allocate,
+            mailbox,
+        }
     }
 
     pub fn mailbox(&self) -> Mailbox {
@@ -136,7 +140,10 @@ impl Signal {
         // SAFETY: the pointer is null, or came from a `&'static StallSource`.
         match unsafe { self.0.stall_source.load(Acquire).as_ref() } {
             Some(source) => (source.0)(what),
-            None => Stall { what: what.into(), progress: 0 },
+            None => Stall {
+                what: what.into(),
+                progress: 0,
+            },
         }
     }
 
@@ -163,7 +170,10 @@ impl Signal {
     }
 
     pub(crate) fn position(&self) -> Position {
-        Position { queue: QueueId(self.0.queue_id.load(Relaxed)), index: self.0.index.load(Relaxed) }
+        Position {
+            queue: QueueId(self.0.queue_id.load(Relaxed)),
+            index: self.0.index.load(Relaxed),
+        }
     }
 
     /// Notes where it is submitted, and the compute queue whose work it follows.
@@ -178,7 +188,8 @@ impl Signal {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        // A forked child has no such memory, and another thread of its parent may have held the lock.
+        // A forked child has no such memory, and another thread of its parent may have held the
+        // lock.
         if !device_rocm::fork::is_child() {
             self.pool.free.lock().push(self.memory);
         }

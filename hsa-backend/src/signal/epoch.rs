@@ -22,7 +22,8 @@ struct Counter(AtomicU64);
 
 static EPOCH: Counter = Counter(AtomicU64::new(1));
 
-/// Makes the next dispatch of every channel see what has been written outside its GPU's cache by now.
+/// Makes the next dispatch of every channel see what has been written outside its GPU's cache by
+/// now.
 pub fn acquire_everywhere() {
     EPOCH.0.fetch_add(1, Relaxed);
 }
@@ -51,13 +52,24 @@ pub struct LastAcquire {
 impl LastAcquire {
     /// `min_scope` is the narrowest acquire that the GPU's dispatches can have.
     pub fn new(min_scope: Scope) -> Self {
-        let mask = if min_scope == Scope::System { 0 } else { u64::MAX };
-        Self { epoch: Epoch::NEVER, mask }
+        let mask = if min_scope == Scope::System {
+            0
+        } else {
+            u64::MAX
+        };
+        Self {
+            epoch: Epoch::NEVER,
+            mask,
+        }
     }
 
     /// The acquire that a dispatch in the epoch `now` needs.
     pub fn scope_in(&self, now: Epoch) -> Scope {
-        if self.epoch == now { Scope::Agent } else { Scope::System }
+        if self.epoch == now {
+            Scope::Agent
+        } else {
+            Scope::System
+        }
     }
 
     /// Notes that a dispatch with that scope has been written.

@@ -1,6 +1,7 @@
 //! Watching many signals at a cost that does not depend on their number.
 //!
-//! A hardware queue completes its signals in order, so only the earliest of each queue is looked at.
+//! A hardware queue completes its signals in order, so only the earliest of each queue is looked
+//! at.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -34,7 +35,10 @@ pub struct Watchlist<S = Signal> {
 
 impl<S> Default for Watchlist<S> {
     fn default() -> Self {
-        Self { by_queue: HashMap::new(), positions: HashMap::new() }
+        Self {
+            by_queue: HashMap::new(),
+            positions: HashMap::new(),
+        }
     }
 }
 
@@ -45,7 +49,10 @@ impl<S: Watched> Watchlist<S> {
         let mut positions = Vec::with_capacity(signals.len());
         for signal in signals {
             let position = signal.position();
-            self.by_queue.entry(position.queue).or_default().insert((position.index, key), signal.clone());
+            self.by_queue
+                .entry(position.queue)
+                .or_default()
+                .insert((position.index, key), signal.clone());
             positions.push(position);
         }
         self.positions.insert(key, positions);
@@ -54,7 +61,9 @@ impl<S: Watched> Watchlist<S> {
     /// Stops watching for `key`.
     pub fn remove(&mut self, key: u64) {
         for position in self.positions.remove(&key).unwrap_or_default() {
-            let Some(signals) = self.by_queue.get_mut(&position.queue) else { continue };
+            let Some(signals) = self.by_queue.get_mut(&position.queue) else {
+                continue;
+            };
             signals.remove(&(position.index, key));
             if signals.is_empty() {
                 self.by_queue.remove(&position.queue);
@@ -70,7 +79,9 @@ impl<S: Watched> Watchlist<S> {
     /// A key that is due, if any is. It stays until it is removed.
     pub fn due(&self) -> Option<u64> {
         let mut earliest = self.by_queue.values().filter_map(BTreeMap::first_key_value);
-        earliest.find(|(_, signal)| signal.is_complete()).map(|(&(_, key), _)| key)
+        earliest
+            .find(|(_, signal)| signal.is_complete())
+            .map(|(&(_, key), _)| key)
     }
 }
 
@@ -106,7 +117,16 @@ mod tests {
         let queue = Queue::default();
         let mut list = Watchlist::default();
         for index in (0..1000).rev() {
-            list.insert(5000 + index, &[Fake(&queue, Position { queue: QueueId(1), index })]);
+            list.insert(
+                5000 + index,
+                &[Fake(
+                    &queue,
+                    Position {
+                        queue: QueueId(1),
+                        index,
+                    },
+                )],
+            );
         }
         assert_eq!((list.due(), queue.checks.get()), (None, 1));
         queue.reached.set(2);
@@ -120,8 +140,15 @@ mod tests {
     #[test]
     fn a_key_is_due_on_any_of_its_signals_and_leaves_nothing_behind() {
         let queues = [Queue::default(), Queue::default()];
-        let signal =
-            |queue_id: u64| Fake(&queues[queue_id as usize], Position { queue: QueueId(queue_id), index: 0 });
+        let signal = |queue_id: u64| {
+            Fake(
+                &queues[queue_id as usize],
+                Position {
+                    queue: QueueId(queue_id),
+                    index: 0,
+                },
+            )
+        };
         let mut list = Watchlist::default();
         list.insert(7, &[signal(0)]);
         list.insert(7, &[signal(0), signal(1)]);

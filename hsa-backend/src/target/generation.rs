@@ -32,8 +32,8 @@ pub struct Generation {
     pub(crate) arguments_in_vram: bool,
 }
 
-/// Masks for the trap handler's status word: TRAPSTS, or EXCP_FLAG_PRIV from gfx12 on. The bits are as
-/// in ROCr's `trap_handler.s` and `trap_handler_gfx12.s`.
+/// Masks for the trap handler's status word: TRAPSTS, or EXCP_FLAG_PRIV from gfx12 on. The bits are
+/// as in ROCr's `trap_handler.s` and `trap_handler_gfx12.s`.
 pub(crate) struct TrapBits {
     /// MEM_VIOL.
     pub memory_violation: u64,
@@ -87,8 +87,8 @@ pub(crate) struct SdmaFormat {
     /// How often to poll for a signal. SDMA 4.2 now and then passes a poll too early, so ROCr's
     /// `BlitSdma::SubmitCommand` polls twice there.
     pub polls: usize,
-    /// Engine 0 may only copy from the host to the GPU, because of an erratum in its error handling (ROCr's
-    /// `GpuAgent::DmaCopyOnEngine`).
+    /// Engine 0 may only copy from the host to the GPU, because of an erratum in its error
+    /// handling (ROCr's `GpuAgent::DmaCopyOnEngine`).
     pub first_engine_only_uploads: bool,
 }
 
@@ -132,8 +132,17 @@ const GFX908: Generation = Generation {
         first_engine_only_uploads: false,
     },
     invalidate_code: pm4::INVALIDATE_CODE_GFX9,
-    registers: RegisterFile { max_waves: 8, vgprs: 256, vgpr_granule: 4, sgprs: Some(800) },
-    trap_bits: TrapBits { memory_violation: 1 << 8, illegal_instruction: 1 << 11, page_fault: 1 << 28 },
+    registers: RegisterFile {
+        max_waves: 8,
+        vgprs: 256,
+        vgpr_granule: 4,
+        sgprs: Some(800),
+    },
+    trap_bits: TrapBits {
+        memory_violation: 1 << 8,
+        illegal_instruction: 1 << 11,
+        page_fault: 1 << 28,
+    },
     min_acquire: Scope::Agent,
     arguments_in_vram: false,
 };
@@ -142,15 +151,27 @@ const GFX906: Generation = Generation {
     versions: &[90006],
     generic_target: Some("gfx9-generic"),
     programs: include_bytes!("../../programs/gfx906.hsaco"),
-    save_area: SaveAreaFormat { vgpr_bytes_per_cu: 0x40000, ..GFX908.save_area },
+    save_area: SaveAreaFormat {
+        vgpr_bytes_per_cu: 0x40000,
+        ..GFX908.save_area
+    },
     ..GFX908
 };
 
 const GFX90A: Generation = Generation {
     versions: &[90010],
     programs: include_bytes!("../../programs/gfx90a.hsaco"),
-    sdma: SdmaFormat { max_copy: 0x3fff_f000, polls: 1, first_engine_only_uploads: true, ..GFX908.sdma },
-    registers: RegisterFile { vgprs: 512, vgpr_granule: 8, ..GFX908.registers },
+    sdma: SdmaFormat {
+        max_copy: 0x3fff_f000,
+        polls: 1,
+        first_engine_only_uploads: true,
+        ..GFX908.sdma
+    },
+    registers: RegisterFile {
+        vgprs: 512,
+        vgpr_granule: 8,
+        ..GFX908.registers
+    },
     ..GFX908
 };
 
@@ -161,7 +182,10 @@ const GFX942: Generation = Generation {
     grid_sync_uses_gws: false,
     programs: include_bytes!("../../programs/gfx942.hsaco"),
     arguments_in_vram: true,
-    sdma: SdmaFormat { polls: 1, ..GFX908.sdma },
+    sdma: SdmaFormat {
+        polls: 1,
+        ..GFX908.sdma
+    },
     ..GFX90A
 };
 
@@ -180,7 +204,10 @@ const GFX1030: Generation = Generation {
         max_control_stack: 0x7000,
         vgpr_bytes_per_cu: 0x40000,
     },
-    scratch: ScratchFormat { descriptor_word_3: queue::SCRATCH_WORD3_GFX10, ..GFX908.scratch },
+    scratch: ScratchFormat {
+        descriptor_word_3: queue::SCRATCH_WORD3_GFX10,
+        ..GFX908.scratch
+    },
     sdma: SdmaFormat {
         max_copy: 0x3fff_f000,
         cache_control: true,
@@ -189,7 +216,12 @@ const GFX1030: Generation = Generation {
         first_engine_only_uploads: false,
     },
     invalidate_code: pm4::INVALIDATE_CODE_GFX10,
-    registers: RegisterFile { max_waves: 16, vgprs: 1024, vgpr_granule: 16, sgprs: None },
+    registers: RegisterFile {
+        max_waves: 16,
+        vgprs: 1024,
+        vgpr_granule: 16,
+        sgprs: None,
+    },
     trap_bits: GFX908.trap_bits,
     min_acquire: Scope::Agent,
     arguments_in_vram: false,
@@ -213,14 +245,21 @@ const GFX1100: Generation = Generation {
         swizzle_enable_shift: 30,
         descriptor_word_3: queue::SCRATCH_WORD3_GFX11,
     },
-    registers: RegisterFile { vgprs: 1536, vgpr_granule: 24, ..GFX1030.registers },
+    registers: RegisterFile {
+        vgprs: 1536,
+        vgpr_granule: 24,
+        ..GFX1030.registers
+    },
     ..GFX1030
 };
 
 /// The other members of RDNA 3.
 const GFX1102: Generation = Generation {
     versions: &[110002, 110003, 110500, 110502],
-    save_area: SaveAreaFormat { vgpr_bytes_per_cu: 0x40000, ..GFX1100.save_area },
+    save_area: SaveAreaFormat {
+        vgpr_bytes_per_cu: 0x40000,
+        ..GFX1100.save_area
+    },
     registers: GFX1030.registers,
     ..GFX1100
 };
@@ -231,28 +270,46 @@ const GFX1201: Generation = Generation {
     // A wave gets its workgroup's y and z as the two halves of TTMP7.
     max_workgroups_yz: 1 << 16,
     programs: include_bytes!("../../programs/gfx12-generic.hsaco"),
-    scratch: ScratchFormat { wavesize_bits: 18, ..GFX1100.scratch },
-    sdma: SdmaFormat { fence_flags: sdma::FENCE_MTYPE_UNCACHED | sdma::FENCE_SYS, ..GFX1100.sdma },
-    trap_bits: TrapBits { memory_violation: 1 << 4, illegal_instruction: 1 << 6, page_fault: 1 << 12 },
-    // Until March 2025 Linux had these GPUs cache all system memory, whatever its flags. AMD's runtime
-    // acquires from the system on each of their dispatches too.
+    scratch: ScratchFormat {
+        wavesize_bits: 18,
+        ..GFX1100.scratch
+    },
+    sdma: SdmaFormat {
+        fence_flags: sdma::FENCE_MTYPE_UNCACHED | sdma::FENCE_SYS,
+        ..GFX1100.sdma
+    },
+    trap_bits: TrapBits {
+        memory_violation: 1 << 4,
+        illegal_instruction: 1 << 6,
+        page_fault: 1 << 12,
+    },
+    // Until March 2025 Linux had these GPUs cache all system memory, whatever its flags. AMD's
+    // runtime acquires from the system on each of their dispatches too.
     min_acquire: Scope::System,
     ..GFX1100
 };
 
-pub(crate) static GENERATIONS: &[Generation] =
-    &[GFX906, GFX908, GFX90A, GFX942, GFX1030, GFX1100, GFX1102, GFX1201];
+pub(crate) static GENERATIONS: &[Generation] = &[
+    GFX906, GFX908, GFX90A, GFX942, GFX1030, GFX1100, GFX1102, GFX1201,
+];
 
 impl Generation {
     /// The generation of a GPU, if it is supported.
     pub fn of(target_version: u32) -> Option<&'static Self> {
-        GENERATIONS.iter().find(|generation| generation.versions.contains(&target_version))
+        GENERATIONS
+            .iter()
+            .find(|generation| generation.versions.contains(&target_version))
     }
 }
 
 /// LLVM's name for one of KFD's target versions: 90010 is "gfx90a".
 pub fn processor_name(target_version: u32) -> String {
-    format!("gfx{}{:x}{:x}", target_version / 10000, target_version / 100 % 100, target_version % 100)
+    format!(
+        "gfx{}{:x}{:x}",
+        target_version / 10000,
+        target_version / 100 % 100,
+        target_version % 100
+    )
 }
 
 #[cfg(test)]
@@ -261,9 +318,16 @@ mod tests {
 
     #[test]
     fn named_fields_add_up_to_the_words_that_amds_runtime_writes() {
-        let words = [GFX908, GFX1030, GFX1100].map(|generation| generation.scratch.descriptor_word_3);
+        let words =
+            [GFX908, GFX1030, GFX1100].map(|generation| generation.scratch.descriptor_word_3);
         assert_eq!(words, [0x00ea_4fac, 0x2181_4fac, 0x2081_4fac]);
-        assert_eq!(GFX908.invalidate_code, [0xc005_5800, 0x2884_0000, u32::MAX, 0xff, 0, 0, 0]);
-        assert_eq!(GFX1030.invalidate_code, [0xc006_5800, 0, u32::MAX, 0xff, 0, 0, 0, 0x4381]);
+        assert_eq!(
+            GFX908.invalidate_code,
+            [0xc005_5800, 0x2884_0000, u32::MAX, 0xff, 0, 0, 0]
+        );
+        assert_eq!(
+            GFX1030.invalidate_code,
+            [0xc006_5800, 0, u32::MAX, 0xff, 0, 0, 0, 0x4381]
+        );
     }
 }

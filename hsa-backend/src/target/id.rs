@@ -19,7 +19,11 @@ impl TargetId {
     pub fn from_triple(triple: &str) -> Option<Self> {
         let (_, after) = triple.split_once("amdgcn-amd-amdhsa-")?;
         let mut parts = after[after.find("gfx")?..].split(':');
-        let mut id = Self { processor: parts.next()?.into(), sramecc: None, xnack: None };
+        let mut id = Self {
+            processor: parts.next()?.into(),
+            sramecc: None,
+            xnack: None,
+        };
         for feature in parts {
             match feature {
                 "sramecc+" | "sramecc-" => id.sramecc = Some(feature.ends_with('+')),
@@ -77,7 +81,10 @@ mod tests {
         let fit = |code| id(code).fit(&gpu, Some("gfx9-generic"));
         assert!(fit("gfx90a:xnack-") > fit("gfx90a") && fit("gfx90a") > fit("gfx9-generic:xnack-"));
         assert!(fit("gfx9-generic").is_some());
-        assert_eq!([fit("gfx90a:xnack+"), fit("gfx90a:sramecc-"), fit("gfx908")], [None; 3]);
+        assert_eq!(
+            [fit("gfx90a:xnack+"), fit("gfx90a:sramecc-"), fit("gfx908")],
+            [None; 3]
+        );
         assert_eq!(TargetId::from_triple("host-x86_64-unknown-linux-gnu"), None);
     }
 }

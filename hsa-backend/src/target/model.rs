@@ -32,12 +32,21 @@ impl GpuModel {
     /// and packets are that target's too only if its own generation is unknown.
     pub fn with_override(version: u32, node: Node, xnack: Xnack) -> Option<Self> {
         let generation = Generation::of(node.target_version).or(Generation::of(version))?;
-        let mut target = TargetId { processor: processor_name(version), sramecc: None, xnack: None };
+        let mut target = TargetId {
+            processor: processor_name(version),
+            sramecc: None,
+            xnack: None,
+        };
         if generation.has_features {
             target.sramecc = Some(node.sram_ecc());
             target.xnack = Some(xnack == Xnack::On && node.has_svm());
         }
-        Some(Self { node, generation, version, target })
+        Some(Self {
+            node,
+            generation,
+            version,
+            target,
+        })
     }
 
     /// Whether it can run a grid whose workgroups wait for each other.
@@ -70,7 +79,10 @@ impl GpuModel {
         let mut mask = vec![0; self.node.compute_units.div_ceil(32) as usize];
         for unit in 0..self.node.compute_units as usize {
             let multiprocessor = unit / self.cus_per_multiprocessor() as usize;
-            let word = multiprocessors.get(multiprocessor / 32).copied().unwrap_or(0);
+            let word = multiprocessors
+                .get(multiprocessor / 32)
+                .copied()
+                .unwrap_or(0);
             if word >> (multiprocessor % 32) & 1 != 0 {
                 mask[unit / 32] |= 1 << (unit % 32);
             }
@@ -81,7 +93,11 @@ impl GpuModel {
     /// The most vector registers that a work-item can have.
     pub fn max_vgprs(&self) -> u32 {
         // RDNA's register file is larger than an instruction can address.
-        if self.generation.paired_cus { 256 } else { self.generation.registers.vgprs }
+        if self.generation.paired_cus {
+            256
+        } else {
+            self.generation.registers.vgprs
+        }
     }
 
     /// The work-items that one multiprocessor holds.
@@ -120,7 +136,10 @@ mod tests {
 
     #[test]
     fn a_multiprocessor_of_rdna_takes_two_bits_of_the_mask() {
-        assert_eq!(model(100300, |_| {}).compute_unit_mask(&[0b101 | 1 << 16]), [0b11_0011, 0b11]);
+        assert_eq!(
+            model(100300, |_| {}).compute_unit_mask(&[0b101 | 1 << 16]),
+            [0b11_0011, 0b11]
+        );
         assert_eq!(model(90008, |_| {}).compute_unit_mask(&[0b101]), [0b101, 0]);
     }
 }

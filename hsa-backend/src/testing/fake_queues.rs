@@ -13,8 +13,8 @@ use crate::abi::signal::AmdSignal;
 use crate::error::Result;
 use crate::memory::GpuVisibleMemory;
 use crate::queue::driver::{
-    ARGUMENT_BYTES, ArgumentMemory, COPY_RING_BYTES, ComputeMemory, ComputeQueue, CopyQueue, RING_PACKETS,
-    ScratchMemory,
+    ARGUMENT_BYTES, ArgumentMemory, COPY_RING_BYTES, ComputeMemory, ComputeQueue, CopyQueue,
+    RING_PACKETS, ScratchMemory,
 };
 
 /// Where the made-up address of scratch is. Nothing touches it.
@@ -53,7 +53,9 @@ pub struct FakeCompute {
 impl FakeCompute {
     pub fn new(argument_memory: ArgumentMemory) -> Result<Arc<Self>> {
         let queue = Self {
-            slots: GpuVisibleMemory::without_gpu((RING_PACKETS * size_of::<packet::Packet>()) as u64)?,
+            slots: GpuVisibleMemory::without_gpu(
+                (RING_PACKETS * size_of::<packet::Packet>()) as u64,
+            )?,
             control: GpuVisibleMemory::without_gpu(PAGE)?,
             arguments: GpuVisibleMemory::without_gpu(ARGUMENT_BYTES)?,
             argument_memory,
@@ -81,7 +83,10 @@ impl FakeCompute {
         if read_index == rung {
             return None;
         }
-        assert!(rung - read_index <= RING_PACKETS as u64, "the ring has overrun");
+        assert!(
+            rung - read_index <= RING_PACKETS as u64,
+            "the ring has overrun"
+        );
         assert!(
             self.descriptor().write_dispatch_id.load(Relaxed) >= rung,
             "the write index is behind the doorbell"
@@ -103,17 +108,25 @@ impl FakeCompute {
                 if dependency.is_some_and(|signal| signal.value.load(Acquire) != 0) {
                     return None;
                 }
-                Retired::Barrier { releases_to_system: is_system_scope(packet::HEADER_RELEASE_FENCE_SCOPE) }
+                Retired::Barrier {
+                    releases_to_system: is_system_scope(packet::HEADER_RELEASE_FENCE_SCOPE),
+                }
             }
             packet::TYPE_VENDOR_SPECIFIC => Retired::Commands,
             other => panic!("the doorbell was rung for a packet of type {other}"),
         };
         slot[0].store(packet::TYPE_INVALID, Relaxed);
-        self.descriptor().read_dispatch_id.store(read_index + 1, Release);
+        self.descriptor()
+            .read_dispatch_id
+            .store(read_index + 1, Release);
         // SAFETY: a ring names only signals, whose memory is never freed.
         if let Some(completion) = unsafe { (words[7] as *const AmdSignal).as_ref() } {
             completion.end_ts.store(timestamp, Relaxed);
-            assert_eq!(completion.value.fetch_sub(1, Release), 1, "a signal was completed twice");
+            assert_eq!(
+                completion.value.fetch_sub(1, Release),
+                1,
+                "a signal was completed twice"
+            );
         }
         Some(retired)
     }
@@ -148,7 +161,11 @@ unsafe impl ComputeQueue for Arc<FakeCompute> {
     }
 
     fn allocate_scratch(&self, bytes: u64) -> device_rocm::Result<ScratchMemory> {
-        Ok(ScratchMemory { address: SCRATCH_ADDRESS, size: bytes, _owner: Box::new(()) })
+        Ok(ScratchMemory {
+            address: SCRATCH_ADDRESS,
+            size: bytes,
+            _owner: Box::new(()),
+        })
     }
 }
 
@@ -170,8 +187,8 @@ impl FakeCopy {
         }))
     }
 
-    /// Runs up to the next interrupt, which ends a submission, and returns the bytes copied. Returns
-    /// `None` if there is no submission, or if it is waiting for a signal.
+    /// Runs up to the next interrupt, which ends a submission, and returns the bytes copied.
+    /// Returns `None` if there is no submission, or if it is waiting for a signal.
     pub fn step(self: &Arc<Self>) -> Option<Retired> {
         let end = self.doorbell.load(Acquire);
         let mut read = self.read_pointer.load(Relaxed);

@@ -40,7 +40,8 @@ pub struct FakeSystem {
 /// The queues of all the GPUs, and their interrupt.
 #[derive(Default)]
 struct Hardware {
-    /// In the order in which they were made. This lock also keeps two threads from running one queue.
+    /// In the order in which they were made. This lock also keeps two threads from running one
+    /// queue.
     compute_queues: Mutex<Vec<Weak<FakeCompute>>>,
     copy_queues: Mutex<Vec<Arc<FakeCopy>>>,
     clock: AtomicU64,
@@ -89,17 +90,34 @@ impl FakeSystem {
     /// A system with these GPUs.
     pub fn with_nodes(nodes: Vec<Node>, options: Options) -> Self {
         let hardware: &'static Hardware = Box::leak(Box::default());
-        let mailbox = Mailbox { address: address_of(&hardware.mailbox), event_id: 1 };
-        let signals = Box::leak(Box::new(SignalPool::new(Box::new(GpuVisibleMemory::without_gpu), mailbox)));
+        let mailbox = Mailbox {
+            address: address_of(&hardware.mailbox),
+            event_id: 1,
+        };
+        let signals = Box::leak(Box::new(SignalPool::new(
+            Box::new(GpuVisibleMemory::without_gpu),
+            mailbox,
+        )));
         let mut gpus = Vec::new();
         for (index, node) in nodes.into_iter().enumerate() {
-            let model = Box::leak(Box::new(GpuModel::new(node, Xnack::Off).expect("the GPU is supported")));
+            let model = Box::leak(Box::new(
+                GpuModel::new(node, Xnack::Off).expect("the GPU is supported"),
+            ));
             let names: &'static KernelNames = Box::leak(Box::default());
             let invalidate_code = packet::indirect_buffer(CODE_ADDRESS, 1);
-            let programs =
-                Programs::new(&own_programs(model), CODE_ADDRESS, invalidate_code, Arc::new(()), names);
+            let programs = Programs::new(
+                &own_programs(model),
+                CODE_ADDRESS,
+                invalidate_code,
+                Arc::new(()),
+                names,
+            );
             let programs = programs.expect("the runtime's own programs are whole");
-            let driver = Box::leak(Box::new(FakeDriver { hardware, model, programs }));
+            let driver = Box::leak(Box::new(FakeDriver {
+                hardware,
+                model,
+                programs,
+            }));
             let engines = Engines::new(index, model, driver, signals, names, &options);
             // A test should find its queues as it left them.
             engines.compute.stop_sweeping();
@@ -107,7 +125,10 @@ impl FakeSystem {
         }
         let waiter = Waiter::new(Box::new(hardware), options);
         let staging = StagingPool::new(Box::new(GpuVisibleMemory::without_gpu));
-        Self { system: System::from_parts(waiter, signals, staging, &[], gpus), hardware }
+        Self {
+            system: System::from_parts(waiter, signals, staging, &[], gpus),
+            hardware,
+        }
     }
 
     /// The system.
@@ -118,24 +139,42 @@ impl FakeSystem {
     /// A kernel to launch. It is the runtime's `coxa_fill`, and takes 48 bytes of arguments.
     pub fn kernel(&self) -> Kernel {
         let object = own_programs(self.system.gpus()[0].model());
-        let info = object.kernel("coxa_fill").expect("the runtime's own programs are whole");
-        Kernel::new(info, CODE_ADDRESS, &GpuAddresses::default(), Arc::default(), Arc::new(()))
+        let info = object
+            .kernel("coxa_fill")
+            .expect("the runtime's own programs are whole");
+        Kernel::new(
+            info,
+            CODE_ADDRESS,
+            &GpuAddresses::default(),
+            Arc::default(),
+            Arc::new(()),
+        )
     }
 
     /// Retires one packet, of the oldest queue that has one ready. Compute queues come first.
     pub fn step(&self) -> Option<Retired> {
         let made = self.hardware.compute_queues.lock().len();
-        (0..made).find_map(|queue| self.step_queue(queue)).or_else(|| {
-            let retired = self.hardware.copy_queues.lock().iter().find_map(FakeCopy::step)?;
-            self.interrupt();
-            Some(retired)
-        })
+        (0..made)
+            .find_map(|queue| self.step_queue(queue))
+            .or_else(|| {
+                let retired = self
+                    .hardware
+                    .copy_queues
+                    .lock()
+                    .iter()
+                    .find_map(FakeCopy::step)?;
+                self.interrupt();
+                Some(retired)
+            })
     }
 
-    /// Retires the next packet of one compute queue, if it is ready. Queues are numbered as they are made.
+    /// Retires the next packet of one compute queue, if it is ready. Queues are numbered as they
+    /// are made.
     pub fn step_queue(&self, queue: usize) -> Option<Retired> {
         let queues = self.hardware.compute_queues.lock();
-        let retired = queues[queue].upgrade()?.step(self.hardware.clock.fetch_add(1, Relaxed) + 1)?;
+        let retired = queues[queue]
+            .upgrade()?
+            .step(self.hardware.clock.fetch_add(1, Relaxed) + 1)?;
         self.interrupt();
         Some(retired)
     }
@@ -147,7 +186,12 @@ impl FakeSystem {
 
     /// How many compute queues exist.
     pub fn compute_queues(&self) -> usize {
-        self.hardware.compute_queues.lock().iter().filter(|queue| queue.strong_count() > 0).count()
+        self.hardware
+            .compute_queues
+            .lock()
+            .iter()
+            .filter(|queue| queue.strong_count() > 0)
+            .count()
     }
 
     /// Ends the sleep of a waiting thread, or the next one, as a GPU's interrupt does.
@@ -193,10 +237,16 @@ impl Driver for FakeDriver {
     }
 
     fn create_compute_queue(&self, _: &QueueClass) -> Result<Box<dyn ComputeQueue>> {
-        let place =
-            if self.model.wants_arguments_in_vram() { ArgumentMemory::Vram } else { ArgumentMemory::Host };
+        let place = if self.model.wants_arguments_in_vram() {
+            ArgumentMemory::Vram
+        } else {
+            ArgumentMemory::Host
+        };
         let queue = FakeCompute::new(place)?;
-        self.hardware.compute_queues.lock().push(Arc::downgrade(&queue));
+        self.hardware
+            .compute_queues
+            .lock()
+            .push(Arc::downgrade(&queue));
         Ok(Box::new(queue))
     }
 

@@ -1,9 +1,9 @@
 //! Letting many threads sleep on one KFD event.
 //!
 //! All signals share one event, and that event wakes only one thread reliably. So only one sleeper
-//! at a time, the *leader*, is in the kernel. The *followers* sleep on a condition variable, and the
-//! leader wakes them all whenever it returns. Each then checks its own condition, and one of those
-//! that must go on waiting becomes the next leader.
+//! at a time, the *leader*, is in the kernel. The *followers* sleep on a condition variable, and
+//! the leader wakes them all whenever it returns. Each then checks its own condition, and one of
+//! those that must go on waiting becomes the next leader.
 //!
 //! # Why no wake-up is lost
 //!
@@ -12,8 +12,8 @@
 //!
 //! - A GPU that made it so interrupts. The event stays set until a leader consumes it, and that
 //!   leader then takes the lock and wakes the followers.
-//! - A thread that made it so calls [`Sleepers::has_leader`], which takes the lock, and sets the event
-//!   if there is a leader. With no leader, every follower has been woken already.
+//! - A thread that made it so calls [`Sleepers::has_leader`], which takes the lock, and sets the
+//!   event if there is a leader. With no leader, every follower has been woken already.
 
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -37,7 +37,11 @@ impl Sleepers {
         limit: Duration,
         sleep_in_kernel: impl FnOnce() -> Result<(), E>,
     ) -> Result<bool, E> {
-        let lock = || self.has_leader.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || {
+            self.has_leader
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
         let mut has_leader = lock();
         if ready() {
             return Ok(true);
@@ -57,6 +61,9 @@ impl Sleepers {
 
     /// Whether a thread is in the kernel, or on its way there or back.
     pub fn has_leader(&self) -> bool {
-        *self.has_leader.lock().unwrap_or_else(PoisonError::into_inner)
+        *self
+            .has_leader
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -12,7 +12,12 @@ pub struct StallTimer {
 
 impl StallTimer {
     pub fn new(first_notice: Option<Duration>, now: Instant) -> Self {
-        Self { first_notice, next_notice: first_notice, last_progress: now, progress: None }
+        Self {
+            first_notice,
+            next_notice: first_notice,
+            last_progress: now,
+            progress: None,
+        }
     }
 
     /// Takes a reading of the work's progress, and returns for how long that has not changed.

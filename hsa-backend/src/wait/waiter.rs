@@ -1,7 +1,7 @@
 //! Waiting for a condition, and finding out that it will never hold.
 //!
-//! Any thread may call any method. The atomics here are settings and hints that guard no other data,
-//! so relaxed order is enough for them.
+//! Any thread may call any method. The atomics here are settings and hints that guard no other
+//! data, so relaxed order is enough for them.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -112,7 +112,11 @@ impl Waiter {
         self.wait_slowly(&mut ready, stall)
     }
 
-    fn wait_slowly(&self, ready: &mut dyn FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
+    fn wait_slowly(
+        &self,
+        ready: &mut dyn FnMut() -> bool,
+        stall: &dyn Fn() -> Stall,
+    ) -> Result<()> {
         let mode = self.mode_of_this_thread();
         if mode != WaitMode::Sleep && spin(ready, BRIEF_SPIN) {
             return Ok(());
@@ -121,7 +125,8 @@ impl Waiter {
             if mode == WaitMode::Spin {
                 Ok(spin(ready, limit.min(PROBE_INTERVAL)))
             } else {
-                self.sleepers.sleep(ready, limit, || self.interrupts.sleep(limit))
+                self.sleepers
+                    .sleep(ready, limit, || self.interrupts.sleep(limit))
             }
         })
     }
@@ -136,8 +141,8 @@ impl Waiter {
         self.watch(EndedBy::Outside, stall, sleep)
     }
 
-    /// Repeats `sleep` until it returns true. In between, it looks for failures, tells the user of a
-    /// stall, and applies the user's timeout.
+    /// Repeats `sleep` until it returns true. In between, it looks for failures, tells the user of
+    /// a stall, and applies the user's timeout.
     fn watch<E: From<Error>>(
         &self,
         ended_by: EndedBy,
@@ -154,14 +159,16 @@ impl Waiter {
         self.check()?;
         while !sleep(limit)? {
             self.probe()?;
-            // Describing a stall takes locks, and other threads' interrupts may wake this one often.
+            // Describing a stall takes locks, and other threads' interrupts may wake this one
+            // often.
             if !reports_stalls || last_reading.elapsed() < limit / 2 {
                 continue;
             }
             last_reading = Instant::now();
             let Stall { what, progress } = stall();
             let stalled = timer.update(progress, last_reading);
-            // If an application's thread is waiting too, its notice is the better one: it names the call.
+            // If an application's thread is waiting too, its notice is the better one: it names the
+            // call.
             if let Some(due) = timer.take_notice(stalled)
                 && (is_application || self.application_threads.load(Relaxed) == 0)
             {
@@ -180,7 +187,10 @@ impl Waiter {
     /// Short enough that a notice or a timeout comes at most a quarter late.
     fn sleep_limit(&self) -> Duration {
         let mut limit = LONGEST_SLEEP;
-        for setting in [self.options.stall_notice, self.options.wait_timeout].into_iter().flatten() {
+        for setting in [self.options.stall_notice, self.options.wait_timeout]
+            .into_iter()
+            .flatten()
+        {
             limit = limit.min(setting / 4);
         }
         limit.max(SHORTEST_SLEEP)
@@ -292,17 +302,32 @@ mod tests {
         }
 
         fn find_failure(&self) -> Result<Option<Failure>> {
-            Ok(self.failure.lock().take_if(|_| self.sleeps.load(Relaxed) >= 3))
+            Ok(self
+                .failure
+                .lock()
+                .take_if(|_| self.sleeps.load(Relaxed) >= 3))
         }
     }
 
     fn waiter(wait_timeout: Option<Duration>) -> (Waiter, Arc<Kernel>) {
         let kernel = Arc::<Kernel>::default();
-        (Waiter::new(Box::new(kernel.clone()), Options { wait_timeout, ..Options::default() }), kernel)
+        (
+            Waiter::new(
+                Box::new(kernel.clone()),
+                Options {
+                    wait_timeout,
+                    ..Options::default()
+                },
+            ),
+            kernel,
+        )
     }
 
     fn stuck() -> Stall {
-        Stall { what: "a test".into(), progress: 0 }
+        Stall {
+            what: "a test".into(),
+            progress: 0,
+        }
     }
 
     #[test]
@@ -310,7 +335,9 @@ mod tests {
         let (waiter, kernel) = waiter(None);
         waiter.wait(|| true, &stuck).unwrap();
         assert_eq!(kernel.sleeps.load(Relaxed), 0);
-        waiter.wait(|| kernel.sleeps.load(Relaxed) == 5, &stuck).unwrap();
+        waiter
+            .wait(|| kernel.sleeps.load(Relaxed) == 5, &stuck)
+            .unwrap();
         assert_eq!(kernel.sleeps.load(Relaxed), 5);
     }
 
@@ -320,10 +347,16 @@ mod tests {
         *kernel.failure.lock() = Some(Failure::Reset);
         assert!(waiter.check().is_ok());
         for _ in 0..2 {
-            assert!(matches!(waiter.wait(|| false, &stuck), Err(Error::Gpu(Failure::Reset))));
+            assert!(matches!(
+                waiter.wait(|| false, &stuck),
+                Err(Error::Gpu(Failure::Reset))
+            ));
             assert_eq!(kernel.sleeps.load(Relaxed), 3);
         }
-        assert!(matches!(waiter.wait_outside(&stuck, |_| Ok(false)), Err(Error::Gpu(_))));
+        assert!(matches!(
+            waiter.wait_outside(&stuck, |_| Ok(false)),
+            Err(Error::Gpu(_))
+        ));
     }
 
     #[test]
@@ -339,9 +372,14 @@ mod tests {
     fn progress_keeps_a_wait_from_timing_out() {
         let (waiter, _) = waiter(Some(Duration::from_millis(200)));
         let readings = AtomicU64::new(0);
-        let advancing = || Stall { what: "a test".into(), progress: readings.fetch_add(1, Relaxed) };
+        let advancing = || Stall {
+            what: "a test".into(),
+            progress: readings.fetch_add(1, Relaxed),
+        };
         // Readings are 25 ms apart, so these outlast the timeout.
-        waiter.wait(|| readings.load(Relaxed) > 12, &advancing).unwrap();
+        waiter
+            .wait(|| readings.load(Relaxed) > 12, &advancing)
+            .unwrap();
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Writes a stub library: its symbols, their version nodes, and its description for `coxa-stub`.
 //!
-//! rustc passes its own version script, so a `no_mangle` function would lose its version. Instead each
-//! export is a jump in assembly with a `.symver`, and a second script, which lld accepts, declares
-//! the nodes.
+//! rustc passes its own version script, so a `no_mangle` function would lose its version. Instead
+//! each export is a jump in assembly with a `.symver`, and a second script, which lld accepts,
+//! declares the nodes.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,10 @@ pub fn hip_stub(major: u8) -> io::Result<()> {
     for (id, declaration) in declarations.iter().enumerate() {
         let export = &declaration.export;
         if export.majors.contains(&major) {
-            exports += &format!("{} @ {:?} = {id} -> {:?};\n", export.name, export.node, declaration.returns);
+            exports += &format!(
+                "{} @ {:?} = {id} -> {:?};\n",
+                export.name, export.node, declaration.returns
+            );
             nodes.insert(export.node.as_str());
         }
     }
@@ -59,6 +62,9 @@ fn declare_nodes(nodes: &BTreeSet<&str>, script_path: &Path) -> io::Result<()> {
         script += &format!("{node} {{ }} {previous};\n");
         previous = node;
     }
-    println!("cargo::rustc-cdylib-link-arg=-Wl,--version-script={}", script_path.display());
+    println!(
+        "cargo::rustc-cdylib-link-arg=-Wl,--version-script={}",
+        script_path.display()
+    );
     fs::write(script_path, script)
 }

@@ -1,7 +1,7 @@
 //! `libcoxa.so.1`: all of the runtime's code and state, of which a process has one copy.
 //!
-//! Programs do not link it. They link a stub, such as `libamdhip64.so.6`, which loads this library and
-//! asks it for the function behind each of its names. Each front end has one export for that.
+//! Programs do not link it. They link a stub, such as `libamdhip64.so.6`, which loads this library
+//! and asks it for the function behind each of its names. Each front end has one export for that.
 
 use std::ffi::c_void;
 

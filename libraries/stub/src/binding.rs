@@ -68,7 +68,9 @@ impl Stub {
     /// It may run twice, even at once, and then stores the same addresses twice. A lock here could
     /// deadlock with the loader's, which is held while a constructor runs.
     pub fn bind(&self) {
-        let functions = self.functions().unwrap_or_else(|cause| self.stand_ins(&cause));
+        let functions = self
+            .functions()
+            .unwrap_or_else(|cause| self.stand_ins(&cause));
         for (slot, function) in self.slots.iter().zip(functions) {
             slot.store(function, Release);
         }
@@ -76,14 +78,22 @@ impl Stub {
     }
 
     fn functions(&self) -> Result<Vec<*mut c_void>, String> {
-        let FrontEnd { lookup_symbol, fingerprint, major, .. } = self.front_end;
+        let FrontEnd {
+            lookup_symbol,
+            fingerprint,
+            major,
+            ..
+        } = self.front_end;
         let library = Library::open()?;
         let mismatch = || format!("{library} is from another build of Coxa");
         let lookup = library.symbol(lookup_symbol).ok_or_else(mismatch)?;
         // SAFETY: the soname promises this signature, and the library is never unloaded.
         let lookup = unsafe { std::mem::transmute::<*mut c_void, Lookup>(lookup) };
-        let functions: Vec<_> =
-            self.exports.iter().map(|export| lookup(fingerprint, major, export.id)).collect();
+        let functions: Vec<_> = self
+            .exports
+            .iter()
+            .map(|export| lookup(fingerprint, major, export.id))
+            .collect();
         if functions.iter().any(|function| function.is_null()) {
             return Err(mismatch());
         }
@@ -92,9 +102,15 @@ impl Stub {
 
     /// Functions that fail. C lets a function ignore the arguments that it does not declare.
     fn stand_ins(&self, cause: &str) -> Vec<*mut c_void> {
-        let FrontEnd { unversioned_name, major, failure_status, .. } = self.front_end;
+        let FrontEnd {
+            unversioned_name,
+            major,
+            failure_status,
+            ..
+        } = self.front_end;
         let soname = format!("{}.{major}", unversioned_name.to_string_lossy());
-        let message = format!("{soname} cannot work: {cause}. Install the two together, with `coxa install`");
+        let message =
+            format!("{soname} cannot work: {cause}. Install the two together, with `coxa install`");
         FAILURE.get_or_init(|| Failure {
             message: CString::new(message).unwrap_or_default(),
             status: failure_status,
@@ -108,18 +124,23 @@ impl Stub {
         self.exports.iter().map(stand_in).collect()
     }
 
-    /// AMD's libhiprtc opens `libamdhip64.so`, and its RPATH would find AMD's runtime. If that name leads
-    /// to this stub, the loader remembers it from now on.
+    /// AMD's libhiprtc opens `libamdhip64.so`, and its RPATH would find AMD's runtime. If that name
+    /// leads to this stub, the loader remembers it from now on.
     fn claim_unversioned_name(&self) {
-        // SAFETY: the name is a C string, and the flags let nothing be loaded. Reading the error clears it.
+        // SAFETY: the name is a C string, and the flags let nothing be loaded. Reading the error
+        // clears it.
         unsafe {
-            libc::dlopen(self.front_end.unversioned_name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            libc::dlopen(
+                self.front_end.unversioned_name.as_ptr(),
+                libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+            );
             libc::dlerror();
         }
     }
 }
 
-/// Says what is wrong at the first call that fails, so that a program which needs no GPU stays quiet.
+/// Says what is wrong at the first call that fails, so that a program which needs no GPU stays
+/// quiet.
 extern "C" fn failing_status() -> u32 {
     static IS_REPORTED: AtomicBool = AtomicBool::new(false);
     let Some(failure) = FAILURE.get() else {
@@ -127,13 +148,21 @@ extern "C" fn failing_status() -> u32 {
     };
     if !IS_REPORTED.swap(true, Relaxed) {
         // `eprintln!` would panic if stderr is a closed pipe.
-        writeln!(std::io::stderr(), "coxa: {}", failure.message.to_string_lossy()).ok();
+        writeln!(
+            std::io::stderr(),
+            "coxa: {}",
+            failure.message.to_string_lossy()
+        )
+        .ok();
     }
     failure.status
 }
 
 extern "C" fn failing_text() -> *const c_char {
-    FAILURE.get().map_or(c"", |failure| &failure.message).as_ptr()
+    FAILURE
+        .get()
+        .map_or(c"", |failure| &failure.message)
+        .as_ptr()
 }
 
 /// The caller passes the place of a large result first, and expects that address back.

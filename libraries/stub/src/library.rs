@@ -19,11 +19,17 @@ impl Library {
     pub fn open() -> Result<Self, String> {
         // A second copy could not share the GPUs with the first, wherever the two stubs came from.
         if let Ok(handle) = dlopen(Path::new(SONAME), libc::RTLD_NOLOAD) {
-            return Ok(Self { handle, description: format!("the {SONAME} that is already loaded") });
+            return Ok(Self {
+                handle,
+                description: format!("the {SONAME} that is already loaded"),
+            });
         }
         let path = beside_this_stub()?;
         let handle = dlopen(&path, 0)?;
-        Ok(Self { handle, description: path.display().to_string() })
+        Ok(Self {
+            handle,
+            description: path.display().to_string(),
+        })
     }
 
     /// The address of one of its exports.
@@ -43,8 +49,13 @@ impl fmt::Display for Library {
 /// Looks beside the stub's real file, and then beside the link by which the loader found it.
 fn beside_this_stub() -> Result<PathBuf, String> {
     let as_loaded = own_path().ok_or("the loader does not say which file it is")?;
-    let real = as_loaded.canonicalize().unwrap_or_else(|_| as_loaded.clone());
-    let candidates = [real.with_file_name(SONAME), as_loaded.with_file_name(SONAME)];
+    let real = as_loaded
+        .canonicalize()
+        .unwrap_or_else(|_| as_loaded.clone());
+    let candidates = [
+        real.with_file_name(SONAME),
+        as_loaded.with_file_name(SONAME),
+    ];
     match candidates.iter().find(|path| path.exists()) {
         Some(path) => Ok(path.clone()),
         None => Err(format!("{} is missing", candidates[0].display())),
@@ -53,8 +64,8 @@ fn beside_this_stub() -> Result<PathBuf, String> {
 
 fn own_path() -> Option<PathBuf> {
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: `dladdr` fills `info` if it succeeds. The name is then a C string of the loader's, which
-    // stays while this library is loaded.
+    // SAFETY: `dladdr` fills `info` if it succeeds. The name is then a C string of the loader's,
+    // which stays while this library is loaded.
     let name = unsafe {
         if libc::dladdr(own_path as *const c_void, info.as_mut_ptr()) == 0 {
             return None;
@@ -73,10 +84,15 @@ fn dlopen(path: &Path, flags: c_int) -> Result<*mut c_void, String> {
     if !handle.is_null() {
         return Ok(handle);
     }
-    // SAFETY: the message is null, or a C string that stays until this thread next calls the loader.
+    // SAFETY: the message is null, or a C string that stays until this thread next calls the
+    // loader.
     let message = unsafe {
         let message = libc::dlerror();
-        if message.is_null() { c"" } else { CStr::from_ptr(message) }
+        if message.is_null() {
+            c""
+        } else {
+            CStr::from_ptr(message)
+        }
     };
     Err(message.to_string_lossy().into_owned())
 }

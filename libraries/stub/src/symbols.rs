@@ -2,9 +2,9 @@
 
 /// Makes the symbols of a stub. `library-build-support` writes the one use of it in each.
 ///
-/// A slot first leads to `.Lbind`, for a call that comes before the stub's constructor: from that of a
-/// library which uses HIP without linking it, say. `.Lbind` saves the registers that may hold arguments,
-/// binds all slots, and then makes the call.
+/// A slot first leads to `.Lbind`, for a call that comes before the stub's constructor: from that
+/// of a library which uses HIP without linking it, say. `.Lbind` saves the registers that may hold
+/// arguments, binds all slots, and then makes the call.
 #[macro_export]
 macro_rules! stub {
     (FrontEnd $front_end:tt $($name:ident @ $node:literal = $id:literal -> $returns:ident;)*) => {

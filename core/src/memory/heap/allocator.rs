@@ -18,12 +18,14 @@ use crate::error::{Result, error};
 use crate::memory::ranges::Span;
 use crate::settings::Settings;
 
-/// A guarded allocation ends as close to the end of its last page as this alignment of its start allows.
+/// A guarded allocation ends as close to the end of its last page as this alignment of its start
+/// allows.
 const GUARDED_ALIGNMENT: u64 = 4;
-/// Until a heap has this many buffers, each slab and each larger allocation gets its own. Its memory
-/// then goes back to the kernel as soon as it is freed.
+/// Until a heap has this many buffers, each slab and each larger allocation gets its own. Its
+/// memory then goes back to the kernel as soon as it is freed.
 const UNSHARED_BUFFERS: usize = 256;
-/// Past that, the size of new buffers doubles after this many, so the newest is under 1% of the heap.
+/// Past that, the size of new buffers doubles after this many, so the newest is under 1% of the
+/// heap.
 const BUFFERS_PER_DOUBLING: usize = 128;
 
 /// The processes that have loans.
@@ -44,7 +46,12 @@ pub struct Heap {
 
 impl Heap {
     pub(super) fn new(blocks: BlockSource, settings: &Settings) -> Self {
-        Self { blocks, is_guarded: settings.guard, importers: OnceLock::new(), state: Mutex::default() }
+        Self {
+            blocks,
+            is_guarded: settings.guard,
+            importers: OnceLock::new(),
+            state: Mutex::default(),
+        }
     }
 
     /// The fast path of a small allocation: a free slot of a slab that exists.
@@ -71,7 +78,11 @@ impl Heap {
         }
         self.allocate_slot(size).or_else(|error| {
             // The gaps of the shared buffers may have room for it, though not for a slab.
-            let pages = self.state.lock().take_shared(rounded_size, Alignment::Page).ok_or(error)?;
+            let pages = self
+                .state
+                .lock()
+                .take_shared(rounded_size, Alignment::Page)
+                .ok_or(error)?;
             Ok(Piece::of_pages(self, pages))
         })
     }
@@ -91,8 +102,14 @@ impl Heap {
     fn allocate_guarded(&'static self, size: u64, rounded_size: u64) -> Result<Piece> {
         let block = self.blocks.allocate(rounded_size)?;
         block.buffer.never_reuse_address();
-        let address = block.buffer.address() + rounded_size - size.next_multiple_of(GUARDED_ALIGNMENT);
-        Ok(Piece::new(self, block, address, Origin::Pages { size: rounded_size }))
+        let address =
+            block.buffer.address() + rounded_size - size.next_multiple_of(GUARDED_ALIGNMENT);
+        Ok(Piece::new(
+            self,
+            block,
+            address,
+            Origin::Pages { size: rounded_size },
+        ))
     }
 
     fn take_pages(&'static self, size: u64, alignment: Alignment) -> Result<Pages> {
@@ -133,7 +150,13 @@ impl Heap {
         if self.is_guarded {
             self.state.lock().loans.forget(piece.block.buffer.serial());
         } else if let (Origin::Pages { size }, false) = (piece.origin, may_have_loans) {
-            self.change(|state| state.free_pages(Pages { block: piece.block, address: piece.address, size }));
+            self.change(|state| {
+                state.free_pages(Pages {
+                    block: piece.block,
+                    address: piece.address,
+                    size,
+                })
+            });
         } else {
             self.change(|state| state.free_or_withhold(piece.clone()));
         }
@@ -168,10 +191,12 @@ impl Heap {
     }
 }
 
-/// How large a heap with so many buffers makes its next shared one. The largest still fits the cache.
-/// Otherwise a loop of one allocation and one free could make and drop it each time.
+/// How large a heap with so many buffers makes its next shared one. The largest still fits the
+/// cache. Otherwise a loop of one allocation and one free could make and drop it each time.
 fn shared_buffer_size(buffer_count: usize) -> u64 {
-    let Some(extra) = buffer_count.checked_sub(UNSHARED_BUFFERS) else { return 0 };
+    let Some(extra) = buffer_count.checked_sub(UNSHARED_BUFFERS) else {
+        return 0;
+    };
     let doublings = (extra / BUFFERS_PER_DOUBLING).min(CACHE_BYTES.ilog2() as usize);
     ((2 * SLAB_SIZE) << doublings).min(CACHE_BYTES)
 }
@@ -188,11 +213,22 @@ pub struct Piece {
 
 impl Piece {
     fn new(heap: &'static Heap, block: Arc<Block>, address: u64, origin: Origin) -> Self {
-        Self { heap, block: Some(block), address, origin, may_have_loans: AtomicBool::new(false) }
+        Self {
+            heap,
+            block: Some(block),
+            address,
+            origin,
+            may_have_loans: AtomicBool::new(false),
+        }
     }
 
     fn of_pages(heap: &'static Heap, pages: Pages) -> Self {
-        Self::new(heap, pages.block, pages.address, Origin::Pages { size: pages.size })
+        Self::new(
+            heap,
+            pages.block,
+            pages.address,
+            Origin::Pages { size: pages.size },
+        )
     }
 
     /// Its first byte.
@@ -202,7 +238,11 @@ impl Piece {
 
     /// The buffer that it lies in.
     pub fn buffer(&self) -> &Buffer {
-        &self.block.as_ref().expect("the block is taken only on drop").buffer
+        &self
+            .block
+            .as_ref()
+            .expect("the block is taken only on drop")
+            .buffer
     }
 
     /// The base 2 logarithm of its slot's size, rounded down, if it is in a slab.
@@ -226,12 +266,20 @@ impl Drop for Piece {
                 drop(released);
             }
         } else if let Some(block) = self.block.take() {
-            self.heap.free(FreedPiece { block, address: self.address, origin: self.origin }, may_have_loans);
+            self.heap.free(
+                FreedPiece {
+                    block,
+                    address: self.address,
+                    origin: self.origin,
+                },
+                may_have_loans,
+            );
         }
     }
 }
 
-/// One open of an allocation by another process. Until it is dropped, the allocation's bytes serve no other.
+/// One open of an allocation by another process. Until it is dropped, the allocation's bytes serve
+/// no other.
 pub(crate) struct Loan {
     heap: &'static Heap,
     buffer_serial: u64,
@@ -241,17 +289,28 @@ pub(crate) struct Loan {
 }
 
 impl Loan {
-    /// Lends `bytes`, which lie in `pieces`. Those are adjacent pieces of one buffer, and there is at least one.
+    /// Lends `bytes`, which lie in `pieces`. Those are adjacent pieces of one buffer, and there is
+    /// at least one.
     pub fn new(pieces: &[&Piece], bytes: Span, importers: &'static dyn Importers) -> Self {
         for piece in pieces {
             piece.may_have_loans.store(true, Relaxed);
         }
         let heap = pieces[0].heap;
         heap.importers.get_or_init(|| importers);
-        // The loan must be counted in each piece. Only a pool's allocation has several, none smaller than a slab.
-        let last = if pieces.len() == 1 { bytes.start } else { bytes.end - 1 };
+        // The loan must be counted in each piece. Only a pool's allocation has several, none
+        // smaller than a slab.
+        let last = if pieces.len() == 1 {
+            bytes.start
+        } else {
+            bytes.end - 1
+        };
         let buffer_serial = pieces[0].buffer().serial();
-        let loan = Self { heap, buffer_serial, addresses: bytes.start..=last, is_expiring: false };
+        let loan = Self {
+            heap,
+            buffer_serial,
+            addresses: bytes.start..=last,
+            is_expiring: false,
+        };
         let mut state = heap.state.lock();
         for place in loan.places() {
             state.loans.open(place);
@@ -263,7 +322,10 @@ impl Loan {
     fn places(&self) -> impl Iterator<Item = Place> {
         let last = *self.addresses.end();
         let earlier = (*self.addresses.start()..last).step_by(SLAB_SIZE as usize);
-        earlier.chain([last]).map(|address| Place { buffer_serial: self.buffer_serial, address })
+        earlier.chain([last]).map(|address| Place {
+            buffer_serial: self.buffer_serial,
+            address,
+        })
     }
 
     fn apply(&self, change: Change) {
@@ -282,14 +344,21 @@ impl Loan {
 
     /// False once the heap has dropped the buffer, so that the loan's end no longer matters.
     pub fn matters(&self) -> bool {
-        let start = Place { buffer_serial: self.buffer_serial, address: *self.addresses.start() };
+        let start = Place {
+            buffer_serial: self.buffer_serial,
+            address: *self.addresses.start(),
+        };
         self.heap.state.lock().loans.has_any_in(start, 1)
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.apply(if self.is_expiring { Change::Expire } else { Change::Close });
+        self.apply(if self.is_expiring {
+            Change::Expire
+        } else {
+            Change::Close
+        });
     }
 }
 
@@ -307,7 +376,10 @@ mod tests {
                 filled += (shared_buffer_size(buffers) / size).max(1) * size;
                 buffers += 1;
             }
-            assert!(buffers < 4200, "{buffers} buffers for blocks of {size} bytes");
+            assert!(
+                buffers < 4200,
+                "{buffers} buffers for blocks of {size} bytes"
+            );
         }
     }
 }

@@ -31,7 +31,12 @@ pub struct BlockSource {
 
 impl BlockSource {
     pub fn new(location: Location, caching: Caching, reserved: &'static ReservedRanges) -> Self {
-        Self { location, caching, reserved, count: AtomicUsize::new(0) }
+        Self {
+            location,
+            caching,
+            reserved,
+            count: AtomicUsize::new(0),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -42,23 +47,33 @@ impl BlockSource {
     pub fn allocate(&'static self, size: u64) -> Result<Arc<Block>> {
         let buffer = match self.location {
             Location::Vram(gpu) => match Buffer::vram(gpu.vm(), size, self.caching) {
-                Err(cause) if cause.errno() == Some(libc::ENOMEM) => return Err(out_of_vram(gpu, size)),
+                Err(cause) if cause.errno() == Some(libc::ENOMEM) => {
+                    return Err(out_of_vram(gpu, size));
+                }
                 buffer => buffer?,
             },
             Location::Host(system) => system.host_memory(size, self.caching)?,
         };
         self.reserved.insert(span_of(&buffer));
         self.count.fetch_add(1, Relaxed);
-        Ok(Arc::new(Block { buffer, source: self }))
+        Ok(Arc::new(Block {
+            buffer,
+            source: self,
+        }))
     }
 }
 
 /// The error for `size` bytes that a GPU has no room for.
 pub fn out_of_vram(gpu: &Gpu, size: u64) -> Error {
     let free = gpu.vm().free_vram().unwrap_or(0);
-    let error = error!(OutOfMemory, "{size} bytes were asked for, and GPU {} has {free} free", gpu.index());
+    let error = error!(
+        OutOfMemory,
+        "{size} bytes were asked for, and GPU {} has {free} free",
+        gpu.index()
+    );
     if size >= LARGE_PAGE && free > 2 * size {
-        // Linux 6.1 builds a buffer of this size from whole, aligned 2 MiB pages only (`amdgpu_vram_mgr_new`).
+        // Linux 6.1 builds a buffer of this size from whole, aligned 2 MiB pages only
+        // (`amdgpu_vram_mgr_new`).
         return error.adding(format_args!(
             "the kernel refuses all the same, as it does if that is in small fragments"
         ));
@@ -79,7 +94,8 @@ impl Drop for Block {
     }
 }
 
-/// Blocks that a heap has let go of. They are dropped after its lock is released, because that takes ioctls.
+/// Blocks that a heap has let go of. They are dropped after its lock is released, because that
+/// takes ioctls.
 pub type Released = Vec<Arc<Block>>;
 
 /// Consecutive pages of one block: all of it, or a part of a shared one.
@@ -91,7 +107,11 @@ pub struct Pages {
 
 impl Pages {
     pub fn whole(block: Arc<Block>) -> Self {
-        Self { address: block.buffer.address(), size: block.buffer.size(), block }
+        Self {
+            address: block.buffer.address(),
+            size: block.buffer.size(),
+            block,
+        }
     }
 
     /// No part of a shared block is as large as the block, so the size tells.
@@ -113,7 +133,10 @@ impl Cache {
     }
 
     pub fn take(&mut self, sizes: RangeInclusive<u64>) -> Option<Arc<Block>> {
-        let position = self.blocks.iter().rposition(|block| sizes.contains(&block.buffer.size()))?;
+        let position = self
+            .blocks
+            .iter()
+            .rposition(|block| sizes.contains(&block.buffer.size()))?;
         let block = self.blocks.remove(position);
         self.bytes -= block.buffer.size();
         Some(block)

@@ -1,5 +1,5 @@
-//! The unused parts of a heap's shared buffers. A request gets the smallest that holds it, and a freed
-//! range merges with its neighbours.
+//! The unused parts of a heap's shared buffers. A request gets the smallest that holds it, and a
+//! freed range merges with its neighbours.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -46,8 +46,8 @@ impl FreeRanges {
         Some(address)
     }
 
-    /// Frees a range of the buffer at `bounds`. If that leaves all of the buffer free, it forgets the
-    /// buffer and returns true.
+    /// Frees a range of the buffer at `bounds`. If that leaves all of the buffer free, it forgets
+    /// the buffer and returns true.
     pub fn give(&mut self, mut range: Range<u64>, bounds: Range<u64>) -> bool {
         if let Some((&start, &end)) = self.ends.range(bounds.start..range.start).next_back()
             && end == range.start

@@ -26,10 +26,18 @@ impl Heaps {
         reserved: &'static ReservedRanges,
     ) -> Self {
         let set_in = |location| {
-            CACHINGS.map(|caching| Heap::new(BlockSource::new(location, caching, reserved), settings))
+            CACHINGS
+                .map(|caching| Heap::new(BlockSource::new(location, caching, reserved), settings))
         };
-        let vram = system.gpus().iter().map(|gpu| set_in(Location::Vram(gpu))).collect();
-        Self { vram, host: set_in(Location::Host(system)) }
+        let vram = system
+            .gpus()
+            .iter()
+            .map(|gpu| set_in(Location::Vram(gpu)))
+            .collect();
+        Self {
+            vram,
+            host: set_in(Location::Host(system)),
+        }
     }
 
     /// The heap of a GPU's own memory.

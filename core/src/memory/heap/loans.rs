@@ -1,18 +1,19 @@
 //! Counting the memory that other processes have open. Nothing here touches a buffer.
 //!
-//! Each open is a *loan*. A piece that is freed while it has loans is *withheld*: its bytes serve no
-//! other allocation until the last loan ends. The loans of an importer that has died are *expiring*: they
-//! end [`TEARDOWN_TIME`] later.
+//! Each open is a *loan*. A piece that is freed while it has loans is *withheld*: its bytes serve
+//! no other allocation until the last loan ends. The loans of an importer that has died are
+//! *expiring*: they end [`TEARDOWN_TIME`] later.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::time::Duration;
 
-/// How long the GPU may go on running the work of a process that has ended. KFD destroys its queues in
-/// `kfd_process_wq_release`, a work item that runs after the process's descriptors are closed.
+/// How long the GPU may go on running the work of a process that has ended. KFD destroys its queues
+/// in `kfd_process_wq_release`, a work item that runs after the process's descriptors are closed.
 pub const TEARDOWN_TIME: Duration = Duration::from_millis(500);
 
-/// Where a loan is counted. The address alone would not do, because a later buffer could get the same.
+/// Where a loan is counted. The address alone would not do, because a later buffer could get the
+/// same.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub buffer_serial: u64,
@@ -62,7 +63,11 @@ struct Withheld<P> {
 
 impl<P> Withheld<P> {
     fn expiring_bytes(&self) -> u64 {
-        if self.loans.open == 0 && self.loans.expiring != 0 { self.size } else { 0 }
+        if self.loans.open == 0 && self.loans.expiring != 0 {
+            self.size
+        } else {
+            0
+        }
     }
 }
 
@@ -76,7 +81,11 @@ pub struct Loans<P> {
 
 impl<P> Default for Loans<P> {
     fn default() -> Self {
-        Self { counts: BTreeMap::new(), withheld: BTreeMap::new(), expiring_bytes: 0 }
+        Self {
+            counts: BTreeMap::new(),
+            withheld: BTreeMap::new(),
+            expiring_bytes: 0,
+        }
     }
 }
 
@@ -97,7 +106,12 @@ impl<P> Loans<P> {
 
     fn sum_in(&self, start: Place, size: u64) -> Counts {
         let mut sum = Counts::default();
-        for (_, counts) in self.counts.range(start..Place { address: start.address + size, ..start }) {
+        for (_, counts) in self.counts.range(
+            start..Place {
+                address: start.address + size,
+                ..start
+            },
+        ) {
             sum.open += counts.open;
             sum.expiring += counts.expiring;
         }
@@ -106,20 +120,34 @@ impl<P> Loans<P> {
 
     /// Keeps a freed piece that has loans, until [`change`](Self::change) gives it back.
     pub fn withhold(&mut self, start: Place, size: u64, piece: P) {
-        let withheld = Withheld { piece, size, loans: self.sum_in(start, size) };
+        let withheld = Withheld {
+            piece,
+            size,
+            loans: self.sum_in(start, size),
+        };
         self.expiring_bytes += withheld.expiring_bytes();
         self.withheld.insert(start, withheld);
     }
 
-    /// Changes a loan, unless its buffer is forgotten. Returns the withheld piece that this sets free, if any.
+    /// Changes a loan, unless its buffer is forgotten. Returns the withheld piece that this sets
+    /// free, if any.
     pub fn change(&mut self, place: Place, change: Change) -> Option<P> {
-        let Entry::Occupied(mut counts) = self.counts.entry(place) else { return None };
+        let Entry::Occupied(mut counts) = self.counts.entry(place) else {
+            return None;
+        };
         counts.get_mut().apply(change);
         if counts.get().is_zero() {
             counts.remove();
         }
-        let (&start, withheld) =
-            self.withheld.range_mut(Place { address: 0, ..place }..=place).next_back()?;
+        let (&start, withheld) = self
+            .withheld
+            .range_mut(
+                Place {
+                    address: 0,
+                    ..place
+                }..=place,
+            )
+            .next_back()?;
         if place.address >= start.address + withheld.size {
             return None;
         }
@@ -134,8 +162,16 @@ impl<P> Loans<P> {
 
     /// Forgets everything about a buffer that the heap drops.
     pub fn forget(&mut self, buffer_serial: u64) {
-        let places = Place { buffer_serial, address: 0 }..=Place { buffer_serial, address: u64::MAX };
-        self.counts.extract_if(places.clone(), |_, _| true).for_each(drop);
+        let places = Place {
+            buffer_serial,
+            address: 0,
+        }..=Place {
+            buffer_serial,
+            address: u64::MAX,
+        };
+        self.counts
+            .extract_if(places.clone(), |_, _| true)
+            .for_each(drop);
         for (_, withheld) in self.withheld.extract_if(places, |_, _| true) {
             self.expiring_bytes -= withheld.expiring_bytes();
         }
@@ -147,7 +183,10 @@ mod tests {
     use super::*;
 
     fn at(address: u64) -> Place {
-        Place { buffer_serial: 1, address }
+        Place {
+            buffer_serial: 1,
+            address,
+        }
     }
 
     #[test]
@@ -157,7 +196,11 @@ mod tests {
             loans.open(at(address));
         }
         loans.withhold(at(100), 100, "piece");
-        assert_eq!(loans.change(at(200), Change::Close), None, "that loan is of the next piece");
+        assert_eq!(
+            loans.change(at(200), Change::Close),
+            None,
+            "that loan is of the next piece"
+        );
         assert_eq!(loans.change(at(100), Change::Close), None);
         assert_eq!(loans.change(at(150), Change::Close), None);
         assert_eq!(loans.change(at(100), Change::Close), Some("piece"));
@@ -183,7 +226,10 @@ mod tests {
         let mut loans = Loans::default();
         loans.open(at(0));
         loans.forget(1);
-        let later = Place { buffer_serial: 2, address: 0 };
+        let later = Place {
+            buffer_serial: 2,
+            address: 0,
+        };
         loans.open(later);
         loans.withhold(later, 64, "later piece");
         assert_eq!(loans.change(at(0), Change::Close), None);

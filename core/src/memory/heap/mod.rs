@@ -1,8 +1,9 @@
 //! Cutting the kernel's buffers into allocations.
 //!
 //! A buffer costs the kernel several ioctls, and the process some of its limited mappings. So small
-//! allocations are *slots* of *slabs*, and a few freed buffers are cached for the next allocation of their
-//! size. Once a heap has many buffers, it cuts its slabs and its medium allocations from larger, *shared* ones.
+//! allocations are *slots* of *slabs*, and a few freed buffers are cached for the next allocation
+//! of their size. Once a heap has many buffers, it cuts its slabs and its medium allocations from
+//! larger, *shared* ones.
 
 mod allocator;
 mod block;

@@ -1,7 +1,7 @@
 //! Small allocations: slots of one size, in slabs of 2 MiB.
 //!
-//! The *coarse* classes of slots are the powers of two, so a small program needs few slabs. Once one
-//! of them has many slabs, its new ones get the *fine* classes in between, which waste less.
+//! The *coarse* classes of slots are the powers of two, so a small program needs few slabs. Once
+//! one of them has many slabs, its new ones get the *fine* classes in between, which waste less.
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ const CLASSES: usize = COARSE_CLASSES + 56;
 /// A coarse class gets at most this many slabs for sizes that a fine class suits better.
 const COARSE_SLABS: usize = 8;
 
-/// The coarse classes and then the fine ones, each in rising order. A size that is a multiple of a page
-/// gets a slot that is one too, so it stays aligned to a page.
+/// The coarse classes and then the fine ones, each in rising order. A size that is a multiple of a
+/// page gets a slot that is one too, so it stays aligned to a page.
 const SLOT_SIZES: [u64; CLASSES] = {
     let mut sizes = [0; CLASSES];
     let mut class = 0;
@@ -30,7 +30,11 @@ const SLOT_SIZES: [u64; CLASSES] = {
     let mut size = SMALLEST_SLOT;
     while size < LARGEST_SLOT / 2 {
         let eighth = (1 << size.ilog2()) / 8;
-        size += if eighth > SMALLEST_SLOT { eighth } else { SMALLEST_SLOT };
+        size += if eighth > SMALLEST_SLOT {
+            eighth
+        } else {
+            SMALLEST_SLOT
+        };
         if !size.is_power_of_two() {
             sizes[class] = size;
             class += 1;
@@ -56,7 +60,11 @@ pub fn coarse_class(size: u64) -> usize {
 fn tightest_class(size: u64) -> usize {
     let coarse = coarse_class(size);
     let fine = COARSE_CLASSES + SLOT_SIZES[COARSE_CLASSES..].partition_point(|&slot| slot < size);
-    if fine < CLASSES && SLOT_SIZES[fine] < SLOT_SIZES[coarse] { fine } else { coarse }
+    if fine < CLASSES && SLOT_SIZES[fine] < SLOT_SIZES[coarse] {
+        fine
+    } else {
+        coarse
+    }
 }
 
 /// Names the slab that a slot is in.
@@ -85,8 +93,9 @@ struct Slab {
     withheld: usize,
     /// Its index in its class's `open`, while it has a free slot.
     position: usize,
-    /// Whether it stays when it is empty and its class's only open slab. A slab in a shared buffer does not,
-    /// as it would keep all of that buffer. Nor do those of the fine classes, which are too many.
+    /// Whether it stays when it is empty and its class's only open slab. A slab in a shared buffer
+    /// does not, as it would keep all of that buffer. Nor do those of the fine classes, which
+    /// are too many.
     is_kept_when_empty: bool,
 }
 
@@ -124,7 +133,11 @@ impl Slabs {
     /// Makes a slab of `pages`, for allocations of `size` bytes, and takes its first slot.
     pub fn add(&mut self, size: u64, pages: Pages) -> (Slot, Arc<Block>, u64) {
         let coarse = coarse_class(size);
-        let class = if self.counts[coarse] < COARSE_SLABS { coarse } else { tightest_class(size) };
+        let class = if self.counts[coarse] < COARSE_SLABS {
+            coarse
+        } else {
+            tightest_class(size)
+        };
         let slot_size = SLOT_SIZES[class];
         let slots = SLAB_SIZE / slot_size;
         let index = self.vacant.pop().unwrap_or_else(|| {
@@ -136,7 +149,10 @@ impl Slabs {
             slot_size,
             slot_bits: slot_size.ilog2(),
             slots: slots as usize,
-            free: (0..slots as u16).rev().map(|slot| slot * (slot_size / SMALLEST_SLOT) as u16).collect(),
+            free: (0..slots as u16)
+                .rev()
+                .map(|slot| slot * (slot_size / SMALLEST_SLOT) as u16)
+                .collect(),
             withheld: 0,
             position: self.open[class].len(),
             is_kept_when_empty: class < COARSE_CLASSES && pages.is_whole(),
@@ -172,7 +188,8 @@ impl Slabs {
     pub fn remove_empty(&mut self) -> Vec<Pages> {
         let mut emptied = Vec::new();
         for class in 0..COARSE_CLASSES {
-            // An empty slab stays only while it is its class's one open slab. So it is the first in the list.
+            // An empty slab stays only while it is its class's one open slab. So it is the first in
+            // the list.
             if let Some(&first) = self.open[class].first() {
                 let slab = slab_at(&mut self.slabs, first);
                 if slab.free.len() == slab.slots {
@@ -193,12 +210,20 @@ impl Slabs {
             self.open[class].pop();
         }
         self.unused_bytes -= slab.slot_size;
-        Some((Slot { slab: index as u32, bits: slab.slot_bits }, slab.pages.block.clone(), address))
+        Some((
+            Slot {
+                slab: index as u32,
+                bits: slab.slot_bits,
+            },
+            slab.pages.block.clone(),
+            address,
+        ))
     }
 
     /// A free slot of either class that suits `size` bytes.
     pub fn take_any(&mut self, size: u64) -> Option<(Slot, Arc<Block>, u64)> {
-        self.take(tightest_class(size)).or_else(|| self.take(coarse_class(size)))
+        self.take(tightest_class(size))
+            .or_else(|| self.take(coarse_class(size)))
     }
 
     /// Frees a slot. Returns true if its slab is now empty and should be removed.
@@ -212,7 +237,8 @@ impl Slabs {
             slab.position = self.open[slab.class].len();
             self.open[slab.class].push(slot.slab as usize);
         }
-        // The only open slab stays. Otherwise a loop of one allocation and one free would make and drop it.
+        // The only open slab stays. Otherwise a loop of one allocation and one free would make and
+        // drop it.
         free == slab.slots && !(slab.is_kept_when_empty && self.open[slab.class].len() == 1)
     }
 
@@ -241,8 +267,22 @@ mod tests {
 
     #[test]
     fn a_size_gets_the_smallest_power_of_two_that_holds_it() {
-        for size in [1, 255, 256, 257, 512, 513, 4096, 4097, LARGEST_SLOT - 1, LARGEST_SLOT] {
-            assert_eq!(SLOT_SIZES[coarse_class(size)], size.next_power_of_two().max(SMALLEST_SLOT));
+        for size in [
+            1,
+            255,
+            256,
+            257,
+            512,
+            513,
+            4096,
+            4097,
+            LARGEST_SLOT - 1,
+            LARGEST_SLOT,
+        ] {
+            assert_eq!(
+                SLOT_SIZES[coarse_class(size)],
+                size.next_power_of_two().max(SMALLEST_SLOT)
+            );
         }
     }
 
@@ -251,8 +291,14 @@ mod tests {
         for size in (SMALLEST_SLOT..=LARGEST_SLOT).step_by(SMALLEST_SLOT as usize) {
             let slot_size = SLOT_SIZES[tightest_class(size)];
             assert!(slot_size >= size && slot_size.is_multiple_of(SMALLEST_SLOT));
-            assert!(SLAB_SIZE / slot_size * size >= SLAB_SIZE * 79 / 100, "{size} bytes");
-            assert!(!size.is_multiple_of(PAGE) || slot_size.is_multiple_of(PAGE), "{size} bytes");
+            assert!(
+                SLAB_SIZE / slot_size * size >= SLAB_SIZE * 79 / 100,
+                "{size} bytes"
+            );
+            assert!(
+                !size.is_multiple_of(PAGE) || slot_size.is_multiple_of(PAGE),
+                "{size} bytes"
+            );
         }
     }
 }

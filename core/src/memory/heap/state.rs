@@ -50,20 +50,34 @@ impl State {
         let address = bounds.start;
         self.free_ranges.give(address + size..bounds.end, bounds);
         self.shared.insert(address, block.clone());
-        Pages { block, address, size }
+        Pages {
+            block,
+            address,
+            size,
+        }
     }
 
     /// Takes a part of a shared block.
     pub fn take_shared(&mut self, size: u64, alignment: Alignment) -> Option<Pages> {
         let address = self.free_ranges.take(size, alignment)?;
-        let (_, block) = self.shared.range(..=address).next_back().expect("a free range lies in a block");
-        Some(Pages { block: block.clone(), address, size })
+        let (_, block) = self
+            .shared
+            .range(..=address)
+            .next_back()
+            .expect("a free range lies in a block");
+        Some(Pages {
+            block: block.clone(),
+            address,
+            size,
+        })
     }
 
     pub fn free_pages(&mut self, pages: Pages) -> Released {
         if !pages.is_whole() {
             let bounds = span_of(&pages.block.buffer);
-            let is_all_free = self.free_ranges.give(pages.address..pages.address + pages.size, bounds);
+            let is_all_free = self
+                .free_ranges
+                .give(pages.address..pages.address + pages.size, bounds);
             if !is_all_free {
                 return Released::new();
             }
@@ -79,19 +93,33 @@ impl State {
         self.free_pages(pages)
     }
 
-    fn free(&mut self, FreedPiece { block, address, origin }: FreedPiece) -> Released {
+    fn free(
+        &mut self,
+        FreedPiece {
+            block,
+            address,
+            origin,
+        }: FreedPiece,
+    ) -> Released {
         match origin {
             Origin::Slot(slot) if self.slabs.free(slot, address) => self.free_slab(slot),
             Origin::Slot(_) => Released::new(),
-            Origin::Pages { size } => self.free_pages(Pages { block, address, size }),
+            Origin::Pages { size } => self.free_pages(Pages {
+                block,
+                address,
+                size,
+            }),
         }
     }
 
-    /// Frees a piece, or withholds it if another process has it open. The caller keeps a reference to the
-    /// block, so that the buffer is not dropped under the lock.
+    /// Frees a piece, or withholds it if another process has it open. The caller keeps a reference
+    /// to the block, so that the buffer is not dropped under the lock.
     pub fn free_or_withhold(&mut self, piece: FreedPiece) -> Released {
         let buffer_serial = piece.block.buffer.serial();
-        let start = Place { buffer_serial, address: piece.address };
+        let start = Place {
+            buffer_serial,
+            address: piece.address,
+        };
         let size = match piece.origin {
             Origin::Slot(slot) => self.slabs.size_of(slot),
             Origin::Pages { size } => size,
@@ -104,7 +132,8 @@ impl State {
             Origin::Pages { size } => size == piece.block.buffer.size(),
         };
         if is_whole_block_withheld {
-            // The heap can simply drop it, because the kernel keeps a dma-buf for as long as anyone maps it.
+            // The heap can simply drop it, because the kernel keeps a dma-buf for as long as anyone
+            // maps it.
             if let Origin::Slot(slot) = piece.origin {
                 self.slabs.remove(slot);
             }
@@ -117,7 +146,9 @@ impl State {
 
     /// Changes a loan, and frees the piece that was withheld only for it.
     pub fn change_loan(&mut self, place: Place, change: Change) -> Released {
-        let Some(piece) = self.loans.change(place, change) else { return Released::new() };
+        let Some(piece) = self.loans.change(place, change) else {
+            return Released::new();
+        };
         if let Origin::Slot(slot) = piece.origin {
             self.slabs.stop_withholding(slot);
         }

@@ -22,7 +22,11 @@ fn hold(timeline: &Arc<Timeline>) -> Gate {
 }
 
 fn mark(timeline: &Arc<Timeline>) -> Marker {
-    timeline.lock().mark().unwrap().expect("the timeline has had work")
+    timeline
+        .lock()
+        .mark()
+        .unwrap()
+        .expect("the timeline has had work")
 }
 
 #[test]
@@ -49,7 +53,10 @@ fn a_host_task_runs_only_after_the_gpu_work_before_it() {
     let kernel_end = mark(&timeline);
     let (sender, receiver) = mpsc::channel();
     let task = move || Ok(sender.send(kernel_end.is_complete()).unwrap());
-    timeline.lock().add_host_step(HostStep::task("a task", task)).unwrap();
+    timeline
+        .lock()
+        .add_host_step(HostStep::task("a task", task))
+        .unwrap();
     assert!(receiver.recv_timeout(Duration::from_millis(20)).is_err());
     test.run_gpu();
     assert_eq!(receiver.recv(), Ok(true));
@@ -80,15 +87,23 @@ fn a_failed_step_drops_the_work_behind_it_and_tells_the_callbacks() {
     let gate = hold(&timeline);
     launch(&test, &timeline, 1);
     let (sender, receiver) = mpsc::channel();
-    let callback = HostStep::callback("a callback", move |earlier| Ok(sender.send(earlier).unwrap()));
+    let callback = HostStep::callback("a callback", move |earlier| {
+        Ok(sender.send(earlier).unwrap())
+    });
     timeline.lock().add_host_step(callback).unwrap();
     let end = mark(&timeline);
 
     gate.fail("the peer died");
     assert!(test.run_gpu_until(|| end.is_complete()).is_empty());
-    assert_eq!(receiver.recv().unwrap().unwrap_err().to_string(), "the peer died");
+    assert_eq!(
+        receiver.recv().unwrap().unwrap_err().to_string(),
+        "the peer died"
+    );
     assert_eq!(end.query().unwrap_err().to_string(), "the peer died");
-    assert!(mark(&timeline).query().is_err(), "a later marker has failed too");
+    assert!(
+        mark(&timeline).query().is_err(),
+        "a later marker has failed too"
+    );
 }
 
 #[test]
@@ -103,7 +118,10 @@ fn a_marker_fails_at_once_but_is_complete_only_after_the_earlier_kernels() {
     let end = mark(&waiting);
 
     gate.fail("the peer died");
-    assert!(end.wait(test.core.system, &"the end", Report::InPassing).is_err());
+    assert!(
+        end.wait(test.core.system, &"the end", Report::InPassing)
+            .is_err()
+    );
     assert!(!end.is_complete(), "the first kernel is still running");
     assert_eq!(test.run_gpu_until(|| end.is_complete()), [1]);
 }
@@ -147,7 +165,10 @@ fn a_panic_in_a_step_fails_the_timeline_and_does_not_hold_it() {
         let timeline = test.timeline();
         let gate = hold(&timeline);
         if panics_on_host {
-            timeline.lock().add_host_step(HostStep::task("a task", || panic!("a bug"))).unwrap();
+            timeline
+                .lock()
+                .add_host_step(HostStep::task("a task", || panic!("a bug")))
+                .unwrap();
         } else {
             timeline.lock().defer_work(|_| panic!("a bug"), 0).unwrap();
         }
@@ -164,9 +185,15 @@ fn a_task_that_waits_for_its_own_timeline_gets_an_error() {
     let timeline = test.timeline();
     let own = timeline.clone();
     let task = move || mark(&own).wait(own.system(), &own, Report::InPassing);
-    timeline.lock().add_host_step(HostStep::task("a task", task)).unwrap();
+    timeline
+        .lock()
+        .add_host_step(HostStep::task("a task", task))
+        .unwrap();
     wait_until(|| timeline.lock().failure().is_some());
-    assert_eq!(mark(&timeline).query().unwrap_err().kind(), ErrorKind::NotSupported);
+    assert_eq!(
+        mark(&timeline).query().unwrap_err().kind(),
+        ErrorKind::NotSupported
+    );
 }
 
 #[test]
@@ -175,9 +202,14 @@ fn a_reset_ends_the_waits_of_a_held_timeline() {
     let timeline = test.timeline();
     launch(&test, &timeline, 1);
     let (sender, receiver) = mpsc::channel();
-    let callback = HostStep::callback("a callback", move |earlier| Ok(sender.send(earlier).unwrap()));
+    let callback = HostStep::callback("a callback", move |earlier| {
+        Ok(sender.send(earlier).unwrap())
+    });
     timeline.lock().add_host_step(callback).unwrap();
     test.fake.fail(hsa_backend::Failure::Reset);
     test.fake.interrupt();
-    assert_eq!(receiver.recv().unwrap().unwrap_err().kind(), ErrorKind::WorkFailed);
+    assert_eq!(
+        receiver.recv().unwrap().unwrap_err().kind(),
+        ErrorKind::WorkFailed
+    );
 }

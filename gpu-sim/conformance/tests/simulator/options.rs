@@ -7,7 +7,10 @@ const ONE_GPU: &str = "[[gpu]]\nchip = 'gfx90a'\ncompute_units = 104\nvram_mib =
 #[test]
 #[ignore = "needs the release build"]
 fn a_machine_file_turns_svm_on() {
-    hold(machine_file(&format!("svm = true\n{ONE_GPU}")), &["shared_virtual_memory"]);
+    hold(
+        machine_file(&format!("svm = true\n{ONE_GPU}")),
+        &["shared_virtual_memory"],
+    );
 }
 
 #[test]
@@ -47,7 +50,11 @@ fn options_decide_what_becomes_of_a_dispatch() {
         (&["--inject", "reset-at-packet:2"], "ran reset "),
         (&["--inject", "reset-at-ioctl:10"], "reset reset "),
     ] {
-        assert_eq!(scenario("rx6800xt", options, &["two_dispatches"]).passed(), expected, "{options:?}");
+        assert_eq!(
+            scenario("rx6800xt", options, &["two_dispatches"]).passed(),
+            expected,
+            "{options:?}"
+        );
     }
 }
 
@@ -55,22 +62,42 @@ fn options_decide_what_becomes_of_a_dispatch() {
 #[ignore = "needs the release build"]
 fn the_nth_ioctl_fails() {
     let outcome = scenario("rx6800xt", &["--inject", "fail-ioctl:3"], &["busy_buffers"]);
-    assert!(outcome.stderr.contains("set_memory_policy(&gpus[i]) is 12, not 0"), "{outcome:?}");
+    assert!(
+        outcome
+            .stderr
+            .contains("set_memory_policy(&gpus[i]) is 12, not 0"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 #[ignore = "needs the release build"]
 fn checks_can_be_turned_off() {
     scenario("rx6800xt", &["--no-checks"], &["memory_policy", "wrong"]).passed();
-    scenario("rx6800xt", &["--allow", " Memory-Policy"], &["memory_policy", "wrong"]).passed();
-    scenario("rx6800xt", &["--allow", "scratch"], &["memory_policy", "wrong"]).broke("memory-policy");
+    scenario(
+        "rx6800xt",
+        &["--allow", " Memory-Policy"],
+        &["memory_policy", "wrong"],
+    )
+    .passed();
+    scenario(
+        "rx6800xt",
+        &["--allow", "scratch"],
+        &["memory_policy", "wrong"],
+    )
+    .broke("memory-policy");
 }
 
 #[test]
 #[ignore = "needs the release build"]
 fn stats_count_what_all_processes_did() {
     let file = machine_file("");
-    scenario("2xmi100", &["--stats", &file.to_string_lossy()], &["outlives_its_creator"]).passed();
+    scenario(
+        "2xmi100",
+        &["--stats", &file.to_string_lossy()],
+        &["outlives_its_creator"],
+    )
+    .passed();
     let stats = std::fs::read_to_string(&file).unwrap();
     for line in [
         "packets 2",
@@ -80,7 +107,10 @@ fn stats_count_what_all_processes_did() {
         "cross_process_imports 1",
         "live_buffers 0",
     ] {
-        assert!(stats.lines().any(|found| found == line), "{line} is not in {stats}");
+        assert!(
+            stats.lines().any(|found| found == line),
+            "{line} is not in {stats}"
+        );
     }
     let outcome = scenario("rx6800xt", &["--stats"], &["memory_policy"]);
     assert!(

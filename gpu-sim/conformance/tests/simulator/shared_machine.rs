@@ -5,7 +5,14 @@ use gpu_sim_conformance::{Outcome, PRESETS, client, coxa, hold, scenario};
 #[test]
 #[ignore = "needs the release build"]
 fn buffers_pass_between_processes_and_go_with_their_last_user() {
-    hold("2xmi100", &["outlives_its_creator", "crosses_namespaces", "orphan_holds_nothing"]);
+    hold(
+        "2xmi100",
+        &[
+            "outlives_its_creator",
+            "crosses_namespaces",
+            "orphan_holds_nothing",
+        ],
+    );
 }
 
 #[test]
@@ -24,12 +31,17 @@ fn waves_of_all_queues_run_side_by_side() {
 #[test]
 #[ignore = "needs the release build"]
 fn sdma_runs_every_packet() {
-    PRESETS.into_iter().for_each(|machine| hold(machine, &["sdma_packets"]));
+    PRESETS
+        .into_iter()
+        .for_each(|machine| hold(machine, &["sdma_packets"]));
 }
 
 #[test]
 #[ignore = "needs the release build"]
 fn the_programs_own_crash_reaches_its_handler() {
     const SIGSEGV: i32 = 11;
-    assert_eq!(scenario("rx6800xt", &[], &["own_crash_handler"]).status, Some(SIGSEGV));
+    assert_eq!(
+        scenario("rx6800xt", &[], &["own_crash_handler"]).status,
+        Some(SIGSEGV)
+    );
 }

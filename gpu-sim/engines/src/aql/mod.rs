@@ -95,7 +95,10 @@ impl AqlQueue {
 
     /// The address of the `amd_queue_t`, which firmware finds from the read index inside it.
     fn descriptor_address(&self) -> u64 {
-        self.memory.read_pointer.start.wrapping_sub(std::mem::offset_of!(hsa::Queue, read_dispatch_id) as u64)
+        self.memory
+            .read_pointer
+            .start
+            .wrapping_sub(std::mem::offset_of!(hsa::Queue, read_dispatch_id) as u64)
     }
 
     fn descriptor(&self) -> Result<hsa::Queue, Halt> {
@@ -108,11 +111,14 @@ impl AqlQueue {
             self.doorbell = value;
             self.context().shared.monitor.count(Counter::Doorbells);
             let end = value.wrapping_add(1);
-            let written = self.memory.check_doorbell(value, end, self.next, self.slots())?;
+            let written = self
+                .memory
+                .check_doorbell(value, end, self.next, self.slots())?;
             self.rung = self.rung.max(end);
             self.reserved = (written > self.rung).then(|| (written, Instant::now()));
-        } else if let Some((written, _)) =
-            self.reserved.take_if(|(_, since)| since.elapsed() > OVERWRITTEN_DOORBELL)
+        } else if let Some((written, _)) = self
+            .reserved
+            .take_if(|(_, since)| since.elapsed() > OVERWRITTEN_DOORBELL)
             && self.descriptor()?.kind != hsa::queue_type::SINGLE
         {
             self.rung = written;
@@ -145,7 +151,9 @@ impl AqlQueue {
             return Ok(started);
         }
         let origin = self.origin();
-        self.memory.ring.store(address, u16::from(packet::INVALID))?;
+        self.memory
+            .ring
+            .store(address, u16::from(packet::INVALID))?;
         self.next += 1;
         self.memory.publish_read(self.next)?;
         if !matches!(waiting, Waiting::Launch) {
@@ -175,7 +183,10 @@ impl AqlQueue {
             (packet::KERNEL_DISPATCH, _) => Ok(Waiting::Launch),
             (packet::BARRIER_AND | packet::BARRIER_OR, _) => {
                 let packet: BarrierPacket = bytemuck::cast(*words);
-                Ok(Waiting::Signals(packet.dep_signal, kind == packet::BARRIER_OR))
+                Ok(Waiting::Signals(
+                    packet.dep_signal,
+                    kind == packet::BARRIER_OR,
+                ))
             }
             (packet::VENDOR_SPECIFIC, hsa::vendor::BARRIER_VALUE) if chip.barrier_value => {
                 Ok(Waiting::Value(bytemuck::cast(*words)))
@@ -189,7 +200,10 @@ impl AqlQueue {
                 {
                     return Err(Halt::Broken(
                         Rule::Packet,
-                        format!("a PM4 packet holds {:x?}, not an INDIRECT_BUFFER", &words[1..6]),
+                        format!(
+                            "a PM4 packet holds {:x?}, not an INDIRECT_BUFFER",
+                            &words[1..6]
+                        ),
                     ));
                 }
                 let mut commands = Box::new(Pm4::new(self.control.clone()));
@@ -229,7 +243,10 @@ impl AqlQueue {
             condition::NE => Ok(value != packet.value),
             condition::LT => Ok(value < packet.value),
             condition::GTE => Ok(value >= packet.value),
-            other => Err(Halt::Broken(Rule::Packet, format!("there is no barrier condition {other}"))),
+            other => Err(Halt::Broken(
+                Rule::Packet,
+                format!("there is no barrier condition {other}"),
+            )),
         }
     }
 
@@ -258,9 +275,11 @@ impl AqlQueue {
             return Ok(());
         }
         context.shared.coherence.announce(origin);
-        let timed = self.descriptor()?.queue_properties & hsa::queue_property::ENABLE_PROFILING != 0;
-        let times =
-            timed.then(|| Context::clock(context.gpu)).map(|now| [start_time.unwrap_or(now), now + 1]);
+        let timed =
+            self.descriptor()?.queue_properties & hsa::queue_property::ENABLE_PROFILING != 0;
+        let times = timed
+            .then(|| Context::clock(context.gpu))
+            .map(|now| [start_time.unwrap_or(now), now + 1]);
         signal::complete(&self.control, signal, times)
     }
 
@@ -268,14 +287,16 @@ impl AqlQueue {
     fn reject(&self, BadPacket(code, exception): BadPacket, message: &str) -> Halt {
         let context = self.context();
         let address = self.packet_address();
-        context
-            .shared
-            .monitor
-            .report(Rule::Packet, format_args!("{message}, in {} at {address:#x}", self.origin()));
-        let told = self.descriptor().and_then(|queue| match queue.queue_inactive_signal {
-            0 => Ok(()),
-            inactive => signal::raise(&self.control, inactive, code),
-        });
+        context.shared.monitor.report(
+            Rule::Packet,
+            format_args!("{message}, in {} at {address:#x}", self.origin()),
+        );
+        let told = self
+            .descriptor()
+            .and_then(|queue| match queue.queue_inactive_signal {
+                0 => Ok(()),
+                inactive => signal::raise(&self.control, inactive, code),
+            });
         context.interrupt(Interrupt::BadPacket(self.control.doorbell_id, exception));
         told.err().unwrap_or(Halt::Reported)
     }
@@ -286,8 +307,8 @@ impl Queue for AqlQueue {
         if self.retire()? {
             return Ok(true);
         }
-        // A real doorbell costs its writer the same whatever the GPU does. Here each look takes its cache
-        // line away, so an unchecked queue looks only when it has nothing else to do.
+        // A real doorbell costs its writer the same whatever the GPU does. Here each look takes its
+        // cache line away, so an unchecked queue looks only when it has nothing else to do.
         if self.context().shared.monitor.options.no_checks
             && self.next < self.rung
             && self.process(scheduler)?

@@ -39,24 +39,36 @@ pub(super) struct ScratchRing {
 impl ScratchRing {
     pub fn of(gpu: &Gpu, queue: &hsa::Queue) -> Self {
         let (chip, register) = (gpu.chip, queue.compute_tmpring_size);
-        let parts = chip.xccs * if chip.scratch.waves_per_engine { chip.engines } else { 1 };
+        let parts = chip.xccs
+            * if chip.scratch.waves_per_engine {
+                chip.engines
+            } else {
+                1
+            };
         let units = register >> 12 & ((1 << chip.scratch.size_bits) - 1);
         let waves_in_field = register & 0xfff;
-        Self { waves: waves_in_field * parts, waves_in_field, bytes_per_wave: units * chip.scratch.unit }
+        Self {
+            waves: waves_in_field * parts,
+            waves_in_field,
+            bytes_per_wave: units * chip.scratch.unit,
+        }
     }
 
-    /// The waves that really run at once. Each shader engine has an equal share, and one with few compute
-    /// units cannot use all of it.
+    /// The waves that really run at once. Each shader engine has an equal share, and one with few
+    /// compute units cannot use all of it.
     fn resident_waves(&self, gpu: &Gpu) -> u32 {
         let engines = gpu.chip.xccs * gpu.chip.engines;
         let step = if gpu.chip.is_gfx9() { 1 } else { 2 };
         let units_of = |engine| step * ((gpu.compute_units / step + engine) / engines);
-        (0..engines).map(|engine| (self.waves / engines).min(units_of(engine) * SLOTS_PER_UNIT)).sum()
+        (0..engines)
+            .map(|engine| (self.waves / engines).min(units_of(engine) * SLOTS_PER_UNIT))
+            .sum()
     }
 }
 
 impl AqlQueue {
-    /// The descriptor, with the scratch fields of when the queue was last mapped if firmware keeps those.
+    /// The descriptor, with the scratch fields of when the queue was last mapped if firmware keeps
+    /// those.
     pub(super) fn descriptor_as_firmware_sees_it(&mut self) -> Result<hsa::Queue, Halt> {
         if self.control.was_remapped.swap(false, Ordering::AcqRel) {
             self.scratch_copy = None;
@@ -77,7 +89,11 @@ impl AqlQueue {
         let queue = self.descriptor()?;
         if queue.queue_properties & USE_SCRATCH_ONCE != 0 {
             self.scratch = ScratchState::Returned;
-            signal::raise(&self.control, queue.queue_inactive_signal, DONE_WITH_SCRATCH)?;
+            signal::raise(
+                &self.control,
+                queue.queue_inactive_signal,
+                DONE_WITH_SCRATCH,
+            )?;
         }
         Ok(())
     }
@@ -96,7 +112,8 @@ impl AqlQueue {
         Ok(false)
     }
 
-    /// Whether the dispatch can have the queue's idle scratch now. Asks the host for more if need be.
+    /// Whether the dispatch can have the queue's idle scratch now. Asks the host for more if need
+    /// be.
     pub(super) fn claim_scratch(
         &mut self,
         queue: &hsa::Queue,
@@ -116,12 +133,17 @@ impl AqlQueue {
         if u64::from(queue.scratch_wave64_lane_byte_size) * 64 < needed {
             if queue.queue_inactive_signal == 0 {
                 return broken(
-                    "has too little, and no queue_inactive_signal through which to ask for more".into(),
+                    "has too little, and no queue_inactive_signal through which to ask for more"
+                        .into(),
                 );
             }
             if self.running.is_empty() {
                 self.scratch = ScratchState::Requested(queue.queue_inactive_signal);
-                let code = if dispatch.wave32 { NEEDS_SCRATCH_WAVE32 } else { NEEDS_SCRATCH_WAVE64 };
+                let code = if dispatch.wave32 {
+                    NEEDS_SCRATCH_WAVE32
+                } else {
+                    NEEDS_SCRATCH_WAVE64
+                };
                 signal::raise(&self.control, queue.queue_inactive_signal, code)?;
             }
             return Ok(false);
@@ -129,24 +151,45 @@ impl AqlQueue {
 
         let gpu = self.context().gpu;
         let ring = ScratchRing::of(gpu, queue);
-        let ScratchRing { waves, waves_in_field, bytes_per_wave } = ring;
+        let ScratchRing {
+            waves,
+            waves_in_field,
+            bytes_per_wave,
+        } = ring;
         let is_cooperative = self.control.gws.get().is_some();
         let grid_waves = waves_of(packet, dispatch);
         let per_wave = u64::from(bytes_per_wave);
-        let (base, descriptor) = (queue.scratch_backing_memory_location, queue.scratch_resource_descriptor);
+        let (base, descriptor) = (
+            queue.scratch_backing_memory_location,
+            queue.scratch_resource_descriptor,
+        );
         let total = u64::from(waves) * per_wave;
-        let mapped = self.context().space.overlapping(base..base.saturating_add(total));
-        let mapped: u64 =
-            mapped.iter().map(|mapping| mapping.end().min(base + total) - mapping.start.max(base)).sum();
-        let apertures = [queue.group_segment_aperture_base_hi, queue.private_segment_aperture_base_hi];
+        let mapped = self
+            .context()
+            .space
+            .overlapping(base..base.saturating_add(total));
+        let mapped: u64 = mapped
+            .iter()
+            .map(|mapping| mapping.end().min(base + total) - mapping.start.max(base))
+            .sum();
+        let apertures = [
+            queue.group_segment_aperture_base_hi,
+            queue.private_segment_aperture_base_hi,
+        ];
         if per_wave < needed || waves_in_field < dispatch.waves_per_group() {
-            broken(format!("has a compute_tmpring_size of {waves_in_field} waves of {per_wave} bytes"))
+            broken(format!(
+                "has a compute_tmpring_size of {waves_in_field} waves of {per_wave} bytes"
+            ))
         } else if wide(&descriptor) & 0xffff_ffff_ffff != base
             || descriptor[1] >> 30 != gpu.chip.scratch.swizzle
         {
-            broken(format!("has its scratch at {base:#x} and the descriptor {descriptor:x?}"))
+            broken(format!(
+                "has its scratch at {base:#x} and the descriptor {descriptor:x?}"
+            ))
         } else if mapped < total {
-            broken(format!("gives {total} bytes at {base:#x}, of which {mapped} are mapped"))
+            broken(format!(
+                "gives {total} bytes at {base:#x}, of which {mapped} are mapped"
+            ))
         } else if apertures != [LDS_APERTURE, SCRATCH_APERTURE].map(|base| (base >> 32) as u32) {
             broken(format!("has the apertures {apertures:x?}"))
         } else if is_cooperative && grid_waves > ring.resident_waves(gpu).into() {
@@ -166,5 +209,8 @@ fn waves_of(packet: &DispatchPacket, dispatch: &Dispatch) -> u64 {
         packet.grid_size_y.div_ceil(packet.workgroup_size_y.into()),
         packet.grid_size_z.div_ceil(packet.workgroup_size_z.into()),
     ];
-    groups.into_iter().map(u64::from).fold(dispatch.waves_per_group().into(), u64::saturating_mul)
+    groups
+        .into_iter()
+        .map(u64::from)
+        .fold(dispatch.waves_per_group().into(), u64::saturating_mul)
 }

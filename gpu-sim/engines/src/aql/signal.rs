@@ -30,16 +30,25 @@ pub(super) fn load(control: &Control, signal: u64) -> Result<i64, Halt> {
 }
 
 /// Decrements a completion signal, after writing the packet's start and end times if there are any.
-pub(super) fn complete(control: &Control, signal: u64, times: Option<[u64; 2]>) -> Result<(), Halt> {
+pub(super) fn complete(
+    control: &Control,
+    signal: u64,
+    times: Option<[u64; 2]>,
+) -> Result<(), Halt> {
     update(control, signal, |mapping| {
-        times.map(|times| mapping.store(signal + TIMESTAMPS, times)).transpose()?;
+        times
+            .map(|times| mapping.store(signal + TIMESTAMPS, times))
+            .transpose()?;
         if control.context.has_atomics(mapping) {
             mapping.touch(signal + VALUE, |value| {
                 // SAFETY: the value is aligned and inside the mapping.
                 unsafe { AtomicI64::from_ptr(value) }.fetch_sub(1, Ordering::AcqRel)
             })?;
         } else {
-            mapping.store(signal + VALUE, mapping.load::<i64>(signal + VALUE)?.wrapping_sub(1))?;
+            mapping.store(
+                signal + VALUE,
+                mapping.load::<i64>(signal + VALUE)?.wrapping_sub(1),
+            )?;
         }
         Ok(())
     })
@@ -47,7 +56,9 @@ pub(super) fn complete(control: &Control, signal: u64, times: Option<[u64; 2]>) 
 
 /// Stores a code in a queue's inactive signal.
 pub(super) fn raise(control: &Control, signal: u64, code: i64) -> Result<(), Halt> {
-    update(control, signal, |mapping| Ok(mapping.store(signal + VALUE, code)?))
+    update(control, signal, |mapping| {
+        Ok(mapping.store(signal + VALUE, code)?)
+    })
 }
 
 fn update(
@@ -57,10 +68,16 @@ fn update(
 ) -> Result<(), Halt> {
     let mapping = find(control, signal, Use::Write)?;
     // The host may free the signal as soon as it has changed, so the mailbox is read first.
-    let Signal { event_mailbox_ptr: mailbox, event_id, .. } = mapping.load(signal)?;
+    let Signal {
+        event_mailbox_ptr: mailbox,
+        event_id,
+        ..
+    } = mapping.load(signal)?;
     change(&mapping)?;
     if mailbox != 0 {
-        control.polled(mailbox, Use::Write)?.store(mailbox & !7, u64::from(event_id))?;
+        control
+            .polled(mailbox, Use::Write)?
+            .store(mailbox & !7, u64::from(event_id))?;
         control.context.interrupt(Interrupt::Signal(event_id));
     }
     Ok(())

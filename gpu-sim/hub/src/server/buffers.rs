@@ -72,7 +72,12 @@ pub(super) struct Held {
 impl Ledger {
     pub fn new(machine: Machine, store: Store, board: &'static Board) -> Self {
         let accounts = machine.gpus.iter().map(|_| Account::default()).collect();
-        Self { machine, store, board, accounts }
+        Self {
+            machine,
+            store,
+            board,
+            accounts,
+        }
     }
 
     pub fn usage(&self, gpu: usize) -> Usage {
@@ -83,11 +88,20 @@ impl Ledger {
         } else {
             total - DRIVER_VRAM - PAGE_TABLE_RESERVE - account.kfd_vram.get()
         };
-        Usage { vram: (DRIVER_VRAM + account.vram.get()).min(total), gtt: account.gtt.get(), kfd_available }
+        Usage {
+            vram: (DRIVER_VRAM + account.vram.get()).min(total),
+            gtt: account.gtt.get(),
+            kfd_available,
+        }
     }
 
     fn gtt_left(&self) -> u64 {
-        self.machine.gtt() - self.accounts.iter().map(|account| account.gtt.get()).sum::<u64>()
+        self.machine.gtt()
+            - self
+                .accounts
+                .iter()
+                .map(|account| account.gtt.get())
+                .sum::<u64>()
     }
 
     fn vram_has_room(&self, spec: &NewBuffer) -> bool {
@@ -132,7 +146,12 @@ impl Buffer {
     }
 
     pub fn info(&self) -> BufferInfo {
-        BufferInfo { id: self.id, segment: self.room.segment(), spec: self.spec, in_vram: self.in_vram.get() }
+        BufferInfo {
+            id: self.id,
+            segment: self.room.segment(),
+            spec: self.spec,
+            in_vram: self.in_vram.get(),
+        }
     }
 
     /// Forces a buffer that fell back to GTT into VRAM, as mapping it through KFD does.
@@ -153,11 +172,23 @@ impl Buffer {
         if !self.is_memory() || matches!(self.maker, Maker::Stress) {
             return;
         }
-        let (board, account, size) =
-            (self.ledger.board, &self.ledger.accounts[self.spec.gpu], self.spec.size);
-        let change = |cell: &Cell<u64>| cell.update(|used| if enter { used + size } else { used - size });
-        let counter = if self.in_vram.get() { Counter::VramBytes } else { Counter::GttBytes };
-        change(if self.in_vram.get() { &account.vram } else { &account.gtt });
+        let (board, account, size) = (
+            self.ledger.board,
+            &self.ledger.accounts[self.spec.gpu],
+            self.spec.size,
+        );
+        let change =
+            |cell: &Cell<u64>| cell.update(|used| if enter { used + size } else { used - size });
+        let counter = if self.in_vram.get() {
+            Counter::VramBytes
+        } else {
+            Counter::GttBytes
+        };
+        change(if self.in_vram.get() {
+            &account.vram
+        } else {
+            &account.gtt
+        });
         if self.in_vram.get() && matches!(self.maker, Maker::Kfd(_)) {
             change(&account.kfd_vram);
         }
@@ -188,13 +219,18 @@ impl Server {
             BufferName::Handle(file, handle) => self.drm_file(file)?.buffers.get(handle).cloned(),
             BufferName::Offset(file, offset) => {
                 let file = self.drm_file(file)?;
-                file.buffers.get(*file.buffer_handles.get(&offset).ok_or(Errno::EACCES)?).cloned()
+                file.buffers
+                    .get(*file.buffer_handles.get(&offset).ok_or(Errno::EACCES)?)
+                    .cloned()
             }
         }
     }
 
     pub(super) fn held(&mut self, client: u64, grant: u64) -> Result<&mut Held> {
-        self.client(client)?.grants.get_mut(&grant).ok_or(Errno::EINVAL)
+        self.client(client)?
+            .grants
+            .get_mut(&grant)
+            .ok_or(Errno::EINVAL)
     }
 
     pub(super) fn grant(
@@ -203,8 +239,18 @@ impl Server {
         buffer: Rc<Buffer>,
         kfd_handle: Option<KfdHandle>,
     ) -> Result<Grant> {
-        let grant = Grant { id: self.new_id(), buffer: buffer.info() };
-        self.client(client)?.grants.insert(grant.id, Held { buffer, kfd_handle, exported: None });
+        let grant = Grant {
+            id: self.new_id(),
+            buffer: buffer.info(),
+        };
+        self.client(client)?.grants.insert(
+            grant.id,
+            Held {
+                buffer,
+                kfd_handle,
+                exported: None,
+            },
+        );
         Ok(grant)
     }
 
@@ -216,7 +262,10 @@ impl Server {
 
     fn gem_handle(&mut self, file: u64, buffer: Rc<Buffer>) -> Result<u32> {
         let file = self.drm_file(file)?;
-        Ok(*file.buffer_handles.entry(buffer.id).or_insert_with(|| file.buffers.insert(buffer)))
+        Ok(*file
+            .buffer_handles
+            .entry(buffer.id)
+            .or_insert_with(|| file.buffers.insert(buffer)))
     }
 
     pub(super) fn gem_create(&mut self, client: u64, file: u64, spec: NewBuffer) -> Result<u32> {
@@ -242,6 +291,12 @@ impl Server {
         if buffer.spec.flags & create::VM_ALWAYS_VALID != 0 {
             return Err(Errno::EPERM);
         }
-        self.open(Kind::DmaBuf(buffer.id), Object::DmaBuf { buffer, is_mistaken: false })
+        self.open(
+            Kind::DmaBuf(buffer.id),
+            Object::DmaBuf {
+                buffer,
+                is_mistaken: false,
+            },
+        )
     }
 }

@@ -37,15 +37,24 @@ fn finished(jobs: &[Rc<Job>]) -> bool {
 
 impl Fence {
     pub fn of(job: Rc<Job>) -> Self {
-        Self { jobs: vec![job], points: Vec::new() }
+        Self {
+            jobs: vec![job],
+            points: Vec::new(),
+        }
     }
 
     /// A plain fence that waits for all that these do.
     pub fn merge(fences: &[&Self]) -> Self {
-        let jobs = fences
-            .iter()
-            .flat_map(|fence| fence.jobs.iter().chain(fence.points.iter().flat_map(|point| &point.jobs)));
-        Self { jobs: jobs.filter(|job| !job.0.get()).cloned().collect(), points: Vec::new() }
+        let jobs = fences.iter().flat_map(|fence| {
+            fence
+                .jobs
+                .iter()
+                .chain(fence.points.iter().flat_map(|point| &point.jobs))
+        });
+        Self {
+            jobs: jobs.filter(|job| !job.0.get()).cloned().collect(),
+            points: Vec::new(),
+        }
     }
 
     pub fn is_signalled(&self) -> bool {
@@ -56,11 +65,24 @@ impl Fence {
     pub fn add_point(&mut self, value: u64, fence: &Self) {
         let jobs = Self::merge(&[fence]).jobs;
         let point = match self.points.last() {
-            Some(head) if value > head.value => {
-                ChainPoint { value, previous: head.value, context: head.context, jobs }
-            }
-            Some(head) => ChainPoint { value: head.value, previous: 0, context: head.context + 1, jobs },
-            None => ChainPoint { value, previous: 0, context: 0, jobs },
+            Some(head) if value > head.value => ChainPoint {
+                value,
+                previous: head.value,
+                context: head.context,
+                jobs,
+            },
+            Some(head) => ChainPoint {
+                value: head.value,
+                previous: 0,
+                context: head.context + 1,
+                jobs,
+            },
+            None => ChainPoint {
+                value,
+                previous: 0,
+                context: 0,
+                jobs,
+            },
         };
         self.points.retain(|point| !finished(&point.jobs));
         self.points.push(point);
@@ -74,8 +96,12 @@ impl Fence {
         let head = self.points.last().filter(|head| head.value >= value)?;
         // The kernel drops finished points as it walks back from the head.
         let is_kept = |point: &ChainPoint| std::ptr::eq(point, head) || !finished(&point.jobs);
-        let ends_walk = |point: &ChainPoint| point.context != head.context || point.previous < value;
-        let found = self.points.iter().rposition(|point| is_kept(point) && ends_walk(point));
+        let ends_walk =
+            |point: &ChainPoint| point.context != head.context || point.previous < value;
+        let found = self
+            .points
+            .iter()
+            .rposition(|point| is_kept(point) && ends_walk(point));
         Some(Self {
             jobs: self.jobs.clone(),
             points: self.points[..found.map_or(0, |index| index + 1)].to_vec(),
@@ -87,11 +113,19 @@ impl Fence {
     }
 
     pub fn last_signalled(&self) -> u64 {
-        let Some(head) = self.points.last() else { return 0 };
+        let Some(head) = self.points.last() else {
+            return 0;
+        };
         if self.is_signalled() {
             return head.value;
         }
-        let mut in_order = self.points.iter().filter(|point| point.context == head.context);
-        in_order.find(|point| !finished(&point.jobs)).unwrap_or(head).previous
+        let mut in_order = self
+            .points
+            .iter()
+            .filter(|point| point.context == head.context);
+        in_order
+            .find(|point| !finished(&point.jobs))
+            .unwrap_or(head)
+            .previous
     }
 }

@@ -13,13 +13,19 @@ pub(super) struct Handles<T> {
 
 impl<T> Default for Handles<T> {
     fn default() -> Self {
-        Self { entries: HashMap::new(), freed: Default::default() }
+        Self {
+            entries: HashMap::new(),
+            freed: Default::default(),
+        }
     }
 }
 
 impl<T> Handles<T> {
     pub fn insert(&mut self, value: T) -> u32 {
-        let handle = self.freed.pop_first().unwrap_or(self.entries.len() as u32 + 1);
+        let handle = self
+            .freed
+            .pop_first()
+            .unwrap_or(self.entries.len() as u32 + 1);
         self.entries.insert(handle, value);
         handle
     }

@@ -1,8 +1,8 @@
 //! KFD's allocations, imports and exports, and the table of handles that they share on Linux 6.12.
 //!
-//! An import gets the number that the buffer already has there, uncounted, and every free deletes its
-//! number, whichever buffer has it by then. In stress mode an unseen process now and then does so at the
-//! worst moment: right after an allocation, or in the middle of an import.
+//! An import gets the number that the buffer already has there, uncounted, and every free deletes
+//! its number, whichever buffer has it by then. In stress mode an unseen process now and then does
+//! so at the worst moment: right after an allocation, or in the middle of an import.
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
@@ -29,13 +29,15 @@ pub(super) struct KfdHandles {
     handles: Handles<Rc<Buffer>>,
     /// The number of each buffer that has been through a dma-buf.
     shared: HashMap<u64, u32>,
-    /// A buffer whose number is still being deleted, and until when. It cannot be imported meanwhile.
+    /// A buffer whose number is still being deleted, and until when. It cannot be imported
+    /// meanwhile.
     half_deleted: Option<(u64, Instant)>,
 }
 
 impl KfdHandles {
     fn is_half_deleted(&self, buffer: u64) -> bool {
-        self.half_deleted.is_some_and(|(id, until)| id == buffer && Instant::now() < until)
+        self.half_deleted
+            .is_some_and(|(id, until)| id == buffer && Instant::now() < until)
     }
 
     fn delete(&mut self, number: u32) {
@@ -61,18 +63,27 @@ impl Server {
         }
     }
 
-    /// In stress mode, may delete a number, and may then give it to a buffer that looks like `spec`.
+    /// In stress mode, may delete a number, and may then give it to a buffer that looks like
+    /// `spec`.
     fn interfere(&mut self, (gpu, number): KfdHandle, spec: NewBuffer) -> Result<()> {
-        let Some(random) = &mut self.state.stress else { return Ok(()) };
+        let Some(random) = &mut self.state.stress else {
+            return Ok(());
+        };
         if random.u32(..ODDS_OF_LOSS) != 0 {
             return Ok(());
         }
         let is_slow = random.bool();
-        let decoy = random.bool().then(|| self.ledger.create(spec, Maker::Stress)).transpose()?;
+        let decoy = random
+            .bool()
+            .then(|| self.ledger.create(spec, Maker::Stress))
+            .transpose()?;
         self.board.add(Counter::LostHandles, 1);
         let table = self.kfd_handles(gpu).ok_or(Errno::EINVAL)?;
         if decoy.is_none() && is_slow {
-            table.half_deleted = Some((table.handles.get(number)?.id, Instant::now() + SLOW_DELETION));
+            table.half_deleted = Some((
+                table.handles.get(number)?.id,
+                Instant::now() + SLOW_DELETION,
+            ));
         }
         table.delete(number);
         if let Some(decoy) = decoy {
@@ -83,7 +94,9 @@ impl Server {
 
     pub(super) fn allocate(&mut self, client: u64, spec: NewBuffer) -> Result<Grant> {
         let buffer = self.ledger.create(spec, Maker::Kfd(client))?;
-        let handle = self.kfd_handles(spec.gpu).map(|table| (spec.gpu, table.handles.insert(buffer.clone())));
+        let handle = self
+            .kfd_handles(spec.gpu)
+            .map(|table| (spec.gpu, table.handles.insert(buffer.clone())));
         if let Some(handle) = handle.filter(|_| buffer.is_memory()) {
             self.interfere(handle, spec)?;
         }
@@ -103,10 +116,17 @@ impl Server {
         if table.is_half_deleted(wanted.id) {
             return Err(Errno::EINVAL);
         }
-        let number = *table.shared.entry(wanted.id).or_insert_with(|| table.handles.insert(wanted.clone()));
+        let number = *table
+            .shared
+            .entry(wanted.id)
+            .or_insert_with(|| table.handles.insert(wanted.clone()));
         self.interfere((gpu, number), wanted.spec)?;
         let table = self.kfd_handles(gpu).ok_or(Errno::EINVAL)?;
-        let found = table.handles.get(number).map_err(|_| Errno::EINVAL)?.clone();
+        let found = table
+            .handles
+            .get(number)
+            .map_err(|_| Errno::EINVAL)?
+            .clone();
         self.count_import(client, &found);
         let grant = self.grant(client, found.clone(), Some((gpu, number)))?;
         self.held(client, grant.id)?.exported = Some(found);
@@ -129,12 +149,24 @@ impl Server {
 
     /// Whether a dma-buf came from an export that found another buffer than its allocation's.
     pub(super) fn is_mistaken(&self, dma_buf: u64) -> bool {
-        matches!(self.object(dma_buf), Ok(Object::DmaBuf { is_mistaken: true, .. }))
+        matches!(
+            self.object(dma_buf),
+            Ok(Object::DmaBuf {
+                is_mistaken: true,
+                ..
+            })
+        )
     }
 
     pub(super) fn export(&mut self, client: u64, grant: u64) -> Result<OwnedFd> {
         let buffer = self.exported_buffer(client, grant)?;
         let is_mistaken = buffer.id != self.held(client, grant)?.buffer.id;
-        self.open(Kind::DmaBuf(buffer.id), Object::DmaBuf { buffer, is_mistaken })
+        self.open(
+            Kind::DmaBuf(buffer.id),
+            Object::DmaBuf {
+                buffer,
+                is_mistaken,
+            },
+        )
     }
 }

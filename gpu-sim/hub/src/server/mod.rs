@@ -42,20 +42,44 @@ impl Hub {
     pub fn start(machine: Machine, options: Options) -> io::Result<Self> {
         let mut random = [[0; 8]; 2];
         File::open("/dev/urandom")?.read_exact(random.as_flattened_mut())?;
-        let address =
-            Address { machine: u64::from_le_bytes(random[0]), secret: u64::from_le_bytes(random[1]) };
-        let door = socket(AddressFamily::Unix, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+        let address = Address {
+            machine: u64::from_le_bytes(random[0]),
+            secret: u64::from_le_bytes(random[1]),
+        };
+        let door = socket(
+            AddressFamily::Unix,
+            SockType::Datagram,
+            SockFlag::SOCK_CLOEXEC,
+            None,
+        )?;
         bind(door.as_raw_fd(), &address.socket_name()?)?;
         let file = Store::new_file()?;
         let board = Board::map(file.as_fd())?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&door, EpollEvent::new(EpollFlags::EPOLLIN, DOOR))?;
-        std::thread::Builder::new().name("coxa-sim-hub".into()).spawn(move || {
-            let ledger = Rc::new(Ledger::new(machine, Store::new(file), board));
-            let state = State { stress: options.stress.map(fastrand::Rng::with_seed), ..State::default() };
-            Server { address, options, board, door, epoll, ledger, state }.run();
-        })?;
-        Ok(Self { address, link: Link::connect(address)? })
+        std::thread::Builder::new()
+            .name("coxa-sim-hub".into())
+            .spawn(move || {
+                let ledger = Rc::new(Ledger::new(machine, Store::new(file), board));
+                let state = State {
+                    stress: options.stress.map(fastrand::Rng::with_seed),
+                    ..State::default()
+                };
+                Server {
+                    address,
+                    options,
+                    board,
+                    door,
+                    epoll,
+                    ledger,
+                    state,
+                }
+                .run();
+            })?;
+        Ok(Self {
+            address,
+            link: Link::connect(address)?,
+        })
     }
 
     /// What clients need in [`ADDRESS_VARIABLE`](crate::ADDRESS_VARIABLE).
@@ -141,7 +165,11 @@ impl Server {
         loop {
             // A question waits one more round, so that every close and exit before it comes first.
             let due = std::mem::take(&mut questions);
-            let timeout = if due.is_empty() { EpollTimeout::NONE } else { EpollTimeout::ZERO };
+            let timeout = if due.is_empty() {
+                EpollTimeout::NONE
+            } else {
+                EpollTimeout::ZERO
+            };
             let count = self.epoll.wait(&mut events, timeout).unwrap_or(0);
             for id in events[..count].iter().map(EpollEvent::data) {
                 if id == DOOR {
@@ -164,26 +192,49 @@ impl Server {
 
     fn admit(&mut self) -> Result<()> {
         let mut secret = [0; 8];
-        let (_, socket) = wire::receive(self.door.as_raw_fd(), &mut secret, MsgFlags::MSG_DONTWAIT)?;
-        let socket =
-            socket.filter(|_| u64::from_le_bytes(secret) == self.address.secret).ok_or(Errno::EACCES)?;
+        let (_, socket) =
+            wire::receive(self.door.as_raw_fd(), &mut secret, MsgFlags::MSG_DONTWAIT)?;
+        let socket = socket
+            .filter(|_| u64::from_le_bytes(secret) == self.address.secret)
+            .ok_or(Errno::EACCES)?;
         let link = self.new_id();
-        let welcome = Welcome { machine: self.ledger.machine.clone(), options: self.options.clone(), link };
-        wire::send(socket.as_raw_fd(), &wire::encode(&welcome), Some(self.ledger.store.file.as_raw_fd()))?;
-        self.epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, link))?;
-        let client = Client { socket, grants: HashMap::new(), jobs: HashMap::new(), sdma_queues: Vec::new() };
+        let welcome = Welcome {
+            machine: self.ledger.machine.clone(),
+            options: self.options.clone(),
+            link,
+        };
+        wire::send(
+            socket.as_raw_fd(),
+            &wire::encode(&welcome),
+            Some(self.ledger.store.file.as_raw_fd()),
+        )?;
+        self.epoll
+            .add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, link))?;
+        let client = Client {
+            socket,
+            grants: HashMap::new(),
+            jobs: HashMap::new(),
+            sdma_queues: Vec::new(),
+        };
         self.state.clients.insert(link, client);
         Ok(())
     }
 
     fn read_requests(&mut self, client: u64, buffer: &mut [u8], questions: &mut Vec<Question>) {
-        while let Some(socket) = self.state.clients.get(&client).map(|client| client.socket.as_raw_fd()) {
+        while let Some(socket) = self
+            .state
+            .clients
+            .get(&client)
+            .map(|client| client.socket.as_raw_fd())
+        {
             let (length, fd) = match wire::receive(socket, buffer, MsgFlags::MSG_DONTWAIT) {
                 Err(Errno::EAGAIN) => return,
                 result => result.unwrap_or((0, None)),
             };
             match postcard::from_bytes::<Request>(&buffer[..length]) {
-                Ok(request) if request.has_answer() => return questions.push((client, request, fd)),
+                Ok(request) if request.has_answer() => {
+                    return questions.push((client, request, fd));
+                }
                 Ok(request) => self.serve(client, request, fd),
                 Err(_) => self.dismiss(client),
             }
@@ -192,7 +243,9 @@ impl Server {
 
     /// Frees what a process held. Its jobs' fences signal, as the scheduler's do when it is killed.
     fn dismiss(&mut self, id: u64) {
-        let Some(client) = self.state.clients.remove(&id) else { return };
+        let Some(client) = self.state.clients.remove(&id) else {
+            return;
+        };
         let _ = self.epoll.delete(&client.socket);
         let buffers: HashSet<u64> = client
             .grants
@@ -201,7 +254,10 @@ impl Server {
             .map(|held| held.buffer.id)
             .collect();
         self.board.add(Counter::BuffersAtExit, buffers.len() as u64);
-        client.grants.into_values().for_each(|held| self.release(held));
+        client
+            .grants
+            .into_values()
+            .for_each(|held| self.release(held));
         client.jobs.values().for_each(|job| job.finish());
         self.state.waits.retain(|_, wait| !wait.is_polled_by(id));
         self.advance_waits();
@@ -209,24 +265,38 @@ impl Server {
 
     /// Makes a descriptor that stands for `object`.
     fn open(&mut self, kind: Kind, object: Object) -> Result<OwnedFd> {
-        let (socket, theirs) =
-            socketpair(AddressFamily::Unix, SockType::Stream, None, SockFlag::SOCK_CLOEXEC)
-                .map_err(|_| Errno::ENFILE)?;
+        let (socket, theirs) = socketpair(
+            AddressFamily::Unix,
+            SockType::Stream,
+            None,
+            SockFlag::SOCK_CLOEXEC,
+        )
+        .map_err(|_| Errno::ENFILE)?;
         let id = self.new_id();
-        bind(theirs.as_raw_fd(), &Token { id, kind }.socket_name(self.address)?)?;
-        self.epoll.add(&socket, EpollEvent::new(EpollFlags::empty(), id))?;
+        bind(
+            theirs.as_raw_fd(),
+            &Token { id, kind }.socket_name(self.address)?,
+        )?;
+        self.epoll
+            .add(&socket, EpollEvent::new(EpollFlags::empty(), id))?;
         match kind {
             Kind::Render(_) => {}
             Kind::SyncFile => self.state.unsignalled.push(id),
             // `poll` finds these readable at all times.
-            Kind::Kfd(_) | Kind::DmaBuf(_) | Kind::Syncobj => wire::send(socket.as_raw_fd(), &[0], None)?,
+            Kind::Kfd(_) | Kind::DmaBuf(_) | Kind::Syncobj => {
+                wire::send(socket.as_raw_fd(), &[0], None)?
+            }
         }
         self.state.files.insert(id, OpenFile { socket, object });
         Ok(theirs)
     }
 
     fn object(&self, id: u64) -> Result<&Object> {
-        self.state.files.get(&id).map(|file| &file.object).ok_or(Errno::EBADF)
+        self.state
+            .files
+            .get(&id)
+            .map(|file| &file.object)
+            .ok_or(Errno::EBADF)
     }
 
     fn drm_file(&mut self, id: u64) -> Result<&mut DrmFile> {

@@ -34,7 +34,11 @@ impl Server {
             .unwrap_or_else(|errno| Answer(wire::encode(&(errno as i32)), None));
         if wanted && let Ok(client) = self.client(client) {
             // If this fails the client has died, and its socket will say so.
-            let _ = wire::send(client.socket.as_raw_fd(), &bytes, fd.as_ref().map(AsRawFd::as_raw_fd));
+            let _ = wire::send(
+                client.socket.as_raw_fd(),
+                &bytes,
+                fd.as_ref().map(AsRawFd::as_raw_fd),
+            );
         }
     }
 
@@ -47,22 +51,29 @@ impl Server {
                 }
                 Ok(Answer::new(()))
             }
-            Request::OpenKfd => self.open(Kind::Kfd(client), Object::Kfd).map(Answer::descriptor),
-            Request::OpenRender(gpu) => {
-                self.open(Kind::Render(gpu), Object::Render(DrmFile::default())).map(Answer::descriptor)
+            Request::OpenKfd => self
+                .open(Kind::Kfd(client), Object::Kfd)
+                .map(Answer::descriptor),
+            Request::OpenRender(gpu) => self
+                .open(Kind::Render(gpu), Object::Render(DrmFile::default()))
+                .map(Answer::descriptor),
+            Request::Acquire(file) => {
+                match std::mem::replace(&mut self.drm_file(file)?.acquired, true) {
+                    true => Err(Errno::EINVAL),
+                    false => Ok(Answer::new(())),
+                }
             }
-            Request::Acquire(file) => match std::mem::replace(&mut self.drm_file(file)?.acquired, true) {
-                true => Err(Errno::EINVAL),
-                false => Ok(Answer::new(())),
-            },
             Request::Usage(gpu) => Ok(Answer::new(self.ledger.usage(gpu))),
-            Request::TakeSdmaQueue(gpu, first, end) => {
-                self.take_sdma_queue(client, gpu, first..end).map(Answer::new)
-            }
+            Request::TakeSdmaQueue(gpu, first, end) => self
+                .take_sdma_queue(client, gpu, first..end)
+                .map(Answer::new),
             Request::ReturnSdmaQueue(gpu, engine) => {
                 let queues = &mut self.client(client)?.sdma_queues;
                 queues.swap_remove(
-                    queues.iter().position(|&queue| queue == (gpu, engine)).ok_or(Errno::EINVAL)?,
+                    queues
+                        .iter()
+                        .position(|&queue| queue == (gpu, engine))
+                        .ok_or(Errno::EINVAL)?,
                 );
                 Ok(Answer::new(()))
             }
@@ -78,14 +89,19 @@ impl Server {
             }
             Request::Place(grant) => self.held(client, grant)?.buffer.place().map(Answer::new),
             Request::Release(grant) => {
-                let held = self.client(client)?.grants.remove(&grant).ok_or(Errno::EINVAL)?;
+                let held = self
+                    .client(client)?
+                    .grants
+                    .remove(&grant)
+                    .ok_or(Errno::EINVAL)?;
                 self.release(held);
                 Ok(Answer::new(()))
             }
             Request::Describe(name) => Ok(Answer::new(self.buffer(name)?.info())),
-            Request::Hold(name) => {
-                self.buffer(name).and_then(|buffer| self.grant(client, buffer, None)).map(Answer::new)
-            }
+            Request::Hold(name) => self
+                .buffer(name)
+                .and_then(|buffer| self.grant(client, buffer, None))
+                .map(Answer::new),
             Request::Metadata(name, new) => {
                 let buffer = self.buffer(name)?;
                 let mut metadata = buffer.metadata.borrow_mut();
@@ -96,8 +112,12 @@ impl Server {
             }
             Request::GemCreate(file, spec) => self.gem_create(client, file, spec).map(Answer::new),
             Request::GemClose(file, handle) => self.gem_close(file, handle).map(Answer::new),
-            Request::GemExport(file, handle) => self.gem_export(file, handle).map(Answer::descriptor),
-            Request::GemImport(file, dma_buf) => self.gem_import(client, file, dma_buf).map(Answer::new),
+            Request::GemExport(file, handle) => {
+                self.gem_export(file, handle).map(Answer::descriptor)
+            }
+            Request::GemImport(file, dma_buf) => {
+                self.gem_import(client, file, dma_buf).map(Answer::new)
+            }
             Request::Sync(file, request) => {
                 let answer = self.answer_sync(client, file, request, fd);
                 self.advance_waits();
@@ -106,21 +126,36 @@ impl Server {
             Request::Merge(first, second) => self.merge(first, second).map(Answer::descriptor),
             Request::Poll(wait, cancel) => self.poll(wait, cancel).map(Answer::new),
             Request::Finish(job) => {
-                self.client(client)?.jobs.remove(&job).ok_or(Errno::EINVAL)?.finish();
+                self.client(client)?
+                    .jobs
+                    .remove(&job)
+                    .ok_or(Errno::EINVAL)?
+                    .finish();
                 self.advance_waits();
                 Ok(Answer::new(()))
             }
         }
     }
 
-    fn take_sdma_queue(&mut self, client: u64, gpu: usize, engines: std::ops::Range<u32>) -> Result<u32> {
+    fn take_sdma_queue(
+        &mut self,
+        client: u64,
+        gpu: usize,
+        engines: std::ops::Range<u32>,
+    ) -> Result<u32> {
         let taken = |engine| {
-            let all = self.state.clients.values().flat_map(|client| &client.sdma_queues);
+            let all = self
+                .state
+                .clients
+                .values()
+                .flat_map(|client| &client.sdma_queues);
             all.filter(|&&queue| queue == (gpu, engine)).count() as u32
         };
         let engine = engines.min_by_key(|&engine| taken(engine));
         let limit = self.ledger.machine.gpus[gpu].chip.sdma_queues;
-        let engine = engine.filter(|&engine| taken(engine) < limit).ok_or(Errno::ENOMEM)?;
+        let engine = engine
+            .filter(|&engine| taken(engine) < limit)
+            .ok_or(Errno::ENOMEM)?;
         self.client(client)?.sdma_queues.push((gpu, engine));
         Ok(engine)
     }

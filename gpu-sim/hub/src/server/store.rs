@@ -1,8 +1,8 @@
 //! The host memory behind all buffers, which is cut into [`Segment`]s.
 //!
-//! Segments are ranges of one sparse memfd, which any process can map once it has the descriptor. Under
-//! `ulimit -f` no file can be that long, so each is then System V shared memory, which has no such
-//! limit but serves only one user and one IPC namespace.
+//! Segments are ranges of one sparse memfd, which any process can map once it has the descriptor.
+//! Under `ulimit -f` no file can be that long, so each is then System V shared memory, which has no
+//! such limit but serves only one user and one IPC namespace.
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
@@ -59,15 +59,24 @@ impl Store {
         let file = File::from(memfd_create("coxa-sim-memory", MFdFlags::MFD_CLOEXEC)?);
         let (size_limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
         if size_limit < Board::SIZE as u64 {
-            return Err(io::Error::other(format!("`ulimit -f` must allow files of {} bytes", Board::SIZE)));
+            return Err(io::Error::other(format!(
+                "`ulimit -f` must allow files of {} bytes",
+                Board::SIZE
+            )));
         }
-        file.set_len(if size_limit >= MEMORY_SIZE { MEMORY_SIZE } else { Board::SIZE as u64 })?;
+        file.set_len(if size_limit >= MEMORY_SIZE {
+            MEMORY_SIZE
+        } else {
+            Board::SIZE as u64
+        })?;
         Ok(file)
     }
 
     pub fn new(file: File) -> Self {
         Self {
-            file_holds_buffers: file.metadata().is_ok_and(|status| status.len() == MEMORY_SIZE),
+            file_holds_buffers: file
+                .metadata()
+                .is_ok_and(|status| status.len() == MEMORY_SIZE),
             file: Rc::new(file),
             next_segment: Cell::new(FIRST_OFFSET),
             open_segment: RefCell::default(),
@@ -78,7 +87,11 @@ impl Store {
     pub fn take(&self, size: u64) -> Result<Room> {
         if size > LARGEST_SMALL_BUFFER {
             let owner = self.new_segment(size)?;
-            return Ok(Room { offset: owner.segment.offset, size, owner });
+            return Ok(Room {
+                offset: owner.segment.offset,
+                size,
+                owner,
+            });
         }
         let mut open_segment = self.open_segment.borrow_mut();
         let (owner, offset) = match open_segment.take() {
@@ -92,7 +105,11 @@ impl Store {
             }
         };
         *open_segment = Some((owner.clone(), offset + size));
-        Ok(Room { offset, size, owner })
+        Ok(Room {
+            offset,
+            size,
+            owner,
+        })
     }
 
     fn new_segment(&self, size: u64) -> Result<Rc<OwnedSegment>> {
@@ -107,12 +124,19 @@ impl Store {
             (Some(id), Memory::Attached(address))
         };
         self.next_segment.set(offset + size);
-        Ok(Rc::new(OwnedSegment { segment: Segment { offset, size, shared_memory_id }, memory }))
+        Ok(Rc::new(OwnedSegment {
+            segment: Segment {
+                offset,
+                size,
+                shared_memory_id,
+            },
+            memory,
+        }))
     }
 }
 
-/// Returns its id and address. It is marked for removal at once, so it ends with its last attachment;
-/// Linux lets others attach until then.
+/// Returns its id and address. It is marked for removal at once, so it ends with its last
+/// attachment; Linux lets others attach until then.
 fn new_shared_memory(size: u64) -> Result<(i32, *mut u8)> {
     let flags = libc::IPC_CREAT | libc::SHM_NORESERVE | 0o600;
     // SAFETY: the memory is new, and attaching it at no given address replaces nothing.
@@ -133,12 +157,16 @@ impl Room {
     pub fn fill(&self, byte: u8, length: u64) -> Result<()> {
         let length = length.min(self.size) as usize;
         match &self.owner.memory {
-            Memory::File(file) => {
-                file.write_all_at(&vec![byte; length], self.offset).map_err(|_| Errno::ENOMEM)
-            }
+            Memory::File(file) => file
+                .write_all_at(&vec![byte; length], self.offset)
+                .map_err(|_| Errno::ENOMEM),
             Memory::Attached(segment) => {
                 // SAFETY: the room lies inside the attachment.
-                unsafe { segment.add(self.offset_in_segment()).write_bytes(byte, length) };
+                unsafe {
+                    segment
+                        .add(self.offset_in_segment())
+                        .write_bytes(byte, length)
+                };
                 Ok(())
             }
         }
@@ -154,7 +182,8 @@ impl Drop for Room {
         // Both kinds of memory always support holes.
         match &self.owner.memory {
             Memory::File(file) => {
-                let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+                let punch =
+                    FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
                 let _ = fallocate(&**file, punch, self.offset as i64, self.size as i64);
             }
             // SAFETY: the room lies inside the attachment, and nothing uses it any more.

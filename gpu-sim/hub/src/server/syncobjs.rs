@@ -24,7 +24,10 @@ impl Syncobj {
     }
 
     fn add_point(&self, point: u64, fence: &Fence) {
-        self.fence.borrow_mut().get_or_insert_default().add_point(point, fence);
+        self.fence
+            .borrow_mut()
+            .get_or_insert_default()
+            .add_point(point, fence);
     }
 
     /// Adds a point, or replaces the fence if `point` is 0.
@@ -79,12 +82,14 @@ impl Wait {
             }
         }
         let available = self.flags & WAIT_AVAILABLE != 0;
-        let ready =
-            |entry: &Entry| matches!(entry, Entry::Submitted(fence) if available || fence.is_signalled());
+        let ready = |entry: &Entry| matches!(entry, Entry::Submitted(fence) if available || fence.is_signalled());
         self.first_ready = if self.flags & WAIT_ALL != 0 {
             self.entries.iter().all(ready).then_some(0)
         } else {
-            self.entries.iter().position(ready).map(|index| index as u32)
+            self.entries
+                .iter()
+                .position(ready)
+                .map(|index| index as u32)
         };
         self.first_ready.is_some()
     }
@@ -107,21 +112,31 @@ impl Server {
         match request {
             SyncRequest::Create(signalled) => {
                 self.board.add(Counter::Syncobjs, 1);
-                let syncobj =
-                    Syncobj { fence: RefCell::new(signalled.then(Fence::default)), board: self.board };
-                return Ok(Answer::new(self.drm_file(file)?.syncobjs.insert(Rc::new(syncobj))));
+                let syncobj = Syncobj {
+                    fence: RefCell::new(signalled.then(Fence::default)),
+                    board: self.board,
+                };
+                return Ok(Answer::new(
+                    self.drm_file(file)?.syncobjs.insert(Rc::new(syncobj)),
+                ));
             }
             SyncRequest::Destroy(handle) => drop(self.drm_file(file)?.syncobjs.remove(handle)?),
             SyncRequest::Export(handle) => {
                 let syncobj = self.syncobj(file, handle).map_err(|_| Errno::EINVAL)?;
-                return self.open(Kind::Syncobj, Object::Syncobj(syncobj)).map(Answer::descriptor);
+                return self
+                    .open(Kind::Syncobj, Object::Syncobj(syncobj))
+                    .map(Answer::descriptor);
             }
             SyncRequest::ExportFence(handle) => {
                 let fence = self.fence(file, (handle, 0))?;
-                return self.open(Kind::SyncFile, Object::SyncFile(fence)).map(Answer::descriptor);
+                return self
+                    .open(Kind::SyncFile, Object::SyncFile(fence))
+                    .map(Answer::descriptor);
             }
             SyncRequest::Import(source) => {
-                let Object::Syncobj(syncobj) = self.object(source)? else { return Err(Errno::EINVAL) };
+                let Object::Syncobj(syncobj) = self.object(source)? else {
+                    return Err(Errno::EINVAL);
+                };
                 let syncobj = syncobj.clone();
                 return Ok(Answer::new(self.drm_file(file)?.syncobjs.insert(syncobj)));
             }
@@ -130,10 +145,14 @@ impl Server {
                 self.syncobj(file, handle)?.attach(0, fence);
             }
             SyncRequest::Reset(handles) => {
-                self.syncobjs(file, handles)?.iter().for_each(|syncobj| drop(syncobj.fence.take()));
+                self.syncobjs(file, handles)?
+                    .iter()
+                    .for_each(|syncobj| drop(syncobj.fence.take()));
             }
             SyncRequest::Signal(handles) => {
-                self.syncobjs(file, handles)?.iter().for_each(|syncobj| syncobj.attach(0, Fence::default()));
+                self.syncobjs(file, handles)?
+                    .iter()
+                    .for_each(|syncobj| syncobj.attach(0, Fence::default()));
             }
             SyncRequest::SignalPoints(points) => {
                 for (syncobj, point) in self.points(file, &points)? {
@@ -141,10 +160,17 @@ impl Server {
                 }
             }
             SyncRequest::Query(handles, submitted) => {
-                let value = if submitted { Fence::last_submitted } else { Fence::last_signalled };
+                let value = if submitted {
+                    Fence::last_submitted
+                } else {
+                    Fence::last_signalled
+                };
                 let query = |syncobj: Rc<Syncobj>| syncobj.fence.borrow().as_ref().map_or(0, value);
                 return Ok(Answer::new(
-                    self.syncobjs(file, handles)?.into_iter().map(query).collect::<Vec<_>>(),
+                    self.syncobjs(file, handles)?
+                        .into_iter()
+                        .map(query)
+                        .collect::<Vec<_>>(),
                 ));
             }
             SyncRequest::Transfer(source, (handle, point)) => {
@@ -152,18 +178,27 @@ impl Server {
                 target.attach(point, self.fence(file, source)?);
             }
             SyncRequest::Wait(points, flags) => {
-                return self.start_wait(file, &points, flags, Waiter::Client(client)).map(Answer::new);
+                return self
+                    .start_wait(file, &points, flags, Waiter::Client(client))
+                    .map(Answer::new);
             }
             SyncRequest::Notify(point, flags) => {
                 self.syncobj(file, point.0)?;
                 let eventfd = fd.filter(is_eventfd).ok_or(Errno::EINVAL)?;
-                self.start_wait(file, &[point], flags | WAIT_FOR_SUBMIT, Waiter::Eventfd(eventfd))?;
+                self.start_wait(
+                    file,
+                    &[point],
+                    flags | WAIT_FOR_SUBMIT,
+                    Waiter::Eventfd(eventfd),
+                )?;
             }
             SyncRequest::Submit(waits, signals) => {
                 let signals = self.points(file, &signals).map_err(|_| Errno::EINVAL)?;
                 let progress = self.start_wait(file, &waits, WAIT_ALL, Waiter::Client(client))?;
                 let (id, job) = (self.new_id(), Rc::new(Job::default()));
-                signals.iter().for_each(|(syncobj, point)| syncobj.attach(*point, Fence::of(job.clone())));
+                signals
+                    .iter()
+                    .for_each(|(syncobj, point)| syncobj.attach(*point, Fence::of(job.clone())));
                 self.client(client)?.jobs.insert(id, job);
                 return Ok(Answer::new((id, progress)));
             }
@@ -189,21 +224,25 @@ impl Server {
     /// Tells every waiter and sync file whose fences have become ready.
     pub(super) fn advance_waits(&mut self) {
         let mut wake = false;
-        self.state.waits.retain(|_, wait| match (wait.advance(), &wait.waiter) {
-            (true, Waiter::Eventfd(eventfd)) => {
-                let _ = nix::unistd::write(eventfd, &1u64.to_ne_bytes());
-                false
-            }
-            (ended, _) => {
-                wake |= ended;
-                !wait.is_orphaned()
-            }
-        });
+        self.state
+            .waits
+            .retain(|_, wait| match (wait.advance(), &wait.waiter) {
+                (true, Waiter::Eventfd(eventfd)) => {
+                    let _ = nix::unistd::write(eventfd, &1u64.to_ne_bytes());
+                    false
+                }
+                (ended, _) => {
+                    wake |= ended;
+                    !wait.is_orphaned()
+                }
+            });
         if wake {
             self.board.wake();
         }
         self.state.unsignalled.retain(|id| {
-            let Some(file) = self.state.files.get(id) else { return false };
+            let Some(file) = self.state.files.get(id) else {
+                return false;
+            };
             let signalled = matches!(&file.object, Object::SyncFile(fence) if fence.is_signalled());
             if signalled {
                 let _ = wire::send(file.socket.as_raw_fd(), &[0], None);
@@ -212,14 +251,32 @@ impl Server {
         });
     }
 
-    fn start_wait(&mut self, file: u64, points: &[Point], flags: u32, waiter: Waiter) -> Result<Progress> {
+    fn start_wait(
+        &mut self,
+        file: u64,
+        points: &[Point],
+        flags: u32,
+        waiter: Waiter,
+    ) -> Result<Progress> {
         let points = self.points(file, points)?;
         let may_be_unsubmitted = flags & (WAIT_FOR_SUBMIT | WAIT_AVAILABLE) != 0;
-        if !may_be_unsubmitted && points.iter().any(|(syncobj, point)| syncobj.find(*point).is_none()) {
+        if !may_be_unsubmitted
+            && points
+                .iter()
+                .any(|(syncobj, point)| syncobj.find(*point).is_none())
+        {
             return Err(Errno::EINVAL);
         }
-        let entries = points.into_iter().map(|(syncobj, point)| Entry::Unsubmitted(syncobj, point)).collect();
-        let mut wait = Wait { entries, flags, waiter, first_ready: None };
+        let entries = points
+            .into_iter()
+            .map(|(syncobj, point)| Entry::Unsubmitted(syncobj, point))
+            .collect();
+        let mut wait = Wait {
+            entries,
+            flags,
+            waiter,
+            first_ready: None,
+        };
         if matches!(wait.waiter, Waiter::Client(_)) && wait.advance() {
             return Ok(Progress::Done(wait.first_ready.unwrap_or_default()));
         }
@@ -233,11 +290,17 @@ impl Server {
     }
 
     fn syncobjs(&mut self, file: u64, handles: Vec<u32>) -> Result<Vec<Rc<Syncobj>>> {
-        handles.into_iter().map(|handle| self.syncobj(file, handle)).collect()
+        handles
+            .into_iter()
+            .map(|handle| self.syncobj(file, handle))
+            .collect()
     }
 
     fn points(&mut self, file: u64, points: &[Point]) -> Result<Vec<(Rc<Syncobj>, u64)>> {
-        points.iter().map(|&(handle, point)| Ok((self.syncobj(file, handle)?, point))).collect()
+        points
+            .iter()
+            .map(|&(handle, point)| Ok((self.syncobj(file, handle)?, point)))
+            .collect()
     }
 
     fn fence(&mut self, file: u64, (handle, point): Point) -> Result<Fence> {

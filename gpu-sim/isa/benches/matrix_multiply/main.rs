@@ -21,13 +21,23 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     // Small whole numbers keep every sum exact.
-    let factors: Vec<_> = (0..2 * SIZE * SIZE).map(|index| (index * 7 % 23) as f32 - 11.0).collect();
+    let factors: Vec<_> = (0..2 * SIZE * SIZE)
+        .map(|index| (index * 7 % 23) as f32 - 11.0)
+        .collect();
     let (host_time, expected) = on_host(&factors)?;
     println!("{SIZE} x {SIZE} floats, best of {REPEATS}\nscalar C {host_time:>9.2?}");
     for arch in Arch::ALL {
         let (time, product) = simulated(arch, &factors)?;
-        assert!(product == expected, "the product on {} is wrong", arch.name());
-        println!("{:8} {time:>9.2?}  {:.1} times as long", arch.name(), time.div_duration_f64(host_time));
+        assert!(
+            product == expected,
+            "the product on {} is wrong",
+            arch.name()
+        );
+        println!(
+            "{:8} {time:>9.2?}  {:.1} times as long",
+            arch.name(),
+            time.div_duration_f64(host_time)
+        );
     }
     Ok(())
 }
@@ -35,15 +45,28 @@ fn main() -> Result<()> {
 /// Compiles a file of this folder, and returns the path of the output.
 fn compile(source: &str, options: &str) -> Result<String> {
     let output = format!("{}/{source}.out", env!("CARGO_TARGET_TMPDIR"));
-    let source = format!("{}/benches/matrix_multiply/{source}", env!("CARGO_MANIFEST_DIR"));
-    let status = Command::new("clang-19").args(options.split(' ')).args([&source, "-o", &output]).status()?;
-    if status.success() { Ok(output) } else { Err(format!("cannot compile {source}").into()) }
+    let source = format!(
+        "{}/benches/matrix_multiply/{source}",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    let status = Command::new("clang-19")
+        .args(options.split(' '))
+        .args([&source, "-o", &output])
+        .status()?;
+    if status.success() {
+        Ok(output)
+    } else {
+        Err(format!("cannot compile {source}").into())
+    }
 }
 
 /// In CPU time, so that other work on the machine matters less.
 fn best_time(mut run: impl FnMut()) -> Duration {
-    let now =
-        || Duration::from(clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).expect("Linux has this clock"));
+    let now = || {
+        Duration::from(
+            clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).expect("Linux has this clock"),
+        )
+    };
     let time = |_| {
         let start = now();
         run();
@@ -54,10 +77,14 @@ fn best_time(mut run: impl FnMut()) -> Duration {
 
 fn on_host(factors: &[f32]) -> Result<(Duration, Vec<f32>)> {
     type Multiply = unsafe extern "C" fn(*const f32, *const f32, *mut f32, i32);
-    let path = compile("scalar.c", "-O2 -fno-vectorize -fno-slp-vectorize -shared -fPIC")?;
+    let path = compile(
+        "scalar.c",
+        "-O2 -fno-vectorize -fno-slp-vectorize -shared -fPIC",
+    )?;
     let (a, b) = factors.split_at(SIZE * SIZE);
     let mut product = vec![0.0; SIZE * SIZE];
-    // SAFETY: the library is `scalar.c`, whose function has this type and stays within the matrices.
+    // SAFETY: the library is `scalar.c`, whose function has this type and stays within the
+    // matrices.
     let time = unsafe {
         let library = libloading::Library::new(path)?;
         let multiply = library.get::<Multiply>(b"multiply")?;
@@ -69,28 +96,51 @@ fn on_host(factors: &[f32]) -> Result<(Duration, Vec<f32>)> {
 /// Maps the kernel's code object, and returns its descriptor.
 fn load(machine: &mut Machine, arch: Arch) -> Result<KernelDescriptor> {
     let options = "-O3 -nogpuinc -nogpulib --offload-device-only --no-gpu-bundle-output -c";
-    let bytes = std::fs::read(compile("tiled.hip", &format!("{options} --offload-arch={}", arch.name()))?)?;
+    let bytes = std::fs::read(compile(
+        "tiled.hip",
+        &format!("{options} --offload-arch={}", arch.name()),
+    )?)?;
     let elf = object::File::parse(&*bytes)?;
     let mut image = Vec::new();
     for segment in elf.segments() {
         image.resize(segment.address() as usize, 0);
         image.extend(segment.data()?);
     }
-    let base =
-        machine.map(&image.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect::<Vec<_>>());
-    let offset = elf.symbol_by_name("multiply.kd").ok_or("no kernel descriptor")?.address();
-    Ok(KernelDescriptor::parse(base + offset, image[offset as usize..][..64].try_into()?))
+    let base = machine.map(
+        &image
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| u32::from_le_bytes(*word))
+            .collect::<Vec<_>>(),
+    );
+    let offset = elf
+        .symbol_by_name("multiply.kd")
+        .ok_or("no kernel descriptor")?
+        .address();
+    Ok(KernelDescriptor::parse(
+        base + offset,
+        image[offset as usize..][..64].try_into()?,
+    ))
 }
 
 fn simulated(arch: Arch, factors: &[f32]) -> Result<(Duration, Vec<f32>)> {
     let mut machine = Machine::default();
     let kernel = load(&mut machine, arch)?;
-    let a = machine.map(&factors.iter().map(|factor| factor.to_bits()).collect::<Vec<_>>());
+    let a = machine.map(
+        &factors
+            .iter()
+            .map(|factor| factor.to_bits())
+            .collect::<Vec<_>>(),
+    );
     let product = machine.map(&vec![0; SIZE * SIZE]);
     let arguments = [a, a + (4 * SIZE * SIZE) as u64, product, SIZE as u64];
     let launch = AqlLaunch {
-        kernarg_address: machine
-            .map(arguments.map(|value| [value as u32, (value >> 32) as u32]).as_flattened()),
+        kernarg_address: machine.map(
+            arguments
+                .map(|value| [value as u32, (value >> 32) as u32])
+                .as_flattened(),
+        ),
         grid: [SIZE as u32, SIZE as u32, 1],
         group_size: [16, 16, 1],
         group_segment_size: kernel.group_segment_size,
@@ -98,5 +148,12 @@ fn simulated(arch: Arch, factors: &[f32]) -> Result<(Duration, Vec<f32>)> {
     };
     let (dispatch, code) = (kernel.dispatch(arch, &launch), CodeCache::new(arch));
     let time = best_time(|| assert_eq!(machine.run(&code, &dispatch), Outcome::Finished));
-    Ok((time, machine.buffer(product).iter().map(|bits| f32::from_bits(*bits)).collect()))
+    Ok((
+        time,
+        machine
+            .buffer(product)
+            .iter()
+            .map(|bits| f32::from_bits(*bits))
+            .collect(),
+    ))
 }

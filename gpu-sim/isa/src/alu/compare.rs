@@ -9,8 +9,10 @@ use crate::value::{Half, Value};
 
 /// A condition's index has a bit for each relation that satisfies it: less, equal, greater and
 /// unordered.
-const CONDITIONS: [&str; 16] =
-    ["f", "lt", "eq", "le", "gt", "lg", "ge", "o", "u", "nge", "nlg", "ngt", "nle", "neq", "nlt", "tru"];
+const CONDITIONS: [&str; 16] = [
+    "f", "lt", "eq", "le", "gt", "lg", "ge", "o", "u", "nge", "nlg", "ngt", "nle", "neq", "nlt",
+    "tru",
+];
 
 /// Which relations satisfy a comparison.
 #[derive(Clone, Copy)]
@@ -23,14 +25,19 @@ impl Condition {
             "t" => "tru",
             other => other,
         };
-        CONDITIONS.iter().position(|known| *known == name).map(|index| Self(index as u32))
+        CONDITIONS
+            .iter()
+            .position(|known| *known == name)
+            .map(|index| Self(index as u32))
     }
 
     #[inline(always)]
     pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
         let unordered = a.partial_cmp(&b).is_none();
-        let relation =
-            u32::from(a < b) | u32::from(a == b) << 1 | u32::from(a > b) << 2 | u32::from(unordered) << 3;
+        let relation = u32::from(a < b)
+            | u32::from(a == b) << 1
+            | u32::from(a > b) << 2
+            | u32::from(unordered) << 3;
         self.0 & relation != 0
     }
 }
@@ -78,11 +85,14 @@ fn integers<T: Value + Ord>(condition: &str) -> Option<Lanewise> {
 fn floats<F: Float, Classes: Value>(condition: &str) -> Option<Lanewise> {
     if condition == "class" {
         return Some(
-            each(|a: F, classes: Classes| ((), classes.bits() >> class(a) & 1 != 0)).seeing_denormals(),
+            each(|a: F, classes: Classes| ((), classes.bits() >> class(a) & 1 != 0))
+                .seeing_denormals(),
         );
     }
     let condition = Condition::named(condition)?;
-    Some(each(move |a: F, b: F| ((), condition.holds(a.widen(), b.widen()))))
+    Some(each(move |a: F, b: F| {
+        ((), condition.holds(a.widen(), b.widen()))
+    }))
 }
 
 /// Signalling NaN is 0 and quiet NaN 1. From 2 to 9 the classes run from -∞ to +∞.
@@ -93,5 +103,9 @@ fn class<F: Float>(value: F) -> u32 {
         Ordering::Equal => 3,
         Ordering::Less => u32::from(value.magnitude() != 0) + u32::from(value.exponent() != 0),
     };
-    if value.negative() { 5 - from_zero } else { 6 + from_zero }
+    if value.negative() {
+        5 - from_zero
+    } else {
+        6 + from_zero
+    }
 }

@@ -37,7 +37,9 @@ pub fn operation(name: &str) -> Option<Lanewise> {
         "cvt_norm_u16_f16" => each(unsigned_normal::<Half>),
 
         "pack_b32_f16" => each(Halves),
-        "cvt_pkrtz_f16_f32" => pack(|a: f32| exact::scale::<Half>(a.into(), 0, Rounding::TowardZero)),
+        "cvt_pkrtz_f16_f32" => {
+            pack(|a: f32| exact::scale::<Half>(a.into(), 0, Rounding::TowardZero))
+        }
         "cvt_pknorm_i16_f32" => pack(signed_normal::<f32>),
         "cvt_pknorm_u16_f32" => pack(unsigned_normal::<f32>),
         "cvt_pknorm_i16_f16" => pack(signed_normal::<Half>),
@@ -70,20 +72,25 @@ fn byte_floats(name: &str) -> Option<Lanewise> {
             each(move |a: f32, b: f32| u16::from_le_bytes([a, b].map(|value| format.narrow(value))))
         }
         ["sr", _, "f32"] => {
-            each(move |a, random| u32::from(format.narrow_stochastically(a, random))).form(Form::ByteResult)
+            each(move |a, random| u32::from(format.narrow_stochastically(a, random)))
+                .form(Form::ByteResult)
         }
         _ => return None,
     })
 }
 
 /// A conversion that may have to round.
-fn to_float<From: Value, To: Float>(widen: impl Fn(From) -> f64 + Copy + Send + Sync + 'static) -> Lanewise {
+fn to_float<From: Value, To: Float>(
+    widen: impl Fn(From) -> f64 + Copy + Send + Sync + 'static,
+) -> Lanewise {
     each(move |a| To::narrow(widen(a)))
         .directed(|rounding| move |a| exact::scale::<To>(widen(a), 0, rounding))
 }
 
 /// Converts two sources into the halves of one register.
-fn pack<From: Value, To: Value>(convert: impl Fn(From) -> To + Copy + Send + Sync + 'static) -> Lanewise {
+fn pack<From: Value, To: Value>(
+    convert: impl Fn(From) -> To + Copy + Send + Sync + 'static,
+) -> Lanewise {
     each(move |low, high| (convert(low).bits() | convert(high).bits() << 16) as u32)
 }
 

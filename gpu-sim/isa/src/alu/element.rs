@@ -25,15 +25,19 @@ impl Element {
     /// By its part of an instruction's name. `fnuz` says which kind of 8-bit float is meant.
     pub fn named(name: &str, fnuz: bool) -> Option<Self> {
         Some(match name {
-            "i8" | "i32" | "iu4" | "iu8" => {
-                Self::Integer { bits: name.trim_start_matches(['i', 'u']).parse().ok()?, signed: true }
-            }
+            "i8" | "i32" | "iu4" | "iu8" => Self::Integer {
+                bits: name.trim_start_matches(['i', 'u']).parse().ok()?,
+                signed: true,
+            },
             "bf16" => Self::Bf16,
             "f16" => Self::F16,
             "xf32" => Self::Xf32,
             "f32" => Self::F32,
             "f64" => Self::F64,
-            _ => Self::Byte(ByteFloat::named(&format!("{name}{}", if fnuz { "fnuz" } else { "" }))?),
+            _ => Self::Byte(ByteFloat::named(&format!(
+                "{name}{}",
+                if fnuz { "fnuz" } else { "" }
+            ))?),
         })
     }
 
@@ -57,11 +61,13 @@ impl Element {
                 (Field { shift: 0, bits }.extract(word, signed) as i32).into()
             }
             // The decoder expands a constant for a run of registers as a single-precision float.
-            (_, Operand::Constant(bits @ 0x3000_0000..=0xffff_ffff)) => f32::from_bits(bits as u32).into(),
-            (Self::F64, Operand::Constant(bits)) => f64::from_bits(bits),
-            (Self::F64, _) => {
-                f64::from_bits(u64::from(word) | u64::from(cu.lane(operand, first / 32 + 1, lane)) << 32)
+            (_, Operand::Constant(bits @ 0x3000_0000..=0xffff_ffff)) => {
+                f32::from_bits(bits as u32).into()
             }
+            (Self::F64, Operand::Constant(bits)) => f64::from_bits(bits),
+            (Self::F64, _) => f64::from_bits(
+                u64::from(word) | u64::from(cu.lane(operand, first / 32 + 1, lane)) << 32,
+            ),
             (Self::Byte(format), _) => format.widen(word as u8),
             (Self::Bf16, _) => brain::widen(word as u16),
             (Self::F16, _) => Half(word as u16).widen(),
@@ -75,8 +81,9 @@ impl Element {
     pub fn write(self, cu: &mut Cu, register: usize, slot: usize, lane: usize, value: f64) {
         let first = slot * self.bits();
         let registers = &mut cu.wave.vgprs[register + first / 32..];
-        let with_half =
-            |half: u16| registers[0][lane] & !(0xffff << (first % 32)) | u32::from(half) << (first % 32);
+        let with_half = |half: u16| {
+            registers[0][lane] & !(0xffff << (first % 32)) | u32::from(half) << (first % 32)
+        };
         registers[0][lane] = match self {
             Self::Integer { .. } => value as i64 as u32,
             Self::Bf16 => with_half(brain::narrow(value)),
@@ -102,8 +109,12 @@ pub struct Signature {
 impl Signature {
     pub fn named(name: &str, fnuz: bool) -> Option<Self> {
         let parts: Vec<_> = name.split('_').collect();
-        let [result, shape, .., last] = parts[..] else { return None };
-        let blocks = parts[2].strip_suffix('b').and_then(|count| count.parse().ok());
+        let [result, shape, .., last] = parts[..] else {
+            return None;
+        };
+        let blocks = parts[2]
+            .strip_suffix('b')
+            .and_then(|count| count.parse().ok());
         let first = parts.get(if blocks.is_some() { 3 } else { 2 })?;
         Some(Self {
             result: Element::named(result, fnuz)?,

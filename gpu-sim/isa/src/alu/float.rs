@@ -35,7 +35,9 @@ pub fn operation(name: &str) -> Option<Lanewise> {
             _ => legacy_product(a, b),
         }),
         "cubeid_f32" | "cubesc_f32" | "cubetc_f32" | "cubema_f32" => {
-            let part = ["id", "sc", "tc", "ma"].iter().position(|part| name[4..].starts_with(part))?;
+            let part = ["id", "sc", "tc", "ma"]
+                .iter()
+                .position(|part| name[4..].starts_with(part))?;
             each(move |x, y, z| cube_map(x, y, z)[part])
         }
         _ => {
@@ -52,8 +54,9 @@ pub fn operation(name: &str) -> Option<Lanewise> {
 fn in_any_format<F: Float>(stem: &str) -> Option<Lanewise> {
     Some(match stem {
         "add" => sum::<F>(|a, b| (a, b)),
-        "mul" => each(|a: F, b: F| F::narrow(a.widen() * b.widen()))
-            .directed(|rounding| move |a: F, b: F| exact::multiply::<F>(a.widen(), b.widen(), rounding)),
+        "mul" => each(|a: F, b: F| F::narrow(a.widen() * b.widen())).directed(|rounding| {
+            move |a: F, b: F| exact::multiply::<F>(a.widen(), b.widen(), rounding)
+        }),
         "fma" | "fma_legacy" => fma::<F>(),
         "fmac" => fma::<F>().form(Form::Accumulate),
         "min" => each(min::<F>),
@@ -65,7 +68,11 @@ fn in_any_format<F: Float>(stem: &str) -> Option<Lanewise> {
         "fract" => each(|a: F| {
             let fraction = F::narrow(a.widen() - a.widen().floor());
             // A tiny negative number must not round up to 1.
-            if fraction.widen() == 1.0 { F::with_bits(fraction.bits() - 1) } else { fraction }
+            if fraction.widen() == 1.0 {
+                F::with_bits(fraction.bits() - 1)
+            } else {
+                fraction
+            }
         }),
         "frexp_mant" => each(|a: F| frexp(a).0),
         "rcp" | "rcp_iflag" => approximated::<F>(f64::recip),
@@ -90,7 +97,11 @@ fn narrow_only<F: Float>(stem: &str) -> Option<Lanewise> {
         "min3" => each(|a: F, b, c| min(min(a, b), c)),
         "max3" => each(|a: F, b, c| max(max(a, b), c)),
         "med3" => each(|a: F, b: F, c: F| {
-            if a.nan() || b.nan() || c.nan() { min(min(a, b), c) } else { max(min(a, b), min(max(a, b), c)) }
+            if a.nan() || b.nan() || c.nan() {
+                min(min(a, b), c)
+            } else {
+                max(min(a, b), min(max(a, b), c))
+            }
         }),
         "exp" | "exp_legacy" => approximated::<F>(f64::exp2),
         "log" | "log_legacy" => approximated::<F>(f64::log2),
@@ -105,13 +116,17 @@ fn of_one<F: Float>(function: impl Fn(f64) -> f64 + Copy + Send + Sync + 'static
 }
 
 /// In single precision, these have no denormals in any mode.
-fn approximated<F: Float>(function: impl Fn(f64) -> f64 + Copy + Send + Sync + 'static) -> Lanewise {
+fn approximated<F: Float>(
+    function: impl Fn(f64) -> f64 + Copy + Send + Sync + 'static,
+) -> Lanewise {
     let flush = |a: F| if F::BITS == 32 { a.flushed() } else { a };
     each(move |a: F| flush(F::narrow(function(flush(a).widen()))))
 }
 
 /// Adds the two terms that `signs` makes of the operands.
-fn sum<F: Float>(signs: impl Fn(f64, f64) -> (f64, f64) + Copy + Send + Sync + 'static) -> Lanewise {
+fn sum<F: Float>(
+    signs: impl Fn(f64, f64) -> (f64, f64) + Copy + Send + Sync + 'static,
+) -> Lanewise {
     each(move |a: F, b: F| {
         let (a, b) = signs(a.widen(), b.widen());
         F::narrow(a + b)
@@ -133,14 +148,13 @@ fn fma<F: Float>() -> Lanewise {
 /// Rounds the product as well as the sum, and has no denormals in any mode.
 fn mad<F: Float>() -> Lanewise {
     let wide = |a: F| a.flushed().widen();
-    each(move |a: F, b: F, c: F| F::narrow(wide(F::narrow(wide(a) * wide(b))) + wide(c)).flushed()).directed(
-        |rounding| {
+    each(move |a: F, b: F, c: F| F::narrow(wide(F::narrow(wide(a) * wide(b))) + wide(c)).flushed())
+        .directed(|rounding| {
             move |a: F, b: F, c: F| {
                 let product = exact::multiply(wide(a), wide(b), rounding);
                 exact::fma::<F>(wide(product), 1.0, wide(c), 0, rounding).flushed()
             }
-        },
-    )
+        })
 }
 
 fn ldexp<F: Float, Power: Integer>() -> Lanewise {
@@ -150,8 +164,9 @@ fn ldexp<F: Float, Power: Integer>() -> Lanewise {
 }
 
 fn last_division_step<F: Float>() -> Lanewise {
-    each(|a: F, b, c, scaled| division::last_step(a, b, c, scaled, Rounding::Nearest))
-        .directed(|rounding| move |a: F, b, c, scaled| division::last_step(a, b, c, scaled, rounding))
+    each(|a: F, b, c, scaled| division::last_step(a, b, c, scaled, Rounding::Nearest)).directed(
+        |rounding| move |a: F, b, c, scaled| division::last_step(a, b, c, scaled, rounding),
+    )
 }
 
 /// A significand in [0.5, 1) and an exponent. Zero, infinity and NaN stay, with exponent 0.
@@ -160,10 +175,16 @@ fn frexp<F: Float>(a: F) -> (F, i32) {
     if a.magnitude() == 0 || a.magnitude() >= F::INFINITY {
         return (a, 0);
     }
-    let shift = a.magnitude().leading_zeros().saturating_sub(63 - F::FRACTION);
+    let shift = a
+        .magnitude()
+        .leading_zeros()
+        .saturating_sub(63 - F::FRACTION);
     let fraction = a.magnitude() << shift & ((1 << F::FRACTION) - 1);
     let significand = a.bits() & F::SIGN | ((F::BIAS - 1) as u64) << F::FRACTION | fraction;
-    (F::with_bits(significand), a.exponent().max(1) - shift as i32 - (F::BIAS - 1))
+    (
+        F::with_bits(significand),
+        a.exponent().max(1) - shift as i32 - (F::BIAS - 1),
+    )
 }
 
 /// Zero times anything is zero, even infinity and NaN.
@@ -173,15 +194,29 @@ fn legacy_product(a: f32, b: f32) -> f32 {
 }
 
 fn legacy_fma() -> Lanewise {
-    each(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { 0.0 + c } else { a.mul_add(b, c) })
+    each(|a: f32, b: f32, c: f32| {
+        if a == 0.0 || b == 0.0 {
+            0.0 + c
+        } else {
+            a.mul_add(b, c)
+        }
+    })
 }
 
 /// The face of a cube map, the two coordinates on it, and twice the major axis.
 fn cube_map(x: f32, y: f32, z: f32) -> [f32; 4] {
     if z.abs() >= x.abs() && z.abs() >= y.abs() {
-        if z < 0.0 { [5.0, -x, -y, 2.0 * z] } else { [4.0, x, -y, 2.0 * z] }
+        if z < 0.0 {
+            [5.0, -x, -y, 2.0 * z]
+        } else {
+            [4.0, x, -y, 2.0 * z]
+        }
     } else if y.abs() >= x.abs() {
-        if y < 0.0 { [3.0, x, -z, 2.0 * y] } else { [2.0, x, z, 2.0 * y] }
+        if y < 0.0 {
+            [3.0, x, -z, 2.0 * y]
+        } else {
+            [2.0, x, z, 2.0 * y]
+        }
     } else if x < 0.0 {
         [1.0, z, -y, 2.0 * x]
     } else {

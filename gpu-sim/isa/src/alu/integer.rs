@@ -5,25 +5,37 @@ use crate::operand::Form;
 use crate::value::{Integer, LaneId};
 
 pub fn operation(name: &str) -> Option<Lanewise> {
-    bitwise(name).or_else(|| arithmetic(name)).or_else(|| differences(name)).or_else(|| {
-        let (stem, type_name) = name.rsplit_once('_')?;
-        match type_name {
-            "i16" => at_any_width::<i16>(stem),
-            "u16" => at_any_width::<u16>(stem),
-            "i32" => at_any_width::<i32>(stem),
-            "u32" => at_any_width::<u32>(stem),
-            _ => None,
-        }
-    })
+    bitwise(name)
+        .or_else(|| arithmetic(name))
+        .or_else(|| differences(name))
+        .or_else(|| {
+            let (stem, type_name) = name.rsplit_once('_')?;
+            match type_name {
+                "i16" => at_any_width::<i16>(stem),
+                "u16" => at_any_width::<u16>(stem),
+                "i32" => at_any_width::<i32>(stem),
+                "u32" => at_any_width::<u32>(stem),
+                _ => None,
+            }
+        })
 }
 
 fn bitwise(name: &str) -> Option<Lanewise> {
     let copy = || each(|a: u32| a);
     Some(match name {
         "mov_b32" => copy(),
-        "accvgpr_read_b32" => copy().form(Form::Accumulators { source: true, result: false }),
-        "accvgpr_write_b32" => copy().form(Form::Accumulators { source: false, result: true }),
-        "accvgpr_mov_b32" => copy().form(Form::Accumulators { source: true, result: true }),
+        "accvgpr_read_b32" => copy().form(Form::Accumulators {
+            source: true,
+            result: false,
+        }),
+        "accvgpr_write_b32" => copy().form(Form::Accumulators {
+            source: false,
+            result: true,
+        }),
+        "accvgpr_mov_b32" => copy().form(Form::Accumulators {
+            source: true,
+            result: true,
+        }),
         "cndmask_b32" => each(|a: u32, b: u32, take_b: bool| if take_b { b } else { a }),
         "mov_b16" => each(|a: u16| a),
         "mov_b64" => each(|a: u64| a),
@@ -51,7 +63,9 @@ fn bitwise(name: &str) -> Option<Lanewise> {
         "lshlrev_b64" => each(|count: u32, a: u64| a.wrapping_shl(count)),
         "lshrrev_b64" => each(|count: u32, a: u64| a.wrapping_shr(count)),
         "ashrrev_i64" => each(|count: u32, a: i64| a.wrapping_shr(count)),
-        "alignbit_b32" => each(|high: u32, low: u32, count: u32| (join(high, low) >> (count % 32)) as u32),
+        "alignbit_b32" => {
+            each(|high: u32, low: u32, count: u32| (join(high, low) >> (count % 32)) as u32)
+        }
         "alignbyte_b32" => {
             each(|high: u32, low: u32, count: u32| (join(high, low) >> (count % 4 * 8)) as u32)
         }
@@ -67,12 +81,24 @@ fn bitwise(name: &str) -> Option<Lanewise> {
         "bcnt_u32_b32" => each(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
         "ffbh_u32" => each(|a: u32| if a == 0 { u32::MAX } else { a.leading_zeros() }),
         "ffbl_b32" => each(|a: u32| if a == 0 { u32::MAX } else { a.trailing_zeros() }),
-        "ffbh_i32" => each(|a: i32| if a == a >> 31 { u32::MAX } else { (a ^ a >> 31).leading_zeros() }),
-        "mbcnt_lo_u32_b32" => each(|bits: u32, b: u32, LaneId(lane)| count_below(bits.into(), lane, b)),
-        "mbcnt_hi_u32_b32" => each(|bits: u32, b: u32, LaneId(lane)| count_below(join(bits, 0), lane, b)),
+        "ffbh_i32" => each(|a: i32| {
+            if a == a >> 31 {
+                u32::MAX
+            } else {
+                (a ^ a >> 31).leading_zeros()
+            }
+        }),
+        "mbcnt_lo_u32_b32" => {
+            each(|bits: u32, b: u32, LaneId(lane)| count_below(bits.into(), lane, b))
+        }
+        "mbcnt_hi_u32_b32" => {
+            each(|bits: u32, b: u32, LaneId(lane)| count_below(join(bits, 0), lane, b))
+        }
         "perm_b32" => each(|high: u32, low: u32, selectors: u32| {
             u32::from_le_bytes(
-                selectors.to_le_bytes().map(|selector| permuted_byte(join(high, low), selector)),
+                selectors
+                    .to_le_bytes()
+                    .map(|selector| permuted_byte(join(high, low), selector)),
             )
         }),
         _ => return None,
@@ -81,19 +107,18 @@ fn bitwise(name: &str) -> Option<Lanewise> {
 
 fn arithmetic(name: &str) -> Option<Lanewise> {
     Some(match name {
-        "add_co_u32" => {
-            each(u32::overflowing_add).saturating(|a: u32, b| saturated(a.overflowing_add(b), u32::MAX))
+        "add_co_u32" => each(u32::overflowing_add)
+            .saturating(|a: u32, b| saturated(a.overflowing_add(b), u32::MAX)),
+        "sub_co_u32" => {
+            each(u32::overflowing_sub).saturating(|a: u32, b| saturated(a.overflowing_sub(b), 0))
         }
-        "sub_co_u32" => each(u32::overflowing_sub).saturating(|a: u32, b| saturated(a.overflowing_sub(b), 0)),
-        "subrev_co_u32" => {
-            each(|a, b: u32| b.overflowing_sub(a)).saturating(|a, b: u32| saturated(b.overflowing_sub(a), 0))
-        }
+        "subrev_co_u32" => each(|a, b: u32| b.overflowing_sub(a))
+            .saturating(|a, b: u32| saturated(b.overflowing_sub(a), 0)),
         "addc_co_u32" => {
             each(add_with_carry).saturating(|a, b, c| saturated(add_with_carry(a, b, c), u32::MAX))
         }
-        "subb_co_u32" => {
-            each(subtract_with_borrow).saturating(|a, b, c| saturated(subtract_with_borrow(a, b, c), 0))
-        }
+        "subb_co_u32" => each(subtract_with_borrow)
+            .saturating(|a, b, c| saturated(subtract_with_borrow(a, b, c), 0)),
         "subbrev_co_u32" => each(|a, b, c| subtract_with_borrow(b, a, c))
             .saturating(|a, b, c| saturated(subtract_with_borrow(b, a, c), 0)),
         "add3_u32" => each(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
@@ -110,12 +135,10 @@ fn arithmetic(name: &str) -> Option<Lanewise> {
         "mul_lo_u32" => each(u32::wrapping_mul),
         "mul_hi_u32" => each(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
         "mul_hi_i32" => each(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
-        "mul_u32_u24" => {
-            each(|a, b| product_u24(a, b) as u32).saturating(|a, b| u32::saturate(product_u24(a, b)))
-        }
-        "mul_i32_i24" => {
-            each(|a, b| product_i24(a, b) as i32).saturating(|a, b| i32::saturate(product_i24(a, b)))
-        }
+        "mul_u32_u24" => each(|a, b| product_u24(a, b) as u32)
+            .saturating(|a, b| u32::saturate(product_u24(a, b))),
+        "mul_i32_i24" => each(|a, b| product_i24(a, b) as i32)
+            .saturating(|a, b| i32::saturate(product_i24(a, b))),
         "mul_hi_u32_u24" => each(|a, b| (product_u24(a, b) >> 32) as u32),
         "mul_hi_i32_i24" => each(|a, b| (product_i24(a, b) >> 32) as i32),
         "mad_u32_u24" => wrapping::<_, _, u32, u32>(|a, b, c| product_u24(a, b) + i64::from(c)),
@@ -130,10 +153,16 @@ fn arithmetic(name: &str) -> Option<Lanewise> {
         }
         "mad_i64_i32" => {
             // The flag is bit 64 of the sum.
-            let exact = |a: i32, b: i32, c: i64| i128::from(i64::from(a) * i64::from(b)) + i128::from(c);
-            each(move |a, b, c| (exact(a, b, c) as i64, exact(a, b, c) < 0)).saturating(move |a, b, c| {
-                (exact(a, b, c).clamp(i64::MIN.into(), i64::MAX.into()) as i64, exact(a, b, c) < 0)
-            })
+            let exact =
+                |a: i32, b: i32, c: i64| i128::from(i64::from(a) * i64::from(b)) + i128::from(c);
+            each(move |a, b, c| (exact(a, b, c) as i64, exact(a, b, c) < 0)).saturating(
+                move |a, b, c| {
+                    (
+                        exact(a, b, c).clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+                        exact(a, b, c) < 0,
+                    )
+                },
+            )
         }
         _ => return None,
     })
@@ -151,14 +180,18 @@ fn differences(name: &str) -> Option<Lanewise> {
         "sad_u8" => sum_with(|a, b| byte_differences(a, b, false)),
         "msad_u8" => sum_with(|a, b| byte_differences(a, b, true)),
         "sad_hi_u8" => sum_with(|a, b| byte_differences(a, b, false) << 16),
-        "sad_u16" => sum_with(|a, b| (a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)),
+        "sad_u16" => {
+            sum_with(|a, b| (a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16))
+        }
         "sad_u32" => sum_with(u32::abs_diff),
         "qsad_pk_u16_u8" | "mqsad_pk_u16_u8" => {
             let masked = name.starts_with('m');
             each(move |window: u64, reference: u32, sums: u64| {
                 let sum = |step: u32| {
-                    let difference = byte_differences((window >> (8 * step)) as u32, reference, masked);
-                    u64::from(((sums >> (16 * step)) as u16).wrapping_add(difference as u16)) << (16 * step)
+                    let difference =
+                        byte_differences((window >> (8 * step)) as u32, reference, masked);
+                    u64::from(((sums >> (16 * step)) as u16).wrapping_add(difference as u16))
+                        << (16 * step)
                 };
                 (0..4).map(sum).sum::<u64>()
             })
@@ -181,7 +214,9 @@ fn at_any_width<T: Integer>(stem: &str) -> Option<Lanewise> {
     })
 }
 
-fn wrapping_pair<T: Integer>(exact: impl Fn(i64, i64) -> i64 + Copy + Send + Sync + 'static) -> Lanewise {
+fn wrapping_pair<T: Integer>(
+    exact: impl Fn(i64, i64) -> i64 + Copy + Send + Sync + 'static,
+) -> Lanewise {
     each(move |a: T, b: T| T::with_bits(exact(a.into(), b.into()) as u64))
         .saturating(move |a: T, b: T| T::saturate(exact(a.into(), b.into())))
 }
@@ -197,7 +232,10 @@ fn sum_with(difference: fn(u32, u32) -> u32) -> Lanewise {
 /// With `masked`, a zero byte in `reference` counts nothing.
 pub fn byte_differences(value: u32, reference: u32, masked: bool) -> u32 {
     let pairs = value.to_le_bytes().into_iter().zip(reference.to_le_bytes());
-    pairs.filter(|&(_, reference)| !masked || reference != 0).map(|(a, b)| u32::from(a.abs_diff(b))).sum()
+    pairs
+        .filter(|&(_, reference)| !masked || reference != 0)
+        .map(|(a, b)| u32::from(a.abs_diff(b)))
+        .sum()
 }
 
 #[inline(always)]
@@ -208,7 +246,10 @@ pub fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
 
 #[inline(always)]
 pub fn subtract_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
-    (a.wrapping_sub(b).wrapping_sub(borrow.into()), (a < b) | (a == b) & borrow)
+    (
+        a.wrapping_sub(b).wrapping_sub(borrow.into()),
+        (a < b) | (a == b) & borrow,
+    )
 }
 
 #[inline(always)]
@@ -238,7 +279,9 @@ fn ones(width: u32) -> u32 {
 
 #[inline(always)]
 fn count_below(bits: u64, lane: u32, base: u32) -> u32 {
-    (bits & ((1 << (lane % 64)) - 1)).count_ones().wrapping_add(base)
+    (bits & ((1 << (lane % 64)) - 1))
+        .count_ones()
+        .wrapping_add(base)
 }
 
 #[inline(always)]

@@ -63,16 +63,28 @@ impl Lanewise {
     }
 
     pub fn saturating<Operands>(self, function: impl Function<Operands>) -> Self {
-        Self { saturating: Some(kernel(function)), ..self }
+        Self {
+            saturating: Some(kernel(function)),
+            ..self
+        }
     }
 
-    pub fn directed<Operands, F: Function<Operands>>(self, function: impl Fn(Rounding) -> F) -> Self {
+    pub fn directed<Operands, F: Function<Operands>>(
+        self,
+        function: impl Fn(Rounding) -> F,
+    ) -> Self {
         let modes = [Rounding::Up, Rounding::Down, Rounding::TowardZero];
-        Self { directed: Some(modes.map(|rounding| slow_kernel(function(rounding)))), ..self }
+        Self {
+            directed: Some(modes.map(|rounding| slow_kernel(function(rounding)))),
+            ..self
+        }
     }
 
     pub fn seeing_denormals(self) -> Self {
-        Self { sees_denormals: true, ..self }
+        Self {
+            sees_denormals: true,
+            ..self
+        }
     }
 }
 
@@ -83,7 +95,11 @@ fn kernel<Operands>(function: impl Function<Operands>) -> Kernel {
         }
     }
     // SAFETY: the host has the features.
-    if host_has_vectors() { unsafe { wide(function) } } else { slow_kernel(function) }
+    if host_has_vectors() {
+        unsafe { wide(function) }
+    } else {
+        slow_kernel(function)
+    }
 }
 
 /// For hosts without vectors, and for functions that gain nothing from them.
@@ -92,7 +108,12 @@ fn slow_kernel<Operands>(function: impl Function<Operands>) -> Kernel {
 }
 
 #[inline(always)]
-fn run<Operands, F: Function<Operands>>(function: &F, inputs: &Inputs, outputs: &mut Outputs, count: usize) {
+fn run<Operands, F: Function<Operands>>(
+    function: &F,
+    inputs: &Inputs,
+    outputs: &mut Outputs,
+    count: usize,
+) {
     let [a, b, c, d] = *inputs;
     // Whole groups of 8 spare the compiler a scalar remainder loop.
     for lane in 0..count.min(64) & !7 {
@@ -100,7 +121,9 @@ fn run<Operands, F: Function<Operands>>(function: &F, inputs: &Inputs, outputs: 
             Kind::B64 | Kind::I64 | Kind::F64 => u64::from(low[lane]) | u64::from(high[lane]) << 32,
             _ => low[lane].into(),
         };
-        let (value, flag) = function.apply([read(a, 0), read(b, 1), read(c, 2), read(d, 3)]).split();
+        let (value, flag) = function
+            .apply([read(a, 0), read(b, 1), read(c, 2), read(d, 3)])
+            .split();
         if F::Output::RESULT != Kind::None {
             outputs.words[0][lane] = value as u32;
         }

@@ -13,7 +13,13 @@ use crate::wave::{Wave, sgpr};
 
 impl Lanewise {
     pub(super) fn into_operation(mut self) -> Operation {
-        let Self { result, has_flag, sources, form, .. } = self;
+        let Self {
+            result,
+            has_flag,
+            sources,
+            form,
+            ..
+        } = self;
         let plain_effect = self.plain.take();
         let operation = Operation::new(result, &sources, move |cu, instruction| {
             vectorized(
@@ -22,12 +28,22 @@ impl Lanewise {
             );
             Ok(())
         });
-        Operation { has_flag, form, plain_effect, ..operation }
+        Operation {
+            has_flag,
+            form,
+            plain_effect,
+            ..operation
+        }
     }
 
     /// The same on scalar registers, whatever `exec` says. A flag goes to SCC.
     pub(super) fn into_scalar_operation(self) -> Operation {
-        let Self { result, sources, form, .. } = self;
+        let Self {
+            result,
+            sources,
+            form,
+            ..
+        } = self;
         let operation = Operation::new(result, &sources, move |cu, instruction| {
             self.compute(cu, instruction, &instruction.sources, 1);
             let outputs = &cu.temporaries.outputs;
@@ -54,8 +70,15 @@ impl Lanewise {
         };
         self.compute(cu, instruction, &instruction.sources, mask);
         let (wave, outputs) = (&mut *cu.wave, &mut cu.temporaries.outputs);
-        if let (Operand::Vector(first), Some(placement)) = (instruction.result, instruction.placement) {
-            place(&mut outputs.words[0], &wave.vgprs[usize::from(first)], placement, mask);
+        if let (Operand::Vector(first), Some(placement)) =
+            (instruction.result, instruction.placement)
+        {
+            place(
+                &mut outputs.words[0],
+                &wave.vgprs[usize::from(first)],
+                placement,
+                mask,
+            );
         }
         self.deliver(wave, outputs, instruction, mask);
     }
@@ -81,18 +104,34 @@ impl Lanewise {
 
     /// Leaves the results for the lanes of `mask` in the temporaries.
     #[inline(always)]
-    pub(super) fn compute(&self, cu: &mut Cu, instruction: &Instruction, sources: &[Source; 4], mask: u64) {
-        let (wave, Temporaries { sources: spares, outputs }) = (&*cu.wave, &mut *cu.temporaries);
+    pub(super) fn compute(
+        &self,
+        cu: &mut Cu,
+        instruction: &Instruction,
+        sources: &[Source; 4],
+        mask: u64,
+    ) {
+        let (
+            wave,
+            Temporaries {
+                sources: spares,
+                outputs,
+            },
+        ) = (&*cu.wave, &mut *cu.temporaries);
         let unusual_mode = wave.mode & 0xff != DEFAULT_FLOAT_MODE;
         let mut inputs: Inputs = [[&Lanes::ZERO; 2]; 4];
         for (index, (source, spare)) in sources.iter().zip(spares).enumerate() {
             if source.kind == Kind::None {
                 break;
             }
-            let dpp =
-                if let (Extra::Dpp(dpp), 0) = (&instruction.extra, index) { Some(&**dpp) } else { None };
-            let flush =
-                unusual_mode && !self.sees_denormals && float_mode(wave, self.sources[index]) & 0x10 == 0;
+            let dpp = if let (Extra::Dpp(dpp), 0) = (&instruction.extra, index) {
+                Some(&**dpp)
+            } else {
+                None
+            };
+            let flush = unusual_mode
+                && !self.sees_denormals
+                && float_mode(wave, self.sources[index]) & 0x10 == 0;
             inputs[index] = match source.operand {
                 Operand::Vector(first) if source.modifiers.is_none() && dpp.is_none() && !flush => {
                     registers(wave, first, source.kind)
@@ -106,19 +145,39 @@ impl Lanewise {
                 }
             };
         }
-        let kernel =
-            if unusual_mode || instruction.clamp { self.variant(wave, instruction) } else { &self.kernel };
+        let kernel = if unusual_mode || instruction.clamp {
+            self.variant(wave, instruction)
+        } else {
+            &self.kernel
+        };
         kernel(&inputs, outputs, lanes_to_compute(mask));
-        let flush = unusual_mode && !self.sees_denormals && float_mode(wave, self.result) & 0x20 == 0;
+        let flush =
+            unusual_mode && !self.sees_denormals && float_mode(wave, self.result) & 0x20 == 0;
         if flush || instruction.clamp || instruction.output_scale != 0 {
             // gfx12 has no such bit, and acts as if it were set.
-            let mode = wave.mode | if wave.family >= Family::Gfx12 { MODE_DX10_CLAMP } else { 0 };
-            finish(&mut outputs.words, self.result, instruction, mode, flush, mask);
+            let mode = wave.mode
+                | if wave.family >= Family::Gfx12 {
+                    MODE_DX10_CLAMP
+                } else {
+                    0
+                };
+            finish(
+                &mut outputs.words,
+                self.result,
+                instruction,
+                mode,
+                flush,
+                mask,
+            );
         }
     }
 
     fn variant(&self, wave: &Wave, instruction: &Instruction) -> &Kernel {
-        match (&self.saturating, &self.directed, float_mode(wave, self.result) & 3) {
+        match (
+            &self.saturating,
+            &self.directed,
+            float_mode(wave, self.result) & 3,
+        ) {
             (Some(saturating), _, _) if instruction.clamp => saturating,
             (_, Some(directed), rounding @ 1..) => &directed[rounding as usize - 1],
             _ => &self.kernel,
@@ -139,7 +198,9 @@ fn float_mode(wave: &Wave, kind: Kind) -> u32 {
 
 #[inline(always)]
 fn load(to: &mut [Lanes; 2], wave: &Wave, dispatch: &Dispatch, source: &Source, mask: u64) {
-    let Operand::Vector(first) = source.operand else { return spread(to, wave, dispatch, source, mask) };
+    let Operand::Vector(first) = source.operand else {
+        return spread(to, wave, dispatch, source, mask);
+    };
     let [low, high] = registers(wave, first, source.kind);
     to[0].update(mask, |lane, _| low[lane]);
     if source.kind.is_pair() {
@@ -150,16 +211,27 @@ fn load(to: &mut [Lanes; 2], wave: &Wave, dispatch: &Dispatch, source: &Source, 
 /// The low and the high register of an operand, which are the same if it has only one.
 #[inline(always)]
 fn registers(wave: &Wave, first: u16, kind: Kind) -> [&Lanes; 2] {
-    [&wave.vgprs[usize::from(first)], &wave.vgprs[usize::from(first) + usize::from(kind.is_pair())]]
+    [
+        &wave.vgprs[usize::from(first)],
+        &wave.vgprs[usize::from(first) + usize::from(kind.is_pair())],
+    ]
 }
 
 /// Gives each lane its value of a source that is not in vector registers.
 #[inline(always)]
-fn spread([low, high]: &mut [Lanes; 2], wave: &Wave, dispatch: &Dispatch, source: &Source, mask: u64) {
+fn spread(
+    [low, high]: &mut [Lanes; 2],
+    wave: &Wave,
+    dispatch: &Dispatch,
+    source: &Source,
+    mask: u64,
+) {
     let value = wave.uniform(source.operand, true, dispatch);
     match source.kind {
         Kind::LaneId => *low = Lanes::IDS,
-        Kind::Mask => low.update(mask, |lane, _| ((value >> (lane & 32)) as u32) >> (lane % 32) & 1),
+        Kind::Mask => low.update(mask, |lane, _| {
+            ((value >> (lane & 32)) as u32) >> (lane % 32) & 1
+        }),
         kind => {
             low.fill_for(mask, value as u32);
             if kind.is_pair() {
@@ -184,12 +256,26 @@ fn with_indexed_registers(wave: &Wave, instruction: &Instruction) -> Instruction
         if let (Operand::Vector(first), 1) = (*operand, wave.m0() >> enable_bit & 1) {
             let moved = first + (wave.m0() & 0xff) as u16;
             let fits = usize::from(moved) + kind.words(true) <= wave.vgpr_count;
-            *operand = if fits { Operand::Vector(moved) } else { out_of_range };
+            *operand = if fits {
+                Operand::Vector(moved)
+            } else {
+                out_of_range
+            };
         }
     };
     for (source, enable_bit) in instruction.sources.iter_mut().zip(12..15) {
-        index(&mut source.operand, source.kind, enable_bit, Operand::Vector(0));
+        index(
+            &mut source.operand,
+            source.kind,
+            enable_bit,
+            Operand::Vector(0),
+        );
     }
-    index(&mut instruction.result, instruction.operation.result, 15, Operand::None);
+    index(
+        &mut instruction.result,
+        instruction.operation.result,
+        15,
+        Operand::None,
+    );
     instruction
 }

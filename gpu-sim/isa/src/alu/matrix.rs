@@ -12,9 +12,12 @@ use crate::operand::{Form, Kind};
 pub fn operation(name: &str) -> Option<Operation> {
     let name = name.strip_prefix("mfma_")?;
     let shape = Signature::named(name, true).or_else(|| older_spelling(name))?;
-    let registers = |count: usize, element: Element| Kind::Words((count * element.bits() / 32) as u8);
-    let (input, result) =
-        (registers(per_lane(&shape), shape.factors[0]), registers(results_per_lane(&shape), shape.result));
+    let registers =
+        |count: usize, element: Element| Kind::Words((count * element.bits() / 32) as u8);
+    let (input, result) = (
+        registers(per_lane(&shape), shape.factors[0]),
+        registers(results_per_lane(&shape), shape.result),
+    );
     let operation = Operation::new(result, &[input, input, result], move |cu, instruction| {
         vectorized(
             #[inline(always)]
@@ -27,15 +30,24 @@ pub fn operation(name: &str) -> Option<Operation> {
 
 /// Before gfx942 a name such as `f32_32x32x4f16` leaves the blocks to follow from the type.
 fn older_spelling(name: &str) -> Option<Signature> {
-    let (start, type_name) =
-        name.split_at(name.rfind(['b', 'i']).filter(|&at| at > 0).or_else(|| name.rfind('f'))?);
+    let (start, type_name) = name.split_at(
+        name.rfind(['b', 'i'])
+            .filter(|&at| at > 0)
+            .or_else(|| name.rfind('f'))?,
+    );
     let per_lane = match type_name {
         "i8" | "f16" | "bf16_1k" => 4,
         "bf16" => 2,
         _ => 1,
     };
-    let shape = Signature::named(&format!("{start}_{}", type_name.trim_end_matches("_1k")), true)?;
-    Some(Signature { blocks: 64 * per_lane / (shape.size * shape.depth), ..shape })
+    let shape = Signature::named(
+        &format!("{start}_{}", type_name.trim_end_matches("_1k")),
+        true,
+    )?;
+    Some(Signature {
+        blocks: 64 * per_lane / (shape.size * shape.depth),
+        ..shape
+    })
 }
 
 /// The elements of A, and of B, in each lane.
@@ -63,10 +75,20 @@ fn result_row(shape: &Signature, group: usize, item: usize) -> (usize, usize) {
 
 #[inline(always)]
 fn run(shape: &Signature, cu: &mut Cu, instruction: &Instruction) {
-    let Extra::Matrix { broadcast_size, broadcast_block, lane_pattern } = instruction.extra else { return };
+    let Extra::Matrix {
+        broadcast_size,
+        broadcast_block,
+        lane_pattern,
+    } = instruction.extra
+    else {
+        return;
+    };
     // In double precision, the bits of the lane pattern negate A, B and C instead.
-    let (negated, lane_pattern) =
-        if shape.result == Element::F64 { (lane_pattern, 0) } else { (0, lane_pattern) };
+    let (negated, lane_pattern) = if shape.result == Element::F64 {
+        (lane_pattern, 0)
+    } else {
+        (0, lane_pattern)
+    };
     let read = |source: usize, element: Element, slots: usize| -> Vec<[f64; 64]> {
         let lane_of = |lane: usize| match if source == 1 { lane_pattern } else { 0 } {
             0 => lane,
@@ -74,9 +96,18 @@ fn run(shape: &Signature, cu: &mut Cu, instruction: &Instruction) {
             3 => (lane + 16) % 64,
             _ => lane % 16 + 16 * usize::from(lane_pattern - 4),
         };
-        let value = |slot, lane| element.read(cu, instruction.sources[source].operand, slot, lane_of(lane));
-        let signed = |value: f64| if negated >> source & 1 != 0 { -value } else { value };
-        (0..slots).map(|slot| std::array::from_fn(|lane| signed(value(slot, lane)))).collect()
+        let value =
+            |slot, lane| element.read(cu, instruction.sources[source].operand, slot, lane_of(lane));
+        let signed = |value: f64| {
+            if negated >> source & 1 != 0 {
+                -value
+            } else {
+                value
+            }
+        };
+        (0..slots)
+            .map(|slot| std::array::from_fn(|lane| signed(value(slot, lane))))
+            .collect()
     };
     let per_lane = per_lane(shape);
     let [a, b] = [0, 1].map(|source| read(source, shape.factors[source], per_lane));
@@ -87,12 +118,15 @@ fn run(shape: &Signature, cu: &mut Cu, instruction: &Instruction) {
             let (block, row) = result_row(shape, group, item);
             let a_block = (block & !shared | usize::from(broadcast_block) & shared) % shape.blocks;
             for k in 0..shape.depth {
-                let first_lane = |block: usize| shape.size * (block + shape.blocks * (k / per_lane));
+                let first_lane =
+                    |block: usize| shape.size * (block + shape.blocks * (k / per_lane));
                 let factor = a[k % per_lane][first_lane(a_block) + row];
                 let terms = sums.iter_mut().zip(&b[k % per_lane][first_lane(block)..]);
                 // Single precision rounds at each step. Narrower inputs round once, at the end.
                 if shape.factors[0] == Element::F32 {
-                    terms.for_each(|(sum, b)| *sum = (factor as f32).mul_add(*b as f32, *sum as f32).into());
+                    terms.for_each(|(sum, b)| {
+                        *sum = (factor as f32).mul_add(*b as f32, *sum as f32).into()
+                    });
                 } else {
                     terms.for_each(|(sum, b)| *sum = factor.mul_add(*b, *sum));
                 }
@@ -101,7 +135,9 @@ fn run(shape: &Signature, cu: &mut Cu, instruction: &Instruction) {
     }
     for (item, sums) in results.iter().enumerate() {
         for (lane, &sum) in sums.iter().enumerate() {
-            shape.result.write(cu, instruction.result.register(), item, lane, sum);
+            shape
+                .result
+                .write(cu, instruction.result.register(), item, lane, sum);
         }
     }
 }

@@ -28,7 +28,11 @@ use kernel::Lanewise;
 /// The operation called `v_{name}`.
 pub fn vector(name: &str) -> Option<Operation> {
     if let Some(name) = name.strip_prefix("s_") {
-        return Some(lanewise(name)?.into_scalar_operation().form(Form::ScalarResult));
+        return Some(
+            lanewise(name)?
+                .into_scalar_operation()
+                .form(Form::ScalarResult),
+        );
     }
     lanewise(name)
         .map(Lanewise::into_operation)
@@ -39,7 +43,13 @@ pub fn vector(name: &str) -> Option<Operation> {
 }
 
 fn lanewise(name: &str) -> Option<Lanewise> {
-    [compare::operation, integer::operation, float::operation, convert::operation, packed::dot_or_mix]
-        .into_iter()
-        .find_map(|find| find(name))
+    [
+        compare::operation,
+        integer::operation,
+        float::operation,
+        convert::operation,
+        packed::dot_or_mix,
+    ]
+    .into_iter()
+    .find_map(|find| find(name))
 }

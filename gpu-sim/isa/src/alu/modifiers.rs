@@ -49,10 +49,14 @@ fn modify([low, high]: &mut [Lanes; 2], kind: Kind, modifiers: Modifiers, mask: 
         let half = |word: u32, (upper, neg): (bool, bool)| {
             word >> (16 * u32::from(upper)) & 0xffff ^ u32::from(neg) << 15
         };
-        low.update(mask, |_, word| half(word, halves[0]) | half(word, halves[1]) << 16);
+        low.update(mask, |_, word| {
+            half(word, halves[0]) | half(word, halves[1]) << 16
+        });
     }
     if modifiers.field.bits != 32 {
-        low.update(mask, |_, word| modifiers.field.extract(word, modifiers.sign_extend));
+        low.update(mask, |_, word| {
+            modifiers.field.extract(word, modifiers.sign_extend)
+        });
     }
     if modifiers.widen {
         low.update(mask, |_, word| (Half(word as u16).widen() as f32).to_bits());
@@ -62,19 +66,32 @@ fn modify([low, high]: &mut [Lanes; 2], kind: Kind, modifiers: Modifiers, mask: 
         Kind::B16 | Kind::F16 | Kind::PackedF16 => (low, 1 << 15),
         _ => (low, 1 << 31),
     };
-    let (cleared, flipped) = (sign * u32::from(modifiers.abs), sign * u32::from(modifiers.neg));
+    let (cleared, flipped) = (
+        sign * u32::from(modifiers.abs),
+        sign * u32::from(modifiers.neg),
+    );
     signed_word.update(mask, |_, word| word & !cleared ^ flipped);
 }
 
 #[inline(always)]
 fn flush_denormals([low, high]: &mut [Lanes; 2], kind: Kind, mask: u64) {
     match kind {
-        Kind::F16 | Kind::PackedF16 => low.update(mask, |_, word| Half(word as u16).flushed().0.into()),
-        Kind::F32 | Kind::PackedF32 => low.update(mask, |_, word| f32::from_bits(word).flushed().to_bits()),
+        Kind::F16 | Kind::PackedF16 => {
+            low.update(mask, |_, word| Half(word as u16).flushed().0.into())
+        }
+        Kind::F32 | Kind::PackedF32 => {
+            low.update(mask, |_, word| f32::from_bits(word).flushed().to_bits())
+        }
         Kind::F64 => {
             let denormal = |high: u32| high & 0x7ff0_0000 == 0;
-            low.update(mask, |lane, word| if denormal(high[lane]) { 0 } else { word });
-            high.update(mask, |_, word| if denormal(word) { word & 1 << 31 } else { word });
+            low.update(
+                mask,
+                |lane, word| if denormal(high[lane]) { 0 } else { word },
+            );
+            high.update(
+                mask,
+                |_, word| if denormal(word) { word & 1 << 31 } else { word },
+            );
         }
         _ => {}
     }
@@ -126,7 +143,11 @@ pub fn finish(
 
 #[inline(always)]
 pub fn place(value: &mut Lanes, old: &Lanes, Placement { field, rest }: Placement, mask: u64) {
-    let kept = if rest == Rest::Keep { !(u32::MAX >> (32 - field.bits) << field.shift) } else { 0 };
+    let kept = if rest == Rest::Keep {
+        !(u32::MAX >> (32 - field.bits) << field.shift)
+    } else {
+        0
+    };
     let low_bits = Field { shift: 0, ..field };
     value.update(mask, |lane, word| {
         low_bits.extract(word, rest == Rest::SignExtend) << field.shift | old[lane] & kept
@@ -135,9 +156,13 @@ pub fn place(value: &mut Lanes, old: &Lanes, Placement { field, rest }: Placemen
 
 #[inline(always)]
 fn dpp_source(dpp: &Dpp, exec: u64, lane: usize) -> Option<usize> {
-    dpp.from[lane].map(usize::from).filter(|from| dpp.reads_inactive || exec >> from & 1 != 0)
+    dpp.from[lane]
+        .map(usize::from)
+        .filter(|from| dpp.reads_inactive || exec >> from & 1 != 0)
 }
 
 pub fn dpp_writers(dpp: &Dpp, exec: u64) -> u64 {
-    lanes::select(exec & dpp.enabled, |lane| dpp.zero_if_missing || dpp_source(dpp, exec, lane).is_some())
+    lanes::select(exec & dpp.enabled, |lane| {
+        dpp.zero_if_missing || dpp_source(dpp, exec, lane).is_some()
+    })
 }

@@ -46,7 +46,10 @@ fn run_twice(halves: &[Lanewise; 2], cu: &mut Cu, instruction: &Instruction, mov
     halves[0].compute(cu, instruction, &instruction.sources, mask);
     let mut lower = cu.temporaries.outputs.words[0];
     halves[1].compute(cu, instruction, upper_sources, mask);
-    let (upper, result) = (&cu.temporaries.outputs.words[0], instruction.result.register());
+    let (upper, result) = (
+        &cu.temporaries.outputs.words[0],
+        instruction.result.register(),
+    );
     if instruction.operation.result == Kind::PackedF32 {
         cu.wave.vgprs[result + 1].merge(upper, mask);
     } else {
@@ -86,7 +89,9 @@ pub fn dot_or_mix(name: &str) -> Option<Lanewise> {
             let (first, second) = (ByteFloat::named(first)?, ByteFloat::named(second)?);
             each(move |a: u32, b: u32, c: f32| {
                 let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
-                pairs.fold(f64::from(c), |sum, (a, b)| sum + first.widen(a) * second.widen(b)) as f32
+                pairs.fold(f64::from(c), |sum, (a, b)| {
+                    sum + first.widen(a) * second.widen(b)
+                }) as f32
             })
         }
     })
@@ -94,7 +99,8 @@ pub fn dot_or_mix(name: &str) -> Option<Lanewise> {
 
 #[inline(always)]
 fn brain_dot(a: u32, b: u32, sum: f64) -> f64 {
-    let product = |shift: u32| brain::widen((a >> shift) as u16) * brain::widen((b >> shift) as u16);
+    let product =
+        |shift: u32| brain::widen((a >> shift) as u16) * brain::widen((b >> shift) as u16);
     sum + product(0) + product(16)
 }
 
@@ -102,11 +108,16 @@ fn brain_dot(a: u32, b: u32, sum: f64) -> f64 {
 fn dot_with_signs(bits: u8) -> Lanewise {
     let exact = move |a: u32, b: u32, sum: i32, signs: u32| {
         let product = |shift: u8| {
-            let element =
-                |word: u32, sign: u32| Field { shift, bits }.extract(word, signs & sign != 0) as i32;
+            let element = |word: u32, sign: u32| {
+                Field { shift, bits }.extract(word, signs & sign != 0) as i32
+            };
             element(a, 1) * element(b, 2)
         };
-        i64::from((0..32 / bits).map(|index| product(index * bits)).sum::<i32>()) + i64::from(sum)
+        i64::from(
+            (0..32 / bits)
+                .map(|index| product(index * bits))
+                .sum::<i32>(),
+        ) + i64::from(sum)
     };
     each(move |a, b, sum, signs| exact(a, b, sum, signs) as i32)
         .saturating(move |a, b, sum, signs| i32::saturate(exact(a, b, sum, signs)))
@@ -116,7 +127,11 @@ fn dot_with_signs(bits: u8) -> Lanewise {
 /// The dot product of elements of `BITS` bits, signed if `T` is, added to a third source.
 fn dot<T: Integer, const BITS: u32>() -> Lanewise {
     wrapping::<T, T, T, T>(|a, b, sum| {
-        let element = |word: T, index: u32| T::with_bits(word.bits() << (index * BITS)).into() >> (32 - BITS);
-        (0..32 / BITS).map(|index| element(a, index) * element(b, index)).sum::<i64>() + sum.into()
+        let element =
+            |word: T, index: u32| T::with_bits(word.bits() << (index * BITS)).into() >> (32 - BITS);
+        (0..32 / BITS)
+            .map(|index| element(a, index) * element(b, index))
+            .sum::<i64>()
+            + sum.into()
     })
 }

@@ -106,17 +106,25 @@ for_vector_hosts! {
 /// The bits of `MODE` that matter to an operation on such operands.
 const fn float_mode_bits(result: Kind, [a, b, c, d]: [Kind; 4]) -> u32 {
     const fn bits(kind: Kind) -> u32 {
-        if matches!(kind, Kind::F16 | Kind::F32 | Kind::F64) { 0xff } else { 0 }
+        if matches!(kind, Kind::F16 | Kind::F32 | Kind::F64) {
+            0xff
+        } else {
+            0
+        }
     }
     bits(result) | bits(a) | bits(b) | bits(c) | bits(d)
 }
 
 #[inline(always)]
 fn registers(file: &mut [Lanes]) -> &[Register] {
-    Cell::from_mut(cast_slice_mut::<_, Eight>(file)).as_slice_of_cells().as_chunks().0
+    Cell::from_mut(cast_slice_mut::<_, Eight>(file))
+        .as_slice_of_cells()
+        .as_chunks()
+        .0
 }
 
-/// Gives every lane of its spare registers a source that is the same in all. A lane mask is returned instead.
+/// Gives every lane of its spare registers a source that is the same in all. A lane mask is
+/// returned instead.
 #[inline(always)]
 fn spread(cu: &mut Cu, instruction: &Instruction, index: usize, kind: Kind) -> u64 {
     let value = match (instruction.sources[index].operand, kind) {
@@ -137,12 +145,20 @@ fn spread(cu: &mut Cu, instruction: &Instruction, index: usize, kind: Kind) -> u
 
 /// The low and high words of the results, and the flags as sign bits.
 #[inline(always)]
-fn compute<Operands, F: Function<Operands>>(function: &F, sources: [[Eight; 2]; 4]) -> ([Eight; 2], Eight) {
+fn compute<Operands, F: Function<Operands>>(
+    function: &F,
+    sources: [[Eight; 2]; 4],
+) -> ([Eight; 2], Eight) {
     let (mut values, mut signs) = ([[0; 8]; 2], [0; 8]);
     for lane in 0..8 {
         let read = |index: usize| {
             let [low, high] = &sources[index];
-            u64::from(low[lane]) | if F::SOURCES[index].is_pair() { u64::from(high[lane]) << 32 } else { 0 }
+            u64::from(low[lane])
+                | if F::SOURCES[index].is_pair() {
+                    u64::from(high[lane]) << 32
+                } else {
+                    0
+                }
         };
         let (value, flag) = function.apply([read(0), read(1), read(2), read(3)]).split();
         (values[0][lane], values[1][lane]) = (value as u32, (value >> 32) as u32);

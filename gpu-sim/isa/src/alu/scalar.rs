@@ -16,14 +16,16 @@ use crate::wave::sgpr;
 /// The operation called `s_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {
     let (stem, type_name) = name.rsplit_once('_')?;
-    arithmetic(name).or_else(|| comparison(stem, type_name)).or_else(|| match type_name {
-        "b32" => bitwise::<u32>(stem),
-        "b64" => bitwise::<u64>(stem),
-        _ if name.contains("_f16") || name.contains("_f32") => {
-            Some(super::lanewise(name)?.into_scalar_operation())
-        }
-        _ => None,
-    })
+    arithmetic(name)
+        .or_else(|| comparison(stem, type_name))
+        .or_else(|| match type_name {
+            "b32" => bitwise::<u32>(stem),
+            "b64" => bitwise::<u64>(stem),
+            _ if name.contains("_f16") || name.contains("_f32") => {
+                Some(super::lanewise(name)?.into_scalar_operation())
+            }
+            _ => None,
+        })
 }
 
 fn scalar<Operands, F: Function<Operands>>(function: F) -> Operation {
@@ -32,7 +34,11 @@ fn scalar<Operands, F: Function<Operands>>(function: F) -> Operation {
         let read = |index: usize| match F::SOURCES[index] {
             Kind::None => 0,
             Kind::Mask => cu.wave.scc.into(),
-            kind => cu.wave.uniform(instruction.sources[index].operand, kind.words(true) == 2, cu.dispatch),
+            kind => cu.wave.uniform(
+                instruction.sources[index].operand,
+                kind.words(true) == 2,
+                cu.dispatch,
+            ),
         };
         let (value, scc) = function.apply([read(0), read(1), read(2), 0]).split();
         match F::Output::RESULT.words(true) {
@@ -82,22 +88,32 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "absdiff_i32" => scalar(|a: i32, b: i32| tested(a.wrapping_sub(b).wrapping_abs())),
         "ashr_i32" => scalar(|a: i32, count: u32| tested(a.wrapping_shr(count))),
         "ashr_i64" => scalar(|a: i64, count: u32| tested(a.wrapping_shr(count))),
-        "bfe_u32" => {
-            scalar(|a: u32, field: u32| tested(extract(a.wrapping_shr(field).into(), field, false) as u32))
-        }
-        "bfe_i32" => {
-            scalar(|a: i32, field: u32| tested(extract(a.wrapping_shr(field).into(), field, true) as i32))
-        }
-        "bfe_u64" => {
-            scalar(|a: u64, field: u32| tested(extract(a.wrapping_shr(field).into(), field, false) as u64))
-        }
-        "bfe_i64" => {
-            scalar(|a: i64, field: u32| tested(extract(a.wrapping_shr(field).into(), field, true) as i64))
-        }
-        "flbit_i32" => scalar(|a: i32| if a == a >> 31 { u32::MAX } else { (a ^ a >> 31).leading_zeros() }),
-        "flbit_i32_i64" => {
-            scalar(|a: i64| if a == a >> 63 { u32::MAX } else { (a ^ a >> 63).leading_zeros() })
-        }
+        "bfe_u32" => scalar(|a: u32, field: u32| {
+            tested(extract(a.wrapping_shr(field).into(), field, false) as u32)
+        }),
+        "bfe_i32" => scalar(|a: i32, field: u32| {
+            tested(extract(a.wrapping_shr(field).into(), field, true) as i32)
+        }),
+        "bfe_u64" => scalar(|a: u64, field: u32| {
+            tested(extract(a.wrapping_shr(field).into(), field, false) as u64)
+        }),
+        "bfe_i64" => scalar(|a: i64, field: u32| {
+            tested(extract(a.wrapping_shr(field).into(), field, true) as i64)
+        }),
+        "flbit_i32" => scalar(|a: i32| {
+            if a == a >> 31 {
+                u32::MAX
+            } else {
+                (a ^ a >> 31).leading_zeros()
+            }
+        }),
+        "flbit_i32_i64" => scalar(|a: i64| {
+            if a == a >> 63 {
+                u32::MAX
+            } else {
+                (a ^ a >> 63).leading_zeros()
+            }
+        }),
         "sext_i32_i8" => scalar(|a: i32| i32::from(a as i8)),
         "sext_i32_i16" => scalar(|a: i32| i32::from(a as i16)),
         "movk_i32" => bitwise::<u32>("mov")?,
@@ -106,9 +122,11 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "pack_lh_b32_b16" => scalar(|a: u32, b: u32| a & 0xffff | b & !0xffff),
         "pack_hl_b32_b16" => scalar(|a: u32, b: u32| a >> 16 | b << 16),
         "pack_hh_b32_b16" => scalar(|a: u32, b: u32| a >> 16 | b & !0xffff),
-        "bitreplicate_b64_b32" => {
-            scalar(|a: u32| (0..32).map(|bit| (u64::from(a >> bit & 1) * 3) << (2 * bit)).sum::<u64>())
-        }
+        "bitreplicate_b64_b32" => scalar(|a: u32| {
+            (0..32)
+                .map(|bit| (u64::from(a >> bit & 1) * 3) << (2 * bit))
+                .sum::<u64>()
+        }),
         "movrelsd_2_b32" => relative_move::<u32>(split_offsets),
         _ => return None,
     })
@@ -132,7 +150,9 @@ fn comparison(stem: &str, type_name: &str) -> Option<Operation> {
         ("cmp", "u32") => scalar(move |a: u32, b: u32| ((), condition.holds(a, b))),
         ("cmp", "u64") => scalar(move |a: u64, b: u64| ((), condition.holds(a, b))),
         ("cmpk", "i32") => scalar(move |constant: i32, a: i32| ((), condition.holds(a, constant))),
-        ("cmpk", "u32") => scalar(move |constant: u32, a: u32| ((), condition.holds(a, constant & 0xffff))),
+        ("cmpk", "u32") => {
+            scalar(move |constant: u32, a: u32| ((), condition.holds(a, constant & 0xffff)))
+        }
         _ => return None,
     })
 }
@@ -155,11 +175,15 @@ fn bitwise<T: Value>(stem: &str) -> Option<Operation> {
         "mov" => scalar(|a: T| a),
         "cmov" | "cselect" => scalar(|a: T, b: T, scc: bool| if scc { a } else { b }),
         "not" => scalar(|a: T| tested(T::with_bits(!a.bits()))),
-        "lshl" => scalar(|a: T, count: u32| tested(T::with_bits(a.bits() << (count % width::<T>())))),
-        "lshr" => scalar(|a: T, count: u32| tested(T::with_bits(a.bits() >> (count % width::<T>())))),
-        "bfm" => {
-            scalar(move |count: u32, offset: u32| T::with_bits((bit(count) - 1).wrapping_mul(bit(offset))))
+        "lshl" => {
+            scalar(|a: T, count: u32| tested(T::with_bits(a.bits() << (count % width::<T>()))))
         }
+        "lshr" => {
+            scalar(|a: T, count: u32| tested(T::with_bits(a.bits() >> (count % width::<T>()))))
+        }
+        "bfm" => scalar(move |count: u32, offset: u32| {
+            T::with_bits((bit(count) - 1).wrapping_mul(bit(offset)))
+        }),
         "brev" => scalar(|a: T| T::with_bits(a.bits().reverse_bits() >> (64 - width::<T>()))),
         "bcnt0_i32" => scalar(|a: T| tested(width::<T>() - a.bits().count_ones())),
         "bcnt1_i32" => scalar(|a: T| tested(a.bits().count_ones())),
@@ -170,8 +194,14 @@ fn bitwise<T: Value>(stem: &str) -> Option<Operation> {
         "bitset1" => scalar(move |index: u32, old: T| T::with_bits(old.bits() | bit(index))),
         "bitcmp0" => scalar(move |a: T, index: u32| ((), a.bits() & bit(index) == 0)),
         "bitcmp1" => scalar(move |a: T, index: u32| ((), a.bits() & bit(index) != 0)),
-        "wqm" => scalar(move |a: T| tested(T::with_bits(quads(a).map(|quad| 15_u64 << (4 * quad)).sum()))),
-        "quadmask" => scalar(move |a: T| tested(T::with_bits(quads(a).map(|quad| 1_u64 << quad).sum()))),
+        "wqm" => scalar(move |a: T| {
+            tested(T::with_bits(
+                quads(a).map(|quad| 15_u64 << (4 * quad)).sum(),
+            ))
+        }),
+        "quadmask" => {
+            scalar(move |a: T| tested(T::with_bits(quads(a).map(|quad| 1_u64 << quad).sum())))
+        }
         "movrels" => relative_move::<T>(|m0| (m0, 0)),
         "movreld" => relative_move::<T>(|m0| (0, m0)),
         _ => {
@@ -187,7 +217,11 @@ fn width<T: Value>() -> u32 {
 
 /// A bit's index, or -1 if the search ran off the end.
 fn position<T: Value>(index: u32) -> u32 {
-    if index < width::<T>() { index } else { u32::MAX }
+    if index < width::<T>() {
+        index
+    } else {
+        u32::MAX
+    }
 }
 
 /// A function of two bits, by its truth table: bit `2 * a + b` is the result.
@@ -225,9 +259,13 @@ fn update_exec<T: Value>(logic: Logic, saves_old: bool) -> Operation {
     Operation::new(T::KIND, &[T::KIND], move |cu, instruction| {
         let old = T::with_bits(cu.wave.pair(sgpr::EXEC));
         let new = logic.apply(T::with_bits(cu.pair(instruction.sources[0].operand)), old);
-        for (first, value) in
-            [(instruction.result.register(), if saves_old { old } else { new }), (sgpr::EXEC, new)]
-        {
+        for (first, value) in [
+            (
+                instruction.result.register(),
+                if saves_old { old } else { new },
+            ),
+            (sgpr::EXEC, new),
+        ] {
             match width::<T>() {
                 32 => cu.wave.sgprs[first % 256] = value.bits() as u32,
                 _ => cu.wave.set_pair(first, value.bits()),
@@ -247,7 +285,9 @@ fn relative_move<T: Value>(offsets: fn(usize) -> (usize, usize)) -> Operation {
             Some(first + offset).filter(|&moved| offset == 0 || moved < sgpr::VCC)
         };
         let value = cu.pair(match instruction.sources[0].operand {
-            Operand::Scalar(first) => Operand::Scalar(moved(first.into(), source_offset).unwrap_or(0) as u8),
+            Operand::Scalar(first) => {
+                Operand::Scalar(moved(first.into(), source_offset).unwrap_or(0) as u8)
+            }
             other => other,
         });
         if let Some(first) = moved(instruction.result.register(), result_offset) {

@@ -27,8 +27,18 @@ struct Deal {
 impl Deal {
     /// The group and the slot of an element.
     fn place(self, index: usize) -> (usize, usize) {
-        let (round, group) = (index / self.run / self.groups, index / self.run % self.groups);
-        (if self.crossed { [0, 2, 1, 3][group] } else { group }, round * self.run + index % self.run)
+        let (round, group) = (
+            index / self.run / self.groups,
+            index / self.run % self.groups,
+        );
+        (
+            if self.crossed {
+                [0, 2, 1, 3][group]
+            } else {
+                group
+            },
+            round * self.run + index % self.run,
+        )
     }
 }
 
@@ -40,10 +50,16 @@ impl Design {
             // Every group has its own whole copy.
             Self::Rdna3 => (length, 1, false),
             Self::Rdna4 if element.bits() == 16 => (length / 4, groups, false),
-            Self::Rdna4 if groups == 2 || length * element.bits() < 4 * 32 => (length / 2, 2, false),
+            Self::Rdna4 if groups == 2 || length * element.bits() < 4 * 32 => {
+                (length / 2, 2, false)
+            }
             Self::Rdna4 => (length / 4, 4, true),
         };
-        Deal { run, groups, crossed }
+        Deal {
+            run,
+            groups,
+            crossed,
+        }
     }
 
     fn result(self, groups: usize) -> Deal {
@@ -52,7 +68,11 @@ impl Design {
             Self::Rdna3 => 1,
             Self::Rdna4 => 16 / groups,
         };
-        Deal { run, groups, crossed: self == Self::Rdna4 && groups == 4 }
+        Deal {
+            run,
+            groups,
+            crossed: self == Self::Rdna4 && groups == 4,
+        }
     }
 }
 
@@ -72,8 +92,18 @@ pub fn operation(name: &str) -> Option<Operation> {
         "swmmac" => (Design::Rdna4, true),
         _ => return None,
     };
-    let product = Product { design, sparse, shape: Signature::named(rest, design == Design::Cdna3)? };
-    let Signature { size, depth, factors, result, .. } = product.shape;
+    let product = Product {
+        design,
+        sparse,
+        shape: Signature::named(rest, design == Design::Cdna3)?,
+    };
+    let Signature {
+        size,
+        depth,
+        factors,
+        result,
+        ..
+    } = product.shape;
     let registers = |length: usize, element: Element, is_result: bool| {
         let words = length * element.bits() / 32;
         match design {
@@ -85,8 +115,11 @@ pub fn operation(name: &str) -> Option<Operation> {
     };
     let result = registers(size, result, true);
     let third = if sparse { Kind::B32 } else { result };
-    let sources =
-        [registers(product.stored_depth(), factors[0], false), registers(depth, factors[1], false), third];
+    let sources = [
+        registers(product.stored_depth(), factors[0], false),
+        registers(depth, factors[1], false),
+        third,
+    ];
     let operation = Operation::new(result, &sources, move |cu, instruction| {
         product.run(cu, instruction);
         Ok(())
@@ -100,28 +133,57 @@ pub fn operation(name: &str) -> Option<Operation> {
 
 impl Product {
     fn stored_depth(&self) -> usize {
-        if self.sparse { self.shape.depth / 2 } else { self.shape.depth }
+        if self.sparse {
+            self.shape.depth / 2
+        } else {
+            self.shape.depth
+        }
     }
 
-    /// The elements of A or of B, by their place along the depth and by lane. Each group gets them all.
-    fn factor(&self, cu: &Cu, instruction: &Instruction, source: usize, neg: [u8; 2]) -> Vec<Vec<f64>> {
+    /// The elements of A or of B, by their place along the depth and by lane. Each group gets them
+    /// all.
+    fn factor(
+        &self,
+        cu: &Cu,
+        instruction: &Instruction,
+        source: usize,
+        neg: [u8; 2],
+    ) -> Vec<Vec<f64>> {
         let (size, lanes) = (self.shape.size, cu.wave.lane_count());
-        let length = if source == 0 { self.stored_depth() } else { self.shape.depth };
+        let length = if source == 0 {
+            self.stored_depth()
+        } else {
+            self.shape.depth
+        };
         let neg = neg.map(|bits| bits >> source & 1 != 0);
-        // `neg_lo` says that integers are signed. With `neg_hi`, it negates alternate 16-bit floats.
+        // `neg_lo` says that integers are signed. With `neg_hi`, it negates alternate 16-bit
+        // floats.
         let element = match self.shape.factors[source] {
-            Element::Integer { bits, .. } if self.design != Design::Cdna3 => {
-                Element::Integer { bits, signed: neg[0] }
-            }
+            Element::Integer { bits, .. } if self.design != Design::Cdna3 => Element::Integer {
+                bits,
+                signed: neg[0],
+            },
             element => element,
         };
         let deal = self.design.factor(length, element, lanes / size);
         let row = |index: usize| {
             let (group, slot) = deal.place(index);
-            let sign = if element.bits() == 16 && neg[slot % 2] { -1.0 } else { 1.0 };
-            let holder = |lane: usize| if deal.groups == 1 { lane } else { group * size + lane % size };
+            let sign = if element.bits() == 16 && neg[slot % 2] {
+                -1.0
+            } else {
+                1.0
+            };
+            let holder = |lane: usize| {
+                if deal.groups == 1 {
+                    lane
+                } else {
+                    group * size + lane % size
+                }
+            };
             (0..lanes)
-                .map(|lane| sign * element.read(cu, instruction.sources[source].operand, slot, holder(lane)))
+                .map(|lane| {
+                    sign * element.read(cu, instruction.sources[source].operand, slot, holder(lane))
+                })
                 .collect()
         };
         (0..length).map(row).collect()
@@ -133,7 +195,9 @@ impl Product {
             return stored;
         }
         let Signature { size, factors, .. } = self.shape;
-        let deal = self.design.factor(self.stored_depth(), factors[0], cu.wave.lane_count() / size);
+        let deal = self
+            .design
+            .factor(self.stored_depth(), factors[0], cu.wave.lane_count() / size);
         let (group, slot) = deal.place(stored);
         let shift = 2 * (key * self.stored_depth() / deal.groups + slot) % 32;
         stored / 2 * 4 + (cu.lane(indices, 0, group * size + row) as usize >> shift & 3)
@@ -142,13 +206,21 @@ impl Product {
     fn run(&self, cu: &mut Cu, instruction: &Instruction) {
         let (op_sel, neg) = match instruction.extra {
             Extra::Tile { op_sel, neg } => (usize::from(op_sel), neg),
-            Extra::Matrix { broadcast_size: 0, broadcast_block, .. } => (broadcast_block.into(), [0; 2]),
+            Extra::Matrix {
+                broadcast_size: 0,
+                broadcast_block,
+                ..
+            } => (broadcast_block.into(), [0; 2]),
             _ => (0, [0; 2]),
         };
         let Signature { size, result, .. } = self.shape;
         let [a, b] = [0, 1].map(|source| self.factor(cu, instruction, source, neg));
         let third = instruction.sources[2].operand;
-        let addend = if self.sparse { instruction.result } else { third };
+        let addend = if self.sparse {
+            instruction.result
+        } else {
+            third
+        };
         let deal = self.design.result(cu.wave.lane_count() / size);
         let place = |row: usize| match deal.place(row) {
             // gfx11 gives a 16-bit result a register of its own, in the half that `op_sel` picks.
@@ -167,11 +239,14 @@ impl Product {
             }
             for (stored, a) in a.iter().enumerate() {
                 let b = &b[self.depth_of(cu, third, op_sel, row, stored)][first_lane..];
-                sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a[first_lane + row] * b);
+                sums.iter_mut()
+                    .zip(b)
+                    .for_each(|(sum, b)| *sum += a[first_lane + row] * b);
             }
         }
-        let saturates =
-            instruction.clamp && self.design != Design::Cdna3 && matches!(result, Element::Integer { .. });
+        let saturates = instruction.clamp
+            && self.design != Design::Cdna3
+            && matches!(result, Element::Integer { .. });
         for (row, sums) in sums.chunks_exact(size).enumerate() {
             let (first_lane, slot) = place(row);
             for (lane, &sum) in (first_lane..).zip(sums) {

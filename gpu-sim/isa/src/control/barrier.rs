@@ -38,7 +38,10 @@ pub fn operation(name: &str) -> Option<Operation> {
 
 /// Waves that have ended do not count.
 pub fn open_if_all_have_signalled(waves: &mut [Wave]) {
-    if waves.iter().all(|wave| wave.state == State::Ended || has_signalled(wave)) {
+    if waves
+        .iter()
+        .all(|wave| wave.state == State::Ended || has_signalled(wave))
+    {
         for wave in waves {
             match wave.state {
                 State::AtBarrier => (wave.state, wave.barrier) = (State::Ready, Phase::Outside),
@@ -53,7 +56,12 @@ fn has_signalled(wave: &Wave) -> bool {
 }
 
 fn count(cu: &Cu, test: fn(&Wave) -> bool) -> u32 {
-    cu.others.into_iter().flatten().chain([&*cu.wave]).filter(|wave| test(wave)).count() as u32
+    cu.others
+        .into_iter()
+        .flatten()
+        .chain([&*cu.wave])
+        .filter(|wave| test(wave))
+        .count() as u32
 }
 
 fn require_workgroup_barrier(instruction: &Instruction, id: i32) -> Step {
@@ -80,7 +88,11 @@ fn wait(cu: &mut Cu, instruction: &Instruction) -> Step {
         }
         Phase::Outside => {
             let message = "a wave waits for a barrier that it has not signalled".into();
-            Err(Stop::Violation { pc: instruction.address, message }.into())
+            Err(Stop::Violation {
+                pc: instruction.address,
+                message,
+            }
+            .into())
         }
     }
 }

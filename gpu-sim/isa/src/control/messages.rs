@@ -32,9 +32,10 @@ pub fn operation(name: &str) -> Option<Operation> {
 
 fn send(cu: &mut Cu, instruction: &Instruction) -> Step {
     match (instruction.immediate as u8, cu.wave.family >= Family::Gfx11) {
-        (INTERRUPT, _) => {
-            cu.memory.bus.interrupt(cu.wave.m0(), cu.wave.in_trap_handler || cu.dispatch.is_privileged())
-        }
+        (INTERRUPT, _) => cu.memory.bus.interrupt(
+            cu.wave.m0(),
+            cu.wave.in_trap_handler || cu.dispatch.is_privileged(),
+        ),
         (DEALLOC_VGPRS, true) => cu.wave.vgpr_count = 0,
         (GET_DOORBELL, false) => {
             let id = cu.memory.bus.doorbell_id();
@@ -58,5 +59,8 @@ fn ask(cu: &mut Cu, instruction: &Instruction) -> Step {
 }
 
 fn unknown(instruction: &Instruction) -> Exit {
-    unimplemented(instruction, &format!(" with message {}", instruction.immediate as u8))
+    unimplemented(
+        instruction,
+        &format!(" with message {}", instruction.immediate as u8),
+    )
 }

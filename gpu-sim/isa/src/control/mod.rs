@@ -24,32 +24,41 @@ pub fn operation(name: &str) -> Option<Operation> {
         "cbranch_execz" => branch(|wave| wave.exec() == 0),
         "cbranch_execnz" => branch(|wave| wave.exec() != 0),
         // No debugger is ever attached.
-        "cbranch_cdbgsys" | "cbranch_cdbguser" | "cbranch_cdbgsys_or_user" | "cbranch_cdbgsys_and_user" => {
-            Operation::nothing()
-        }
+        "cbranch_cdbgsys"
+        | "cbranch_cdbguser"
+        | "cbranch_cdbgsys_or_user"
+        | "cbranch_cdbgsys_and_user" => Operation::nothing(),
         "getpc_b64" => Operation::new(Kind::B64, &[], |cu, instruction| {
-            cu.wave.set_pair(instruction.result.register(), instruction.address.wrapping_add(4));
+            cu.wave.set_pair(
+                instruction.result.register(),
+                instruction.address.wrapping_add(4),
+            );
             Ok(())
         }),
-        "setpc_b64" => {
-            jump(Kind::None, &[Kind::B64], |cu, instruction| cu.pair(instruction.sources[0].operand))
+        "setpc_b64" => jump(Kind::None, &[Kind::B64], |cu, instruction| {
+            cu.pair(instruction.sources[0].operand)
+        }),
+        "swappc_b64" => jump(Kind::B64, &[Kind::B64], |cu, instruction| {
+            cu.pair(instruction.sources[0].operand)
+        }),
+        "call_b64" => jump(Kind::B64, &[], |cu, instruction| {
+            branch_target(cu.wave, instruction)
+        }),
+        "rfe_b64" | "rfe_restore_b64" => {
+            Operation::new(Kind::None, &[Kind::B64], |cu, instruction| {
+                cu.wave.pc = cu.pair(instruction.sources[0].operand) & ((1 << 48) - 4);
+                cu.wave.in_trap_handler = false;
+                halt_if_asked(cu.wave)
+            })
+            .form(Form::EndsBlock)
         }
-        "swappc_b64" => {
-            jump(Kind::B64, &[Kind::B64], |cu, instruction| cu.pair(instruction.sources[0].operand))
-        }
-        "call_b64" => jump(Kind::B64, &[], |cu, instruction| branch_target(cu.wave, instruction)),
-        "rfe_b64" | "rfe_restore_b64" => Operation::new(Kind::None, &[Kind::B64], |cu, instruction| {
-            cu.wave.pc = cu.pair(instruction.sources[0].operand) & ((1 << 48) - 4);
-            cu.wave.in_trap_handler = false;
-            halt_if_asked(cu.wave)
-        })
-        .form(Form::EndsBlock),
 
-        "endpgm" | "endpgm_saved" | "endpgm_ordered_ps_done" => last(|cu, _| park(cu.wave, State::Ended)),
-        "sleep" => last(|_, _| Err(Exit::Waiting)),
-        "sleep_var" => {
-            Operation::new(Kind::None, &[Kind::B32], |_, _| Err(Exit::Waiting)).form(Form::EndsBlock)
+        "endpgm" | "endpgm_saved" | "endpgm_ordered_ps_done" => {
+            last(|cu, _| park(cu.wave, State::Ended))
         }
+        "sleep" => last(|_, _| Err(Exit::Waiting)),
+        "sleep_var" => Operation::new(Kind::None, &[Kind::B32], |_, _| Err(Exit::Waiting))
+            .form(Form::EndsBlock),
         "icache_inv" => last(|_, _| Err(Exit::InvalidateCode)),
         "trap" => last(|cu, instruction| match instruction.immediate as u8 {
             // A fault of gfx11, for which compilers add code that tells the host itself.
@@ -106,9 +115,13 @@ pub fn operation(name: &str) -> Option<Operation> {
         | "delay_alu"
         | "singleuse_vdst" => Operation::nothing(),
         _ => {
-            return [barrier::operation, messages::operation, registers::operation]
-                .into_iter()
-                .find_map(|find| find(name));
+            return [
+                barrier::operation,
+                messages::operation,
+                registers::operation,
+            ]
+            .into_iter()
+            .find_map(|find| find(name));
         }
     })
 }
@@ -120,7 +133,12 @@ pub fn illegal() -> Operation {
 
 /// What an instruction that the simulator does not have does.
 pub fn unknown() -> Operation {
-    last(|_, instruction| Err(unimplemented(instruction, &format!(" ({:#010x})", instruction.immediate))))
+    last(|_, instruction| {
+        Err(unimplemented(
+            instruction,
+            &format!(" ({:#010x})", instruction.immediate),
+        ))
+    })
 }
 
 fn last(effect: impl Fn(&mut Cu, &Instruction) -> Step + Send + Sync + 'static) -> Operation {
@@ -128,7 +146,8 @@ fn last(effect: impl Fn(&mut Cu, &Instruction) -> Step + Send + Sync + 'static) 
 }
 
 fn branch_target(wave: &Wave, instruction: &Instruction) -> u64 {
-    wave.pc.wrapping_add_signed(i64::from(instruction.immediate) * 4)
+    wave.pc
+        .wrapping_add_signed(i64::from(instruction.immediate) * 4)
 }
 
 fn branch(taken: impl Fn(&Wave) -> bool + Send + Sync + 'static) -> Operation {
@@ -159,14 +178,22 @@ fn park(wave: &mut Wave, state: State) -> Step {
 }
 
 fn halt_if_asked(wave: &mut Wave) -> Step {
-    if wave.halt && !wave.in_trap_handler { park(wave, State::Halted) } else { Ok(()) }
+    if wave.halt && !wave.in_trap_handler {
+        park(wave, State::Halted)
+    } else {
+        Ok(())
+    }
 }
 
-/// `counts` gives how many vector memory, LDS and scalar instructions an immediate leaves in flight.
+/// `counts` gives how many vector memory, LDS and scalar instructions an immediate leaves in
+/// flight.
 fn wait(counts: fn(u64, Family) -> [Option<u64>; 3]) -> Operation {
     Operation::new(Kind::None, &[], move |cu, instruction| {
         if let Some(waits) = &mut cu.wave.waits {
-            waits.wait(counts((instruction.immediate as u16).into(), cu.wave.family));
+            waits.wait(counts(
+                (instruction.immediate as u16).into(),
+                cu.wave.family,
+            ));
         }
         Ok(())
     })

@@ -41,7 +41,8 @@ pub fn operation(name: &str) -> Option<Operation> {
     Some(match name {
         "getreg_b32" => Operation::new(Kind::B32, &[], |cu, instruction| {
             let (shift, mask) = field(instruction);
-            let value = read(cu, instruction.immediate & 63).ok_or_else(|| unknown_register(instruction))?;
+            let value = read(cu, instruction.immediate & 63)
+                .ok_or_else(|| unknown_register(instruction))?;
             cu.wave.sgprs[instruction.result.register()] = (value & mask) >> shift;
             Ok(())
         }),
@@ -49,12 +50,12 @@ pub fn operation(name: &str) -> Option<Operation> {
         "setreg_imm32_b32" => {
             Operation::new(Kind::None, &[Kind::None, Kind::B32], write).form(Form::Literal(1))
         }
-        "round_mode" => {
-            set(&[], |cu, instruction| replace(&mut cu.wave.mode, 0, 15, instruction.immediate as u32))
-        }
-        "denorm_mode" => {
-            set(&[], |cu, instruction| replace(&mut cu.wave.mode, 4, 15, instruction.immediate as u32))
-        }
+        "round_mode" => set(&[], |cu, instruction| {
+            replace(&mut cu.wave.mode, 0, 15, instruction.immediate as u32)
+        }),
+        "denorm_mode" => set(&[], |cu, instruction| {
+            replace(&mut cu.wave.mode, 4, 15, instruction.immediate as u32)
+        }),
         "set_gpr_idx_on" => set(&[Kind::B32], |cu, instruction| {
             cu.wave.mode |= MODE_GPR_INDEXING;
             set_index(cu, instruction);
@@ -69,13 +70,19 @@ pub fn operation(name: &str) -> Option<Operation> {
 
 /// The register that a trap handler saves and restores, and its bits for SCC and for a halt.
 fn saved_register(family: Family) -> (i32, u32, u32) {
-    if family >= Family::Gfx12 { (STATE_PRIV, 9, 14) } else { (STATUS, 0, 13) }
+    if family >= Family::Gfx12 {
+        (STATE_PRIV, 9, 14)
+    } else {
+        (STATUS, 0, 13)
+    }
 }
 
 /// The value of that register.
 pub fn saved_state(wave: &Wave) -> u32 {
     let (id, scc, halt) = saved_register(wave.family);
-    u32::from(wave.scc) << scc | u32::from(wave.halt) << halt | if id == STATUS { status(wave) } else { 0 }
+    u32::from(wave.scc) << scc
+        | u32::from(wave.halt) << halt
+        | if id == STATUS { status(wave) } else { 0 }
 }
 
 /// The bits of `STATUS` that cannot be written.
@@ -104,17 +111,28 @@ fn set_index(cu: &mut Cu, instruction: &Instruction) {
 }
 
 fn set_indexed_operands(cu: &mut Cu, instruction: &Instruction) {
-    replace(&mut cu.wave.sgprs[sgpr::M0], 12, 15, instruction.immediate as u32);
+    replace(
+        &mut cu.wave.sgprs[sgpr::M0],
+        12,
+        15,
+        instruction.immediate as u32,
+    );
 }
 
 /// The shift and the mask of the bits that an instruction names.
 fn field(instruction: &Instruction) -> (u32, u32) {
-    let (shift, last_bit) = (instruction.immediate as u32 >> 6 & 31, instruction.immediate as u32 >> 11 & 31);
+    let (shift, last_bit) = (
+        instruction.immediate as u32 >> 6 & 31,
+        instruction.immediate as u32 >> 11 & 31,
+    );
     (shift, u32::MAX >> (31 - last_bit) << shift)
 }
 
 fn unknown_register(instruction: &Instruction) -> crate::exit::Exit {
-    unimplemented(instruction, &format!(" on hardware register {}", instruction.immediate & 63))
+    unimplemented(
+        instruction,
+        &format!(" on hardware register {}", instruction.immediate & 63),
+    )
 }
 
 fn read(cu: &mut Cu, id: i32) -> Option<u32> {

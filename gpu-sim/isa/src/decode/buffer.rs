@@ -32,7 +32,11 @@ const GFX9: Layout = Layout {
     format: 19,
     tfe: 55,
 };
-const GFX11: Layout = Layout { has_offset: 54, tfe: 53, ..GFX9 };
+const GFX11: Layout = Layout {
+    has_offset: 54,
+    tfe: 53,
+    ..GFX9
+};
 const GFX12: Layout = Layout {
     offset: (72, 24),
     scalar_offset: (0, 7),
@@ -59,7 +63,10 @@ impl Decoder<'_> {
             (_, true) => ("mtbuf", self.field(15, 4)),
         };
         let mut instruction = self.start(section, opcode)?;
-        let (kinds, typed) = (instruction.operation.sources, instruction.name.starts_with('t'));
+        let (kinds, typed) = (
+            instruction.operation.sources,
+            instruction.name.starts_with('t'),
+        );
         let cache = self.buffer_cache_bits(typed);
         if kinds[slot::BASE] == Kind::None {
             return self.with_result(instruction, Operand::None, cache);
@@ -72,15 +79,26 @@ impl Decoder<'_> {
         instruction.immediate = self.field(layout.offset.0, layout.offset.1) as i32;
         let (offset, indexed) = (self.bit(layout.has_offset), self.bit(layout.has_offset + 1));
         let format = typed.then(|| self.field(layout.format, 7) as u8);
-        instruction.extra = Extra::Buffer { indexed, offset, format };
-        let address_kind = [Kind::None, Kind::B32, Kind::B64][usize::from(offset) + usize::from(indexed)];
+        instruction.extra = Extra::Buffer {
+            indexed,
+            offset,
+            format,
+        };
+        let address_kind =
+            [Kind::None, Kind::B32, Kind::B64][usize::from(offset) + usize::from(indexed)];
         instruction.sources[slot::ADDRESS] = self.vgpr(layout.address, address_kind, false);
         instruction.sources[slot::DATA] = self.vgpr(layout.data, kinds[slot::DATA], accumulators);
-        instruction.sources[slot::BASE] =
-            Source::new(Operand::Scalar(self.field(layout.descriptor, 5) as u8 * 4), kinds[slot::BASE]);
-        instruction.sources[slot::OFFSET] =
-            self.source(self.field(layout.scalar_offset.0, layout.scalar_offset.1), Kind::B32)?;
-        let result = self.vgpr(layout.data, instruction.operation.result, accumulators).operand;
+        instruction.sources[slot::BASE] = Source::new(
+            Operand::Scalar(self.field(layout.descriptor, 5) as u8 * 4),
+            kinds[slot::BASE],
+        );
+        instruction.sources[slot::OFFSET] = self.source(
+            self.field(layout.scalar_offset.0, layout.scalar_offset.1),
+            Kind::B32,
+        )?;
+        let result = self
+            .vgpr(layout.data, instruction.operation.result, accumulators)
+            .operand;
         self.with_result(instruction, result, cache)
     }
 

@@ -20,7 +20,11 @@ impl Decoder<'_> {
         }
         let at = 8 * self.length as u32;
         self.extend()?;
-        let dpp = if dpp8 { self.dpp8(at, *code == DPP8_READING_INACTIVE) } else { self.dpp16(at)? };
+        let dpp = if dpp8 {
+            self.dpp8(at, *code == DPP8_READING_INACTIVE)
+        } else {
+            self.dpp16(at)?
+        };
         *code = FIRST_VGPR + self.field(at, 8);
         Ok(Some(Box::new(dpp)))
     }
@@ -51,8 +55,9 @@ impl Decoder<'_> {
                 _ => return Err(Failure::Illegal),
             };
         }
-        let enabled =
-            |lane: usize| self.bit(at + 28 + lane as u32 / 16) && self.bit(at + 24 + lane as u32 / 4 % 4);
+        let enabled = |lane: usize| {
+            self.bit(at + 28 + lane as u32 / 16) && self.bit(at + 24 + lane as u32 / 4 % 4)
+        };
         Ok(Dpp {
             from,
             enabled: lanes::select(u64::MAX, enabled),
@@ -66,6 +71,11 @@ impl Decoder<'_> {
         let from = std::array::from_fn(|lane| {
             Some(lane as u8 & !7 | self.field(at + 8 + lane as u32 % 8 * 3, 3) as u8)
         });
-        Dpp { from, enabled: u64::MAX, zero_if_missing: true, reads_inactive }
+        Dpp {
+            from,
+            enabled: u64::MAX,
+            zero_if_missing: true,
+            reads_inactive,
+        }
     }
 }

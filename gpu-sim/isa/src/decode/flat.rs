@@ -37,10 +37,23 @@ const GFX9: Layout = Layout {
     into_lds: Some(13),
     has_address: None,
 };
-const GFX942: Layout = Layout { cache: ScopeBits(16, 25, 17), into_lds: None, has_address: Some(13), ..GFX9 };
-const GFX10: Layout = Layout { offset: (0, 12), cache: Flags(16, Some(17), Some(12)), ..GFX9 };
-const GFX11: Layout =
-    Layout { segment: 16, cache: Flags(14, Some(15), Some(13)), has_address: Some(55), ..GFX942 };
+const GFX942: Layout = Layout {
+    cache: ScopeBits(16, 25, 17),
+    into_lds: None,
+    has_address: Some(13),
+    ..GFX9
+};
+const GFX10: Layout = Layout {
+    offset: (0, 12),
+    cache: Flags(16, Some(17), Some(12)),
+    ..GFX9
+};
+const GFX11: Layout = Layout {
+    segment: 16,
+    cache: Flags(14, Some(15), Some(13)),
+    has_address: Some(55),
+    ..GFX942
+};
 const GFX12: Layout = Layout {
     segment: 24,
     opcode: (14, 8),
@@ -79,7 +92,10 @@ impl Decoder<'_> {
         let (address_kind, base_kind) = match (section, layout.has_address) {
             ("global", _) if has_base => (Kind::B32, Kind::B64),
             ("scratch", Some(bit)) => (word_if(self.bit(bit)), word_if(has_base)),
-            ("scratch", None) => (word_if(!has_base && (gfx9 || base != NO_BASE)), word_if(has_base)),
+            ("scratch", None) => (
+                word_if(!has_base && (gfx9 || base != NO_BASE)),
+                word_if(has_base),
+            ),
             _ => (Kind::B64, Kind::None),
         };
         let kinds = instruction.operation.sources;
@@ -91,7 +107,9 @@ impl Decoder<'_> {
             instruction.sources[slot::BASE] = self.source(base, base_kind)?;
         }
         instruction.sources[slot::DATA] = self.vgpr(layout.data, kinds[slot::DATA], accumulators);
-        let result = self.vgpr(layout.result, instruction.operation.result, accumulators).operand;
+        let result = self
+            .vgpr(layout.result, instruction.operation.result, accumulators)
+            .operand;
         self.with_result(instruction, result, layout.cache)
     }
 }

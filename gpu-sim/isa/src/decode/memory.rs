@@ -33,9 +33,11 @@ impl Decoder<'_> {
             instruction.immediate = self.signed_field(32, offset_bits);
         }
         if !gfx9 || self.bit(14) {
-            instruction.sources[slot::OFFSET] = self.source(self.field(57, 7), kinds[slot::OFFSET])?;
+            instruction.sources[slot::OFFSET] =
+                self.source(self.field(57, 7), kinds[slot::OFFSET])?;
         } else if !has_immediate {
-            instruction.sources[slot::OFFSET] = self.source(self.field(32, 7), kinds[slot::OFFSET])?;
+            instruction.sources[slot::OFFSET] =
+                self.source(self.field(32, 7), kinds[slot::OFFSET])?;
         }
         instruction.sources[slot::BASE] = self.source(self.field(0, 6) * 2, kinds[slot::BASE])?;
         instruction.sources[slot::DATA] = self.source(self.field(6, 7), kinds[slot::DATA])?;
@@ -56,8 +58,11 @@ impl Decoder<'_> {
         instruction.sources[slot::ADDRESS] =
             self.vgpr(32, kinds[slot::ADDRESS], accumulators && address_is_data);
         instruction.sources[slot::DATA] = self.vgpr(40, kinds[slot::DATA], accumulators);
-        instruction.sources[slot::SECOND_DATA] = self.vgpr(48, kinds[slot::SECOND_DATA], accumulators);
-        instruction.result = self.vgpr(56, instruction.operation.result, accumulators).operand;
+        instruction.sources[slot::SECOND_DATA] =
+            self.vgpr(48, kinds[slot::SECOND_DATA], accumulators);
+        instruction.result = self
+            .vgpr(56, instruction.operation.result, accumulators)
+            .operand;
         Ok(instruction)
     }
 
@@ -66,7 +71,8 @@ impl Decoder<'_> {
         self.arch.traits().unified_registers && self.bit(bit)
     }
 
-    /// Adds the cache policy and the result. In an atomic, one of the cache bits asks for the result.
+    /// Adds the cache policy and the result. In an atomic, one of the cache bits asks for the
+    /// result.
     pub(super) fn with_result(
         &self,
         mut instruction: Instruction,
@@ -74,19 +80,34 @@ impl Decoder<'_> {
         cache: CacheBits,
     ) -> Decoded {
         let flag = |bit: Option<u32>| bit.is_some_and(|bit| self.bit(bit));
-        let scoped = |scope: u32, slc| Policy { glc: scope >= 2, slc, dlc: false, system: scope == 3 };
+        let scoped = |scope: u32, slc| Policy {
+            glc: scope >= 2,
+            slc,
+            dlc: false,
+            system: scope == 3,
+        };
         let (policy, returns) = match cache {
-            CacheBits::Flags(glc, slc, dlc) => {
-                (Policy { glc: self.bit(glc), slc: flag(slc), dlc: flag(dlc), system: false }, glc)
-            }
-            CacheBits::ScopeBits(low, high, nt) => {
-                (scoped(self.field(low, 1) | self.field(high, 1) << 1, self.bit(nt)), low)
-            }
+            CacheBits::Flags(glc, slc, dlc) => (
+                Policy {
+                    glc: self.bit(glc),
+                    slc: flag(slc),
+                    dlc: flag(dlc),
+                    system: false,
+                },
+                glc,
+            ),
+            CacheBits::ScopeBits(low, high, nt) => (
+                scoped(self.field(low, 1) | self.field(high, 1) << 1, self.bit(nt)),
+                low,
+            ),
             CacheBits::Scope(first) => (scoped(self.field(first, 2), false), first + 2),
         };
         let operation = instruction.operation;
         let is_atomic = operation.form == Form::Atomic;
-        instruction.policy = Policy { glc: policy.glc && !is_atomic, ..policy };
+        instruction.policy = Policy {
+            glc: policy.glc && !is_atomic,
+            ..policy
+        };
         if instruction.into_lds {
             let loads_a_word = operation.result == Kind::Words(1) && operation.form == Form::Plain;
             if !loads_a_word || instruction.name.contains("format") {

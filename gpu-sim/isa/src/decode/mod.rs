@@ -55,14 +55,22 @@ pub fn instruction(
     fetch: &mut dyn FnMut(u64) -> Result<u32, Stop>,
 ) -> Result<(Instruction, u64), Stop> {
     let bits = fetch(address)?.into();
-    let mut decoder =
-        Decoder { arch, family: arch.traits().family, address, bits, length: 4, literal: None, fetch };
+    let mut decoder = Decoder {
+        arch,
+        family: arch.traits().family,
+        address,
+        bits,
+        length: 4,
+        literal: None,
+        fetch,
+    };
     let instruction = match decoder.any() {
         Ok(instruction) => instruction.finished(),
         Err(Failure::Illegal) => Instruction::new(&TRAPS, ILLEGAL, address),
-        Err(Failure::Unknown(name)) => {
-            Instruction { immediate: bits as i32, ..Instruction::new(&STOPS, name, address) }
-        }
+        Err(Failure::Unknown(name)) => Instruction {
+            immediate: bits as i32,
+            ..Instruction::new(&STOPS, name, address)
+        },
         Err(Failure::Fetch(stop)) => return Err(stop),
     };
     Ok((instruction, decoder.length))
@@ -85,7 +93,9 @@ impl Decoder<'_> {
         let long: fn(&mut Self) -> Decoded = match (self.field(26, 6), self.family) {
             (0x30, Gfx9) | (0x3d, Gfx10 | Gfx11 | Gfx12) => Self::smem,
             (0x34, Gfx9) if self.field(23, 3) == 7 => Self::vop3p,
-            (0x33, Gfx11 | Gfx12) if self.field(24, 2) != 0 => return Err(Failure::Unknown("interpolation")),
+            (0x33, Gfx11 | Gfx12) if self.field(24, 2) != 0 => {
+                return Err(Failure::Unknown("interpolation"));
+            }
             (0x33, Gfx10 | Gfx11 | Gfx12) => Self::vop3p,
             (0x34, Gfx9) | (0x35, Gfx10 | Gfx11 | Gfx12) => Self::vop3,
             (0x32, Gfx11 | Gfx12) => Self::vopd,
@@ -131,6 +141,9 @@ impl Decoder<'_> {
         let entry = table::find(self.arch, section, opcode).ok_or(Failure::Illegal)?;
         let operation = entry.operation().ok_or(Failure::Unknown(entry.name))?;
         let keeps_other_half = !self.arch.traits().register_ecc;
-        Ok(Instruction { keeps_other_half, ..Instruction::new(operation, entry.name, self.address) })
+        Ok(Instruction {
+            keeps_other_half,
+            ..Instruction::new(operation, entry.name, self.address)
+        })
     }
 }

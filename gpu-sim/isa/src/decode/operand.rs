@@ -12,7 +12,17 @@ pub const LITERAL: u32 = 255;
 pub const FIRST_VGPR: u32 = 256;
 
 /// The inline floats from code 240 on. The last is the hardware's 1/(2π), one unit below nearest.
-const FLOATS: [f64; 9] = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, f64::from_bits(0x3fc4_5f30_6dc9_c882)];
+const FLOATS: [f64; 9] = [
+    0.5,
+    -0.5,
+    1.0,
+    -1.0,
+    2.0,
+    -2.0,
+    4.0,
+    -4.0,
+    f64::from_bits(0x3fc4_5f30_6dc9_c882),
+];
 
 impl Decoder<'_> {
     pub(super) fn source(&mut self, code: u32, kind: Kind) -> Decoded<Source> {
@@ -23,7 +33,10 @@ impl Decoder<'_> {
             0..=127 => scalar_register(code),
             128..=192 => Operand::Constant(u64::from(code) - 128),
             193..=208 => Operand::Constant((192 - i64::from(code)) as u64),
-            235..=238 => Operand::Aperture { private: code >= 237, limit: matches!(code, 236 | 238) },
+            235..=238 => Operand::Aperture {
+                private: code >= 237,
+                limit: matches!(code, 236 | 238),
+            },
             240..=248 => Operand::Constant(inline_float(FLOATS[code as usize - 240], kind)),
             251 => Operand::VccIsZero,
             252 => Operand::ExecIsZero,
@@ -51,7 +64,11 @@ impl Decoder<'_> {
 
     /// The code of `null`, which gfx11 swapped with that of `m0`.
     pub(super) fn null(&self) -> u32 {
-        if self.family >= Family::Gfx11 { 124 } else { 125 }
+        if self.family >= Family::Gfx11 {
+            124
+        } else {
+            125
+        }
     }
 
     /// The vector register in the 8 bits from `first`.
@@ -62,7 +79,11 @@ impl Decoder<'_> {
 }
 
 fn scalar_register(code: u32) -> Operand {
-    Operand::Scalar(if matches!(code, 124 | 125) { sgpr::M0 as u8 } else { code as u8 })
+    Operand::Scalar(if matches!(code, 124 | 125) {
+        sgpr::M0 as u8
+    } else {
+        code as u8
+    })
 }
 
 fn inline_float(value: f64, kind: Kind) -> u64 {

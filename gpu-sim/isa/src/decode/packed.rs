@@ -3,7 +3,9 @@
 use super::operand::INLINE_FLOATS;
 use super::{Decoded, Decoder};
 use crate::instruction::{Extra, Instruction};
-use crate::operand::{FIRST_ACCUMULATOR, Field, Form, Kind, Modifiers, Operand, Placement, Rest, Source};
+use crate::operand::{
+    FIRST_ACCUMULATOR, Field, Form, Kind, Modifiers, Operand, Placement, Rest, Source,
+};
 
 impl Decoder<'_> {
     pub(super) fn vop3p(&mut self) -> Decoded {
@@ -14,12 +16,16 @@ impl Decoder<'_> {
         let mut upper = [Source::default(); 4];
         let codes = self.long_codes(&mut instruction)?;
         for (index, code) in (0..3).zip(codes) {
-            let (op_sel, op_sel_hi) = (self.bit(11 + index), self.bit([59, 60, 14][index as usize]));
+            let (op_sel, op_sel_hi) =
+                (self.bit(11 + index), self.bit([59, 60, 14][index as usize]));
             let (neg, neg_hi) = (self.bit(61 + index), self.bit(8 + index));
             let kind = operation.sources[index as usize];
             let mixed = matches!(operation.form, Form::Mixed { .. });
             let constant_kind = if mixed && op_sel_hi { Kind::F16 } else { kind };
-            let mut source = Source { kind, ..self.source(code, constant_kind)? };
+            let mut source = Source {
+                kind,
+                ..self.source(code, constant_kind)?
+            };
             source.operand = brain_constant(instruction.name, code, source);
             match operation.form {
                 Form::Packed => {
@@ -27,10 +33,23 @@ impl Decoder<'_> {
                     source = packed_half(source, op_sel, neg);
                 }
                 Form::Mixed { .. } => {
-                    let field = if op_sel_hi { Field::half(op_sel) } else { Field::WHOLE };
-                    source.modify(Modifiers { field, widen: op_sel_hi, abs: neg_hi, neg, ..Modifiers::NONE });
+                    let field = if op_sel_hi {
+                        Field::half(op_sel)
+                    } else {
+                        Field::WHOLE
+                    };
+                    source.modify(Modifiers {
+                        field,
+                        widen: op_sel_hi,
+                        abs: neg_hi,
+                        neg,
+                        ..Modifiers::NONE
+                    });
                 }
-                Form::Plain if kind == Kind::F32 => source.modify(Modifiers { neg, ..Modifiers::NONE }),
+                Form::Plain if kind == Kind::F32 => source.modify(Modifiers {
+                    neg,
+                    ..Modifiers::NONE
+                }),
                 Form::Plain if kind != Kind::None && (op_sel || !op_sel_hi || neg || neg_hi) => {
                     source.modify(Modifiers {
                         halves: Some([(op_sel, neg), (op_sel_hi, neg_hi)]),
@@ -44,15 +63,22 @@ impl Decoder<'_> {
         match operation.form {
             Form::Packed => instruction.extra = Extra::UpperSources(Box::new(upper)),
             Form::Mixed { high } if operation.result == Kind::F16 => {
-                instruction.placement = Some(Placement { field: Field::half(high), rest: Rest::Keep });
+                instruction.placement = Some(Placement {
+                    field: Field::half(high),
+                    rest: Rest::Keep,
+                });
             }
             Form::Signs => {
-                instruction.sources[3] = Source::new(Operand::Constant(self.field(61, 2).into()), Kind::B32)
+                instruction.sources[3] =
+                    Source::new(Operand::Constant(self.field(61, 2).into()), Kind::B32)
             }
             Form::Matrix { sparse } => self.matrix_fields(&mut instruction, sparse),
             Form::Tile { .. } => {
                 let neg = [61, 8].map(|first| self.field(first, 3) as u8);
-                instruction.extra = Extra::Tile { op_sel: self.field(11, 3) as u8, neg };
+                instruction.extra = Extra::Tile {
+                    op_sel: self.field(11, 3) as u8,
+                    neg,
+                };
             }
             _ => {}
         }
@@ -67,7 +93,10 @@ impl Decoder<'_> {
     fn matrix_fields(&self, instruction: &mut Instruction, sparse: bool) {
         let accumulates = self.bit(15) || !self.arch.traits().unified_registers;
         for (source, accumulator) in
-            instruction.sources.iter_mut().zip([self.bit(59), self.bit(60), accumulates && !sparse])
+            instruction
+                .sources
+                .iter_mut()
+                .zip([self.bit(59), self.bit(60), accumulates && !sparse])
         {
             to_accumulator(&mut source.operand, accumulator);
         }
@@ -82,8 +111,17 @@ impl Decoder<'_> {
 
 pub fn packed_half(mut source: Source, high: bool, neg: bool) -> Source {
     let pair = source.kind == Kind::PackedF32;
-    let field = if high && !pair { Field::half(true) } else { Field::WHOLE };
-    source.modify(Modifiers { second_word: high && pair, field, neg, ..Modifiers::NONE });
+    let field = if high && !pair {
+        Field::half(true)
+    } else {
+        Field::WHOLE
+    };
+    source.modify(Modifiers {
+        second_word: high && pair,
+        field,
+        neg,
+        ..Modifiers::NONE
+    });
     source
 }
 
@@ -91,7 +129,9 @@ pub fn packed_half(mut source: Source, high: bool, neg: bool) -> Source {
 pub fn brain_constant(name: &str, code: u32, source: Source) -> Operand {
     let narrows = INLINE_FLOATS.contains(&code) && source.kind != Kind::F32;
     match source.operand {
-        Operand::Constant(bits) if narrows && name.starts_with("v_dot2") && name.ends_with("bf16") => {
+        Operand::Constant(bits)
+            if narrows && name.starts_with("v_dot2") && name.ends_with("bf16") =>
+        {
             Operand::Constant(bits >> 16)
         }
         operand => operand,

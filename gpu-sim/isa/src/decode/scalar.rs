@@ -23,21 +23,31 @@ impl Decoder<'_> {
     }
 
     pub(super) fn sop1(&mut self) -> Decoded {
-        let instruction =
-            Instruction { immediate: self.field(0, 8) as i32, ..self.start("sop1", self.field(8, 8))? };
+        let instruction = Instruction {
+            immediate: self.field(0, 8) as i32,
+            ..self.start("sop1", self.field(8, 8))?
+        };
         self.scalar_operands(instruction, [self.field(0, 8), self.field(16, 7)])
     }
 
     pub(super) fn sopc(&mut self) -> Decoded {
-        let instruction =
-            Instruction { immediate: self.field(8, 8) as i32, ..self.start("sopc", self.field(16, 7))? };
+        let instruction = Instruction {
+            immediate: self.field(8, 8) as i32,
+            ..self.start("sopc", self.field(16, 7))?
+        };
         self.scalar_operands(instruction, [self.field(0, 8), self.field(8, 8)])
     }
 
     pub(super) fn sopk(&mut self) -> Decoded {
-        let instruction =
-            Instruction { immediate: self.signed_field(0, 16), ..self.start("sopk", self.field(23, 5))? };
-        let second = if instruction.operation.form == Form::Literal(1) { LITERAL } else { self.field(16, 7) };
+        let instruction = Instruction {
+            immediate: self.signed_field(0, 16),
+            ..self.start("sopk", self.field(23, 5))?
+        };
+        let second = if instruction.operation.form == Form::Literal(1) {
+            LITERAL
+        } else {
+            self.field(16, 7)
+        };
         let mut instruction = self.scalar_operands(instruction, [0, second])?;
         let constant = Operand::Constant(i64::from(instruction.immediate) as u64);
         instruction.sources[0] = Source::new(constant, instruction.operation.sources[0]);
@@ -45,7 +55,10 @@ impl Decoder<'_> {
     }
 
     pub(super) fn sopp(&mut self) -> Decoded {
-        Ok(Instruction { immediate: self.signed_field(0, 16), ..self.start("sopp", self.field(16, 7))? })
+        Ok(Instruction {
+            immediate: self.signed_field(0, 16),
+            ..self.start("sopp", self.field(16, 7))?
+        })
     }
 
     fn scalar_operands(&mut self, mut instruction: Instruction, codes: [u32; 2]) -> Decoded {

@@ -21,7 +21,9 @@ pub struct Entry {
 impl Entry {
     /// What it does, if the simulator implements it.
     pub fn operation(&self) -> Option<&Operation> {
-        self.operation.get_or_init(|| operation_named(self.meaning)).as_ref()
+        self.operation
+            .get_or_init(|| operation_named(self.meaning))
+            .as_ref()
     }
 }
 
@@ -30,22 +32,37 @@ type Table = HashMap<(&'static str, u32), Entry>;
 /// The entry for an opcode of the encoding `section`, if the GPU has it.
 pub fn find(arch: Arch, section: &'static str, opcode: u32) -> Option<&'static Entry> {
     static TABLES: [OnceLock<Table>; Arch::ALL.len()] = [const { OnceLock::new() }; _];
-    TABLES[arch as usize].get_or_init(|| parse(arch.traits().opcodes)).get(&(section, opcode))
+    TABLES[arch as usize]
+        .get_or_init(|| parse(arch.traits().opcodes))
+        .get(&(section, opcode))
 }
 
 fn parse(files: &[&'static str]) -> Table {
     let mut table = Table::new();
     let mut section = "";
-    for line in files.iter().flat_map(|file| file.lines()).filter(|line| !line.starts_with('#')) {
+    for line in files
+        .iter()
+        .flat_map(|file| file.lines())
+        .filter(|line| !line.starts_with('#'))
+    {
         if let Some(heading) = line.strip_prefix('[') {
             section = heading.trim_end_matches(']');
         } else if let Some((first, names)) = line.split_once(':') {
-            let first: u32 = first.parse().expect("a line of an opcode table starts with a number");
+            let first: u32 = first
+                .parse()
+                .expect("a line of an opcode table starts with a number");
             for (opcode, word) in (first..).zip(names.split_whitespace()) {
                 let (name, meaning) = word.split_once('=').unwrap_or((word, word));
                 match name {
                     "-" => table.remove(&(section, opcode)),
-                    _ => table.insert((section, opcode), Entry { name, meaning, operation: OnceLock::new() }),
+                    _ => table.insert(
+                        (section, opcode),
+                        Entry {
+                            name,
+                            meaning,
+                            operation: OnceLock::new(),
+                        },
+                    ),
                 };
             }
         }
@@ -56,9 +73,9 @@ fn parse(files: &[&'static str]) -> Table {
 /// The operation with this name, in the spelling of gfx9 where generations differ.
 fn operation_named(name: &str) -> Option<Operation> {
     match name.split_once('_')? {
-        ("s", rest) => {
-            alu::scalar(rest).or_else(|| control::operation(rest)).or_else(|| memory::scalar(rest))
-        }
+        ("s", rest) => alu::scalar(rest)
+            .or_else(|| control::operation(rest))
+            .or_else(|| memory::scalar(rest)),
         ("v", rest) => alu::vector(rest),
         ("ds", rest) => memory::lds(rest),
         ("buffer" | "tbuffer", rest) => memory::buffer(rest),

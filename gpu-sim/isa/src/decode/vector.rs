@@ -44,16 +44,24 @@ impl Decoder<'_> {
         }
         for (source, index) in instruction.sources.iter_mut().zip(0..3) {
             let high = self.take_half_bit(&mut source.operand, source.kind);
-            let [neg, abs] = [52, 53].map(|first| has_modifiers && index < 2 && self.bit(first + 2 * index));
+            let [neg, abs] =
+                [52, 53].map(|first| has_modifiers && index < 2 && self.bit(first + 2 * index));
             source.modify(Modifiers {
-                field: if high { Field::half(true) } else { Field::WHOLE },
+                field: if high {
+                    Field::half(true)
+                } else {
+                    Field::WHOLE
+                },
                 neg,
                 abs,
                 ..Modifiers::NONE
             });
         }
         if self.take_half_bit(&mut instruction.result, instruction.operation.result) {
-            instruction.placement = Some(Placement { field: Field::half(true), rest: Rest::Keep });
+            instruction.placement = Some(Placement {
+                field: Field::half(true),
+                rest: Rest::Keep,
+            });
         }
         Ok(instruction)
     }
@@ -61,7 +69,9 @@ impl Decoder<'_> {
     /// From gfx11 on, the top bit of a 16-bit operand's register number picks the upper half.
     fn take_half_bit(&self, operand: &mut Operand, kind: Kind) -> bool {
         match (operand, kind) {
-            (Operand::Vector(number @ 128..), Kind::B16 | Kind::F16) if self.family >= Family::Gfx11 => {
+            (Operand::Vector(number @ 128..), Kind::B16 | Kind::F16)
+                if self.family >= Family::Gfx11 =>
+            {
                 *number -= 128;
                 true
             }
@@ -69,7 +79,8 @@ impl Decoder<'_> {
         }
     }
 
-    /// The operands of an encoding that names two sources. A third is a literal, the result or `vcc`.
+    /// The operands of an encoding that names two sources. A third is a literal, the result or
+    /// `vcc`.
     pub(super) fn plain_operands(
         &mut self,
         instruction: Instruction,
@@ -85,11 +96,16 @@ impl Decoder<'_> {
     }
 
     fn sdwa(&mut self, instruction: Instruction) -> Decoded {
-        let code =
-            |first, scalar_bit| self.field(first, 8) + if self.bit(scalar_bit) { 0 } else { FIRST_VGPR };
+        let code = |first, scalar_bit| {
+            self.field(first, 8) + if self.bit(scalar_bit) { 0 } else { FIRST_VGPR }
+        };
         let codes = [code(32, 55), code(9, 63), VCC];
         let compares = instruction.operation.result == Kind::None;
-        let flag = if compares && self.bit(47) { self.field(40, 7) } else { VCC };
+        let flag = if compares && self.bit(47) {
+            self.field(40, 7)
+        } else {
+            VCC
+        };
         let mut instruction = self.vector_operands(instruction, codes, self.field(17, 8), flag)?;
         for (source, first) in instruction.sources.iter_mut().zip([48, 56]) {
             let [sign_extend, neg, abs] = [3, 4, 5].map(|bit| self.bit(first + bit));
@@ -103,8 +119,10 @@ impl Decoder<'_> {
         }
         if !compares {
             let rest = [Rest::Zero, Rest::SignExtend, Rest::Keep].get(self.field(43, 2) as usize);
-            instruction.placement =
-                Some(Placement { field: self.sdwa_field(40)?, rest: *rest.ok_or(Failure::Illegal)? });
+            instruction.placement = Some(Placement {
+                field: self.sdwa_field(40)?,
+                rest: *rest.ok_or(Failure::Illegal)?,
+            });
             instruction.clamp = self.bit(45);
             instruction.output_scale = OUTPUT_SCALES[self.field(46, 2) as usize];
         }
@@ -122,7 +140,11 @@ impl Decoder<'_> {
 
     pub(super) fn vop3(&mut self) -> Decoded {
         let opcode = self.field(16, 10);
-        let first_vop1 = if self.family == Family::Gfx9 { 320 } else { 384 };
+        let first_vop1 = if self.family == Family::Gfx9 {
+            320
+        } else {
+            384
+        };
         let (section, opcode) = match opcode {
             _ if table::find(self.arch, "vop3", opcode).is_some() => ("vop3", opcode),
             0..256 => ("vopc", opcode),
@@ -136,8 +158,16 @@ impl Decoder<'_> {
         }
         // With both a result and a flag, the flag's register takes the place of `abs` and `op_sel`.
         let two_results = operation.has_flag && operation.result != Kind::None;
-        let flag = if two_results { self.field(8, 7) } else { self.field(0, 8) };
-        let (abs, op_sel) = if two_results { (0, 0) } else { (self.field(8, 3), self.field(11, 4)) };
+        let flag = if two_results {
+            self.field(8, 7)
+        } else {
+            self.field(0, 8)
+        };
+        let (abs, op_sel) = if two_results {
+            (0, 0)
+        } else {
+            (self.field(8, 3), self.field(11, 4))
+        };
         let codes = self.long_codes(&mut instruction)?;
         let mut instruction = self.vector_operands(instruction, codes, self.field(0, 8), flag)?;
         instruction.clamp = self.bit(15);
@@ -164,9 +194,15 @@ impl Decoder<'_> {
         // The 16-bit instructions that gfx9 added keep the other half; the older ones clear it.
         let keeps = section == "vop3" && !instruction.name.contains("legacy");
         if matches!(operation.result, Kind::B16 | Kind::F16) && (keeps || op_sel & 8 != 0) {
-            instruction.placement = Some(Placement { field: Field::half(op_sel & 8 != 0), rest: Rest::Keep });
+            instruction.placement = Some(Placement {
+                field: Field::half(op_sel & 8 != 0),
+                rest: Rest::Keep,
+            });
         } else if operation.form == Form::ByteResult {
-            instruction.placement = Some(Placement { field: Field::byte(op_sel >> 2), rest: Rest::Keep });
+            instruction.placement = Some(Placement {
+                field: Field::byte(op_sel >> 2),
+                rest: Rest::Keep,
+            });
         }
         Ok(instruction)
     }
@@ -191,7 +227,16 @@ impl Decoder<'_> {
     ) -> Decoded {
         let operation = instruction.operation;
         let accumulates = matches!(operation.form, Form::Accumulate | Form::Packed);
-        let codes = [codes[0], codes[1], if accumulates { FIRST_VGPR + result } else { codes[2] }, VCC];
+        let codes = [
+            codes[0],
+            codes[1],
+            if accumulates {
+                FIRST_VGPR + result
+            } else {
+                codes[2]
+            },
+            VCC,
+        ];
         for (index, code) in codes.into_iter().enumerate() {
             instruction.sources[index] = self.source(code, operation.sources[index])?;
         }
@@ -200,17 +245,23 @@ impl Decoder<'_> {
             _ => Source::new(Operand::Vector(result as u16), operation.result).operand,
         };
         // After gfx9, `v_cmpx` writes nothing but `exec`.
-        if operation.has_flag && (operation.form != Form::WritesExec || self.family == Family::Gfx9) {
+        if operation.has_flag && (operation.form != Form::WritesExec || self.family == Family::Gfx9)
+        {
             instruction.flag = self.scalar_result(flag, Kind::Mask);
         }
         if matches!(operation.result, Kind::B16 | Kind::F16)
             && (self.family != Family::Gfx9 || operation.form != Form::Plain)
         {
-            instruction.placement = Some(Placement { field: Field::half(false), rest: Rest::Keep });
+            instruction.placement = Some(Placement {
+                field: Field::half(false),
+                rest: Rest::Keep,
+            });
         }
         if operation.form == Form::Packed {
             instruction.extra = Extra::UpperSources(Box::new(
-                instruction.sources.map(|source| packed_half(source, true, false)),
+                instruction
+                    .sources
+                    .map(|source| packed_half(source, true, false)),
             ));
         }
         select_accumulators(&mut instruction);

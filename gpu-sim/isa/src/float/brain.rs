@@ -9,6 +9,10 @@ pub fn widen(bits: u16) -> f64 {
 #[inline(always)]
 pub fn narrow(value: f64) -> u16 {
     let bits = (value as f32).to_bits();
-    let rounded = if value.is_nan() { bits | 1 << 22 } else { bits + 0x7fff + (bits >> 16 & 1) };
+    let rounded = if value.is_nan() {
+        bits | 1 << 22
+    } else {
+        bits + 0x7fff + (bits >> 16 & 1)
+    };
     (rounded >> 16) as u16
 }

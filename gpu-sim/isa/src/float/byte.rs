@@ -19,7 +19,10 @@ impl ByteFloat {
             "bf8" => 2,
             _ => return None,
         };
-        Some(Self { fraction, fnuz: name.ends_with("fnuz") })
+        Some(Self {
+            fraction,
+            fnuz: name.ends_with("fnuz"),
+        })
     }
 
     fn bias(self) -> i32 {
@@ -37,14 +40,18 @@ impl ByteFloat {
 
     pub fn widen(self, bits: u8) -> f64 {
         let magnitude = bits & 0x7f;
-        let (exponent, fraction) = (i32::from(magnitude >> self.fraction), magnitude % (1 << self.fraction));
+        let (exponent, fraction) = (
+            i32::from(magnitude >> self.fraction),
+            magnitude % (1 << self.fraction),
+        );
         let value = match () {
             _ if self.fnuz && bits == 0x80 => f64::NAN,
             _ if magnitude > self.largest() && fraction == 0 => f64::INFINITY,
             _ if magnitude > self.largest() => f64::NAN,
             _ => {
                 let digits = fraction | u8::from(exponent != 0) << self.fraction;
-                f64::from(digits) * power_of_two(exponent.max(1) - self.bias() - self.fraction as i32)
+                f64::from(digits)
+                    * power_of_two(exponent.max(1) - self.bias() - self.fraction as i32)
             }
         };
         if bits & 0x80 == 0 { value } else { -value }
@@ -55,10 +62,13 @@ impl ByteFloat {
         self.narrow_by(value, f64::round_ties_even)
     }
 
-    /// Rounds away from zero if `random`, as a fraction of 2³², and the digits that are lost reach 1.
+    /// Rounds away from zero if `random`, as a fraction of 2³², and the digits that are lost reach
+    /// 1.
     pub fn narrow_stochastically(self, value: f32, random: u32) -> u8 {
         let used = random >> (9 + self.fraction) << (9 + self.fraction);
-        self.narrow_by(value, |digits| (digits + f64::from(used) * power_of_two(-32)).floor())
+        self.narrow_by(value, |digits| {
+            (digits + f64::from(used) * power_of_two(-32)).floor()
+        })
     }
 
     /// What is too large becomes infinity, or NaN where there is none.

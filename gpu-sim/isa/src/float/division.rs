@@ -15,7 +15,14 @@ pub fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, bool) {
         return (F::with_bits(F::SIGN | F::INFINITY | F::QUIET), false);
     }
     let only = |operand: F, power| {
-        (if value.widen() == operand.widen() { value.scaled(power) } else { value }, true)
+        (
+            if value.widen() == operand.widen() {
+                value.scaled(power)
+            } else {
+                value
+            },
+            true,
+        )
     };
     let smallest_normal = power_of_two(1 - F::BIAS);
     let huge_quotient = numerator.exponent() - denominator.exponent() >= (F::BIAS + 1) / 4 * 3;
@@ -40,7 +47,13 @@ pub fn last_step<F: Float>(a: F, b: F, quotient: F, scaled: bool, rounding: Roun
         return a.fused(b, quotient);
     }
     let direction = if quotient.exponent() > F::BIAS { 1 } else { -1 };
-    exact::fma(a.widen(), b.widen(), quotient.widen(), i32::from(scaled) * direction * step::<F>(), rounding)
+    exact::fma(
+        a.widen(),
+        b.widen(),
+        quotient.widen(),
+        i32::from(scaled) * direction * step::<F>(),
+        rounding,
+    )
 }
 
 /// `v_div_fixup`: gives the quotient its sign, and replaces it where an operand was special.

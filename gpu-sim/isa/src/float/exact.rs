@@ -40,18 +40,22 @@ impl Exact {
 
     /// The sum, with the lowest bit standing for any that were shifted out.
     fn plus(self, other: Self) -> Self {
-        let (large, small) = if (self.exponent, self.significand) >= (other.exponent, other.significand) {
-            (self, other)
-        } else {
-            (other, self)
-        };
+        let (large, small) =
+            if (self.exponent, self.significand) >= (other.exponent, other.significand) {
+                (self, other)
+            } else {
+                (other, self)
+            };
         let aligned = shift_sticky(small.significand, (large.exponent - small.exponent) as u32);
         let significand = if large.negative == small.negative {
             large.significand + aligned
         } else {
             large.significand - aligned
         };
-        Self { significand, ..large }
+        Self {
+            significand,
+            ..large
+        }
     }
 
     fn round<F: Float>(self, rounding: Rounding) -> F {
@@ -63,7 +67,12 @@ impl Exact {
             Ok(excess) => shift_sticky(self.significand, excess),
             Err(_) => self.significand << -excess,
         } as u64;
-        let outward = rounding == if self.negative { Rounding::Down } else { Rounding::Up };
+        let outward = rounding
+            == if self.negative {
+                Rounding::Down
+            } else {
+                Rounding::Up
+            };
         let increment = match rounding {
             Rounding::Nearest => kept & 2 != 0 && kept & 5 != 0,
             _ => outward && kept & 3 != 0,
@@ -90,10 +99,18 @@ pub fn fma<F: Float>(a: f64, b: f64, c: f64, power: i32, rounding: Rounding) -> 
         (product, addend) => product.or(addend),
     };
     match sum.filter(|sum| sum.significand != 0) {
-        Some(sum) => Exact { exponent: sum.exponent + power.clamp(-8192, 8192), ..sum }.round(rounding),
+        Some(sum) => Exact {
+            exponent: sum.exponent + power.clamp(-8192, 8192),
+            ..sum
+        }
+        .round(rounding),
         None => {
             let signs_agree = (a.negative() != b.negative()) == c.negative();
-            let negative = if signs_agree { c.negative() } else { rounding == Rounding::Down };
+            let negative = if signs_agree {
+                c.negative()
+            } else {
+                rounding == Rounding::Down
+            };
             F::with_bits(if negative { F::SIGN } else { 0 })
         }
     }
@@ -101,7 +118,17 @@ pub fn fma<F: Float>(a: f64, b: f64, c: f64, power: i32, rounding: Rounding) -> 
 
 /// `a * b`.
 pub fn multiply<F: Float>(a: f64, b: f64, rounding: Rounding) -> F {
-    fma(a, b, if a.negative() == b.negative() { 0.0 } else { -0.0 }, 0, rounding)
+    fma(
+        a,
+        b,
+        if a.negative() == b.negative() {
+            0.0
+        } else {
+            -0.0
+        },
+        0,
+        rounding,
+    )
 }
 
 /// `value * 2^power`.

@@ -65,7 +65,11 @@ pub trait Float: Value {
     /// Zero in place of a denormal.
     #[inline(always)]
     fn flushed(self) -> Self {
-        if self.exponent() == 0 { Self::with_bits(self.bits() & Self::SIGN) } else { self }
+        if self.exponent() == 0 {
+            Self::with_bits(self.bits() & Self::SIGN)
+        } else {
+            self
+        }
     }
 
     /// `self` times two to the `power`.
@@ -152,13 +156,21 @@ host_float!(f64, 64);
 /// The smaller, where a quiet NaN loses to any number and -0 is below +0.
 #[inline(always)]
 pub fn min<F: Float>(a: F, b: F) -> F {
-    pick(a, b, a.widen() < b.widen() || a.widen() == b.widen() && a.negative())
+    pick(
+        a,
+        b,
+        a.widen() < b.widen() || a.widen() == b.widen() && a.negative(),
+    )
 }
 
 /// The larger, by the rules of [`min`].
 #[inline(always)]
 pub fn max<F: Float>(a: F, b: F) -> F {
-    pick(a, b, a.widen() > b.widen() || a.widen() == b.widen() && b.negative())
+    pick(
+        a,
+        b,
+        a.widen() > b.widen() || a.widen() == b.widen() && b.negative(),
+    )
 }
 
 #[inline(always)]

@@ -31,8 +31,16 @@ const TWO_OVER_PI: [u64; 19] = [
 pub fn sin(turns: f64) -> f64 {
     let reduced = turns - turns.round_ties_even();
     // Reflecting about a quarter turn makes the zeros exact.
-    let reflected = if reduced.abs() > 0.25 { 0.5_f64.copysign(reduced) - reduced } else { reduced };
-    if turns == 0.0 { turns } else { (reflected * TAU).sin() }
+    let reflected = if reduced.abs() > 0.25 {
+        0.5_f64.copysign(reduced) - reduced
+    } else {
+        reduced
+    };
+    if turns == 0.0 {
+        turns
+    } else {
+        (reflected * TAU).sin()
+    }
 }
 
 /// The cosine of `turns` whole circles.
@@ -45,7 +53,8 @@ pub fn cos(turns: f64) -> f64 {
 pub fn preop(x: f64, segment: u32) -> f64 {
     let skipped = (segment % 32 * 53) as usize + (x.exponent() - 1077).max(0) as usize;
     let word = |index: usize| u128::from(TWO_OVER_PI.get(index).copied().unwrap_or(0));
-    let digits = (word(skipped / 64) << 64 | word(skipped / 64 + 1)) << (skipped % 64) >> (128 - 53);
+    let digits =
+        (word(skipped / 64) << 64 | word(skipped / 64 + 1)) << (skipped % 64) >> (128 - 53);
     let headroom = if x.exponent() >= 1968 { 128 } else { 0 };
     (digits as u64 as f64).scaled(headroom - 53 - skipped as i32)
 }

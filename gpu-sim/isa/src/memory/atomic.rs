@@ -20,8 +20,9 @@ pub struct Atomic {
 impl Atomic {
     /// By the name that follows `atomic_` in a buffer, flat or scalar instruction.
     pub fn global(name: &str) -> Option<Self> {
-        let untyped =
-            name.strip_suffix("_x2").map_or_else(|| Self::named(name, 1), |name| Self::named(name, 2));
+        let untyped = name
+            .strip_suffix("_x2")
+            .map_or_else(|| Self::named(name, 1), |name| Self::named(name, 2));
         untyped.or_else(|| Self::typed(name))
     }
 
@@ -31,7 +32,10 @@ impl Atomic {
             return Self::named(name, 1);
         }
         let (stem, type_name) = name.rsplit_once('_')?;
-        let (stem, (class, bits)) = (stem.trim_end_matches("_num"), type_name.split_at_checked(1)?);
+        let (stem, (class, bits)) = (
+            stem.trim_end_matches("_num"),
+            type_name.split_at_checked(1)?,
+        );
         let name = match (class, stem) {
             ("i", "min" | "max") => format!("s{stem}"),
             ("u", "min" | "max") | ("f", _) => format!("{class}{stem}"),
@@ -42,7 +46,11 @@ impl Atomic {
     }
 
     fn named(name: &str, words: usize) -> Option<Self> {
-        let update = if words == 1 { update::<i32, f32>(name) } else { update::<i64, f64>(name) }?;
+        let update = if words == 1 {
+            update::<i32, f32>(name)
+        } else {
+            update::<i64, f64>(name)
+        }?;
         Some(Self {
             update,
             words,
@@ -61,7 +69,8 @@ impl Atomic {
         if self.words == 1 {
             // SAFETY: the caller's promise.
             let cell = unsafe { AtomicU32::from_ptr(pointer.cast()) };
-            cell.update(SeqCst, SeqCst, |old| new(old.into()) as u32).into()
+            cell.update(SeqCst, SeqCst, |old| new(old.into()) as u32)
+                .into()
         } else {
             // SAFETY: the caller's promise.
             unsafe { AtomicU64::from_ptr(pointer.cast()) }.update(SeqCst, SeqCst, new)
@@ -82,7 +91,13 @@ fn update<Signed: Value + Ord, F: Float>(name: &str) -> Option<Update> {
         "csub" | "sub_clamp" => |old, data, _| old.saturating_sub(data),
         "cond_sub" => |old, data, _| old.checked_sub(data).unwrap_or(old),
         "inc" => |old, limit, _| if old >= limit { 0 } else { old + 1 },
-        "dec" => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },
+        "dec" => |old, limit, _| {
+            if old == 0 || old > limit {
+                limit
+            } else {
+                old - 1
+            }
+        },
         "wrap" => |old, data, refill| old.checked_sub(data).unwrap_or(old.wrapping_add(refill)),
         "umin" => |old, data, _| old.min(data),
         "umax" => |old, data, _| old.max(data),
@@ -95,14 +110,27 @@ fn update<Signed: Value + Ord, F: Float>(name: &str) -> Option<Update> {
         // Before gfx11, LDS takes the expected value first, and global memory takes it second.
         "cmpswap" => |old, new, expected| if old == expected { new } else { old },
         "cmpst" => |old, expected, new| if old == expected { new } else { old },
-        "fcmpswap" => |old, new, expected| if real::<F>(old) == real::<F>(expected) { new } else { old },
-        "fcmpst" => |old, expected, new| if real::<F>(old) == real::<F>(expected) { new } else { old },
+        "fcmpswap" => |old, new, expected| {
+            if real::<F>(old) == real::<F>(expected) {
+                new
+            } else {
+                old
+            }
+        },
+        "fcmpst" => |old, expected, new| {
+            if real::<F>(old) == real::<F>(expected) {
+                new
+            } else {
+                old
+            }
+        },
         "fadd" => |old, data, _| F::narrow(real::<F>(old) + real::<F>(data)).bits(),
         "fmin" => |old, data, _| float::min(F::with_bits(old), F::with_bits(data)).bits(),
         "fmax" => |old, data, _| float::max(F::with_bits(old), F::with_bits(data)).bits(),
         "pk_add_f16" => |old, data, _| {
             let sum = |shift: u32| {
-                Half::narrow(real::<Half>(old >> shift) + real::<Half>(data >> shift)).bits() << shift
+                Half::narrow(real::<Half>(old >> shift) + real::<Half>(data >> shift)).bits()
+                    << shift
             };
             sum(0) | sum(16)
         },

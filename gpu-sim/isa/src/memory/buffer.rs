@@ -21,7 +21,11 @@ pub fn operation(name: &str) -> Option<Operation> {
         "invl2" => cache_control(CacheOp::InvalidateL2),
         "wbl2" => cache_control(CacheOp::WriteBackL2),
         "inv" | "wb" => scoped_cache_control(name)?,
-        _ => transfer_operation(Transfer::named(name)?, [Kind::B64, Kind::Words(4)], as_vector_code!(run)),
+        _ => transfer_operation(
+            Transfer::named(name)?,
+            [Kind::B64, Kind::Words(4)],
+            as_vector_code!(run),
+        ),
     })
 }
 
@@ -42,7 +46,10 @@ pub struct Descriptor {
 impl Descriptor {
     #[inline(always)]
     pub fn read(wave: &Wave, operand: Operand) -> Self {
-        let (low, high) = (wave.pair(operand.register()), wave.pair(operand.register() + 2));
+        let (low, high) = (
+            wave.pair(operand.register()),
+            wave.pair(operand.register() + 2),
+        );
         let flags = (high >> 32) as u32;
         Self {
             base: ((low << 16) as i64 >> 16) as u64,
@@ -75,31 +82,57 @@ impl Descriptor {
 #[inline(always)]
 pub fn run(cu: &mut Cu, request: &Request) -> Step {
     let instruction = request.instruction;
-    let Extra::Buffer { indexed, offset: has_offset, .. } = instruction.extra else { return Ok(()) };
+    let Extra::Buffer {
+        indexed,
+        offset: has_offset,
+        ..
+    } = instruction.extra
+    else {
+        return Ok(());
+    };
     let descriptor = Descriptor::read(cu.wave, instruction.sources[slot::BASE].operand);
-    if cu.wave.family >= Family::Gfx11 && cu.pair(instruction.sources[slot::BASE].operand) >> 63 != 0 {
+    if cu.wave.family >= Family::Gfx11
+        && cu.pair(instruction.sources[slot::BASE].operand) >> 63 != 0
+    {
         return Err(unimplemented(instruction, " with a swizzle of 16 bytes"));
     }
     let scalar_offset = cu.word(instruction.sources[slot::OFFSET].operand);
-    let (base, stride) = (descriptor.base.wrapping_add(scalar_offset.into()), u64::from(descriptor.stride));
+    let (base, stride) = (
+        descriptor.base.wrapping_add(scalar_offset.into()),
+        u64::from(descriptor.stride),
+    );
     let mask = cu.wave.exec();
 
-    let mut indices = if indexed { *address_register(cu, instruction, 0) } else { Lanes::ZERO };
+    let mut indices = if indexed {
+        *address_register(cu, instruction, 0)
+    } else {
+        Lanes::ZERO
+    };
     if descriptor.adds_lane {
         indices.update(mask, |lane, index| index.wrapping_add(lane as u32));
     }
-    let mut offsets =
-        if has_offset { *address_register(cu, instruction, indexed.into()) } else { Lanes::ZERO };
-    offsets.update(mask, |_, offset| offset.wrapping_add(instruction.immediate as u32));
+    let mut offsets = if has_offset {
+        *address_register(cu, instruction, indexed.into())
+    } else {
+        Lanes::ZERO
+    };
+    offsets.update(mask, |_, offset| {
+        offset.wrapping_add(instruction.immediate as u32)
+    });
 
     let within_group = descriptor.index_stride - 1;
     let record = |lane: usize| {
         let (group, member) = (indices[lane] & !within_group, indices[lane] & within_group);
         base.wrapping_add(u64::from(group) * stride + u64::from(member) * 4)
     };
-    let swizzle = Swizzle { record, records: descriptor.index_stride, private: descriptor.adds_lane };
-    let linear =
-        |lane: usize, offset: u32| base.wrapping_add(u64::from(indices[lane]) * stride + u64::from(offset));
+    let swizzle = Swizzle {
+        record,
+        records: descriptor.index_stride,
+        private: descriptor.adds_lane,
+    };
+    let linear = |lane: usize, offset: u32| {
+        base.wrapping_add(u64::from(indices[lane]) * stride + u64::from(offset))
+    };
 
     let (index_limit, end_limit) = descriptor.limits(indexed, scalar_offset);
     let fits = |lane: usize, end: u64| {
@@ -107,20 +140,36 @@ pub fn run(cu: &mut Cu, request: &Request) -> Step {
     };
     let bytes = request.transfer.bytes() as u64;
     let unlimited = index_limit == u64::MAX && end_limit == u64::MAX;
-    let in_range = if unlimited { mask } else { lanes::select(mask, |lane| fits(lane, bytes)) };
+    let in_range = if unlimited {
+        mask
+    } else {
+        lanes::select(mask, |lane| fits(lane, bytes))
+    };
     // Loads and stores are checked word by word, and atomics as a whole.
-    let unit = if matches!(request.transfer, Transfer::Atomic(_)) { bytes } else { bytes.min(4) };
+    let unit = if matches!(request.transfer, Transfer::Atomic(_)) {
+        bytes
+    } else {
+        bytes.min(4)
+    };
     for lane in lanes::active(mask & !in_range) {
         request.global_bytewise(cu, lane, |byte| {
             let offset = offsets[lane].wrapping_add(byte as u32);
-            let address =
-                if descriptor.swizzled { swizzle.address(lane, offset) } else { linear(lane, offset) };
+            let address = if descriptor.swizzled {
+                swizzle.address(lane, offset)
+            } else {
+                linear(lane, offset)
+            };
             fits(lane, (byte + 1).next_multiple_of(unit)).then_some(address)
         })?;
     }
     if descriptor.swizzled {
         swizzle.run(cu, request, &offsets, in_range)
     } else {
-        request.global(cu, &addresses(mask, |lane| linear(lane, offsets[lane])), in_range, 4)
+        request.global(
+            cu,
+            &addresses(mask, |lane| linear(lane, offsets[lane])),
+            in_range,
+            4,
+        )
     }
 }

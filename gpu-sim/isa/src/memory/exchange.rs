@@ -18,7 +18,9 @@ pub fn operation(name: &str) -> Option<Operation> {
         "bpermute_b32" => Operation::new(WORD, &[WORD, WORD], gather),
         "bpermute_fi_b32" => Operation::new(WORD, &[WORD, WORD], |cu, instruction| {
             let values = &cu.wave.vgprs[instruction.sources[slot::DATA].operand.register()];
-            let result = Lanes(std::array::from_fn(|lane| values[addressed_lane(cu, instruction, lane)]));
+            let result = Lanes(std::array::from_fn(|lane| {
+                values[addressed_lane(cu, instruction, lane)]
+            }));
             deliver(cu, instruction, &result)
         }),
         _ => return None,
@@ -27,8 +29,9 @@ pub fn operation(name: &str) -> Option<Operation> {
 
 /// The lane that `lane` addresses. On gfx10 and gfx11, the two halves of a wave are separate.
 fn addressed_lane(cu: &Cu, instruction: &Instruction, lane: usize) -> usize {
-    let index =
-        address_register(cu, instruction, 0)[lane].wrapping_add(instruction.immediate as u32) as usize / 4;
+    let index = address_register(cu, instruction, 0)[lane]
+        .wrapping_add(instruction.immediate as u32) as usize
+        / 4;
     match cu.wave.family {
         Family::Gfx10 | Family::Gfx11 => index % 32 + (lane & 32),
         _ => index % cu.wave.lane_count(),
@@ -40,7 +43,9 @@ fn exchange(cu: &Cu, values: usize, from: impl Fn(usize) -> usize) -> Lanes {
     let (exec, values) = (cu.wave.exec(), &cu.wave.vgprs[values]);
     let mut result = Lanes::ZERO;
     result.update(exec, |lane, _| {
-        Some(from(lane) % 64).filter(|from| exec >> from & 1 != 0).map_or(0, |from| values[from])
+        Some(from(lane) % 64)
+            .filter(|from| exec >> from & 1 != 0)
+            .map_or(0, |from| values[from])
     });
     result
 }
@@ -71,9 +76,18 @@ fn swizzle(cu: &mut Cu, instruction: &Instruction) -> Step {
     let [low, middle, high] = [0, 5, 10].map(|shift| pattern >> shift & 31);
     let within_32 = |lane: usize| match pattern {
         // A bit reversal, for Fourier transforms.
-        0xe000.. => (usize::from((lane as u8).reverse_bits()) >> 3 >> low.count_ones()) | lane & low,
+        0xe000.. => {
+            (usize::from((lane as u8).reverse_bits()) >> 3 >> low.count_ones()) | lane & low
+        }
         // A rotation in either direction, which leaves the bits of `low` alone.
-        0xc000.. => lane & low | (if high & 1 == 0 { lane + middle } else { lane + 32 - middle }) & !low,
+        0xc000.. => {
+            lane & low
+                | (if high & 1 == 0 {
+                    lane + middle
+                } else {
+                    lane + 32 - middle
+                }) & !low
+        }
         // Any pattern within four lanes.
         0x8000.. => lane & !3 | pattern >> (lane % 4 * 2) & 3,
         _ => (lane & low | middle) ^ high,

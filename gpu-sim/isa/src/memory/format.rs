@@ -57,7 +57,10 @@ impl Format {
     fn from_code(code: u32, family: Family) -> Option<Self> {
         if family == Family::Gfx9 {
             let widths = WIDTHS.get((code as usize % 16).checked_sub(1)?)?;
-            return Some(Self { widths, number: NUMBERS[(code as usize / 16).min(6)] });
+            return Some(Self {
+                widths,
+                number: NUMBERS[(code as usize / 16).min(6)],
+            });
         }
         let mut formats = WIDTHS.into_iter().flat_map(|widths| {
             let numbers = match widths {
@@ -79,14 +82,23 @@ impl Format {
     /// The range of a component's stored integer.
     fn range(self, width: u32) -> (i64, i64) {
         let signed = matches!(self.number, Snorm | Sscaled | Sint);
-        if signed { (-1 << (width - 1), (1 << (width - 1)) - 1) } else { (0, (1 << width) - 1) }
+        if signed {
+            (-1 << (width - 1), (1 << (width - 1)) - 1)
+        } else {
+            (0, (1 << width) - 1)
+        }
     }
 
     fn decode(self, texel: u128, component: usize) -> Option<f64> {
         let width = *self.widths.get(component)?;
-        let bits = (texel >> self.widths[..component].iter().sum::<u32>()) as i64 & ((1 << width) - 1);
+        let bits =
+            (texel >> self.widths[..component].iter().sum::<u32>()) as i64 & ((1 << width) - 1);
         let (_, largest) = self.range(width);
-        let integer = if bits > largest { bits - (1 << width) } else { bits } as f64;
+        let integer = if bits > largest {
+            bits - (1 << width)
+        } else {
+            bits
+        } as f64;
         Some(match (self.number, width) {
             (Unorm | Snorm, _) => (integer / largest as f64).max(-1.0),
             (Number::Float, 32) => f32::from_bits(bits as u32).into(),
@@ -99,9 +111,8 @@ impl Format {
     fn encode(self, value: f64, width: u32) -> u128 {
         let (least, largest) = self.range(width);
         let bits = match (self.number, width) {
-            (Unorm | Snorm, _) => {
-                ((value * largest as f64).round_ties_even() as i64).clamp(least.max(-largest), largest)
-            }
+            (Unorm | Snorm, _) => ((value * largest as f64).round_ties_even() as i64)
+                .clamp(least.max(-largest), largest),
             (Number::Float, 32) => (value as f32).to_bits().into(),
             (Number::Float, 16) => Half::narrow(value).0.into(),
             (Number::Float, _) => {
@@ -152,22 +163,40 @@ impl Components {
 pub fn operation(name: &str) -> Option<Operation> {
     let bits = if name.contains("_d16_") { 16 } else { 32 };
     let first_bit = if name.contains("_hi_") { 16 } else { 0 };
-    let components = Components { count: name.rsplit('_').next()?.len(), bits, first_bit };
+    let components = Components {
+        count: name.rsplit('_').next()?.len(),
+        bits,
+        first_bit,
+    };
     let registers = Kind::Words((components.count * bits).div_ceil(32) as u8);
     let loads = name.starts_with("load");
-    let (result, data) = if loads { (registers, Kind::None) } else { (Kind::None, registers) };
-    Some(Operation::new(result, &[Kind::B64, data, Kind::Words(4)], move |cu, instruction| {
-        with_staging(cu, |cu, staging| {
-            (if loads { load } else { store })(cu, instruction, components, staging)
-        })
-    }))
+    let (result, data) = if loads {
+        (registers, Kind::None)
+    } else {
+        (Kind::None, registers)
+    };
+    Some(Operation::new(
+        result,
+        &[Kind::B64, data, Kind::Words(4)],
+        move |cu, instruction| {
+            with_staging(cu, |cu, staging| {
+                (if loads { load } else { store })(cu, instruction, components, staging)
+            })
+        },
+    ))
 }
 
-/// The instruction's format, if it is valid, and 3 bits for each result that say where it comes from.
+/// The instruction's format, if it is valid, and 3 bits for each result that say where it comes
+/// from.
 fn format_of(cu: &Cu, instruction: &Instruction) -> (Option<Format>, u32) {
     let flags = cu.lane(instruction.sources[slot::BASE].operand, 3, 0);
     let (code, selectors) = match (&instruction.extra, cu.wave.family) {
-        (Extra::Buffer { format: Some(code), .. }, _) => (u32::from(*code), 0o7654),
+        (
+            Extra::Buffer {
+                format: Some(code), ..
+            },
+            _,
+        ) => (u32::from(*code), 0o7654),
         (_, Family::Gfx9) => (flags >> 15 & 15 | (flags >> 12 & 7) << 4, flags),
         (_, Family::Gfx10) => (flags >> 12 & 127, flags),
         _ => (flags >> 12 & 63, flags),
@@ -176,7 +205,11 @@ fn format_of(cu: &Cu, instruction: &Instruction) -> (Option<Format>, u32) {
 }
 
 fn layout(format: Format) -> Layout {
-    Layout { bytes: format.widths.iter().sum::<u32>() as usize / 8, signed: false, half: None }
+    Layout {
+        bytes: format.widths.iter().sum::<u32>() as usize / 8,
+        signed: false,
+        half: None,
+    }
 }
 
 fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging: usize) -> Step {
@@ -184,16 +217,23 @@ fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging:
     if let Some(format) = format {
         buffer::run(
             cu,
-            &Request { result: Some(staging), ..Request::new(Transfer::Load(layout(format)), instruction) },
+            &Request {
+                result: Some(staging),
+                ..Request::new(Transfer::Load(layout(format)), instruction)
+            },
         )?;
     }
     for lane in lanes::active(cu.wave.exec()) {
-        let texel =
-            cu.wave.vgprs[staging..].iter().rev().fold(0, |texel, word| texel << 32 | u128::from(word[lane]));
+        let texel = cu.wave.vgprs[staging..]
+            .iter()
+            .rev()
+            .fold(0, |texel, word| texel << 32 | u128::from(word[lane]));
         for component in 0..components.count {
             let convert = |format: Format| {
                 let value = match selectors as usize >> (3 * component) & 7 {
-                    selector @ 4.. => format.decode(texel, selector - 4).unwrap_or(f64::from(selector == 7)),
+                    selector @ 4.. => format
+                        .decode(texel, selector - 4)
+                        .unwrap_or(f64::from(selector == 7)),
                     constant => f64::from(constant == 1),
                 };
                 components.pack(value, format)
@@ -202,7 +242,11 @@ fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging:
             let mask = u32::MAX >> (32 - components.bits) << shift;
             let word = &mut cu.wave.vgprs[instruction.result.register() + register][lane];
             let begins_word = component == 0 || shift == 0;
-            let old = if begins_word && !instruction.keeps_other_half { 0 } else { *word };
+            let old = if begins_word && !instruction.keeps_other_half {
+                0
+            } else {
+                *word
+            };
             *word = old & !mask | format.map_or(0, convert) << shift & mask;
         }
     }
@@ -210,19 +254,31 @@ fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging:
 }
 
 fn store(cu: &mut Cu, instruction: &Instruction, components: Components, staging: usize) -> Step {
-    let Some(format) = format_of(cu, instruction).0 else { return Ok(()) };
+    let Some(format) = format_of(cu, instruction).0 else {
+        return Ok(());
+    };
     for lane in lanes::active(cu.wave.exec()) {
-        let texel = format.widths.iter().enumerate().take(components.count).rev().fold(
-            0,
-            |texel, (component, &width)| {
+        let texel = format
+            .widths
+            .iter()
+            .enumerate()
+            .take(components.count)
+            .rev()
+            .fold(0, |texel, (component, &width)| {
                 let (register, shift) = components.place(component);
-                let word = cu.lane(instruction.sources[slot::DATA].operand, register, lane) >> shift;
+                let word =
+                    cu.lane(instruction.sources[slot::DATA].operand, register, lane) >> shift;
                 texel << width | format.encode(components.unpack(word, format), width)
-            },
-        );
+            });
         for (index, word) in cu.wave.vgprs[staging..].iter_mut().enumerate() {
             word[lane] = (texel >> (32 * index)) as u32;
         }
     }
-    buffer::run(cu, &Request { data: staging, ..Request::new(Transfer::Store(layout(format)), instruction) })
+    buffer::run(
+        cu,
+        &Request {
+            data: staging,
+            ..Request::new(Transfer::Store(layout(format)), instruction)
+        },
+    )
 }

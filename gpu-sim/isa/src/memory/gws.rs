@@ -19,25 +19,38 @@ pub fn operation(name: &str) -> Option<Operation> {
         },
         "barrier" => |resource, next_count| {
             let last = resource.counter == 0;
-            resource.counter = if last { next_count } else { resource.counter - 1 };
+            resource.counter = if last {
+                next_count
+            } else {
+                resource.counter - 1
+            };
             resource.round += u64::from(last);
             last
         },
         "sema_v" => |resource, _| release(resource, 1),
         "sema_br" => release,
-        "sema_p" => {
-            |resource, _| resource.counter.checked_sub(1).map(|left| resource.counter = left).is_some()
-        }
+        "sema_p" => |resource, _| {
+            resource
+                .counter
+                .checked_sub(1)
+                .map(|left| resource.counter = left)
+                .is_some()
+        },
         "sema_release_all" => |resource, _| {
             resource.round += 1;
             true
         },
         _ => return None,
     };
-    let data = if matches!(name, "init" | "barrier" | "sema_br") { Kind::B32 } else { Kind::None };
+    let data = if matches!(name, "init" | "barrier" | "sema_br") {
+        Kind::B32
+    } else {
+        Kind::None
+    };
     let retries = name == "sema_p";
-    let operation =
-        Operation::new(Kind::None, &[data], move |cu, instruction| run(cu, instruction, action, retries));
+    let operation = Operation::new(Kind::None, &[data], move |cu, instruction| {
+        run(cu, instruction, action, retries)
+    });
     Some(operation.form(Form::EndsBlock).counted(Counter::Lds))
 }
 
@@ -52,7 +65,11 @@ fn run(cu: &mut Cu, instruction: &Instruction, action: Action, retries: bool) ->
     let first_lane = cu.wave.exec().trailing_zeros() as usize % 64;
     let data = cu.lane(instruction.sources[slot::ADDRESS].operand, 0, first_lane);
     let id = ((cu.wave.m0() >> 16) + instruction.immediate as u32) as usize % 64;
-    let gws = cu.memory.bus.gws().ok_or(Exit::Trap(Cause::MemoryViolation))?;
+    let gws = cu
+        .memory
+        .bus
+        .gws()
+        .ok_or(Exit::Trap(Cause::MemoryViolation))?;
     let mut resource = gws.resource(id);
     let passes = match cu.wave.gws_round {
         Some(round) => round != resource.round || retries && action(&mut resource, data),

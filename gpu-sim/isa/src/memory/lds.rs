@@ -26,7 +26,9 @@ pub fn operation(name: &str) -> Option<Operation> {
     if let Some(name) = name.strip_prefix("gws_") {
         return gws::operation(name);
     }
-    let name = &*NEWER_SPELLINGS.iter().fold(name.to_owned(), |name, (new, old)| name.replace(new, old));
+    let name = &*NEWER_SPELLINGS
+        .iter()
+        .fold(name.to_owned(), |name, (new, old)| name.replace(new, old));
     let operation = match name {
         "nop" => Operation::nothing(),
         "append" => count_lanes(u32::wrapping_add),
@@ -39,12 +41,17 @@ pub fn operation(name: &str) -> Option<Operation> {
 }
 
 fn addressed(name: &str) -> Option<Operation> {
-    let (returns, name) = (name.starts_with("read") || name.contains("_rtn_"), name.replace("_rtn_", "_"));
+    let (returns, name) = (
+        name.starts_with("read") || name.contains("_rtn_"),
+        name.replace("_rtn_", "_"),
+    );
     let (stem, rest) = name.split_once('_')?;
     // A paired instruction has two offsets, counted in elements or in 64s of them.
     let (stem, pair_scale) = match stem {
         "read2" | "write2" | "wrxchg2" => (stem.strip_suffix('2')?, Some(1)),
-        _ => stem.strip_suffix("2st64").map_or((stem, None), |stem| (stem, Some(64))),
+        _ => stem
+            .strip_suffix("2st64")
+            .map_or((stem, None), |stem| (stem, Some(64))),
     };
     let transfer = match stem {
         "read" => Transfer::Load(Layout::named(rest)?),
@@ -52,14 +59,31 @@ fn addressed(name: &str) -> Option<Operation> {
         _ => Transfer::Atomic(Atomic::typed(&format!("{stem}_{rest}"))?),
     };
     let words = transfer.words() as u8;
-    let only_if = |wanted: bool, words: u8| if wanted { Kind::Words(words) } else { Kind::None };
+    let only_if = |wanted: bool, words: u8| {
+        if wanted {
+            Kind::Words(words)
+        } else {
+            Kind::None
+        }
+    };
     let second_data = match transfer {
         Transfer::Load(_) => false,
         Transfer::Store(_) => pair_scale.is_some(),
         Transfer::Atomic(atomic) => pair_scale.is_some() || atomic.has_second_data,
     };
-    let result = only_if(returns, if pair_scale.is_some() { 2 * words } else { words });
-    let sources = [WORD, only_if(stem != "read", words), only_if(second_data, words)];
+    let result = only_if(
+        returns,
+        if pair_scale.is_some() {
+            2 * words
+        } else {
+            words
+        },
+    );
+    let sources = [
+        WORD,
+        only_if(stem != "read", words),
+        only_if(second_data, words),
+    ];
     Some(Operation::new(result, &sources, move |cu, instruction| {
         vectorized(
             #[inline(always)]
@@ -77,17 +101,25 @@ fn addressed(name: &str) -> Option<Operation> {
 #[inline(always)]
 fn at_offset(cu: &Cu, instruction: &Instruction, offset: u32) -> Lanes {
     let register = address_register(cu, instruction, 0);
-    Lanes(std::array::from_fn(|lane| register[lane].wrapping_add(offset)))
+    Lanes(std::array::from_fn(|lane| {
+        register[lane].wrapping_add(offset)
+    }))
 }
 
 #[inline(always)]
 fn run_pair(cu: &mut Cu, first: Request, scale: u32) -> Step {
     let (instruction, words) = (first.instruction, first.transfer.words());
-    let offset = |shift: u32| (instruction.immediate as u32 >> shift & 255) * scale * 4 * words as u32;
-    let (first_addresses, second_addresses) =
-        (at_offset(cu, instruction, offset(0)), at_offset(cu, instruction, offset(8)));
-    let second =
-        Request { data: first.second_data, result: first.result.map(|result| result + words), ..first };
+    let offset =
+        |shift: u32| (instruction.immediate as u32 >> shift & 255) * scale * 4 * words as u32;
+    let (first_addresses, second_addresses) = (
+        at_offset(cu, instruction, offset(0)),
+        at_offset(cu, instruction, offset(8)),
+    );
+    let second = Request {
+        data: first.second_data,
+        result: first.result.map(|result| result + words),
+        ..first
+    };
     let both = |cu: &mut Cu, second: Request| {
         first.lds(cu, &first_addresses, cu.wave.exec())?;
         second.lds(cu, &second_addresses, cu.wave.exec())
@@ -97,8 +129,16 @@ fn run_pair(cu: &mut Cu, first: Request, scale: u32) -> Step {
     }
     // The first exchange's result may overwrite the data of the second.
     with_staging(cu, |cu, staging| {
-        cu.wave.vgprs.copy_within(second.data..second.data + words, staging);
-        both(cu, Request { data: staging, ..second })
+        cu.wave
+            .vgprs
+            .copy_within(second.data..second.data + words, staging);
+        both(
+            cu,
+            Request {
+                data: staging,
+                ..second
+            },
+        )
     })
 }
 
@@ -109,7 +149,11 @@ fn offset_from_m0(cu: &Cu, instruction: &Instruction) -> u32 {
 fn by_lane(result: Kind, data: Kind, transfer: Transfer) -> Operation {
     Operation::new(result, &[Kind::None, data], move |cu, instruction| {
         let (base, mask) = (offset_from_m0(cu, instruction), cu.wave.exec());
-        Request::new(transfer, instruction).lds(cu, &Lanes(Lanes::IDS.map(|lane| base + 4 * lane)), mask)
+        Request::new(transfer, instruction).lds(
+            cu,
+            &Lanes(Lanes::IDS.map(|lane| base + 4 * lane)),
+            mask,
+        )
     })
 }
 

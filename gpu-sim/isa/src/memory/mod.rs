@@ -39,7 +39,11 @@ pub mod slot {
 
 /// The operation called `buffer_{name}` or `tbuffer_{name}`.
 pub fn buffer(name: &str) -> Option<Operation> {
-    let operation = if name.contains("_format_") { format::operation(name) } else { buffer::operation(name) };
+    let operation = if name.contains("_format_") {
+        format::operation(name)
+    } else {
+        buffer::operation(name)
+    };
     Some(operation?.counted(Counter::Vector))
 }
 
@@ -61,7 +65,10 @@ fn scoped_cache_control(name: &str) -> Option<Operation> {
         _ => return None,
     };
     Some(Operation::new(Kind::None, &[], move |cu, instruction| {
-        steps.iter().for_each(|step| cu.memory.cache_control(step[usize::from(instruction.policy.system)]));
+        steps.iter().for_each(|step| {
+            cu.memory
+                .cache_control(step[usize::from(instruction.policy.system)])
+        });
         Ok(())
     }))
 }

@@ -10,9 +10,14 @@ impl Request<'_> {
     /// Whether each register is one run of memory, for lanes at these addresses.
     #[inline(always)]
     pub(super) fn is_rows(&self, addresses: &[u64], word_stride: usize) -> bool {
-        let [first, .., last] = *addresses else { return false };
+        let [first, .., last] = *addresses else {
+            return false;
+        };
         let bytes = self.transfer.bytes();
-        let differences = addresses.iter().zip(0..).map(|(at, lane)| at ^ first.wrapping_add(4 * lane));
+        let differences = addresses
+            .iter()
+            .zip(0..)
+            .map(|(at, lane)| at ^ first.wrapping_add(4 * lane));
         last.wrapping_sub(first) == 4 * (addresses.len() as u64 - 1)
             && (bytes == 4 || bytes > 4 && word_stride >= 4 * addresses.len())
             && !matches!(self.transfer, Transfer::Atomic(_))
@@ -35,8 +40,10 @@ impl Request<'_> {
         let loads = matches!(self.transfer, Transfer::Load(_));
         let registers = &mut vgprs[self.result.unwrap_or(self.data)..][..self.transfer.words()];
         for (word, register) in registers.iter_mut().enumerate() {
-            let (lanes, row) =
-                (register[..count].as_mut_ptr().cast(), first.wrapping_add(word * word_stride));
+            let (lanes, row) = (
+                register[..count].as_mut_ptr().cast(),
+                first.wrapping_add(word * word_stride),
+            );
             let (from, to) = if loads { (row, lanes) } else { (lanes, row) };
             // SAFETY: the caller's promise.
             unsafe { host::copy_words(from, to, count) }
@@ -61,7 +68,11 @@ impl Request<'_> {
         // SAFETY: the caller's promise covers every access below.
         unsafe {
             match self.transfer {
-                Transfer::Load(Layout { bytes: bytes @ ..4, signed, half }) => {
+                Transfer::Load(Layout {
+                    bytes: bytes @ ..4,
+                    signed,
+                    half,
+                }) => {
                     let mut loaded = Lanes::ZERO;
                     match bytes {
                         1 => lanes::for_each(mask, |lane| {
@@ -71,15 +82,31 @@ impl Request<'_> {
                             loaded[lane] = host::read::<u16>(pointer(lane)).into()
                         }),
                     }
-                    let (field, register) = (Field { shift: 0, bits: 8 * bytes as u8 }, &mut vgprs[result]);
+                    let (field, register) = (
+                        Field {
+                            shift: 0,
+                            bits: 8 * bytes as u8,
+                        },
+                        &mut vgprs[result],
+                    );
                     loaded.update(mask, |_, value| field.extract(value, signed));
                     if let Some(shift) = half {
-                        let kept = if self.instruction.keeps_other_half { !(0xffff << shift) } else { 0 };
-                        loaded.update(mask, |lane, value| register[lane] & kept | (value & 0xffff) << shift);
+                        let kept = if self.instruction.keeps_other_half {
+                            !(0xffff << shift)
+                        } else {
+                            0
+                        };
+                        loaded.update(mask, |lane, value| {
+                            register[lane] & kept | (value & 0xffff) << shift
+                        });
                     }
                     register.merge(&loaded, mask);
                 }
-                Transfer::Store(Layout { bytes: bytes @ ..4, half, .. }) => {
+                Transfer::Store(Layout {
+                    bytes: bytes @ ..4,
+                    half,
+                    ..
+                }) => {
                     let (register, shift) = (&vgprs[self.data], half.unwrap_or(0));
                     match bytes {
                         1 => lanes::for_each(mask, |lane| {
@@ -93,7 +120,9 @@ impl Request<'_> {
                 Transfer::Load(_) if words == 4 && word_stride == 4 => {
                     let registers = &mut vgprs[result..][..4];
                     lanes::for_each(mask, |lane| {
-                        for (register, word) in registers.iter_mut().zip(host::read_quad(pointer(lane))) {
+                        for (register, word) in
+                            registers.iter_mut().zip(host::read_quad(pointer(lane)))
+                        {
                             register[lane] = word;
                         }
                     });
@@ -101,11 +130,15 @@ impl Request<'_> {
                 Transfer::Store(_) if words == 4 && word_stride == 4 => {
                     let registers = &vgprs[self.data..][..4];
                     lanes::for_each(mask, |lane| {
-                        host::write_quad(pointer(lane), [0, 1, 2, 3].map(|word| registers[word][lane]))
+                        host::write_quad(
+                            pointer(lane),
+                            [0, 1, 2, 3].map(|word| registers[word][lane]),
+                        )
                     });
                 }
                 Transfer::Load(_) => {
-                    for (index, registers) in vgprs[result..][..words].chunks_mut(step).enumerate() {
+                    for (index, registers) in vgprs[result..][..words].chunks_mut(step).enumerate()
+                    {
                         let skip = index * step * word_stride;
                         let at = move |lane| pointer(lane).add(skip);
                         match registers {
@@ -113,7 +146,9 @@ impl Request<'_> {
                                 let value: u64 = host::read(at(lane));
                                 (low[lane], high[lane]) = (value as u32, (value >> 32) as u32);
                             }),
-                            _ => lanes::for_each(mask, |lane| registers[0][lane] = host::read(at(lane))),
+                            _ => lanes::for_each(mask, |lane| {
+                                registers[0][lane] = host::read(at(lane))
+                            }),
                         }
                     }
                 }
@@ -122,17 +157,23 @@ impl Request<'_> {
                         let skip = index * step * word_stride;
                         let at = move |lane| pointer(lane).add(skip);
                         match registers {
-                            [_, _] => {
-                                lanes::for_each(mask, |lane| host::write(at(lane), value(registers, lane)))
-                            }
-                            _ => lanes::for_each(mask, |lane| host::write(at(lane), registers[0][lane])),
+                            [_, _] => lanes::for_each(mask, |lane| {
+                                host::write(at(lane), value(registers, lane))
+                            }),
+                            _ => lanes::for_each(mask, |lane| {
+                                host::write(at(lane), registers[0][lane])
+                            }),
                         }
                     }
                 }
                 Transfer::Atomic(atomic) => {
                     for lane in lanes::active(mask) {
                         let read = |first: usize| value(&vgprs[first..][..words], lane);
-                        let second = if atomic.has_second_data { read(self.second_data) } else { 0 };
+                        let second = if atomic.has_second_data {
+                            read(self.second_data)
+                        } else {
+                            0
+                        };
                         let old = atomic.apply(pointer(lane), read(self.data), second);
                         for word in 0..if self.result.is_some() { words } else { 0 } {
                             vgprs[result + word][lane] = (old >> (32 * word)) as u32;
@@ -149,7 +190,12 @@ impl Request<'_> {
     ///
     /// Each pointer must allow the access.
     #[cold]
-    pub(super) unsafe fn bytewise(&self, vgprs: &mut [Lanes], lane: usize, pointers: &[Option<*mut u8>; 16]) {
+    pub(super) unsafe fn bytewise(
+        &self,
+        vgprs: &mut [Lanes],
+        lane: usize,
+        pointers: &[Option<*mut u8>; 16],
+    ) {
         let mut buffer = [0_u64; 2];
         let copy = buffer.as_mut_ptr().cast::<u8>();
         let bytes = || {
@@ -175,5 +221,8 @@ impl Request<'_> {
 /// One lane of one or two registers.
 #[inline(always)]
 fn value(registers: &[Lanes], lane: usize) -> u64 {
-    registers.iter().rev().fold(0, |value, register| value << 32 | u64::from(register[lane]))
+    registers
+        .iter()
+        .rev()
+        .fold(0, |value, register| value << 32 | u64::from(register[lane]))
 }

@@ -42,11 +42,23 @@ impl<'a> Request<'a> {
             Transfer::Atomic(_) => AccessKind::Atomic,
         };
         let policy = self.instruction.policy;
-        Access { kind, unit: Unit::Vector, glc: policy.glc, slc: policy.slc, dlc: policy.dlc }
+        Access {
+            kind,
+            unit: Unit::Vector,
+            glc: policy.glc,
+            slc: policy.slc,
+            dlc: policy.dlc,
+        }
     }
 
     /// Does the lanes of `mask` in global memory, where a lane's words are `word_stride` apart.
-    pub fn global(&self, cu: &mut Cu, addresses: &Addresses, mut mask: u64, word_stride: usize) -> Step {
+    pub fn global(
+        &self,
+        cu: &mut Cu,
+        addresses: &Addresses,
+        mut mask: u64,
+        word_stride: usize,
+    ) -> Step {
         let access = self.access();
         if access.glc && access.kind == AccessKind::Read {
             // Sequentially consistent code waits for its stores before such a load, and the host
@@ -55,11 +67,15 @@ impl<'a> Request<'a> {
         }
         self.check_alignment(|lane| addresses[lane], mask)?;
         while let Some(lane) = lanes::active(mask).next() {
-            let span = cu.memory.span(addresses[lane], access, self.instruction.address)?;
+            let span = cu
+                .memory
+                .span(addresses[lane], access, self.instruction.address)?;
             let done = self.within(span, &mut cu.wave.vgprs, addresses, mask, word_stride);
             if done >> lane & 1 == 0 {
                 let offset = |byte: u64| byte / 4 * word_stride as u64 + byte % 4;
-                self.global_bytewise(cu, lane, |byte| Some(addresses[lane].wrapping_add(offset(byte))))?;
+                self.global_bytewise(cu, lane, |byte| {
+                    Some(addresses[lane].wrapping_add(offset(byte)))
+                })?;
             }
             mask &= !(done | 1 << lane);
         }
@@ -67,10 +83,18 @@ impl<'a> Request<'a> {
     }
 
     /// Does one lane whose bytes are scattered, or partly out of range, in global memory.
-    pub fn global_bytewise(&self, cu: &mut Cu, lane: usize, address_of: impl Fn(u64) -> Option<u64>) -> Step {
+    pub fn global_bytewise(
+        &self,
+        cu: &mut Cu,
+        lane: usize,
+        address_of: impl Fn(u64) -> Option<u64>,
+    ) -> Step {
         let mut pointers = [None; 16];
         for (byte, pointer) in (0..).zip(&mut pointers[..self.transfer.bytes()]) {
-            let locate = |address| cu.memory.pointer(address, self.access(), self.instruction.address);
+            let locate = |address| {
+                cu.memory
+                    .pointer(address, self.access(), self.instruction.address)
+            };
             *pointer = address_of(byte).map(locate).transpose()?;
         }
         // SAFETY: the bus vouches for each pointer.
@@ -84,14 +108,20 @@ impl<'a> Request<'a> {
             #[inline(always)]
             || {
                 self.check_alignment(|lane| offsets[lane].into(), mask)?;
-                let span =
-                    Span { start: 0, len: size_of_val(cu.lds) as u64, host: cu.lds.as_mut_ptr().cast() };
+                let span = Span {
+                    start: 0,
+                    len: size_of_val(cu.lds) as u64,
+                    host: cu.lds.as_mut_ptr().cast(),
+                };
                 let fits = |offset: u32| span.holds(offset.into(), self.transfer.bytes() as u64);
                 let highest = offsets[..64 - mask.leading_zeros() as usize]
                     .iter()
                     .fold(0, |highest, &offset| offset.max(highest));
-                let inside =
-                    if fits(highest) { mask } else { lanes::select(mask, |lane| fits(offsets[lane])) };
+                let inside = if fits(highest) {
+                    mask
+                } else {
+                    lanes::select(mask, |lane| fits(offsets[lane]))
+                };
                 // SAFETY: these lanes lie in this workgroup's LDS, and atomics are aligned.
                 unsafe {
                     self.move_lanes(
@@ -135,12 +165,16 @@ impl<'a> Request<'a> {
         vectorized(
             #[inline(always)]
             || {
-                let reach = ((self.transfer.words() - 1) * word_stride + self.transfer.bytes().min(4)) as u64;
+                let reach = ((self.transfer.words() - 1) * word_stride
+                    + self.transfer.bytes().min(4)) as u64;
                 let used = &addresses[..lanes::leading(mask).unwrap_or(0)];
-                if self.is_rows(used, word_stride) && span.holds(used[0], reach + 4 * (used.len() as u64 - 1))
+                if self.is_rows(used, word_stride)
+                    && span.holds(used[0], reach + 4 * (used.len() as u64 - 1))
                 {
                     // SAFETY: the span holds every row, and its owner vouches for the span.
-                    unsafe { self.move_rows(vgprs, span.pointer(used[0]), used.len(), word_stride) };
+                    unsafe {
+                        self.move_rows(vgprs, span.pointer(used[0]), used.len(), word_stride)
+                    };
                     return mask;
                 }
                 let inside = if !used.is_empty() && span.holds_all(used, reach) {
@@ -148,9 +182,15 @@ impl<'a> Request<'a> {
                 } else {
                     lanes::select(mask, |lane| span.holds(addresses[lane], reach))
                 };
-                // SAFETY: the span holds these lanes, its owner vouches for it, and atomics are aligned.
+                // SAFETY: the span holds these lanes, its owner vouches for it, and atomics are
+                // aligned.
                 unsafe {
-                    self.move_lanes(vgprs, move |lane| span.pointer(addresses[lane]), inside, word_stride)
+                    self.move_lanes(
+                        vgprs,
+                        move |lane| span.pointer(addresses[lane]),
+                        inside,
+                        word_stride,
+                    )
                 };
                 inside
             },
@@ -170,11 +210,26 @@ pub fn with_staging(cu: &mut Cu, body: impl FnOnce(&mut Cu, usize) -> Step) -> S
 #[cold]
 pub fn load_into_lds(cu: &mut Cu, request: Request, load: fn(&mut Cu, &Request) -> Step) -> Step {
     with_staging(cu, |cu, staging| {
-        load(cu, &Request { result: Some(staging), ..request })?;
+        load(
+            cu,
+            &Request {
+                result: Some(staging),
+                ..request
+            },
+        )?;
         let base = (cu.wave.m0() & 0xffff).wrapping_add_signed(request.instruction.immediate);
-        let transfer = Transfer::Store(Layout { bytes: 4, signed: false, half: None });
+        let transfer = Transfer::Store(Layout {
+            bytes: 4,
+            signed: false,
+            half: None,
+        });
         let offsets = Lanes(Lanes::IDS.map(|lane| base.wrapping_add(4 * lane)));
-        Request { transfer, data: staging, ..request }.lds(cu, &offsets, cu.wave.exec())
+        Request {
+            transfer,
+            data: staging,
+            ..request
+        }
+        .lds(cu, &offsets, cu.wave.exec())
     })
 }
 
@@ -182,8 +237,12 @@ pub fn load_into_lds(cu: &mut Cu, request: Request, load: fn(&mut Cu, &Request) 
 #[inline(always)]
 pub fn addresses(mask: u64, address_of: impl Fn(usize) -> u64) -> Addresses {
     let mut addresses = [0; 64];
-    for (half, addresses) in
-        addresses.as_chunks_mut::<32>().0.iter_mut().enumerate().take(lanes::extent(mask) / 32)
+    for (half, addresses) in addresses
+        .as_chunks_mut::<32>()
+        .0
+        .iter_mut()
+        .enumerate()
+        .take(lanes::extent(mask) / 32)
     {
         for (lane, address) in addresses.iter_mut().enumerate() {
             *address = address_of(32 * half + lane);
@@ -218,8 +277,15 @@ pub fn transfer_operation(
     };
     let operation = Operation::new(result, &[address, data, base], move |cu, instruction| {
         let data = instruction.sources[slot::DATA].operand.register();
-        let request = Request { second_data: data + transfer.words(), ..Request::new(transfer, instruction) };
-        if instruction.into_lds { load_into_lds(cu, request, effect) } else { effect(cu, &request) }
+        let request = Request {
+            second_data: data + transfer.words(),
+            ..Request::new(transfer, instruction)
+        };
+        if instruction.into_lds {
+            load_into_lds(cu, request, effect)
+        } else {
+            effect(cu, &request)
+        }
     });
     operation.form(form)
 }

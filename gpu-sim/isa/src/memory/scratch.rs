@@ -33,7 +33,9 @@ impl<F: Fn(usize) -> u64> Swizzle<F> {
         // Compilers load speculatively, so only a store is a mistake.
         if self.private && !scratch.is_empty() && !matches!(request.transfer, Transfer::Load(_)) {
             let size = scratch.end - scratch.start;
-            let outside = lanes::select(mask, |lane| addresses[lane].wrapping_sub(scratch.start) >= size);
+            let outside = lanes::select(mask, |lane| {
+                addresses[lane].wrapping_sub(scratch.start) >= size
+            });
             if let Some(lane) = lanes::active(outside).next() {
                 return Err(overflow(request, addresses[lane], &scratch).into());
             }
@@ -56,7 +58,10 @@ fn overflow(request: &Request, address: u64, scratch: &std::ops::Range<u64>) -> 
          the stack overflowed, or scratch is set up wrongly",
         request.instruction.name, scratch.start, scratch.end
     );
-    Stop::Violation { pc: request.instruction.address, message }
+    Stop::Violation {
+        pc: request.instruction.address,
+        message,
+    }
 }
 
 /// Does the lanes of `mask` at offsets from the wave's flat scratch base.
@@ -64,5 +69,10 @@ fn overflow(request: &Request, address: u64, scratch: &std::ops::Range<u64>) -> 
 pub fn run_flat(cu: &mut Cu, request: &Request, offsets: &Lanes, mask: u64) -> Step {
     let base = cu.wave.pair(cu.wave.flat_scratch_register());
     let record = |lane: usize| base.wrapping_add(4 * lane as u64);
-    Swizzle { record, records: cu.wave.lane_count() as u32, private: true }.run(cu, request, offsets, mask)
+    Swizzle {
+        record,
+        records: cu.wave.lane_count() as u32,
+        private: true,
+    }
+    .run(cu, request, offsets, mask)
 }

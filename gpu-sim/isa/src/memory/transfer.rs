@@ -20,7 +20,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// By the end of an instruction's name, such as `dwordx2`, `b64`, `sbyte_d16_hi` or `d16_hi_i8`.
+    /// By the end of an instruction's name, such as `dwordx2`, `b64`, `sbyte_d16_hi` or
+    /// `d16_hi_i8`.
     pub fn named(name: &str) -> Option<Self> {
         let parts: Vec<_> = name.split('_').collect();
         let (size, half) = match parts[..] {
@@ -38,7 +39,11 @@ impl Layout {
             "dwordx4" | "b128" => 16,
             _ => return None,
         };
-        Some(Self { bytes, signed: matches!(size, "sbyte" | "sshort" | "i8" | "i16"), half })
+        Some(Self {
+            bytes,
+            signed: matches!(size, "sbyte" | "sshort" | "i8" | "i16"),
+            half,
+        })
     }
 }
 

@@ -42,10 +42,27 @@ pub fn sample_float(random: &mut Random, bits: u32, fraction: u32) -> u64 {
     let top = (1 << (bits - fraction - 1)) - 1;
     let (any, digits) = (random.bits(), random.bits());
     let near_one = top / 2 + any % 12 - 4;
-    let exponent =
-        random.pick(&[0, 1, top - 1, top, any % top, any % top, any % top, near_one, near_one, near_one]);
-    let digits =
-        random.pick(&[0, 1, u64::MAX, digits << (fraction - 3), digits, digits, digits]) % (1 << fraction);
+    let exponent = random.pick(&[
+        0,
+        1,
+        top - 1,
+        top,
+        any % top,
+        any % top,
+        any % top,
+        near_one,
+        near_one,
+        near_one,
+    ]);
+    let digits = random.pick(&[
+        0,
+        1,
+        u64::MAX,
+        digits << (fraction - 3),
+        digits,
+        digits,
+        digits,
+    ]) % (1 << fraction);
     any >> 63 << (bits - 1) | exponent << fraction | digits
 }
 
@@ -85,14 +102,22 @@ pub fn ternary<A: Operand, B: Operand, C: Operand, R: Operand>(
         sample: |random| [A::sample(random), B::sample(random), C::sample(random)],
         keys: Box::new(move |[a, b, c, actual]| {
             [
-                oracle(A::from_register(a), B::from_register(b), C::from_register(c)).key(),
+                oracle(
+                    A::from_register(a),
+                    B::from_register(b),
+                    C::from_register(c),
+                )
+                .key(),
                 R::from_register(actual).key(),
             ]
         }),
     }
 }
 
-pub fn binary<A: Operand, B: Operand, R: Operand>(body: &str, oracle: impl Fn(A, B) -> R + 'static) -> Case {
+pub fn binary<A: Operand, B: Operand, R: Operand>(
+    body: &str,
+    oracle: impl Fn(A, B) -> R + 'static,
+) -> Case {
     ternary(body, move |a, b, _: u32| oracle(a, b))
 }
 
@@ -130,16 +155,39 @@ fn assemble_supported(target: Target, prefix: &str, cases: &[Case]) -> (Vec<usiz
         )
     };
     let mut indices: Vec<_> = (0..cases.len()).collect();
-    if let Err(errors) =
-        assemble(target.0, target.1 == 32, &indices.iter().map(|&index| source(index)).collect::<String>())
-    {
-        let owners: Vec<_> =
-            indices.iter().flat_map(|&index| vec![index; source(index).lines().count()]).collect();
-        let line = |error: &str| error.strip_prefix("<stdin>:")?.split(':').next()?.parse::<usize>().ok();
-        let rejected: Vec<_> = errors.lines().filter_map(line).map(|line| owners[line - 1]).collect();
+    if let Err(errors) = assemble(
+        target.0,
+        target.1 == 32,
+        &indices
+            .iter()
+            .map(|&index| source(index))
+            .collect::<String>(),
+    ) {
+        let owners: Vec<_> = indices
+            .iter()
+            .flat_map(|&index| vec![index; source(index).lines().count()])
+            .collect();
+        let line = |error: &str| {
+            error
+                .strip_prefix("<stdin>:")?
+                .split(':')
+                .next()?
+                .parse::<usize>()
+                .ok()
+        };
+        let rejected: Vec<_> = errors
+            .lines()
+            .filter_map(line)
+            .map(|line| owners[line - 1])
+            .collect();
         indices.retain(|index| !rejected.contains(index));
     }
-    let code = target.assemble(&indices.iter().map(|&index| source(index)).collect::<String>());
+    let code = target.assemble(
+        &indices
+            .iter()
+            .map(|&index| source(index))
+            .collect::<String>(),
+    );
     (indices, code)
 }
 
@@ -148,14 +196,20 @@ fn first_failure(target: Target, case: &Case, code: &[u32], count: usize) -> Opt
     let inputs: Vec<_> = (0..count).map(|_| (case.sample)(&mut random)).collect();
     let record = |operands: &[u64; 3]| -> [u32; RECORD] {
         std::array::from_fn(|word| {
-            operands.get(word / 2).map_or(0, |operand| (operand >> (word % 2 * 32)) as u32)
+            operands
+                .get(word / 2)
+                .map_or(0, |operand| (operand >> (word % 2 * 32)) as u32)
         })
     };
     let records = Run::new(target, code, &inputs.iter().map(record).collect::<Vec<_>>()).finish();
     inputs.iter().zip(records).find_map(|(&[a, b, c], record)| {
-        let [expected, actual] = (case.keys)([a, b, c, u64::from(record[6]) | u64::from(record[7]) << 32]);
+        let [expected, actual] =
+            (case.keys)([a, b, c, u64::from(record[6]) | u64::from(record[7]) << 32]);
         (expected != actual).then(|| {
-            format!("{target:?}: {} of {a:#x} {b:#x} {c:#x}: {actual:#x}, not {expected:#x}", case.body)
+            format!(
+                "{target:?}: {} of {a:#x} {b:#x} {c:#x}: {actual:#x}, not {expected:#x}",
+                case.body
+            )
         })
     })
 }

@@ -44,22 +44,80 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
     const BYTES: &[(u32, u32)] = &[(0, 8), (8, 8), (16, 7)];
     const SHORT: &[(u32, u32)] = &[(0, 9), (9, 8), (17, 8)];
     // Even selectors only: 7 crashes the disassembler.
-    const SDWA: &[(u32, u32)] =
-        &[(9, 8), (17, 8), (32, 8), (41, 3), (47, 1), (49, 2), (55, 1), (57, 2), (63, 1)];
+    const SDWA: &[(u32, u32)] = &[
+        (9, 8),
+        (17, 8),
+        (32, 8),
+        (41, 3),
+        (47, 1),
+        (49, 2),
+        (55, 1),
+        (57, 2),
+        (63, 1),
+    ];
     const DPP: &[(u32, u32)] = &[(9, 8), (17, 8), (32, 8), (40, 8), (56, 8)];
     const LONG: &[(u32, u32)] = &[(0, 8), (8, 7), (32, 9), (41, 9), (50, 9)];
     const MATRIX: &[(u32, u32)] = &[(0, 8), (15, 1), (32, 9), (41, 9), (50, 9), (59, 2)];
     const SMEM: &[(u32, u32)] = &[(0, 6), (6, 7), (14, 1), (16, 1), (17, 1), (32, 21), (57, 7)];
     const DS: &[(u32, u32)] = &[(0, 16), (25, 1), (32, 8), (40, 8), (48, 8), (56, 8)];
-    const FLAT: &[(u32, u32)] = &[(0, 13), (16, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)];
-    const MUBUF: &[(u32, u32)] = &[(0, 12), (12, 2), (14, 1), (32, 8), (40, 8), (48, 5), (55, 1), (56, 8)];
+    const FLAT: &[(u32, u32)] = &[
+        (0, 13),
+        (16, 1),
+        (32, 8),
+        (40, 8),
+        (48, 7),
+        (55, 1),
+        (56, 8),
+    ];
+    const MUBUF: &[(u32, u32)] = &[
+        (0, 12),
+        (12, 2),
+        (14, 1),
+        (32, 8),
+        (40, 8),
+        (48, 5),
+        (55, 1),
+        (56, 8),
+    ];
     const DUAL: &[(u32, u32)] = &[(0, 9), (9, 8), (32, 9), (41, 8), (49, 7), (56, 8)];
     const LONG_DPP: &[(u32, u32)] = &[(0, 8), (64, 8), (72, 8), (41, 9), (50, 9)];
-    const FLAT_11: &[(u32, u32)] = &[(0, 13), (14, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)];
-    const MUBUF_11: &[(u32, u32)] = &[(0, 12), (54, 2), (14, 1), (32, 8), (40, 8), (48, 5), (56, 8)];
+    const FLAT_11: &[(u32, u32)] = &[
+        (0, 13),
+        (14, 1),
+        (32, 8),
+        (40, 8),
+        (48, 7),
+        (55, 1),
+        (56, 8),
+    ];
+    const MUBUF_11: &[(u32, u32)] = &[
+        (0, 12),
+        (54, 2),
+        (14, 1),
+        (32, 8),
+        (40, 8),
+        (48, 5),
+        (56, 8),
+    ];
     const SMEM_12: &[(u32, u32)] = &[(0, 6), (6, 7), (32, 24), (57, 7)];
-    const FLAT_12: &[(u32, u32)] = &[(72, 24), (52, 1), (64, 8), (55, 8), (0, 7), (49, 1), (32, 8)];
-    const MUBUF_12: &[(u32, u32)] = &[(72, 23), (62, 2), (52, 1), (64, 8), (32, 8), (43, 5), (0, 7)];
+    const FLAT_12: &[(u32, u32)] = &[
+        (72, 24),
+        (52, 1),
+        (64, 8),
+        (55, 8),
+        (0, 7),
+        (49, 1),
+        (32, 8),
+    ];
+    const MUBUF_12: &[(u32, u32)] = &[
+        (72, 23),
+        (62, 2),
+        (52, 1),
+        (64, 8),
+        (32, 8),
+        (43, 5),
+        (0, 7),
+    ];
     let rdna = !arch.name().starts_with("gfx9");
     let either = |gfx9, gfx10| if rdna { gfx10 } else { gfx9 };
     let ds_opcode = if rdna { 18 } else { 17 };
@@ -69,7 +127,12 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
         Encoding(0xbe80_0000, 8, 256, BYTES),
         Encoding(0xbf00_0000, 16, 128, BYTES),
         Encoding(0xbf80_0000, 16, 128, &[(0, 8)]),
-        Encoding(either(0xd000_0000, 0xd400_0000), 16, either(896, 1024), LONG),
+        Encoding(
+            either(0xd000_0000, 0xd400_0000),
+            16,
+            either(896, 1024),
+            LONG,
+        ),
         Encoding(either(0xd380_0000, 0xcc00_0000), 16, 128, MATRIX),
         Encoding(either(0xd380_4000, 0xcc00_4000) | 3 << 59, 16, 128, LONG),
         Encoding(0xd800_0000, ds_opcode, 256, DS),
@@ -92,7 +155,13 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
         ),
         _ => {
             let smem = Encoding(either(0xc000_0000, 0xf400_0000), 18, 256, SMEM);
-            (smem, MUBUF, Encoding(0xdc00_0000, 18, 128, FLAT), 14, either(0x7f, 0x7d) << 48)
+            (
+                smem,
+                MUBUF,
+                Encoding(0xdc00_0000, 18, 128, FLAT),
+                14,
+                either(0x7f, 0x7d) << 48,
+            )
         }
     };
     encodings.extend([Encoding(smem.0, smem.1, smem.2, &[]), smem]);
@@ -103,14 +172,25 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
     if arch == Arch::Gfx1201 {
         encodings.push(Encoding(0xc400_0000 | 1 << 55, 14, 256, buffer));
     } else {
-        encodings.extend([buffer, &[]].map(|fields| Encoding(0xe000_0000, 18, either(128, 256), fields)));
+        encodings.extend(
+            [buffer, &[]].map(|fields| Encoding(0xe000_0000, 18, either(128, 256), fields)),
+        );
         encodings.extend([0, 1 << 53].map(|more| Encoding(0xe808_0000 | more, 15, 16, buffer)));
     }
     let mut short = vec![(0, SHORT), (250, DPP), (233, DPP)];
     if is_since_gfx11(arch) {
-        encodings.extend([Encoding(0xca00_0000, 17, 32, DUAL), Encoding(0xc810_0000, 22, 16, DUAL)]);
-        encodings.extend([250, 233].map(|code| Encoding(0xd400_0000 | code << 32, 16, 1024, LONG_DPP)));
-        encodings.push(Encoding(0xcc00_4000 | 3 << 59 | 250 << 32, 16, 128, LONG_DPP));
+        encodings.extend([
+            Encoding(0xca00_0000, 17, 32, DUAL),
+            Encoding(0xc810_0000, 22, 16, DUAL),
+        ]);
+        encodings
+            .extend([250, 233].map(|code| Encoding(0xd400_0000 | code << 32, 16, 1024, LONG_DPP)));
+        encodings.push(Encoding(
+            0xcc00_4000 | 3 << 59 | 250 << 32,
+            16,
+            128,
+            LONG_DPP,
+        ));
     } else {
         short.push((249, SDWA));
     }
@@ -138,7 +218,11 @@ fn candidates(arch: Arch) -> Vec<[u32; 3]> {
                 // An unused field must be 0, and a wide operand aligned.
                 for (index, &(first, width)) in fields.iter().enumerate() {
                     let value = u128::from(random.bits()) & ((1 << width) - 1);
-                    let aligned = if width == 9 { 256 | value & 0xfc } else { value & 0x3c };
+                    let aligned = if width == 9 {
+                        256 | value & 0xfc
+                    } else {
+                        value & 0x3c
+                    };
                     let used = index + attempt < fields.len() && (first, width) != (8, 7);
                     let value = match attempt {
                         0..8 => aligned * u128::from(used),
@@ -155,7 +239,11 @@ fn candidates(arch: Arch) -> Vec<[u32; 3]> {
                     candidates.push([
                         bits as u32,
                         (bits >> 32) as u32,
-                        if has_third_word { (bits >> 64) as u32 } else { 0x1234_5678 },
+                        if has_third_word {
+                            (bits >> 64) as u32
+                        } else {
+                            0x1234_5678
+                        },
                     ]);
                 }
             }
@@ -168,11 +256,15 @@ fn candidates(arch: Arch) -> Vec<[u32; 3]> {
 fn disassemble(arch: Arch, wave32: bool, candidates: &[[u32; 3]]) -> Vec<Option<(String, usize)>> {
     let list = |words: &[u32]| {
         let bytes = words.iter().flat_map(|word| word.to_le_bytes());
-        bytes.fold(String::new(), |mut text, byte| write!(text, "{byte:#04x},").map(|()| text).unwrap())
+        bytes.fold(String::new(), |mut text, byte| {
+            write!(text, "{byte:#04x},").map(|()| text).unwrap()
+        })
     };
     let separator = list(&[SEPARATOR]);
-    let input: String =
-        candidates.iter().map(|words| format!("[{}]\n[{separator}]\n", list(words))).collect();
+    let input: String = candidates
+        .iter()
+        .map(|words| format!("[{}]\n[{separator}]\n", list(words)))
+        .collect();
     let (output, _) = llvm_mc(arch, wave32, &["--disassemble", "-show-encoding"], &input);
     let output = String::from_utf8(output).unwrap();
     let answers: Vec<_> = output.split("s_nop 0x1234").collect();
@@ -183,25 +275,38 @@ fn disassemble(arch: Arch, wave32: bool, candidates: &[[u32; 3]]) -> Vec<Option<
         let valid = list(words).starts_with(encoding) && !text.contains("/*");
         valid.then(|| (text.trim().to_owned(), encoding.split(',').count()))
     };
-    answers.iter().zip(candidates).map(first_instruction).collect()
+    answers
+        .iter()
+        .zip(candidates)
+        .map(first_instruction)
+        .collect()
 }
 
 /// The numbered registers in a line of assembly.
 fn registers(text: &str) -> BTreeSet<(char, usize, usize)> {
     let register = |word: &str| {
-        let (file, numbers) = word.split_at_checked(1).filter(|(file, _)| "sva".contains(file))?;
+        let (file, numbers) = word
+            .split_at_checked(1)
+            .filter(|(file, _)| "sva".contains(file))?;
         let numbers = numbers.trim_matches(['[', ']', '.', 'l', 'h']);
         let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
-        Some((file.chars().next()?, first.parse().ok()?, last.parse::<usize>().ok()? + 1))
+        Some((
+            file.chars().next()?,
+            first.parse().ok()?,
+            last.parse::<usize>().ok()? + 1,
+        ))
     };
-    text.split([' ', ',', '|', '-', '(', ')']).filter_map(register).collect()
+    text.split([' ', ',', '|', '-', '(', ')'])
+        .filter_map(register)
+        .collect()
 }
 
 /// Drops ranges inside others: the result of a compare-and-swap is half of what LLVM prints.
 fn outermost(mut registers: BTreeSet<(char, usize, usize)>) -> BTreeSet<(char, usize, usize)> {
     let all = registers.clone();
     registers.retain(|&(file, first, end)| {
-        !all.iter().any(|other| (other.0, other.1) == (file, first) && other.2 > end)
+        !all.iter()
+            .any(|other| (other.0, other.1) == (file, first) && other.2 > end)
     });
     registers
 }
@@ -214,7 +319,12 @@ fn mnemonic(text: &str) -> &str {
         .unwrap_or(name)
 }
 
-fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description>) -> Option<&'static str> {
+fn disagreement(
+    arch: Arch,
+    text: &str,
+    length: usize,
+    ours: Option<&Description>,
+) -> Option<&'static str> {
     let name = mnemonic(text);
     let Some(ours) = ours else {
         let graphics_only = text.contains("lds_direct") || text.contains("pops_exiting");
@@ -226,30 +336,54 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
             .then_some("is not implemented");
     }
     // Above these, scalar registers have names.
-    let numbered = if arch.name().starts_with("gfx9") { 102 } else { 106 };
-    let is_numbered = |(file, range): &&(char, Range<usize>)| *file != 's' || range.start < numbered;
+    let numbered = if arch.name().starts_with("gfx9") {
+        102
+    } else {
+        106
+    };
+    let is_numbered =
+        |(file, range): &&(char, Range<usize>)| *file != 's' || range.start < numbered;
     let our_registers: BTreeSet<_> = ours
         .registers
         .iter()
         .filter(is_numbered)
         .map(|(file, range)| (*file, range.start, range.end))
         .collect();
-    let ignores_operands =
-        ["s_atc_probe", "s_dcache_discard", "s_waitcnt_", "s_rfe_restore", "s_prefetch", "s_buffer_prefetch"];
-    let offset = text.split(' ').find_map(|word| word.strip_prefix("offset:")?.parse::<i32>().ok());
+    let ignores_operands = [
+        "s_atc_probe",
+        "s_dcache_discard",
+        "s_waitcnt_",
+        "s_rfe_restore",
+        "s_prefetch",
+        "s_buffer_prefetch",
+    ];
+    let offset = text
+        .split(' ')
+        .find_map(|word| word.strip_prefix("offset:")?.parse::<i32>().ok());
     // Hardware ignores the top bit of a flat offset, which LLVM prints.
     let flat_range = match arch {
         Arch::Gfx1030 => 2048,
         Arch::Gfx1201 => i32::MAX,
         _ => 4096,
     };
-    let offset = offset.map(|offset| if name.starts_with("flat") { offset % flat_range } else { offset });
+    let offset = offset.map(|offset| {
+        if name.starts_with("flat") {
+            offset % flat_range
+        } else {
+            offset
+        }
+    });
     match () {
         _ if ours.name != name => Some("has another name"),
         _ if ours.length != length => Some("has another length"),
         _ if ignores_operands.iter().any(|start| name.starts_with(start)) => None,
         // LLVM 19 does not know that the top bit of this 16-bit source picks a half.
-        _ if arch == Arch::Gfx1201 && name.starts_with("v_cvt_pk_f32_") && !text.contains("_e64") => None,
+        _ if arch == Arch::Gfx1201
+            && name.starts_with("v_cvt_pk_f32_")
+            && !text.contains("_e64") =>
+        {
+            None
+        }
         _ if outermost(our_registers) != outermost(registers(text)) => Some("has other registers"),
         _ if !name.starts_with("s_") && offset.is_some_and(|offset| offset != ours.immediate) => {
             Some("has another offset")
@@ -259,12 +393,19 @@ fn disagreement(arch: Arch, text: &str, length: usize, ours: Option<&Description
 }
 
 fn agrees_with_llvm(arch: Arch) {
-    // A dual issue exists only in waves of 32 lanes, and the transposing load is implemented only there.
+    // A dual issue exists only in waves of 32 lanes, and the transposing load is implemented only
+    // there.
     let (narrow, wide): (Vec<_>, Vec<_>) = candidates(arch).into_iter().partition(|words| {
-        words[0] >> 26 == 0x32 || describe(arch, words).is_some_and(|ours| ours.name == "global_load_tr_b128")
+        words[0] >> 26 == 0x32
+            || describe(arch, words).is_some_and(|ours| ours.name == "global_load_tr_b128")
     });
-    let answers = [disassemble(arch, false, &wide), disassemble(arch, !narrow.is_empty(), &narrow)].concat();
-    let (mut confirmed, mut ours_only, mut failures) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+    let answers = [
+        disassemble(arch, false, &wide),
+        disassemble(arch, !narrow.is_empty(), &narrow),
+    ]
+    .concat();
+    let (mut confirmed, mut ours_only, mut failures) =
+        (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
     for (words, theirs) in wide.iter().chain(&narrow).zip(answers) {
         let ours = describe(arch, words);
         match theirs {
@@ -280,9 +421,16 @@ fn agrees_with_llvm(arch: Arch) {
             None => ours_only.extend(ours.filter(|ours| ours.implemented).map(|ours| ours.name)),
         }
     }
-    assert!(failures.is_empty(), "{}", failures.into_values().collect::<Vec<_>>().join("\n"));
+    assert!(
+        failures.is_empty(),
+        "{}",
+        failures.into_values().collect::<Vec<_>>().join("\n")
+    );
     ours_only.retain(|name| !confirmed.contains(*name) && !NEWER_THAN_LLVM.contains(name));
-    assert!(ours_only.is_empty(), "LLVM confirmed no encoding of {ours_only:?}");
+    assert!(
+        ours_only.is_empty(),
+        "LLVM confirmed no encoding of {ours_only:?}"
+    );
     assert!(confirmed.len() > 900);
     println!("{}: {} names", arch.name(), confirmed.len());
 }

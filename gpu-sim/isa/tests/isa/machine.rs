@@ -14,17 +14,32 @@ pub const DOORBELL_ID: u32 = 0x123;
 /// Feeds `input` to `llvm-mc`, and returns what it writes and its complaints.
 pub fn llvm_mc(arch: Arch, wave32: bool, options: &[&str], input: &str) -> (Vec<u8>, String) {
     let mut child = Command::new("llvm-mc-19")
-        .args(["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={}", arch.name())])
-        .arg(if wave32 { "-mattr=+wavefrontsize32" } else { "-mattr=+wavefrontsize64" })
+        .args([
+            "-triple=amdgcn-amd-amdhsa",
+            &format!("-mcpu={}", arch.name()),
+        ])
+        .arg(if wave32 {
+            "-mattr=+wavefrontsize32"
+        } else {
+            "-mattr=+wavefrontsize64"
+        })
         .args(options)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .expect("llvm-mc-19 should be installed");
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(input.as_bytes())
+        .unwrap();
     let output = child.wait_with_output().unwrap();
-    (output.stdout, String::from_utf8_lossy(&output.stderr).into())
+    (
+        output.stdout,
+        String::from_utf8_lossy(&output.stderr).into(),
+    )
 }
 
 /// Machine code, or the assembler's complaint.
@@ -35,7 +50,12 @@ pub fn assemble(arch: Arch, wave32: bool, source: &str) -> Result<Vec<u32>, Stri
     }
     let file = object::File::parse(&*elf).unwrap();
     let text = file.section_by_name(".text").unwrap().data().unwrap();
-    Ok(text.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
+    Ok(text
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u32::from_le_bytes(*word))
+        .collect())
 }
 
 /// Memory, and a record of what waves asked of the bus.
@@ -59,7 +79,10 @@ impl Machine {
 
     /// The buffer that `map` put at `address`.
     pub fn buffer(&mut self, address: u64) -> &mut [u32] {
-        self.buffers.iter_mut().find(|buffer| buffer.as_ptr() as u64 == address).unwrap()
+        self.buffers
+            .iter_mut()
+            .find(|buffer| buffer.as_ptr() as u64 == address)
+            .unwrap()
     }
 
     /// Runs the workgroups side by side, until all finish or one does not. Gives up with `Yielded`.
@@ -67,7 +90,11 @@ impl Machine {
         let dispatch = Arc::new(dispatch.clone());
         let [columns, rows, layers] = dispatch.group_counts();
         let group = |index: u32| {
-            let id = [index % columns, index / columns % rows, index / columns / rows];
+            let id = [
+                index % columns,
+                index / columns % rows,
+                index / columns / rows,
+            ];
             Workgroup::new(dispatch.clone(), id, index * dispatch.waves_per_group())
         };
         let mut groups: Vec<_> = (0..columns * rows * layers).map(group).collect();
@@ -84,7 +111,11 @@ impl Machine {
                 }
             }
         }
-        if groups.is_empty() { Outcome::Finished } else { last }
+        if groups.is_empty() {
+            Outcome::Finished
+        } else {
+            last
+        }
     }
 }
 
@@ -92,13 +123,25 @@ impl Machine {
 unsafe impl Bus for Machine {
     fn translate(&mut self, address: u64, access: Access) -> Result<Span, Fault> {
         self.accesses.push(access);
-        let mut ranges = self.buffers.iter_mut().map(|buffer| buffer.as_mut_ptr_range());
-        let range = ranges.find(|range| range.contains(&(address as *mut u32))).ok_or(Fault)?;
+        let mut ranges = self
+            .buffers
+            .iter_mut()
+            .map(|buffer| buffer.as_mut_ptr_range());
+        let range = ranges
+            .find(|range| range.contains(&(address as *mut u32)))
+            .ok_or(Fault)?;
         let (mut start, mut end) = (range.start as u64, range.end as u64);
         if let Some(size) = self.page_size {
-            (start, end) = (start.max(address / size * size), end.min(address / size * size + size));
+            (start, end) = (
+                start.max(address / size * size),
+                end.min(address / size * size + size),
+            );
         }
-        Ok(Span { start, len: end - start, host: start as *mut u8 })
+        Ok(Span {
+            start,
+            len: end - start,
+            host: start as *mut u8,
+        })
     }
 
     fn cache_control(&mut self, operation: CacheOp) {
@@ -106,7 +149,11 @@ unsafe impl Bus for Machine {
     }
 
     fn clock(&mut self, clock: Clock) -> u64 {
-        if clock == Clock::Shader { 0x1_0000_1111 } else { 0x2_0000_2222 }
+        if clock == Clock::Shader {
+            0x1_0000_1111
+        } else {
+            0x2_0000_2222
+        }
     }
 
     fn interrupt(&mut self, m0: u32, in_trap_handler: bool) {

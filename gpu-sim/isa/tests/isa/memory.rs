@@ -3,8 +3,8 @@
 use gpu_sim_isa::{AccessKind, CacheOp, Outcome, Stop, Unit};
 
 use crate::program::{
-    ALL, BEFORE_GFX11, GFX9, GFX10, GFX11, GFX12, GFX90A, GFX942, Run, SCRATCH_PER_WAVE, SINCE_GFX11, Target,
-    expect,
+    ALL, BEFORE_GFX11, GFX9, GFX10, GFX11, GFX12, GFX90A, GFX942, Run, SCRATCH_PER_WAVE,
+    SINCE_GFX11, Target, expect,
 };
 
 const WAIT: &str = "s_waitcnt vmcnt(0) lgkmcnt(0)";
@@ -21,16 +21,26 @@ fn descriptor(first: u32, stride_and_swizzle: u32, records: u32, flags: u32) -> 
 
 /// The scratch descriptor that a runtime and firmware give a kernel.
 fn scratch_descriptor(target: Target) -> String {
-    let flags = if GFX9.contains(&target) { 0x00ea_4fac } else { 0x2181_4fac | (target.1.ilog2() - 3) << 21 };
+    let flags = if GFX9.contains(&target) {
+        0x00ea_4fac
+    } else {
+        0x2181_4fac | (target.1.ilog2() - 3) << 21
+    };
     descriptor(4, 0x8000, SCRATCH_PER_WAVE, flags)
 }
 
 #[test]
 fn global_widths_and_offsets() {
-    expect(&ALL, &format!("{WORDS}; global_load_dwordx3 v[2:4], v10, s[2:3] offset:8"), |lane, _| {
-        [2, 3, 4].map(|word| 1000 + lane + word)
-    });
-    expect(&ALL, "v_mov_b32 v10, 16; global_load_dword v2, v10, s[2:3] offset:-4", |_, _| [1003]);
+    expect(
+        &ALL,
+        &format!("{WORDS}; global_load_dwordx3 v[2:4], v10, s[2:3] offset:8"),
+        |lane, _| [2, 3, 4].map(|word| 1000 + lane + word),
+    );
+    expect(
+        &ALL,
+        "v_mov_b32 v10, 16; global_load_dword v2, v10, s[2:3] offset:-4",
+        |_, _| [1003],
+    );
     // 1000 is 0x3e8.
     let narrow = "v_mov_b32 v10, 0; v_mov_b32 v4, 0; global_load_sbyte v2, v10, s[2:3]; global_load_ushort v3, v10, s[2:3] offset:3
         global_load_ubyte_d16_hi v4, v10, s[2:3]";
@@ -50,7 +60,9 @@ fn a_load_into_half_a_register_clears_the_other_half_where_registers_have_ecc() 
         descriptor(2, 0, 0, 0x3102_7fac)
     );
     expect(&ALL[..3], &body, |_, _| [1000, 7 << 16, 0]);
-    expect(&ALL[3..], &body, |_, _| [0xffff_0000 | 1000, 7 << 16 | 0xffff, 0xffff]);
+    expect(&ALL[3..], &body, |_, _| {
+        [0xffff_0000 | 1000, 7 << 16 | 0xffff, 0xffff]
+    });
 }
 
 #[test]
@@ -58,8 +70,13 @@ fn a_transposing_load_gives_each_lane_a_column() {
     let body = "v_lshlrev_b32 v10, 4, v0; global_load_tr_b128 v[2:5], v10, s[2:3]";
     expect(&GFX12[..1], body, |lane, _| {
         // The odd columns are the upper halves of the heap's words.
-        let element =
-            |row: u32| if lane % 2 == 0 { 1000 + 4 * (lane / 8 * 8 + row) + lane % 8 / 2 } else { 0 };
+        let element = |row: u32| {
+            if lane % 2 == 0 {
+                1000 + 4 * (lane / 8 * 8 + row) + lane % 8 / 2
+            } else {
+                0
+            }
+        };
         [0, 2, 4, 6].map(|row| element(row) | element(row + 1) << 16)
     });
 }
@@ -86,7 +103,11 @@ fn a_bad_address_faults_only_in_an_active_lane() {
             matches!(outcome, Outcome::Stopped(Stop::Fault { address: 68, access, .. }) if access.kind == AccessKind::Read)
         );
     }
-    expect(&ALL, &format!("s_mov_MASK EXEC, 0; {load}; s_mov_MASK EXEC, -1"), |_, _| [0]);
+    expect(
+        &ALL,
+        &format!("s_mov_MASK EXEC, 0; {load}; s_mov_MASK EXEC, -1"),
+        |_, _| [0],
+    );
 }
 
 #[test]
@@ -104,20 +125,36 @@ fn the_bus_sees_each_kind_of_access_again_after_a_cache_operation() {
         .filter(|access| access.glc)
         .map(|access| (access.unit, access.dlc))
         .collect();
-    assert_eq!(bypassing, [(Unit::Vector, true), (Unit::Vector, true), (Unit::Scalar, false)]);
-    assert_eq!(run.machine.cache_operations, [CacheOp::InvalidateShaderArray]);
+    assert_eq!(
+        bypassing,
+        [
+            (Unit::Vector, true),
+            (Unit::Vector, true),
+            (Unit::Scalar, false)
+        ]
+    );
+    assert_eq!(
+        run.machine.cache_operations,
+        [CacheOp::InvalidateShaderArray]
+    );
 }
 
 #[test]
 fn atomics_take_lanes_in_turn() {
     let atomic = |name: &str| {
-        format!("v_mov_b32 v10, 0; v_mov_b32 v12, 3; v_mov_b32 v13, 1000; global_atomic_{name}, s[2:3] glc")
+        format!(
+            "v_mov_b32 v10, 0; v_mov_b32 v12, 3; v_mov_b32 v13, 1000; global_atomic_{name}, s[2:3] glc"
+        )
     };
-    expect(&ALL, &atomic("add v2, v10, v12"), |lane, _| [1000 + 3 * lane]);
+    expect(&ALL, &atomic("add v2, v10, v12"), |lane, _| {
+        [1000 + 3 * lane]
+    });
     expect(&ALL, &atomic("inc v2, v10, v12"), |lane, _| {
         [lane.checked_sub(1).map_or(1000, |count| count % 4)]
     });
-    expect(&ALL, &atomic("cmpswap v2, v10, v[12:13]"), |lane, _| [if lane == 0 { 1000 } else { 3 }]);
+    expect(&ALL, &atomic("cmpswap v2, v10, v[12:13]"), |lane, _| {
+        [if lane == 0 { 1000 } else { 3 }]
+    });
     expect(&ALL, &atomic("sub_x2 v[2:3], v10, v[12:13]"), |lane, _| {
         [1000 - 3 * lane, 1001_u32.wrapping_sub(1000 * lane)]
     });
@@ -129,18 +166,32 @@ fn atomics_take_lanes_in_turn() {
     expect(&ALL, &lds("-2", "max_rtn_i32 v2, v10, v0"), |lane, _| {
         [lane.checked_sub(1).unwrap_or(-2_i32 as u32)]
     });
-    expect(&ALL, &lds("1.0", "add_rtn_f32 v2, v10, v11"), |lane, _| [((lane + 1) as f32).to_bits()]);
-    expect(BEFORE_GFX11, &lds("9", "cmpst_rtn_b32 v2, v10, v11, v12"), |lane, _| {
-        [if lane == 0 { 9 } else { 5 }]
+    expect(&ALL, &lds("1.0", "add_rtn_f32 v2, v10, v11"), |lane, _| {
+        [((lane + 1) as f32).to_bits()]
     });
-    expect(&SINCE_GFX11, &lds("9", "cmpstore_rtn_b32 v2, v10, v12, v11"), |lane, _| {
-        [if lane == 0 { 9 } else { 5 }]
-    });
-    expect(&GFX12, &lds("12", "cond_sub_rtn_u32 v2, v10, v12"), |lane, _| [12 - 5 * lane.min(2)]);
-    expect(&[GFX942, GFX12[0]], &lds("0x40003f80", "pk_add_rtn_bf16 v2, v10, v11"), |lane, _| {
-        let sum = (lane + 1) as f32;
-        [sum.to_bits() >> 16 | (2.0 * sum).to_bits()]
-    });
+    expect(
+        BEFORE_GFX11,
+        &lds("9", "cmpst_rtn_b32 v2, v10, v11, v12"),
+        |lane, _| [if lane == 0 { 9 } else { 5 }],
+    );
+    expect(
+        &SINCE_GFX11,
+        &lds("9", "cmpstore_rtn_b32 v2, v10, v12, v11"),
+        |lane, _| [if lane == 0 { 9 } else { 5 }],
+    );
+    expect(
+        &GFX12,
+        &lds("12", "cond_sub_rtn_u32 v2, v10, v12"),
+        |lane, _| [12 - 5 * lane.min(2)],
+    );
+    expect(
+        &[GFX942, GFX12[0]],
+        &lds("0x40003f80", "pk_add_rtn_bf16 v2, v10, v11"),
+        |lane, _| {
+            let sum = (lane + 1) as f32;
+            [sum.to_bits() >> 16 | (2.0 * sum).to_bits()]
+        },
+    );
     let double = "v_mov_b32 v10, 0; v_cvt_f64_u32 v[12:13], 1; global_store_dwordx2 v10, v[12:13], s[2:3]
         global_atomic_add_f64 v[14:15], v10, v[12:13], s[2:3] glc; s_waitcnt vmcnt(0); v_cvt_u32_f64 v2, v[14:15]";
     expect(&[GFX90A], double, |lane, _| [lane + 1]);
@@ -159,7 +210,11 @@ fn lds_is_poisoned_and_bounded() {
     );
     for target in ALL {
         let records = Run::wave(target, &format!("{WORDS}; ds_read_b32 v2, v10")).finish();
-        assert!(records.iter().all(|record| f32::from_bits(record[0]).is_nan()));
+        assert!(
+            records
+                .iter()
+                .all(|record| f32::from_bits(record[0]).is_nan())
+        );
     }
 }
 
@@ -175,10 +230,16 @@ fn buffers_check_their_range() {
     let store = format!(
         "{WORDS}; {raw}; buffer_store_dword v0, v10, s[20:23], 0 offen; global_load_dword v2, v10, s[2:3]"
     );
-    expect(&ALL, &store, |lane, _| [if lane < 10 { lane } else { 1000 + lane }]);
-    let structured =
-        format!("{}; buffer_load_dword v2, v0, s[20:23], 0 idxen offset:4", descriptor(2, 12, 5, 0));
-    expect(&ALL, &structured, |lane, _| [if lane < 5 { 1001 + 3 * lane } else { 0 }]);
+    expect(&ALL, &store, |lane, _| {
+        [if lane < 10 { lane } else { 1000 + lane }]
+    });
+    let structured = format!(
+        "{}; buffer_load_dword v2, v0, s[20:23], 0 idxen offset:4",
+        descriptor(2, 12, 5, 0)
+    );
+    expect(&ALL, &structured, |lane, _| {
+        [if lane < 5 { 1001 + 3 * lane } else { 0 }]
+    });
     let scalar = format!(
         "{raw}; s_buffer_load_dwordx2 s[24:25], s[20:23], 36; {WAIT}; v_mov_b32 v2, s24; v_mov_b32 v3, s25"
     );
@@ -190,7 +251,9 @@ fn scratch_is_interleaved_and_the_same_by_every_route() {
     for target in [GFX9, GFX10].concat() {
         let flat_scratch = match GFX9.contains(&target) {
             true => "s_mov_b64 flat_scratch, s[4:5]",
-            false => "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), s4; s_setreg_b32 hwreg(HW_REG_FLAT_SCR_HI), s5",
+            false => {
+                "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), s4; s_setreg_b32 hwreg(HW_REG_FLAT_SCR_HI), s5"
+            }
         };
         let body = format!(
             "{flat_scratch}; {}; v_mov_b32 v12, v0; v_not_b32 v13, v0; buffer_store_dwordx2 v[12:13], off, s[20:23], s7 offset:8
@@ -200,7 +263,9 @@ fn scratch_is_interleaved_and_the_same_by_every_route() {
             scratch_descriptor(target),
             8 * target.1
         );
-        expect(&[target], &body, |lane, _| [lane, !lane, !lane, !lane << 16, lane]);
+        expect(&[target], &body, |lane, _| {
+            [lane, !lane, !lane, !lane << 16, lane]
+        });
     }
 }
 
@@ -208,7 +273,10 @@ fn scratch_is_interleaved_and_the_same_by_every_route() {
 fn a_store_past_the_wave_s_scratch_is_reported() {
     for target in ALL {
         let store = match GFX9.contains(&target) || GFX10.contains(&target) {
-            true => format!("{}; buffer_store_dword v0, off, s[20:23], s7", scratch_descriptor(target)),
+            true => format!(
+                "{}; buffer_store_dword v0, off, s[20:23], s7",
+                scratch_descriptor(target)
+            ),
             false => "scratch_store_dword off, v0, off".into(),
         };
         let outcome = Run::wave(target, &format!("{store} offset:128")).outcome();
@@ -237,15 +305,21 @@ fn scalar_loads_stores_and_clocks() {
         &format!("s_mov_b32 s20, 8; s_load_dwordx2 s[24:25], s[2:3], s20 offset:4; {show}"),
         |_, _| [1003, 1004],
     );
-    expect(BEFORE_GFX11, &format!("s_memrealtime s[24:25]; {show}"), |_, _| [0x2222, 2]);
+    expect(
+        BEFORE_GFX11,
+        &format!("s_memrealtime s[24:25]; {show}"),
+        |_, _| [0x2222, 2],
+    );
     expect(
         &SINCE_GFX11,
         &format!("s_sendmsg_rtn_b64 s[24:25], sendmsg(MSG_RTN_GET_REALTIME); {show}"),
         |_, _| [0x2222, 2],
     );
-    expect(&GFX12, &format!("s_load_i8 s24, s[2:3], 4; s_load_u16 s25, s[2:3], 8; {show}"), |_, _| {
-        [0xffff_ffe9, 1002]
-    });
+    expect(
+        &GFX12,
+        &format!("s_load_i8 s24, s[2:3], 4; s_load_u16 s25, s[2:3], 8; {show}"),
+        |_, _| [0xffff_ffe9, 1002],
+    );
     for target in GFX9 {
         let mut run = Run::wave(
             target,
@@ -269,14 +343,30 @@ fn formatted_buffers_convert_each_component() {
             "DATA_FORMAT_16_16,BUF_NUM_FORMAT_FLOAT",
             3 << 15 | 4 << 12,
         ),
-        (GFX10, "FMT_8_8_8_8_UNORM", "FMT_8_8_SINT", "FMT_16_16_FLOAT", 18 << 12),
-        ([GFX11[0], GFX12[0]], "FMT_8_8_8_8_UNORM", "FMT_8_8_SINT", "FMT_16_16_FLOAT", 18 << 12),
+        (
+            GFX10,
+            "FMT_8_8_8_8_UNORM",
+            "FMT_8_8_SINT",
+            "FMT_16_16_FLOAT",
+            18 << 12,
+        ),
+        (
+            [GFX11[0], GFX12[0]],
+            "FMT_8_8_8_8_UNORM",
+            "FMT_8_8_SINT",
+            "FMT_16_16_FLOAT",
+            18 << 12,
+        ),
     ] {
         let typed = |name: &str, format: &str| {
             format!("{raw}; tbuffer_{name}, off, s[20:23], 0 format:[BUF_{format}]")
         };
-        expect(&targets, &typed("load_format_xy v[2:3]", unorm), |_, _| [unit(232.0), unit(3.0)]);
-        expect(&targets, &typed("load_format_xyzw v[2:5]", sint), |_, _| [-24_i32 as u32, 3, 0, 1]);
+        expect(&targets, &typed("load_format_xy v[2:3]", unorm), |_, _| {
+            [unit(232.0), unit(3.0)]
+        });
+        expect(&targets, &typed("load_format_xyzw v[2:5]", sint), |_, _| {
+            [-24_i32 as u32, 3, 0, 1]
+        });
         let store = typed("store_format_xy v[10:11]", float);
         let body = format!(
             "v_mov_b32 v10, 1.0; v_mov_b32 v11, -2.0; {store}; buffer_load_dword v2, off, s[20:23], 0"
@@ -322,7 +412,12 @@ fn only_system_scope_reaches_the_l2() {
     use CacheOp::{InvalidateL2, InvalidateVector, WriteBackL2, WriteBackVector};
     for (target, prefix, write_back, scopes) in [
         (GFX942, "buffer", "wbl2", ["sc1", "sc0 sc1"]),
-        (GFX12[0], "global", "wb", ["scope:SCOPE_DEV", "scope:SCOPE_SYS"]),
+        (
+            GFX12[0],
+            "global",
+            "wb",
+            ["scope:SCOPE_DEV", "scope:SCOPE_SYS"],
+        ),
     ] {
         let body = scopes.map(|scope| format!("{prefix}_{write_back} {scope}; {prefix}_inv {scope}; global_load_dword v2, v1, s[0:1] {scope}"));
         let mut run = Run::wave(target, &body.join(";"));
@@ -331,6 +426,13 @@ fn only_system_scope_reaches_the_l2() {
             run.machine.cache_operations,
             [WriteBackVector, InvalidateVector, WriteBackL2, InvalidateL2]
         );
-        assert_eq!(run.machine.accesses.iter().filter(|access| access.glc).count(), 2);
+        assert_eq!(
+            run.machine
+                .accesses
+                .iter()
+                .filter(|access| access.glc)
+                .count(),
+            2
+        );
     }
 }

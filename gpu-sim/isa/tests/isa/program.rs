@@ -16,7 +16,9 @@ pub const GFX10: [Target; 2] = [Target(Arch::Gfx1030, 32), Target(Arch::Gfx1030,
 pub const GFX11: [Target; 2] = [Target(Arch::Gfx1100, 32), Target(Arch::Gfx1100, 64)];
 pub const GFX12: [Target; 2] = [Target(Arch::Gfx1201, 32), Target(Arch::Gfx1201, 64)];
 /// gfx906 is left out, since it has only what gfx908 has.
-pub const ALL: [Target; 7] = [GFX908, GFX90A, GFX942, GFX10[0], GFX10[1], GFX11[0], GFX12[0]];
+pub const ALL: [Target; 7] = [
+    GFX908, GFX90A, GFX942, GFX10[0], GFX10[1], GFX11[0], GFX12[0],
+];
 pub const BEFORE_GFX11: &[Target] = ALL.split_at(5).0;
 pub const BEFORE_GFX12: &[Target] = ALL.split_at(6).0;
 pub const SINCE_GFX11: [Target; 4] = [GFX11[0], GFX11[1], GFX12[0], GFX12[1]];
@@ -28,7 +30,8 @@ pub const POISON: u32 = 0x7ffb_adbd;
 pub const SCRATCH_PER_WAVE: u32 = 4096;
 
 /// `s[0:1]` points at the records, `s[2:3]` at `Run::heap` and `s[4:5]` at scratch. `s6` is the
-/// group, `s7` the wave's scratch offset before gfx942 and gfx11, `v0` the work-item and `v1` its record's offset.
+/// group, `s7` the wave's scratch offset before gfx942 and gfx11, `v0` the work-item and `v1` its
+/// record's offset.
 const PROLOGUE: &str = "
     v_lshl_add_u32 v1, s6, 8, v0
     v_lshlrev_b32 v1, 5, v1
@@ -45,11 +48,24 @@ impl Target {
     /// A whole kernel around `body`, whose lines may be separated by `;`. In it, `VCC` and `EXEC`
     /// are lane masks, and `_MASK` is the suffix of scalar instructions on them.
     pub fn source(self, body: &str) -> String {
-        let (half, suffix) = if self.1 == 32 { ("_lo", "_b32") } else { ("", "_b64") };
-        let body = body.replace("VCC", &format!("vcc{half}")).replace("EXEC", &format!("exec{half}"));
-        let group = if self.0 == Arch::Gfx1201 { "s_mov_b32 s6, ttmp9" } else { "" };
+        let (half, suffix) = if self.1 == 32 {
+            ("_lo", "_b32")
+        } else {
+            ("", "_b64")
+        };
+        let body = body
+            .replace("VCC", &format!("vcc{half}"))
+            .replace("EXEC", &format!("exec{half}"));
+        let group = if self.0 == Arch::Gfx1201 {
+            "s_mov_b32 s6, ttmp9"
+        } else {
+            ""
+        };
         let body = body.replace("_MASK", suffix);
-        let lines: Vec<_> = body.split([';', '\n']).map(|line| self.respell(line.trim())).collect();
+        let lines: Vec<_> = body
+            .split([';', '\n'])
+            .map(|line| self.respell(line.trim()))
+            .collect();
         format!("{group}{PROLOGUE}\n{}{EPILOGUE}\n", lines.join("\n"))
     }
 
@@ -86,7 +102,11 @@ pub struct Run {
 impl Run {
     /// One wave, whose records are zero.
     pub fn wave(target: Target, body: &str) -> Self {
-        Self::new(target, &target.assemble(&target.source(body)), &vec![[0; RECORD]; target.1])
+        Self::new(
+            target,
+            &target.assemble(&target.source(body)),
+            &vec![[0; RECORD]; target.1],
+        )
     }
 
     pub fn new(target: Target, code: &[u32], records: &[[u32; RECORD]]) -> Self {
@@ -111,13 +131,22 @@ impl Run {
             group_size: [256, 1, 1],
             lds_bytes: 2048,
             wave32: target.1 == 32,
-            scratch: Scratch { base: scratch, bytes_per_wave: SCRATCH_PER_WAVE },
+            scratch: Scratch {
+                base: scratch,
+                bytes_per_wave: SCRATCH_PER_WAVE,
+            },
             shared_aperture: 1 << 48,
             private_aperture: 2 << 48,
             check_waits: true,
             ..Dispatch::default()
         };
-        Self { machine, dispatch, code: CodeCache::new(target.0), records, heap }
+        Self {
+            machine,
+            dispatch,
+            code: CodeCache::new(target.0),
+            records,
+            heap,
+        }
     }
 
     pub fn outcome(&mut self) -> Outcome {
@@ -142,10 +171,18 @@ impl Run {
 
 /// Checks that one wave running `body` leaves `expected(lane, wave size)` in `v2` and up.
 #[track_caller]
-pub fn expect<const N: usize>(targets: &[Target], body: &str, expected: impl Fn(u32, u32) -> [u32; N]) {
+pub fn expect<const N: usize>(
+    targets: &[Target],
+    body: &str,
+    expected: impl Fn(u32, u32) -> [u32; N],
+) {
     for &target in targets {
         for (lane, record) in (0..).zip(Run::wave(target, body).finish()) {
-            assert_eq!(record[..N], expected(lane, target.1 as u32), "lane {lane} on {target:?}: {body}");
+            assert_eq!(
+                record[..N],
+                expected(lane, target.1 as u32),
+                "lane {lane} on {target:?}: {body}"
+            );
         }
     }
 }

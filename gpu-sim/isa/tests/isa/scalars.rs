@@ -4,7 +4,10 @@ use crate::cases::{Case, Operand, binary, check_many};
 
 /// Runs `body` once per lane, on that lane's operands in `s[20:21]` and `s[22:23]`. SCC starts as
 /// the lowest bit of the first. The oracle gives `s[24:25]` and the final SCC.
-fn scalar<A: Operand, B: Operand, R: Operand>(body: &str, oracle: fn(A, B) -> (R, bool)) -> [Case; 2] {
+fn scalar<A: Operand, B: Operand, R: Operand>(
+    body: &str,
+    oracle: fn(A, B) -> (R, bool),
+) -> [Case; 2] {
     let each_lane = |result: &str| {
         format!(
             "s_mov_b32 m0, 0; 1:; v_readlane_b32 s20, v2, m0; v_readlane_b32 s21, v3, m0
@@ -15,7 +18,9 @@ fn scalar<A: Operand, B: Operand, R: Operand>(body: &str, oracle: fn(A, B) -> (R
     };
     [
         binary(&each_lane(""), move |a, b| oracle(a, b).0),
-        binary(&each_lane("s_cselect_b32 s24, 1, 0"), move |a, b| u32::from(oracle(a, b).1)),
+        binary(&each_lane("s_cselect_b32 s24, 1, 0"), move |a, b| {
+            u32::from(oracle(a, b).1)
+        }),
     ]
 }
 

@@ -2,20 +2,26 @@
 
 use std::sync::Arc;
 
-use gpu_sim_isa::{AqlLaunch, Arch, Dispatch, Gws, KernelDescriptor, Outcome, Stop, TrapHandler, Workgroup};
+use gpu_sim_isa::{
+    AqlLaunch, Arch, Dispatch, Gws, KernelDescriptor, Outcome, Stop, TrapHandler, Workgroup,
+};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::machine::DOORBELL_ID;
 use crate::program::{
-    ALL, BEFORE_GFX11, BEFORE_GFX12, GFX11, GFX12, GFX90A, GFX942, POISON, RECORD, Run, SINCE_GFX11, Target,
-    expect,
+    ALL, BEFORE_GFX11, BEFORE_GFX12, GFX11, GFX12, GFX90A, GFX942, POISON, RECORD, Run,
+    SINCE_GFX11, Target, expect,
 };
 
 const ILLEGAL: &str = ".long 0xffffffff";
 
 fn many(target: Target, items: usize, body: &str) -> Run {
-    Run::new(target, &target.assemble(&target.source(body)), &vec![[0; RECORD]; items])
+    Run::new(
+        target,
+        &target.assemble(&target.source(body)),
+        &vec![[0; RECORD]; items],
+    )
 }
 
 #[test]
@@ -26,7 +32,9 @@ fn a_partial_group_packs_its_work_items() {
             _ => "v_bfe_u32 v1, v0, 10, 10; v_lshrrev_b32 v2, 20, v0; v_and_b32 v0, 1023, v0",
         };
         let group = match target.0 {
-            Arch::Gfx1201 => "s_mov_b32 s6, ttmp9; s_and_b32 s7, ttmp7, 0xffff; s_lshr_b32 s8, ttmp7, 16",
+            Arch::Gfx1201 => {
+                "s_mov_b32 s6, ttmp9; s_and_b32 s7, ttmp7, 0xffff; s_lshr_b32 s8, ttmp7, 16"
+            }
             _ => "",
         };
         // Adds 1 to word x + 8 y + 64 z of the heap, for groups of 5 by 3 by 4.
@@ -35,12 +43,19 @@ fn a_partial_group_packs_its_work_items() {
             v_lshl_add_u32 v0, v1, 3, v0; v_lshl_add_u32 v0, v2, 6, v0; v_lshlrev_b32 v0, 2, v0
             v_mov_b32 v1, 1; global_atomic_add v0, v1, s[2:3]; s_endpgm"
         );
-        let mut run = Run::new(target, &target.assemble(&body.replace(';', "\n")), &[[0; RECORD]]);
+        let mut run = Run::new(
+            target,
+            &target.assemble(&body.replace(';', "\n")),
+            &[[0; RECORD]],
+        );
         run.dispatch.rsrc2 = 6 << 1 | 7 << 7 | 2 << 11;
         (run.dispatch.grid, run.dispatch.group_size) = ([7, 8, 9], [5, 3, 4]);
         run.finish();
         for (index, word) in (0..).zip(run.heap()) {
-            assert_eq!(*word, 1000 + index + u32::from(index % 8 < 7 && index / 64 < 9));
+            assert_eq!(
+                *word,
+                1000 + index + u32::from(index % 8 < 7 && index / 64 < 9)
+            );
         }
     }
 }
@@ -59,7 +74,11 @@ fn a_group_that_follows_another_finds_nothing_of_it() {
             Outcome::Finished
         );
         for (item, record) in (0..).zip(run.records()) {
-            assert_eq!(record[..4], [POISON, POISON, POISON, item % 256], "{target:?}");
+            assert_eq!(
+                record[..4],
+                [POISON, POISON, POISON, item % 256],
+                "{target:?}"
+            );
         }
     }
 }
@@ -79,9 +98,18 @@ fn a_barrier_waits_for_every_wave_that_has_not_ended() {
 #[test]
 fn a_global_barrier_waits_for_every_group() {
     for &target in BEFORE_GFX12 {
-        let barrier = format!("v_mov_b32 v12, {}; ds_gws_barrier v12 gds", 768 / target.1 - 1);
-        let mut init = Run::wave(target, &format!("s_mov_b32 m0, 0; {}", barrier.replace("barrier", "init")));
-        assert!(matches!(init.outcome(), Outcome::Halted { .. }), "the queue has no resources yet");
+        let barrier = format!(
+            "v_mov_b32 v12, {}; ds_gws_barrier v12 gds",
+            768 / target.1 - 1
+        );
+        let mut init = Run::wave(
+            target,
+            &format!("s_mov_b32 m0, 0; {}", barrier.replace("barrier", "init")),
+        );
+        assert!(
+            matches!(init.outcome(), Outcome::Halted { .. }),
+            "the queue has no resources yet"
+        );
         init.machine.gws = Some(Gws::default());
         init.finish();
         let round = format!(
@@ -93,7 +121,11 @@ fn a_global_barrier_waits_for_every_group() {
             &format!("s_mov_b32 m0, 0; v_mov_b32 v10, 0; v_mov_b32 v11, 1; {round}; {round}"),
         );
         run.machine.gws = init.machine.gws;
-        assert!(run.finish().iter().all(|record| record[0] == 1000 + 2 * 768));
+        assert!(
+            run.finish()
+                .iter()
+                .all(|record| record[0] == 1000 + 2 * 768)
+        );
     }
 }
 
@@ -105,7 +137,10 @@ fn an_endless_wave_yields() {
             Outcome::Yielded { idle: true }
         );
     }
-    assert_eq!(Run::wave(GFX90A, "1:; s_branch 1b").outcome(), Outcome::Yielded { idle: false });
+    assert_eq!(
+        Run::wave(GFX90A, "1:; s_branch 1b").outcome(),
+        Outcome::Yielded { idle: false }
+    );
 }
 
 #[test]
@@ -117,7 +152,10 @@ fn without_a_handler_a_trap_is_skipped_and_an_exception_halts() {
             "v_mov_b32 v11, 0x1234567; v_mov_b32 v10, 0; flat_load_dword v2, v[10:11]",
             "s_sethalt 1",
         ] {
-            assert!(matches!(Run::wave(target, body).outcome(), Outcome::Halted { .. }), "{body}");
+            assert!(
+                matches!(Run::wave(target, body).outcome(), Outcome::Halted { .. }),
+                "{body}"
+            );
         }
     }
 }
@@ -132,17 +170,27 @@ fn a_handler_sees_the_trap_and_can_resume_or_halt() {
     for &target in BEFORE_GFX11 {
         let with_handler = |body: &str| {
             let mut run = Run::wave(target, body);
-            let entry = run.machine.map(&target.assemble(&handler.replace(';', "\n")));
+            let entry = run
+                .machine
+                .map(&target.assemble(&handler.replace(';', "\n")));
             run.dispatch.trap_handler = Some(TrapHandler { entry, data: 77 });
             run
         };
         let mut resumed =
             with_handler("s_cmp_eq_u32 0, 0; s_trap 3; s_cselect_b32 s20, 5, 6; v_mov_b32 v2, s20");
         assert_eq!(resumed.finish()[0][0], 5);
-        assert_eq!(resumed.machine.interrupts, [77, 3, 0, DOORBELL_ID].map(|m0| (m0, true)));
+        assert_eq!(
+            resumed.machine.interrupts,
+            [77, 3, 0, DOORBELL_ID].map(|m0| (m0, true))
+        );
         let mut halted = with_handler(ILLEGAL);
-        assert!(matches!(halted.outcome(), Outcome::Halted { reason, .. } if reason.contains("illegal")));
-        assert_eq!(halted.machine.interrupts, [77, 0, 1 << 11, DOORBELL_ID].map(|m0| (m0, true)));
+        assert!(
+            matches!(halted.outcome(), Outcome::Halted { reason, .. } if reason.contains("illegal"))
+        );
+        assert_eq!(
+            halted.machine.interrupts,
+            [77, 0, 1 << 11, DOORBELL_ID].map(|m0| (m0, true))
+        );
     }
 }
 
@@ -151,7 +199,9 @@ fn code_is_stale_until_it_is_invalidated() {
     let mut run = Run::wave(GFX90A, "v_mov_b32 v2, 1");
     assert_eq!(run.finish()[0][0], 1);
     let newer = GFX90A.assemble(&GFX90A.source("v_mov_b32 v2, 2"));
-    run.machine.buffer(run.dispatch.entry).copy_from_slice(&newer);
+    run.machine
+        .buffer(run.dispatch.entry)
+        .copy_from_slice(&newer);
     assert_eq!(run.finish()[0][0], 1);
     run.code.invalidate();
     assert_eq!(run.finish()[0][0], 2);
@@ -159,7 +209,9 @@ fn code_is_stale_until_it_is_invalidated() {
 
 #[test]
 fn an_unknown_instruction_stops_with_its_name() {
-    let Outcome::Stopped(stop) = Run::wave(GFX90A, "s_setvskip 1, 0").outcome() else { panic!("it ran") };
+    let Outcome::Stopped(stop) = Run::wave(GFX90A, "s_setvskip 1, 0").outcome() else {
+        panic!("it ran")
+    };
     assert!(stop.to_string().contains("s_setvskip"), "{stop}");
 }
 
@@ -174,7 +226,11 @@ fn violation(target: Target, body: &str) -> Option<String> {
 #[test]
 fn a_register_beyond_the_allocation_is_reported() {
     for target in ALL {
-        assert!(violation(target, "v_mov_b32 v200, 0").unwrap().contains("v200"));
+        assert!(
+            violation(target, "v_mov_b32 v200, 0")
+                .unwrap()
+                .contains("v200")
+        );
     }
 }
 
@@ -194,7 +250,10 @@ fn a_read_before_its_wait_is_reported() {
             (scalar, "lgkmcnt(1)", "s20", true),
             (scalar, "lgkmcnt(0)", "s20", false),
         ] {
-            let report = violation(target, &format!("{loads}; s_waitcnt {wait}; v_mov_b32 v2, {register}"));
+            let report = violation(
+                target,
+                &format!("{loads}; s_waitcnt {wait}; v_mov_b32 v2, {register}"),
+            );
             assert_eq!(
                 report.is_some_and(|message| message.contains(&format!("reads {register}"))),
                 is_early,
@@ -216,8 +275,9 @@ fn gfx12_waits_for_each_kind_of_load_apart() {
         ("storecnt 0", &[]),
     ] {
         for register in ["v10", "v11", "s20"] {
-            let body =
-                format!("{loads}; s_wait_{wait}; v_dual_mov_b32 v2, 0 :: v_dual_mov_b32 v3, {register}");
+            let body = format!(
+                "{loads}; s_wait_{wait}; v_dual_mov_b32 v2, 0 :: v_dual_mov_b32 v3, {register}"
+            );
             assert_eq!(
                 violation(GFX12[0], &body).is_none(),
                 covered.contains(&register),
@@ -235,12 +295,19 @@ fn a_split_barrier_lets_a_wave_work_between_its_halves() {
         ds_load_b32 v2, v10; s_bfe_u32 s20, ttmp8, 0x50019; v_mov_b32 v4, s20";
     for target in GFX12 {
         let records = many(target, 256, body).finish();
-        assert_eq!(records.iter().filter(|record| record[1] == 1).count(), target.1);
+        assert_eq!(
+            records.iter().filter(|record| record[1] == 1).count(),
+            target.1
+        );
         for (item, record) in records.iter().enumerate() {
             assert_eq!([record[0], record[2]], [256, (item / target.1) as u32]);
         }
     }
-    assert!(violation(GFX12[0], "s_barrier_wait -1").unwrap().contains("not signalled"));
+    assert!(
+        violation(GFX12[0], "s_barrier_wait -1")
+            .unwrap()
+            .contains("not signalled")
+    );
 }
 
 #[test]
@@ -250,7 +317,9 @@ fn a_gfx12_handler_finds_the_trap_in_other_registers() {
         s_bitset1_b32 ttmp12, 14; s_setreg_b32 hwreg(HW_REG_STATE_PRIV), ttmp12; s_rfe_b64 ttmp[0:1]";
     for (body, id, flags) in [("s_trap 2", 2, 0), (ILLEGAL, 0, 1 << 6)] {
         let mut run = Run::wave(GFX12[0], body);
-        let entry = run.machine.map(&GFX12[0].assemble(&handler.replace(';', "\n")));
+        let entry = run
+            .machine
+            .map(&GFX12[0].assemble(&handler.replace(';', "\n")));
         run.dispatch.trap_handler = Some(TrapHandler { entry, data: 0 });
         assert!(matches!(run.outcome(), Outcome::Halted { .. }));
         assert_eq!(run.machine.interrupts, [(id, true), (flags, true)]);
@@ -268,7 +337,13 @@ fn a_privileged_gfx11_wave_skips_an_abort_and_tells_the_host_itself() {
     run.finish();
     assert_eq!(run.machine.interrupts, [(DOORBELL_ID, true)]);
     for target in SINCE_GFX11 {
-        assert!(violation(target, "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); s_branch 1f; 1:").is_some());
+        assert!(
+            violation(
+                target,
+                "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); s_branch 1f; 1:"
+            )
+            .is_some()
+        );
     }
 }
 
@@ -278,10 +353,17 @@ fn firmware_preloads_arguments_and_skips_the_code_that_would() {
     // The argument pointer, and three words from the third on.
     bytes[56..60].copy_from_slice(&(1_u32 << 3 | (3 | 2 << 7) << 16).to_le_bytes());
     let kernel = KernelDescriptor::parse(0x1000, &bytes);
-    let launch = AqlLaunch { kernarg_address: 77, preloaded: [5; 16], ..AqlLaunch::default() };
+    let launch = AqlLaunch {
+        kernarg_address: 77,
+        preloaded: [5; 16],
+        ..AqlLaunch::default()
+    };
     assert_eq!(kernel.preloaded_arguments(GFX942.0), (8, 3));
     let dispatch = kernel.dispatch(GFX942.0, &launch);
-    assert_eq!((dispatch.entry, &dispatch.user_sgprs[..6]), (0x1100, &[77, 0, 5, 5, 5, 0][..]));
+    assert_eq!(
+        (dispatch.entry, &dispatch.user_sgprs[..6]),
+        (0x1100, &[77, 0, 5, 5, 5, 0][..])
+    );
     assert_eq!(kernel.dispatch(Arch::Gfx1100, &launch).entry, 0x1000);
 }
 

@@ -22,12 +22,15 @@ const CREATION_FLAGS: u64 = create::CPU_ACCESS_REQUIRED
     | create::VM_ALWAYS_VALID
     | create::EXPLICIT_SYNC
     | create::DISCARDABLE;
-const DOMAINS: u64 = domain::CPU | domain::GTT | domain::VRAM | domain::GDS | domain::GWS | domain::OA;
+const DOMAINS: u64 =
+    domain::CPU | domain::GTT | domain::VRAM | domain::GDS | domain::GWS | domain::OA;
 const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 impl File {
     fn describe(self, handle: u32) -> Result<BufferInfo> {
-        self.client.link.call(&Request::Describe(BufferName::Handle(self.id, handle)))
+        self.client
+            .link
+            .call(&Request::Describe(BufferName::Handle(self.id, handle)))
     }
 
     pub(super) fn create(self, args: &mut abi::GemCreate) -> Result<()> {
@@ -43,8 +46,11 @@ impl File {
             );
             return Err(self.client.refuse(Errno::EINVAL, reason));
         }
-        let size =
-            args.bo_size.checked_next_multiple_of(PAGE).filter(|&size| size != 0).ok_or(Errno::EINVAL)?;
+        let size = args
+            .bo_size
+            .checked_next_multiple_of(PAGE)
+            .filter(|&size| size != 0)
+            .ok_or(Errno::EINVAL)?;
         let spec = NewBuffer {
             gpu: self.gpu.index,
             size,
@@ -53,7 +59,10 @@ impl File {
         };
         let handle: u32 = self.client.link.call(&Request::GemCreate(self.id, spec))?;
         // The handle shares its place in the union with the size.
-        *args = abi::GemCreate { bo_size: handle.into(), ..Default::default() };
+        *args = abi::GemCreate {
+            bo_size: handle.into(),
+            ..Default::default()
+        };
         Ok(())
     }
 
@@ -61,12 +70,17 @@ impl File {
         let client = self.client;
         let buffer = client.link.call(&Request::GemClose(self.id, args.handle))?;
         if let Some(graphics) = self.drm.0.lock().get_mut(&self.id) {
-            for (start, _) in graphics.mappings.extract_if(.., |_, handle| *handle == args.handle) {
+            for (start, _) in graphics
+                .mappings
+                .extract_if(.., |_, handle| *handle == args.handle)
+            {
                 graphics.context.unmap(start);
             }
         }
-        if let Some(address) =
-            self.kfd.filter(|_| !client.is_6_12()).and_then(|kfd| kfd.maps_in(self.id, buffer))
+        if let Some(address) = self
+            .kfd
+            .filter(|_| !client.is_6_12())
+            .and_then(|kfd| kfd.maps_in(self.id, buffer))
         {
             let message = format_args!(
                 "GEM_CLOSE on the acquired render file frees KFD's mapping at {address:#x} on Linux 6.1"
@@ -92,12 +106,22 @@ impl File {
                 let bytes = bytemuck::bytes_of(&args.data)
                     .get(..args.data_size_bytes as usize)
                     .ok_or(Errno::EINVAL)?;
-                Some(Metadata { flags: args.flags, tiling: args.tiling_info, bytes: bytes.to_vec() })
+                Some(Metadata {
+                    flags: args.flags,
+                    tiling: args.tiling_info,
+                    bytes: bytes.to_vec(),
+                })
             }
             _ => return Err(Errno::EINVAL),
         };
-        let Metadata { flags, tiling, bytes } =
-            self.client.link.call(&Request::Metadata(BufferName::Handle(self.id, args.handle), new))?;
+        let Metadata {
+            flags,
+            tiling,
+            bytes,
+        } = self.client.link.call(&Request::Metadata(
+            BufferName::Handle(self.id, args.handle),
+            new,
+        ))?;
         (args.flags, args.tiling_info, args.data_size_bytes) = (flags, tiling, bytes.len() as u32);
         bytemuck::bytes_of_mut(&mut args.data)[..bytes.len()].copy_from_slice(&bytes);
         Ok(())
@@ -121,12 +145,20 @@ impl File {
         if args.flags as i32 & !(libc::O_CLOEXEC | libc::O_RDWR) != 0 {
             return Err(Errno::EINVAL);
         }
-        args.fd = install(self.client.link.open(&Request::GemExport(self.id, args.handle))?, args.flags);
+        args.fd = install(
+            self.client
+                .link
+                .open(&Request::GemExport(self.id, args.handle))?,
+            args.flags,
+        );
         Ok(())
     }
 
     pub(super) fn import(self, args: &mut abi::Prime) -> Result<()> {
-        args.handle = self.client.link.call(&Request::GemImport(self.id, self.client.token(args.fd)?.id))?;
+        args.handle = self
+            .client
+            .link
+            .call(&Request::GemImport(self.id, self.client.token(args.fd)?.id))?;
         Ok(())
     }
 
@@ -159,7 +191,10 @@ impl File {
     }
 
     fn map(self, graphics: &mut Graphics, start: u64, args: &abi::GemVa) -> Result<()> {
-        let buffer = Buffer::obtain(self.client, &Request::Hold(BufferName::Handle(self.id, args.handle)))?;
+        let buffer = Buffer::obtain(
+            self.client,
+            &Request::Hold(BufferName::Handle(self.id, args.handle)),
+        )?;
         let spec = buffer.info.spec;
         if args.map_size == 0 || args.offset_in_bo.saturating_add(args.map_size) > spec.size {
             return Err(Errno::EINVAL);

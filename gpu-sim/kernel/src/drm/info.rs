@@ -21,7 +21,10 @@ impl File {
             return Err(Errno::EINVAL);
         }
         let answer = |bytes: &[u8]| {
-            user::write_all(args.return_pointer, &bytes[..bytes.len().min(args.return_size as usize)])
+            user::write_all(
+                args.return_pointer,
+                &bytes[..bytes.len().min(args.return_size as usize)],
+            )
         };
         let chip = self.gpu.chip;
         match args.query {
@@ -42,17 +45,22 @@ impl File {
                 answer(&GB_ADDR_CONFIG.to_le_bytes().repeat(args.second as usize))
             }
             info::MEMORY => answer(bytemuck::bytes_of(&self.heaps()?)),
-            info::VRAM_GTT => answer(bytemuck::bytes_of(&self.heaps()?.map(|heap| heap.usable_heap_size))),
+            info::VRAM_GTT => answer(bytemuck::bytes_of(
+                &self.heaps()?.map(|heap| heap.usable_heap_size),
+            )),
             info::VRAM_USAGE => answer(&self.heaps()?[0].heap_usage.to_le_bytes()),
             info::VIS_VRAM_USAGE => answer(&self.heaps()?[1].heap_usage.to_le_bytes()),
             info::GTT_USAGE => answer(&self.heaps()?[2].heap_usage.to_le_bytes()),
-            info::VRAM_LOST_COUNTER => answer(&u32::from(self.client.engines.was_reset()).to_le_bytes()),
+            info::VRAM_LOST_COUNTER => {
+                answer(&u32::from(self.client.engines.was_reset()).to_le_bytes())
+            }
             // Nothing is ever moved, and there is no video engine.
             info::NUM_BYTES_MOVED | info::NUM_EVICTIONS => answer(&[0; 8]),
             info::VIDEO_CAPS => answer(&[0; 192]),
-            query => Err(self
-                .client
-                .refuse(Errno::EINVAL, format_args!("AMDGPU_INFO query {query:#x} is not modelled"))),
+            query => Err(self.client.refuse(
+                Errno::EINVAL,
+                format_args!("AMDGPU_INFO query {query:#x} is not modelled"),
+            )),
         }
     }
 
@@ -66,7 +74,11 @@ impl File {
             heap_usage: used,
             max_allocation: (total - RESERVED) / 4 * 3,
         };
-        let visible = if self.gpu.large_bar() { usage.vram } else { RESERVED };
+        let visible = if self.gpu.large_bar() {
+            usage.vram
+        } else {
+            RESERVED
+        };
         Ok([
             heap(self.gpu.vram, usage.vram),
             heap(self.gpu.visible_vram, visible),
@@ -102,7 +114,8 @@ impl File {
 
     fn device_info(self) -> abi::DeviceInfo {
         let (gpu, chip) = (self.gpu, self.gpu.chip);
-        // Units are dealt to the arrays in turn, in pairs on RDNA. Engines from the fifth on wrap around.
+        // Units are dealt to the arrays in turn, in pairs on RDNA. Engines from the fifth on wrap
+        // around.
         let step = if gpu.chip.is_gfx9() { 1 } else { 2 };
         let mut cu_bitmap = [[0; 4]; 4];
         for array in 0..chip.arrays() {
@@ -110,8 +123,8 @@ impl File {
                 * (gpu.compute_units / chip.xccs / step + chip.arrays() - 1 - array)
                     .div_euclid(chip.arrays());
             let (engine, place) = (array % chip.engines, array / chip.engines);
-            cu_bitmap[engine as usize % 4][(place + engine / 4 * chip.arrays_per_engine) as usize] =
-                (1 << units) - 1;
+            cu_bitmap[engine as usize % 4]
+                [(place + engine / 4 * chip.arrays_per_engine) as usize] = (1 << units) - 1;
         }
         abi::DeviceInfo {
             device_id: chip.device_id,

@@ -25,11 +25,17 @@ pub(crate) struct Drm(Lock<HashMap<u64, submit::Graphics>>);
 impl Drm {
     /// Whether a file has ever had a context for command submission.
     pub fn is_graphics(&self, file: u64) -> bool {
-        self.0.lock().get(&file).is_some_and(|graphics| graphics.last_context != 0)
+        self.0
+            .lock()
+            .get(&file)
+            .is_some_and(|graphics| graphics.last_context != 0)
     }
 
     pub fn has_mappings(&self, file: u64) -> bool {
-        self.0.lock().get(&file).is_some_and(|graphics| !graphics.mappings.is_empty())
+        self.0
+            .lock()
+            .get(&file)
+            .is_some_and(|graphics| !graphics.mappings.is_empty())
     }
 }
 
@@ -93,7 +99,11 @@ impl File {
     fn version(self, args: &mut abi::Version) -> Result<()> {
         (args.version_major, args.version_minor) = (3, self.client.link.machine.kernel.drm_minor());
         args.version_patchlevel = 0;
-        let date = if self.client.is_6_12() { "0" } else { "20150101" };
+        let date = if self.client.is_6_12() {
+            "0"
+        } else {
+            "20150101"
+        };
         for (text, address, room) in [
             ("amdgpu", args.name, &mut args.name_len),
             (date, args.date, &mut args.date_len),
@@ -135,8 +145,10 @@ pub(crate) fn sync_file_ioctl(client: &Client, token: Token, call: Ioctl) -> Res
                 return Err(Errno::EINVAL);
             }
             let other = client.token(args.fd2).map_err(|_| Errno::ENOENT)?;
-            args.fence =
-                install(client.link.open(&Request::Merge(token.id, other.id))?, libc::O_CLOEXEC as u32);
+            args.fence = install(
+                client.link.open(&Request::Merge(token.id, other.id))?,
+                libc::O_CLOEXEC as u32,
+            );
             Ok(())
         }),
         _ => Err(Errno::ENOTTY),

@@ -75,8 +75,12 @@ impl Job for Submission {
         if let (Progress::Pending(wait), seen) = self.dependencies
             && seen != wakeups
         {
-            self.dependencies =
-                (self.link.call(&Request::Poll(wait, false)).unwrap_or(Progress::Pending(wait)), wakeups);
+            self.dependencies = (
+                self.link
+                    .call(&Request::Poll(wait, false))
+                    .unwrap_or(Progress::Pending(wait)),
+                wakeups,
+            );
         }
         matches!(self.dependencies.0, Progress::Done(_)) && Instant::now() >= self.earliest_start
     }
@@ -94,7 +98,9 @@ impl Drop for Submission {
                 .store(self.sequence, Ordering::Release);
         }
         self.link.post(&Request::Finish(self.id));
-        self.completion.sequence.fetch_max(self.sequence, Ordering::AcqRel);
+        self.completion
+            .sequence
+            .fetch_max(self.sequence, Ordering::AcqRel);
         self.completion.futex.wake();
     }
 }
@@ -103,13 +109,20 @@ impl File {
     /// Runs `action` on this file's state. A file that KFD has acquired shares KFD's address space.
     pub(super) fn with_graphics<T>(self, action: impl FnOnce(&mut Graphics) -> T) -> T {
         let compute = self.kfd.and_then(|kfd| kfd.context_of(self.id));
-        action(self.drm.0.lock().entry(self.id).or_insert_with(|| Graphics {
-            context:
-                compute.unwrap_or_else(|| Arc::new(self.client.engines.new_context(self.gpu, None, drop))),
-            mappings: BTreeMap::new(),
-            last_context: 0,
-            contexts: HashMap::new(),
-        }))
+        action(
+            self.drm
+                .0
+                .lock()
+                .entry(self.id)
+                .or_insert_with(|| Graphics {
+                    context: compute.unwrap_or_else(|| {
+                        Arc::new(self.client.engines.new_context(self.gpu, None, drop))
+                    }),
+                    mappings: BTreeMap::new(),
+                    last_context: 0,
+                    contexts: HashMap::new(),
+                }),
+        )
     }
 
     pub(super) fn context(self, args: &mut abi::Context) -> Result<()> {
@@ -119,7 +132,9 @@ impl File {
         let answer = self.with_graphics(|graphics| match op {
             context::ALLOC_CTX => {
                 graphics.last_context += 1;
-                graphics.contexts.insert(graphics.last_context, HashMap::new());
+                graphics
+                    .contexts
+                    .insert(graphics.last_context, HashMap::new());
                 Ok(graphics.last_context)
             }
             _ if !graphics.contexts.contains_key(&ctx_id) => Err(Errno::EINVAL),
@@ -131,7 +146,10 @@ impl File {
             context::QUERY_STATE..=context::SET_STABLE_PSTATE => Ok(0),
             _ => Err(Errno::EINVAL),
         })?;
-        *args = abi::Context { op: answer, ..Default::default() };
+        *args = abi::Context {
+            op: answer,
+            ..Default::default()
+        };
         Ok(())
     }
 
@@ -143,9 +161,14 @@ impl File {
             if graphics.context.is_stopped() {
                 return Err(Errno::ECANCELED);
             }
-            let entities = graphics.contexts.get_mut(&args.ctx_id).ok_or(Errno::EINVAL)?;
-            let request =
-                SyncRequest::Submit(std::mem::take(&mut chunks.waits), std::mem::take(&mut chunks.signals));
+            let entities = graphics
+                .contexts
+                .get_mut(&args.ctx_id)
+                .ok_or(Errno::EINVAL)?;
+            let request = SyncRequest::Submit(
+                std::mem::take(&mut chunks.waits),
+                std::mem::take(&mut chunks.signals),
+            );
             let wakeups = link.board.wakeups();
             let (id, progress) = link.call(&Request::Sync(self.id, request))?;
             let entity = entities.entry(chunks.ring).or_insert_with(|| {
@@ -164,9 +187,22 @@ impl File {
             });
             entity.submitted += 1;
             let (sequence, completion) = (entity.submitted, entity.completion.clone());
-            let (earliest_start, dependencies) = (Instant::now() + SCHEDULER_DELAY, (progress, wakeups));
-            let job = Submission { link, id, sequence, earliest_start, chunks, dependencies, completion };
-            entity.jobs.send(Box::new(job)).map(|()| sequence).map_err(|_| Errno::ECANCELED)
+            let (earliest_start, dependencies) =
+                (Instant::now() + SCHEDULER_DELAY, (progress, wakeups));
+            let job = Submission {
+                link,
+                id,
+                sequence,
+                earliest_start,
+                chunks,
+                dependencies,
+                completion,
+            };
+            entity
+                .jobs
+                .send(Box::new(job))
+                .map(|()| sequence)
+                .map_err(|_| Errno::ECANCELED)
         })?;
         self.client.monitor.count(Counter::Submissions);
         engines.kick();
@@ -178,9 +214,17 @@ impl File {
     fn read_chunks(self, args: &abi::Cs) -> Result<Chunks> {
         let mut chunks = Chunks::default();
         for address in user::read_all::<u64>(args.chunks, args.num_chunks)? {
-            let abi::Chunk { chunk_id, length_dw, chunk_data } = user::read(address)?;
+            let abi::Chunk {
+                chunk_id,
+                length_dw,
+                chunk_data,
+            } = user::read(address)?;
             let handles = || {
-                Ok::<_, Errno>(user::read_all(chunk_data, length_dw)?.into_iter().map(|handle| (handle, 0)))
+                Ok::<_, Errno>(
+                    user::read_all(chunk_data, length_dw)?
+                        .into_iter()
+                        .map(|handle| (handle, 0)),
+                )
             };
             let points = || user::read_all::<abi::SyncobjChunk>(chunk_data, length_dw / 4);
             match chunk_id {
@@ -197,8 +241,10 @@ impl File {
                 }
                 chunk::FENCE => {
                     let abi::FenceChunk { handle, offset } = user::read(chunk_data)?;
-                    let buffer =
-                        Buffer::obtain(self.client, &Request::Hold(BufferName::Handle(self.id, handle)))?;
+                    let buffer = Buffer::obtain(
+                        self.client,
+                        &Request::Hold(BufferName::Handle(self.id, handle)),
+                    )?;
                     if u64::from(offset) >= PAGE || !offset.is_multiple_of(8) {
                         return Err(Errno::EINVAL);
                     }
@@ -212,15 +258,18 @@ impl File {
                         chunks.waits.push((wait.handle, wait.point));
                     }
                 }
-                chunk::SYNCOBJ_TIMELINE_SIGNAL => {
-                    chunks.signals.extend(points()?.iter().map(|signal| (signal.handle, signal.point)))
-                }
+                chunk::SYNCOBJ_TIMELINE_SIGNAL => chunks
+                    .signals
+                    .extend(points()?.iter().map(|signal| (signal.handle, signal.point))),
                 // Every buffer is always resident.
                 chunk::BO_HANDLES => {}
                 other => return Err(self.lacks(&format!("chunks of kind {other}"))),
             }
         }
-        match (chunks.buffers.len(), chunks.waits.len() + chunks.signals.len()) {
+        match (
+            chunks.buffers.len(),
+            chunks.waits.len() + chunks.signals.len(),
+        ) {
             (0, _) => Err(Errno::EINVAL),
             (_, ..=MAX_POINTS) => Ok(chunks),
             _ => Err(Errno::ENOMEM),
@@ -228,18 +277,26 @@ impl File {
     }
 
     fn lacks(self, feature: &str) -> Errno {
-        self.client
-            .monitor
-            .report(Rule::Unsupported, format_args!("AMDGPU_CS: the simulator lacks {feature}"));
+        self.client.monitor.report(
+            Rule::Unsupported,
+            format_args!("AMDGPU_CS: the simulator lacks {feature}"),
+        );
         Errno::EINVAL
     }
 
     pub(super) fn wait_for_submission(self, args: &mut abi::WaitCs) -> Result<()> {
         let pending = self.with_graphics(|graphics| {
-            let entity =
-                graphics.contexts.get(&args.ctx_id).ok_or(Errno::EINVAL)?.get(&(args.ip_type, args.ring));
+            let entity = graphics
+                .contexts
+                .get(&args.ctx_id)
+                .ok_or(Errno::EINVAL)?
+                .get(&(args.ip_type, args.ring));
             let submitted = entity.map_or(0, |entity| entity.submitted);
-            let sequence = if args.handle == u64::MAX { submitted } else { args.handle };
+            let sequence = if args.handle == u64::MAX {
+                submitted
+            } else {
+                args.handle
+            };
             if sequence > submitted {
                 Err(Errno::EINVAL)
             } else {
@@ -247,12 +304,18 @@ impl File {
             }
         })?;
         let done = pending.map_or(Ok(true), |(completion, sequence)| {
-            completion.futex.wait(Duration::from_nanos(args.timeout), || {
-                completion.sequence.load(Ordering::Acquire) >= sequence
-            })
+            completion
+                .futex
+                .wait(Duration::from_nanos(args.timeout), || {
+                    completion.sequence.load(Ordering::Acquire) >= sequence
+                })
         })?;
-        // The status, which says whether it is still busy, shares its place with the sequence number.
-        *args = abi::WaitCs { handle: (!done).into(), ..Default::default() };
+        // The status, which says whether it is still busy, shares its place with the sequence
+        // number.
+        *args = abi::WaitCs {
+            handle: (!done).into(),
+            ..Default::default()
+        };
         Ok(())
     }
 }

@@ -70,11 +70,17 @@ impl Table {
             .for_each(|slot| slot.store(UNSIGNALLED, Ordering::Relaxed));
     }
 
-    /// Applies `change` to each entry that is queued on an event, and returns whether there was one.
+    /// Applies `change` to each entry that is queued on an event, and returns whether there was
+    /// one.
     fn notify(&mut self, id: u32, change: impl Fn(&mut Entry)) -> bool {
         let mut any = false;
         for waiter in self.waiters.values_mut() {
-            if waiter.entries.iter_mut().filter(|entry| entry.id == id && entry.queued).map(&change).count()
+            if waiter
+                .entries
+                .iter_mut()
+                .filter(|entry| entry.id == id && entry.queued)
+                .map(&change)
+                .count()
                 > 0
             {
                 waiter.futex.wake();
@@ -84,7 +90,8 @@ impl Table {
         any
     }
 
-    /// An auto-reset event latches only if nobody is waiting, so a thread about to wait can miss it.
+    /// An auto-reset event latches only if nobody is waiting, so a thread about to wait can miss
+    /// it.
     fn set(&mut self, id: u32) {
         let has_waiters = self.notify(id, |entry| entry.activated = true);
         if let Some(event) = self.events.get_mut(&id) {
@@ -94,7 +101,10 @@ impl Table {
     }
 
     fn signal_event(&mut self, id: u32) -> Result<&mut Event> {
-        self.events.get_mut(&id).filter(|event| event.kind == event::SIGNAL).ok_or(Errno::EINVAL)
+        self.events
+            .get_mut(&id)
+            .filter(|event| event.kind == event::SIGNAL)
+            .ok_or(Errno::EINVAL)
     }
 }
 
@@ -111,7 +121,12 @@ impl Events {
 
     pub fn map_kernel_page(&self, kernel_page: usize, length: u64) -> Result<()> {
         let mut table = self.0.lock();
-        table.page.as_mut().filter(|page| page.0 == kernel_page).ok_or(Errno::EINVAL)?.1 = length as u32 / 8;
+        table
+            .page
+            .as_mut()
+            .filter(|page| page.0 == kernel_page)
+            .ok_or(Errno::EINVAL)?
+            .1 = length as u32 / 8;
         Ok(())
     }
 
@@ -125,7 +140,9 @@ impl Events {
             Some((_, slots)) if is_signal => table.lowest_free.max(1)..slots,
             _ => FIRST_OTHER_ID..u32::MAX,
         };
-        let id = ids.find(|id| !table.events.contains_key(id)).ok_or(Errno::ENOSPC)?;
+        let id = ids
+            .find(|id| !table.events.contains_key(id))
+            .ok_or(Errno::ENOSPC)?;
         let event = Event {
             kind: args.event_type,
             auto_reset: args.auto_reset != 0,
@@ -134,11 +151,18 @@ impl Events {
             data: Vec::new(),
         };
         table.events.insert(id, event);
-        (args.event_id, args.event_trigger_data, args.event_page_offset) = (id, id, 0);
+        (
+            args.event_id,
+            args.event_trigger_data,
+            args.event_page_offset,
+        ) = (id, id, 0);
         if let Some(slot) = table.slot(id) {
             slot.store(UNSIGNALLED, Ordering::Relaxed);
-            (args.event_page_offset, args.event_slot_index, table.lowest_free) =
-                (super::OFFSET_EVENTS, id, id + 1);
+            (
+                args.event_page_offset,
+                args.event_slot_index,
+                table.lowest_free,
+            ) = (super::OFFSET_EVENTS, id, id + 1);
         }
         Ok(())
     }
@@ -159,7 +183,10 @@ impl Events {
     }
 
     pub fn reset(&self, id: u32) -> Result<()> {
-        self.0.lock().signal_event(id).map(|event| event.signalled = false)
+        self.0
+            .lock()
+            .signal_event(id)
+            .map(|event| event.signalled = false)
     }
 
     /// Sets the event that an interrupt names if its mailbox was written, or else all whose were.
@@ -185,7 +212,11 @@ impl Events {
     pub fn raise(&self, kind: u32, data: impl Pod) {
         let mut table = self.0.lock();
         let mut ids = Vec::new();
-        for (&id, event) in table.events.range_mut(FIRST_OTHER_ID..).filter(|(_, event)| event.kind == kind) {
+        for (&id, event) in table
+            .events
+            .range_mut(FIRST_OTHER_ID..)
+            .filter(|(_, event)| event.kind == kind)
+        {
             event.data = bytemuck::bytes_of(&data).to_vec();
             ids.push(id);
         }
@@ -197,8 +228,11 @@ impl Events {
         let requests: Vec<abi::EventData> = user::read_all(args.events_ptr, args.num_events)?;
         let (key, futex) = self.enqueue(&requests, client.is_6_12())?;
         let timed = args.timeout != u32::MAX;
-        let deadline =
-            if timed { monotonic_now() + Duration::from_millis(args.timeout.into()) } else { Duration::MAX };
+        let deadline = if timed {
+            monotonic_now() + Duration::from_millis(args.timeout.into())
+        } else {
+            Duration::MAX
+        };
         if args.timeout != 0 {
             client.engines.kick();
         }
@@ -212,16 +246,29 @@ impl Events {
         });
 
         let mut table = self.0.lock();
-        let entries = table.waiters.remove(&key).map(|waiter| waiter.entries).unwrap_or_default();
-        let activated =
-            || entries.iter().zip(&requests).enumerate().filter(|(_, (entry, _))| entry.activated);
+        let entries = table
+            .waiters
+            .remove(&key)
+            .map(|waiter| waiter.entries)
+            .unwrap_or_default();
+        let activated = || {
+            entries
+                .iter()
+                .zip(&requests)
+                .enumerate()
+                .filter(|(_, (entry, _))| entry.activated)
+        };
         match ended {
             Err(errno) => {
                 if timed {
                     args.timeout = deadline.saturating_sub(monotonic_now()).as_millis() as u32;
                 }
                 for (_, (entry, _)) in activated() {
-                    if table.events.get(&entry.id).is_some_and(|event| event.auto_reset) {
+                    if table
+                        .events
+                        .get(&entry.id)
+                        .is_some_and(|event| event.auto_reset)
+                    {
                         table.set(entry.id);
                     }
                 }
@@ -254,16 +301,32 @@ impl Events {
     fn enqueue(&self, requests: &[abi::EventData], has_ages: bool) -> Result<(u64, Arc<Futex>)> {
         let mut table = self.0.lock();
         let mut entries = Vec::with_capacity(requests.len());
-        for &abi::EventData { event_id: id, last_event_age: age, .. } in requests {
+        for &abi::EventData {
+            event_id: id,
+            last_event_age: age,
+            ..
+        } in requests
+        {
             let event = table.events.get_mut(&id).ok_or(Errno::EINVAL)?;
-            let activated =
-                event.signalled || has_ages && event.kind == event::SIGNAL && age != 0 && age != event.age;
+            let activated = event.signalled
+                || has_ages && event.kind == event::SIGNAL && age != 0 && age != event.age;
             event.signalled &= !event.auto_reset;
-            entries.push(Entry { id, queued: !activated, activated, destroyed: false });
+            entries.push(Entry {
+                id,
+                queued: !activated,
+                activated,
+                destroyed: false,
+            });
         }
         table.last_waiter += 1;
         let (key, futex) = (table.last_waiter, Arc::new(Futex::default()));
-        table.waiters.insert(key, Waiter { entries, futex: futex.clone() });
+        table.waiters.insert(
+            key,
+            Waiter {
+                entries,
+                futex: futex.clone(),
+            },
+        );
         Ok((key, futex))
     }
 }

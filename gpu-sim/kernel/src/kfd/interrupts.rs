@@ -25,7 +25,9 @@ impl Kfd {
             Interrupt::BadPacket(doorbell, code) if self.client.is_6_12() => {
                 self.tell_runtime(gpu, doorbell, 1 << (code - 1));
             }
-            Interrupt::BadPacket(..) => self.events.raise(event::HW_EXCEPTION, abi::HwException::default()),
+            Interrupt::BadPacket(..) => self
+                .events
+                .raise(event::HW_EXCEPTION, abi::HwException::default()),
             Interrupt::PageFault(fault) => {
                 let data = abi::MemoryException {
                     not_present: (fault.kind == FaultKind::NotPresent).into(),
@@ -43,7 +45,11 @@ impl Kfd {
     pub(super) fn gpu_was_reset(&self, gpu: &Gpu) {
         self.events.raise(
             event::HW_EXCEPTION,
-            abi::HwException { memory_lost: 1, gpu_id: gpu.id(), ..Default::default() },
+            abi::HwException {
+                memory_lost: 1,
+                gpu_id: gpu.id(),
+                ..Default::default()
+            },
         );
     }
 
@@ -51,11 +57,14 @@ impl Kfd {
     fn tell_runtime(&self, gpu: &Gpu, doorbell: u32, errors: u64) -> bool {
         let save_areas = self.save_areas.lock();
         let wanted = errors != 0 && self.runtime_enabled.load(Ordering::Relaxed);
-        let Some(&area) = save_areas.get(&(gpu.index, doorbell)).filter(|_| wanted) else { return false };
+        let Some(&area) = save_areas.get(&(gpu.index, doorbell)).filter(|_| wanted) else {
+            return false;
+        };
         let deliver = || -> Result<()> {
             let header: abi::SaveAreaHeader = user::read(area)?;
             let word = user::read::<u64>(header.err_payload_addr);
-            let written = word.and_then(|word| user::write_all(header.err_payload_addr, &[word | errors]));
+            let written =
+                word.and_then(|word| user::write_all(header.err_payload_addr, &[word | errors]));
             self.events.set(header.err_event_id).and(written)
         };
         // The kernel, too, ignores a header that leads nowhere.

@@ -10,7 +10,9 @@ use gpu_sim_hub::{Kind, Result};
 use gpu_sim_machine::{Links, Rule};
 use nix::errno::Errno;
 
-use super::{DOORBELLS_SIZE, Kfd, OFFSET_MMIO, State, doorbells_position, gpu_offset, mmio_position};
+use super::{
+    DOORBELLS_SIZE, Kfd, OFFSET_MMIO, State, doorbells_position, gpu_offset, mmio_position,
+};
 use crate::buffer::{Buffer, caching};
 use crate::client::install;
 use crate::{ADDRESS_LIMIT, PAGE, user};
@@ -51,18 +53,28 @@ impl State {
         let handle = u64::from(gpu_id) << 32 | u64::from(self.last_handle);
         if let Some(buffer) = allocation.buffer() {
             self.unfenced.remove(&buffer.info.id);
-            self.handles_of_buffer.entry(buffer.info.id).or_default().push(handle);
+            self.handles_of_buffer
+                .entry(buffer.info.id)
+                .or_default()
+                .push(handle);
         }
         self.allocations.insert(handle, allocation);
         handle
     }
 
     fn allocations_of(&self, buffer: u64) -> impl Iterator<Item = &Allocation> {
-        self.handles_of_buffer.get(&buffer).into_iter().flatten().map(|handle| &self.allocations[handle])
+        self.handles_of_buffer
+            .get(&buffer)
+            .into_iter()
+            .flatten()
+            .map(|handle| &self.allocations[handle])
     }
 
     fn gpu_of_file(&self, file: u64) -> Option<usize> {
-        self.devices.iter().find(|device| device.file == Some(file)).map(|device| device.context.gpu.index)
+        self.devices
+            .iter()
+            .find(|device| device.file == Some(file))
+            .map(|device| device.context.gpu.index)
     }
 }
 
@@ -71,7 +83,11 @@ impl Kfd {
     pub fn buffer_at(&self, file: u64, offset: u64) -> Option<Arc<Buffer>> {
         let state = self.state.lock();
         let gpu = state.gpu_of_file(file)?;
-        state.allocations_of(offset).find(|allocation| allocation.gpu == gpu)?.buffer().cloned()
+        state
+            .allocations_of(offset)
+            .find(|allocation| allocation.gpu == gpu)?
+            .buffer()
+            .cloned()
     }
 
     /// The address at which KFD maps a buffer in a render file's VM, if it does.
@@ -86,27 +102,48 @@ impl Kfd {
 
     pub(super) fn available_memory(&self, args: &mut abi::AvailableMemory) -> Result<()> {
         let gpu = self.state.lock().device(args.gpu_id)?.context.gpu;
-        args.available =
-            self.client.link.call::<Usage>(&Request::Usage(gpu.index))?.kfd_available & !((2 << 20) - 1);
+        args.available = self
+            .client
+            .link
+            .call::<Usage>(&Request::Usage(gpu.index))?
+            .kfd_available
+            & !((2 << 20) - 1);
         Ok(())
     }
 
     pub(super) fn allocate(&self, args: &mut abi::AllocMemory) -> Result<()> {
         let client = self.client;
-        let (flags, gpu) = (args.flags, self.state.lock().bound(args.gpu_id, Errno::ENODEV)?.gpu);
+        let (flags, gpu) = (
+            args.flags,
+            self.state.lock().bound(args.gpu_id, Errno::ENODEV)?.gpu,
+        );
         // Linux 6.1 ignores the flags that it does not know.
-        let flags = if client.is_6_12() { flags } else { flags & !(alloc::EXT_COHERENT | alloc::CONTIGUOUS) };
+        let flags = if client.is_6_12() {
+            flags
+        } else {
+            flags & !(alloc::EXT_COHERENT | alloc::CONTIGUOUS)
+        };
         // An APU's VRAM is GTT (`amdgpu_amdkfd_gpuvm_alloc_memory_of_gpu`).
         let is_on_apu = gpu.chip.is_apu && flags & alloc::VRAM != 0;
-        let flags = if is_on_apu { flags & !(alloc::VRAM | alloc::PUBLIC) | alloc::GTT } else { flags };
+        let flags = if is_on_apu {
+            flags & !(alloc::VRAM | alloc::PUBLIC) | alloc::GTT
+        } else {
+            flags
+        };
         let has = |flag: u32| flags & flag != 0;
-        let size = args.size.checked_next_multiple_of(PAGE).filter(|&size| size != 0).ok_or(Errno::EINVAL)?;
+        let size = args
+            .size
+            .checked_next_multiple_of(PAGE)
+            .filter(|&size| size != 0)
+            .ok_or(Errno::EINVAL)?;
         if has(alloc::VRAM) && has(alloc::PUBLIC) && !gpu.large_bar() {
             return Err(client.refuse(Errno::EINVAL, "PUBLIC VRAM needs a large BAR"));
         }
         if has(alloc::AQL_QUEUE_MEM) {
-            return Err(client
-                .refuse(Errno::EINVAL, format_args!("this kernel and GPU do not honour all of {flags:#x}")));
+            return Err(client.refuse(
+                Errno::EINVAL,
+                format_args!("this kernel and GPU do not honour all of {flags:#x}"),
+            ));
         }
 
         let backing = if has(alloc::VRAM | alloc::GTT) {
@@ -116,20 +153,42 @@ impl Kfd {
                 (alloc::COHERENT | alloc::EXT_COHERENT, create::COHERENT),
                 (alloc::UNCACHED, create::UNCACHED),
             ];
-            let flags = creation_flags.into_iter().filter(|pair| has(pair.0)).map(|pair| pair.1).sum();
-            let domains = if has(alloc::VRAM) { domain::VRAM } else { domain::GTT };
+            let flags = creation_flags
+                .into_iter()
+                .filter(|pair| has(pair.0))
+                .map(|pair| pair.1)
+                .sum();
+            let domains = if has(alloc::VRAM) {
+                domain::VRAM
+            } else {
+                domain::GTT
+            };
             let buffer = Buffer::obtain(
                 client,
-                &Request::Allocate(NewBuffer { gpu: gpu.index, size, domains, flags }),
+                &Request::Allocate(NewBuffer {
+                    gpu: gpu.index,
+                    size,
+                    domains,
+                    flags,
+                }),
             )?;
             args.mmap_offset = buffer.info.id;
             Backing::Buffer(buffer)
-        } else if has(alloc::USERPTR) && args.mmap_offset != 0 && args.mmap_offset.is_multiple_of(PAGE) {
+        } else if has(alloc::USERPTR)
+            && args.mmap_offset != 0
+            && args.mmap_offset.is_multiple_of(PAGE)
+        {
             let host = args.mmap_offset as usize;
             // The kernel cannot get pages from a mapping of device memory.
-            if client.engines.windows.overlaps(host..host.saturating_add(size as usize)) {
-                return Err(client
-                    .refuse(Errno::EFAULT, format_args!("the userptr {host:#x} is a mapping of a buffer")));
+            if client
+                .engines
+                .windows
+                .overlaps(host..host.saturating_add(size as usize))
+            {
+                return Err(client.refuse(
+                    Errno::EFAULT,
+                    format_args!("the userptr {host:#x} is a mapping of a buffer"),
+                ));
             }
             if size > client.link.machine.host_memory {
                 return Err(Errno::ENOMEM);
@@ -161,12 +220,14 @@ impl Kfd {
         Ok(())
     }
 
-    /// Linux 6.12 gives up on a userptr whose pages change while it collects them, as when a write fault
-    /// replaces the zero page. In stress mode that happens to every third.
+    /// Linux 6.12 gives up on a userptr whose pages change while it collects them, as when a write
+    /// fault replaces the zero page. In stress mode that happens to every third.
     fn user_pages_changed(&self) -> bool {
         let mut state = self.state.lock();
         state.userptr_requests += 1;
-        self.client.link.options.stress.is_some() && self.client.is_6_12() && state.userptr_requests % 3 == 1
+        self.client.link.options.stress.is_some()
+            && self.client.is_6_12()
+            && state.userptr_requests % 3 == 1
     }
 
     pub(super) fn free(&self, args: &mut abi::FreeMemory) -> Result<()> {
@@ -176,16 +237,20 @@ impl Kfd {
             return Err(Errno::EPERM);
         }
         if !allocation.mapped.is_empty() {
-            return Err(self
-                .client
-                .refuse(Errno::EBUSY, format_args!("{:#x} is freed while mapped", allocation.address)));
+            return Err(self.client.refuse(
+                Errno::EBUSY,
+                format_args!("{:#x} is freed while mapped", allocation.address),
+            ));
         }
-        // Linux 6.12 gives a buffer the eviction fence at each import, and takes it away at each free.
+        // Linux 6.12 gives a buffer the eviction fence at each import, and takes it away at each
+        // free.
         if let Some(buffer) = allocation.buffer()
             && self.client.is_6_12()
             && allocation.is_import
             && !allocation.is_mistaken
-            && state.allocations_of(buffer.info.id).any(|other| other.is_import && !other.mapped.is_empty())
+            && state
+                .allocations_of(buffer.info.id)
+                .any(|other| other.is_import && !other.mapped.is_empty())
         {
             state.unfenced.insert(buffer.info.id);
         }
@@ -233,12 +298,21 @@ impl Kfd {
         })
     }
 
-    /// The buffer that a GPU gets when it maps an allocation. Linux 6.12 reaches another GPU's buffer
-    /// through an export, unless xGMI joins the two or they see system memory at the same addresses.
-    fn attach(&self, allocation: &Allocation, buffer: &Arc<Buffer>, gpu: usize) -> Result<Arc<Buffer>> {
+    /// The buffer that a GPU gets when it maps an allocation. Linux 6.12 reaches another GPU's
+    /// buffer through an export, unless xGMI joins the two or they see system memory at the
+    /// same addresses.
+    fn attach(
+        &self,
+        allocation: &Allocation,
+        buffer: &Arc<Buffer>,
+        gpu: usize,
+    ) -> Result<Arc<Buffer>> {
         let machine = &self.client.link.machine;
-        let needs_export =
-            if allocation.flags & alloc::VRAM != 0 { machine.links == Links::Pcie } else { machine.iommu };
+        let needs_export = if allocation.flags & alloc::VRAM != 0 {
+            machine.links == Links::Pcie
+        } else {
+            machine.iommu
+        };
         let attached = if self.client.is_6_12() && gpu != allocation.gpu && needs_export {
             Buffer::obtain(self.client, &Request::Attach(buffer.grant))?
         } else {
@@ -256,13 +330,28 @@ impl Kfd {
 
     fn map_on(&self, allocation: &Allocation, context: &Context) -> Result<()> {
         let (client, gpu) = (self.client, context.gpu);
-        let &Allocation { address, size, flags, .. } = allocation;
+        let &Allocation {
+            address,
+            size,
+            flags,
+            ..
+        } = allocation;
         let refuse = |problem| {
-            client.refuse(Errno::EINVAL, format_args!("MAP of {address:#x} on GPU {}: {problem}", gpu.index))
+            client.refuse(
+                Errno::EINVAL,
+                format_args!("MAP of {address:#x} on GPU {}: {problem}", gpu.index),
+            )
         };
         // Linux 6.1 has the trap handler in the first pages, and 6.12 has moved it to the top.
-        let lowest = if client.is_6_12() { PAGE } else { self.lowest_address() };
-        if !address.is_multiple_of(PAGE) || address < lowest || address.saturating_add(size) > ADDRESS_LIMIT {
+        let lowest = if client.is_6_12() {
+            PAGE
+        } else {
+            self.lowest_address()
+        };
+        if !address.is_multiple_of(PAGE)
+            || address < lowest
+            || address.saturating_add(size) > ADDRESS_LIMIT
+        {
             return Err(refuse("the address is unaligned or out of range"));
         }
         let (host, place, owner) = match &allocation.backing {
@@ -273,9 +362,15 @@ impl Kfd {
                 }
                 (attached.host(), attached.place(), Some(attached as Owner))
             }
-            Backing::Pages(host) => {
-                (*host, if flags & alloc::USERPTR != 0 { Place::User } else { Place::Gtt }, None)
-            }
+            Backing::Pages(host) => (
+                *host,
+                if flags & alloc::USERPTR != 0 {
+                    Place::User
+                } else {
+                    Place::Gtt
+                },
+                None,
+            ),
         };
         if let Some(buffer) = allocation.buffer().filter(|_| flags & alloc::VRAM != 0) {
             if !client.link.machine.reaches_vram(gpu.index, allocation.gpu) {
@@ -288,7 +383,9 @@ impl Kfd {
         // On 6.12 the cache type belongs to the buffer. On 6.1 an import forgets it.
         let cache_flags = match allocation.buffer() {
             Some(buffer) if client.is_6_12() => buffer.info.spec.flags,
-            _ if flags & (alloc::UNCACHED | alloc::DOORBELL | alloc::MMIO_REMAP) != 0 => create::UNCACHED,
+            _ if flags & (alloc::UNCACHED | alloc::DOORBELL | alloc::MMIO_REMAP) != 0 => {
+                create::UNCACHED
+            }
             _ if flags & (alloc::COHERENT | alloc::EXT_COHERENT) != 0 => create::COHERENT,
             _ => 0,
         };
@@ -336,17 +433,24 @@ impl Kfd {
     }
 
     pub(super) fn dma_buf_info(&self, args: &mut abi::DmabufInfo) -> Result<()> {
-        let (link, name) =
-            (self.client.link, BufferName::DmaBuf(self.client.token(args.dmabuf_fd as i32)?.id));
+        let (link, name) = (
+            self.client.link,
+            BufferName::DmaBuf(self.client.token(args.dmabuf_fd as i32)?.id),
+        );
         let spec = link.call::<BufferInfo>(&Request::Describe(name))?.spec;
         (args.size, args.gpu_id) = (spec.size, link.machine.gpus[spec.gpu].id());
-        args.flags = if spec.domains & domain::VRAM != 0 { alloc::VRAM } else { alloc::GTT };
+        args.flags = if spec.domains & domain::VRAM != 0 {
+            alloc::VRAM
+        } else {
+            alloc::GTT
+        };
         if spec.flags & create::CPU_ACCESS_REQUIRED != 0 {
             args.flags |= alloc::PUBLIC;
         }
         if args.metadata_ptr != 0 {
             let bytes = link.call::<Metadata>(&Request::Metadata(name, None))?.bytes;
-            if bytes.len() > std::mem::replace(&mut args.metadata_size, bytes.len() as u32) as usize {
+            if bytes.len() > std::mem::replace(&mut args.metadata_size, bytes.len() as u32) as usize
+            {
                 return Err(Errno::EINVAL);
             }
             user::write_all(args.metadata_ptr, &bytes)?;
@@ -355,14 +459,23 @@ impl Kfd {
     }
 
     pub(super) fn import(&self, args: &mut abi::ImportDmabuf) -> Result<()> {
-        let gpu = self.state.lock().bound(args.gpu_id, Errno::ENODEV)?.gpu.index;
+        let gpu = self
+            .state
+            .lock()
+            .bound(args.gpu_id, Errno::ENODEV)?
+            .gpu
+            .index;
         let dma_buf = self.client.token(args.dmabuf_fd as i32)?;
         let (grant, was_exported_wrongly): (Grant, bool) =
             self.client.link.call(&Request::Import(dma_buf.id, gpu))?;
         let buffer = Buffer::granted(self.client, grant)?;
         let is_mistaken = was_exported_wrongly || dma_buf.kind != Kind::DmaBuf(buffer.info.id);
         // Another GPU's buffer is pinned in host memory, where every GPU can reach it.
-        let kind = if buffer.place() == Place::Vram(gpu) { alloc::VRAM } else { alloc::GTT };
+        let kind = if buffer.place() == Place::Vram(gpu) {
+            alloc::VRAM
+        } else {
+            alloc::GTT
+        };
         let allocation = Allocation {
             address: args.va_addr,
             size: buffer.info.spec.size,

@@ -56,7 +56,8 @@ struct State {
     userptr_requests: u64,
     /// The handles of each buffer's allocations, by its id.
     handles_of_buffer: HashMap<u64, Vec<u64>>,
-    /// The buffers that have lost the process's eviction fence while an import of theirs was mapped.
+    /// The buffers that have lost the process's eviction fence while an import of theirs was
+    /// mapped.
     unfenced: HashSet<u64>,
     event_page: Option<u64>,
     queues: BTreeMap<u32, queues::UserQueue>,
@@ -74,7 +75,10 @@ struct Device {
 
 impl State {
     fn device(&mut self, gpu_id: u32) -> Result<&mut Device> {
-        self.devices.iter_mut().find(|device| device.context.gpu.id() == gpu_id).ok_or(Errno::EINVAL)
+        self.devices
+            .iter_mut()
+            .find(|device| device.context.gpu.id() == gpu_id)
+            .ok_or(Errno::EINVAL)
     }
 
     /// The address space on a GPU, which is there only after `ACQUIRE_VM`.
@@ -90,7 +94,12 @@ impl Kfd {
     pub fn new(client: &'static Client) -> Result<&'static Self> {
         let machine = &client.link.machine;
         let size = EVENT_PAGE_SIZE + machine.gpus.len() as u64 * (DOORBELLS_SIZE + PAGE);
-        let pages = NewBuffer { gpu: 0, size, domains: domain::CPU, flags: create::UNCACHED };
+        let pages = NewBuffer {
+            gpu: 0,
+            size,
+            domains: domain::CPU,
+            flags: create::UNCACHED,
+        };
         let kfd: &'static Self = Box::leak(Box::new(Self {
             client,
             pages: Buffer::obtain(client, &Request::Allocate(pages))?,
@@ -100,18 +109,31 @@ impl Kfd {
             runtime_enabled: AtomicBool::new(false),
             save_areas: Lock::default(),
         }));
-        kfd.state.lock().devices = machine.usable_gpus().map(|gpu| kfd.new_device(gpu)).collect();
-        client.engines.on_reset(|gpu| kfd.gpu_was_reset(&machine.gpus[gpu]));
+        kfd.state.lock().devices = machine
+            .usable_gpus()
+            .map(|gpu| kfd.new_device(gpu))
+            .collect();
+        client
+            .engines
+            .on_reset(|gpu| kfd.gpu_was_reset(&machine.gpus[gpu]));
         Ok(kfd)
     }
 
     fn new_device(&'static self, gpu: &'static Gpu) -> Device {
         // SAFETY: the word is aligned, and `pages` stays mapped for ever.
-        let hdp_register =
-            unsafe { AtomicU32::from_ptr((self.pages.host() + mmio_position(gpu) as usize) as *mut u32) };
-        let context =
-            self.client.engines.new_context(gpu, Some(hdp_register), |cause| self.interrupt(gpu, cause));
-        Device { context: Arc::new(context), file: None, has_memory_policy: false, is_bound: false }
+        let hdp_register = unsafe {
+            AtomicU32::from_ptr((self.pages.host() + mmio_position(gpu) as usize) as *mut u32)
+        };
+        let context = self
+            .client
+            .engines
+            .new_context(gpu, Some(hdp_register), |cause| self.interrupt(gpu, cause));
+        Device {
+            context: Arc::new(context),
+            file: None,
+            has_memory_policy: false,
+            is_bound: false,
+        }
     }
 
     fn doorbell(&'static self, gpu: &Gpu, id: u32) -> &'static AtomicU64 {
@@ -133,13 +155,15 @@ impl Kfd {
                 doorbells_position(gpu().map_err(|_| Errno::ENODEV)?)
             }
             OFFSET_MMIO if length == PAGE => mmio_position(gpu().map_err(|_| Errno::ENODEV)?),
-            OFFSET_EVENTS if length <= EVENT_PAGE_SIZE => {
-                self.events.map_kernel_page(self.pages.host(), length).map(|()| 0)?
-            }
+            OFFSET_EVENTS if length <= EVENT_PAGE_SIZE => self
+                .events
+                .map_kernel_page(self.pages.host(), length)
+                .map(|()| 0)?,
             _ => {
-                return Err(self
-                    .client
-                    .refuse(Errno::EINVAL, format_args!("/dev/kfd has no {length} bytes at {offset:#x}")));
+                return Err(self.client.refuse(
+                    Errno::EINVAL,
+                    format_args!("/dev/kfd has no {length} bytes at {offset:#x}"),
+                ));
             }
         };
         Ok((self.pages.clone(), position))
@@ -160,8 +184,10 @@ impl Kfd {
         let client = self.client;
         match call.number() {
             ioctl::GET_VERSION => call.with(|version| {
-                *version =
-                    abi::Version { major_version: 1, minor_version: client.link.machine.kernel.kfd_minor() };
+                *version = abi::Version {
+                    major_version: 1,
+                    minor_version: client.link.machine.kernel.kfd_minor(),
+                };
                 Ok(())
             }),
             ioctl::GET_PROCESS_APERTURES_NEW => call.with(|args| self.get_apertures(args)),
@@ -177,7 +203,10 @@ impl Kfd {
             }),
             // From gfx9 on, waves take their scratch address from the queue.
             ioctl::SET_SCRATCH_BACKING_VA => call.with(|args: &mut abi::ScratchBacking| {
-                self.state.lock().bound(args.gpu_id, Errno::ENODEV).map(drop)
+                self.state
+                    .lock()
+                    .bound(args.gpu_id, Errno::ENODEV)
+                    .map(drop)
             }),
             ioctl::GET_TILE_CONFIG => call.with(|args: &mut abi::TileConfig| {
                 self.state.lock().device(args.gpu_id)?;
@@ -186,7 +215,9 @@ impl Kfd {
                 Ok(())
             }),
             ioctl::SET_XNACK_MODE => call.with(|args| self.set_xnack_mode(args)),
-            ioctl::RUNTIME_ENABLE if client.is_6_12() => call.with(|args| self.runtime_enable(args)),
+            ioctl::RUNTIME_ENABLE if client.is_6_12() => {
+                call.with(|args| self.runtime_enable(args))
+            }
             ioctl::SVM => call.with(|args| self.svm(args, call.argument)),
 
             ioctl::AVAILABLE_MEMORY => call.with(|args| self.available_memory(args)),
@@ -205,9 +236,13 @@ impl Kfd {
             ioctl::ALLOC_QUEUE_GWS => call.with(|args| self.allocate_gws(args)),
 
             ioctl::CREATE_EVENT => call.with(|args| self.create_event(args)),
-            ioctl::DESTROY_EVENT => call.with(|args: &mut abi::EventId| self.events.destroy(args.event_id)),
+            ioctl::DESTROY_EVENT => {
+                call.with(|args: &mut abi::EventId| self.events.destroy(args.event_id))
+            }
             ioctl::SET_EVENT => call.with(|args: &mut abi::EventId| self.events.set(args.event_id)),
-            ioctl::RESET_EVENT => call.with(|args: &mut abi::EventId| self.events.reset(args.event_id)),
+            ioctl::RESET_EVENT => {
+                call.with(|args: &mut abi::EventId| self.events.reset(args.event_id))
+            }
             ioctl::WAIT_EVENTS => call.with(|args| self.events.wait(client, args)),
 
             number => {
@@ -245,17 +280,30 @@ impl Kfd {
     }
 
     fn lowest_address(&self) -> u64 {
-        if self.client.is_6_12() { 64 << 10 } else { 16 << 10 }
+        if self.client.is_6_12() {
+            64 << 10
+        } else {
+            16 << 10
+        }
     }
 
-    fn acquire_vm(&self, args: &mut abi::AcquireVm, has_gem_mappings: &dyn Fn(u64) -> bool) -> Result<()> {
-        let token = self.client.token(args.drm_fd as i32).map_err(|_| Errno::EINVAL)?;
+    fn acquire_vm(
+        &self,
+        args: &mut abi::AcquireVm,
+        has_gem_mappings: &dyn Fn(u64) -> bool,
+    ) -> Result<()> {
+        let token = self
+            .client
+            .token(args.drm_fd as i32)
+            .map_err(|_| Errno::EINVAL)?;
         let mut state = self.state.lock();
         let device = state.device(args.gpu_id)?;
         match device.file {
             Some(file) if file == token.id => return Ok(()),
             Some(_) => return Err(Errno::EBUSY),
-            None if token.kind != Kind::Render(device.context.gpu.index) => return Err(Errno::EINVAL),
+            None if token.kind != Kind::Render(device.context.gpu.index) => {
+                return Err(Errno::EINVAL);
+            }
             None if !self.client.is_6_12() && has_gem_mappings(token.id) => {
                 return Err(Errno::EINVAL);
             }
@@ -280,7 +328,12 @@ impl Kfd {
     fn get_clock_counters(&self, args: &mut abi::ClockCounters) -> Result<()> {
         use nix::time::{ClockId, clock_gettime};
         let read = |clock| clock_gettime(clock).map(|time| Duration::from(time).as_nanos() as u64);
-        let gpu = self.client.link.machine.usable_gpus().find(|gpu| gpu.id() == args.gpu_id);
+        let gpu = self
+            .client
+            .link
+            .machine
+            .usable_gpus()
+            .find(|gpu| gpu.id() == args.gpu_id);
         args.gpu_clock_counter = gpu.map_or(0, Context::clock);
         args.cpu_clock_counter = read(ClockId::CLOCK_MONOTONIC_RAW)?;
         args.system_clock_counter = read(ClockId::CLOCK_BOOTTIME)?;
@@ -308,7 +361,8 @@ impl Kfd {
             return Err(Errno::EEXIST);
         }
         // The kernel sends a command to the MES firmware of every GPU that the process may use.
-        let may_sleep = |device: &&Device| device.context.gpu.chip.generation() >= 11 && !device.is_bound;
+        let may_sleep =
+            |device: &&Device| device.context.gpu.chip.generation() >= 11 && !device.is_bound;
         if enable && let Some(device) = state.devices.iter().find(may_sleep) {
             let gpu = device.context.gpu;
             let message = format_args!(
@@ -325,10 +379,15 @@ impl Kfd {
     fn create_event(&self, args: &mut abi::CreateEvent) -> Result<()> {
         if args.event_page_offset != 0 {
             let mut state = self.state.lock();
-            let buffer = state.allocations.get(&args.event_page_offset).and_then(memory::Allocation::buffer);
+            let buffer = state
+                .allocations
+                .get(&args.event_page_offset)
+                .and_then(memory::Allocation::buffer);
             let buffer = buffer.filter(|buffer| buffer.info.spec.size >= EVENT_PAGE_SIZE);
-            let buffer = buffer
-                .ok_or_else(|| self.client.refuse(Errno::EINVAL, "the event page must be 32 KiB of GTT"))?;
+            let buffer = buffer.ok_or_else(|| {
+                self.client
+                    .refuse(Errno::EINVAL, "the event page must be 32 KiB of GTT")
+            })?;
             self.events.set_page(buffer.host())?;
             state.event_page = Some(args.event_page_offset);
         }

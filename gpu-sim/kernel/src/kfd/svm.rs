@@ -34,8 +34,18 @@ struct Region {
 
 impl Region {
     fn new(end: u64) -> Self {
-        let (flags, nowhere) = (svm_flag::HOST_ACCESS | svm_flag::COHERENT, UNDEFINED_LOCATION);
-        Self { end, flags, preferred: nowhere, prefetched: nowhere, granularity: 9, access: Vec::new() }
+        let (flags, nowhere) = (
+            svm_flag::HOST_ACCESS | svm_flag::COHERENT,
+            UNDEFINED_LOCATION,
+        );
+        Self {
+            end,
+            flags,
+            preferred: nowhere,
+            prefetched: nowhere,
+            granularity: 9,
+            access: Vec::new(),
+        }
     }
 
     fn access_of(&self, gpu_id: u32) -> u32 {
@@ -65,9 +75,20 @@ impl Ranges {
     fn pieces(&self, range: Range<u64>) -> Vec<(u64, Region)> {
         let (mut pieces, mut start) = (Vec::new(), range.start);
         while start < range.end {
-            let holding =
-                self.0.range(..=start).next_back().map(|entry| entry.1).filter(|region| region.end > start);
-            let gap = || Region::new(self.0.range(start..).next().map_or(range.end, |entry| *entry.0));
+            let holding = self
+                .0
+                .range(..=start)
+                .next_back()
+                .map(|entry| entry.1)
+                .filter(|region| region.end > start);
+            let gap = || {
+                Region::new(
+                    self.0
+                        .range(start..)
+                        .next()
+                        .map_or(range.end, |entry| *entry.0),
+                )
+            };
             let region = holding.cloned().unwrap_or_else(gap);
             let end = region.end.min(range.end);
             pieces.push((std::mem::replace(&mut start, end), Region { end, ..region }));
@@ -76,30 +97,56 @@ impl Ranges {
     }
 
     pub fn covers(&self, gpu: &Gpu, range: Range<u64>) -> bool {
-        self.pieces(range).iter().all(|(_, region)| region.access_of(gpu.id()) != attribute::NO_ACCESS)
+        self.pieces(range)
+            .iter()
+            .all(|(_, region)| region.access_of(gpu.id()) != attribute::NO_ACCESS)
     }
 
     /// Puts `pieces` in the place of whatever lies in `range`, here and in the page tables.
     fn replace(&mut self, range: Range<u64>, mut pieces: Vec<(u64, Region)>) {
-        let overlapping = self.0.range(..range.end).rev().take_while(|(_, region)| region.end > range.start);
-        let old: Vec<(u64, Region)> = overlapping.map(|(&start, region)| (start, region.clone())).collect();
+        let overlapping = self
+            .0
+            .range(..range.end)
+            .rev()
+            .take_while(|(_, region)| region.end > range.start);
+        let old: Vec<(u64, Region)> = overlapping
+            .map(|(&start, region)| (start, region.clone()))
+            .collect();
         for (start, region) in &old {
             self.0.remove(start);
-            let rests =
-                [(*start, Region { end: range.start, ..region.clone() }), (range.end, region.clone())];
+            let rests = [
+                (
+                    *start,
+                    Region {
+                        end: range.start,
+                        ..region.clone()
+                    },
+                ),
+                (range.end, region.clone()),
+            ];
             pieces.extend(rests.into_iter().filter(|(start, rest)| *start < rest.end));
         }
-        let all = || old.iter().chain(&pieces).flat_map(|(_, region)| &region.access);
-        let contexts: BTreeMap<usize, &Arc<Context>> =
-            all().map(|(context, _)| (context.gpu.index, context)).collect();
+        let all = || {
+            old.iter()
+                .chain(&pieces)
+                .flat_map(|(_, region)| &region.access)
+        };
+        let contexts: BTreeMap<usize, &Arc<Context>> = all()
+            .map(|(context, _)| (context.gpu.index, context))
+            .collect();
         for context in contexts.into_values() {
-            let on_gpu = |piece: &&(u64, Region)| piece.1.access_of(context.gpu.id()) != attribute::NO_ACCESS;
+            let on_gpu = |piece: &&(u64, Region)| {
+                piece.1.access_of(context.gpu.id()) != attribute::NO_ACCESS
+            };
             let starts = old.iter().filter(on_gpu).map(|piece| piece.0);
             // SAFETY: the client has opened these pages to this GPU.
             unsafe {
                 context.space.exchange(
                     starts,
-                    pieces.iter().filter(on_gpu).map(|(start, region)| region.mapping(*start)),
+                    pieces
+                        .iter()
+                        .filter(on_gpu)
+                        .map(|(start, region)| region.mapping(*start)),
                 )
             };
         }
@@ -119,7 +166,10 @@ impl Kfd {
         if !self.client.link.machine.svm {
             return Err(Errno::EPERM);
         }
-        if args.start_addr == 0 || args.size == 0 || !(args.start_addr | args.size).is_multiple_of(PAGE) {
+        if args.start_addr == 0
+            || args.size == 0
+            || !(args.start_addr | args.size).is_multiple_of(PAGE)
+        {
             return Err(Errno::EINVAL);
         }
         match user::check_pages(args.start_addr, args.size) {
@@ -127,26 +177,36 @@ impl Kfd {
             Ok(()) | Err(Errno::EPERM) => {}
             Err(errno) => return Err(errno),
         }
-        let (range, list) =
-            (args.start_addr..args.start_addr + args.size, argument + size_of::<abi::Svm>() as u64);
+        let (range, list) = (
+            args.start_addr..args.start_addr + args.size,
+            argument + size_of::<abi::Svm>() as u64,
+        );
         let mut attributes: Vec<abi::SvmAttribute> = user::read_all(list, args.nattr)?;
         let (mut state, mut ranges) = (self.state.lock(), self.svm.lock());
         let mut pieces = ranges.pieces(range.clone());
         match args.op {
             svm_op::GET_ATTR => {
-                attributes.iter_mut().try_for_each(|entry| get(&pieces, entry))?;
+                attributes
+                    .iter_mut()
+                    .try_for_each(|entry| get(&pieces, entry))?;
                 user::write_all(list, &attributes)
             }
             svm_op::SET_ATTR => {
                 for (start, region) in &mut pieces {
                     let is_taken = |device: &super::Device| {
                         region.access_of(device.context.gpu.id()) == attribute::NO_ACCESS
-                            && !device.context.space.overlapping(*start..region.end).is_empty()
+                            && !device
+                                .context
+                                .space
+                                .overlapping(*start..region.end)
+                                .is_empty()
                     };
                     if state.devices.iter().any(is_taken) {
                         return Err(Errno::EADDRINUSE);
                     }
-                    attributes.iter().try_for_each(|entry| set(region, entry, &mut state))?;
+                    attributes
+                        .iter()
+                        .try_for_each(|entry| set(region, entry, &mut state))?;
                 }
                 ranges.replace(range, pieces);
                 Ok(())
@@ -170,7 +230,9 @@ fn set(
         attribute::ACCESS | attribute::ACCESS_IN_PLACE | attribute::NO_ACCESS => {
             let context = state.bound(value, Errno::EINVAL)?;
             region.access.retain(|entry| entry.0.gpu.id() != value);
-            region.access.extend((kind != attribute::NO_ACCESS).then_some((context, kind)));
+            region
+                .access
+                .extend((kind != attribute::NO_ACCESS).then_some((context, kind)));
         }
         _ => return Err(Errno::EINVAL),
     }
@@ -180,23 +242,35 @@ fn set(
 /// Fills in what all of `pieces` agree on.
 fn get(pieces: &[(u64, Region)], entry: &mut abi::SvmAttribute) -> Result<()> {
     let values = |value: &dyn Fn(&Region) -> u32| {
-        pieces.iter().map(|piece| value(&piece.1)).collect::<Vec<_>>().into_iter()
+        pieces
+            .iter()
+            .map(|piece| value(&piece.1))
+            .collect::<Vec<_>>()
+            .into_iter()
     };
     let agreed = |value, otherwise| {
-        values(value).reduce(|a, b| if a == b { a } else { otherwise }).unwrap_or(otherwise)
+        values(value)
+            .reduce(|a, b| if a == b { a } else { otherwise })
+            .unwrap_or(otherwise)
     };
     let gpu_id = entry.value;
     let access = |region: &Region| region.access_of(gpu_id);
     match entry.kind {
-        attribute::PREFERRED_LOC => entry.value = agreed(&|region| region.preferred, UNDEFINED_LOCATION),
-        attribute::PREFETCH_LOC => entry.value = agreed(&|region| region.prefetched, UNDEFINED_LOCATION),
+        attribute::PREFERRED_LOC => {
+            entry.value = agreed(&|region| region.preferred, UNDEFINED_LOCATION)
+        }
+        attribute::PREFETCH_LOC => {
+            entry.value = agreed(&|region| region.prefetched, UNDEFINED_LOCATION)
+        }
         attribute::SET_FLAGS => {
             entry.value = values(&|region| region.flags).fold(!0, |all, flags| all & flags)
         }
         attribute::CLR_FLAGS => {
             entry.value = values(&|region| !region.flags).fold(!0, |all, flags| all & flags)
         }
-        attribute::GRANULARITY => entry.value = values(&|region| region.granularity).min().unwrap_or(0),
+        attribute::GRANULARITY => {
+            entry.value = values(&|region| region.granularity).min().unwrap_or(0)
+        }
         attribute::ACCESS => entry.kind = agreed(&access, attribute::NO_ACCESS),
         _ => return Err(Errno::EINVAL),
     }

@@ -16,7 +16,8 @@ const AMD: u32 = 0x1002;
 /// The hardware ids of the graphics core, SDMA and the bus interface.
 const DISCOVERED_BLOCKS: [u32; 3] = [11, 42, 108];
 
-/// The simulator answers for every path that starts with one of these, so that real GPUs stay hidden.
+/// The simulator answers for every path that starts with one of these, so that real GPUs stay
+/// hidden.
 const CLAIMED: [&str; 9] = [
     "/dev/kfd",
     "/dev/dri",
@@ -31,7 +32,9 @@ const CLAIMED: [&str; 9] = [
 
 /// Whether `path` lies in a part of the file system that the simulator replaces.
 pub fn is_claimed(path: &[u8]) -> bool {
-    CLAIMED.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
+    CLAIMED
+        .iter()
+        .any(|prefix| path.starts_with(prefix.as_bytes()))
 }
 
 /// What lies at a path.
@@ -63,7 +66,10 @@ impl Tree {
         if !machine.gpus.is_empty() {
             tree.add("/dev/kfd", Node::Kfd);
             tree.text("/sys/module/amdgpu/initstate", "live\n");
-            tree.add("/sys/class/kfd/kfd", Node::Link("/sys/devices/virtual/kfd/kfd".into()));
+            tree.add(
+                "/sys/class/kfd/kfd",
+                Node::Link("/sys/devices/virtual/kfd/kfd".into()),
+            );
             topology::describe(&mut tree, machine, cpus);
         }
         for gpu in &machine.gpus {
@@ -75,7 +81,10 @@ impl Tree {
     /// The node at `path` and its canonical path. A link at the very end is followed if `follow`.
     pub fn resolve(&self, path: &str, follow: bool) -> Option<(&str, &Node)> {
         let mut current = String::new();
-        let mut parts = path.split('/').filter(|part| !matches!(*part, "" | ".")).peekable();
+        let mut parts = path
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .peekable();
         while let Some(part) = parts.next() {
             if part == ".." {
                 current.truncate(current.rfind('/')?);
@@ -88,7 +97,9 @@ impl Tree {
                 current.clone_from(target);
             }
         }
-        self.0.get_key_value(&current).map(|(path, node)| (path.as_str(), node))
+        self.0
+            .get_key_value(&current)
+            .map(|(path, node)| (path.as_str(), node))
     }
 
     /// The names and nodes in the directory at a canonical path.
@@ -124,7 +135,10 @@ impl Tree {
         config[0] = chip.device_id << 16 | AMD;
         config[2] = chip.pci_class << 8 | chip.revision;
         config[11] = config[0];
-        self.add(format!("{device}/config"), Node::File(config.map(u32::to_le_bytes).concat()));
+        self.add(
+            format!("{device}/config"),
+            Node::File(config.map(u32::to_le_bytes).concat()),
+        );
         for (name, text) in [
             ("vendor", format!("{AMD:#06x}")),
             ("device", format!("{:#06x}", chip.device_id)),
@@ -138,17 +152,32 @@ impl Tree {
             ("unique_id", format!("{:016x}", gpu.unique_id())),
             ("mem_info_vram_total", gpu.vram.to_string()),
             ("mem_info_vis_vram_total", gpu.visible_vram.to_string()),
-            ("uevent", format!("DRIVER=amdgpu\nPCI_ID=1002:{:04X}\nPCI_SLOT_NAME={slot}", chip.device_id)),
+            (
+                "uevent",
+                format!(
+                    "DRIVER=amdgpu\nPCI_ID=1002:{:04X}\nPCI_SLOT_NAME={slot}",
+                    chip.device_id
+                ),
+            ),
         ] {
             self.text(format!("{device}/{name}"), text + "\n");
         }
         for (id, version) in DISCOVERED_BLOCKS.into_iter().zip(chip.blocks) {
             for (name, number) in ["major", "minor", "revision"].into_iter().zip(version) {
-                self.text(format!("{device}/ip_discovery/die/0/{id}/0/{name}"), format!("{number}\n"));
+                self.text(
+                    format!("{device}/ip_discovery/die/0/{id}/0/{name}"),
+                    format!("{number}\n"),
+                );
             }
         }
-        self.add(format!("{device}/subsystem"), Node::Link("/sys/bus/pci".into()));
-        self.add(format!("{device}/driver"), Node::Link("/sys/bus/pci/drivers/amdgpu".into()));
+        self.add(
+            format!("{device}/subsystem"),
+            Node::Link("/sys/bus/pci".into()),
+        );
+        self.add(
+            format!("{device}/driver"),
+            Node::Link("/sys/bus/pci/drivers/amdgpu".into()),
+        );
         self.add(format!("/sys/bus/pci/devices/{slot}"), link());
 
         let minor = gpu.render_minor();
@@ -160,7 +189,10 @@ impl Tree {
             format!("MAJOR={DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/renderD{minor}\n"),
         );
         self.add(format!("{node}/device"), link());
-        self.add(format!("/sys/dev/char/{DRM_MAJOR}:{minor}"), Node::Link(node.clone()));
+        self.add(
+            format!("/sys/dev/char/{DRM_MAJOR}:{minor}"),
+            Node::Link(node.clone()),
+        );
         self.add(format!("/sys/class/drm/renderD{minor}"), Node::Link(node));
         if !gpu.denied && gpu.has_render_node {
             self.add(format!("/dev/dri/renderD{minor}"), Node::Render(gpu.index));

@@ -18,8 +18,14 @@ struct Folders {
 }
 
 pub(super) fn describe(tree: &mut Tree, machine: &Machine, cpus: usize) {
-    tree.text(format!("{ROOT}/generation_id"), format!("{}\n", machine.gpus.len() + 1));
-    tree.text(format!("{ROOT}/system_properties"), "platform_oem 0\nplatform_id 0\nplatform_rev 0\n");
+    tree.text(
+        format!("{ROOT}/generation_id"),
+        format!("{}\n", machine.gpus.len() + 1),
+    );
+    tree.text(
+        format!("{ROOT}/system_properties"),
+        "platform_oem 0\nplatform_id 0\nplatform_rev 0\n",
+    );
 
     // The kernel gives the CPU a link to a GPU only if it sees all of that GPU's VRAM.
     let folders = Folders {
@@ -59,8 +65,11 @@ fn gpu_folders(machine: &Machine, gpu: &Gpu) -> Folders {
     }
     for peer in &machine.gpus {
         if peer.index != gpu.index && machine.reaches_vram(gpu.index, peer.index) {
-            let list =
-                if machine.links == Links::Xgmi { &mut folders.io_links } else { &mut folders.p2p_links };
+            let list = if machine.links == Links::Xgmi {
+                &mut folders.io_links
+            } else {
+                &mut folders.p2p_links
+            };
             list.push(link(machine, machine.links, gpu.node(), peer.node()));
         }
     }
@@ -69,10 +78,18 @@ fn gpu_folders(machine: &Machine, gpu: &Gpu) -> Folders {
 
 fn add_node(tree: &mut Tree, machine: &Machine, gpu: Option<&Gpu>, cpus: usize, folders: &Folders) {
     let directory = format!("{ROOT}/nodes/{}", gpu.map_or(0, Gpu::node));
-    let file =
-        |text: String| if gpu.is_some_and(|gpu| gpu.denied) { Node::Denied } else { Node::File(text.into()) };
-    let lines =
-        |list: &Properties| list.iter().map(|(key, value)| format!("{key} {value}\n")).collect::<String>();
+    let file = |text: String| {
+        if gpu.is_some_and(|gpu| gpu.denied) {
+            Node::Denied
+        } else {
+            Node::File(text.into())
+        }
+    };
+    let lines = |list: &Properties| {
+        list.iter()
+            .map(|(key, value)| format!("{key} {value}\n"))
+            .collect::<String>()
+    };
 
     let mut properties = vec![
         ("cpu_cores_count", cpus as u64),
@@ -88,18 +105,31 @@ fn add_node(tree: &mut Tree, machine: &Machine, gpu: Option<&Gpu>, cpus: usize, 
         properties.push((count, entries.len() as u64));
         tree.add(format!("{directory}/{folder}"), Node::Directory);
         for (number, entry) in entries.iter().enumerate() {
-            tree.add(format!("{directory}/{folder}/{number}/properties"), file(lines(entry)));
+            tree.add(
+                format!("{directory}/{folder}/{number}/properties"),
+                file(lines(entry)),
+            );
         }
     }
     // A CPU node has the same lines as a GPU node, holding zeros.
     let model = gpu.unwrap_or(&machine.gpus[0]);
-    properties.extend(common(machine, model).into_iter().map(|(key, value)| (key, gpu.map_or(0, |_| value))));
+    properties.extend(
+        common(machine, model)
+            .into_iter()
+            .map(|(key, value)| (key, gpu.map_or(0, |_| value))),
+    );
     properties.extend(gpu.map(|gpu| gpu_only(machine, gpu)).unwrap_or_default());
     properties.push(("max_engine_clk_ccompute", 3000));
 
     tree.add(format!("{directory}/properties"), file(lines(&properties)));
-    tree.add(format!("{directory}/gpu_id"), file(format!("{}\n", gpu.map_or(0, Gpu::id))));
-    tree.add(format!("{directory}/name"), file(format!("{}\n", gpu.map_or("", |gpu| gpu.chip.asic))));
+    tree.add(
+        format!("{directory}/gpu_id"),
+        file(format!("{}\n", gpu.map_or(0, Gpu::id))),
+    );
+    tree.add(
+        format!("{directory}/name"),
+        file(format!("{}\n", gpu.map_or("", |gpu| gpu.chip.asic))),
+    );
 }
 
 fn common(machine: &Machine, gpu: &Gpu) -> Properties {
@@ -122,7 +152,14 @@ fn common(machine: &Machine, gpu: &Gpu) -> Properties {
         ("location_id", (gpu.pci_bus() << 8).into()),
         ("domain", 0),
         ("drm_render_minor", gpu.render_minor().into()),
-        ("hive_id", if machine.links == Links::Xgmi { HIVE_ID } else { 0 }),
+        (
+            "hive_id",
+            if machine.links == Links::Xgmi {
+                HIVE_ID
+            } else {
+                0
+            },
+        ),
         ("num_sdma_engines", chip.sdma_engines.into()),
         ("num_sdma_xgmi_engines", chip.xgmi_engines.into()),
         ("num_sdma_queues_per_engine", chip.sdma_queues.into()),
@@ -130,7 +167,10 @@ fn common(machine: &Machine, gpu: &Gpu) -> Properties {
     ];
     if machine.kernel >= Kernel::Linux6_12 && machine.stable_fixes {
         let area = gpu.save_area();
-        properties.extend([("cwsr_size", area.size.into()), ("ctl_stack_size", area.control_stack.into())]);
+        properties.extend([
+            ("cwsr_size", area.size.into()),
+            ("ctl_stack_size", area.control_stack.into()),
+        ]);
     }
     properties
 }
@@ -142,9 +182,15 @@ fn gpu_only(machine: &Machine, gpu: &Gpu) -> Properties {
     const SVM: u64 = 0x0800_0000;
     let chip = gpu.chip;
     let recent = machine.kernel >= Kernel::Linux6_12;
-    let capability = [(recent, DEBUGGER), (chip.sram_ecc, SRAM_ECC_AND_RAS), (machine.svm, SVM)]
-        .into_iter()
-        .fold(DOORBELLS_WATCH_POINTS_AND_REVISION, |all, (on, bits)| if on { all | bits } else { all });
+    let capability = [
+        (recent, DEBUGGER),
+        (chip.sram_ecc, SRAM_ECC_AND_RAS),
+        (machine.svm, SVM),
+    ]
+    .into_iter()
+    .fold(DOORBELLS_WATCH_POINTS_AND_REVISION, |all, (on, bits)| {
+        if on { all | bits } else { all }
+    });
     let mut properties = vec![
         ("max_engine_clk_fcompute", chip.engine_mhz.into()),
         ("local_mem_size", 0),
@@ -189,7 +235,12 @@ fn link(machine: &Machine, kind: Links, from: usize, to: usize) -> Properties {
     } else {
         let coherence = if to == 0 { 0 } else { NOT_COHERENT };
         let atomics = if machine.pcie_atomics { 0 } else { NO_ATOMICS };
-        (2, if from == 0 || to == 0 { 20 } else { 40 }, 32_000, coherence | atomics)
+        (
+            2,
+            if from == 0 || to == 0 { 20 } else { 40 },
+            32_000,
+            coherence | atomics,
+        )
     };
     let mut properties = vec![
         ("type", number),

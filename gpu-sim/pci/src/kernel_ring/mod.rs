@@ -1,7 +1,7 @@
 //! The driver's own rings: the KIQ, the scheduler's HIQ, and its graphics, compute and SDMA rings.
 //!
-//! Their packets are privileged: they write registers and page tables, and map queues. User queues and
-//! a graphics driver's buffers have none of these, and run on `gpu-sim-engines`.
+//! Their packets are privileged: they write registers and page tables, and map queues. User queues
+//! and a graphics driver's buffers have none of these, and run on `gpu-sim-engines`.
 
 mod next;
 mod pm4;
@@ -25,9 +25,12 @@ const PACKETS_PER_TURN: usize = 1 << 16;
 pub struct KernelRings(BTreeMap<u32, KernelRing>);
 
 impl KernelRings {
-    /// Starts the kernel interface queue, the only PM4 ring that the driver activates through registers.
+    /// Starts the kernel interface queue, the only PM4 ring that the driver activates through
+    /// registers.
     pub fn start_kiq(&mut self, blocks: &Blocks) {
-        let mqd = blocks.registers.pair(blocks.model.registers.cp_mqd_base_addr_lo);
+        let mqd = blocks
+            .registers
+            .pair(blocks.model.registers.cp_mqd_base_addr_lo);
         if let Err(stop) = self.start_pm4_ring(blocks, mqd, 0) {
             stop.report(blocks.monitor, blocks.facts.index);
         }
@@ -43,7 +46,10 @@ impl KernelRings {
             compute_ring_size(hub.mqd_word(mqd, layout.cp_hqd_pq_control)?),
             hub.mqd_pair(mqd, layout.cp_hqd_pq_rptr_report_addr_lo)?,
         );
-        self.0.insert(doorbell_offset(hub.mqd_word(mqd, layout.cp_hqd_pq_doorbell_control)?), ring);
+        self.0.insert(
+            doorbell_offset(hub.mqd_word(mqd, layout.cp_hqd_pq_doorbell_control)?),
+            ring,
+        );
         Ok(())
     }
 
@@ -56,14 +62,21 @@ impl KernelRings {
             RingKind::Sdma(engine),
             registers.pair(base + map.sdma_gfx_rb_base_lo) << 8,
             ring_size(registers.get(base + map.sdma_gfx_rb_cntl)),
-            registers.halves(base + map.sdma_gfx_rb_rptr_addr_lo, base + map.sdma_gfx_rb_rptr_addr_hi),
+            registers.halves(
+                base + map.sdma_gfx_rb_rptr_addr_lo,
+                base + map.sdma_gfx_rb_rptr_addr_hi,
+            ),
         );
-        self.0.insert(doorbell_offset(registers.get(base + map.sdma_gfx_doorbell_offset)), ring);
+        self.0.insert(
+            doorbell_offset(registers.get(base + map.sdma_gfx_doorbell_offset)),
+            ring,
+        );
     }
 
     /// Forgets the rings of the command processor, which the driver has halted.
     pub fn remove_pm4_rings(&mut self) {
-        self.0.retain(|_, ring| matches!(ring.kind, RingKind::Sdma(_)));
+        self.0
+            .retain(|_, ring| matches!(ring.kind, RingKind::Sdma(_)));
     }
 
     /// Whether this doorbell belongs to one of them.
@@ -95,7 +108,9 @@ impl KernelRings {
     /// Runs the ring with this doorbell until it is empty or has to wait.
     fn run(&mut self, blocks: &mut Blocks, doorbell: u32) {
         // It leaves the table meanwhile, since its packets may add and remove other rings.
-        let Some(mut ring) = self.0.remove(&doorbell) else { return };
+        let Some(mut ring) = self.0.remove(&doorbell) else {
+            return;
+        };
         if let Err(stop) = self.run_packets(blocks, &mut ring) {
             stop.report(blocks.monitor, blocks.facts.index);
             ring.stop();

@@ -41,6 +41,10 @@ pub struct IndirectBuffer {
 impl IndirectBuffer {
     pub fn new(space: Space, address: u64, words: u32) -> Self {
         let next = address & 0xffff_ffff_fffc;
-        Self { space, next, end: next + 4 * u64::from(words) }
+        Self {
+            space,
+            next,
+            end: next + 4 * u64::from(words),
+        }
     }
 }

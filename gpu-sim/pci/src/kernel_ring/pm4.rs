@@ -1,4 +1,5 @@
-//! The PM4 packets of the driver's rings. The names are those of `nvd.h` and `kfd_pm4_headers_ai.h`.
+//! The PM4 packets of the driver's rings. The names are those of `nvd.h` and
+//! `kfd_pm4_headers_ai.h`.
 //!
 //! The driver's own indirect buffers are in VMID 0 too, so every address here is.
 
@@ -38,11 +39,20 @@ pub fn execute(blocks: &mut Blocks, ring_id: u8, packet: &[u32]) -> Result<Next,
             }
         }
         (INDIRECT_BUFFER, &[low, high, control]) => {
-            return Ok(indirect_buffer(blocks, ring_id, wide(&[low, high]), control));
+            return Ok(indirect_buffer(
+                blocks,
+                ring_id,
+                wide(&[low, high]),
+                control,
+            ));
         }
         (COND_EXEC, &[low, high, _, count]) => {
             const EXEC_COUNT: u32 = 0x3fff;
-            if blocks.hub().load::<u32>(Space::Kernel, wide(&[low, high]))? == 0 {
+            if blocks
+                .hub()
+                .load::<u32>(Space::Kernel, wide(&[low, high]))?
+                == 0
+            {
                 return Ok(Next::Skip(count & EXEC_COUNT));
             }
         }
@@ -68,15 +78,24 @@ pub fn execute(blocks: &mut Blocks, ring_id: u8, packet: &[u32]) -> Result<Next,
         // In a ring, as against a runlist, this is the KIQ starting another ring.
         (MAP_QUEUES, &[control, _doorbell, mqd_low, mqd_high, _, _]) => {
             const ENGINE_SEL_GFX: u32 = 4;
-            let me = if control >> 26 & 7 == ENGINE_SEL_GFX { 0 } else { (control >> 18 & 1) + 1 };
+            let me = if control >> 26 & 7 == ENGINE_SEL_GFX {
+                0
+            } else {
+                (control >> 18 & 1) + 1
+            };
             let pipe = control >> 16 & 3;
             let queue = control >> 13 & 7;
             let mqd = wide(&[mqd_low, mqd_high]);
-            return Ok(Next::Change(RingChange::Map { mqd, ring_id: pm4_ring_id(me, pipe, queue) }));
+            return Ok(Next::Change(RingChange::Map {
+                mqd,
+                ring_id: pm4_ring_id(me, pipe, queue),
+            }));
         }
         (UNMAP_QUEUES, &[control, which, ..]) => return Ok(unmap_queues(blocks, control, which)),
         (QUERY_STATUS, body @ &[_, _, _, _, _, _]) => {
-            blocks.hub().store(Space::Kernel, wide(&body[2..]), wide(&body[4..]))?;
+            blocks
+                .hub()
+                .store(Space::Kernel, wide(&body[2..]), wide(&body[4..]))?;
         }
         (RUN_LIST, &[low, high, control]) => {
             let list = IndirectBuffer::new(Space::Kernel, wide(&[low, high]), control & IB_SIZE);
@@ -85,7 +104,8 @@ pub fn execute(blocks: &mut Blocks, ring_id: u8, packet: &[u32]) -> Result<Next,
                 blocks.scheduler.map_process(hub, &process)?;
             }
         }
-        // There are no caches and no limit on hardware queues. The driver's `DMA_DATA` only clears the GDS.
+        // There are no caches and no limit on hardware queues. The driver's `DMA_DATA` only clears
+        // the GDS.
         (ACQUIRE_MEM | DMA_DATA | SET_RESOURCES, _) => {}
         // These frame a submission to the graphics pipeline.
         (PREAMBLE_CNTL | FRAME_CONTROL | SWITCH_BUFFER, _) => {}
@@ -102,9 +122,22 @@ fn indirect_buffer(blocks: &mut Blocks, ring_id: u8, address: u64, control: u32)
         return Next::Call(IndirectBuffer::new(Space::Kernel, address, words));
     }
     let map = &blocks.model.registers;
-    let owner = Owner { pasid: blocks.registers.get(map.ih_vmid_0_lut + vmid) as u16, vmid: vmid as u8 };
-    let root = blocks.hub().root_of(map.vm_context0_page_table_base_addr_lo32, vmid);
-    Next::Await(blocks.submissions.start(ring_id, &UserBuffer { owner, root, address, words }))
+    let owner = Owner {
+        pasid: blocks.registers.get(map.ih_vmid_0_lut + vmid) as u16,
+        vmid: vmid as u8,
+    };
+    let root = blocks
+        .hub()
+        .root_of(map.vm_context0_page_table_base_addr_lo32, vmid);
+    Next::Await(blocks.submissions.start(
+        ring_id,
+        &UserBuffer {
+            owner,
+            root,
+            address,
+            words,
+        },
+    ))
 }
 
 fn write_data(blocks: &mut Blocks, control: u32, address: u64, data: &[u32]) -> Result<(), Stop> {
@@ -140,17 +173,29 @@ fn wait_reg_mem(
     } else {
         blocks.read_register(addresses[0])
     };
-    Ok(poll_satisfied(control & FUNCTION, value & mask, reference & mask))
+    Ok(poll_satisfied(
+        control & FUNCTION,
+        value & mask,
+        reference & mask,
+    ))
 }
 
 fn copy_data(blocks: &Blocks, control: u32, register: u32, address: u64) -> Result<(), Stop> {
     const SRC_SEL_REGISTER: u32 = 0;
     const SRC_SEL_GPU_CLOCK: u32 = 9;
     match control & 0xf {
-        SRC_SEL_REGISTER => blocks.hub().store(Space::Kernel, address, blocks.read_register(register)),
+        SRC_SEL_REGISTER => {
+            blocks
+                .hub()
+                .store(Space::Kernel, address, blocks.read_register(register))
+        }
         SRC_SEL_GPU_CLOCK => {
             let clock = blocks.clock();
-            blocks.hub().store_words(Space::Kernel, address, &[clock as u32, (clock >> 32) as u32])
+            blocks.hub().store_words(
+                Space::Kernel,
+                address,
+                &[clock as u32, (clock >> 32) as u32],
+            )
         }
         source => Err(Stop::Unsupported(format!("COPY_DATA from source {source}"))),
     }
@@ -187,14 +232,23 @@ fn read_runlist(hub: Hub, mut list: IndirectBuffer) -> Result<Vec<MapProcess>, S
     let mut processes: Vec<MapProcess> = Vec::new();
     while list.next < list.end {
         let word = |index: u64| hub.load::<u32>(list.space, list.next + 4 * index);
-        let packet = (0..length(word(0)?)?).map(word).collect::<Result<Vec<_>, _>>()?;
+        let packet = (0..length(word(0)?)?)
+            .map(word)
+            .collect::<Result<Vec<_>, _>>()?;
         list.next += 4 * packet.len() as u64;
         match (opcode(packet[0]), &packet[1..], processes.last_mut()) {
             (MAP_PROCESS, body, _) if body.len() >= 9 => processes.push(map_process(body)),
-            (MAP_QUEUES, body, Some(process)) if body.len() == 6 => process.queues.push(map_queue(body)),
-            // A list with more than the hardware holds leads back to itself. Here all of it runs at once.
+            (MAP_QUEUES, body, Some(process)) if body.len() == 6 => {
+                process.queues.push(map_queue(body))
+            }
+            // A list with more than the hardware holds leads back to itself. Here all of it runs at
+            // once.
             (RUN_LIST, _, _) => {}
-            _ => return Err(Stop::Unsupported(format!("the packet {packet:x?} in a runlist"))),
+            _ => {
+                return Err(Stop::Unsupported(format!(
+                    "the packet {packet:x?} in a runlist"
+                )));
+            }
         }
     }
     Ok(processes)
@@ -222,7 +276,11 @@ fn map_queue(body: &[u32]) -> MapQueue {
     let control = body[0];
     let is_sdma = control & EXTENDED_ENGINE_SEL != 0 || control >> 26 & 7 >= ENGINE_SEL_SDMA0;
     MapQueue {
-        engine: if is_sdma { QueueEngine::Sdma } else { QueueEngine::Compute },
+        engine: if is_sdma {
+            QueueEngine::Sdma
+        } else {
+            QueueEngine::Compute
+        },
         has_gws: control & GWS_CONTROL_QUEUE != 0,
         doorbell: doorbell_offset(body[1]),
         mqd: wide(&body[MQD_ADDR_LO..]),

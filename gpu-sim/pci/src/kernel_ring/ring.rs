@@ -81,23 +81,35 @@ impl KernelRing {
     fn word(&self, hub: Hub, index: u64) -> Result<u32, Stop> {
         match self.indirect {
             Some(buffer) => hub.load(buffer.space, buffer.next + 4 * index),
-            None => hub.load(Space::Kernel, self.base.wrapping_add((self.read + 4 * index) % self.size)),
+            None => hub.load(
+                Space::Kernel,
+                self.base.wrapping_add((self.read + 4 * index) % self.size),
+            ),
         }
     }
 
     /// Runs the next packet, unless it has to wait.
     pub fn step(&mut self, blocks: &mut Blocks) -> Result<Progress, Stop> {
-        if self.user_buffer.as_ref().is_some_and(|completion| !completion.is_done()) {
+        if self
+            .user_buffer
+            .as_ref()
+            .is_some_and(|completion| !completion.is_done())
+        {
             return Ok(Progress::Waiting);
         }
         let header = self.word(blocks.hub(), 0)?;
         let (length, is_padding) = match self.kind {
             RingKind::Pm4 { .. } => (pm4::length(header)?, pm4_packet::is_padding(header)),
-            RingKind::Sdma(_) => {
-                (sdma::length(header, |index| self.word(blocks.hub(), index))?, sdma::is_padding(header))
-            }
+            RingKind::Sdma(_) => (
+                sdma::length(header, |index| self.word(blocks.hub(), index))?,
+                sdma::is_padding(header),
+            ),
         };
-        let next = if is_padding { Next::Packet } else { self.execute(blocks, length)? };
+        let next = if is_padding {
+            Next::Packet
+        } else {
+            self.execute(blocks, length)?
+        };
         if matches!(next, Next::Retry) {
             return Ok(Progress::Waiting);
         }
@@ -126,16 +138,23 @@ impl KernelRing {
     fn publish_read_pointer(&self, hub: Hub) -> Result<(), Stop> {
         let address = self.read_pointer_address;
         match self.kind {
-            RingKind::Pm4 { .. } => hub.store(Space::Kernel, address, (self.read % self.size / 4) as u32),
+            RingKind::Pm4 { .. } => {
+                hub.store(Space::Kernel, address, (self.read % self.size / 4) as u32)
+            }
             RingKind::Sdma(_) => hub.store(Space::Kernel, address, self.read),
         }
     }
 
     fn execute(&self, blocks: &mut Blocks, length: u64) -> Result<Next, Stop> {
-        let words = (0..length).map(|index| self.word(blocks.hub(), index)).collect::<Result<Vec<_>, _>>()?;
+        let words = (0..length)
+            .map(|index| self.word(blocks.hub(), index))
+            .collect::<Result<Vec<_>, _>>()?;
         let space = self.indirect.map_or(Space::Kernel, |buffer| buffer.space);
         let base = self.base;
-        blocks.monitor.log(LogLevel::Packets, format_args!("the driver's ring at {base:#x}: {words:x?}"));
+        blocks.monitor.log(
+            LogLevel::Packets,
+            format_args!("the driver's ring at {base:#x}: {words:x?}"),
+        );
         match self.kind {
             RingKind::Pm4 { ring_id } => pm4::execute(blocks, ring_id, &words),
             RingKind::Sdma(engine) => sdma::execute(blocks, engine, space, &words),

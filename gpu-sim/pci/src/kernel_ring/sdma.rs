@@ -23,7 +23,8 @@ const SDMA_OP_CONST_FILL: u8 = 11;
 const SDMA_OP_PTEPDE: u8 = 12;
 const SDMA_OP_SRBM_WRITE: u8 = 14;
 const SDMA_OP_GCR_REQ: u8 = 17;
-/// A variant of `POLL_REGMEM`, from `sdma_v6_0_0_pkt_open.h`. Linux 7.2 sends it to version 5.2 too.
+/// A variant of `POLL_REGMEM`, from `sdma_v6_0_0_pkt_open.h`. Linux 7.2 sends it to version 5.2
+/// too.
 const SDMA_SUBOP_VM_INVALIDATION: u8 = 4;
 
 /// The fields that count words or entries, and bytes. Both hold the count less one.
@@ -56,7 +57,12 @@ pub fn is_padding(header: u32) -> bool {
 }
 
 /// Runs a packet, which has the length that [`length`] gave.
-pub fn execute(blocks: &mut Blocks, engine: &SdmaEngine, space: Space, packet: &[u32]) -> Result<Next, Stop> {
+pub fn execute(
+    blocks: &mut Blocks,
+    engine: &SdmaEngine,
+    space: Space,
+    packet: &[u32],
+) -> Result<Next, Stop> {
     let header = packet[0];
     let hub = blocks.hub();
     let pair = |index: usize| wide(&packet[index..]);
@@ -67,16 +73,29 @@ pub fn execute(blocks: &mut Blocks, engine: &SdmaEngine, space: Space, packet: &
         SDMA_OP_INDIRECT => {
             let space = match header >> 16 & 0xf {
                 0 => Space::Kernel,
-                vmid => Space::Tables(hub.root_of(engine.vm_context0_page_table_base_addr_lo32, vmid)),
+                vmid => {
+                    Space::Tables(hub.root_of(engine.vm_context0_page_table_base_addr_lo32, vmid))
+                }
             };
-            return Ok(Next::Call(IndirectBuffer::new(space, pair(1), packet[3] & WORD_COUNT)));
+            return Ok(Next::Call(IndirectBuffer::new(
+                space,
+                pair(1),
+                packet[3] & WORD_COUNT,
+            )));
         }
         SDMA_OP_FENCE => hub.store(space, pair(1), packet[3])?,
-        SDMA_OP_TRAP => blocks.interrupt(Vector::sdma_trap(engine.interrupt_client, GFX_RING, packet[1])),
+        SDMA_OP_TRAP => blocks.interrupt(Vector::sdma_trap(
+            engine.interrupt_client,
+            GFX_RING,
+            packet[1],
+        )),
         SDMA_OP_POLL_REGMEM if (header >> 8) as u8 == SDMA_SUBOP_VM_INVALIDATION => {
             let gfx_eng_id = header >> 16 & 0x1f;
             if gfx_eng_id < INVALIDATION_ENGINES {
-                blocks.write_register(blocks.model.registers.vm_invalidate_eng0_req + gfx_eng_id, packet[1]);
+                blocks.write_register(
+                    blocks.model.registers.vm_invalidate_eng0_req + gfx_eng_id,
+                    packet[1],
+                );
             }
         }
         SDMA_OP_POLL_REGMEM => {
@@ -84,7 +103,11 @@ pub fn execute(blocks: &mut Blocks, engine: &SdmaEngine, space: Space, packet: &
             let function = header >> 28 & 7;
             // The registers that the driver polls are those of flushes, which are done at once.
             if header & MEM_POLL != 0
-                && !poll_satisfied(function, hub.load::<u32>(space, pair(1))? & packet[4], packet[3])
+                && !poll_satisfied(
+                    function,
+                    hub.load::<u32>(space, pair(1))? & packet[4],
+                    packet[3],
+                )
             {
                 return Ok(Next::Retry);
             }

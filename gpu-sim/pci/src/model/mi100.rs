@@ -1,11 +1,13 @@
 //! The Instinct MI100 (Arcturus). The driver knows its IP blocks, so it needs no discovery table.
 //!
-//! The bases are from `arct_ip_offset.h`. The offsets are from `gc_9_0_offset.h`, `nbio_7_4_offset.h`,
-//! `mmhub_9_4_1_offset.h`, `osssys_4_2_0_offset.h`, `mp_11_0_offset.h` and `sdma0_4_2_2_offset.h`.
+//! The bases are from `arct_ip_offset.h`. The offsets are from `gc_9_0_offset.h`,
+//! `nbio_7_4_offset.h`, `mmhub_9_4_1_offset.h`, `osssys_4_2_0_offset.h`, `mp_11_0_offset.h` and
+//! `sdma0_4_2_2_offset.h`.
 
 use super::types::{
     ALL_SET, ClockRegisters, ComputeMqd, Firmware, FixedRegisters, INVALIDATION_ENGINES, Model,
-    PageTableFormat, RegisterMap, SdmaEngine, SdmaMqd, SmuMessages, VramModule, WaveInterruptFormat,
+    PageTableFormat, RegisterMap, SdmaEngine, SdmaMqd, SmuMessages, VramModule,
+    WaveInterruptFormat,
 };
 
 const NBIO_SEG1: u32 = 0x14;
@@ -20,7 +22,11 @@ const MMHUB_0: u32 = 0x1_a000;
 const MMHUB_1: u32 = MMHUB_0 + 0x3000;
 
 const fn sdma(base: u32, interrupt_client: u8, hub: u32) -> SdmaEngine {
-    SdmaEngine { base, interrupt_client, vm_context0_page_table_base_addr_lo32: hub + 0xa6b }
+    SdmaEngine {
+        base,
+        interrupt_client,
+        vm_context0_page_table_base_addr_lo32: hub + 0xa6b,
+    }
 }
 
 /// The card.
@@ -30,7 +36,10 @@ pub static MI100: Model = Model {
     subsystem_id: 0x0c34,
     framebuffer_base: 0x80_0000_0000,
     // HBM2, in channels of 128 bits.
-    vram_module: VramModule { memory_type: 0x60, channel_width: 7 },
+    vram_module: VramModule {
+        memory_type: 0x60,
+        channel_width: 7,
+    },
     ip_blocks: None,
     registers: RegisterMap {
         mm_index: 0,
@@ -96,7 +105,8 @@ pub static MI100: Model = Model {
         FixedRegisters::one(GC_SEG0 + 0x1247, 0),
         // MP0_SMN_C2PMSG_33, which says that the card's own firmware has started.
         FixedRegisters::one(MP0 + 0x61, 1 << 31),
-        // MP0_SMN_C2PMSG_35 and MP0_SMN_C2PMSG_64: the bootloader and the secure OS are ready for a command.
+        // MP0_SMN_C2PMSG_35 and MP0_SMN_C2PMSG_64: the bootloader and the secure OS are ready for
+        // a command.
         FixedRegisters::one(MP0 + 0x63, 1 << 31),
         FixedRegisters::one(MP0 + 0x80, 1 << 31),
         // MP1_SMN_C2PMSG_90, the answer to a message: PPSMC_Result_OK.
@@ -115,7 +125,11 @@ pub static MI100: Model = Model {
         sdma(0x1_f400, 0x18, MMHUB_1),
     ],
     // From `arcturus_ppsmc.h`. The driver asks for a serial number only if the version is recent.
-    smu: SmuMessages { get_smu_version: 0x2, read_serial_num: Some([0x40, 0x41]), version: 0x36_4600 },
+    smu: SmuMessages {
+        get_smu_version: 0x2,
+        read_serial_num: Some([0x40, 0x41]),
+        version: 0x36_4600,
+    },
     page_tables: PageTableFormat::GMC_V9,
     wave_interrupts: WaveInterruptFormat::Gfx9,
     compute_vmids: 3..16,
@@ -135,17 +149,53 @@ pub static MI100: Model = Model {
         sdmax_rlcx_rb_rptr_addr_hi: 8,
         sdmax_rlcx_rb_rptr_addr_lo: 9,
     },
-    // The versions are those of Debian 12's firmware. Each first field is `ucode_feature_version`, but
-    // for the SMC's `ucode_start_addr`. The MEC's goes on with `jt_offset` and `jt_size`.
+    // The versions are those of Debian 12's firmware. Each first field is `ucode_feature_version`,
+    // but for the SMC's `ucode_start_addr`. The MEC's goes on with `jt_offset` and `jt_size`.
     firmware: &[
-        Firmware { name: "mec", header_version: 1, ucode_version: 64, fields: &[48, 0, 1] },
-        Firmware { name: "rlc", header_version: 2, ucode_version: 24, fields: &[1] },
-        Firmware { name: "sdma", header_version: 1, ucode_version: 18, fields: &[44] },
-        Firmware { name: "smc", header_version: 1, ucode_version: 1, fields: &[0] },
-        // The fields are a `struct psp_fw_legacy_bin_desc`. It splits the code between a driver and the OS.
-        Firmware { name: "sos", header_version: 1, ucode_version: 1, fields: &[1, 8, 8] },
-        Firmware { name: "asd", header_version: 1, ucode_version: 1, fields: &[] },
+        Firmware {
+            name: "mec",
+            header_version: 1,
+            ucode_version: 64,
+            fields: &[48, 0, 1],
+        },
+        Firmware {
+            name: "rlc",
+            header_version: 2,
+            ucode_version: 24,
+            fields: &[1],
+        },
+        Firmware {
+            name: "sdma",
+            header_version: 1,
+            ucode_version: 18,
+            fields: &[44],
+        },
+        Firmware {
+            name: "smc",
+            header_version: 1,
+            ucode_version: 1,
+            fields: &[0],
+        },
+        // The fields are a `struct psp_fw_legacy_bin_desc`. It splits the code between a driver
+        // and the OS.
+        Firmware {
+            name: "sos",
+            header_version: 1,
+            ucode_version: 1,
+            fields: &[1, 8, 8],
+        },
+        Firmware {
+            name: "asd",
+            header_version: 1,
+            ucode_version: 1,
+            fields: &[],
+        },
         // Here it gives all the code to the xGMI application.
-        Firmware { name: "ta", header_version: 1, ucode_version: 1, fields: &[1, 0, 16] },
+        Firmware {
+            name: "ta",
+            header_version: 1,
+            ucode_version: 1,
+            fields: &[1, 0, 16],
+        },
     ],
 };

@@ -1,12 +1,14 @@
-//! The Radeon RX 6800 XT (Sienna Cichlid). The driver learns its IP blocks from the discovery table.
+//! The Radeon RX 6800 XT (Sienna Cichlid). The driver learns its IP blocks from the discovery
+//! table.
 //!
 //! The bases are from `sienna_cichlid_ip_offset.h`. The offsets are from `gc_10_3_0_offset.h`,
 //! `gc_10_1_0_offset.h`, `nbio_2_3_offset.h`, `mmhub_2_0_0_offset.h`, `osssys_5_0_0_offset.h`,
 //! `mp_11_0_offset.h`, `smuio_11_0_0_offset.h` and the top of `gfx_v10_0.c`.
 
 use super::types::{
-    ALL_SET, ClockRegisters, ComputeMqd, Firmware, FixedRegisters, HardwareId, INVALIDATION_ENGINES, IpBlock,
-    Model, PageTableFormat, RegisterMap, SdmaEngine, SdmaMqd, SmuMessages, VramModule, WaveInterruptFormat,
+    ALL_SET, ClockRegisters, ComputeMqd, Firmware, FixedRegisters, HardwareId,
+    INVALIDATION_ENGINES, IpBlock, Model, PageTableFormat, RegisterMap, SdmaEngine, SdmaMqd,
+    SmuMessages, VramModule, WaveInterruptFormat,
 };
 
 const NBIO_SEG1: u32 = 0x14;
@@ -42,24 +44,40 @@ pub static RX6800XT: Model = Model {
     subsystem_id: 0x0e3a,
     framebuffer_base: 0x80_0000_0000,
     // GDDR6, in channels of 16 bits.
-    vram_module: VramModule { memory_type: 0x70, channel_width: 4 },
+    vram_module: VramModule {
+        memory_type: 0x70,
+        channel_width: 4,
+    },
     ip_blocks: Some(&[
         IpBlock::new(HardwareId::Gc, [10, 3, 0], GC_BASES),
         IpBlock::new(HardwareId::Sdma0, [5, 2, 0], GC_BASES),
         IpBlock::new(HardwareId::Sdma1, [5, 2, 0], GC_BASES),
         IpBlock::new(HardwareId::Sdma2, [5, 2, 0], GC_BASES),
         IpBlock::new(HardwareId::Sdma3, [5, 2, 0], GC_BASES),
-        IpBlock::new(HardwareId::Nbif, [3, 3, 0], &[0, NBIO_SEG1, NBIO_SEG2, 0x1_0400, 0x241_b000]),
+        IpBlock::new(
+            HardwareId::Nbif,
+            [3, 3, 0],
+            &[0, NBIO_SEG1, NBIO_SEG2, 0x1_0400, 0x241_b000],
+        ),
         IpBlock::new(HardwareId::Hdp, [5, 0, 3], &[0xf20, 0x240_a400]),
         IpBlock::new(HardwareId::Mmhub, [2, 1, 0], &[MMHUB, 0x240_8800]),
         IpBlock::new(HardwareId::Athub, [2, 1, 0], &[0xc00, 0x240_8c00]),
         IpBlock::new(HardwareId::Osssys, [5, 0, 3], &[OSSSYS, 0x240_a000]),
         IpBlock::new(HardwareId::Mp0, [11, 0, 7], MP_BASES),
         IpBlock::new(HardwareId::Mp1, [11, 0, 7], MP_BASES),
-        IpBlock::new(HardwareId::Smuio, [11, 0, 6], &[0x1_6800, SMUIO_SEG1, 0x44_0000, 0x240_1000]),
+        IpBlock::new(
+            HardwareId::Smuio,
+            [11, 0, 6],
+            &[0x1_6800, SMUIO_SEG1, 0x44_0000, 0x240_1000],
+        ),
         IpBlock::new(HardwareId::Thm, [11, 0, 5], &[0x1_6600, 0x240_0c00]),
         IpBlock::new(HardwareId::Umc, [8, 7, 0], &[0x1_4000, 0x242_5800]),
-        IpBlock::new(HardwareId::Dmu, [3, 0, 0], &[0x12, 0xc0, 0x34c0, 0x9000, 0x240_3c00]).harvested(),
+        IpBlock::new(
+            HardwareId::Dmu,
+            [3, 0, 0],
+            &[0x12, 0xc0, 0x34c0, 0x9000, 0x240_3c00],
+        )
+        .harvested(),
         IpBlock::new(HardwareId::Vcn, [3, 0, 0], &[0x7800, 0x7e00, 0x240_3000]).harvested(),
     ]),
     registers: RegisterMap {
@@ -128,7 +146,8 @@ pub static RX6800XT: Model = Model {
         FixedRegisters::one(CP_HQD_ACTIVE, 0),
         // MP0_SMN_C2PMSG_33, which says that the card's own firmware has started.
         FixedRegisters::one(MP0 + 0x61, 1 << 31),
-        // MP0_SMN_C2PMSG_35 and MP0_SMN_C2PMSG_64: the bootloader and the secure OS are ready for a command.
+        // MP0_SMN_C2PMSG_35 and MP0_SMN_C2PMSG_64: the bootloader and the secure OS are ready for
+        // a command.
         FixedRegisters::one(MP0 + 0x63, 1 << 31),
         FixedRegisters::one(MP0 + 0x80, 1 << 31),
         // MP1_SMN_C2PMSG_90, the answer to a message: PPSMC_Result_OK.
@@ -143,8 +162,13 @@ pub static RX6800XT: Model = Model {
         sdma(GC_SEG2, 0x01),
         sdma(GC_SEG2 + 0x400, 0x05),
     ],
-    // From `smu_v11_0_7_ppsmc.h`. The serial number would be in the table of metrics, which stays empty.
-    smu: SmuMessages { get_smu_version: 0x2, read_serial_num: None, version: 0x3a_5800 },
+    // From `smu_v11_0_7_ppsmc.h`. The serial number would be in the table of metrics, which stays
+    // empty.
+    smu: SmuMessages {
+        get_smu_version: 0x2,
+        read_serial_num: None,
+        version: 0x3a_5800,
+    },
     page_tables: PageTableFormat::GMC_V10,
     wave_interrupts: WaveInterruptFormat::Gfx10,
     compute_vmids: 8..16,
@@ -164,20 +188,72 @@ pub static RX6800XT: Model = Model {
         sdmax_rlcx_rb_rptr_addr_hi: 8,
         sdmax_rlcx_rb_rptr_addr_lo: 9,
     },
-    // The versions of the MEC and of SDMA are the simulator's. Each first field is `ucode_feature_version`,
-    // but for the SMC's `ucode_start_addr`. The MEC's goes on with `jt_offset` and `jt_size`.
+    // The versions of the MEC and of SDMA are the simulator's. Each first field is
+    // `ucode_feature_version`, but for the SMC's `ucode_start_addr`. The MEC's goes on with
+    // `jt_offset` and `jt_size`.
     firmware: &[
-        Firmware { name: "pfp", header_version: 1, ucode_version: 97, fields: &[44] },
-        Firmware { name: "me", header_version: 1, ucode_version: 64, fields: &[44] },
-        Firmware { name: "ce", header_version: 1, ucode_version: 37, fields: &[44] },
-        Firmware { name: "mec", header_version: 1, ucode_version: 116, fields: &[44, 0, 1] },
-        Firmware { name: "mec2", header_version: 1, ucode_version: 116, fields: &[44, 0, 1] },
-        Firmware { name: "rlc", header_version: 2, ucode_version: 96, fields: &[1] },
-        Firmware { name: "sdma", header_version: 1, ucode_version: 83, fields: &[52] },
-        Firmware { name: "smc", header_version: 1, ucode_version: 1, fields: &[0] },
-        // The fields are a `struct psp_fw_legacy_bin_desc`. It splits the code between a driver and the OS.
-        Firmware { name: "sos", header_version: 1, ucode_version: 1, fields: &[1, 8, 8] },
+        Firmware {
+            name: "pfp",
+            header_version: 1,
+            ucode_version: 97,
+            fields: &[44],
+        },
+        Firmware {
+            name: "me",
+            header_version: 1,
+            ucode_version: 64,
+            fields: &[44],
+        },
+        Firmware {
+            name: "ce",
+            header_version: 1,
+            ucode_version: 37,
+            fields: &[44],
+        },
+        Firmware {
+            name: "mec",
+            header_version: 1,
+            ucode_version: 116,
+            fields: &[44, 0, 1],
+        },
+        Firmware {
+            name: "mec2",
+            header_version: 1,
+            ucode_version: 116,
+            fields: &[44, 0, 1],
+        },
+        Firmware {
+            name: "rlc",
+            header_version: 2,
+            ucode_version: 96,
+            fields: &[1],
+        },
+        Firmware {
+            name: "sdma",
+            header_version: 1,
+            ucode_version: 83,
+            fields: &[52],
+        },
+        Firmware {
+            name: "smc",
+            header_version: 1,
+            ucode_version: 1,
+            fields: &[0],
+        },
+        // The fields are a `struct psp_fw_legacy_bin_desc`. It splits the code between a driver
+        // and the OS.
+        Firmware {
+            name: "sos",
+            header_version: 1,
+            ucode_version: 1,
+            fields: &[1, 8, 8],
+        },
         // The field is `ta_fw_bin_count`.
-        Firmware { name: "ta", header_version: 2, ucode_version: 1, fields: &[0] },
+        Firmware {
+            name: "ta",
+            header_version: 2,
+            ucode_version: 1,
+            fields: &[0],
+        },
     ],
 };

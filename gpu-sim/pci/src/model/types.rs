@@ -17,8 +17,8 @@ pub struct Model {
     pub framebuffer_base: u64,
     /// What the BIOS says of the memory chips.
     pub vram_module: VramModule,
-    /// The blocks in its discovery table. A chip that the driver knows by its id has none, and gives its
-    /// geometry in a firmware file.
+    /// The blocks in its discovery table. A chip that the driver knows by its id has none, and
+    /// gives its geometry in a firmware file.
     pub ip_blocks: Option<&'static [IpBlock]>,
     /// The registers that are more than storage.
     pub registers: RegisterMap,
@@ -84,11 +84,19 @@ pub struct IpBlock {
 
 impl IpBlock {
     pub const fn new(id: HardwareId, version: [u8; 3], bases: &'static [u32]) -> Self {
-        Self { id, version, bases, is_harvested: false }
+        Self {
+            id,
+            version,
+            bases,
+            is_harvested: false,
+        }
     }
 
     pub const fn harvested(self) -> Self {
-        Self { is_harvested: true, ..self }
+        Self {
+            is_harvested: true,
+            ..self
+        }
     }
 }
 
@@ -103,9 +111,15 @@ pub struct PageTableFormat {
 
 impl PageTableFormat {
     /// As `gmc_v9_0.c` writes them, with `AMDGPU_PTE_MTYPE_VG10`.
-    pub const GMC_V9: Self = Self { mtype_shift: 57, translate_further: true };
+    pub const GMC_V9: Self = Self {
+        mtype_shift: 57,
+        translate_further: true,
+    };
     /// As `gmc_v10_0.c` writes them, with `AMDGPU_PTE_MTYPE_NV10`.
-    pub const GMC_V10: Self = Self { mtype_shift: 48, translate_further: false };
+    pub const GMC_V10: Self = Self {
+        mtype_shift: 48,
+        translate_further: false,
+    };
 }
 
 /// The layouts of `SQ_INTERRUPT_WORD_WAVE`.
@@ -197,7 +211,11 @@ pub struct FixedRegisters {
 
 impl FixedRegisters {
     pub const fn run(first: u32, count: u32, value: u32) -> Self {
-        Self { first, count, value }
+        Self {
+            first,
+            count,
+            value,
+        }
     }
 
     pub const fn one(register: u32, value: u32) -> Self {

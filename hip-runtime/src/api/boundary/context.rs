@@ -73,7 +73,9 @@ impl Call<'_> {
     pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
         if handle.0 > Stream::PER_THREAD.0 {
             STREAMS.get(handle)
-        } else if handle == Stream::PER_THREAD || handle.is_null() && self.entry_point.null_is_per_thread {
+        } else if handle == Stream::PER_THREAD
+            || handle.is_null() && self.entry_point.null_is_per_thread
+        {
             Ok(self.current().per_thread_stream())
         } else {
             Ok(self.current().null_stream.clone())

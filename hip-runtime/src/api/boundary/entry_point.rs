@@ -3,7 +3,8 @@
 /// The name of each call, by its id.
 const NAMES: &[&str] = include!(concat!(env!("OUT_DIR"), "/names.rs"));
 
-/// The major version of HIP that the caller was built for. One name can mean different things in each.
+/// The major version of HIP that the caller was built for. One name can mean different things in
+/// each.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Abi {
     Hip5 = 5,
@@ -37,6 +38,10 @@ impl EntryPoint {
             _ => Abi::Hip7,
         };
         let null_is_per_thread = matches!(name.as_bytes(), [.., b'_', b's', b'p', b't']);
-        Self { name, abi, null_is_per_thread }
+        Self {
+            name,
+            abi,
+            null_is_per_thread,
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! What happens around every call, and Rust's views of C's pointers.
 //!
 //! The C function that `#[entry_point]` makes has three steps. It shows the arguments to whoever
-//! observes calls (`observation`). It runs the Rust function with the context that it asks for (`run`,
-//! `context`). And it turns the outcome into a status.
+//! observes calls (`observation`). It runs the Rust function with the context that it asks for
+//! (`run`, `context`). And it turns the outcome into a status.
 
 mod context;
 mod entry_point;
@@ -14,6 +14,8 @@ mod run;
 pub use context::{Call, Query, When};
 pub use entry_point::{Abi, EntryPoint};
 pub use observation::{Observation, is_observed, on_load};
-pub use pointers::{Address, Array, InOut, Out, Text, borrow_descriptor, is_open, no_flags, required};
+pub use pointers::{
+    Address, Array, InOut, Out, Text, borrow_descriptor, is_open, no_flags, required,
+};
 pub use record::{Argument, Value};
 pub use run::{anywhere, call, plain, query};

@@ -38,7 +38,9 @@ impl Observation {
     #[inline(never)]
     pub fn begin(entry_point: &EntryPoint, arguments: &[(&str, Value)]) -> Self {
         guarded(|| log_call(entry_point.name, arguments));
-        Self { start: trace::is_on().then(trace::now) }
+        Self {
+            start: trace::is_on().then(trace::now),
+        }
     }
 
     #[inline(never)]
@@ -60,6 +62,9 @@ fn log_call(name: &str, arguments: &[(&str, Value)]) {
 }
 
 fn listed(arguments: &[(&str, Value)]) -> String {
-    let arguments: Vec<_> = arguments.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let arguments: Vec<_> = arguments
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
     arguments.join(", ")
 }

@@ -1,7 +1,7 @@
 //! Rust's views of the pointers that C passes.
 //!
-//! An [`Out`], an [`InOut`] or a [`Text`] carries HIP's contract in its type, so using one is safe. An
-//! [`Array`] does not know its length, nor always its elements' type, so using one is `unsafe`.
+//! An [`Out`], an [`InOut`] or a [`Text`] carries HIP's contract in its type, so using one is safe.
+//! An [`Array`] does not know its length, nor always its elements' type, so using one is `unsafe`.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::marker::PhantomData;
@@ -15,7 +15,8 @@ pub type Address = u64;
 
 /// Where a result goes: null, or a place that can be written for `'a`.
 ///
-/// It is no `&mut`, because C may pass one place twice, as in `hipGraphAddEmptyNode(&n, graph, &n, 1)`.
+/// It is no `&mut`, because C may pass one place twice, as in `hipGraphAddEmptyNode(&n, graph, &n,
+/// 1)`.
 #[repr(transparent)]
 pub struct Out<'a, T> {
     place: *mut T,
@@ -24,11 +25,17 @@ pub struct Out<'a, T> {
 
 impl<'a, T> Out<'a, T> {
     pub fn none() -> Self {
-        Self { place: std::ptr::null_mut(), lifetime: PhantomData }
+        Self {
+            place: std::ptr::null_mut(),
+            lifetime: PhantomData,
+        }
     }
 
     pub fn to(place: &'a mut T) -> Self {
-        Self { place, lifetime: PhantomData }
+        Self {
+            place,
+            lifetime: PhantomData,
+        }
     }
 
     pub fn is_null(&self) -> bool {
@@ -37,7 +44,11 @@ impl<'a, T> Out<'a, T> {
 
     /// Fails if the pointer is null.
     pub fn check(&self) -> Result {
-        ensure!(!self.is_null(), InvalidValue, "a pointer for the result is null");
+        ensure!(
+            !self.is_null(),
+            InvalidValue,
+            "a pointer for the result is null"
+        );
         Ok(())
     }
 
@@ -63,13 +74,18 @@ impl<'a, T> Out<'a, T> {
     }
 }
 
-/// A place that the call reads and then writes: null, or holding a `T` for `'a`. Only C can make one.
+/// A place that the call reads and then writes: null, or holding a `T` for `'a`. Only C can make
+/// one.
 #[repr(transparent)]
 pub struct InOut<'a, T>(Out<'a, T>);
 
 impl<T: Copy> InOut<'_, T> {
     pub fn read(&self, name: &str) -> Result<T> {
-        ensure!(!self.0.is_null(), InvalidValue, "the pointer to {name} is null");
+        ensure!(
+            !self.0.is_null(),
+            InvalidValue,
+            "the pointer to {name} is null"
+        );
         // SAFETY: the pointer came from C, under HIP's contract.
         Ok(unsafe { self.0.place.read_unaligned() })
     }
@@ -118,7 +134,11 @@ impl<T> Copy for Array<T> {}
 impl<T> Array<T> {
     /// For handing C an array that the runtime keeps.
     pub fn of(values: &[T]) -> Self {
-        Self(if values.is_empty() { std::ptr::null_mut() } else { values.as_ptr().cast_mut() })
+        Self(if values.is_empty() {
+            std::ptr::null_mut()
+        } else {
+            values.as_ptr().cast_mut()
+        })
     }
 
     pub fn is_null(self) -> bool {
@@ -141,7 +161,8 @@ impl<T> Array<T> {
 
     /// # Safety
     ///
-    /// Unless it is null, it must point to `length` elements, which nothing changes while the slice is used.
+    /// Unless it is null, it must point to `length` elements, which nothing changes while the slice
+    /// is used.
     pub unsafe fn get<'a>(self, length: usize, name: &str) -> Result<&'a [T]> {
         if length == 0 {
             return Ok(&[]);
@@ -168,7 +189,12 @@ impl<T> Array<T> {
     /// # Safety
     ///
     /// Unless it is null, it must have room for `capacity` elements.
-    pub unsafe fn write(self, capacity: usize, name: &str, values: impl IntoIterator<Item = T>) -> Result {
+    pub unsafe fn write(
+        self,
+        capacity: usize,
+        name: &str,
+        values: impl IntoIterator<Item = T>,
+    ) -> Result {
         self.check(capacity, name)?;
         for (index, value) in (0..capacity).zip(values) {
             // SAFETY: the caller's promise.
@@ -193,7 +219,11 @@ impl Array<u8> {
     ///
     /// Unless it is null, it must have room for `capacity` bytes.
     pub unsafe fn write_text(self, capacity: i32, text: &str) -> Result {
-        ensure!(capacity > 0, InvalidValue, "the buffer's length is {capacity}");
+        ensure!(
+            capacity > 0,
+            InvalidValue,
+            "the buffer's length is {capacity}"
+        );
         let bytes = text.bytes().take(capacity as usize - 1).chain([0]);
         // SAFETY: the caller's promise.
         unsafe { self.write(capacity as usize, "the buffer", bytes) }

@@ -1,5 +1,5 @@
-//! Runs the function of an entry point: catches its panic, reports its error, and remembers that as the
-//! thread's last.
+//! Runs the function of an entry point: catches its panic, reports its error, and remembers that as
+//! the thread's last.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -16,14 +16,26 @@ pub fn call(entry_point: &'static EntryPoint, body: impl FnOnce(Call<'_>) -> Res
     run(
         entry_point,
         #[inline(always)]
-        |thread| body(Call { runtime: Runtime::get()?, thread, entry_point }),
+        |thread| {
+            body(Call {
+                runtime: Runtime::get()?,
+                thread,
+                entry_point,
+            })
+        },
     )
 }
 
 /// Runs a call that needs a device to exist, but opens none.
 #[inline]
 pub fn query(entry_point: &'static EntryPoint, body: impl FnOnce(Query<'_>) -> Result) -> Status {
-    run(entry_point, |thread| body(Query { machine: Query::machine()?, thread, abi: entry_point.abi }))
+    run(entry_point, |thread| {
+        body(Query {
+            machine: Query::machine()?,
+            thread,
+            abi: entry_point.abi,
+        })
+    })
 }
 
 /// Runs a call that works without any device.
@@ -80,7 +92,8 @@ fn run(entry_point: &'static EntryPoint, body: impl FnOnce(&ThreadState) -> Resu
 
 #[cold]
 fn run_epilogue(outcome: Result) -> Result {
-    let waited = guarded(|| Ok(coxa_core::call::run_epilogue()?)).unwrap_or_else(|| Err(Error::panicked()));
+    let waited =
+        guarded(|| Ok(coxa_core::call::run_epilogue()?)).unwrap_or_else(|| Err(Error::panicked()));
     outcome.and(waited)
 }
 

@@ -2,8 +2,8 @@
 
 use crate::api::prelude::*;
 use crate::api::types::copy::{
-    Copy3d, DriverCopy2d, DriverCopy3d, DriverOperand2d, DriverOperand3d, Operand, PitchedPointer, Pointers,
-    Size3,
+    Copy3d, DriverCopy2d, DriverCopy3d, DriverOperand2d, DriverOperand3d, Operand, PitchedPointer,
+    Pointers, Size3,
 };
 use crate::api::types::memory::MemoryType;
 use crate::transfer::Direction;
@@ -29,7 +29,11 @@ pub unsafe fn read_3d(abi: Abi, copy: Array<DriverCopy3d>) -> Result<Copy3d> {
     // SAFETY: the caller's promise.
     unsafe {
         match abi {
-            Abi::Hip5 => from_3d(abi, copy.cast::<DriverCopy3d<u32>>().read_one("the parameters")?),
+            Abi::Hip5 => from_3d(
+                abi,
+                copy.cast::<DriverCopy3d<u32>>()
+                    .read_one("the parameters")?,
+            ),
             Abi::Hip6 | Abi::Hip7 => from_3d(abi, copy.read_one("the parameters")?),
         }
     }
@@ -53,24 +57,50 @@ fn from_3d<Size: Copy + Into<u64>>(abi: Abi, copy: DriverCopy3d<Size>) -> Result
 
 /// A pitch or a height of 0 means that the memory ends where the box does.
 fn or_packed(given: u64, start: u64, length: u64) -> u64 {
-    if given == 0 { start.saturating_add(length) } else { given }
+    if given == 0 {
+        start.saturating_add(length)
+    } else {
+        given
+    }
 }
 
-fn operand(abi: Abi, pointers: &Pointers, position: [u64; 3], pitch: u64, ysize: u64) -> Result<Operand> {
-    let pointer = PitchedPointer { ptr: 0, pitch, xsize: 0, ysize };
-    let mut operand = Operand { array: 0, position: Size3(position), pointer };
+fn operand(
+    abi: Abi,
+    pointers: &Pointers,
+    position: [u64; 3],
+    pitch: u64,
+    ysize: u64,
+) -> Result<Operand> {
+    let pointer = PitchedPointer {
+        ptr: 0,
+        pitch,
+        xsize: 0,
+        ysize,
+    };
+    let mut operand = Operand {
+        array: 0,
+        position: Size3(position),
+        pointer,
+    };
     match MemoryType::from_code(pointers.memory_type, abi) {
         Some(MemoryType::Host) => operand.pointer.ptr = pointers.host,
         Some(MemoryType::Array) => operand.array = pointers.array,
         Some(_) => operand.pointer.ptr = pointers.device,
-        None => return Err(error!(InvalidValue, "{} is not a hipMemoryType", pointers.memory_type)),
+        None => {
+            return Err(error!(
+                InvalidValue,
+                "{} is not a hipMemoryType", pointers.memory_type
+            ));
+        }
     }
     Ok(operand)
 }
 
 /// Describes a copy for `hipDrvGraphMemcpyNodeGetParams`.
 pub fn describe(hip: Call<'_>, copy: &Copy3d) -> DriverCopy3d {
-    let end = |Operand { position, pointer, .. }| {
+    let end = |Operand {
+                   position, pointer, ..
+               }| {
         let allocation = hip.runtime.memory.allocations.find(pointer.ptr);
         let mut pointers = Pointers::default();
         if allocation.is_some_and(|found| !found.kind.is_on_host()) {
@@ -88,5 +118,9 @@ pub fn describe(hip: Call<'_>, copy: &Copy3d) -> DriverCopy3d {
             height: pointer.ysize,
         }
     };
-    DriverCopy3d { from: end(copy.from), to: end(copy.to), extent: copy.extent.0 }
+    DriverCopy3d {
+        from: end(copy.from),
+        to: end(copy.to),
+        extent: copy.extent.0,
+    }
 }

@@ -6,11 +6,21 @@ use crate::api::prelude::*;
 use crate::api::types::device::{bank_size, cache_config};
 
 pub fn check_cache_config(config: u32) -> Result {
-    ensure!(config <= cache_config::PREFER_EQUAL, InvalidValue, "{} is not a hipFuncCache_t", config as i32);
+    ensure!(
+        config <= cache_config::PREFER_EQUAL,
+        InvalidValue,
+        "{} is not a hipFuncCache_t",
+        config as i32
+    );
     Ok(())
 }
 
 pub fn check_bank_size(config: u32) -> Result {
-    ensure!(config <= bank_size::EIGHT_BYTE, InvalidValue, "{} is not a hipSharedMemConfig", config as i32);
+    ensure!(
+        config <= bank_size::EIGHT_BYTE,
+        InvalidValue,
+        "{} is not a hipSharedMemConfig",
+        config as i32
+    );
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! A launch's arguments and sizes, with the error codes that each API and each HIP version gives them.
+//! A launch's arguments and sizes, with the error codes that each API and each HIP version gives
+//! them.
 
 use hsa_backend::{Arguments, Shape};
 
@@ -11,8 +12,8 @@ use crate::launch::{Geometry, MAX_GRID_SIZE};
 ///
 /// # Safety
 ///
-/// `parameters` must be null or have a pointer to a value for each of the kernel's parameters. `extra` must be
-/// null or a list with an end. All that they point to must last for `'a`.
+/// `parameters` must be null or have a pointer to a value for each of the kernel's parameters.
+/// `extra` must be null or a list with an end. All that they point to must last for `'a`.
 #[inline(always)]
 pub unsafe fn arguments<'a>(
     function: &Function,
@@ -67,23 +68,41 @@ unsafe fn packed_arguments<'a>(extra: Extra) -> Result<&'a [u8]> {
             }
         }
     }
-    ensure!(buffer != 0 && size_pointer != 0, InvalidValue, "`extra` lacks the buffer or its size");
-    // SAFETY: the caller's promise. The size should be a `size_t`, but some programs point to 32 bits.
+    ensure!(
+        buffer != 0 && size_pointer != 0,
+        InvalidValue,
+        "`extra` lacks the buffer or its size"
+    );
+    // SAFETY: the caller's promise. The size should be a `size_t`, but some programs point to 32
+    // bits.
     unsafe {
         let size = *(size_pointer as *const u32);
-        Ok(std::slice::from_raw_parts(buffer as *const u8, size as usize))
+        Ok(std::slice::from_raw_parts(
+            buffer as *const u8,
+            size as usize,
+        ))
     }
 }
 
 /// Checks the sizes of a launch through the runtime API.
 pub fn shape(abi: Abi, function: &Function, geometry: &Geometry) -> Result<Shape> {
     let is_empty = geometry.grid.contains(&0);
-    geometry.shape(function).map_err(|error| if is_empty { recode_empty(abi, error) } else { error })
+    geometry.shape(function).map_err(|error| {
+        if is_empty {
+            recode_empty(abi, error)
+        } else {
+            error
+        }
+    })
 }
 
 /// Before HIP 7, an empty grid or block is an invalid value and not an invalid configuration.
 pub fn recode_empty(abi: Abi, error: Error) -> Error {
-    if abi < Abi::Hip7 { error.with_status(Status::InvalidValue) } else { error }
+    if abi < Abi::Hip7 {
+        error.with_status(Status::InvalidValue)
+    } else {
+        error
+    }
 }
 
 /// Checks the sizes of a launch through the module API, where every bad size is an invalid value.
@@ -96,8 +115,10 @@ pub fn module_shape(function: &Function, geometry: &Geometry) -> Result<Shape> {
             "the grid of {function} has more than {MAX_GRID_SIZE:?} blocks"
         );
     }
-    geometry.shape(function).map_err(|error| match error.status() {
-        Status::InvalidConfiguration => error.with_status(Status::InvalidValue),
-        _ => error,
-    })
+    geometry
+        .shape(function)
+        .map_err(|error| match error.status() {
+            Status::InvalidConfiguration => error.with_status(Status::InvalidValue),
+            _ => error,
+        })
 }

@@ -1,4 +1,5 @@
-//! Locations, access flags and shareable handles, as pools, graphs and virtual memory all take them.
+//! Locations, access flags and shareable handles, as pools, graphs and virtual memory all take
+//! them.
 
 use std::os::fd::BorrowedFd;
 
@@ -23,7 +24,8 @@ pub fn ordinal_at(location: Location) -> Result<c_int> {
 }
 
 pub fn device_at(hip: Call<'_>, location: Location) -> Result<&'static Device> {
-    hip.device(ordinal_at(location)?).map_err(|error| error.with_status(Status::InvalidValue))
+    hip.device(ordinal_at(location)?)
+        .map_err(|error| error.with_status(Status::InvalidValue))
 }
 
 pub fn device_of_pool(hip: Call<'_>, properties: &PoolProperties) -> Result<&'static Device> {
@@ -50,7 +52,10 @@ pub fn is_shareable(handle_types: u32) -> Result<bool> {
     match handle_types {
         handle_type::NONE => Ok(false),
         handle_type::POSIX_FILE_DESCRIPTOR => Ok(true),
-        _ => Err(error!(InvalidValue, "on Linux memory is shared only as a file descriptor")),
+        _ => Err(error!(
+            InvalidValue,
+            "on Linux memory is shared only as a file descriptor"
+        )),
     }
 }
 
@@ -58,7 +63,8 @@ pub fn is_shareable(handle_types: u32) -> Result<bool> {
 ///
 /// # Safety
 ///
-/// If `handle` is readable memory, it must stay so during this call. The descriptor must stay open for `'a`.
+/// If `handle` is readable memory, it must stay so during this call. The descriptor must stay open
+/// for `'a`.
 pub unsafe fn shareable_descriptor<'a>(handle: Address, kind: u32) -> Result<BorrowedFd<'a>> {
     ensure!(handle != 0, InvalidValue, "the shareable handle is null");
     ensure!(
@@ -70,7 +76,8 @@ pub unsafe fn shareable_descriptor<'a>(handle: Address, kind: u32) -> Result<Bor
     let mut fd = handle as c_int;
     let is_descriptor = fd != 0 && is_open(fd);
     // AMD's runtime before HIP 7 takes the address of the descriptor instead.
-    if !is_descriptor && device_rocm::is_accessible(handle, size_of::<c_int>() as u64, Access::Read) {
+    if !is_descriptor && device_rocm::is_accessible(handle, size_of::<c_int>() as u64, Access::Read)
+    {
         // SAFETY: the bytes were just found readable, and the caller keeps them so.
         fd = unsafe { (handle as *const c_int).read_unaligned() };
     }

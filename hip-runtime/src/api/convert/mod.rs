@@ -1,4 +1,5 @@
-//! Checks and conversions from C's structures to the runtime's, which calls of several subjects share.
+//! Checks and conversions from C's structures to the runtime's, which calls of several subjects
+//! share.
 //!
 //! A copy's description, for example, serves both `hipMemcpy3D` and a graph's copy node.
 

@@ -20,7 +20,11 @@ impl Semaphores {
     ///
     /// Each array must be null or have `count` elements, the values in the layout of `abi`.
     pub unsafe fn read(abi: Abi, given: &SemaphoreParameters) -> Result<Self> {
-        let &SemaphoreParameters { handles, values, count } = given;
+        let &SemaphoreParameters {
+            handles,
+            values,
+            count,
+        } = given;
         ensure!(
             !handles.is_null() && !values.is_null(),
             InvalidValue,
@@ -31,7 +35,12 @@ impl Semaphores {
         unsafe {
             let handles = handles.get(count, "the semaphores")?.to_vec();
             let values = if abi == Abi::Hip5 {
-                values.cast::<OldSemaphoreValue>().get(count, "the parameters")?.iter().map(widen).collect()
+                values
+                    .cast::<OldSemaphoreValue>()
+                    .get(count, "the parameters")?
+                    .iter()
+                    .map(widen)
+                    .collect()
             } else {
                 values.get(count, "the parameters")?.to_vec()
             };
@@ -64,5 +73,10 @@ impl Semaphores {
 }
 
 fn widen(old: &OldSemaphoreValue) -> SemaphoreValue {
-    SemaphoreValue { value: old.value, for_other_systems: [0; _], flags: old.flags, reserved: old.reserved }
+    SemaphoreValue {
+        value: old.value,
+        for_other_systems: [0; _],
+        flags: old.flags,
+        reserved: old.reserved,
+    }
 }

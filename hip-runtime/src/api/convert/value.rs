@@ -45,16 +45,27 @@ fn decode(given: &BatchOperation, mask: u64) -> Result<Option<ValueOperation>> {
         WAIT_32 | WRITE_32 => 4,
         WAIT_64 | WRITE_64 => 8,
         FLUSH_REMOTE_WRITES | BARRIER => return Ok(None),
-        other => return Err(error!(InvalidValue, "{other} is not a hipStreamBatchMemOpType")),
+        other => {
+            return Err(error!(
+                InvalidValue,
+                "{other} is not a hipStreamBatchMemOpType"
+            ));
+        }
     };
     let all_bits = u64::MAX >> (64 - 8 * size);
     let action = match given.operation {
-        WAIT_32 | WAIT_64 => {
-            ValueAction::Wait { comparison: comparison(given.flags)?, mask: mask & all_bits }
-        }
+        WAIT_32 | WAIT_64 => ValueAction::Wait {
+            comparison: comparison(given.flags)?,
+            mask: mask & all_bits,
+        },
         _ => ValueAction::Write,
     };
-    Ok(Some(ValueOperation { address: given.address, size, value: given.value & all_bits, action }))
+    Ok(Some(ValueOperation {
+        address: given.address,
+        size,
+        value: given.value & all_bits,
+        action,
+    }))
 }
 
 fn comparison(flags: c_uint) -> Result<Comparison> {
@@ -63,6 +74,9 @@ fn comparison(flags: c_uint) -> Result<Comparison> {
         wait_value::EQ => Ok(Comparison::Equal),
         wait_value::AND => Ok(Comparison::And),
         wait_value::NOR => Ok(Comparison::Nor),
-        _ => Err(error!(InvalidValue, "the flags name no hipStreamWaitValue condition")),
+        _ => Err(error!(
+            InvalidValue,
+            "the flags name no hipStreamWaitValue condition"
+        )),
     }
 }

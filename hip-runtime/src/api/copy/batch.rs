@@ -1,7 +1,7 @@
 //! Several copies in one call.
 //!
-//! Each source is read in stream order or during the call, which satisfies every access order that the caller can
-//! ask for. So the attributes are not read.
+//! Each source is read in stream order or during the call, which satisfies every access order that
+//! the caller can ask for. So the attributes are not read.
 
 use crate::api::convert::copy::copy_3d;
 use crate::api::prelude::*;
@@ -25,8 +25,12 @@ unsafe fn hipMemcpyBatchAsync(
     let sources = sources.get(count, "the sources")?;
     let sizes = sizes.get(count, "the sizes")?;
     until_one_fails(count, failed, |index| {
-        let transfer =
-            Transfer::linear(destinations[index], sources[index], sizes[index], Direction::Default);
+        let transfer = Transfer::linear(
+            destinations[index],
+            sources[index],
+            sizes[index],
+            Direction::Default,
+        );
         hip.copy(transfer, When::In(stream))
     })
 }
@@ -70,8 +74,24 @@ fn operand(given: &BatchOperand, Size3([width, height, _]): Size3) -> Result<Ope
         InvalidValue,
         "an operand is not a pointer, and arrays are not supported"
     );
-    let pitch = if given.row_length == 0 { width } else { given.row_length };
-    let ysize = if given.layer_height == 0 { height } else { given.layer_height };
-    let pointer = PitchedPointer { ptr: given.pointer, pitch, xsize: 0, ysize };
-    Ok(Operand { pointer, ..Operand::default() })
+    let pitch = if given.row_length == 0 {
+        width
+    } else {
+        given.row_length
+    };
+    let ysize = if given.layer_height == 0 {
+        height
+    } else {
+        given.layer_height
+    };
+    let pointer = PitchedPointer {
+        ptr: given.pointer,
+        pitch,
+        xsize: 0,
+        ysize,
+    };
+    Ok(Operand {
+        pointer,
+        ..Operand::default()
+    })
 }

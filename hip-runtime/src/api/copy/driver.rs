@@ -12,7 +12,11 @@ unsafe fn hipMemcpyParam2D(hip: Call, copy: Option<&DriverCopy2d>) -> Result {
 }
 
 #[entry_point(node = "4.2")]
-unsafe fn hipMemcpyParam2DAsync(hip: Call, copy: Option<&DriverCopy2d>, stream: Handle<Stream>) -> Result {
+unsafe fn hipMemcpyParam2DAsync(
+    hip: Call,
+    copy: Option<&DriverCopy2d>,
+    stream: Handle<Stream>,
+) -> Result {
     driver_copy_2d(hip, copy, When::In(stream))
 }
 
@@ -22,7 +26,11 @@ unsafe fn hipDrvMemcpy3D(hip: Call, copy: Array<DriverCopy3d>) -> Result {
 }
 
 #[entry_point(node = "4.2")]
-unsafe fn hipDrvMemcpy3DAsync(hip: Call, copy: Array<DriverCopy3d>, stream: Handle<Stream>) -> Result {
+unsafe fn hipDrvMemcpy3DAsync(
+    hip: Call,
+    copy: Array<DriverCopy3d>,
+    stream: Handle<Stream>,
+) -> Result {
     driver_copy_3d(hip, copy, When::In(stream))
 }
 

@@ -13,7 +13,13 @@ unsafe fn hipMemset(hip: Call, to: Address, value: u32, count: u64) -> Result {
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "5.3", name = hipMemsetAsync_spt)]
-unsafe fn hipMemsetAsync(hip: Call, to: Address, value: u32, count: u64, stream: Handle<Stream>) -> Result {
+unsafe fn hipMemsetAsync(
+    hip: Call,
+    to: Address,
+    value: u32,
+    count: u64,
+    stream: Handle<Stream>,
+) -> Result {
     hip.fill(Fill::linear(to, value.into(), 1, count), When::In(stream))
 }
 
@@ -23,7 +29,13 @@ unsafe fn hipMemsetD8(hip: Call, to: Address, value: u8, count: u64) -> Result {
 }
 
 #[entry_point(node = "4.2")]
-unsafe fn hipMemsetD8Async(hip: Call, to: Address, value: u8, count: u64, stream: Handle<Stream>) -> Result {
+unsafe fn hipMemsetD8Async(
+    hip: Call,
+    to: Address,
+    value: u8,
+    count: u64,
+    stream: Handle<Stream>,
+) -> Result {
     hip.fill(Fill::linear(to, value.into(), 1, count), When::In(stream))
 }
 
@@ -61,8 +73,18 @@ unsafe fn hipMemsetD32Async(
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "5.2", name = hipMemset2D_spt)]
-unsafe fn hipMemset2D(hip: Call, to: Address, pitch: u64, value: u32, width: u64, height: u64) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 1, width, height)?, When::Now)
+unsafe fn hipMemset2D(
+    hip: Call,
+    to: Address,
+    pitch: u64,
+    value: u32,
+    width: u64,
+    height: u64,
+) -> Result {
+    hip.fill(
+        pitched(to, pitch, value.into(), 1, width, height)?,
+        When::Now,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -76,12 +98,25 @@ unsafe fn hipMemset2DAsync(
     height: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 1, width, height)?, When::In(stream))
+    hip.fill(
+        pitched(to, pitch, value.into(), 1, width, height)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
-unsafe fn hipMemsetD2D8(hip: Call, to: Address, pitch: u64, value: u8, width: u64, height: u64) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 1, width, height)?, When::Now)
+unsafe fn hipMemsetD2D8(
+    hip: Call,
+    to: Address,
+    pitch: u64,
+    value: u8,
+    width: u64,
+    height: u64,
+) -> Result {
+    hip.fill(
+        pitched(to, pitch, value.into(), 1, width, height)?,
+        When::Now,
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
@@ -94,12 +129,25 @@ unsafe fn hipMemsetD2D8Async(
     height: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 1, width, height)?, When::In(stream))
+    hip.fill(
+        pitched(to, pitch, value.into(), 1, width, height)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
-unsafe fn hipMemsetD2D16(hip: Call, to: Address, pitch: u64, value: u16, width: u64, height: u64) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 2, width, height)?, When::Now)
+unsafe fn hipMemsetD2D16(
+    hip: Call,
+    to: Address,
+    pitch: u64,
+    value: u16,
+    width: u64,
+    height: u64,
+) -> Result {
+    hip.fill(
+        pitched(to, pitch, value.into(), 2, width, height)?,
+        When::Now,
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
@@ -112,12 +160,25 @@ unsafe fn hipMemsetD2D16Async(
     height: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 2, width, height)?, When::In(stream))
+    hip.fill(
+        pitched(to, pitch, value.into(), 2, width, height)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
-unsafe fn hipMemsetD2D32(hip: Call, to: Address, pitch: u64, value: u32, width: u64, height: u64) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 4, width, height)?, When::Now)
+unsafe fn hipMemsetD2D32(
+    hip: Call,
+    to: Address,
+    pitch: u64,
+    value: u32,
+    width: u64,
+    height: u64,
+) -> Result {
+    hip.fill(
+        pitched(to, pitch, value.into(), 4, width, height)?,
+        When::Now,
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
@@ -130,7 +191,10 @@ unsafe fn hipMemsetD2D32Async(
     height: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.fill(pitched(to, pitch, value.into(), 4, width, height)?, When::In(stream))
+    hip.fill(
+        pitched(to, pitch, value.into(), 4, width, height)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "4.2")]

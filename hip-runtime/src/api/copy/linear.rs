@@ -37,7 +37,10 @@ unsafe fn hipMemcpyWithStream(
 
 #[entry_point(node = "4.2")]
 unsafe fn hipMemcpyHtoD(hip: Call, to: Address, from: Address, bytes: u64) -> Result {
-    hip.copy(Transfer::linear(to, from, bytes, Direction::HostToDevice), When::Now)
+    hip.copy(
+        Transfer::linear(to, from, bytes, Direction::HostToDevice),
+        When::Now,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -48,12 +51,18 @@ unsafe fn hipMemcpyHtoDAsync(
     bytes: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.copy(Transfer::linear(to, from, bytes, Direction::HostToDevice), When::In(stream))
+    hip.copy(
+        Transfer::linear(to, from, bytes, Direction::HostToDevice),
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "4.2")]
 unsafe fn hipMemcpyDtoH(hip: Call, to: Address, from: Address, bytes: u64) -> Result {
-    hip.copy(Transfer::linear(to, from, bytes, Direction::DeviceToHost), When::Now)
+    hip.copy(
+        Transfer::linear(to, from, bytes, Direction::DeviceToHost),
+        When::Now,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -64,12 +73,18 @@ unsafe fn hipMemcpyDtoHAsync(
     bytes: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.copy(Transfer::linear(to, from, bytes, Direction::DeviceToHost), When::In(stream))
+    hip.copy(
+        Transfer::linear(to, from, bytes, Direction::DeviceToHost),
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "4.2")]
 unsafe fn hipMemcpyDtoD(hip: Call, to: Address, from: Address, bytes: u64) -> Result {
-    hip.copy(Transfer::linear(to, from, bytes, Direction::DeviceToDevice), When::Now)
+    hip.copy(
+        Transfer::linear(to, from, bytes, Direction::DeviceToDevice),
+        When::Now,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -80,7 +95,10 @@ unsafe fn hipMemcpyDtoDAsync(
     bytes: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.copy(Transfer::linear(to, from, bytes, Direction::DeviceToDevice), When::In(stream))
+    hip.copy(
+        Transfer::linear(to, from, bytes, Direction::DeviceToDevice),
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -94,7 +112,12 @@ unsafe fn hipMemcpyPeer(
 ) -> Result {
     let peers = [hip.device(to_device)?, hip.device(from_device)?];
     let transfer = Transfer::linear(to, from, bytes, Direction::DeviceToDevice);
-    copy_between_peers(hip.runtime, &*hip.uncaptured(Handle::NULL)?, transfer, peers)
+    copy_between_peers(
+        hip.runtime,
+        &*hip.uncaptured(Handle::NULL)?,
+        transfer,
+        peers,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -109,5 +132,8 @@ unsafe fn hipMemcpyPeerAsync(
 ) -> Result {
     hip.device(to_device)?;
     hip.device(from_device)?;
-    hip.copy(Transfer::linear(to, from, bytes, Direction::DeviceToDevice), When::In(stream))
+    hip.copy(
+        Transfer::linear(to, from, bytes, Direction::DeviceToDevice),
+        When::In(stream),
+    )
 }

@@ -17,7 +17,10 @@ unsafe fn hipMemcpy2D(
     height: u64,
     kind: u32,
 ) -> Result {
-    hip.copy(copy_2d(to, to_pitch, from, from_pitch, width, height, kind)?, When::Now)
+    hip.copy(
+        copy_2d(to, to_pitch, from, from_pitch, width, height, kind)?,
+        When::Now,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -33,7 +36,10 @@ unsafe fn hipMemcpy2DAsync(
     kind: u32,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.copy(copy_2d(to, to_pitch, from, from_pitch, width, height, kind)?, When::In(stream))
+    hip.copy(
+        copy_2d(to, to_pitch, from, from_pitch, width, height, kind)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -45,7 +51,10 @@ unsafe fn hipMemcpy3D(hip: Call, copy: Option<&Copy3d>) -> Result {
 #[entry_point(node = "4.2")]
 #[entry_point(node = "5.3", name = hipMemcpy3DAsync_spt)]
 unsafe fn hipMemcpy3DAsync(hip: Call, copy: Option<&Copy3d>, stream: Handle<Stream>) -> Result {
-    hip.copy(copy_3d(hip, required(copy, "the parameters")?)?, When::In(stream))
+    hip.copy(
+        copy_3d(hip, required(copy, "the parameters")?)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
@@ -54,13 +63,31 @@ unsafe fn hipMemcpy3DPeer(hip: Call, copy: Option<&PeerCopy3d>) -> Result {
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
-unsafe fn hipMemcpy3DPeerAsync(hip: Call, copy: Option<&PeerCopy3d>, stream: Handle<Stream>) -> Result {
+unsafe fn hipMemcpy3DPeerAsync(
+    hip: Call,
+    copy: Option<&PeerCopy3d>,
+    stream: Handle<Stream>,
+) -> Result {
     hip.copy(peer_copy_3d(hip, copy)?, When::In(stream))
 }
 
 fn peer_copy_3d(hip: Call<'_>, copy: Option<&PeerCopy3d>) -> Result<Transfer> {
-    let &PeerCopy3d { from, from_device, to, to_device, extent } = required(copy, "the parameters")?;
+    let &PeerCopy3d {
+        from,
+        from_device,
+        to,
+        to_device,
+        extent,
+    } = required(copy, "the parameters")?;
     hip.device(from_device)?;
     hip.device(to_device)?;
-    copy_3d(hip, &Copy3d { from, to, extent, kind: Direction::DeviceToDevice as u32 })
+    copy_3d(
+        hip,
+        &Copy3d {
+            from,
+            to,
+            extent,
+            kind: Direction::DeviceToDevice as u32,
+        },
+    )
 }

@@ -14,7 +14,10 @@ unsafe fn hipMemcpyToSymbol(
     offset: u64,
     kind: u32,
 ) -> Result {
-    hip.copy(to_symbol(hip, symbol, from, bytes, offset, kind)?, When::Now)
+    hip.copy(
+        to_symbol(hip, symbol, from, bytes, offset, kind)?,
+        When::Now,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -28,7 +31,10 @@ unsafe fn hipMemcpyToSymbolAsync(
     kind: u32,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.copy(to_symbol(hip, symbol, from, bytes, offset, kind)?, When::In(stream))
+    hip.copy(
+        to_symbol(hip, symbol, from, bytes, offset, kind)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -41,7 +47,10 @@ unsafe fn hipMemcpyFromSymbol(
     offset: u64,
     kind: u32,
 ) -> Result {
-    hip.copy(from_symbol(hip, to, symbol, bytes, offset, kind)?, When::Now)
+    hip.copy(
+        from_symbol(hip, to, symbol, bytes, offset, kind)?,
+        When::Now,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -55,7 +64,10 @@ unsafe fn hipMemcpyFromSymbolAsync(
     kind: u32,
     stream: Handle<Stream>,
 ) -> Result {
-    hip.copy(from_symbol(hip, to, symbol, bytes, offset, kind)?, When::In(stream))
+    hip.copy(
+        from_symbol(hip, to, symbol, bytes, offset, kind)?,
+        When::In(stream),
+    )
 }
 
 #[entry_point(node = "4.2")]

@@ -13,11 +13,17 @@ unsafe fn hipDeviceGetAttribute(
     attribute: u32,
     device: c_int,
 ) -> Result {
-    ensure!(!value.is_null(), InvalidValue, "a pointer for the result is null");
+    ensure!(
+        !value.is_null(),
+        InvalidValue,
+        "a pointer for the result is null"
+    );
     let device = machine.device(device)?;
     match attribute {
         // These two are pointers to registers, which are not mapped.
-        HDP_MEM_FLUSH_CNTL | HDP_REG_FLUSH_CNTL => value.cast::<Address>().write_one("the value", 0),
+        HDP_MEM_FLUSH_CNTL | HDP_REG_FLUSH_CNTL => {
+            value.cast::<Address>().write_one("the value", 0)
+        }
         _ => value.write_one("the value", number(device, attribute)?),
     }
 }

@@ -19,28 +19,42 @@ fn device_of(machine: &Machine, context: Context) -> Result<usize> {
 
 #[entry_point(node = "4.2")]
 fn hipCtxCreate(
-    Query { machine, thread, .. }: Query,
+    Query {
+        machine, thread, ..
+    }: Query,
     context: Out<Context>,
     flags: c_uint,
     device: c_int,
 ) -> Result {
     context.check()?;
-    let index =
-        machine.ordinal(device).map_err(|error| Error::from(error).with_status(Status::InvalidValue))?;
+    let index = machine
+        .ordinal(device)
+        .map_err(|error| Error::from(error).with_status(Status::InvalidValue))?;
     set_flags(index, flags)?;
     context_stack::push(thread, index);
     context.set(Context::of(index))
 }
 
 #[entry_point(node = "4.2")]
-fn hipCtxDestroy(Query { machine, thread, .. }: Query, context: Context) -> Result {
-    let device = device_of(machine, context).map_err(|error| error.with_status(Status::InvalidValue))?;
+fn hipCtxDestroy(
+    Query {
+        machine, thread, ..
+    }: Query,
+    context: Context,
+) -> Result {
+    let device =
+        device_of(machine, context).map_err(|error| error.with_status(Status::InvalidValue))?;
     context_stack::pop_if_on_top(thread, device);
     Ok(())
 }
 
 #[entry_point(node = "4.2")]
-fn hipCtxPushCurrent(Query { machine, thread, .. }: Query, context: Context) -> Result {
+fn hipCtxPushCurrent(
+    Query {
+        machine, thread, ..
+    }: Query,
+    context: Context,
+) -> Result {
     context_stack::push(thread, device_of(machine, context)?);
     Ok(())
 }
@@ -56,7 +70,12 @@ fn hipCtxPopCurrent(Query { thread, .. }: Query, context: Out<Context>) -> Resul
 
 /// Replaces the top of the stack. A null context only pops it.
 #[entry_point(node = "4.2")]
-fn hipCtxSetCurrent(Query { machine, thread, .. }: Query, context: Context) -> Result {
+fn hipCtxSetCurrent(
+    Query {
+        machine, thread, ..
+    }: Query,
+    context: Context,
+) -> Result {
     if context == Context::NULL {
         context_stack::pop(thread);
         return Ok(());
@@ -91,17 +110,31 @@ fn hipCtxSetCacheConfig(_: Query, config: u32) -> Result {
 fn hipCtxEnablePeerAccess(hip: Call, peer: Context, flags: c_uint) -> Result {
     no_flags(flags)?;
     let peer = device_of(hip.runtime.machine, peer)?;
-    Ok(hip.runtime.core.memory.peer_access.enable(hip.current().index(), peer)?)
+    Ok(hip
+        .runtime
+        .core
+        .memory
+        .peer_access
+        .enable(hip.current().index(), peer)?)
 }
 
 #[entry_point(node = "4.2")]
 fn hipCtxDisablePeerAccess(hip: Call, peer: Context) -> Result {
     let peer = device_of(hip.runtime.machine, peer)?;
-    Ok(hip.runtime.core.memory.peer_access.disable(hip.current().index(), peer)?)
+    Ok(hip
+        .runtime
+        .core
+        .memory
+        .peer_access
+        .disable(hip.current().index(), peer)?)
 }
 
 #[entry_point(node = "4.2")]
-fn hipDevicePrimaryCtxRetain(Query { machine, .. }: Query, context: Out<Context>, device: c_int) -> Result {
+fn hipDevicePrimaryCtxRetain(
+    Query { machine, .. }: Query,
+    context: Out<Context>,
+    device: c_int,
+) -> Result {
     context.set(Context::of(machine.ordinal(device)?))
 }
 
@@ -118,7 +151,11 @@ fn hipDevicePrimaryCtxReset(hip: Call, device: c_int) -> Result {
 }
 
 #[entry_point(node = "4.2")]
-fn hipDevicePrimaryCtxSetFlags(Query { machine, .. }: Query, device: c_int, flags: c_uint) -> Result {
+fn hipDevicePrimaryCtxSetFlags(
+    Query { machine, .. }: Query,
+    device: c_int,
+    flags: c_uint,
+) -> Result {
     set_flags(machine.ordinal(device)?, flags)
 }
 

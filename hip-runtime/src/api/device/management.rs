@@ -20,7 +20,12 @@ fn hipGetDevice(Query { thread, .. }: Query, device: Out<c_int>) -> Result {
 }
 
 #[entry_point(node = "4.2")]
-fn hipSetDevice(Query { machine, thread, .. }: Query, device: c_int) -> Result {
+fn hipSetDevice(
+    Query {
+        machine, thread, ..
+    }: Query,
+    device: c_int,
+) -> Result {
     thread.device.set(machine.ordinal(device)?);
     Ok(())
 }
@@ -28,7 +33,9 @@ fn hipSetDevice(Query { machine, thread, .. }: Query, device: c_int) -> Result {
 /// Every device can be used, so the first on the list becomes the current one.
 #[entry_point(node = "6.2", sonames = [6, 7])]
 unsafe fn hipSetValidDevices(
-    Query { machine, thread, .. }: Query,
+    Query {
+        machine, thread, ..
+    }: Query,
     devices: Array<c_int>,
     count: c_int,
 ) -> Result {
@@ -92,7 +99,12 @@ unsafe fn hipDeviceGetPCIBusId(
 ) -> Result {
     let address = machine.device(device)?.model.node.pci.to_string();
     id.write_text(length, &address)?;
-    ensure!(length as usize > address.len(), InvalidValue, "a PCI address needs {} bytes", address.len() + 1);
+    ensure!(
+        length as usize > address.len(),
+        InvalidValue,
+        "a PCI address needs {} bytes",
+        address.len() + 1
+    );
     Ok(())
 }
 
@@ -101,9 +113,16 @@ fn hipDeviceGetByPCIBusId(Query { machine, .. }: Query, device: Out<c_int>, id: 
     device.check()?;
     let id = id.get("the PCI address")?.to_string_lossy();
     let Some(address) = parse_pci_address(&id) else {
-        return Err(error!(InvalidValue, "{id:?} is not of the form 0000:0c:00.0"));
+        return Err(error!(
+            InvalidValue,
+            "{id:?} is not of the form 0000:0c:00.0"
+        ));
     };
-    match machine.devices.iter().position(|device| device.model.node.pci == address) {
+    match machine
+        .devices
+        .iter()
+        .position(|device| device.model.node.pci == address)
+    {
         Some(index) => device.set(index as c_int),
         None => Err(error!(InvalidValue, "no visible device is at {address}")),
     }

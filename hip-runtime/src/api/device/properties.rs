@@ -100,17 +100,30 @@ fn properties(device: &DeviceInfo) -> Properties {
     let name = device.name();
     let l2 = device.l2_size() as c_int;
     let name = padded(name.get(..MAX_NAME_LENGTH).unwrap_or(name));
-    Properties { name, l2CacheSize: l2, persistingL2CacheMaxSize: l2, ..cheap_properties(device) }
+    Properties {
+        name,
+        l2CacheSize: l2,
+        persistingL2CacheMaxSize: l2,
+        ..cheap_properties(device)
+    }
 }
 
 #[entry_point(node = "6.0", sonames = [6, 7])]
-fn hipGetDevicePropertiesR0600(Query { machine, .. }: Query, out: Out<Properties>, device: c_int) -> Result {
+fn hipGetDevicePropertiesR0600(
+    Query { machine, .. }: Query,
+    out: Out<Properties>,
+    device: c_int,
+) -> Result {
     out.fill(|| Ok(properties(machine.device(device)?)))
 }
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "4.2", sonames = [6, 7], name = hipGetDevicePropertiesR0000)]
-fn hipGetDeviceProperties(Query { machine, .. }: Query, out: Out<OldProperties>, device: c_int) -> Result {
+fn hipGetDeviceProperties(
+    Query { machine, .. }: Query,
+    out: Out<OldProperties>,
+    device: c_int,
+) -> Result {
     out.fill(|| {
         let device = machine.device(device)?;
         let capability = compute_capability(device.model.version);
@@ -122,10 +135,16 @@ fn hipGetDeviceProperties(Query { machine, .. }: Query, out: Out<OldProperties>,
 /// The first device that falls short of `wanted` in the fewest ways.
 fn choose(machine: &Machine, wanted: &Properties) -> c_int {
     let shortfalls = |device| {
-        let pairs = measures(&properties(device)).into_iter().zip(measures(wanted));
+        let pairs = measures(&properties(device))
+            .into_iter()
+            .zip(measures(wanted));
         pairs.filter(|(has, wants)| has < wants).count()
     };
-    let best = machine.devices.iter().enumerate().min_by_key(|(_, device)| shortfalls(device));
+    let best = machine
+        .devices
+        .iter()
+        .enumerate()
+        .min_by_key(|(_, device)| shortfalls(device));
     best.map_or(0, |(ordinal, _)| ordinal as c_int)
 }
 
@@ -164,5 +183,8 @@ fn hipChooseDevice(
     device: Out<c_int>,
     wanted: Option<&OldProperties>,
 ) -> Result {
-    device.set(choose(machine, &required(wanted, "the properties")?.to_current()))
+    device.set(choose(
+        machine,
+        &required(wanted, "the properties")?.to_current(),
+    ))
 }

@@ -46,13 +46,25 @@ fn hipDeviceGetLimit(Query { thread, abi, .. }: Query, value: Out<u64>, which: u
 }
 
 #[entry_point(node = "5.3")]
-fn hipDeviceSetLimit(Query { machine, thread, abi }: Query, which: u32, value: u64) -> Result {
+fn hipDeviceSetLimit(
+    Query {
+        machine,
+        thread,
+        abi,
+    }: Query,
+    which: u32,
+    value: u64,
+) -> Result {
     let model = &machine.devices[thread.device.get()].model;
     let options = DeviceOptions::of(thread.device.get());
     match which {
         limit::STACK_SIZE => {
             let most = model.max_private_size(WIDEST_WAVE);
-            ensure!(value <= most.into(), InvalidValue, "a stack can have at most {most} bytes");
+            ensure!(
+                value <= most.into(),
+                InvalidValue,
+                "a stack can have at most {most} bytes"
+            );
             options.stack_size.store(value as u32, Relaxed);
         }
         // The heap grows on demand, so any size that the GPU has room for is met.
@@ -68,12 +80,16 @@ fn hipDeviceSetLimit(Query { machine, thread, abi }: Query, which: u32, value: u
 
 fn bad_limit(which: u32, abi: Abi) -> Error {
     match which {
-        limit::PRINTF_FIFO_SIZE => {
-            error!(UnsupportedLimit, "printf has no buffer to size: each call goes straight to the host")
-                .expected()
-        }
+        limit::PRINTF_FIFO_SIZE => error!(
+            UnsupportedLimit,
+            "printf has no buffer to size: each call goes straight to the host"
+        )
+        .expected(),
         limit::SCRATCH_MIN | limit::SCRATCH_MAX | limit::SCRATCH_CURRENT if abi >= Abi::Hip7 => {
-            error!(UnsupportedLimit, "scratch grows by itself, and has no limit to set")
+            error!(
+                UnsupportedLimit,
+                "scratch grows by itself, and has no limit to set"
+            )
         }
         _ if (which as i32) < 0 => error!(UnsupportedLimit, "{} is not a hipLimit_t", which as i32),
         _ => error!(InvalidValue, "{which} is not a hipLimit_t"),
@@ -86,7 +102,8 @@ fn hipDeviceGetCacheConfig(_: Query, config: Out<u32>) -> Result {
     config.set(cache_config::PREFER_NONE)
 }
 
-/// Unlike its twins for contexts and functions, this takes any value, because AMD's tests demand that.
+/// Unlike its twins for contexts and functions, this takes any value, because AMD's tests demand
+/// that.
 #[entry_point(node = "4.2")]
 fn hipDeviceSetCacheConfig(_: Query, _config: u32) -> Result {
     Ok(())

@@ -25,12 +25,16 @@ fn gpu_failure() -> Option<Status> {
 
 #[entry_point(node = "4.2")]
 fn hipGetErrorName(_: &EntryPoint, code: u32) -> *const c_char {
-    describe(code).map_or(c"hipErrorUnknown", |(name, _)| name).as_ptr()
+    describe(code)
+        .map_or(c"hipErrorUnknown", |(name, _)| name)
+        .as_ptr()
 }
 
 #[entry_point(node = "4.2")]
 fn hipGetErrorString(_: &EntryPoint, code: u32) -> *const c_char {
-    describe(code).map_or(c"unknown error", |(_, text)| text).as_ptr()
+    describe(code)
+        .map_or(c"unknown error", |(_, text)| text)
+        .as_ptr()
 }
 
 #[entry_point(node = "5.3")]
@@ -46,6 +50,10 @@ fn hipDrvGetErrorString(caller: &EntryPoint, code: u32, text: Out<*const c_char>
 /// The driver-style calls give a text for an unknown code too, but then fail.
 fn describe_known(code: u32, out: Out<*const c_char>, text: *const c_char) -> Result {
     out.set(text)?;
-    ensure!(describe(code).is_some(), InvalidValue, "{code} is not a hipError_t");
+    ensure!(
+        describe(code).is_some(),
+        InvalidValue,
+        "{code} is not a hipError_t"
+    );
     Ok(())
 }

@@ -15,7 +15,14 @@ fn hipGetProcAddress(
     flags: u64,
     found: Out<u32>,
 ) -> Result {
-    look_up(caller.abi, name.get("the symbol")?, version, flags, function, found)
+    look_up(
+        caller.abi,
+        name.get("the symbol")?,
+        version,
+        flags,
+        function,
+        found,
+    )
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
@@ -32,7 +39,14 @@ fn hipGetDriverEntryPoint(
         lookup_flag::DEFAULT | lookup_flag::LEGACY_STREAM | lookup_flag::PER_THREAD_STREAM => flags,
         _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
     };
-    look_up(caller.abi, name.get("the symbol")?, version(caller.abi), flags, function, found)
+    look_up(
+        caller.abi,
+        name.get("the symbol")?,
+        version(caller.abi),
+        flags,
+        function,
+        found,
+    )
 }
 
 /// Finds the variant of a call that the headers of `wanted_version` would choose.
@@ -54,7 +68,9 @@ fn look_up(
         candidates.push(format!("{name}_spt"));
     }
     candidates.push(name.to_string());
-    let symbol = candidates.iter().find_map(|candidate| exported(abi, candidate));
+    let symbol = candidates
+        .iter()
+        .find_map(|candidate| exported(abi, candidate));
     function.set(symbol.unwrap_or_default())?;
     if symbol.is_none() {
         found.offer(lookup_result::SYMBOL_NOT_FOUND);

@@ -131,7 +131,11 @@ fn hipApiName(_: &EntryPoint, _id: u32) -> *const c_char {
 }
 
 #[entry_point(node = "4.2", sonames = [5])]
-fn hipEnableActivityCallback(caller: &'static EntryPoint, _operation: c_uint, _enable: bool) -> bool {
+fn hipEnableActivityCallback(
+    caller: &'static EntryPoint,
+    _operation: c_uint,
+    _enable: bool,
+) -> bool {
     query(caller, unsupported);
     false
 }

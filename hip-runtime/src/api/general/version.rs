@@ -29,7 +29,9 @@ fn hipDriverGetVersion(caller: &EntryPoint, out: Out<c_int>) -> Result {
 
 #[entry_point(node = "4.5")]
 fn amd_dbgapi_get_build_name(_: &EntryPoint) -> *const c_char {
-    concat!("Coxa ", env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+    concat!("Coxa ", env!("CARGO_PKG_VERSION"), "\0")
+        .as_ptr()
+        .cast()
 }
 
 #[entry_point(node = "4.5")]

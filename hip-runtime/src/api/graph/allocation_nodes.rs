@@ -21,7 +21,8 @@ struct Description {
 ///
 /// # Safety
 ///
-/// Unless they are null, `after` and the access descriptions must have as many elements as their counts say.
+/// Unless they are null, `after` and the access descriptions must have as many elements as their
+/// counts say.
 pub(super) unsafe fn add_allocation(
     hip: Call<'_>,
     node: Out<Handle<Node>>,
@@ -37,17 +38,26 @@ pub(super) unsafe fn add_allocation(
         "there are more access descriptions than devices"
     );
     // SAFETY: the caller's promise.
-    let descriptions = unsafe { given.access.get(given.access_count, "the access descriptions") }?;
+    let descriptions = unsafe {
+        given
+            .access
+            .get(given.access_count, "the access descriptions")
+    }?;
     let mut peers = Vec::new();
     for description in descriptions {
         let peer = device_at(hip, description.location)?;
         if access(description.flags)?.is_some() && peer.index() != device.index() {
-            hip.runtime.machine.check_reach(peer.index(), device.index())?;
+            hip.runtime
+                .machine
+                .check_reach(peer.index(), device.index())?;
             peers.push(peer);
         }
     }
     let planned = PlannedAllocation::new(hip.runtime.memory.graphs.on(device), given.size, peers)?;
-    let description = Description { properties: given.properties, access: descriptions.to_vec() };
+    let description = Description {
+        properties: given.properties,
+        access: descriptions.to_vec(),
+    };
     let task = Task::described(Work::Allocate(planned.clone()), description);
     // SAFETY: the caller's promise.
     unsafe { add(node, graph, after, count, || Ok(task)) }?;
@@ -71,7 +81,11 @@ unsafe fn hipGraphAddMemAllocNode(
 }
 
 #[entry_point(node = "5.5")]
-fn hipGraphMemAllocNodeGetParams(_: Call, node: Handle<Node>, answer: Out<AllocationParameters>) -> Result {
+fn hipGraphMemAllocNodeGetParams(
+    _: Call,
+    node: Handle<Node>,
+    answer: Out<AllocationParameters>,
+) -> Result {
     get(node, answer, |task| {
         let Work::Allocate(planned) = &task.work else {
             return None;
@@ -108,7 +122,9 @@ unsafe fn hipGraphAddMemFreeNode(
     count: usize,
     address: Address,
 ) -> Result {
-    add(node, graph, after, count, || Ok(memory_nodes::free(hip.runtime, address)?.into()))
+    add(node, graph, after, count, || {
+        Ok(memory_nodes::free(hip.runtime, address)?.into())
+    })
 }
 
 #[entry_point(node = "5.5")]
@@ -120,22 +136,46 @@ fn hipGraphMemFreeNodeGetParams(_: Call, node: Handle<Node>, address: Out<Addres
 }
 
 #[entry_point(node = "4.5")]
-fn hipDeviceGetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value: Out<u64>) -> Result {
-    let usage = hip.runtime.memory.graphs.on(hip.device(device)?).with_usage(|usage| *usage);
+fn hipDeviceGetGraphMemAttribute(
+    hip: Call,
+    device: c_int,
+    attribute: u32,
+    value: Out<u64>,
+) -> Result {
+    let usage = hip
+        .runtime
+        .memory
+        .graphs
+        .on(hip.device(device)?)
+        .with_usage(|usage| *usage);
     value.set(match attribute {
         graph_memory_attribute::USED => usage.used,
         graph_memory_attribute::USED_HIGH => usage.used_high,
         graph_memory_attribute::RESERVED => usage.reserved,
         graph_memory_attribute::RESERVED_HIGH => usage.reserved_high,
-        _ => return Err(error!(InvalidValue, "{attribute} is not a hipGraphMemAttributeType")),
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "{attribute} is not a hipGraphMemAttributeType"
+            ));
+        }
     })
 }
 
 #[entry_point(node = "4.5")]
-unsafe fn hipDeviceSetGraphMemAttribute(hip: Call, device: c_int, attribute: u32, value: Address) -> Result {
+unsafe fn hipDeviceSetGraphMemAttribute(
+    hip: Call,
+    device: c_int,
+    attribute: u32,
+    value: Address,
+) -> Result {
     let memory = hip.runtime.memory.graphs.on(hip.device(device)?);
     // The value should have 64 bits, but programs also pass an `int`.
-    ensure!(device_rocm::is_accessible(value, 4, Access::Read), InvalidValue, "the value cannot be read");
+    ensure!(
+        device_rocm::is_accessible(value, 4, Access::Read),
+        InvalidValue,
+        "the value cannot be read"
+    );
     let is_zero = (value as *const u32).read_unaligned() == 0;
     match attribute {
         graph_memory_attribute::USED_HIGH if is_zero => {
@@ -144,7 +184,12 @@ unsafe fn hipDeviceSetGraphMemAttribute(hip: Call, device: c_int, attribute: u32
         graph_memory_attribute::RESERVED_HIGH if is_zero => {
             memory.with_usage(|usage| usage.reserved_high = usage.reserved)
         }
-        _ => return Err(error!(InvalidValue, "only a high-water mark can be set, and only to 0")),
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "only a high-water mark can be set, and only to 0"
+            ));
+        }
     }
     Ok(())
 }

@@ -31,8 +31,14 @@ unsafe fn hipGraphAddNode(
 }
 
 #[entry_point(node = "6.2", sonames = [6, 7])]
-unsafe fn hipGraphNodeSetParams(hip: Call, node: Handle<Node>, given: Option<&NodeParameters>) -> Result {
-    set(node, || task_of(hip, changeable(required(given, "the parameters")?)?))
+unsafe fn hipGraphNodeSetParams(
+    hip: Call,
+    node: Handle<Node>,
+    given: Option<&NodeParameters>,
+) -> Result {
+    set(node, || {
+        task_of(hip, changeable(required(given, "the parameters")?)?)
+    })
 }
 
 #[entry_point(node = "6.2", sonames = [6, 7])]
@@ -44,7 +50,9 @@ unsafe fn hipGraphExecNodeSetParams(
 ) -> Result {
     let given = required(given, "the parameters")?;
     if given.kind == node_type::GRAPH {
-        return EXECS.get(exec)?.set_child(node, &*GRAPHS.get(given.of_kind.child)?);
+        return EXECS
+            .get(exec)?
+            .set_child(node, &*GRAPHS.get(given.of_kind.child)?);
     }
     set_in_exec(exec, node, || task_of(hip, changeable(given)?))
 }
@@ -58,7 +66,11 @@ fn hipGraphNodeGetType(hip: Call, node: Handle<Node>, kind: Out<u32>) -> Result 
 
 fn changeable(given: &NodeParameters) -> Result<&NodeParameters> {
     let is_memory = matches!(given.kind, node_type::MEM_ALLOC | node_type::MEM_FREE);
-    ensure!(!is_memory, NotSupported, "a node that allocates or frees cannot be changed");
+    ensure!(
+        !is_memory,
+        NotSupported,
+        "a node that allocates or frees cannot be changed"
+    );
     Ok(given)
 }
 
@@ -66,8 +78,12 @@ fn changeable(given: &NodeParameters) -> Result<&NodeParameters> {
 ///
 /// # Safety
 ///
-/// The member of the union that `kind` names must be set, and its pointers must be as HIP's reference says.
-unsafe fn task_of(hip: Call<'_>, NodeParameters { kind, of_kind, .. }: &NodeParameters) -> Result<Task> {
+/// The member of the union that `kind` names must be set, and its pointers must be as HIP's
+/// reference says.
+unsafe fn task_of(
+    hip: Call<'_>,
+    NodeParameters { kind, of_kind, .. }: &NodeParameters,
+) -> Result<Task> {
     // SAFETY: each arm reads the member that `kind` names, and the caller answers for its pointers.
     unsafe {
         match *kind {
@@ -85,10 +101,13 @@ unsafe fn task_of(hip: Call<'_>, NodeParameters { kind, of_kind, .. }: &NodePara
             node_type::SEMAPHORE_WAIT => {
                 semaphores_task(hip, Work::WaitSemaphores, Some(&of_kind.semaphores))
             }
-            node_type::MEM_FREE => Ok(memory_nodes::free(hip.runtime, of_kind.address_to_free)?.into()),
-            other => {
-                Err(error!(InvalidValue, "hipGraphNodeParams has no member for node type {}", other as i32))
+            node_type::MEM_FREE => {
+                Ok(memory_nodes::free(hip.runtime, of_kind.address_to_free)?.into())
             }
+            other => Err(error!(
+                InvalidValue,
+                "hipGraphNodeParams has no member for node type {}", other as i32
+            )),
         }
     }
 }

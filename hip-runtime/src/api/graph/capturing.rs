@@ -11,7 +11,10 @@ fn mode_of(code: u32) -> Result<CaptureMode> {
         capture_mode::GLOBAL => Ok(CaptureMode::Global),
         capture_mode::THREAD_LOCAL => Ok(CaptureMode::ThreadLocal),
         capture_mode::RELAXED => Ok(CaptureMode::Relaxed),
-        _ => Err(error!(InvalidValue, "{} is not a hipStreamCaptureMode", code as i32)),
+        _ => Err(error!(
+            InvalidValue,
+            "{} is not a hipStreamCaptureMode", code as i32
+        )),
     }
 }
 
@@ -39,7 +42,11 @@ unsafe fn hipStreamBeginCaptureToGraph(
     count: usize,
     mode: u32,
 ) -> Result {
-    ensure!(edge_data == 0, NotSupported, "edges have no data on AMD GPUs");
+    ensure!(
+        edge_data == 0,
+        NotSupported,
+        "edges have no data on AMD GPUs"
+    );
     let into = (GRAPHS.get(graph)?, after.get(count, "the dependencies")?);
     capture::begin(&hip.stream(stream)?, mode_of(mode)?, Some(into))
 }
@@ -53,7 +60,8 @@ fn hipStreamEndCapture(hip: Call, stream: Handle<Stream>, graph: Out<Handle<Grap
         Ok(captured) => return graph.set(captured),
         Err(error) => error,
     };
-    // After these errors another stream or thread may yet end the capture, perhaps into the same variable.
+    // After these errors another stream or thread may yet end the capture, perhaps into the same
+    // variable.
     let may_go_on = matches!(
         error.status(),
         Status::StreamCaptureUnmatched | Status::StreamCaptureWrongThread | Status::IllegalState
@@ -72,7 +80,12 @@ fn hipStreamIsCapturing(hip: Call, stream: Handle<Stream>, status: Out<u32>) -> 
 
 #[entry_point(node = "4.5")]
 #[entry_point(node = "5.3", name = hipStreamGetCaptureInfo_spt)]
-fn hipStreamGetCaptureInfo(hip: Call, stream: Handle<Stream>, status: Out<u32>, id: Out<u64>) -> Result {
+fn hipStreamGetCaptureInfo(
+    hip: Call,
+    stream: Handle<Stream>,
+    status: Out<u32>,
+    id: Out<u64>,
+) -> Result {
     describe(hip, stream, status, |info| id.offer(info.id))
 }
 
@@ -132,7 +145,11 @@ unsafe fn hipStreamUpdateCaptureDependencies(
         dependency_update::SET => TailUpdate::Replace,
         _ => return Err(error!(InvalidValue, "the flags {flags:#x} are unknown")),
     };
-    capture::set_tail(&*hip.stream(stream)?, nodes.get(count, "the dependencies")?, update)
+    capture::set_tail(
+        &*hip.stream(stream)?,
+        nodes.get(count, "the dependencies")?,
+        update,
+    )
 }
 
 #[entry_point(node = "5.0")]

@@ -19,7 +19,11 @@ pub(super) fn copy_task(hip: Call<'_>, copy: Option<&Copy3d>) -> Result<Task> {
 
 fn linear_task(hip: Call<'_>, transfer: Transfer) -> Result<Task> {
     let distance = transfer.to.address.abs_diff(transfer.from.address);
-    ensure!(distance >= transfer.extent.width, InvalidValue, "the two ends of the copy overlap");
+    ensure!(
+        distance >= transfer.extent.width,
+        InvalidValue,
+        "the two ends of the copy overlap"
+    );
     Ok(memory_nodes::copy(hip.runtime, transfer)?.into())
 }
 
@@ -40,7 +44,11 @@ fn parameters_of(task: &Task) -> Option<Copy3d> {
     let Work::Copy(transfer) = task.work else {
         return None;
     };
-    Some(task.description().copied().unwrap_or_else(|_| copy::describe(transfer)))
+    Some(
+        task.description()
+            .copied()
+            .unwrap_or_else(|_| copy::describe(transfer)),
+    )
 }
 
 #[entry_point(node = "4.3")]
@@ -56,7 +64,11 @@ unsafe fn hipGraphAddMemcpyNode(
 }
 
 #[entry_point(node = "4.4")]
-unsafe fn hipGraphMemcpyNodeSetParams(hip: Call, node: Handle<Node>, copy: Option<&Copy3d>) -> Result {
+unsafe fn hipGraphMemcpyNodeSetParams(
+    hip: Call,
+    node: Handle<Node>,
+    copy: Option<&Copy3d>,
+) -> Result {
     set(node, || copy_task(hip, copy))
 }
 
@@ -87,7 +99,9 @@ unsafe fn hipGraphAddMemcpyNode1D(
     bytes: u64,
     kind: u32,
 ) -> Result {
-    add(node, graph, after, count, || linear_task(hip, linear(to, from, bytes, kind)?))
+    add(node, graph, after, count, || {
+        linear_task(hip, linear(to, from, bytes, kind)?)
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -112,7 +126,9 @@ unsafe fn hipGraphExecMemcpyNodeSetParams1D(
     bytes: u64,
     kind: u32,
 ) -> Result {
-    set_in_exec(exec, node, || linear_task(hip, linear(to, from, bytes, kind)?))
+    set_in_exec(exec, node, || {
+        linear_task(hip, linear(to, from, bytes, kind)?)
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -129,7 +145,11 @@ unsafe fn hipGraphAddMemcpyNodeToSymbol(
     kind: u32,
 ) -> Result {
     add(node, graph, after, count, || {
-        symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?)
+        symbol_task(
+            hip,
+            from,
+            to_symbol(hip, symbol, from, bytes, offset, kind)?,
+        )
     })
 }
 
@@ -143,7 +163,13 @@ unsafe fn hipGraphMemcpyNodeSetParamsToSymbol(
     offset: u64,
     kind: u32,
 ) -> Result {
-    set(node, || symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?))
+    set(node, || {
+        symbol_task(
+            hip,
+            from,
+            to_symbol(hip, symbol, from, bytes, offset, kind)?,
+        )
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -157,7 +183,13 @@ unsafe fn hipGraphExecMemcpyNodeSetParamsToSymbol(
     offset: u64,
     kind: u32,
 ) -> Result {
-    set_in_exec(exec, node, || symbol_task(hip, from, to_symbol(hip, symbol, from, bytes, offset, kind)?))
+    set_in_exec(exec, node, || {
+        symbol_task(
+            hip,
+            from,
+            to_symbol(hip, symbol, from, bytes, offset, kind)?,
+        )
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -188,7 +220,9 @@ unsafe fn hipGraphMemcpyNodeSetParamsFromSymbol(
     offset: u64,
     kind: u32,
 ) -> Result {
-    set(node, || symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?))
+    set(node, || {
+        symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?)
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -202,7 +236,9 @@ unsafe fn hipGraphExecMemcpyNodeSetParamsFromSymbol(
     offset: u64,
     kind: u32,
 ) -> Result {
-    set_in_exec(exec, node, || symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?))
+    set_in_exec(exec, node, || {
+        symbol_task(hip, to, from_symbol(hip, to, symbol, bytes, offset, kind)?)
+    })
 }
 
 #[entry_point(node = "5.6", sonames = [6, 7])]
@@ -215,12 +251,20 @@ unsafe fn hipDrvGraphAddMemcpyNode(
     copy: Array<DriverCopy3d>,
     _context: Context,
 ) -> Result {
-    add(node, graph, after, count, || copy_task(hip, Some(&driver_copy::read_3d(hip.abi(), copy)?)))
+    add(node, graph, after, count, || {
+        copy_task(hip, Some(&driver_copy::read_3d(hip.abi(), copy)?))
+    })
 }
 
 #[entry_point(node = "6.0", sonames = [6, 7])]
-unsafe fn hipDrvGraphMemcpyNodeSetParams(hip: Call, node: Handle<Node>, copy: Array<DriverCopy3d>) -> Result {
-    set(node, || copy_task(hip, Some(&driver_copy::read_3d(hip.abi(), copy)?)))
+unsafe fn hipDrvGraphMemcpyNodeSetParams(
+    hip: Call,
+    node: Handle<Node>,
+    copy: Array<DriverCopy3d>,
+) -> Result {
+    set(node, || {
+        copy_task(hip, Some(&driver_copy::read_3d(hip.abi(), copy)?))
+    })
 }
 
 #[entry_point(node = "6.2", sonames = [6, 7])]
@@ -231,10 +275,18 @@ unsafe fn hipDrvGraphExecMemcpyNodeSetParams(
     copy: Array<DriverCopy3d>,
     _context: Context,
 ) -> Result {
-    set_in_exec(exec, node, || copy_task(hip, Some(&driver_copy::read_3d(hip.abi(), copy)?)))
+    set_in_exec(exec, node, || {
+        copy_task(hip, Some(&driver_copy::read_3d(hip.abi(), copy)?))
+    })
 }
 
 #[entry_point(node = "6.0", sonames = [6, 7])]
-fn hipDrvGraphMemcpyNodeGetParams(hip: Call, node: Handle<Node>, answer: Out<DriverCopy3d>) -> Result {
-    get(node, answer, |task| Some(driver_copy::describe(hip, &parameters_of(task)?)))
+fn hipDrvGraphMemcpyNodeGetParams(
+    hip: Call,
+    node: Handle<Node>,
+    answer: Out<DriverCopy3d>,
+) -> Result {
+    get(node, answer, |task| {
+        Some(driver_copy::describe(hip, &parameters_of(task)?))
+    })
 }

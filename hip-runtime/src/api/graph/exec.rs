@@ -20,7 +20,8 @@ unsafe fn hipGraphInstantiate(
     let outcome = instantiate(hip, exec, graph, 0, culprit);
     if let Err(error) = &outcome {
         // The log is optional.
-        log.write_text(capacity.try_into().unwrap_or(i32::MAX), &error.to_string()).ok();
+        log.write_text(capacity.try_into().unwrap_or(i32::MAX), &error.to_string())
+            .ok();
     }
     outcome
 }
@@ -53,7 +54,13 @@ fn hipGraphInstantiateWithParams(
         if parameters.flags & UPLOAD != 0 {
             hip.stream(parameters.upload_stream)?;
         }
-        instantiate(hip, exec, graph, parameters.flags & !UPLOAD, Out::to(&mut parameters.culprit))
+        instantiate(
+            hip,
+            exec,
+            graph,
+            parameters.flags & !UPLOAD,
+            Out::to(&mut parameters.culprit),
+        )
     };
     let outcome = attempt();
     parameters.result = match outcome {
@@ -80,9 +87,18 @@ fn instantiate(
         InvalidValue,
         "the flags {flags:#x} are unknown"
     );
-    ensure!(flags & DEVICE_LAUNCH == 0, NotSupported, "a kernel cannot launch a graph");
+    ensure!(
+        flags & DEVICE_LAUNCH == 0,
+        NotSupported,
+        "a kernel cannot launch a graph"
+    );
     exec.check()?;
-    match Exec::instantiate(hip.runtime, &*GRAPHS.get(graph)?, hip.current().index(), flags) {
+    match Exec::instantiate(
+        hip.runtime,
+        &*GRAPHS.get(graph)?,
+        hip.current().index(),
+        flags,
+    ) {
         Ok(instantiated) => exec.set(instantiated),
         Err((error, node)) => {
             culprit.offer(node);
@@ -149,6 +165,11 @@ fn hipGraphNodeGetEnabled(
 }
 
 #[entry_point(node = "5.3")]
-fn hipGraphNodeSetEnabled(_: Call, exec: Handle<Exec>, node: Handle<Node>, is_enabled: c_uint) -> Result {
+fn hipGraphNodeSetEnabled(
+    _: Call,
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    is_enabled: c_uint,
+) -> Result {
     EXECS.get(exec)?.set_enabled(node, is_enabled != 0)
 }

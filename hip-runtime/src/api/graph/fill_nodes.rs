@@ -23,9 +23,22 @@ unsafe fn driver_memset_task(hip: Call<'_>, given: Array<DriverFillParameters>) 
         if hip.abi() >= Abi::Hip7 {
             given.cast::<FillParameters>().read_one("the parameters")?
         } else {
-            let DriverFillParameters { to, pitch, value, element_size, width, height } =
-                given.read_one("the parameters")?;
-            FillParameters { to, element_size, height, pitch, value, width }
+            let DriverFillParameters {
+                to,
+                pitch,
+                value,
+                element_size,
+                width,
+                height,
+            } = given.read_one("the parameters")?;
+            FillParameters {
+                to,
+                element_size,
+                height,
+                pitch,
+                value,
+                width,
+            }
         }
     };
     memset_task(hip, Some(&parameters))

@@ -15,12 +15,20 @@ use crate::launch::{Geometry, Launch};
 /// As for [`arguments`].
 pub(super) unsafe fn kernel_task(hip: Call<'_>, given: Option<&KernelParameters>) -> Result<Task> {
     let given = required(given, "the parameters")?;
-    ensure!(given.function != 0, InvalidValue, "the pointer to the function is null");
+    ensure!(
+        given.function != 0,
+        InvalidValue,
+        "the pointer to the function is null"
+    );
     let function = code::function_of(hip.runtime.devices, hip.current(), given.function)?;
     let geometry = Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds.into());
     // SAFETY: the caller answers for the parameters.
     let arguments = unsafe { arguments(&function, given.parameters, given.extra) }?;
-    let launch = Launch { function: &function, shape: &shape(hip.abi(), &function, &geometry)?, arguments };
+    let launch = Launch {
+        function: &function,
+        shape: &shape(hip.abi(), &function, &geometry)?,
+        arguments,
+    };
     Ok(kernel_node::task(given.function, launch, LaunchKind::Plain))
 }
 
@@ -56,7 +64,11 @@ unsafe fn hipGraphExecKernelNodeSetParams(
 }
 
 #[entry_point(node = "4.4")]
-fn hipGraphKernelNodeGetParams(_: Call, node: Handle<Node>, answer: Out<KernelParameters>) -> Result {
+fn hipGraphKernelNodeGetParams(
+    _: Call,
+    node: Handle<Node>,
+    answer: Out<KernelParameters>,
+) -> Result {
     get(node, answer, |task| {
         let (kernel, description) = kernel_node::parts(task).ok()?;
         let sizes = kernel.launch.shape.sizes();
@@ -83,15 +95,31 @@ unsafe fn hipGraphKernelNodeGetAttribute(
     let attributes = attributes_of(node)?;
     match attribute {
         launch_attribute::ACCESS_POLICY_WINDOW => {
-            let CacheHint { address, hit_property, hit_ratio, miss_property } = attributes.cache_hint;
+            let CacheHint {
+                address,
+                hit_property,
+                hit_ratio,
+                miss_property,
+            } = attributes.cache_hint;
             value.write_one(
                 "the value",
-                AccessWindow { address, hit_property, hit_ratio, miss_property, size: 0 },
+                AccessWindow {
+                    address,
+                    hit_property,
+                    hit_ratio,
+                    miss_property,
+                    size: 0,
+                },
             )
         }
-        launch_attribute::COOPERATIVE => value.cast().write_one("the value", attributes.cooperative),
+        launch_attribute::COOPERATIVE => {
+            value.cast().write_one("the value", attributes.cooperative)
+        }
         launch_attribute::PRIORITY => value.cast().write_one("the value", attributes.priority),
-        _ => Err(error!(InvalidValue, "a kernel node has no attribute {}", attribute as i32)),
+        _ => Err(error!(
+            InvalidValue,
+            "a kernel node has no attribute {}", attribute as i32
+        )),
     }
 }
 
@@ -136,13 +164,39 @@ fn attributes_of(node: Handle<Node>) -> Result<Attributes> {
 
 fn set_attributes(node: Handle<Node>, attributes: Attributes) -> Result {
     let graph = Graph::of(node)?;
-    graph.set_task(node, kernel_node::with_attributes(&graph.task(node)?, attributes)?)
+    graph.set_task(
+        node,
+        kernel_node::with_attributes(&graph.task(node)?, attributes)?,
+    )
 }
 
 fn cache_hint(window: AccessWindow) -> Result<CacheHint> {
-    let AccessWindow { address, hit_property, hit_ratio, miss_property, size } = window;
-    ensure!((0.0..=1.0).contains(&hit_ratio), InvalidValue, "the hit ratio must be from 0 to 1");
-    ensure!(miss_property != ACCESS_PERSISTING, InvalidValue, "a miss cannot persist");
-    ensure!(size == 0, InvalidValue, "the window is larger than accessPolicyMaxWindowSize, which is 0");
-    Ok(CacheHint { address, hit_property, hit_ratio, miss_property })
+    let AccessWindow {
+        address,
+        hit_property,
+        hit_ratio,
+        miss_property,
+        size,
+    } = window;
+    ensure!(
+        (0.0..=1.0).contains(&hit_ratio),
+        InvalidValue,
+        "the hit ratio must be from 0 to 1"
+    );
+    ensure!(
+        miss_property != ACCESS_PERSISTING,
+        InvalidValue,
+        "a miss cannot persist"
+    );
+    ensure!(
+        size == 0,
+        InvalidValue,
+        "the window is larger than accessPolicyMaxWindowSize, which is 0"
+    );
+    Ok(CacheHint {
+        address,
+        hit_property,
+        hit_ratio,
+        miss_property,
+    })
 }

@@ -1,7 +1,8 @@
 //! Graphs.
 //!
-//! Each kind of node has a function that turns its C parameters into a `Task`. Adding a node, changing it, and
-//! changing it in an instantiated graph are then the same for all kinds, and are in `nodes`.
+//! Each kind of node has a function that turns its C parameters into a `Task`. Adding a node,
+//! changing it, and changing it in an instantiated graph are then the same for all kinds, and are
+//! in `nodes`.
 
 pub mod allocation_nodes;
 pub mod any_node;

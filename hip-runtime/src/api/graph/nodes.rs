@@ -20,7 +20,8 @@ pub unsafe fn add(
 ) -> Result {
     node.fill(|| {
         let graph = GRAPHS.get(graph)?;
-        // SAFETY: the caller's promise. `node` may point into the array, but is written only after this.
+        // SAFETY: the caller's promise. `node` may point into the array, but is written only after
+        // this.
         let dependencies = unsafe { after.get(count, "the dependencies") }?;
         graph.add(dependencies, task()?)
     })
@@ -32,10 +33,15 @@ pub fn set(node: Handle<Node>, task: impl FnOnce() -> Result<Task>) -> Result {
     graph.set_task(node, inherit_attributes(&old, task()?)?)
 }
 
-pub fn set_in_exec(exec: Handle<Exec>, node: Handle<Node>, task: impl FnOnce() -> Result<Task>) -> Result {
+pub fn set_in_exec(
+    exec: Handle<Exec>,
+    node: Handle<Node>,
+    task: impl FnOnce() -> Result<Task>,
+) -> Result {
     let exec = EXECS.get(exec)?;
     let old = exec.task(node)?;
-    // A copy cannot change its direction here, so an unknown one gets the same code as any other change.
+    // A copy cannot change its direction here, so an unknown one gets the same code as any other
+    // change.
     let new = task().map_err(|error| match error.status() {
         Status::InvalidMemcpyDirection => error.with_status(Status::InvalidValue),
         _ => error,

@@ -33,7 +33,11 @@ unsafe fn hipGraphAddHostNode(
 }
 
 #[entry_point(node = "4.5")]
-unsafe fn hipGraphHostNodeSetParams(_: Call, node: Handle<Node>, given: Option<&HostParameters>) -> Result {
+unsafe fn hipGraphHostNodeSetParams(
+    _: Call,
+    node: Handle<Node>,
+    given: Option<&HostParameters>,
+) -> Result {
     set(node, || host_task(given))
 }
 
@@ -50,7 +54,10 @@ unsafe fn hipGraphExecHostNodeSetParams(
 #[entry_point(node = "4.5")]
 fn hipGraphHostNodeGetParams(_: Call, node: Handle<Node>, answer: Out<HostParameters>) -> Result {
     get(node, answer, |task| match task.work {
-        Work::Host(function, data) => Some(HostParameters { function: Some(function), data }),
+        Work::Host(function, data) => Some(HostParameters {
+            function: Some(function),
+            data,
+        }),
         _ => None,
     })
 }
@@ -82,7 +89,11 @@ fn hipGraphExecChildGraphNodeSetParams(
 }
 
 #[entry_point(node = "4.5")]
-fn hipGraphChildGraphNodeGetGraph(_: Call, node: Handle<Node>, child: Out<Handle<Graph>>) -> Result {
+fn hipGraphChildGraphNodeGetGraph(
+    _: Call,
+    node: Handle<Node>,
+    child: Out<Handle<Graph>>,
+) -> Result {
     get(node, child, |task| match &task.work {
         Work::Child(graph) => Some(graph.handle),
         _ => None,

@@ -16,7 +16,11 @@ fn hipGraphCreate(_: Call, graph: Out<Handle<Graph>>, flags: c_uint) -> Result {
 #[entry_point(node = "4.3")]
 fn hipGraphDestroy(_: Call, graph: Handle<Graph>) -> Result {
     let is_stale = |error: Error| {
-        if graph.is_null() { error } else { error.with_status(Status::IllegalState) }
+        if graph.is_null() {
+            error
+        } else {
+            error.with_status(Status::IllegalState)
+        }
     };
     GRAPHS.get(graph).map_err(is_stale)?.destroy()
 }
@@ -49,7 +53,9 @@ unsafe fn hipGraphAddDependencies(
     to: Nodes,
     count: usize,
 ) -> Result {
-    GRAPHS.get(graph)?.add_edges(from.get(count, "`from`")?, to.get(count, "`to`")?)
+    GRAPHS
+        .get(graph)?
+        .add_edges(from.get(count, "`from`")?, to.get(count, "`to`")?)
 }
 
 #[entry_point(node = "4.5")]
@@ -60,16 +66,28 @@ unsafe fn hipGraphRemoveDependencies(
     to: Nodes,
     count: usize,
 ) -> Result {
-    GRAPHS.get(graph)?.remove_edges(from.get(count, "`from`")?, to.get(count, "`to`")?)
+    GRAPHS
+        .get(graph)?
+        .remove_edges(from.get(count, "`from`")?, to.get(count, "`to`")?)
 }
 
 #[entry_point(node = "4.4")]
-unsafe fn hipGraphGetNodes(_: Call, graph: Handle<Graph>, nodes: Nodes, count: InOut<usize>) -> Result {
+unsafe fn hipGraphGetNodes(
+    _: Call,
+    graph: Handle<Graph>,
+    nodes: Nodes,
+    count: InOut<usize>,
+) -> Result {
     list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.nodes(limit)))
 }
 
 #[entry_point(node = "4.4")]
-unsafe fn hipGraphGetRootNodes(_: Call, graph: Handle<Graph>, nodes: Nodes, count: InOut<usize>) -> Result {
+unsafe fn hipGraphGetRootNodes(
+    _: Call,
+    graph: Handle<Graph>,
+    nodes: Nodes,
+    count: InOut<usize>,
+) -> Result {
     list(nodes, count, |limit| Ok(GRAPHS.get(graph)?.roots(limit)))
 }
 
@@ -80,7 +98,9 @@ unsafe fn hipGraphNodeGetDependencies(
     nodes: Nodes,
     count: InOut<usize>,
 ) -> Result {
-    list(nodes, count, |limit| Graph::of(node)?.dependencies(node, limit))
+    list(nodes, count, |limit| {
+        Graph::of(node)?.dependencies(node, limit)
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -90,7 +110,9 @@ unsafe fn hipGraphNodeGetDependentNodes(
     nodes: Nodes,
     count: InOut<usize>,
 ) -> Result {
-    list(nodes, count, |limit| Graph::of(node)?.dependents(node, limit))
+    list(nodes, count, |limit| {
+        Graph::of(node)?.dependents(node, limit)
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -101,7 +123,11 @@ unsafe fn hipGraphGetEdges(
     to: Nodes,
     count: InOut<usize>,
 ) -> Result {
-    ensure!(from.is_null() == to.is_null(), InvalidValue, "only one of the two arrays is null");
+    ensure!(
+        from.is_null() == to.is_null(),
+        InvalidValue,
+        "only one of the two arrays is null"
+    );
     let room = count.read("the count")?;
     let graph = GRAPHS.get(graph)?;
     if from.is_null() {
@@ -109,14 +135,23 @@ unsafe fn hipGraphGetEdges(
         return Ok(());
     }
     let edges = graph.edges(room);
-    from.write(room, "the array", padded(edges.first.iter().map(|&(source, _)| source)))?;
-    to.write(room, "the array", padded(edges.first.iter().map(|&(_, target)| target)))?;
+    from.write(
+        room,
+        "the array",
+        padded(edges.first.iter().map(|&(source, _)| source)),
+    )?;
+    to.write(
+        room,
+        "the array",
+        padded(edges.first.iter().map(|&(_, target)| target)),
+    )?;
     count.write(edges.length.min(room));
     Ok(())
 }
 
-/// Lists nodes in HIP's two steps. With a null array, `count` gets the number of nodes. Otherwise it gives the
-/// room in the array, and gets the number that were written. `nodes` is told how many are wanted.
+/// Lists nodes in HIP's two steps. With a null array, `count` gets the number of nodes. Otherwise
+/// it gives the room in the array, and gets the number that were written. `nodes` is told how many
+/// are wanted.
 ///
 /// # Safety
 ///
@@ -148,7 +183,11 @@ fn padded(nodes: impl IntoIterator<Item = Handle<Node>>) -> impl Iterator<Item =
 fn hipGraphDebugDotPrint(_: Call, graph: Handle<Graph>, path: Text, flags: c_uint) -> Result {
     let graph = GRAPHS.get(graph)?;
     let path = OsStr::from_bytes(path.get_even_empty("the path")?.to_bytes());
-    let detail = if flags == 0 { Detail::Titles } else { Detail::Parameters };
+    let detail = if flags == 0 {
+        Detail::Titles
+    } else {
+        Detail::Parameters
+    };
     std::fs::write(path, to_dot(&graph, detail))
         .map_err(|cause| error!(OperatingSystem, "cannot write {path:?}: {cause}"))
 }

@@ -11,7 +11,9 @@ use crate::event::{EVENTS, Event};
 
 /// `work` is `Work::Record` or `Work::Wait`.
 pub(super) fn event_task(work: fn(Arc<Event>) -> Work, event: Handle<Event>) -> Result<Task> {
-    let event = EVENTS.get(event).map_err(|error| error.with_status(Status::InvalidValue))?;
+    let event = EVENTS
+        .get(event)
+        .map_err(|error| error.with_status(Status::InvalidValue))?;
     Ok(work(event).into())
 }
 
@@ -24,7 +26,9 @@ unsafe fn hipGraphAddEventRecordNode(
     count: usize,
     event: Handle<Event>,
 ) -> Result {
-    add(node, graph, after, count, || event_task(Work::Record, event))
+    add(node, graph, after, count, || {
+        event_task(Work::Record, event)
+    })
 }
 
 #[entry_point(node = "4.5")]
@@ -43,7 +47,11 @@ fn hipGraphExecEventRecordNodeSetEvent(
 }
 
 #[entry_point(node = "4.5")]
-fn hipGraphEventRecordNodeGetEvent(_: Call, node: Handle<Node>, event: Out<Handle<Event>>) -> Result {
+fn hipGraphEventRecordNodeGetEvent(
+    _: Call,
+    node: Handle<Node>,
+    event: Out<Handle<Event>>,
+) -> Result {
     get(node, event, |task| match &task.work {
         Work::Record(event) => Some(event.handle),
         _ => None,
@@ -107,7 +115,9 @@ unsafe fn hipGraphAddExternalSemaphoresSignalNode(
     count: usize,
     given: Option<&SemaphoreParameters>,
 ) -> Result {
-    add(node, graph, after, count, || semaphores_task(hip, Work::SignalSemaphores, given))
+    add(node, graph, after, count, || {
+        semaphores_task(hip, Work::SignalSemaphores, given)
+    })
 }
 
 #[entry_point(node = "5.3", sonames = [6, 7])]
@@ -126,7 +136,9 @@ unsafe fn hipGraphExecExternalSemaphoresSignalNodeSetParams(
     node: Handle<Node>,
     given: Option<&SemaphoreParameters>,
 ) -> Result {
-    set_in_exec(exec, node, || semaphores_task(hip, Work::SignalSemaphores, given))
+    set_in_exec(exec, node, || {
+        semaphores_task(hip, Work::SignalSemaphores, given)
+    })
 }
 
 #[entry_point(node = "5.3", sonames = [6, 7])]
@@ -150,7 +162,9 @@ unsafe fn hipGraphAddExternalSemaphoresWaitNode(
     count: usize,
     given: Option<&SemaphoreParameters>,
 ) -> Result {
-    add(node, graph, after, count, || semaphores_task(hip, Work::WaitSemaphores, given))
+    add(node, graph, after, count, || {
+        semaphores_task(hip, Work::WaitSemaphores, given)
+    })
 }
 
 #[entry_point(node = "5.3", sonames = [6, 7])]
@@ -169,7 +183,9 @@ unsafe fn hipGraphExecExternalSemaphoresWaitNodeSetParams(
     node: Handle<Node>,
     given: Option<&SemaphoreParameters>,
 ) -> Result {
-    set_in_exec(exec, node, || semaphores_task(hip, Work::WaitSemaphores, given))
+    set_in_exec(exec, node, || {
+        semaphores_task(hip, Work::WaitSemaphores, given)
+    })
 }
 
 #[entry_point(node = "5.3", sonames = [6, 7])]
@@ -225,7 +241,11 @@ unsafe fn hipGraphExecBatchMemOpNodeSetParams(
 }
 
 #[entry_point(node = "6.4", sonames = [6, 7])]
-fn hipGraphBatchMemOpNodeGetParams(hip: Call, node: Handle<Node>, answer: Out<BatchParameters>) -> Result {
+fn hipGraphBatchMemOpNodeGetParams(
+    hip: Call,
+    node: Handle<Node>,
+    answer: Out<BatchParameters>,
+) -> Result {
     get(node, answer, |task| {
         let operations: &Vec<BatchOperation> = task.description().ok()?;
         Some(BatchParameters {

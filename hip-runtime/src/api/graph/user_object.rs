@@ -16,8 +16,18 @@ unsafe fn hipUserObjectCreate(
     count: c_uint,
     flags: c_uint,
 ) -> Result {
-    ensure!(flags == NO_DESTRUCTOR_SYNC, InvalidValue, "the flags must be hipUserObjectNoDestructorSync");
-    object.fill(|| UserObject::create(data, required(destructor, "the destructor")?, checked(count)?))
+    ensure!(
+        flags == NO_DESTRUCTOR_SYNC,
+        InvalidValue,
+        "the flags must be hipUserObjectNoDestructorSync"
+    );
+    object.fill(|| {
+        UserObject::create(
+            data,
+            required(destructor, "the destructor")?,
+            checked(count)?,
+        )
+    })
 }
 
 #[entry_point(node = "5.3")]
@@ -39,7 +49,11 @@ fn hipGraphRetainUserObject(
     flags: c_uint,
 ) -> Result {
     let graph = GRAPHS.get(graph)?;
-    ensure!(flags <= USER_OBJECT_MOVE, InvalidValue, "the flags {flags:#x} are unknown");
+    ensure!(
+        flags <= USER_OBJECT_MOVE,
+        InvalidValue,
+        "the flags {flags:#x} are unknown"
+    );
     adjust(object, count, |object, count| {
         // A move takes over the caller's references, and so adds none.
         object.retain(if flags == USER_OBJECT_MOVE { 0 } else { count })?;
@@ -59,8 +73,8 @@ fn hipGraphReleaseUserObject(
     adjust(object, count, |object, count| graph.release(&object, count))
 }
 
-/// Changes an object's references. AMD's runtime ignores a change that does not add up, and its tests demand
-/// success. So such a change only gets a warning.
+/// Changes an object's references. AMD's runtime ignores a change that does not add up, and its
+/// tests demand success. So such a change only gets a warning.
 fn adjust(
     object: Handle<UserObject>,
     count: c_uint,
@@ -68,7 +82,10 @@ fn adjust(
 ) -> Result {
     ensure!(!object.is_null(), InvalidValue, "the user object is null");
     let count = checked(count)?;
-    if let Err(error) = USER_OBJECTS.get(object).and_then(|object| change(object, count)) {
+    if let Err(error) = USER_OBJECTS
+        .get(object)
+        .and_then(|object| change(object, count))
+    {
         log::warn!("a change of a user object's references is ignored: {error}");
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! The calls that the compiler writes for `<<<` and `>>>`, and the old way to launch, one argument at a time.
+//! The calls that the compiler writes for `<<<` and `>>>`, and the old way to launch, one argument
+//! at a time.
 
 use std::cell::Cell;
 
@@ -22,7 +23,12 @@ fn __hipPushCallConfiguration(
     dynamic_lds: u64,
     stream: Handle<Stream>,
 ) -> Status {
-    configuration::push(Configuration { grid: grid.0, block: block.0, dynamic_lds, stream });
+    configuration::push(Configuration {
+        grid: grid.0,
+        block: block.0,
+        dynamic_lds,
+        stream,
+    });
     Status::Success
 }
 
@@ -41,7 +47,11 @@ fn __hipPopCallConfiguration(
         dynamic_lds.offer(configuration.get().dynamic_lds);
         stream.offer(configuration.get().stream);
     });
-    if popped.is_some() { Status::Success } else { Status::MissingConfiguration }
+    if popped.is_some() {
+        Status::Success
+    } else {
+        Status::MissingConfiguration
+    }
 }
 
 #[entry_point(node = "4.2")]
@@ -53,12 +63,23 @@ unsafe fn hipSetupArgument(_: Query, value: Array<u8>, size: usize, offset: usiz
 unsafe fn hipLaunchByPtr(hip: Call, address: Address) -> Result {
     let bytes = configuration::take_arguments();
     let Some(configuration) = configuration::pop(Cell::get) else {
-        return Err(error!(MissingConfiguration, "hipConfigureCall must come first"));
+        return Err(error!(
+            MissingConfiguration,
+            "hipConfigureCall must come first"
+        ));
     };
     let stream = launch_stream(hip, configuration.stream)?;
     let function = code::function_of(hip.runtime.devices, hip.device_of(&stream), address)?;
-    let geometry = Geometry::of_blocks(configuration.grid, configuration.block, configuration.dynamic_lds);
+    let geometry = Geometry::of_blocks(
+        configuration.grid,
+        configuration.block,
+        configuration.dynamic_lds,
+    );
     let shape = &shape(hip.abi(), &function, &geometry)?;
-    let launch = Launch { function: &function, shape, arguments: Arguments::packed(&bytes) };
+    let launch = Launch {
+        function: &function,
+        shape,
+        arguments: Arguments::packed(&bytes),
+    };
     enqueue::launch(hip.runtime, &stream, address, &launch)
 }

@@ -1,7 +1,7 @@
 //! The calls that the compiler writes into a program, most of them to register its code.
 //!
-//! The names that they pass are kept as `'static`. They are part of the program, which unregisters them before
-//! it is unmapped.
+//! The names that they pass are kept as `'static`. They are part of the program, which unregisters
+//! them before it is unmapped.
 
 use hsa_backend::code::Image;
 
@@ -28,9 +28,13 @@ unsafe fn __hipRegisterFatBinary(caller: &EntryPoint, wrapper: Option<&FatBinary
     let key = wrapper.map_or(0, |wrapper| std::ptr::from_ref(wrapper) as u64);
     register(caller, || {
         let wrapper = required(wrapper, "the fat binary")?;
-        let is_known =
-            wrapper.magic == FatBinaryWrapper::MAGIC && wrapper.version == FatBinaryWrapper::VERSION;
-        ensure!(is_known, InvalidImage, "the fat binary's wrapper is of an unknown kind");
+        let is_known = wrapper.magic == FatBinaryWrapper::MAGIC
+            && wrapper.version == FatBinaryWrapper::VERSION;
+        ensure!(
+            is_known,
+            InvalidImage,
+            "the fat binary's wrapper is of an unknown kind"
+        );
         code::register_binary(key, Image::at(wrapper.bundle));
         Ok(())
     });
@@ -73,7 +77,8 @@ unsafe fn __hipRegisterVar(
     });
 }
 
-/// `pointer` and `initial_value` are writable globals of the program, which unregisters them before it is unmapped.
+/// `pointer` and `initial_value` are writable globals of the program, which unregisters them before
+/// it is unmapped.
 #[entry_point(node = "4.2")]
 unsafe fn __hipRegisterManagedVar(
     caller: &EntryPoint,
@@ -87,7 +92,11 @@ unsafe fn __hipRegisterManagedVar(
     register(caller, || {
         let pointer = required((pointer as *mut Address).as_mut(), "a managed variable")?;
         let name = name.get("a variable's name")?;
-        ensure!(initial_value != 0, InvalidValue, "the initial value of {name:?} is null");
+        ensure!(
+            initial_value != 0,
+            InvalidValue,
+            "the initial value of {name:?} is null"
+        );
         let variable = DeclaredVariable::new(pointer, initial_value, size, alignment.into())?;
         code::register_managed(key, name, variable);
         Ok(())
@@ -120,5 +129,8 @@ fn hipCreateChannelDesc(
     w: c_int,
     kind: c_int,
 ) -> ChannelFormat {
-    ChannelFormat { bits: [x, y, z, w], kind }
+    ChannelFormat {
+        bits: [x, y, z, w],
+        kind,
+    }
 }

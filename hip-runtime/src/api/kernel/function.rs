@@ -13,7 +13,9 @@ pub(super) fn by_address(hip: Call<'_>, host_address: Address) -> Result<Arc<Fun
 
 /// Looks up a kernel for one of the calls to which a stale handle is an invalid value.
 pub(super) fn by_handle(function: Handle<Function>) -> Result<Arc<Function>> {
-    FUNCTIONS.get(function).map_err(|error| error.with_status(Status::InvalidValue))
+    FUNCTIONS
+        .get(function)
+        .map_err(|error| error.with_status(Status::InvalidValue))
 }
 
 fn attributes(function: &Function) -> FunctionAttributes {
@@ -40,7 +42,12 @@ fn hipFuncGetAttributes(hip: Call, out: Out<FunctionAttributes>, function: Addre
 }
 
 #[entry_point(node = "4.2")]
-fn hipFuncGetAttribute(_: Call, value: Out<c_int>, attribute: u32, function: Handle<Function>) -> Result {
+fn hipFuncGetAttribute(
+    _: Call,
+    value: Out<c_int>,
+    attribute: u32,
+    function: Handle<Function>,
+) -> Result {
     use function_attribute::*;
     value.check()?;
     let all = attributes(&*FUNCTIONS.get(function)?);
@@ -55,7 +62,12 @@ fn hipFuncGetAttribute(_: Call, value: Out<c_int>, attribute: u32, function: Han
         CACHE_MODE_CA => all.cache_mode,
         MAX_DYNAMIC_SHARED_SIZE_BYTES => all.max_dynamic_shared_size,
         PREFERRED_SHARED_MEMORY_CARVEOUT => all.preferred_carveout,
-        _ => return Err(error!(InvalidValue, "{} is not a hipFunction_attribute", attribute as i32)),
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "{} is not a hipFunction_attribute", attribute as i32
+            ));
+        }
     })
 }
 
@@ -64,7 +76,13 @@ fn hipFuncSetAttribute(hip: Call, function: Address, attribute: u32, value: c_in
     let function = by_address(hip, function)?;
     match attribute {
         function_attribute::MAX_DYNAMIC_SHARED_SIZE_BYTES => {
-            let room = function.device.info.model.node.lds_size.saturating_sub(function.kernel.info.lds_size);
+            let room = function
+                .device
+                .info
+                .model
+                .node
+                .lds_size
+                .saturating_sub(function.kernel.info.lds_size);
             ensure!(
                 (0..=room as c_int).contains(&value),
                 InvalidValue,
@@ -105,10 +123,16 @@ fn hipGetFuncBySymbol(hip: Call, handle: Out<Handle<Function>>, function: Addres
 
 #[entry_point(node = "4.2")]
 fn hipKernelNameRef(_: &EntryPoint, function: Handle<Function>) -> *const c_char {
-    FUNCTIONS.find(function).map_or(std::ptr::null(), |function| function.name.as_ptr())
+    FUNCTIONS
+        .find(function)
+        .map_or(std::ptr::null(), |function| function.name.as_ptr())
 }
 
 #[entry_point(node = "4.2")]
-fn hipKernelNameRefByPtr(_: &EntryPoint, function: Address, _stream: Handle<Stream>) -> *const c_char {
+fn hipKernelNameRefByPtr(
+    _: &EntryPoint,
+    function: Address,
+    _stream: Handle<Stream>,
+) -> *const c_char {
     code::name_of(function).map_or(std::ptr::null(), |name| name.as_ptr())
 }

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use crate::api::prelude::*;
 use crate::api::types::general::HiprtcResult;
 
-/// No hiprtc call has more than eight arguments, and all are integers or pointers. C lets a function
-/// ignore those that it does not declare.
+/// No hiprtc call has more than eight arguments, and all are integers or pointers. C lets a
+/// function ignore those that it does not declare.
 type AnyCall = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> HiprtcResult;
 type GetErrorString = unsafe extern "C" fn(u32) -> *const c_char;
 
@@ -24,8 +24,8 @@ fn open_library(abi: Abi) -> *mut c_void {
     std::ptr::null_mut()
 }
 
-/// libhiprtc's function of the same name as the call. All sonames use one libhiprtc, so that a program
-/// which one of them created is valid under the other.
+/// libhiprtc's function of the same name as the call. All sonames use one libhiprtc, so that a
+/// program which one of them created is valid under the other.
 fn namesake(caller: &EntryPoint) -> Option<*mut c_void> {
     static LIBRARY: OnceLock<usize> = OnceLock::new();
     let library = *LIBRARY.get_or_init(|| open_library(caller.abi) as usize);

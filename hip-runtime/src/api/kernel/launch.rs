@@ -30,14 +30,22 @@ unsafe fn hipLaunchKernel(
         #[inline(always)]
         |cached| {
             let arguments = arguments(&cached.function, parameters, Extra::NONE)?;
-            let shape = match cached.last_shape.for_blocks(&cached.function, grid.0, block.0, dynamic_lds) {
-                Ok(shape) => shape,
-                Err(error) if grid.is_empty() || block.is_empty() => {
-                    return Err(recode_empty(hip.abi(), error));
-                }
-                Err(error) => return Err(error),
+            let shape =
+                match cached
+                    .last_shape
+                    .for_blocks(&cached.function, grid.0, block.0, dynamic_lds)
+                {
+                    Ok(shape) => shape,
+                    Err(error) if grid.is_empty() || block.is_empty() => {
+                        return Err(recode_empty(hip.abi(), error));
+                    }
+                    Err(error) => return Err(error),
+                };
+            let launch = Launch {
+                function: &cached.function,
+                shape,
+                arguments,
             };
-            let launch = Launch { function: &cached.function, shape, arguments };
             enqueue::launch(hip.runtime, &stream, function, &launch)
         },
     )
@@ -57,7 +65,14 @@ unsafe fn hipExtLaunchKernel(
     flags: c_uint,
 ) -> Result {
     let geometry = Geometry::of_blocks(grid.0, block.0, dynamic_lds);
-    launch_by_address(hip, function, geometry, parameters, stream, Variant::extended(start, stop, flags)?)
+    launch_by_address(
+        hip,
+        function,
+        geometry,
+        parameters,
+        stream,
+        Variant::extended(start, stop, flags)?,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -72,7 +87,14 @@ unsafe fn hipLaunchCooperativeKernel(
     stream: Handle<Stream>,
 ) -> Result {
     let geometry = Geometry::of_blocks(grid.0, block.0, dynamic_lds.into());
-    launch_by_address(hip, function, geometry, parameters, stream, Variant::COOPERATIVE)
+    launch_by_address(
+        hip,
+        function,
+        geometry,
+        parameters,
+        stream,
+        Variant::COOPERATIVE,
+    )
 }
 
 #[entry_point(node = "6.5", sonames = [7])]
@@ -84,14 +106,26 @@ unsafe fn hipLaunchKernelExC(
 ) -> Result {
     let configuration = required(configuration, "the configuration")?;
     let (geometry, variant) = decode(configuration)?;
-    launch_by_address(hip, function, geometry, parameters, configuration.stream, variant)
+    launch_by_address(
+        hip,
+        function,
+        geometry,
+        parameters,
+        configuration.stream,
+        variant,
+    )
 }
 
 /// Before HIP 7, a launch's stale stream is an invalid value.
 #[inline(always)]
 pub(super) fn launch_stream(hip: Call<'_>, stream: Handle<Stream>) -> Result<Arc<Stream>> {
-    hip.stream(stream)
-        .map_err(|error| if hip.abi() < Abi::Hip7 { error.with_status(Status::InvalidValue) } else { error })
+    hip.stream(stream).map_err(|error| {
+        if hip.abi() < Abi::Hip7 {
+            error.with_status(Status::InvalidValue)
+        } else {
+            error
+        }
+    })
 }
 
 /// # Safety
@@ -110,7 +144,11 @@ unsafe fn launch_by_address(
         let function = &cached.function;
         // SAFETY: the caller answers for the parameters.
         let arguments = unsafe { arguments(function, parameters, Extra::NONE) }?;
-        let launch = Launch { function, shape: &shape(hip.abi(), function, &geometry)?, arguments };
+        let launch = Launch {
+            function,
+            shape: &shape(hip.abi(), function, &geometry)?,
+            arguments,
+        };
         // SAFETY: the caller answers for the kernel.
         unsafe { enqueue::launch_with(hip.runtime, &stream, address, launch, &variant.options()?) }
     })
@@ -126,19 +164,40 @@ pub(super) struct Variant {
 }
 
 impl Variant {
-    pub const PLAIN: Self =
-        Self { kind: LaunchKind::Plain, in_any_order: false, start: Handle::NULL, stop: Handle::NULL };
-    pub const COOPERATIVE: Self = Self { kind: LaunchKind::Cooperative, ..Self::PLAIN };
+    pub const PLAIN: Self = Self {
+        kind: LaunchKind::Plain,
+        in_any_order: false,
+        start: Handle::NULL,
+        stop: Handle::NULL,
+    };
+    pub const COOPERATIVE: Self = Self {
+        kind: LaunchKind::Cooperative,
+        ..Self::PLAIN
+    };
 
     /// The variant of the `hipExt…` launches. Either event may be null.
     pub fn extended(start: Handle<Event>, stop: Handle<Event>, flags: c_uint) -> Result<Self> {
-        ensure!(flags <= ANY_ORDER_LAUNCH, InvalidValue, "the launch flags {flags:#x} are unknown");
-        Ok(Self { kind: LaunchKind::Plain, in_any_order: flags == ANY_ORDER_LAUNCH, start, stop })
+        ensure!(
+            flags <= ANY_ORDER_LAUNCH,
+            InvalidValue,
+            "the launch flags {flags:#x} are unknown"
+        );
+        Ok(Self {
+            kind: LaunchKind::Plain,
+            in_any_order: flags == ANY_ORDER_LAUNCH,
+            start,
+            stop,
+        })
     }
 
     pub fn options(self) -> Result<LaunchOptions> {
-        let look_up =
-            |event: Handle<Event>| if event.is_null() { Ok(None) } else { EVENTS.get(event).map(Some) };
+        let look_up = |event: Handle<Event>| {
+            if event.is_null() {
+                Ok(None)
+            } else {
+                EVENTS.get(event).map(Some)
+            }
+        };
         Ok(LaunchOptions {
             kind: self.kind,
             in_any_order: self.in_any_order,
@@ -157,7 +216,11 @@ pub(super) unsafe fn decode<Size: Copy + Into<u64>>(
     use launch_attribute::*;
     let mut variant = Variant::PLAIN;
     // SAFETY: the caller's promise.
-    for attribute in unsafe { given.attributes.get(given.attribute_count as usize, "the attributes") }? {
+    for attribute in unsafe {
+        given
+            .attributes
+            .get(given.attribute_count as usize, "the attributes")
+    }? {
         match attribute.id {
             COOPERATIVE if attribute.value[0] != 0 => variant = Variant::COOPERATIVE,
             COOPERATIVE | IGNORE => {}
@@ -167,8 +230,16 @@ pub(super) unsafe fn decode<Size: Copy + Into<u64>>(
             | PRIORITY
             | MEM_SYNC_DOMAIN_MAP
             | MEM_SYNC_DOMAIN => {}
-            other => return Err(error!(InvalidValue, "{other} is not a hipLaunchAttributeID")),
+            other => {
+                return Err(error!(
+                    InvalidValue,
+                    "{other} is not a hipLaunchAttributeID"
+                ));
+            }
         }
     }
-    Ok((Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds.into()), variant))
+    Ok((
+        Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds.into()),
+        variant,
+    ))
 }

@@ -1,6 +1,8 @@
-//! HIP 7's libraries. Here a library is a module on the current device, and its kernels serve as functions.
+//! HIP 7's libraries. Here a library is a module on the current device, and its kernels serve as
+//! functions.
 //!
-//! So `hipLibraryLoadData` and `hipLibraryLoadFromFile` are other names of the calls that load a module.
+//! So `hipLibraryLoadData` and `hipLibraryLoadFromFile` are other names of the calls that load a
+//! module.
 
 use super::function::by_handle;
 use crate::api::prelude::*;
@@ -8,7 +10,9 @@ use crate::code::{Function, MODULES, Module};
 
 /// To these calls a stale handle is an invalid value.
 fn library(handle: Handle<Module>) -> Result<Arc<Module>> {
-    MODULES.get(handle).map_err(|error| error.with_status(Status::InvalidValue))
+    MODULES
+        .get(handle)
+        .map_err(|error| error.with_status(Status::InvalidValue))
 }
 
 #[entry_point(node = "7.2", sonames = [7])]
@@ -19,7 +23,12 @@ fn hipLibraryUnload(_: Call, handle: Handle<Module>) -> Result {
 }
 
 #[entry_point(node = "7.2", sonames = [7])]
-fn hipLibraryGetKernel(_: Call, kernel: Out<Handle<Function>>, handle: Handle<Module>, name: Text) -> Result {
+fn hipLibraryGetKernel(
+    _: Call,
+    kernel: Out<Handle<Function>>,
+    handle: Handle<Module>,
+    name: Text,
+) -> Result {
     let name = name.get("the kernel's name")?.to_string_lossy();
     kernel.fill(|| Ok(library(handle)?.function(&name)?.handle))
 }
@@ -38,7 +47,12 @@ unsafe fn hipLibraryEnumerateKernels(
 ) -> Result {
     let module = library(handle)?;
     let mut handles = Vec::new();
-    for name in module.code.kernel_names().into_iter().take(capacity as usize) {
+    for name in module
+        .code
+        .kernel_names()
+        .into_iter()
+        .take(capacity as usize)
+    {
         handles.push(module.function(name)?.handle);
     }
     kernels.write(capacity as usize, "the array for the kernels", handles)
@@ -47,9 +61,15 @@ unsafe fn hipLibraryEnumerateKernels(
 #[entry_point(node = "7.2", sonames = [7])]
 fn hipKernelGetLibrary(_: Call, handle: Out<Handle<Module>>, kernel: Handle<Function>) -> Result {
     let function = by_handle(kernel)?;
-    match MODULES.handles_where(|module| module.code.contains(&function.kernel)).first() {
+    match MODULES
+        .handles_where(|module| module.code.contains(&function.kernel))
+        .first()
+    {
         Some(&owner) => handle.set(owner),
-        None => Err(error!(InvalidValue, "{function} is part of the program, not of a library")),
+        None => Err(error!(
+            InvalidValue,
+            "{function} is part of the program, not of a library"
+        )),
     }
 }
 

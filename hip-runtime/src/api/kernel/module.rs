@@ -11,7 +11,13 @@ use crate::code::{Function, MODULES, Module};
 #[entry_point(node = "4.2")]
 #[entry_point(node = "7.2", sonames = [7], name = hipLibraryLoadFromFile)]
 fn hipModuleLoad(hip: Call, module: Out<Handle<Module>>, path: Text) -> Result {
-    module.fill(|| Module::open(hip.runtime.devices, hip.current(), Image::new(&read_file(path)?)))
+    module.fill(|| {
+        Module::open(
+            hip.runtime.devices,
+            hip.current(),
+            Image::new(&read_file(path)?),
+        )
+    })
 }
 
 /// The options of `hipModuleLoadDataEx` are for a JIT compiler, so they are not read.
@@ -26,9 +32,13 @@ unsafe fn hipModuleLoadData(hip: Call, module: Out<Handle<Module>>, image: Addre
 
 #[entry_point(node = "4.2")]
 fn hipModuleUnload(_: Call, module: Handle<Module>) -> Result {
-    let removed = MODULES
-        .remove(module)
-        .map_err(|error| if module.is_null() { error } else { error.with_status(Status::NotFound) })?;
+    let removed = MODULES.remove(module).map_err(|error| {
+        if module.is_null() {
+            error
+        } else {
+            error.with_status(Status::NotFound)
+        }
+    })?;
     removed.unload();
     Ok(())
 }
@@ -57,7 +67,11 @@ fn hipModuleGetGlobal(
     module: Handle<Module>,
     name: Text,
 ) -> Result {
-    ensure!(!address.is_null() || !size.is_null(), InvalidValue, "both pointers for the result are null");
+    ensure!(
+        !address.is_null() || !size.is_null(),
+        InvalidValue,
+        "both pointers for the result are null"
+    );
     let name = name.get("the variable's name")?.to_string_lossy();
     let (start, bytes) = MODULES.get(module)?.variable(&name)?;
     address.offer(start);
@@ -66,8 +80,11 @@ fn hipModuleGetGlobal(
 }
 
 fn read_file(path: Text) -> Result<Vec<u8>> {
-    let path = Path::new(std::ffi::OsStr::from_bytes(path.get("the file's name")?.to_bytes()));
-    let unreadable = |cause: std::io::Error| error!(FileNotFound, "cannot read {}: {cause}", path.display());
+    let path = Path::new(std::ffi::OsStr::from_bytes(
+        path.get("the file's name")?.to_bytes(),
+    ));
+    let unreadable =
+        |cause: std::io::Error| error!(FileNotFound, "cannot read {}: {cause}", path.display());
     let file = std::fs::metadata(path).map_err(unreadable)?;
     ensure!(
         file.is_file() && file.len() <= MAX_IMAGE_SIZE,

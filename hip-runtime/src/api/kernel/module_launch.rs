@@ -24,9 +24,20 @@ unsafe fn hipModuleLaunchKernel(
     parameters: Parameters,
     extra: Extra,
 ) -> Result {
-    let geometry =
-        Geometry::of_blocks([blocks_x, blocks_y, blocks_z], [block_x, block_y, block_z], dynamic_lds.into());
-    launch_by_handle(hip, function, geometry, parameters, extra, stream, Variant::PLAIN)
+    let geometry = Geometry::of_blocks(
+        [blocks_x, blocks_y, blocks_z],
+        [block_x, block_y, block_z],
+        dynamic_lds.into(),
+    );
+    launch_by_handle(
+        hip,
+        function,
+        geometry,
+        parameters,
+        extra,
+        stream,
+        Variant::PLAIN,
+    )
 }
 
 #[entry_point(node = "5.5")]
@@ -43,9 +54,20 @@ unsafe fn hipModuleLaunchCooperativeKernel(
     stream: Handle<Stream>,
     parameters: Parameters,
 ) -> Result {
-    let geometry =
-        Geometry::of_blocks([blocks_x, blocks_y, blocks_z], [block_x, block_y, block_z], dynamic_lds.into());
-    launch_by_handle(hip, function, geometry, parameters, Extra::NONE, stream, Variant::COOPERATIVE)
+    let geometry = Geometry::of_blocks(
+        [blocks_x, blocks_y, blocks_z],
+        [block_x, block_y, block_z],
+        dynamic_lds.into(),
+    );
+    launch_by_handle(
+        hip,
+        function,
+        geometry,
+        parameters,
+        Extra::NONE,
+        stream,
+        Variant::COOPERATIVE,
+    )
 }
 
 #[entry_point(node = "4.2", sonames = [6, 7])]
@@ -67,7 +89,11 @@ unsafe fn hipExtModuleLaunchKernel(
     stop: Handle<Event>,
     flags: u32,
 ) -> Result {
-    let geometry = of_items([items_x, items_y, items_z], [block_x, block_y, block_z], dynamic_lds);
+    let geometry = of_items(
+        [items_x, items_y, items_z],
+        [block_x, block_y, block_z],
+        dynamic_lds,
+    );
     launch_by_handle(
         hip,
         function,
@@ -97,8 +123,20 @@ unsafe fn hipHccModuleLaunchKernel(
     start: Handle<Event>,
     stop: Handle<Event>,
 ) -> Result {
-    let geometry = of_items([items_x, items_y, items_z], [block_x, block_y, block_z], dynamic_lds);
-    launch_by_handle(hip, function, geometry, parameters, extra, stream, Variant::extended(start, stop, 0)?)
+    let geometry = of_items(
+        [items_x, items_y, items_z],
+        [block_x, block_y, block_z],
+        dynamic_lds,
+    );
+    launch_by_handle(
+        hip,
+        function,
+        geometry,
+        parameters,
+        extra,
+        stream,
+        Variant::extended(start, stop, 0)?,
+    )
 }
 
 #[entry_point(node = "6.5", sonames = [7])]
@@ -111,17 +149,31 @@ unsafe fn hipDrvLaunchKernelEx(
 ) -> Result {
     let configuration = required(configuration, "the configuration")?;
     let (geometry, variant) = decode(configuration)?;
-    launch_by_handle(hip, function, geometry, parameters, extra, configuration.stream, variant)
+    launch_by_handle(
+        hip,
+        function,
+        geometry,
+        parameters,
+        extra,
+        configuration.stream,
+        variant,
+    )
 }
 
 /// A grid that is given in work-items. A block that is larger than the grid is cut to it.
 fn of_items(items: [u32; 3], mut block: [u32; 3], dynamic_lds: u64) -> Geometry {
-    let block_size = block.iter().fold(1, |size: u32, &length| size.saturating_mul(length));
+    let block_size = block
+        .iter()
+        .fold(1, |size: u32, &length| size.saturating_mul(length));
     // A block that is too large for any grid stays as it is, so that it is refused.
     if block_size <= MAX_BLOCK_SIZE {
         block = [0, 1, 2].map(|axis| block[axis].min(items[axis]));
     }
-    Geometry { grid: items.map(u64::from), block, dynamic_lds }
+    Geometry {
+        grid: items.map(u64::from),
+        block,
+        dynamic_lds,
+    }
 }
 
 /// # Safety
@@ -140,8 +192,13 @@ unsafe fn launch_by_handle(
     let function = FUNCTIONS.get(handle)?;
     // SAFETY: the caller answers for the parameters.
     let arguments = unsafe { arguments(&function, parameters, extra) }?;
-    let launch = Launch { function: &function, shape: &module_shape(&function, &geometry)?, arguments };
-    let has_whole_blocks = (0..3).all(|axis| geometry.grid[axis].is_multiple_of(geometry.block[axis].into()));
+    let launch = Launch {
+        function: &function,
+        shape: &module_shape(&function, &geometry)?,
+        arguments,
+    };
+    let has_whole_blocks =
+        (0..3).all(|axis| geometry.grid[axis].is_multiple_of(geometry.block[axis].into()));
     ensure!(
         has_whole_blocks || !function.kernel.info.uniform_blocks,
         InvalidValue,

@@ -66,9 +66,15 @@ fn by_address(hip: Call<'_>, list: &[LaunchParameters]) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for given in list {
         let stream = hip.uncaptured(given.stream)?;
-        let function = code::function_of(hip.runtime.devices, hip.device_of(&stream), given.function)?;
+        let function =
+            code::function_of(hip.runtime.devices, hip.device_of(&stream), given.function)?;
         let geometry = Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds);
-        entries.push(Entry { stream, function, geometry, parameters: given.parameters });
+        entries.push(Entry {
+            stream,
+            function,
+            geometry,
+            parameters: given.parameters,
+        });
     }
     Ok(entries)
 }
@@ -80,15 +86,27 @@ fn by_handle(hip: Call<'_>, list: &[ModuleLaunchParameters]) -> Result<Vec<Entry
         let function = FUNCTIONS.get(given.function)?;
         let geometry = Geometry::of_blocks(given.grid.0, given.block.0, given.dynamic_lds.into());
         module_shape(&function, &geometry)?;
-        entries.push(Entry { stream, function, geometry, parameters: given.parameters });
+        entries.push(Entry {
+            stream,
+            function,
+            geometry,
+            parameters: given.parameters,
+        });
     }
     Ok(entries)
 }
 
 fn joins(flags: c_uint) -> Result<Joins> {
     use multi_device_flag::{NO_POST_SYNC, NO_PRE_SYNC};
-    ensure!(flags & !(NO_PRE_SYNC | NO_POST_SYNC) == 0, InvalidValue, "the flags {flags:#x} are unknown");
-    Ok(Joins { before: flags & NO_PRE_SYNC == 0, after: flags & NO_POST_SYNC == 0 })
+    ensure!(
+        flags & !(NO_PRE_SYNC | NO_POST_SYNC) == 0,
+        InvalidValue,
+        "the flags {flags:#x} are unknown"
+    );
+    Ok(Joins {
+        before: flags & NO_PRE_SYNC == 0,
+        after: flags & NO_POST_SYNC == 0,
+    })
 }
 
 /// # Safety
@@ -96,12 +114,23 @@ fn joins(flags: c_uint) -> Result<Joins> {
 /// As for [`arguments`], for each entry.
 unsafe fn assemble(hip: Call<'_>, entries: Vec<Entry>) -> Result<MultiDeviceLaunch> {
     let mut all = MultiDeviceLaunch::default();
-    for Entry { stream, function, geometry, parameters } in entries {
+    for Entry {
+        stream,
+        function,
+        geometry,
+        parameters,
+    } in entries
+    {
         all.add(stream, &function, geometry, || {
             // SAFETY: the caller answers for the parameters.
             let arguments = unsafe { arguments(&function, parameters, Extra::NONE) }?;
             let shape = &shape(hip.abi(), &function, &geometry)?;
-            Ok(Launch { function: &function, shape, arguments }.to_owned_launch())
+            Ok(Launch {
+                function: &function,
+                shape,
+                arguments,
+            }
+            .to_owned_launch())
         })?;
     }
     Ok(all)

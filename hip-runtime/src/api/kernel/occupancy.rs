@@ -64,7 +64,13 @@ fn hipOccupancyMaxPotentialBlockSize(
     dynamic_lds: u64,
     limit: c_int,
 ) -> Result {
-    best_size(grid, block, || by_address(hip, function), dynamic_lds, limit)
+    best_size(
+        grid,
+        block,
+        || by_address(hip, function),
+        dynamic_lds,
+        limit,
+    )
 }
 
 #[entry_point(node = "4.2")]
@@ -105,7 +111,11 @@ fn hipOccupancyAvailableDynamicSMemPerBlock(
 }
 
 fn check_flags(flags: c_uint) -> Result {
-    ensure!(flags <= DISABLE_CACHING_OVERRIDE, InvalidValue, "the occupancy flags {flags:#x} are unknown");
+    ensure!(
+        flags <= DISABLE_CACHING_OVERRIDE,
+        InvalidValue,
+        "the occupancy flags {flags:#x} are unknown"
+    );
     Ok(())
 }
 
@@ -119,7 +129,11 @@ fn best_size(
 ) -> Result {
     grid.check()?;
     block.check()?;
-    let limit = if limit > 0 { limit as u32 } else { MAX_BLOCK_SIZE };
+    let limit = if limit > 0 {
+        limit as u32
+    } else {
+        MAX_BLOCK_SIZE
+    };
     let best = full_grid(&*look_up()?, dynamic_lds, limit);
     grid.set(best.blocks as c_int)?;
     block.set(best.block_size as c_int)

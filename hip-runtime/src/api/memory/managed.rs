@@ -20,7 +20,13 @@ fn hipMallocManaged(hip: Call, address: Out<Address>, size: u64, flags: c_uint) 
     ensure!(size != 0, InvalidValue, "the size is 0");
     hip.refuse_during_capture()?;
     address.offer(0);
-    address.fill(|| Ok(hip.runtime.core.memory.allocate_managed(hip.current().index(), size, flags)?))
+    address.fill(|| {
+        Ok(hip
+            .runtime
+            .core
+            .memory
+            .allocate_managed(hip.current().index(), size, flags)?)
+    })
 }
 
 #[entry_point(node = "4.2")]
@@ -30,7 +36,13 @@ fn hipMemAdvise(hip: Call, address: Address, size: u64, advice: u32, device: c_i
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
-fn hipMemAdvise_v2(hip: Call, address: Address, size: u64, advice: u32, location: Location) -> Result {
+fn hipMemAdvise_v2(
+    hip: Call,
+    address: Address,
+    size: u64,
+    advice: u32,
+    location: Location,
+) -> Result {
     let advice = advice_of(advice, || processor(hip, ordinal_or_cpu(location)?))?;
     Pages::on_host(hip.runtime, address, size)?.advise(advice)
 }
@@ -49,12 +61,21 @@ fn advice_of(code: u32, processor: impl FnOnce() -> Result<Processor>) -> Result
         advice::UNSET_ACCESSED_BY => Advice::NotAccessedBy(processor()?),
         advice::SET_COARSE_GRAIN => Advice::CoarseGrained,
         advice::UNSET_COARSE_GRAIN => Advice::FineGrained,
-        _ => return Err(error!(InvalidValue, "{} is not a hipMemoryAdvise", code as i32)),
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "{} is not a hipMemoryAdvise", code as i32
+            ));
+        }
     })
 }
 
 fn processor(hip: Call<'_>, device: c_int) -> Result<Processor> {
-    if device == CPU_DEVICE_ID { Ok(Processor::Cpu) } else { hip.device(device).map(Processor::Gpu) }
+    if device == CPU_DEVICE_ID {
+        Ok(Processor::Cpu)
+    } else {
+        hip.device(device).map(Processor::Gpu)
+    }
 }
 
 fn ordinal_or_cpu(location: Location) -> Result<c_int> {
@@ -102,8 +123,13 @@ unsafe fn hipMemRangeGetAttribute(
 ) -> Result {
     let capacity = data_size / size_of::<c_int>();
     let is_list = attribute == range_attribute::ACCESSED_BY;
-    let fits = data_size.is_multiple_of(size_of::<c_int>()) && (capacity == 1 || is_list && capacity > 1);
-    ensure!(fits, InvalidValue, "the attribute's value cannot have {data_size} bytes");
+    let fits =
+        data_size.is_multiple_of(size_of::<c_int>()) && (capacity == 1 || is_list && capacity > 1);
+    ensure!(
+        fits,
+        InvalidValue,
+        "the attribute's value cannot have {data_size} bytes"
+    );
     let pages = Pages::of(hip.runtime, address, size)?;
     let allocation = &pages.allocation;
     ensure!(
@@ -111,7 +137,11 @@ unsafe fn hipMemRangeGetAttribute(
         InvalidValue,
         "{address:#x} is in a {allocation}, not in managed memory"
     );
-    let values = if is_list { accessors(hip, &pages) } else { vec![single_value(&pages, attribute)?] };
+    let values = if is_list {
+        accessors(hip, &pages)
+    } else {
+        vec![single_value(&pages, attribute)?]
+    };
     data.write(
         capacity,
         "the pointer for the result",
@@ -134,18 +164,30 @@ unsafe fn hipMemRangeGetAttributes(
     let data_sizes = data_sizes.get(count, "their sizes")?;
     let attributes = attributes.get(count, "the attributes")?;
     for index in 0..count {
-        hipMemRangeGetAttribute(hip, data[index], data_sizes[index], attributes[index], address, size)?;
+        hipMemRangeGetAttribute(
+            hip,
+            data[index],
+            data_sizes[index],
+            attributes[index],
+            address,
+            size,
+        )?;
     }
     Ok(())
 }
 
 fn single_value(pages: &Pages, attribute: u32) -> Result<c_int> {
     Ok(match attribute {
-        range_attribute::READ_MOSTLY => pages.common(|hints| hints.read_mostly).unwrap_or(false).into(),
-        range_attribute::PREFERRED_LOCATION => pages.common(|hints| hints.preferred).unwrap_or(NO_LOCATION),
-        range_attribute::LAST_PREFETCH_LOCATION => {
-            pages.common(|hints| hints.last_prefetch).unwrap_or(NO_LOCATION)
+        range_attribute::READ_MOSTLY => pages
+            .common(|hints| hints.read_mostly)
+            .unwrap_or(false)
+            .into(),
+        range_attribute::PREFERRED_LOCATION => {
+            pages.common(|hints| hints.preferred).unwrap_or(NO_LOCATION)
         }
+        range_attribute::LAST_PREFETCH_LOCATION => pages
+            .common(|hints| hints.last_prefetch)
+            .unwrap_or(NO_LOCATION),
         range_attribute::COHERENCY_MODE => {
             let is_cached = pages.allocation.caching == Caching::Cached;
             match pages.common(|hints| hints.coarse_grained || is_cached) {
@@ -154,14 +196,21 @@ fn single_value(pages: &Pages, attribute: u32) -> Result<c_int> {
                 None => coherency_mode::INDETERMINATE,
             }
         }
-        _ => return Err(error!(InvalidValue, "{} is not a hipMemRangeAttribute", attribute as i32)),
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "{} is not a hipMemRangeAttribute", attribute as i32
+            ));
+        }
     })
 }
 
 /// The processors that were advised to access all of the pages.
 fn accessors(hip: Call<'_>, pages: &Pages) -> Vec<c_int> {
     let mut ordinals: Vec<_> = (0..hip.runtime.devices.count() as c_int).collect();
-    ordinals.retain(|device| pages.common(|hints| hints.accessed_by & (1 << device) != 0) == Some(true));
+    ordinals.retain(|device| {
+        pages.common(|hints| hints.accessed_by & (1 << device) != 0) == Some(true)
+    });
     if pages.common(|hints| hints.accessed_by_cpu) == Some(true) {
         ordinals.push(CPU_DEVICE_ID);
     }
@@ -178,9 +227,13 @@ fn hipStreamAttachMemAsync(
     flags: c_uint,
 ) -> Result {
     hip.stream(stream)?;
-    let is_valid =
-        matches!(flags, attach::GLOBAL | attach::HOST) || flags == attach::SINGLE && !stream.is_null();
-    ensure!(is_valid, InvalidValue, "the flags {flags:#x} are unknown, or attach to the null stream alone");
+    let is_valid = matches!(flags, attach::GLOBAL | attach::HOST)
+        || flags == attach::SINGLE && !stream.is_null();
+    ensure!(
+        is_valid,
+        InvalidValue,
+        "the flags {flags:#x} are unknown, or attach to the null stream alone"
+    );
     let allocation = Pages::on_host(hip.runtime, address, 1)?.allocation;
     ensure!(
         size == 0 || size == allocation.size,

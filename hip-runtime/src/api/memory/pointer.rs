@@ -10,28 +10,46 @@ use crate::memory::PoolAllocation;
 
 /// Programs ask about arbitrary pointers to find out what they are, so a miss gets no warning.
 fn ask(hip: Call<'_>, address: Address) -> Result<Arc<Allocation>> {
-    hip.runtime.memory.allocations.get(address).map_err(|error| Error::from(error).expected())
+    hip.runtime
+        .memory
+        .allocations
+        .get(address)
+        .map_err(|error| Error::from(error).expected())
 }
 
 fn memory_type(kind: Kind) -> MemoryType {
-    if kind.is_on_host() { MemoryType::Host } else { MemoryType::Device }
+    if kind.is_on_host() {
+        MemoryType::Host
+    } else {
+        MemoryType::Device
+    }
 }
 
 #[entry_point(node = "4.2")]
-fn hipPointerGetAttributes(hip: Call, attributes: Out<PointerAttributes>, address: Address) -> Result {
+fn hipPointerGetAttributes(
+    hip: Call,
+    attributes: Out<PointerAttributes>,
+    address: Address,
+) -> Result {
     attributes.check()?;
     let allocation = match ask(hip, address) {
         Ok(allocation) => allocation,
         // From HIP 6 on, other memory is "unregistered" and no error.
         Err(_) if hip.abi() >= Abi::Hip6 && address != 0 => {
-            return attributes.set(PointerAttributes { device: NO_LOCATION, ..Default::default() });
+            return attributes.set(PointerAttributes {
+                device: NO_LOCATION,
+                ..Default::default()
+            });
         }
         Err(error) => return Err(error),
     };
     let kind = allocation.kind;
     // HIP 5.2 has no type for managed memory.
-    let memory_type =
-        if kind.is_managed() && hip.abi() >= Abi::Hip6 { MemoryType::Managed } else { memory_type(kind) };
+    let memory_type = if kind.is_managed() && hip.abi() >= Abi::Hip6 {
+        MemoryType::Managed
+    } else {
+        memory_type(kind)
+    };
     attributes.set(PointerAttributes {
         memory_type: memory_type.code(hip.abi()),
         device: allocation.device as c_int,
@@ -43,9 +61,18 @@ fn hipPointerGetAttributes(hip: Call, attributes: Out<PointerAttributes>, addres
 }
 
 #[entry_point(node = "5.0")]
-unsafe fn hipPointerGetAttribute(hip: Call, data: Array<u8>, code: u32, address: Address) -> Result {
+unsafe fn hipPointerGetAttribute(
+    hip: Call,
+    data: Array<u8>,
+    code: u32,
+    address: Address,
+) -> Result {
     let value = attribute(hip.abi(), &*ask(hip, address)?, address, code)?;
-    data.write(width_of(code, hip.abi()), "the pointer for the result", value.to_le_bytes())
+    data.write(
+        width_of(code, hip.abi()),
+        "the pointer for the result",
+        value.to_le_bytes(),
+    )
 }
 
 /// As in CUDA, an attribute that the pointer does not have is 0 here, and no error.
@@ -57,7 +84,11 @@ unsafe fn hipDrvPointerGetAttributes(
     data: Array<Array<u8>>,
     address: Address,
 ) -> Result {
-    ensure!(count != 0 && address != 0, InvalidValue, "there are no attributes, or the pointer is null");
+    ensure!(
+        count != 0 && address != 0,
+        InvalidValue,
+        "there are no attributes, or the pointer is null"
+    );
     let codes = codes.get(count as usize, "the attributes")?;
     let results = data.get(count as usize, "the results")?;
     for (&code, &result) in codes.iter().zip(results) {
@@ -75,7 +106,9 @@ fn attribute(abi: Abi, allocation: &Allocation, address: Address, attribute: u32
         MEMORY_TYPE => memory_type(kind).code(abi).into(),
         DEVICE_POINTER => address,
         HOST_POINTER if kind.is_on_host() => address,
-        HOST_POINTER => return Err(error!(InvalidValue, "device memory has no host pointer").expected()),
+        HOST_POINTER => {
+            return Err(error!(InvalidValue, "device memory has no host pointer").expected());
+        }
         SYNC_MEMOPS => allocation.synchronous.load(Relaxed).into(),
         BUFFER_ID => allocation.id.load(Relaxed),
         IS_MANAGED => kind.is_managed().into(),
@@ -85,11 +118,21 @@ fn attribute(abi: Abi, allocation: &Allocation, address: Address, attribute: u32
         RANGE_SIZE => allocation.size,
         IS_MAPPED => 1,
         ACCESS_FLAGS => allocation.flags.into(),
-        POOL => allocation.suballocation::<PoolAllocation>().map_or(0, |pooled| pooled.pool.handle.0),
+        POOL => allocation
+            .suballocation::<PoolAllocation>()
+            .map_or(0, |pooled| pooled.pool.handle.0),
         P2P_TOKENS | ALLOWED_HANDLE_TYPES | IS_RDMA_CAPABLE => {
-            return Err(error!(NotSupported, "pointer attribute {attribute} is not supported"));
+            return Err(error!(
+                NotSupported,
+                "pointer attribute {attribute} is not supported"
+            ));
         }
-        _ => return Err(error!(InvalidValue, "{} is not a hipPointer_attribute", attribute as i32)),
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "{} is not a hipPointer_attribute", attribute as i32
+            ));
+        }
     })
 }
 
@@ -105,7 +148,12 @@ fn width_of(attribute: u32, abi: Abi) -> usize {
 }
 
 #[entry_point(node = "4.2")]
-fn hipPointerSetAttribute(hip: Call, value: Option<&c_uint>, code: u32, address: Address) -> Result {
+fn hipPointerSetAttribute(
+    hip: Call,
+    value: Option<&c_uint>,
+    code: u32,
+    address: Address,
+) -> Result {
     let value = *required(value, "the value")?;
     ensure!(
         code == SYNC_MEMOPS && value <= 1 && address != 0,
@@ -123,7 +171,12 @@ fn hipPointerSetAttribute(hip: Call, value: Option<&c_uint>, code: u32, address:
 }
 
 #[entry_point(node = "4.2")]
-fn hipMemGetAddressRange(hip: Call, base: Out<Address>, size: Out<u64>, address: Address) -> Result {
+fn hipMemGetAddressRange(
+    hip: Call,
+    base: Out<Address>,
+    size: Out<u64>,
+    address: Address,
+) -> Result {
     let allocation = ask(hip, address).map_err(|error| error.with_status(Status::NotFound))?;
     base.offer(allocation.address);
     size.offer(allocation.size);
@@ -132,7 +185,13 @@ fn hipMemGetAddressRange(hip: Call, base: Out<Address>, size: Out<u64>, address:
 
 #[entry_point(node = "4.2")]
 fn hipMemPtrGetInfo(hip: Call, address: Address, size: Out<u64>) -> Result {
-    size.fill(|| if address == 0 { Ok(0) } else { Ok(ask(hip, address)?.size) })
+    size.fill(|| {
+        if address == 0 {
+            Ok(0)
+        } else {
+            Ok(ask(hip, address)?.size)
+        }
+    })
 }
 
 #[entry_point(node = "4.2")]
@@ -150,7 +209,11 @@ fn hipHostGetDevicePointer(
 fn hipHostGetFlags(hip: Call, flags: Out<c_uint>, address: Address) -> Result {
     flags.fill(|| {
         let allocation = host_allocation(hip, address)?;
-        ensure!(allocation.kind == Kind::Pinned, InvalidValue, "a {allocation} has no hipHostMalloc flags");
+        ensure!(
+            allocation.kind == Kind::Pinned,
+            InvalidValue,
+            "a {allocation} has no hipHostMalloc flags"
+        );
         Ok(allocation.flags)
     })
 }

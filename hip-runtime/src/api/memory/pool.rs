@@ -2,7 +2,9 @@
 
 use crate::api::convert::memory::{access, device_at, device_of_pool, is_shareable, ordinal_at};
 use crate::api::prelude::*;
-use crate::api::types::memory::{AccessDescription, Location, PoolProperties, access_flag, pool_attribute};
+use crate::api::types::memory::{
+    AccessDescription, Location, PoolProperties, access_flag, pool_attribute,
+};
 use crate::enqueue;
 use crate::memory::{POOLS, Pool, Sharing};
 
@@ -36,23 +38,35 @@ fn hipFreeAsync(hip: Call, address: Address, stream: Handle<Stream>) -> Result {
 
 /// To these calls a stale stream is an invalid handle.
 fn pool_stream(hip: Call<'_>, stream: Handle<Stream>) -> Result<Arc<Stream>> {
-    hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))
+    hip.stream(stream)
+        .map_err(|error| error.with_status(Status::InvalidHandle))
 }
 
 #[entry_point(node = "5.1")]
 fn hipDeviceGetDefaultMemPool(hip: Call, pool: Out<Handle<Pool>>, device: c_int) -> Result {
-    pool.fill(|| Ok(hip.runtime.memory.pools(hip.device(device)?).default_pool()?.handle))
+    pool.fill(|| {
+        Ok(hip
+            .runtime
+            .memory
+            .pools(hip.device(device)?)
+            .default_pool()?
+            .handle)
+    })
 }
 
 #[entry_point(node = "5.1")]
 fn hipDeviceGetMemPool(hip: Call, pool: Out<Handle<Pool>>, device: c_int) -> Result {
-    let device = hip.device(device).map_err(|error| error.with_status(Status::InvalidValue))?;
+    let device = hip
+        .device(device)
+        .map_err(|error| error.with_status(Status::InvalidValue))?;
     pool.fill(|| Ok(hip.runtime.memory.pools(device).current()?.handle))
 }
 
 #[entry_point(node = "5.1")]
 fn hipDeviceSetMemPool(hip: Call, device: c_int, pool: Handle<Pool>) -> Result {
-    let device = hip.device(device).map_err(|error| error.with_status(Status::InvalidValue))?;
+    let device = hip
+        .device(device)
+        .map_err(|error| error.with_status(Status::InvalidValue))?;
     let pool = POOLS.get(pool)?;
     ensure!(
         pool.device.index() == device.index(),
@@ -65,9 +79,17 @@ fn hipDeviceSetMemPool(hip: Call, device: c_int, pool: Handle<Pool>) -> Result {
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemPoolCreate(hip: Call, pool: Out<Handle<Pool>>, properties: Option<&PoolProperties>) -> Result {
+fn hipMemPoolCreate(
+    hip: Call,
+    pool: Out<Handle<Pool>>,
+    properties: Option<&PoolProperties>,
+) -> Result {
     let properties = required(properties, "the properties")?;
-    let sharing = if is_shareable(properties.handle_types)? { Sharing::Exportable } else { Sharing::Private };
+    let sharing = if is_shareable(properties.handle_types)? {
+        Sharing::Exportable
+    } else {
+        Sharing::Private
+    };
     let pools = hip.runtime.memory.pools(device_of_pool(hip, properties)?);
     pool.fill(|| Ok(pools.create(sharing, properties.max_size)?.handle))
 }
@@ -85,7 +107,12 @@ fn hipMemPoolTrimTo(_: Call, pool: Handle<Pool>, keep: u64) -> Result {
 }
 
 #[entry_point(node = "5.1")]
-unsafe fn hipMemPoolGetAttribute(_: Call, pool: Handle<Pool>, attribute: u32, value: Array<u8>) -> Result {
+unsafe fn hipMemPoolGetAttribute(
+    _: Call,
+    pool: Handle<Pool>,
+    attribute: u32,
+    value: Array<u8>,
+) -> Result {
     let pool = POOLS.get(pool)?;
     let usage = pool.with_usage(|usage| *usage);
     let number = match attribute {
@@ -97,17 +124,29 @@ unsafe fn hipMemPoolGetAttribute(_: Call, pool: Handle<Pool>, attribute: u32, va
         pool_attribute::RESERVED_HIGH => usage.reserved_high,
         pool_attribute::USED => usage.used,
         pool_attribute::USED_HIGH => usage.used_high,
-        _ => return Err(error!(InvalidValue, "{} is not a hipMemPoolAttr", attribute as i32)),
+        _ => {
+            return Err(error!(
+                InvalidValue,
+                "{} is not a hipMemPoolAttr", attribute as i32
+            ));
+        }
     };
     if is_int(attribute) {
-        value.cast().write_one("the pointer for the result", number as c_int)
+        value
+            .cast()
+            .write_one("the pointer for the result", number as c_int)
     } else {
         value.cast().write_one("the pointer for the result", number)
     }
 }
 
 #[entry_point(node = "5.1")]
-unsafe fn hipMemPoolSetAttribute(_: Call, pool: Handle<Pool>, attribute: u32, value: Array<u8>) -> Result {
+unsafe fn hipMemPoolSetAttribute(
+    _: Call,
+    pool: Handle<Pool>,
+    attribute: u32,
+    value: Array<u8>,
+) -> Result {
     let pool = POOLS.get(pool)?;
     let number = if is_int(attribute) {
         value.cast::<u32>().read_one("the value")?.into()
@@ -117,12 +156,16 @@ unsafe fn hipMemPoolSetAttribute(_: Call, pool: Handle<Pool>, attribute: u32, va
     match attribute {
         pool_attribute::FOLLOW_EVENTS => pool.reuse.follows_events.store(number != 0, Relaxed),
         pool_attribute::OPPORTUNISTIC => pool.reuse.is_opportunistic.store(number != 0, Relaxed),
-        pool_attribute::INTERNAL_DEPENDENCIES => pool.reuse.adds_dependencies.store(number != 0, Relaxed),
+        pool_attribute::INTERNAL_DEPENDENCIES => {
+            pool.reuse.adds_dependencies.store(number != 0, Relaxed)
+        }
         pool_attribute::RELEASE_THRESHOLD => pool.set_release_threshold(number),
         pool_attribute::RESERVED_HIGH if number == 0 => {
             pool.with_usage(|usage| usage.reserved_high = usage.reserved)
         }
-        pool_attribute::USED_HIGH if number == 0 => pool.with_usage(|usage| usage.used_high = usage.used),
+        pool_attribute::USED_HIGH if number == 0 => {
+            pool.with_usage(|usage| usage.used_high = usage.used)
+        }
         _ => {
             return Err(error!(
                 InvalidValue,
@@ -146,7 +189,11 @@ unsafe fn hipMemPoolSetAccess(
     count: usize,
 ) -> Result {
     let pool = POOLS.get(pool)?;
-    ensure!(count <= hip.runtime.devices.count(), InvalidDevice, "there are more descriptions than devices");
+    ensure!(
+        count <= hip.runtime.devices.count(),
+        InvalidDevice,
+        "there are more descriptions than devices"
+    );
     for description in descriptions.get(count, "the descriptions")? {
         let access = access(description.flags)?;
         let peer = hip.device(ordinal_at(description.location)?)?;
@@ -167,5 +214,9 @@ fn hipMemPoolGetAccess(
 ) -> Result {
     let device = device_at(hip, *required(location, "the location")?)?;
     let is_open = POOLS.get(pool)?.is_open_to(device.index());
-    flags.set(if is_open { access_flag::READ_WRITE } else { access_flag::NONE })
+    flags.set(if is_open {
+        access_flag::READ_WRITE
+    } else {
+        access_flag::NONE
+    })
 }

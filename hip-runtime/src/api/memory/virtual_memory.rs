@@ -7,8 +7,8 @@ use device_rocm::{Access, Caching, PAGE};
 use crate::api::convert::memory::{access, device_at, is_shareable, shareable_descriptor};
 use crate::api::prelude::*;
 use crate::api::types::memory::{
-    AccessDescription, AllocationProperties, Location, OldAllocationProperties, access_flag, allocation_type,
-    granularity, handle_type,
+    AccessDescription, AllocationProperties, Location, OldAllocationProperties, access_flag,
+    allocation_type, granularity, handle_type,
 };
 use crate::device::Device;
 use crate::memory::{BEST_GRANULARITY, PHYSICAL, Physical, Shareable};
@@ -22,7 +22,8 @@ struct Request {
 
 fn request(hip: Call<'_>, given: Option<&AllocationProperties>) -> Result<Request> {
     let mut properties = *required(given, "the properties")?;
-    // HIP 5.2's layout starts with a compression type, which is 0. Later ones start with the allocation's type.
+    // HIP 5.2's layout starts with a compression type, which is 0. Later ones start with the
+    // allocation's type.
     let old = OldAllocationProperties::from(properties);
     if hip.abi() == Abi::Hip5 && old.compression_type == 0 {
         properties.allocation_type = old.allocation_type;
@@ -32,7 +33,12 @@ fn request(hip: Call<'_>, given: Option<&AllocationProperties>) -> Result<Reques
     let caching = match properties.allocation_type {
         allocation_type::PINNED => Caching::Cached,
         allocation_type::UNCACHED => Caching::Uncached,
-        other => return Err(error!(InvalidValue, "{other} is not a hipMemAllocationType that has memory")),
+        other => {
+            return Err(error!(
+                InvalidValue,
+                "{other} is not a hipMemAllocationType that has memory"
+            ));
+        }
     };
     Ok(Request {
         device: device_at(hip, properties.location)?,
@@ -52,7 +58,10 @@ fn hipMemGetAllocationGranularity(
     match option {
         granularity::MINIMUM => size.set(PAGE),
         granularity::RECOMMENDED => size.set(BEST_GRANULARITY),
-        _ => Err(error!(InvalidValue, "{option} is not a hipMemAllocationGranularity_flags")),
+        _ => Err(error!(
+            InvalidValue,
+            "{option} is not a hipMemAllocationGranularity_flags"
+        )),
     }
 }
 
@@ -66,7 +75,12 @@ fn hipMemAddressReserve(
     flags: u64,
 ) -> Result {
     no_flags(flags)?;
-    address.fill(|| hip.runtime.memory.virtual_memory.reserve(size, alignment, hint))
+    address.fill(|| {
+        hip.runtime
+            .memory
+            .virtual_memory
+            .reserve(size, alignment, hint)
+    })
 }
 
 #[entry_point(node = "5.1")]
@@ -83,11 +97,18 @@ fn hipMemCreate(
     flags: u64,
 ) -> Result {
     no_flags(flags)?;
-    let Request { device, caching, handle_types } = request(hip, properties)?;
+    let Request {
+        device,
+        caching,
+        handle_types,
+    } = request(hip, properties)?;
     // AMD's runtime once ignored the field, so programs leave it uninitialised.
     let is_garbage = handle_types > handle_type::WIN32_KMT;
-    let shareable =
-        if !is_garbage && is_shareable(handle_types)? { Shareable::AsDescriptor } else { Shareable::No };
+    let shareable = if !is_garbage && is_shareable(handle_types)? {
+        Shareable::AsDescriptor
+    } else {
+        Shareable::No
+    };
     memory.fill(|| Physical::create(device, size, caching, shareable))
 }
 
@@ -97,7 +118,11 @@ fn hipMemRelease(_: Call, memory: Handle<Physical>) -> Result {
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemRetainAllocationHandle(hip: Call, memory: Out<Handle<Physical>>, address: Address) -> Result {
+fn hipMemRetainAllocationHandle(
+    hip: Call,
+    memory: Out<Handle<Physical>>,
+    address: Address,
+) -> Result {
     memory.fill(|| hip.runtime.memory.virtual_memory.retain(address))
 }
 
@@ -115,9 +140,20 @@ fn hipMemGetAllocationPropertiesFromHandle(
         Shareable::No => handle_type::NONE,
     };
     properties.set(if hip.abi() == Abi::Hip5 {
-        OldAllocationProperties { allocation_type, handle_types, location, ..Default::default() }.into()
+        OldAllocationProperties {
+            allocation_type,
+            handle_types,
+            location,
+            ..Default::default()
+        }
+        .into()
     } else {
-        AllocationProperties { allocation_type, handle_types, location, ..Default::default() }
+        AllocationProperties {
+            allocation_type,
+            handle_types,
+            location,
+            ..Default::default()
+        }
     })
 }
 
@@ -132,7 +168,10 @@ fn hipMemMap(
 ) -> Result {
     no_flags(flags)?;
     ensure!(offset == 0, InvalidValue, "the offset must be 0");
-    hip.runtime.memory.virtual_memory.map(address, size, PHYSICAL.get(memory)?)
+    hip.runtime
+        .memory
+        .virtual_memory
+        .map(address, size, PHYSICAL.get(memory)?)
 }
 
 #[entry_point(node = "5.1")]
@@ -151,13 +190,23 @@ unsafe fn hipMemSetAccess(
     ensure!(count != 0, InvalidValue, "there are no descriptions");
     for description in descriptions.get(count, "the descriptions")? {
         let device = device_at(hip, description.location)?;
-        hip.runtime.memory.virtual_memory.set_access(address, size, device, access(description.flags)?)?;
+        hip.runtime.memory.virtual_memory.set_access(
+            address,
+            size,
+            device,
+            access(description.flags)?,
+        )?;
     }
     Ok(())
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemGetAccess(hip: Call, flags: Out<u64>, location: Option<&Location>, address: Address) -> Result {
+fn hipMemGetAccess(
+    hip: Call,
+    flags: Out<u64>,
+    location: Option<&Location>,
+    address: Address,
+) -> Result {
     let device = device_at(hip, *required(location, "the location")?)?;
     let found = match hip.runtime.memory.virtual_memory.access(address, device)? {
         None => access_flag::NONE,
@@ -193,6 +242,10 @@ unsafe fn hipMemImportFromShareableHandle(
     handle_type: u32,
 ) -> Result {
     memory.fill(|| {
-        Physical::import(hip.runtime.devices, hip.current(), shareable_descriptor(descriptor, handle_type)?)
+        Physical::import(
+            hip.runtime.devices,
+            hip.current(),
+            shareable_descriptor(descriptor, handle_type)?,
+        )
     })
 }

@@ -7,8 +7,8 @@ use crate::api::convert::semaphore::{SemaphoreWork, Semaphores};
 use crate::api::prelude::*;
 use crate::api::types::graph::SemaphoreParameters;
 use crate::api::types::sharing::{
-    BufferDescription, DEDICATED, MemoryDescription, OsHandle, SemaphoreDescription, SemaphoreValue,
-    memory_handle_type, semaphore_handle_type,
+    BufferDescription, DEDICATED, MemoryDescription, OsHandle, SemaphoreDescription,
+    SemaphoreValue, memory_handle_type, semaphore_handle_type,
 };
 use crate::enqueue;
 use crate::graph::Work;
@@ -20,12 +20,25 @@ unsafe fn hipImportExternalMemory(
     memory: Out<Handle<ExternalMemory>>,
     description: Option<&MemoryDescription>,
 ) -> Result {
-    let MemoryDescription { kind, handle, size, flags } = required(description, "the description")?;
+    let MemoryDescription {
+        kind,
+        handle,
+        size,
+        flags,
+    } = required(description, "the description")?;
     if *kind != memory_handle_type::OPAQUE_FD {
         return Err(wrong_type(*kind, memory_handle_type::NV_SCI_BUF));
     }
-    ensure!(*flags <= DEDICATED, InvalidValue, "the flags {flags:#x} are unknown");
-    memory.fill(|| consume(handle, |fd| ExternalMemory::import(hip.current(), fd, *size)))
+    ensure!(
+        *flags <= DEDICATED,
+        InvalidValue,
+        "the flags {flags:#x} are unknown"
+    );
+    memory.fill(|| {
+        consume(handle, |fd| {
+            ExternalMemory::import(hip.current(), fd, *size)
+        })
+    })
 }
 
 #[entry_point(node = "4.3")]
@@ -51,7 +64,11 @@ unsafe fn hipImportExternalSemaphore(
     semaphore: Out<Handle<Semaphore>>,
     description: Option<&SemaphoreDescription>,
 ) -> Result {
-    let SemaphoreDescription { kind, handle, flags } = required(description, "the description")?;
+    let SemaphoreDescription {
+        kind,
+        handle,
+        flags,
+    } = required(description, "the description")?;
     let kind = match *kind {
         semaphore_handle_type::OPAQUE_FD => SemaphoreKind::Binary,
         semaphore_handle_type::TIMELINE_FD => SemaphoreKind::Timeline,
@@ -74,7 +91,14 @@ unsafe fn hipWaitExternalSemaphoresAsync(
     count: c_uint,
     stream: Handle<Stream>,
 ) -> Result {
-    let semaphores = Semaphores::read(hip.abi(), &SemaphoreParameters { handles, values, count })?;
+    let semaphores = Semaphores::read(
+        hip.abi(),
+        &SemaphoreParameters {
+            handles,
+            values,
+            count,
+        },
+    )?;
     submit(hip, stream, semaphores, Work::WaitSemaphores)
 }
 
@@ -86,26 +110,45 @@ unsafe fn hipSignalExternalSemaphoresAsync(
     count: c_uint,
     stream: Handle<Stream>,
 ) -> Result {
-    let semaphores = Semaphores::read(hip.abi(), &SemaphoreParameters { handles, values, count })?;
+    let semaphores = Semaphores::read(
+        hip.abi(),
+        &SemaphoreParameters {
+            handles,
+            values,
+            count,
+        },
+    )?;
     submit(hip, stream, semaphores, Work::SignalSemaphores)
 }
 
-/// Unlike the calls that make nodes, these check the flags. A stale stream is an invalid value here.
-fn submit(hip: Call<'_>, stream: Handle<Stream>, semaphores: Semaphores, work: SemaphoreWork) -> Result {
+/// Unlike the calls that make nodes, these check the flags. A stale stream is an invalid value
+/// here.
+fn submit(
+    hip: Call<'_>,
+    stream: Handle<Stream>,
+    semaphores: Semaphores,
+    work: SemaphoreWork,
+) -> Result {
     let has_flags = semaphores.has_flags();
     let task = semaphores.into_task(work)?;
     ensure!(!has_flags, InvalidValue, "the parameters' flags must be 0");
-    let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidValue))?;
+    let stream = hip
+        .stream(stream)
+        .map_err(|error| error.with_status(Status::InvalidValue))?;
     // SAFETY: work on semaphores touches none of the application's memory.
     unsafe { enqueue::task(hip.runtime, &stream, task) }
 }
 
-/// Imports a descriptor, and closes it if that succeeds. Later the program might have reused its number.
+/// Imports a descriptor, and closes it if that succeeds. Later the program might have reused its
+/// number.
 ///
 /// # Safety
 ///
 /// If the descriptor is open, it must be the caller's to give away.
-unsafe fn consume<T>(handle: &OsHandle, import: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
+unsafe fn consume<T>(
+    handle: &OsHandle,
+    import: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
+) -> Result<T> {
     // SAFETY: the caller owns it, so nobody else closes it.
     let imported = import(unsafe { borrow_descriptor(handle.fd) }?)?;
     // SAFETY: it is open, and the caller gives it away.

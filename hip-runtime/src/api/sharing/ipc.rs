@@ -10,18 +10,32 @@ fn hipIpcGetMemHandle(hip: Call, handle: Out<IpcHandle>, address: Address) -> Re
 }
 
 #[entry_point(node = "4.2")]
-fn hipIpcOpenMemHandle(hip: Call, address: Out<Address>, handle: IpcHandle, flags: c_uint) -> Result {
+fn hipIpcOpenMemHandle(
+    hip: Call,
+    address: Out<Address>,
+    handle: IpcHandle,
+    flags: c_uint,
+) -> Result {
     ensure!(
         flags <= LAZY_ENABLE_PEER_ACCESS,
         InvalidValue,
         "the flags {flags:#x} are not hipIpcMemLazyEnablePeerAccess"
     );
-    address.fill(|| Ok(hip.runtime.core.ipc.memory.open(hip.current().gpu, &handle.0)?))
+    address.fill(|| {
+        Ok(hip
+            .runtime
+            .core
+            .ipc
+            .memory
+            .open(hip.current().gpu, &handle.0)?)
+    })
 }
 
 #[entry_point(node = "4.2")]
 fn hipIpcCloseMemHandle(hip: Call, address: Address) -> Result {
-    hip.runtime.memory.close_import(hip.current().index(), address)
+    hip.runtime
+        .memory
+        .close_import(hip.current().index(), address)
 }
 
 #[entry_point(node = "4.2")]
@@ -30,7 +44,10 @@ fn hipIpcGetEventHandle(hip: Call, handle: Out<IpcHandle>, event: Handle<Event>)
     handle.check()?;
     let event = EVENTS.get(event)?;
     let Some(shared) = event.shared() else {
-        return Err(error!(InvalidConfiguration, "the event was not created with hipEventInterprocess"));
+        return Err(error!(
+            InvalidConfiguration,
+            "the event was not created with hipEventInterprocess"
+        ));
     };
     handle.set(IpcHandle(hip.runtime.core.ipc.events.export(shared)?))
 }

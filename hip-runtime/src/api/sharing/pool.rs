@@ -18,7 +18,11 @@ fn hipMemPoolExportToShareableHandle(
 ) -> Result {
     let pool = POOLS.get(pool)?;
     let is_allowed = pool.sharing == Sharing::Exportable && is_shareable(handle_type)?;
-    ensure!(is_allowed, InvalidValue, "the pool was not created for this type of handle");
+    ensure!(
+        is_allowed,
+        InvalidValue,
+        "the pool was not created for this type of handle"
+    );
     no_flags(flags)?;
     descriptor.fill(|| Ok(pool.export()?.into_raw_fd()))
 }
@@ -37,7 +41,10 @@ unsafe fn hipMemPoolImportFromShareableHandle(
         "the handle must be a descriptor, and the flags 0"
     );
     pool.fill(|| {
-        hip.runtime.memory.import_pool(hip.current(), shareable_descriptor(descriptor, handle_type)?)
+        hip.runtime.memory.import_pool(
+            hip.current(),
+            shareable_descriptor(descriptor, handle_type)?,
+        )
     })
 }
 

@@ -18,7 +18,11 @@ fn hipEventCreateWithFlags(hip: Call, event: Out<Handle<Event>>, flags: c_uint) 
 
 fn kind_of(hip: Call<'_>, flags: c_uint) -> Result<EventKind> {
     let unknown = flags & !event_flag::ALL;
-    ensure!(unknown == 0, InvalidValue, "the event flags {unknown:#x} are unknown");
+    ensure!(
+        unknown == 0,
+        InvalidValue,
+        "the event flags {unknown:#x} are unknown"
+    );
     // Every record releases to the system, which satisfies each of these flags.
     ensure!(
         (flags & event_flag::FENCES).count_ones() <= 1,
@@ -27,16 +31,28 @@ fn kind_of(hip: Call<'_>, flags: c_uint) -> Result<EventKind> {
     );
     let is_timed = flags & event_flag::DISABLE_TIMING == 0;
     if flags & event_flag::INTERPROCESS == 0 {
-        return Ok(if is_timed { EventKind::Timed } else { EventKind::Untimed });
+        return Ok(if is_timed {
+            EventKind::Timed
+        } else {
+            EventKind::Untimed
+        });
     }
-    ensure!(!is_timed, InvalidValue, "hipEventInterprocess needs hipEventDisableTiming");
+    ensure!(
+        !is_timed,
+        InvalidValue,
+        "hipEventInterprocess needs hipEventDisableTiming"
+    );
     Ok(EventKind::Shared(hip.runtime.core.ipc.events.create()?))
 }
 
 #[entry_point(node = "4.2")]
 fn hipEventDestroy(_: Call, event: Handle<Event>) -> Result {
     let is_stale = |error: Error| {
-        if event.is_null() { error } else { error.with_status(Status::ContextIsDestroyed) }
+        if event.is_null() {
+            error
+        } else {
+            error.with_status(Status::ContextIsDestroyed)
+        }
     };
     Event::destroy(event).map_err(is_stale)
 }
@@ -50,7 +66,12 @@ fn hipEventRecord(hip: Call, event: Handle<Event>, stream: Handle<Stream>) -> Re
 }
 
 #[entry_point(node = "6.4", sonames = [6, 7])]
-fn hipEventRecordWithFlags(hip: Call, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
+fn hipEventRecordWithFlags(
+    hip: Call,
+    event: Handle<Event>,
+    stream: Handle<Stream>,
+    flags: c_uint,
+) -> Result {
     let event = EVENTS.get(event)?;
     let stream = hip.stream(stream)?;
     let capture_as = match flags {
@@ -63,9 +84,16 @@ fn hipEventRecordWithFlags(hip: Call, event: Handle<Event>, stream: Handle<Strea
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "5.2", name = hipStreamWaitEvent_spt)]
-fn hipStreamWaitEvent(hip: Call, stream: Handle<Stream>, event: Handle<Event>, flags: c_uint) -> Result {
+fn hipStreamWaitEvent(
+    hip: Call,
+    stream: Handle<Stream>,
+    event: Handle<Event>,
+    flags: c_uint,
+) -> Result {
     let event = EVENTS.get(event)?;
-    let stream = hip.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
+    let stream = hip
+        .stream(stream)
+        .map_err(|error| error.with_status(Status::InvalidHandle))?;
     let capture_as = match flags {
         event_use::DEFAULT => CaptureAs::Edge,
         event_use::EXTERNAL if hip.abi() >= Abi::Hip7 => CaptureAs::Node,
@@ -85,7 +113,12 @@ fn hipEventSynchronize(_: Call, event: Handle<Event>) -> Result {
 }
 
 #[entry_point(node = "4.2")]
-fn hipEventElapsedTime(_: Call, milliseconds: Out<f32>, start: Handle<Event>, end: Handle<Event>) -> Result {
+fn hipEventElapsedTime(
+    _: Call,
+    milliseconds: Out<f32>,
+    start: Handle<Event>,
+    end: Handle<Event>,
+) -> Result {
     milliseconds.fill(|| uncaptured(start)?.elapsed(&*uncaptured(end)?))
 }
 

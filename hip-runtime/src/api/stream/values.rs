@@ -15,7 +15,12 @@ unsafe fn hipStreamWaitValue32(
     flags: c_uint,
     mask: u32,
 ) -> Result {
-    submit(hip, stream, single(WAIT_32, address, value.into(), flags), mask.into())
+    submit(
+        hip,
+        stream,
+        single(WAIT_32, address, value.into(), flags),
+        mask.into(),
+    )
 }
 
 #[entry_point(node = "4.4")]
@@ -38,7 +43,12 @@ unsafe fn hipStreamWriteValue32(
     value: u32,
     flags: c_uint,
 ) -> Result {
-    submit(hip, stream, single(WRITE_32, address, value.into(), flags), u64::MAX)
+    submit(
+        hip,
+        stream,
+        single(WRITE_32, address, value.into(), flags),
+        u64::MAX,
+    )
 }
 
 #[entry_point(node = "4.4")]
@@ -49,7 +59,12 @@ unsafe fn hipStreamWriteValue64(
     value: u64,
     flags: c_uint,
 ) -> Result {
-    submit(hip, stream, single(WRITE_64, address, value, flags), u64::MAX)
+    submit(
+        hip,
+        stream,
+        single(WRITE_64, address, value, flags),
+        u64::MAX,
+    )
 }
 
 #[entry_point(node = "6.4", sonames = [6, 7])]
@@ -66,13 +81,24 @@ unsafe fn hipStreamBatchMemOp(
 
 /// A captured operation becomes a node with a batch of one, so each is given in that form.
 fn single(operation: u32, address: Address, value: u64, flags: c_uint) -> BatchOperation {
-    BatchOperation { operation, address, value, flags, unused: [0; 2] }
+    BatchOperation {
+        operation,
+        address,
+        value,
+        flags,
+        unused: [0; 2],
+    }
 }
 
 /// # Safety
 ///
 /// The operation's word must be the caller's to read or write, until the stream is past it.
-unsafe fn submit(hip: Call<'_>, stream: Handle<Stream>, operation: BatchOperation, mask: u64) -> Result {
+unsafe fn submit(
+    hip: Call<'_>,
+    stream: Handle<Stream>,
+    operation: BatchOperation,
+    mask: u64,
+) -> Result {
     let stream = hip.stream(stream)?;
     let task = masked_task(hip, &[operation], mask)?;
     // SAFETY: the caller answers for the word.

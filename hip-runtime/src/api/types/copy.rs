@@ -16,7 +16,10 @@ pub struct PitchedPointer {
 
 impl Argument for PitchedPointer {
     fn value(&self) -> Value {
-        Value::Pitched { address: self.ptr, pitch: self.pitch }
+        Value::Pitched {
+            address: self.ptr,
+            pitch: self.pitch,
+        }
     }
 }
 
@@ -27,7 +30,11 @@ pub struct Size3(pub [u64; 3]);
 
 impl From<Size3> for hsa_backend::Extent {
     fn from(Size3([width, height, depth]): Size3) -> Self {
-        Self { width, height, depth }
+        Self {
+            width,
+            height,
+            depth,
+        }
     }
 }
 

@@ -18,7 +18,13 @@ pub enum MemoryType {
 }
 
 impl MemoryType {
-    const ALL: [Self; 5] = [Self::Host, Self::Device, Self::Managed, Self::Array, Self::Unified];
+    const ALL: [Self; 5] = [
+        Self::Host,
+        Self::Device,
+        Self::Managed,
+        Self::Array,
+        Self::Unified,
+    ];
 
     pub fn code(self, abi: Abi) -> u32 {
         let (in_hip_5, later) = match self {
@@ -46,13 +52,19 @@ pub struct Location {
 
 impl Location {
     pub fn of(device: usize) -> Self {
-        Self { kind: location_type::DEVICE, id: device as i32 }
+        Self {
+            kind: location_type::DEVICE,
+            id: device as i32,
+        }
     }
 }
 
 impl Argument for Location {
     fn value(&self) -> Value {
-        Value::Location { kind: self.kind, id: self.id }
+        Value::Location {
+            kind: self.kind,
+            id: self.id,
+        }
     }
 }
 
@@ -83,7 +95,8 @@ pub mod host_malloc {
     pub const NUMA_USER: u32 = 0x2000_0000;
     pub const COHERENT: u32 = 0x4000_0000;
     pub const NON_COHERENT: u32 = 0x8000_0000;
-    pub const ALL: u32 = PORTABLE | MAPPED | WRITE_COMBINED | UNCACHED | NUMA_USER | COHERENT | NON_COHERENT;
+    pub const ALL: u32 =
+        PORTABLE | MAPPED | WRITE_COMBINED | UNCACHED | NUMA_USER | COHERENT | NON_COHERENT;
 }
 
 /// The flags of `hipHostRegister`.

@@ -1,7 +1,7 @@
 //! C's structures and named constants, by subject. Nothing here touches the runtime.
 //!
-//! Each item's comment gives its name in HIP's headers, and each C enum or set of flags is a module of
-//! constants. `scripts/check-entry-points` compares the layouts with the headers.
+//! Each item's comment gives its name in HIP's headers, and each C enum or set of flags is a module
+//! of constants. `scripts/check-entry-points` compares the layouts with the headers.
 
 pub mod copy;
 pub mod device;

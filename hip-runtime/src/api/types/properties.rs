@@ -30,7 +30,11 @@ pub struct ComputeCapability {
 /// `version` is KFD's `gfx_target_version`, which has two decimal digits for each part.
 pub fn compute_capability(version: u32) -> ComputeCapability {
     let version = version as c_int;
-    ComputeCapability { major: version / 10000, minor: version / 100 % 100, stepping: version % 100 }
+    ComputeCapability {
+        major: version / 10000,
+        minor: version / 100 % 100,
+        stepping: version % 100,
+    }
 }
 
 /// Text for a field of a fixed size: cut to it, or padded with NULs.
@@ -122,10 +126,12 @@ old_layout! {
     pageableMemoryAccessUsesHostPageTables: c_int,
 }
 
-const _: () =
-    assert!(size_of::<Properties>() == 1472 && std::mem::offset_of!(Properties, gcnArchName) == 1160);
-const _: () =
-    assert!(size_of::<OldProperties>() == 792 && std::mem::offset_of!(OldProperties, gcnArchName) == 396);
+const _: () = assert!(
+    size_of::<Properties>() == 1472 && std::mem::offset_of!(Properties, gcnArchName) == 1160
+);
+const _: () = assert!(
+    size_of::<OldProperties>() == 792 && std::mem::offset_of!(OldProperties, gcnArchName) == 396
+);
 
 impl Properties {
     pub fn zeroed() -> Self {

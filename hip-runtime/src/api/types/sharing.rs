@@ -70,8 +70,8 @@ pub struct SemaphoreDescription {
 
 /// `hipExternalSemaphoreSignalParams` and `hipExternalSemaphoreWaitParams`.
 ///
-/// They differ only between the value and the flags, where the fields for Windows and NvSci are. HIP 5
-/// has one word less there.
+/// They differ only between the value and the flags, where the fields for Windows and NvSci are.
+/// HIP 5 has one word less there.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct SemaphoreValue<const OTHER_WORDS: usize = 8> {

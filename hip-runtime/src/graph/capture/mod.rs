@@ -35,7 +35,8 @@ pub struct CaptureInfo<'a> {
     pub id: u64,
     pub is_invalidated: bool,
     pub graph: Handle<Graph>,
-    /// What the stream's next node will depend on. The slice stays where it is until the stream's next call.
+    /// What the stream's next node will depend on. The slice stays where it is until the stream's
+    /// next call.
     pub tail: &'a [Handle<Node>],
 }
 
@@ -44,11 +45,23 @@ fn not_captured(stream: &Stream) -> Error {
 }
 
 /// Starts capturing into a new graph, or into a given one after some of its nodes.
-pub fn begin(stream: &Arc<Stream>, mode: CaptureMode, into: Option<(Arc<Graph>, &[Handle<Node>])>) -> Result {
+pub fn begin(
+    stream: &Arc<Stream>,
+    mode: CaptureMode,
+    into: Option<(Arc<Graph>, &[Handle<Node>])>,
+) -> Result {
     static LAST_ID: AtomicU64 = AtomicU64::new(0);
-    ensure!(stream.role != Role::Null, StreamCaptureUnsupported, "the null stream cannot be captured");
+    ensure!(
+        stream.role != Role::Null,
+        StreamCaptureUnsupported,
+        "the null stream cannot be captured"
+    );
     let mut captures = CAPTURES.lock();
-    ensure!(captures.of_stream(stream).is_none(), IllegalState, "{stream} is being captured already");
+    ensure!(
+        captures.of_stream(stream).is_none(),
+        IllegalState,
+        "{stream} is being captured already"
+    );
     let owns_graph = into.is_none();
     let (graph, tail) = into.map_or_else(|| Graph::create().map(|graph| (graph, &[][..])), Ok)?;
     graph.lock().dag.check_nodes(tail)?;
@@ -74,8 +87,15 @@ pub fn begin(stream: &Arc<Stream>, mode: CaptureMode, into: Option<(Arc<Graph>, 
 
 pub fn end(stream: &Stream) -> Result<Handle<Graph>> {
     let mut captures = CAPTURES.lock();
-    let (capture, member) = captures.of_stream(stream).ok_or_else(|| not_captured(stream))?;
-    ensure!(member == 0, StreamCaptureUnmatched, "the capture began in {}", capture.members[0].stream);
+    let (capture, member) = captures
+        .of_stream(stream)
+        .ok_or_else(|| not_captured(stream))?;
+    ensure!(
+        member == 0,
+        StreamCaptureUnmatched,
+        "the capture began in {}",
+        capture.members[0].stream
+    );
     ensure!(
         capture.mode == CaptureMode::Relaxed || capture.thread == std::thread::current().id(),
         StreamCaptureWrongThread,
@@ -95,9 +115,15 @@ pub fn end(stream: &Stream) -> Result<Handle<Graph>> {
 pub fn abandon(is_destroyed: impl Fn(&Stream) -> bool) {
     if is_any() {
         let mut captures = CAPTURES.lock();
-        let affected = captures.by_id.values().filter(|capture| is_destroyed(&capture.members[0].stream));
+        let affected = captures
+            .by_id
+            .values()
+            .filter(|capture| is_destroyed(&capture.members[0].stream));
         let ids: Vec<_> = affected.map(|capture| capture.id).collect();
-        let ended: Vec<_> = ids.into_iter().filter_map(|id| captures.remove(id)).collect();
+        let ended: Vec<_> = ids
+            .into_iter()
+            .filter_map(|id| captures.remove(id))
+            .collect();
         drop(captures);
         for capture in ended.iter().filter(|capture| capture.owns_graph) {
             capture.graph.discard();
@@ -105,10 +131,15 @@ pub fn abandon(is_destroyed: impl Fn(&Stream) -> bool) {
     }
 }
 
-/// Makes a node of some work and returns true, if the stream is capturing. Otherwise the caller submits the work.
+/// Makes a node of some work and returns true, if the stream is capturing. Otherwise the caller
+/// submits the work.
 #[inline]
 pub fn takes(stream: &Stream, task: impl FnOnce() -> Result<Task>) -> Result<bool> {
-    if is_any() { add(stream, task) } else { Ok(false) }
+    if is_any() {
+        add(stream, task)
+    } else {
+        Ok(false)
+    }
 }
 
 #[cold]
@@ -116,7 +147,8 @@ fn add(stream: &Stream, task: impl FnOnce() -> Result<Task>) -> Result<bool> {
     if !may_affect_stream(stream) || CAPTURES.lock().enter(stream)?.is_none() {
         return Ok(false);
     }
-    // The task is made without the lock, since that may take other locks. So the capture may end meanwhile.
+    // The task is made without the lock, since that may take other locks. So the capture may end
+    // meanwhile.
     let task = task()?;
     let mut captures = CAPTURES.lock();
     let Some((capture, member)) = captures.of_stream(stream) else {
@@ -134,7 +166,11 @@ fn add(stream: &Stream, task: impl FnOnce() -> Result<Task>) -> Result<bool> {
 /// Lets an event stand for the stream's nodes so far and returns true, if the stream is capturing.
 #[inline]
 pub fn takes_record(stream: &Stream, event: &Event) -> Result<bool> {
-    if is_any() { record(stream, event) } else { Ok(false) }
+    if is_any() {
+        record(stream, event)
+    } else {
+        Ok(false)
+    }
 }
 
 #[cold]
@@ -144,8 +180,12 @@ fn record(stream: &Stream, event: &Event) -> Result<bool> {
     }
     let mut captures = CAPTURES.lock();
     captures.forget_event(event.handle);
-    let Some((capture, member)) = captures.enter(stream)? else { return Ok(false) };
-    capture.events.insert(event.handle, capture.members[member].tail.clone());
+    let Some((capture, member)) = captures.enter(stream)? else {
+        return Ok(false);
+    };
+    capture
+        .events
+        .insert(event.handle, capture.members[member].tail.clone());
     let id = capture.id;
     captures.add_event(id, event.handle);
     Ok(true)
@@ -158,19 +198,24 @@ pub fn takes_wait(stream: &Arc<Stream>, event: &Event) -> Result<bool> {
     }
     let mut captures = CAPTURES.lock();
     let own_id = captures.of_stream(stream).map(|(capture, _)| capture.id);
-    let Some(capture) = captures.of_event(event) else { return captures.enter(stream).map(|_| false) };
+    let Some(capture) = captures.of_event(event) else {
+        return captures.enter(stream).map(|_| false);
+    };
     capture.check_valid()?;
     let id = capture.id;
     let awaited = capture.events[&event.handle].clone();
     match own_id {
         Some(own_id) if own_id == id => {}
         Some(_) => {
-            return Err(capture.invalidate(error!(StreamCaptureMerge, "{stream} is in another capture")));
+            return Err(
+                capture.invalidate(error!(StreamCaptureMerge, "{stream} is in another capture"))
+            );
         }
         None if stream.role == Role::Null => {
-            return Err(
-                capture.invalidate(error!(StreamCaptureImplicit, "the null stream cannot join a capture"))
-            );
+            return Err(capture.invalidate(error!(
+                StreamCaptureImplicit,
+                "the null stream cannot join a capture"
+            )));
         }
         None => captures.add_member(id, stream),
     }
@@ -185,9 +230,13 @@ pub fn set_tail(stream: &Stream, nodes: &[Handle<Node>], update: TailUpdate) -> 
     // The nodes are copied, because the application may pass the very slice that `info` gave it.
     let nodes = nodes.to_vec();
     let mut captures = CAPTURES.lock();
-    let (capture, member) = captures.of_stream(stream).ok_or_else(|| not_captured(stream))?;
+    let (capture, member) = captures
+        .of_stream(stream)
+        .ok_or_else(|| not_captured(stream))?;
     capture.check_valid()?;
-    nodes.iter().try_for_each(|&node| capture.graph.lock().dag.vertex(node).map(drop))?;
+    nodes
+        .iter()
+        .try_for_each(|&node| capture.graph.lock().dag.vertex(node).map(drop))?;
     let member = &mut capture.members[member];
     if update == TailUpdate::Replace {
         member.tail = Arc::default();
@@ -206,11 +255,13 @@ pub fn info<T>(stream: &Stream, read: impl FnOnce(Option<CaptureInfo<'_>>) -> T)
     if let Some((_, error)) = captures.behind_null(stream) {
         return Err(error.expected());
     }
-    Ok(read(captures.of_stream(stream).map(|(capture, member)| CaptureInfo {
-        id: capture.id,
-        is_invalidated: capture.invalidated_by.is_some(),
-        graph: capture.graph.handle,
-        tail: capture.members[member].tail.nodes(),
+    Ok(read(captures.of_stream(stream).map(|(capture, member)| {
+        CaptureInfo {
+            id: capture.id,
+            is_invalidated: capture.invalidated_by.is_some(),
+            graph: capture.graph.handle,
+            tail: capture.members[member].tail.nodes(),
+        }
     })))
 }
 
@@ -219,7 +270,11 @@ pub fn info<T>(stream: &Stream, read: impl FnOnce(Option<CaptureInfo<'_>>) -> T)
 fn refuse(is_affected: impl Fn(&Capture) -> bool, error: impl Fn() -> Error) -> Result {
     let mut captures = CAPTURES.lock();
     let mut outcome = Ok(());
-    for capture in captures.by_id.values_mut().filter(|capture| is_affected(capture)) {
+    for capture in captures
+        .by_id
+        .values_mut()
+        .filter(|capture| is_affected(capture))
+    {
         outcome = Err(capture.invalidate(error()));
     }
     outcome
@@ -230,12 +285,15 @@ pub fn refuse_on_stream(stream: &Stream) -> Result {
     if !is_any() || !may_affect_stream(stream) {
         return Ok(());
     }
-    CAPTURES.lock().enter(stream)?.map_or(Ok(()), |(capture, _)| {
-        Err(capture.invalidate(error!(
-            StreamCaptureUnsupported,
-            "{stream} is being captured, and this call cannot be"
-        )))
-    })
+    CAPTURES
+        .lock()
+        .enter(stream)?
+        .map_or(Ok(()), |(capture, _)| {
+            Err(capture.invalidate(error!(
+                StreamCaptureUnsupported,
+                "{stream} is being captured, and this call cannot be"
+            )))
+        })
 }
 
 /// Fails if any stream of the device is capturing. It is for calls that wait for a whole device.
@@ -245,23 +303,34 @@ pub fn refuse_on_device(device: usize) -> Result {
     }
     refuse(
         |capture| capture.devices.contains(device),
-        || error!(StreamCaptureUnsupported, "a stream of device {device} is being captured"),
+        || {
+            error!(
+                StreamCaptureUnsupported,
+                "a stream of device {device} is being captured"
+            )
+        },
     )
 }
 
-/// Fails if the event was last recorded in a capture. It is for calls that ask when an event happens.
+/// Fails if the event was last recorded in a capture. It is for calls that ask when an event
+/// happens.
 pub fn refuse_on_event(event: &Event) -> Result {
     if !is_any() || !may_affect_event(event) {
         return Ok(());
     }
     refuse(
         |capture| capture.events.contains_key(&event.handle),
-        || error!(CapturedEvent, "event {} was last recorded in a capture", event.handle),
+        || {
+            error!(
+                CapturedEvent,
+                "event {} was last recorded in a capture", event.handle
+            )
+        },
     )
 }
 
-/// Fails if a capture forbids this thread, which is in `mode`, the calls that take effect at once instead of in each
-/// launch.
+/// Fails if a capture forbids this thread, which is in `mode`, the calls that take effect at once
+/// instead of in each launch.
 pub fn refuse_unless_relaxed(mode: CaptureMode) -> Result {
     if !is_any() || mode == CaptureMode::Relaxed {
         return Ok(());
@@ -272,6 +341,11 @@ pub fn refuse_unless_relaxed(mode: CaptureMode) -> Result {
             let is_own = capture.mode != CaptureMode::Relaxed && capture.thread == thread;
             is_own || (capture.mode == CaptureMode::Global && mode == CaptureMode::Global)
         },
-        || error!(StreamCaptureUnsupported, "during a capture this call needs hipStreamCaptureModeRelaxed"),
+        || {
+            error!(
+                StreamCaptureUnsupported,
+                "during a capture this call needs hipStreamCaptureModeRelaxed"
+            )
+        },
     )
 }

@@ -14,18 +14,22 @@ use crate::handles::Handle;
 use crate::stream::{Role, Stream};
 use crate::thread_state::CaptureMode;
 
-/// The nodes that a stream's next node will depend on, each once, in the order in which they were added. An event
-/// shares it with the stream that recorded it.
+/// The nodes that a stream's next node will depend on, each once, in the order in which they were
+/// added. An event shares it with the stream that recorded it.
 #[derive(Clone, Default)]
 pub struct Tail {
     nodes: Vec<Handle<Node>>,
-    /// The same nodes as a set. It is filled only when the tail is first extended, which most never are.
+    /// The same nodes as a set. It is filled only when the tail is first extended, which most
+    /// never are.
     index: FxHashSet<Handle<Node>>,
 }
 
 impl Tail {
     pub fn of(node: Handle<Node>) -> Arc<Self> {
-        Arc::new(Self { nodes: vec![node], index: FxHashSet::default() })
+        Arc::new(Self {
+            nodes: vec![node],
+            index: FxHashSet::default(),
+        })
     }
 
     pub fn nodes(&self) -> &[Handle<Node>] {
@@ -37,7 +41,8 @@ impl Tail {
         if tail.index.is_empty() {
             tail.index.extend(&tail.nodes);
         }
-        tail.nodes.extend(nodes.iter().filter(|&&node| tail.index.insert(node)));
+        tail.nodes
+            .extend(nodes.iter().filter(|&&node| tail.index.insert(node)));
     }
 
     pub fn join(self: &mut Arc<Self>, other: &Arc<Self>) {
@@ -83,7 +88,11 @@ impl Capture {
         if stream.role == Role::Blocking {
             self.blocked_devices.insert(stream.device_index());
         }
-        self.members.push(Member { stream: stream.clone(), tail: Arc::default(), last_own: None });
+        self.members.push(Member {
+            stream: stream.clone(),
+            tail: Arc::default(),
+            last_own: None,
+        });
         self.members.len() - 1
     }
 
@@ -94,22 +103,31 @@ impl Capture {
 
     pub fn check_valid(&self) -> Result {
         match &self.invalidated_by {
-            Some(cause) => Err(error!(StreamCaptureInvalidated, "the capture has failed: {cause}")),
+            Some(cause) => Err(error!(
+                StreamCaptureInvalidated,
+                "the capture has failed: {cause}"
+            )),
             None => Ok(()),
         }
     }
 
     /// Checks that the first stream has waited for the last node of every other.
     ///
-    /// It walks back from the newest nodes. So it visits the nodes that the graph had before the capture only if some
-    /// stream has not been joined.
+    /// It walks back from the newest nodes. So it visits the nodes that the graph had before the
+    /// capture only if some stream has not been joined.
     pub fn check_joined(&self) -> Result {
         let others = &self.members[1..];
-        let mut unjoined: FxHashSet<_> = others.iter().filter_map(|member| member.last_own).collect();
+        let mut unjoined: FxHashSet<_> =
+            others.iter().filter_map(|member| member.last_own).collect();
         let state = self.graph.lock();
         let graph = &state.dag;
         let with_age = |node: &Handle<Node>| Some((graph.vertices.get(node)?.serial, node.0));
-        let mut unvisited: BinaryHeap<_> = self.members[0].tail.nodes().iter().filter_map(with_age).collect();
+        let mut unvisited: BinaryHeap<_> = self.members[0]
+            .tail
+            .nodes()
+            .iter()
+            .filter_map(with_age)
+            .collect();
         let mut visited = FxHashSet::default();
         while !unjoined.is_empty()
             && let Some((_, bits)) = unvisited.pop()
@@ -117,10 +135,18 @@ impl Capture {
             let node = Handle::from_bits(bits);
             if visited.insert(node) {
                 unjoined.remove(&node);
-                unvisited.extend(graph.vertices[&node].dependencies.iter().filter_map(with_age));
+                unvisited.extend(
+                    graph.vertices[&node]
+                        .dependencies
+                        .iter()
+                        .filter_map(with_age),
+                );
             }
         }
-        match others.iter().find(|member| member.last_own.is_some_and(|own| unjoined.contains(&own))) {
+        match others
+            .iter()
+            .find(|member| member.last_own.is_some_and(|own| unjoined.contains(&own)))
+        {
             Some(Member { stream, .. }) => Err(error!(
                 StreamCaptureUnjoined,
                 "{stream} has work that the capturing stream has not waited for"

@@ -1,7 +1,7 @@
 //! All captures, found by their streams and events.
 //!
-//! They are under one lock. Calls on the streams and events that are in no capture nearly always find
-//! that out from a filter, without it.
+//! They are under one lock. Calls on the streams and events that are in no capture nearly always
+//! find that out from a filter, without it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,7 +33,8 @@ static BLOCKED_DEVICES: AtomicGpuSet = AtomicGpuSet::new();
 static STREAM_FILTER: Filter = Filter::new();
 static EVENT_FILTER: Filter = Filter::new();
 
-/// A counting Bloom filter with one hash: how many keys have each hash. It changes only under the lock.
+/// A counting Bloom filter with one hash: how many keys have each hash. It changes only under the
+/// lock.
 struct Filter([AtomicU32; 1 << FILTER_BITS]);
 
 impl Filter {
@@ -91,16 +92,22 @@ impl Captures {
         for &event in capture.events.keys() {
             self.forget_event(event);
         }
-        BLOCKED_DEVICES
-            .set(self.by_id.values().fold(GpuSet::EMPTY, |all, other| all.union(other.blocked_devices)));
+        BLOCKED_DEVICES.set(
+            self.by_id
+                .values()
+                .fold(GpuSet::EMPTY, |all, other| all.union(other.blocked_devices)),
+        );
         IS_ANY.store(!self.by_id.is_empty(), Relaxed);
         Some(capture)
     }
 
     /// Adds a stream that is in no capture to one.
     pub fn add_member(&mut self, id: u64, stream: &Arc<Stream>) {
-        let Some(capture) = self.by_id.get_mut(&id) else { return };
-        self.streams.insert(stream.id, (id, capture.add_member(stream)));
+        let Some(capture) = self.by_id.get_mut(&id) else {
+            return;
+        };
+        self.streams
+            .insert(stream.id, (id, capture.add_member(stream)));
         STREAM_FILTER.count(stream.id).fetch_add(1, Relaxed);
         BLOCKED_DEVICES.set(BLOCKED_DEVICES.get().union(capture.blocked_devices));
     }
@@ -112,7 +119,9 @@ impl Captures {
     }
 
     pub fn forget_event(&mut self, event: Handle<Event>) {
-        let Some(id) = self.events.remove(&event) else { return };
+        let Some(id) = self.events.remove(&event) else {
+            return;
+        };
         EVENT_FILTER.count(event.0).fetch_sub(1, Relaxed);
         if let Some(capture) = self.by_id.get_mut(&id) {
             capture.events.remove(&event);
@@ -129,15 +138,19 @@ impl Captures {
         self.by_id.get_mut(self.events.get(&event.handle)?)
     }
 
-    /// If this is a null stream that would have to wait for a capture: that capture, and the error for it.
+    /// If this is a null stream that would have to wait for a capture: that capture, and the error
+    /// for it.
     pub fn behind_null(&mut self, stream: &Stream) -> Option<(&mut Capture, Error)> {
         if stream.role != Role::Null {
             return None;
         }
-        let blocks = |capture: &&mut Capture| capture.blocked_devices.contains(stream.device_index());
+        let blocks =
+            |capture: &&mut Capture| capture.blocked_devices.contains(stream.device_index());
         let capture = self.by_id.values_mut().find(blocks)?;
-        let error =
-            error!(StreamCaptureImplicit, "the null stream would wait for a stream that is being captured");
+        let error = error!(
+            StreamCaptureImplicit,
+            "the null stream would wait for a stream that is being captured"
+        );
         Some((capture, error))
     }
 
@@ -146,7 +159,9 @@ impl Captures {
         if let Some((capture, error)) = self.behind_null(stream) {
             return Err(capture.invalidate(error));
         }
-        let Some((capture, member)) = self.of_stream(stream) else { return Ok(None) };
+        let Some((capture, member)) = self.of_stream(stream) else {
+            return Ok(None);
+        };
         capture.check_valid()?;
         Ok(Some((capture, member)))
     }

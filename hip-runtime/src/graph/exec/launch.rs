@@ -14,15 +14,16 @@ use crate::memory::Plan;
 use crate::runtime::Runtime;
 use crate::stream::Stream;
 
-/// What a launch needs. It has its own copy of the nodes, since the application can change those meanwhile.
+/// What a launch needs. It has its own copy of the nodes, since the application can change those
+/// meanwhile.
 pub(super) struct Launcher {
     pub runtime: &'static Runtime,
     /// For each step of the schedule, what it submits.
     pub submissions: Vec<Vec<Submission>>,
     /// The memory that the graph allocates, with one plan for each device.
     pub plans: Vec<Arc<Plan>>,
-    /// One for each stream of the schedule. The first is used only for a launch from a stream of another device.
-    /// Otherwise the application's stream takes its place.
+    /// One for each stream of the schedule. The first is used only for a launch from a stream of
+    /// another device. Otherwise the application's stream takes its place.
     pub streams: Vec<Arc<Stream>>,
     /// The stream and the end of the last launch.
     pub last_launch: Option<(Arc<Stream>, Marker)>,
@@ -35,7 +36,8 @@ pub(super) enum Submission {
     Node(Work),
 }
 
-/// A run of kernels whose packets and arguments are laid out, and only need to be copied into a queue.
+/// A run of kernels whose packets and arguments are laid out, and only need to be copied into a
+/// queue.
 #[derive(Default)]
 pub(super) struct Kernels {
     batch: Batch,
@@ -54,10 +56,14 @@ impl Launcher {
             stream.wait_for_completion(last_end)?;
         }
         let mut uses = Vec::new();
-        let entered = self.plans.iter().try_for_each(|plan| plan.enter(stream).map(|guard| uses.push(guard)));
+        let entered = self
+            .plans
+            .iter()
+            .try_for_each(|plan| plan.enter(stream).map(|guard| uses.push(guard)));
         // SAFETY: the caller's promise.
-        let outcome =
-            entered.map_err(Into::into).and_then(|()| unsafe { self.fork_and_join(schedule, stream) });
+        let outcome = entered
+            .map_err(Into::into)
+            .and_then(|()| unsafe { self.fork_and_join(schedule, stream) });
         if outcome.is_err() && !uses.is_empty() {
             // Some of the work may be in any of the streams, with no marker after it.
             self.runtime.devices.drop_after_work(GpuSet::ALL, uses);
@@ -69,13 +75,15 @@ impl Launcher {
         outcome
     }
 
-    /// Submits the steps, so that all of them come after the work in `stream`, and its later work after them.
+    /// Submits the steps, so that all of them come after the work in `stream`, and its later work
+    /// after them.
     ///
     /// # Safety
     ///
     /// As for [`submit`](Self::submit).
     unsafe fn fork_and_join(&mut self, schedule: &Schedule, stream: &Arc<Stream>) -> Result {
-        let starts_in_callers = schedule.streams[0].is_none_or(|device| device == stream.device_index());
+        let starts_in_callers =
+            schedule.streams[0].is_none_or(|device| device == stream.device_index());
         let first_own = usize::from(starts_in_callers);
         let mut fork = None;
         if first_own < self.streams.len() {
@@ -85,13 +93,18 @@ impl Launcher {
             }
             fork = stream.record()?;
         }
-        let first = if starts_in_callers { stream.clone() } else { self.streams[0].clone() };
+        let first = if starts_in_callers {
+            stream.clone()
+        } else {
+            self.streams[0].clone()
+        };
         if !starts_in_callers && let Some(fork) = &fork {
             first.wait_for(fork)?;
         }
         // SAFETY: the caller's promise.
         let outcome = unsafe { self.submit_steps(schedule, &first, fork.as_ref()) };
-        // The join is made even after a failure, so that nothing runs unseen by the application's stream.
+        // The join is made even after a failure, so that nothing runs unseen by the application's
+        // stream.
         for own in &self.streams[first_own..] {
             if let Some(end) = own.marker()? {
                 stream.wait_for(&end)?;
@@ -115,7 +128,11 @@ impl Launcher {
         // The end of each step so far, if another waits for it.
         let mut ends: Vec<Option<Marker>> = Vec::new();
         for (step, submissions) in schedule.steps.iter().zip(&self.submissions) {
-            let stream = if step.stream == 0 { first } else { &self.streams[step.stream] };
+            let stream = if step.stream == 0 {
+                first
+            } else {
+                &self.streams[step.stream]
+            };
             let awaited = step.waits.iter().filter_map(|&other| ends[other].as_ref());
             for marker in awaited.chain(fork.filter(|_| step.waits_for_start)) {
                 stream.wait_for(marker)?;
@@ -124,9 +141,13 @@ impl Launcher {
                 match submission {
                     Submission::Kernels(kernels) => {
                         // If a marker follows anyway, the doorbell of the kernels can cover it.
-                        let is_before_marker =
-                            position + 1 == submissions.len() && (has_one_stream || step.is_awaited);
-                        let after = if is_before_marker { AfterBatch::Mark } else { AfterBatch::Nothing };
+                        let is_before_marker = position + 1 == submissions.len()
+                            && (has_one_stream || step.is_awaited);
+                        let after = if is_before_marker {
+                            AfterBatch::Mark
+                        } else {
+                            AfterBatch::Nothing
+                        };
                         // SAFETY: the caller's promise.
                         unsafe { kernels.submit(stream, after) }?;
                     }
@@ -143,7 +164,11 @@ impl Launcher {
                 }
             }
             if !has_one_stream {
-                ends.push(if step.is_awaited { stream.record()? } else { None });
+                ends.push(if step.is_awaited {
+                    stream.record()?
+                } else {
+                    None
+                });
             }
         }
         Ok(())
@@ -154,7 +179,11 @@ impl Launcher {
 pub(super) fn lay_out(runtime: &Runtime, entries: &[Entry], indices: &[usize]) -> Vec<Submission> {
     let mut submissions = Vec::new();
     let mut run = Kernels::default();
-    for entry in indices.iter().map(|&index| &entries[index]).filter(|entry| entry.is_enabled) {
+    for entry in indices
+        .iter()
+        .map(|&index| &entries[index])
+        .filter(|entry| entry.is_enabled)
+    {
         match &entry.task.work {
             work @ Work::Kernel(kernel)
                 if !kernel.is_cooperative && kernel.launch.borrow().is_only_a_packet(runtime) =>
@@ -185,11 +214,15 @@ impl Kernels {
         let later = || {
             let kernels = self.clone();
             // SAFETY: the caller answers for the kernels.
-            let replay =
-                move |channel: &mut Channel| unsafe { channel.replay(&kernels.batch, AfterBatch::Nothing) };
+            let replay = move |channel: &mut Channel| unsafe {
+                channel.replay(&kernels.batch, AfterBatch::Nothing)
+            };
             (replay, 0)
         };
         // SAFETY: the caller answers for the kernels.
-        stream.enqueue_borrowed(|channel| unsafe { channel.replay(&self.batch, after) }, later)
+        stream.enqueue_borrowed(
+            |channel| unsafe { channel.replay(&self.batch, after) },
+            later,
+        )
     }
 }

@@ -69,11 +69,19 @@ pub enum Mismatch {
 }
 
 /// Whether new work can take the place of old in a schedule.
-fn check_replacement(runtime: &Runtime, old: &Task, new: &Task) -> std::result::Result<(), Mismatch> {
+fn check_replacement(
+    runtime: &Runtime,
+    old: &Task,
+    new: &Task,
+) -> std::result::Result<(), Mismatch> {
     match (&old.work, &new.work) {
         _ if old.kind() != new.kind() => Err(Mismatch::NodeType),
-        (Work::Kernel(_), _) if old.work.device() != new.work.device() => Err(Mismatch::FunctionDevice),
-        (Work::Copy(old), Work::Copy(new)) if !old.goes_like(new, runtime) => Err(Mismatch::Parameters),
+        (Work::Kernel(_), _) if old.work.device() != new.work.device() => {
+            Err(Mismatch::FunctionDevice)
+        }
+        (Work::Copy(old), Work::Copy(new)) if !old.goes_like(new, runtime) => {
+            Err(Mismatch::Parameters)
+        }
         (Work::Allocate(old), Work::Allocate(new)) if old.device.index() != new.device.index() => {
             Err(Mismatch::Unsupported)
         }
@@ -93,14 +101,24 @@ impl Exec {
         let shapes: Vec<_> = flat
             .entries
             .iter()
-            .map(|Entry { task: Task { work, .. }, dependencies, .. }| NodeShape {
-                dependencies,
-                device: work.device(),
-                may_wait: work.may_wait(),
-            })
+            .map(
+                |Entry {
+                     task: Task { work, .. },
+                     dependencies,
+                     ..
+                 }| NodeShape {
+                    dependencies,
+                    device: work.device(),
+                    may_wait: work.may_wait(),
+                },
+            )
             .collect();
-        let schedule = Schedule::of(&shapes, home)
-            .map_err(|index| (error!(InvalidValue, "the graph has a cycle"), flat.entries[index].node))?;
+        let schedule = Schedule::of(&shapes, home).map_err(|index| {
+            (
+                error!(InvalidValue, "the graph has a cycle"),
+                flat.entries[index].node,
+            )
+        })?;
         let mut step_of = vec![0; flat.entries.len()];
         for (index, step) in schedule.steps.iter().enumerate() {
             for &node in &step.nodes {
@@ -114,16 +132,28 @@ impl Exec {
             streams: schedule
                 .streams
                 .iter()
-                .map(|device| runtime.devices.get(device.unwrap_or(home)).new_streams.graph_branch())
+                .map(|device| {
+                    runtime
+                        .devices
+                        .get(device.unwrap_or(home))
+                        .new_streams
+                        .graph_branch()
+                })
                 .collect(),
             last_launch: None,
             has_written_pageable: false,
         };
-        let has_any = |is_it: fn(&Work) -> bool| flat.entries.iter().any(|entry| is_it(&entry.task.work));
+        let has_any =
+            |is_it: fn(&Work) -> bool| flat.entries.iter().any(|entry| is_it(&entry.task.work));
         let may_need_caller = has_any(|work| work.may_wait() || matches!(work, Work::Host(..)));
         let manages_memory = has_any(|work| matches!(work, Work::Allocate(_) | Work::Free(_)));
         let state = State {
-            index_of: flat.entries.iter().enumerate().map(|(index, entry)| (entry.node, index)).collect(),
+            index_of: flat
+                .entries
+                .iter()
+                .enumerate()
+                .map(|(index, entry)| (entry.node, index))
+                .collect(),
             new_plans: Some(flat.plans()),
             flat,
             step_of,
@@ -170,8 +200,11 @@ impl Exec {
         let mut state = self.state.lock();
         self.is_changed.store(false, Relaxed);
         for step in std::mem::take(&mut state.changed_steps) {
-            launcher.submissions[step] =
-                lay_out(self.runtime, &state.flat.entries, &self.schedule.steps[step].nodes);
+            launcher.submissions[step] = lay_out(
+                self.runtime,
+                &state.flat.entries,
+                &self.schedule.steps[step].nodes,
+            );
         }
         if let Some(plans) = state.new_plans.take() {
             launcher.plans = plans;
@@ -181,9 +214,12 @@ impl Exec {
         keep_until(self.runtime, launcher.last_launch.clone(), replaced);
     }
 
-    /// Lets go of what an update has replaced. If a launch is being submitted, that is left to the next launch.
+    /// Lets go of what an update has replaced. If a launch is being submitted, that is left to the
+    /// next launch.
     fn release_replaced(&self) {
-        let Some(launcher) = self.launcher.try_lock() else { return };
+        let Some(launcher) = self.launcher.try_lock() else {
+            return;
+        };
         let last_launch = launcher.last_launch.clone();
         let replaced = std::mem::take(&mut self.state.lock().replaced);
         drop(launcher);
@@ -203,11 +239,16 @@ impl Exec {
         }
         // SAFETY: the caller's promise.
         unsafe { launcher.submit(&self.schedule, stream) }?;
-        // As after hipMemcpyAsync, pageable memory has been written when the call returns, unless the
-        // caller itself may be what the work waits for.
-        let must_wait =
-            std::mem::take(&mut launcher.has_written_pageable) && !was_held && !self.may_need_caller;
-        let end = launcher.last_launch.as_ref().filter(|_| must_wait).map(|(_, marker)| marker.clone());
+        // As after hipMemcpyAsync, pageable memory has been written when the call returns, unless
+        // the caller itself may be what the work waits for.
+        let must_wait = std::mem::take(&mut launcher.has_written_pageable)
+            && !was_held
+            && !self.may_need_caller;
+        let end = launcher
+            .last_launch
+            .as_ref()
+            .filter(|_| must_wait)
+            .map(|(_, marker)| marker.clone());
         drop(launcher);
         Ok(stream.wait_on_host(end.as_ref())?)
     }
@@ -223,11 +264,22 @@ impl Exec {
         let graph = Graph::create_for(Owner::Node)?;
         let mut nodes = vec![Handle::NULL; state.flat.entries.len()];
         for &index in self.schedule.steps.iter().flat_map(|step| &step.nodes) {
-            let Entry { task, dependencies, is_enabled, .. } = &state.flat.entries[index];
+            let Entry {
+                task,
+                dependencies,
+                is_enabled,
+                ..
+            } = &state.flat.entries[index];
             let runs = *is_enabled && task.kind() != NodeKind::Graph;
-            let task = if runs { task.clone() } else { Work::Empty.into() };
+            let task = if runs {
+                task.clone()
+            } else {
+                Work::Empty.into()
+            };
             let dependencies: Vec<_> = dependencies.iter().map(|&from| nodes[from]).collect();
-            nodes[index] = graph.add(&dependencies, task).inspect_err(|_| graph.discard())?;
+            nodes[index] = graph
+                .add(&dependencies, task)
+                .inspect_err(|_| graph.discard())?;
         }
         graph.lock().objects = state.flat.objects.clone();
         Ok(graph)
@@ -242,14 +294,17 @@ impl Exec {
     pub fn set_task(&self, node: Handle<Node>, task: Task) -> Result {
         let mut state = self.state.lock();
         let index = state.index(node)?;
-        check_replacement(self.runtime, state.flat.entries[index].task.expect(task.kind())?, &task).map_err(
-            |_| {
-                error!(
-                    InvalidValue,
-                    "an instantiated node cannot change its device or the direction of its copy"
-                )
-            },
-        )?;
+        check_replacement(
+            self.runtime,
+            state.flat.entries[index].task.expect(task.kind())?,
+            &task,
+        )
+        .map_err(|_| {
+            error!(
+                InvalidValue,
+                "an instantiated node cannot change its device or the direction of its copy"
+            )
+        })?;
         state.entry_to_change(index).task = task;
         self.is_changed.store(true, Relaxed);
         Ok(())
@@ -263,18 +318,27 @@ impl Exec {
         let entry = &state.flat.entries[holder];
         entry.task.expect(NodeKind::Graph)?;
         let range = holder + 1..entry.last;
-        let replaced = state.adopt(self.runtime, range, new.entries).map_err(|(mismatch, _)| {
-            error!(Unknown, "the new child graph differs from the old: {mismatch:?}")
-        })?;
+        let replaced = state
+            .adopt(self.runtime, range, new.entries)
+            .map_err(|(mismatch, _)| {
+                error!(
+                    Unknown,
+                    "the new child graph differs from the old: {mismatch:?}"
+                )
+            })?;
         state.flat.objects.extend(new.objects);
-        state.replaced.push(Flat { entries: replaced, objects: Vec::new() });
+        state.replaced.push(Flat {
+            entries: replaced,
+            objects: Vec::new(),
+        });
         self.is_changed.store(true, Relaxed);
         drop(state);
         self.release_replaced();
         Ok(())
     }
 
-    /// Takes the parameters of a graph of the same shape. Nodes are paired in the order of their creation.
+    /// Takes the parameters of a graph of the same shape. Nodes are paired in the order of their
+    /// creation.
     pub fn update(&self, graph: &Graph) -> std::result::Result<(), (Mismatch, Handle<Node>)> {
         let new = Flat::of(graph);
         let mut state = self.state.lock();
@@ -324,15 +388,26 @@ fn keep_until<T: Send + Sync + 'static>(
     end: Option<(Arc<Stream>, Marker)>,
     used: T,
 ) {
-    let Some((stream, marker)) = end.filter(|(_, marker)| !marker.is_complete()) else { return };
-    runtime.core.completions.keep_until(stream.timeline(), marker, used).ok();
+    let Some((stream, marker)) = end.filter(|(_, marker)| !marker.is_complete()) else {
+        return;
+    };
+    runtime
+        .core
+        .completions
+        .keep_until(stream.timeline(), marker, used)
+        .ok();
 }
 
 impl State {
     fn index(&self, node: Handle<Node>) -> Result<usize> {
         NODES.get(node)?;
         let found = self.index_of.get(&node).copied();
-        found.ok_or_else(|| error!(InvalidValue, "node {node} was not in the graph when it was instantiated"))
+        found.ok_or_else(|| {
+            error!(
+                InvalidValue,
+                "node {node} was not in the graph when it was instantiated"
+            )
+        })
     }
 
     /// The index of a node that can be enabled and disabled.
@@ -353,7 +428,8 @@ impl State {
         &mut self.flat.entries[index]
     }
 
-    /// Gives the entries in `range` the tasks of `new`, all or none, and returns `new` with the old tasks.
+    /// Gives the entries in `range` the tasks of `new`, all or none, and returns `new` with the old
+    /// tasks.
     fn adopt(
         &mut self,
         runtime: &Runtime,
@@ -364,8 +440,12 @@ impl State {
             return Err((Mismatch::Topology, Handle::NULL));
         }
         for (old, new) in self.flat.entries[range.clone()].iter().zip(&new) {
-            let within = old.dependencies.iter().filter_map(|from| from.checked_sub(range.start));
-            let is_alike = within.eq(new.dependencies.iter().copied()) && old.last - range.start == new.last;
+            let within = old
+                .dependencies
+                .iter()
+                .filter_map(|from| from.checked_sub(range.start));
+            let is_alike =
+                within.eq(new.dependencies.iter().copied()) && old.last - range.start == new.last;
             check_replacement(runtime, &old.task, &new.task).map_err(|why| (why, new.node))?;
             if !is_alike {
                 return Err((Mismatch::Topology, new.node));

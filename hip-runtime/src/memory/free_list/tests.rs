@@ -73,20 +73,25 @@ impl Model {
             list,
             cells: REGION.map(|address| (address, Cell::Vacant)).collect(),
             live: Vec::new(),
-            clocks: (0..STREAMS).map(|stream| VectorClock::from([(stream, u64::MAX)])).collect(),
+            clocks: (0..STREAMS)
+                .map(|stream| VectorClock::from([(stream, u64::MAX)]))
+                .collect(),
             finished: vec![0; STREAMS as usize],
             frees: 0,
         }
     }
 
     fn set(&mut self, span: &Span, cell: Cell) {
-        self.cells.extend(span.clone().map(|address| (address, cell)));
+        self.cells
+            .extend(span.clone().map(|address| (address, cell)));
     }
 
     fn is_usable(&self, span: &Span, clock: &VectorClock) -> bool {
         span.clone().all(|address| match self.cells.get(&address) {
             Some(Cell::Idle) => true,
-            Some(Cell::Pending { stream, frees }) => clock.get(stream).is_some_and(|seen| frees <= seen),
+            Some(Cell::Pending { stream, frees }) => {
+                clock.get(stream).is_some_and(|seen| frees <= seen)
+            }
             _ => false,
         })
     }
@@ -101,10 +106,21 @@ impl Model {
             None => {
                 // A search is exhaustive as long as no index has more ranges than it looks at.
                 if self.list.pending.len().max(self.list.idle.iter().count()) <= CANDIDATES {
-                    assert!(!REGION.into_iter().any(|start| self.is_usable(&(start..start + size), clock)));
+                    assert!(
+                        !REGION
+                            .into_iter()
+                            .any(|start| self.is_usable(&(start..start + size), clock))
+                    );
                 }
-                let Some(growth) = self.list.plan_growth(size, BLOCK, clock) else { return };
-                assert!(growth.fresh.clone().all(|address| self.cells[&address] == Cell::Vacant));
+                let Some(growth) = self.list.plan_growth(size, BLOCK, clock) else {
+                    return;
+                };
+                assert!(
+                    growth
+                        .fresh
+                        .clone()
+                        .all(|address| self.cells[&address] == Cell::Vacant)
+                );
                 for start in growth.fresh.clone().step_by(BLOCK as usize) {
                     self.list.add_block(start..start + BLOCK);
                 }
@@ -121,9 +137,22 @@ impl Model {
 
     fn free(&mut self, stream: u64, span: Span) {
         self.frees += 1;
-        let time = LogicalTime { stream, frees: self.frees };
-        self.set(&span, Cell::Pending { stream, frees: self.frees });
-        self.list.add_pending(Freed { span, time, marker: time });
+        let time = LogicalTime {
+            stream,
+            frees: self.frees,
+        };
+        self.set(
+            &span,
+            Cell::Pending {
+                stream,
+                frees: self.frees,
+            },
+        );
+        self.list.add_pending(Freed {
+            span,
+            time,
+            marker: time,
+        });
     }
 
     fn release(&mut self, block: Span) {
@@ -134,7 +163,9 @@ impl Model {
 
     fn apply(&mut self, action: Action) {
         match action {
-            Action::Allocate { stream, size } => self.allocate(size, &self.clocks[stream as usize].clone()),
+            Action::Allocate { stream, size } => {
+                self.allocate(size, &self.clocks[stream as usize].clone())
+            }
             Action::Free { stream, which } if !self.live.is_empty() => {
                 let span = self.live.swap_remove(which % self.live.len());
                 self.free(stream, span);
@@ -145,7 +176,9 @@ impl Model {
             Action::Finish { stream, count } => {
                 let finished = &mut self.finished;
                 finished[stream as usize] = self.frees.min(finished[stream as usize] + count);
-                self.list.retire(usize::MAX, |time| time.frees <= finished[time.stream as usize]);
+                self.list.retire(usize::MAX, |time| {
+                    time.frees <= finished[time.stream as usize]
+                });
                 for cell in self.cells.values_mut() {
                     if matches!(*cell, Cell::Pending { stream, frees } if frees <= finished[stream as usize])
                     {
@@ -165,14 +198,25 @@ impl Model {
                     assert!(self.is_usable(&block, &VectorClock::new()));
                     self.release(block);
                 }
-                let mut blocks = REGION.step_by(BLOCK as usize).map(|start| start..start + BLOCK);
+                let mut blocks = REGION
+                    .step_by(BLOCK as usize)
+                    .map(|start| start..start + BLOCK);
                 assert!(!blocks.any(|block| self.is_usable(&block, &VectorClock::new())));
             }
             Action::Free { .. } | Action::Follow { .. } => {}
         }
-        assert_eq!(self.list.idle_bytes(), self.count(|cell| *cell == Cell::Idle));
-        assert_eq!(self.list.pending_bytes(), self.count(|cell| matches!(cell, Cell::Pending { .. })));
-        assert_eq!(self.list.vacant.bytes(), self.count(|cell| *cell == Cell::Vacant));
+        assert_eq!(
+            self.list.idle_bytes(),
+            self.count(|cell| *cell == Cell::Idle)
+        );
+        assert_eq!(
+            self.list.pending_bytes(),
+            self.count(|cell| matches!(cell, Cell::Pending { .. }))
+        );
+        assert_eq!(
+            self.list.vacant.bytes(),
+            self.count(|cell| *cell == Cell::Vacant)
+        );
     }
 }
 

@@ -32,8 +32,18 @@ impl PlannedAllocation {
         ensure!(size != 0, InvalidValue, "a graph cannot allocate 0 bytes");
         let device = plans.device;
         let total = device.gpu.node().vram.size;
-        ensure!(size <= total, OutOfMemory, "{size} bytes were asked for, and the GPU has {total}");
-        Ok(Arc::new(Self { device, size, plans, peers, place: OnceLock::new() }))
+        ensure!(
+            size <= total,
+            OutOfMemory,
+            "{size} bytes were asked for, and the GPU has {total}"
+        );
+        Ok(Arc::new(Self {
+            device,
+            size,
+            plans,
+            peers,
+            place: OnceLock::new(),
+        }))
     }
 
     /// It is 0 until its node is in a graph.
@@ -45,8 +55,8 @@ impl PlannedAllocation {
         self.place.get().map(|(plan, _)| plan)
     }
 
-    /// Makes the allocation, in a launch that has [entered](Plan::enter) its plan. Whatever an earlier launch left
-    /// allocated at these addresses is taken over.
+    /// Makes the allocation, in a launch that has [entered](Plan::enter) its plan. Whatever an
+    /// earlier launch left allocated at these addresses is taken over.
     pub fn allocate(&self) -> Result {
         let Some((plan, address)) = self.place.get().cloned() else {
             return Err(error!(InvalidValue, "the node is in no graph"));
@@ -60,26 +70,44 @@ impl PlannedAllocation {
             return Ok(());
         }
         let span = address..address + self.size;
-        let leftovers = self.plans.ledger().entry(plan.id).live_allocations_in(&span);
+        let leftovers = self
+            .plans
+            .ledger()
+            .entry(plan.id)
+            .live_allocations_in(&span);
         for leftover in leftovers {
-            if let Ok(allocation) = memory.allocations.remove(leftover, |kind| kind == Kind::Graph)
+            if let Ok(allocation) = memory
+                .allocations
+                .remove(leftover, |kind| kind == Kind::Graph)
                 && let Some(of_graph) = allocation.suballocation::<GraphAllocation>()
             {
                 of_graph.free_now();
             }
         }
         let id = self.plans.ledger().add_live(plan.id, span.clone());
-        let of_graph = GraphAllocation { plan, span, id, is_freed: AtomicBool::new(false) };
+        let of_graph = GraphAllocation {
+            plan,
+            span,
+            id,
+            is_freed: AtomicBool::new(false),
+        };
         for peer in &self.peers {
             of_graph.map_on(peer.gpu)?;
         }
         let backing = Backing::Suballocation(Box::new(of_graph));
-        memory.publish(Allocation::new(address, self.size, Kind::Graph, self.device.index(), backing))?;
+        memory.publish(Allocation::new(
+            address,
+            self.size,
+            Kind::Graph,
+            self.device.index(),
+            backing,
+        ))?;
         Ok(())
     }
 }
 
-/// A graph's allocation from the launch that makes it until its free. The ledger calls it *live* meanwhile.
+/// A graph's allocation from the launch that makes it until its free. The ledger calls it *live*
+/// meanwhile.
 pub struct GraphAllocation {
     plan: Arc<Plan>,
     span: Span,

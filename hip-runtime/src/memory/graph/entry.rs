@@ -1,7 +1,8 @@
-//! One plan's entry in the ledger: its addresses, the memory behind them, and what keeps that memory there.
+//! One plan's entry in the ledger: its addresses, the memory behind them, and what keeps that
+//! memory there.
 //!
-//! Two things keep it: a *use*, which is work in a stream, and a *live* allocation, which is one that a launch has
-//! made and that is not freed yet.
+//! Two things keep it: a *use*, which is work in a stream, and a *live* allocation, which is one
+//! that a launch has made and that is not freed yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,8 @@ use hsa_backend::Gpu;
 
 use crate::memory::arena::{ArenaBuffer, Region, Visibility};
 
-/// A stretch of one stream's work during which a plan needs its memory. Several launches may share one.
+/// A stretch of one stream's work during which a plan needs its memory. Several launches may share
+/// one.
 pub struct Use {
     /// The stream's id.
     pub stream: u64,
@@ -68,10 +70,14 @@ pub struct Entry {
 
 impl Entry {
     pub fn add_allocation(&mut self, span: Span) {
-        self.pages.insert(span.start / PAGE * PAGE..span.end.next_multiple_of(PAGE));
+        self.pages
+            .insert(span.start / PAGE * PAGE..span.end.next_multiple_of(PAGE));
         self.starts.insert(span.start);
         self.outputs.insert(span.start, span.end);
-        if self.end_of_allocation(span.start).is_some_and(|end| end >= span.end) {
+        if self
+            .end_of_allocation(span.start)
+            .is_some_and(|end| end >= span.end)
+        {
             return;
         }
         while let Some((&start, &end)) = self.bounds.range(span.start..).next()
@@ -90,9 +96,14 @@ impl Entry {
         self.starts.contains(&address)
     }
 
-    /// The furthest end of the nodes' allocations that have this byte. Several may have it, one after another.
+    /// The furthest end of the nodes' allocations that have this byte. Several may have it, one
+    /// after another.
     pub fn end_of_allocation(&self, address: u64) -> Option<u64> {
-        self.bounds.range(..=address).next_back().map(|(_, &end)| end).filter(|&end| address < end)
+        self.bounds
+            .range(..=address)
+            .next_back()
+            .map(|(_, &end)| end)
+            .filter(|&end| address < end)
     }
 
     /// The memory that a launch needs.
@@ -111,7 +122,9 @@ impl Entry {
 
     /// The starts of the live allocations that have a byte in `span`.
     pub fn live_allocations_in(&self, span: &Span) -> Vec<u64> {
-        overlapping(&self.live, span, |&(end, _)| end).map(|(allocation, _)| allocation.start).collect()
+        overlapping(&self.live, span, |&(end, _)| end)
+            .map(|(allocation, _)| allocation.start)
+            .collect()
     }
 
     pub fn add_live(&mut self, id: u64, span: Span) {
@@ -147,8 +160,8 @@ impl Entry {
         self.running.iter().map(|id| &self.uses[id])
     }
 
-    /// Puts memory behind all of its pages. An allocation that outlives a launch gets buffers of its
-    /// own, so that it does not keep the temporaries' memory.
+    /// Puts memory behind all of its pages. An allocation that outlives a launch gets buffers of
+    /// its own, so that it does not keep the temporaries' memory.
     pub fn back(&mut self, gpu: &'static Gpu) -> Result {
         let mut gaps = Ranges::default();
         for span in self.pages.iter() {
@@ -159,7 +172,10 @@ impl Entry {
         }
         let mut cuts = BTreeSet::new();
         for (start, end) in &self.outputs {
-            cuts.extend([start / LARGE_PAGE * LARGE_PAGE, end.next_multiple_of(LARGE_PAGE)]);
+            cuts.extend([
+                start / LARGE_PAGE * LARGE_PAGE,
+                end.next_multiple_of(LARGE_PAGE),
+            ]);
         }
         let mut spans = Vec::new();
         for gap in gaps.iter() {
@@ -169,19 +185,25 @@ impl Entry {
                 start = end;
             }
         }
-        // SAFETY: the spans are the plan's pages that have no buffer, and its regions are dropped after its buffers.
+        // SAFETY: the spans are the plan's pages that have no buffer, and its regions are dropped
+        // after its buffers.
         let buffers = unsafe { Buffer::back(gpu, &spans, Visibility::GpusOnly) }?;
         for peer in &self.peers {
-            buffers.iter().try_for_each(|buffer| buffer.map_on(peer.vm()))?;
+            buffers
+                .iter()
+                .try_for_each(|buffer| buffer.map_on(peer.vm()))?;
         }
         self.backed_bytes += gaps.bytes();
-        self.buffers.extend(buffers.into_iter().map(|buffer| (buffer.address(), buffer)));
+        self.buffers
+            .extend(buffers.into_iter().map(|buffer| (buffer.address(), buffer)));
         Ok(())
     }
 
     pub fn map_on(&mut self, gpu: &'static Gpu) -> Result {
         if !self.peers.iter().any(|peer| peer.index() == gpu.index()) {
-            self.buffers.values().try_for_each(|buffer| buffer.map_on(gpu.vm()))?;
+            self.buffers
+                .values()
+                .try_for_each(|buffer| buffer.map_on(gpu.vm()))?;
             self.peers.push(gpu);
         }
         Ok(())
@@ -189,8 +211,16 @@ impl Entry {
 
     /// The buffers that no live allocation has a byte in.
     pub fn unused_buffers(&self) -> Vec<Span> {
-        let is_unused = |span: &Span| overlapping(&self.live, span, |&(end, _)| end).next().is_none();
-        self.buffers.values().map(span_of).filter(is_unused).collect()
+        let is_unused = |span: &Span| {
+            overlapping(&self.live, span, |&(end, _)| end)
+                .next()
+                .is_none()
+        };
+        self.buffers
+            .values()
+            .map(span_of)
+            .filter(is_unused)
+            .collect()
     }
 
     /// Gives back the [unused buffers](Self::unused_buffers), and returns their size.

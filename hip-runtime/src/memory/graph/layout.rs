@@ -10,8 +10,8 @@ use crate::memory::arena::{ALIGNMENT, Region};
 use crate::memory::free_list::{FreeList, Freed, VectorClock};
 use crate::stream::LogicalTime;
 
-/// One graph's addresses. A freed range stays pending for good here, because only the graph's edges say which
-/// later node may have it.
+/// One graph's addresses. A freed range stays pending for good here, because only the graph's edges
+/// say which later node may have it.
 #[derive(Default)]
 pub struct Layout {
     /// By device.
@@ -46,8 +46,17 @@ impl Layout {
             plan.plans.ledger().add_region(plan.id, region);
         };
         free.take(&(address..address + size));
-        plan.plans.ledger().entry(plan.id).add_allocation(address..address + memory.size);
-        self.addresses.insert(address, LastAction::Allocated { device: device.index(), end: address + size });
+        plan.plans
+            .ledger()
+            .entry(plan.id)
+            .add_allocation(address..address + memory.size);
+        self.addresses.insert(
+            address,
+            LastAction::Allocated {
+                device: device.index(),
+                end: address + size,
+            },
+        );
         memory.place.get_or_init(|| (plan.clone(), address));
         Ok(())
     }
@@ -55,11 +64,19 @@ impl Layout {
     /// Notes a free. If the graph made that allocation, whatever comes after `time` may reuse it.
     pub fn free(&mut self, address: u64, time: LogicalTime) -> Result {
         let before = self.addresses.insert(address, LastAction::Freed);
-        ensure!(!matches!(before, Some(LastAction::Freed)), InvalidValue, "the graph frees that already");
+        ensure!(
+            !matches!(before, Some(LastAction::Freed)),
+            InvalidValue,
+            "the graph frees that already"
+        );
         if let Some(LastAction::Allocated { device, end }) = before
             && let Some((plan, free)) = self.plans.get_mut(&device)
         {
-            free.add_pending(Freed { span: address..end, time, marker: () });
+            free.add_pending(Freed {
+                span: address..end,
+                time,
+                marker: (),
+            });
             plan.plans.ledger().entry(plan.id).add_free(address);
         }
         Ok(())

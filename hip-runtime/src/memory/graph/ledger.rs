@@ -1,7 +1,7 @@
 //! The plans of one device, and which of them have memory. Nothing here waits for a GPU.
 //!
-//! A plan that has been launched or changed is *active*. Once its running uses are over it becomes *idle*, and
-//! its memory may be given back.
+//! A plan that has been launched or changed is *active*. Once its running uses are over it becomes
+//! *idle*, and its memory may be given back.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -24,14 +24,16 @@ const SMALL_PLAN: u64 = 2 * LARGE_PAGE;
 #[derive(Default)]
 pub struct Ledger {
     pub usage: Usage,
-    /// The most that a launch has needed, together with the other plans' live allocations at the time.
+    /// The most that a launch has needed, together with the other plans' live allocations at the
+    /// time.
     peak: u64,
     last_id: u64,
     entries: FxHashMap<u64, Entry>,
     /// The plan of each region, by the region's start.
     owners: BTreeMap<u64, u64>,
-    /// The ids of the active plans: the large ones, and then the small ones. A call looks at only so many of each,
-    /// and many small ones that are still running must not hide a large one that is done.
+    /// The ids of the active plans: the large ones, and then the small ones. A call looks at only
+    /// so many of each, and many small ones that are still running must not hide a large one
+    /// that is done.
     active: [VecDeque<u64>; 2],
     /// The bytes that each idle plan could give back, and its id.
     idle: BTreeSet<(u64, u64)>,
@@ -44,7 +46,8 @@ pub struct Ledger {
 pub struct Admission {
     pub use_id: u64,
     pub start: Start,
-    /// The ends of the plan's uses in other streams. They have the same addresses, so the launch waits for them.
+    /// The ends of the plan's uses in other streams. They have the same addresses, so the launch
+    /// waits for them.
     pub earlier_uses: Vec<Marker>,
 }
 
@@ -70,7 +73,9 @@ impl Ledger {
     }
 
     pub fn entry(&mut self, plan: u64) -> &mut Entry {
-        self.entries.get_mut(&plan).expect("a plan's entry stays until it is abandoned")
+        self.entries
+            .get_mut(&plan)
+            .expect("a plan's entry stays until it is abandoned")
     }
 
     pub fn add_region(&mut self, plan: u64, region: Region) {
@@ -84,7 +89,8 @@ impl Ledger {
     }
 
     pub fn has_allocation_at(&self, address: u64) -> bool {
-        self.entry_at(address).is_some_and(|entry| entry.has_allocation_at(address))
+        self.entry_at(address)
+            .is_some_and(|entry| entry.has_allocation_at(address))
     }
 
     pub fn end_of_allocation(&self, address: u64) -> Option<u64> {
@@ -114,48 +120,82 @@ impl Ledger {
         let entry = self.entry(plan);
         entry.forget_finished_uses();
         let others = entry.latest.iter().filter(|&(&other, _)| other != stream);
-        let earlier_uses = others.filter_map(|(_, id)| entry.uses[id].end.clone()).collect();
+        let earlier_uses = others
+            .filter_map(|(_, id)| entry.uses[id].end.clone())
+            .collect();
         let footprint = entry.footprint();
         let own_live_bytes = entry.live_bytes;
 
-        // If the stream's last queued use is of this same plan, its step serves this launch too. That is so only once
-        // the call that made it has returned, for until then the step may not be in the stream.
+        // If the stream's last queued use is of this same plan, its step serves this launch too.
+        // That is so only once the call that made it has returned, for until then the step
+        // may not be in the stream.
         if let Some(use_id) = last_queued
-            && let Some(queued) = entry.uses.get_mut(&use_id).filter(|queued| queued.open_calls == 0)
+            && let Some(queued) = entry
+                .uses
+                .get_mut(&use_id)
+                .filter(|queued| queued.open_calls == 0)
         {
             queued.open_calls = 1;
-            return Ok(Admission { use_id, start: Start::Now, earlier_uses });
+            return Ok(Admission {
+                use_id,
+                start: Start::Now,
+                earlier_uses,
+            });
         }
         let needed = self.usage.used - own_live_bytes + footprint;
         self.peak = self.peak.max(needed);
 
-        // Behind queued uses, a large plan queues too. If it took its memory now, they might find none.
+        // Behind queued uses, a large plan queues too. If it took its memory now, they might find
+        // none.
         let mut needs_step = last_queued.is_some() && footprint > SMALL_PLAN;
         if !needs_step && !self.make_room_for(plan) {
             needs_step = last_queued.is_some() || self.will_free_memory(stream, plan);
         }
-        // A plan with live allocations gets no step. This launch frees them as it is submitted, and without a running
-        // use their memory could then go while queued work still needs it.
+        // A plan with live allocations gets no step. This launch frees them as it is submitted, and
+        // without a running use their memory could then go while queued work still needs
+        // it.
         needs_step = needs_step && own_live_bytes == 0;
-        // If no earlier launch can relieve the shortage, this call is to report it, and not a later one.
+        // If no earlier launch can relieve the shortage, this call is to report it, and not a later
+        // one.
         needs_step = needs_step && needed <= self.usage.reserved + gpu.vm().free_vram()?;
         if !needs_step {
             self.back(gpu, plan)?;
         }
-        let start = if needs_step { Start::InStep } else { Start::Now };
-        Ok(Admission { use_id: self.open_use(plan, stream, start), start, earlier_uses })
+        let start = if needs_step {
+            Start::InStep
+        } else {
+            Start::Now
+        };
+        Ok(Admission {
+            use_id: self.open_use(plan, stream, start),
+            start,
+            earlier_uses,
+        })
     }
 
     fn open_use(&mut self, plan: u64, stream: u64, start: Start) -> u64 {
         let id = self.new_id();
         let entry = self.entry(plan);
         if start == Start::Now
-            && let Some(&running) = entry.latest.get(&stream).filter(|id| entry.running.contains(id))
+            && let Some(&running) = entry
+                .latest
+                .get(&stream)
+                .filter(|id| entry.running.contains(id))
         {
-            entry.uses.entry(running).and_modify(|running| running.open_calls += 1);
+            entry
+                .uses
+                .entry(running)
+                .and_modify(|running| running.open_calls += 1);
             return running;
         }
-        entry.uses.insert(id, Use { stream, open_calls: 1, end: None });
+        entry.uses.insert(
+            id,
+            Use {
+                stream,
+                open_calls: 1,
+                end: None,
+            },
+        );
         entry.latest.insert(stream, id);
         if start == Start::InStep {
             self.last_queued.insert(stream, id);
@@ -169,7 +209,10 @@ impl Ledger {
     pub fn use_until(&mut self, plan: u64, stream: u64, marker: Marker) {
         let id = match self.entry(plan).latest.get(&stream) {
             Some(&latest) => {
-                self.entry(plan).uses.entry(latest).and_modify(|latest| latest.open_calls += 1);
+                self.entry(plan)
+                    .uses
+                    .entry(latest)
+                    .and_modify(|latest| latest.open_calls += 1);
                 latest
             }
             None => self.open_use(plan, stream, Start::Now),
@@ -186,12 +229,15 @@ impl Ledger {
         self.set_active(plan);
     }
 
-    /// Notes that a stream has come to a queued use. Returns whether a call or a live allocation may still need it.
+    /// Notes that a stream has come to a queued use. Returns whether a call or a live allocation
+    /// may still need it.
     pub fn start_use(&mut self, plan: u64, id: u64) -> bool {
         self.set_active(plan);
         let entry = self.entry(plan);
         entry.running.push(id);
-        let Use { stream, open_calls, .. } = entry.uses[&id];
+        let Use {
+            stream, open_calls, ..
+        } = entry.uses[&id];
         let is_needed = open_calls > 0 || entry.live_bytes > 0;
         if self.last_queued.get(&stream) == Some(&id) {
             self.last_queued.remove(&stream);
@@ -199,7 +245,8 @@ impl Ledger {
         is_needed
     }
 
-    /// Gives back other plans' idle memory until this one's fits the limit. Returns whether it does.
+    /// Gives back other plans' idle memory until this one's fits the limit. Returns whether it
+    /// does.
     pub fn make_room_for(&mut self, plan: u64) -> bool {
         let missing = self.entry(plan).missing_bytes();
         let limit = reserve_limit(self.peak);
@@ -213,13 +260,16 @@ impl Ledger {
         self.usage.reserved + missing <= limit
     }
 
-    /// Whether the running work of a stream holds memory of other plans, which will be idle after that work.
+    /// Whether the running work of a stream holds memory of other plans, which will be idle after
+    /// that work.
     fn will_free_memory(&self, stream: u64, except: u64) -> bool {
         let others = self.active.iter().flatten().filter(|&&plan| plan != except);
-        others.filter_map(|plan| self.entries.get(plan)).any(|entry| {
-            let has_transients = entry.live_bytes == 0 || entry.transient_bytes() > SMALL_PLAN;
-            has_transients && entry.running_uses().any(|running| running.stream == stream)
-        })
+        others
+            .filter_map(|plan| self.entries.get(plan))
+            .any(|entry| {
+                let has_transients = entry.live_bytes == 0 || entry.transient_bytes() > SMALL_PLAN;
+                has_transients && entry.running_uses().any(|running| running.stream == stream)
+            })
     }
 
     pub fn back(&mut self, gpu: &'static Gpu, plan: u64) -> Result {
@@ -255,7 +305,8 @@ impl Ledger {
         self.active.iter().any(|plans| !plans.is_empty())
     }
 
-    /// Makes the plans idle whose work is done. It leaves a list once it has found `busy_limit` still running there.
+    /// Makes the plans idle whose work is done. It leaves a list once it has found `busy_limit`
+    /// still running there.
     pub fn find_idle(&mut self, busy_limit: usize) {
         for list in 0..self.active.len() {
             let mut running = Vec::new();
@@ -272,7 +323,9 @@ impl Ledger {
 
     /// Returns false if the plan is still running. An abandoned plan is removed instead.
     fn make_idle_if_done(&mut self, plan: u64) -> bool {
-        let Some(entry) = self.entries.get_mut(&plan) else { return true };
+        let Some(entry) = self.entries.get_mut(&plan) else {
+            return true;
+        };
         entry.forget_finished_uses();
         if !entry.running.is_empty() {
             return false;
@@ -314,8 +367,15 @@ impl Ledger {
 
     /// Adds what running uses hold, apart from those in one stream.
     pub fn add_busy_memory(&self, busy: &mut BusyMemory, except_stream: Option<u64>) {
-        for entry in self.active.iter().flatten().filter_map(|plan| self.entries.get(plan)) {
-            let uses = entry.running_uses().filter(|running| Some(running.stream) != except_stream);
+        for entry in self
+            .active
+            .iter()
+            .flatten()
+            .filter_map(|plan| self.entries.get(plan))
+        {
+            let uses = entry
+                .running_uses()
+                .filter(|running| Some(running.stream) != except_stream);
             let ends: Vec<_> = uses.map(|running| running.end.clone()).collect();
             if !ends.is_empty() && entry.transient_bytes() > 0 {
                 busy.bytes += entry.transient_bytes();

@@ -1,10 +1,12 @@
 //! Memory that a graph allocates.
 //!
-//! An allocation's address is fixed when its node is made, by the graph's [`Layout`]. All that one graph allocates
-//! on one device is a *memory plan*, or [`Plan`]. A launch puts memory behind the whole plan. That memory stays
-//! for the next launch, until a synchronising call or another graph takes it away.
+//! An allocation's address is fixed when its node is made, by the graph's [`Layout`]. All that one
+//! graph allocates on one device is a *memory plan*, or [`Plan`]. A launch puts memory behind the
+//! whole plan. That memory stays for the next launch, until a synchronising call or another graph
+//! takes it away.
 //!
-//! Each device has a *ledger* of its plans. Its lock may be taken under a graph's, an exec's or a stream's.
+//! Each device has a *ledger* of its plans. Its lock may be taken under a graph's, an exec's or a
+//! stream's.
 
 mod allocation;
 mod entry;
@@ -45,15 +47,26 @@ impl GraphMemory {
         &self.plans[device.index()]
     }
 
-    /// Frees an allocation and returns true, if it is in one of the plans that a launch has entered. The launch keeps
-    /// the memory in place until its end, so this needs no marker.
+    /// Frees an allocation and returns true, if it is in one of the plans that a launch has
+    /// entered. The launch keeps the memory in place until its end, so this needs no marker.
     pub fn free_in_launch(&self, entered: &[Arc<Plan>], address: u64) -> bool {
-        let Some(allocation) = self.allocations.find(address) else { return false };
-        let Some(of_graph) = allocation.suballocation::<GraphAllocation>() else { return false };
-        if !entered.iter().any(|plan| Arc::ptr_eq(plan, of_graph.plan())) {
+        let Some(allocation) = self.allocations.find(address) else {
+            return false;
+        };
+        let Some(of_graph) = allocation.suballocation::<GraphAllocation>() else {
+            return false;
+        };
+        if !entered
+            .iter()
+            .any(|plan| Arc::ptr_eq(plan, of_graph.plan()))
+        {
             return false;
         }
-        if self.allocations.remove(address, |kind| kind == Kind::Graph).is_err() {
+        if self
+            .allocations
+            .remove(address, |kind| kind == Kind::Graph)
+            .is_err()
+        {
             return false;
         }
         of_graph.free_now();
@@ -67,12 +80,17 @@ impl GraphMemory {
 
     /// Whether the allocation of any graph's node starts at `address`.
     pub fn has_allocation_at(&self, address: u64) -> bool {
-        self.plans.iter().any(|plans| plans.ledger().has_allocation_at(address))
+        self.plans
+            .iter()
+            .any(|plans| plans.ledger().has_allocation_at(address))
     }
 
-    /// Like [`contains`](Self::contains), and it fails if the `size` bytes run past the allocation's end.
+    /// Like [`contains`](Self::contains), and it fails if the `size` bytes run past the
+    /// allocation's end.
     pub fn holds(&self, address: u64, size: u64) -> Result<bool> {
-        let Some(end) = self.end_of_allocation(address) else { return Ok(false) };
+        let Some(end) = self.end_of_allocation(address) else {
+            return Ok(false);
+        };
         ensure!(
             size <= end - address,
             InvalidValue,
@@ -82,6 +100,8 @@ impl GraphMemory {
     }
 
     fn end_of_allocation(&self, address: u64) -> Option<u64> {
-        self.plans.iter().find_map(|plans| plans.ledger().end_of_allocation(address))
+        self.plans
+            .iter()
+            .find_map(|plans| plans.ledger().end_of_allocation(address))
     }
 }

@@ -1,8 +1,9 @@
 //! A graph's hold on its plan, and getting the plan its memory for a launch.
 //!
-//! Graphs that follow each other in a busy stream would each hold their memory from the call that launches them.
-//! So once the device has a quarter more than any one of them needs, a launch begins with a host step. That
-//! waits for the stream's earlier work, gives back what is idle by then, and only then takes its own memory.
+//! Graphs that follow each other in a busy stream would each hold their memory from the call that
+//! launches them. So once the device has a quarter more than any one of them needs, a launch begins
+//! with a host step. That waits for the stream's earlier work, gives back what is idle by then, and
+//! only then takes its own memory.
 
 use std::sync::Arc;
 
@@ -22,29 +23,51 @@ pub struct Plan {
 
 impl Plan {
     pub(super) fn new(plans: &'static Plans) -> Self {
-        Self { plans, id: plans.ledger().add_plan() }
+        Self {
+            plans,
+            id: plans.ledger().add_plan(),
+        }
     }
 
-    /// Sees to it that the plan has its memory for the work that comes next in `stream`. It may wait for other
-    /// work to free some.
+    /// Sees to it that the plan has its memory for the work that comes next in `stream`. It may
+    /// wait for other work to free some.
     pub fn enter(self: &Arc<Self>, stream: &Stream) -> Result<UseGuard> {
         let device = self.plans.device;
         let missing = self.plans.ledger().entry(self.id).missing_bytes();
-        let admit = || self.plans.ledger_to_change().admit(device.gpu, self.id, stream.id);
-        let Admission { use_id, start, earlier_uses } =
-            device.core.memory.reclaimer.with_room_or_wait(device.index(), missing, admit)?;
+        let admit = || {
+            self.plans
+                .ledger_to_change()
+                .admit(device.gpu, self.id, stream.id)
+        };
+        let Admission {
+            use_id,
+            start,
+            earlier_uses,
+        } = device
+            .core
+            .memory
+            .reclaimer
+            .with_room_or_wait(device.index(), missing, admit)?;
         // Both are made before anything can fail, because their drops undo the admission.
-        let guard = UseGuard { plan: self.clone(), use_id, end: None };
-        let queued =
-            (start == Start::InStep).then(|| QueuedUse { plan: self.clone(), use_id, has_started: false });
+        let guard = UseGuard {
+            plan: self.clone(),
+            use_id,
+            end: None,
+        };
+        let queued = (start == Start::InStep).then(|| QueuedUse {
+            plan: self.clone(),
+            use_id,
+            has_started: false,
+        });
         for marker in &earlier_uses {
             stream.wait_for_completion(marker)?;
         }
         if let Some(queued) = queued {
             let stream_id = stream.id;
-            stream.enqueue_host(HostStep::task("the allocation of a graph's memory", move || {
-                queued.run(stream_id)
-            }))?;
+            stream.enqueue_host(HostStep::task(
+                "the allocation of a graph's memory",
+                move || queued.run(stream_id),
+            ))?;
         }
         Ok(guard)
     }
@@ -72,7 +95,10 @@ impl UseGuard {
 
 impl Drop for UseGuard {
     fn drop(&mut self) {
-        self.plan.plans.ledger_to_change().close_use(self.plan.id, self.use_id, self.end.take());
+        self.plan
+            .plans
+            .ledger_to_change()
+            .close_use(self.plan.id, self.use_id, self.end.take());
     }
 }
 
@@ -96,9 +122,14 @@ impl QueuedUse {
         drop(ledger);
 
         let mut may_wait = true;
-        while may_wait && outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) {
-            // It waits only for graphs that run in other streams. They have their memory, so they can finish
-            // without this one. Any other free might be queued behind this very step.
+        while may_wait
+            && outcome
+                .as_ref()
+                .is_err_and(|error| error.is_out_of_memory())
+        {
+            // It waits only for graphs that run in other streams. They have their memory, so they
+            // can finish without this one. Any other free might be queued behind this
+            // very step.
             let mut busy = BusyMemory::default();
             plans.ledger().add_busy_memory(&mut busy, Some(stream_id));
             reclaimer.trim(device.index());

@@ -17,13 +17,18 @@ const KEPT_BYTES: u64 = 32 << 20;
 pub struct Plans {
     pub(super) device: &'static Device,
     ledger: Mutex<Ledger>,
-    /// Whether a synchronising call may find something to give back. It changes only under the lock.
+    /// Whether a synchronising call may find something to give back. It changes only under the
+    /// lock.
     may_shrink: AtomicBool,
 }
 
 impl Plans {
     pub(super) fn new(device: &'static Device) -> Self {
-        Self { device, ledger: Mutex::default(), may_shrink: AtomicBool::new(false) }
+        Self {
+            device,
+            ledger: Mutex::default(),
+            may_shrink: AtomicBool::new(false),
+        }
     }
 
     /// The ledger, for anything that cannot make memory idle.

@@ -19,7 +19,9 @@ use parking_lot::Mutex;
 
 use super::placement::Search;
 use super::spare::SpareBudget;
-use super::store::{BUSY_STREAMS_PER_CALL, Placement, Pressure, Relocation, Request, Source, Store};
+use super::store::{
+    BUSY_STREAMS_PER_CALL, Placement, Pressure, Relocation, Request, Source, Store,
+};
 use super::worklist::Worklist;
 use crate::device::{Device, Devices};
 use crate::error::{Result, ensure};
@@ -36,13 +38,15 @@ pub static POOLS: Table<Pool> = Table::new(Tag::Pool, "memory pool", Status::Inv
 pub enum Sharing {
     Private,
     Exportable,
-    /// It stands for the pool of another process that has this name, and only opens that one's pointers.
+    /// It stands for the pool of another process that has this name, and only opens that one's
+    /// pointers.
     Imported(PoolName),
 }
 
 /// The ways in which a stream may get what another has freed. All are on at first.
 pub struct Reuse {
-    /// `hipMemPoolReuseFollowEventDependencies`: once it has waited for a later event of the other stream.
+    /// `hipMemPoolReuseFollowEventDependencies`: once it has waited for a later event of the other
+    /// stream.
     pub follows_events: AtomicBool,
     /// `hipMemPoolReuseAllowOpportunistic`: once the other stream is seen to be past the free.
     pub is_opportunistic: AtomicBool,
@@ -97,7 +101,12 @@ impl Pool {
             is_destroyed: AtomicBool::new(false),
             to_shrink,
             is_listed_to_shrink: AtomicBool::new(false),
-            store: Mutex::new(Store::new(device.gpu, device.core.memory.reserved, spare_budget, max_size)),
+            store: Mutex::new(Store::new(
+                device.gpu,
+                device.core.memory.reserved,
+                spare_budget,
+                max_size,
+            )),
         };
         POOLS.get(POOLS.insert(|handle| Arc::new(make(handle)))?)
     }
@@ -106,14 +115,19 @@ impl Pool {
         POOLS.remove(self.handle)?;
         self.is_destroyed.store(true, SeqCst);
         self.trim_to(0);
-        self.devices.drop_after_work(GpuSet::ALL, TrimOnDrop(self.clone()));
+        self.devices
+            .drop_after_work(GpuSet::ALL, TrimOnDrop(self.clone()));
         Ok(())
     }
 
     /// Allocates `size` bytes, which is not 0, for work that comes later in `stream`.
     pub fn allocate(self: &Arc<Self>, stream: &Stream, size: u64) -> Result<u64> {
         let is_imported = matches!(self.sharing, Sharing::Imported(_));
-        ensure!(!is_imported, InvalidValue, "only the process that made a pool can allocate from it");
+        ensure!(
+            !is_imported,
+            InvalidValue,
+            "only the process that made a pool can allocate from it"
+        );
         if size > self.device.gpu.node().vram.size {
             return Err(out_of_vram(self.device.gpu, size).into());
         }
@@ -125,13 +139,24 @@ impl Pool {
             max_size: self.max_size,
             may_add_dependencies: self.reuse.adds_dependencies.load(Relaxed),
         };
-        let Placement { address, span, pieces, relocation } = search.run()?;
-        let pooled =
-            PoolAllocation { pool: self.clone(), span, size, pieces, is_freed: AtomicBool::new(false) };
+        let Placement {
+            address,
+            span,
+            pieces,
+            relocation,
+        } = search.run()?;
+        let pooled = PoolAllocation {
+            pool: self.clone(),
+            span,
+            size,
+            pieces,
+            is_freed: AtomicBool::new(false),
+        };
         let backing = Backing::Suballocation(Box::new(pooled));
         let allocation = Allocation::new(address, size, Kind::Pooled, self.device.index(), backing);
-        if let Err(error) =
-            self.queue_relocation(stream, relocation).and_then(|()| self.map_on_peers(&allocation))
+        if let Err(error) = self
+            .queue_relocation(stream, relocation)
+            .and_then(|()| self.map_on_peers(&allocation))
         {
             // Queued work may still use this memory, for an earlier allocation.
             self.devices.drop_after_work(GpuSet::ALL, allocation);
@@ -143,7 +168,12 @@ impl Pool {
     fn request(&self, stream: &Stream, size: u64) -> Request {
         let mut clock = VectorClock::new();
         if self.reuse.follows_events.load(Relaxed) {
-            clock.extend(stream.comes_after().iter().map(|time| (time.stream, time.frees)));
+            clock.extend(
+                stream
+                    .comes_after()
+                    .iter()
+                    .map(|time| (time.stream, time.frees)),
+            );
         }
         // Work comes after all the earlier frees of its own stream.
         clock.insert(stream.id, u64::MAX);
@@ -157,7 +187,14 @@ impl Pool {
             Source::Arena
         };
         let is_opportunistic = self.reuse.is_opportunistic.load(Relaxed);
-        Request { stream: stream.id, size, source, clock, is_opportunistic, pressure: Pressure::Normal }
+        Request {
+            stream: stream.id,
+            size,
+            source,
+            clock,
+            is_opportunistic,
+            pressure: Pressure::Normal,
+        }
     }
 
     fn queue_relocation(
@@ -168,8 +205,14 @@ impl Pool {
         if relocation.is_none() {
             return Ok(());
         }
-        let step = QueuedRelocation { pool: self.clone(), relocation };
-        stream.enqueue_host(HostStep::task("the relocation of a pool's memory", move || step.run()))
+        let step = QueuedRelocation {
+            pool: self.clone(),
+            relocation,
+        };
+        stream.enqueue_host(HostStep::task(
+            "the relocation of a pool's memory",
+            move || step.run(),
+        ))
     }
 
     pub fn release_threshold(&self) -> u64 {
@@ -198,8 +241,12 @@ impl Pool {
     /// Gives back the idle memory beyond the release threshold. It never blocks.
     pub(super) fn apply_release_threshold(self: &Arc<Self>) {
         self.is_listed_to_shrink.store(false, SeqCst);
-        let Some(mut store) = self.store.try_lock() else { return self.shrink_later() };
-        store.free.retire(BUSY_STREAMS_PER_CALL, Marker::is_complete);
+        let Some(mut store) = self.store.try_lock() else {
+            return self.shrink_later();
+        };
+        store
+            .free
+            .retire(BUSY_STREAMS_PER_CALL, Marker::is_complete);
         if self.is_destroyed.load(SeqCst) {
             store.trim_to(0);
         } else {
@@ -228,7 +275,8 @@ impl Pool {
     }
 
     pub(in crate::memory) fn map_on_peers(&self, allocation: &Allocation) -> coxa_core::Result {
-        self.peers().try_for_each(|peer| allocation.map_on(peer.gpu))
+        self.peers()
+            .try_for_each(|peer| allocation.map_on(peer.gpu))
     }
 
     pub fn is_open_to(&self, device: usize) -> bool {
@@ -245,7 +293,8 @@ impl Pool {
         core.machine.check_reach(peer.index(), own)?;
         self.peers.insert(peer.index());
         let is_ours = |allocation: &Allocation| match self.sharing {
-            // An imported pointer does not know its pool, so all of those on this device get the mapping.
+            // An imported pointer does not know its pool, so all of those on this device get the
+            // mapping.
             Sharing::Imported(_) => allocation.is_from_foreign_pool && allocation.device == own,
             Sharing::Private | Sharing::Exportable => allocation
                 .suballocation::<PoolAllocation>()
@@ -259,7 +308,11 @@ impl Pool {
 
     /// Stops mapping new allocations on another device.
     pub fn revoke_access(&self, peer: &Device) -> Result {
-        ensure!(peer.index() != self.device.index(), InvalidDevice, "a pool's own device always has access");
+        ensure!(
+            peer.index() != self.device.index(),
+            InvalidDevice,
+            "a pool's own device always has access"
+        );
         self.peers.remove(peer.index());
         Ok(())
     }
@@ -276,11 +329,15 @@ impl Pool {
 
     /// A descriptor with which another process imports it.
     pub fn export(&self) -> Result<OwnedFd> {
-        Ok(pool_file::write(&PoolFile { name: self.shared_name()?, gpu_id: self.device.gpu.node().gpu_id })?)
+        Ok(pool_file::write(&PoolFile {
+            name: self.shared_name()?,
+            gpu_id: self.device.gpu.node().gpu_id,
+        })?)
     }
 }
 
-/// Keeps a destroyed pool while work may use what was freed into it, and then gives that memory back.
+/// Keeps a destroyed pool while work may use what was freed into it, and then gives that memory
+/// back.
 struct TrimOnDrop(Arc<Pool>);
 
 impl Drop for TrimOnDrop {
@@ -289,7 +346,8 @@ impl Drop for TrimOnDrop {
     }
 }
 
-/// Memory that a pool has handed out. If it is dropped before it is freed in a stream, it is idle at once.
+/// Memory that a pool has handed out. If it is dropped before it is freed in a stream, it is idle
+/// at once.
 pub struct PoolAllocation {
     pub pool: Arc<Pool>,
     /// The addresses that it takes, which may be more than were asked for.
@@ -302,11 +360,22 @@ pub struct PoolAllocation {
 }
 
 impl PoolAllocation {
-    /// Gives the memory back for whatever comes after `time` of `stream`, or after `marker` is complete.
-    pub(in crate::memory) fn free_at(&self, stream: &Stream, time: LogicalTime, marker: Marker) -> Result {
-        self.free(Some(Freed { span: self.span.clone(), time, marker: marker.clone() }));
+    /// Gives the memory back for whatever comes after `time` of `stream`, or after `marker` is
+    /// complete.
+    pub(in crate::memory) fn free_at(
+        &self,
+        stream: &Stream,
+        time: LogicalTime,
+        marker: Marker,
+    ) -> Result {
+        self.free(Some(Freed {
+            span: self.span.clone(),
+            time,
+            marker: marker.clone(),
+        }));
         if self.pool.is_destroyed.load(SeqCst) {
-            // Nothing else keeps the pool now, and with it the memory that the stream may still use.
+            // Nothing else keeps the pool now, and with it the memory that the stream may still
+            // use.
             let completions = self.pool.device.core.completions;
             completions.keep_until(stream.timeline(), marker, TrimOnDrop(self.pool.clone()))?;
         }
@@ -359,8 +428,11 @@ struct QueuedRelocation {
 
 impl QueuedRelocation {
     fn run(mut self) -> coxa_core::Result {
-        let Some(relocation) = self.relocation.take() else { return Ok(()) };
-        // Both steps are under one lock, so that no other allocation from the pool takes the memory in between.
+        let Some(relocation) = self.relocation.take() else {
+            return Ok(());
+        };
+        // Both steps are under one lock, so that no other allocation from the pool takes the memory
+        // in between.
         let mut store = self.pool.store.lock();
         let span = store.relocate(relocation);
         if store.back_missing(&span).is_ok() {
@@ -368,14 +440,18 @@ impl QueuedRelocation {
         }
         drop(store);
         let device = self.pool.device;
-        device.core.memory.reclaimer.with_room(device.index(), || self.pool.store.lock().back_missing(&span))
+        device.core.memory.reclaimer.with_room(device.index(), || {
+            self.pool.store.lock().back_missing(&span)
+        })
     }
 }
 
 impl Drop for QueuedRelocation {
     /// If the stream has failed, the application still has its pointer, and may go on to use it.
     fn drop(&mut self) {
-        let Some(relocation) = self.relocation.take() else { return };
+        let Some(relocation) = self.relocation.take() else {
+            return;
+        };
         let mut store = self.pool.store.lock();
         let span = store.cancel(relocation);
         if let Err(error) = store.back_missing(&span) {

@@ -1,12 +1,13 @@
 //! Stream-ordered allocation.
 //!
-//! A pool keeps what is freed in a [free list](super::free_list), with a marker for the work that last
-//! used it. The stream that freed it can reuse it at once, and so can one that has waited for a later
-//! event of that stream. Any other stream can once the marker is complete.
+//! A pool keeps what is freed in a [free list](super::free_list), with a marker for the work that
+//! last used it. The stream that freed it can reuse it at once, and so can one that has waited for
+//! a later event of that stream. Any other stream can once the marker is complete.
 //!
-//! When nothing that is free fits, the pool grows. Once it has a quarter more than was ever in use, it gives
-//! back as much as it adds. If work that is still queued uses the memory that it gives back, this is a
-//! *relocation*: a host step in the stream, which frees the old buffers and makes the new ones.
+//! When nothing that is free fits, the pool grows. Once it has a quarter more than was ever in use,
+//! it gives back as much as it adds. If work that is still queued uses the memory that it gives
+//! back, this is a *relocation*: a host step in the stream, which frees the old buffers and makes
+//! the new ones.
 //!
 //! A pool's lock may be taken under a stream's, so it is never held while a stream is called.
 
@@ -58,25 +59,41 @@ impl Pools {
 
     /// A `max_size` of 0 sets no limit.
     pub fn create(&'static self, sharing: Sharing, max_size: u64) -> Result<Arc<Pool>> {
-        let pool =
-            Pool::create(self.devices, self.device, sharing, max_size, &self.to_shrink, &self.spare_budget)?;
+        let pool = Pool::create(
+            self.devices,
+            self.device,
+            sharing,
+            max_size,
+            &self.to_shrink,
+            &self.spare_budget,
+        )?;
         push_weak(&mut self.all.lock(), &pool);
         Ok(pool)
     }
 
     /// Its allocations stay valid until they are freed.
     pub fn destroy(&self, pool: &Arc<Pool>) -> Result {
-        ensure!(!self.is_default(pool), InvalidValue, "a device's default pool cannot be destroyed");
-        self.current.lock().take_if(|current| current.handle == pool.handle);
+        ensure!(
+            !self.is_default(pool),
+            InvalidValue,
+            "a device's default pool cannot be destroyed"
+        );
+        self.current
+            .lock()
+            .take_if(|current| current.handle == pool.handle);
         pool.destroy()
     }
 
     fn is_default(&self, pool: &Pool) -> bool {
-        self.default.get().is_some_and(|default| default.handle == pool.handle)
+        self.default
+            .get()
+            .is_some_and(|default| default.handle == pool.handle)
     }
 
     pub fn default_pool(&'static self) -> Result<Arc<Pool>> {
-        self.default.get_or_try_init(|| self.create(Sharing::Private, 0)).cloned()
+        self.default
+            .get_or_try_init(|| self.create(Sharing::Private, 0))
+            .cloned()
     }
 
     pub fn current(&'static self) -> Result<Arc<Pool>> {
@@ -96,7 +113,8 @@ impl Pools {
     pub(super) fn reset(&self) {
         self.current.lock().take();
         for pool in self.all().iter().filter(|pool| !self.is_default(pool)) {
-            // This fails only for a pool that was destroyed before, and is kept for its allocations.
+            // This fails only for a pool that was destroyed before, and is kept for its
+            // allocations.
             pool.destroy().ok();
         }
     }

@@ -8,7 +8,8 @@ use crate::device::Device;
 use crate::error::{Error, Result, error};
 use crate::stream::Stream;
 
-/// One allocation's search for a place. It takes the pool's lock for each try, and never holds it while it waits.
+/// One allocation's search for a place. It takes the pool's lock for each try, and never holds it
+/// while it waits.
 pub struct Search<'a> {
     pub device: &'a Device,
     pub store: &'a Mutex<Store>,
@@ -29,7 +30,8 @@ impl Search<'_> {
     pub fn run(mut self) -> Result<Placement> {
         let size = self.request.size;
         let mut bytes_to_await = size;
-        // After a wait that finds nothing to wait for, it tries once more. The last frees may have just finished.
+        // After a wait that finds nothing to wait for, it tries once more. The last frees may have
+        // just finished.
         let mut may_wait = true;
         loop {
             let mut store = self.store.lock();
@@ -64,10 +66,14 @@ impl Search<'_> {
     }
 
     fn too_large(&self) -> Error {
-        error!(OutOfMemory, "the pool would exceed its maxSize of {} bytes", self.max_size)
+        error!(
+            OutOfMemory,
+            "the pool would exceed its maxSize of {} bytes", self.max_size
+        )
     }
 
-    /// Makes the stream wait for about `bytes` of other streams' frees, if that can make room. Returns whether it did.
+    /// Makes the stream wait for about `bytes` of other streams' frees, if that can make room.
+    /// Returns whether it did.
     fn add_dependencies(&mut self, bytes: u64) -> Result<bool> {
         if !self.may_add_dependencies {
             return Ok(false);
@@ -76,8 +82,13 @@ impl Search<'_> {
         let free_vram = self.device.gpu.vm().free_vram()?;
         let store = self.store.lock();
         let can_make_room = match self.request.source {
-            Source::Arena => size <= free_vram + store.free.idle_bytes() + store.free.pending_bytes(),
-            Source::Exportable(_) => store.free.find(size, &store.free.after_all_frees()).is_some(),
+            Source::Arena => {
+                size <= free_vram + store.free.idle_bytes() + store.free.pending_bytes()
+            }
+            Source::Exportable(_) => store
+                .free
+                .find(size, &store.free.after_all_frees())
+                .is_some(),
             Source::Guarded(_) => false,
         };
         if !can_make_room {
@@ -87,15 +98,25 @@ impl Search<'_> {
         drop(store);
         for freed in &frees {
             self.stream.wait_for_completion(&freed.marker)?;
-            self.request.clock.insert(freed.time.stream, freed.time.frees);
+            self.request
+                .clock
+                .insert(freed.time.stream, freed.time.frees);
         }
         Ok(!frees.is_empty())
     }
 
     /// Returns whether there was anything to wait for.
     fn wait_for_any_free_on_gpu(&self) -> Result<bool> {
-        let shortfall = self.request.size.saturating_sub(self.store.lock().free.idle_bytes());
-        Ok(self.device.core.memory.reclaimer.wait_for_frees(self.device.index(), shortfall)?)
+        let shortfall = self
+            .request
+            .size
+            .saturating_sub(self.store.lock().free.idle_bytes());
+        Ok(self
+            .device
+            .core
+            .memory
+            .reclaimer
+            .wait_for_frees(self.device.index(), shortfall)?)
     }
 
     /// Returns whether there was anything to wait for.
@@ -104,7 +125,11 @@ impl Search<'_> {
         if markers.is_empty() {
             return Ok(false);
         }
-        self.device.core.memory.reclaimer.wait_for_any(self.device.index(), &markers)?;
+        self.device
+            .core
+            .memory
+            .reclaimer
+            .wait_for_any(self.device.index(), &markers)?;
         Ok(true)
     }
 }

@@ -1,8 +1,9 @@
-//! Buffers that a pool has given up at a synchronising call, and that the kernel has not got back yet.
+//! Buffers that a pool has given up at a synchronising call, and that the kernel has not got back
+//! yet.
 //!
-//! A pool's release threshold is 0 unless the application sets it. So a loop that allocates, frees and
-//! synchronises would otherwise make and destroy its buffers in every round. Like the heap's cache,
-//! spares count as free memory, and go when anything needs the room.
+//! A pool's release threshold is 0 unless the application sets it. So a loop that allocates, frees
+//! and synchronises would otherwise make and destroy its buffers in every round. Like the heap's
+//! cache, spares count as free memory, and go when anything needs the room.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -43,7 +44,10 @@ pub struct Spares<B: ArenaBuffer> {
 
 impl<B: ArenaBuffer> Spares<B> {
     pub fn new(budget: &'static SpareBudget) -> Self {
-        Self { budget, buffers: BTreeMap::new() }
+        Self {
+            budget,
+            buffers: BTreeMap::new(),
+        }
     }
 
     /// Keeps a buffer if there is room for it, and drops it if not.
@@ -54,14 +58,16 @@ impl<B: ArenaBuffer> Spares<B> {
         }
     }
 
-    /// Takes out every spare that has a byte in `span`. It returns those that lie wholly within, in the order of
-    /// their addresses, and drops the others.
+    /// Takes out every spare that has a byte in `span`. It returns those that lie wholly within, in
+    /// the order of their addresses, and drops the others.
     pub fn take_within(&mut self, span: &Span) -> Vec<B> {
         let touched = overlapping(&self.buffers, span, |buffer| buffer.span().end);
         let touched: Vec<_> = touched.map(|(spare, _)| spare).collect();
         let mut within = Vec::new();
         for spare in touched {
-            let Some(buffer) = self.buffers.remove(&spare.start) else { continue };
+            let Some(buffer) = self.buffers.remove(&spare.start) else {
+                continue;
+            };
             self.budget.give_back(size_of_span(&spare));
             if span.start <= spare.start && spare.end <= span.end {
                 within.push(buffer);

@@ -1,7 +1,8 @@
-//! A pool's memory: taking it from the kernel, and giving it back. All of this runs under the pool's
-//! lock, and none of it waits for a GPU.
+//! A pool's memory: taking it from the kernel, and giving it back. All of this runs under the
+//! pool's lock, and none of it waits for a GPU.
 //!
-//! A private pool has an *arena*: regions of reserved addresses, with *chunks* of memory behind them as needed.
+//! A private pool has an *arena*: regions of reserved addresses, with *chunks* of memory behind
+//! them as needed.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -58,8 +59,8 @@ pub struct Placement {
     pub address: u64,
     /// The addresses that it takes, which may be more than it asked for.
     pub span: Span,
-    /// The heap's pieces that it lies in, unless it is in the arena. They are all of one buffer, since no two of a
-    /// heap's buffers touch.
+    /// The heap's pieces that it lies in, unless it is in the arena. They are all of one buffer,
+    /// since no two of a heap's buffers touch.
     pub pieces: Vec<Arc<Piece>>,
     /// What must happen in the stream before the allocation has all of its memory.
     pub relocation: Option<Relocation>,
@@ -77,8 +78,8 @@ pub struct Relocation {
 #[derive(Default)]
 struct QueuedRelocations {
     count: usize,
-    /// How much more they give back than they take. That stays counted as reserved, and the stream's next
-    /// relocation may take it.
+    /// How much more they give back than they take. That stays counted as reserved, and the
+    /// stream's next relocation may take it.
     surplus: u64,
 }
 
@@ -123,7 +124,9 @@ impl<B: ArenaBuffer> Store<B> {
         Self {
             gpu,
             reserved_ranges,
-            max_size: max_size.checked_next_multiple_of(LARGE_PAGE).unwrap_or(u64::MAX),
+            max_size: max_size
+                .checked_next_multiple_of(LARGE_PAGE)
+                .unwrap_or(u64::MAX),
             usage: Usage::default(),
             peak: 0,
             free: FreeList::default(),
@@ -146,7 +149,9 @@ impl<B: ArenaBuffer> Store<B> {
         let placement = match (found, request.source) {
             (Some(address), _) => Some(self.reuse(address..address + size)?),
             (None, Source::Arena) => self.grow_arena(request, size)?,
-            (None, Source::Exportable(heap) | Source::Guarded(heap)) => self.add_piece(request, heap)?,
+            (None, Source::Exportable(heap) | Source::Guarded(heap)) => {
+                self.add_piece(request, heap)?
+            }
         };
         if let Some(placement) = &placement {
             self.free.take(&placement.span);
@@ -166,9 +171,16 @@ impl<B: ArenaBuffer> Store<B> {
     fn reuse(&mut self, span: Span) -> Result<Placement> {
         self.back_missing(&span)?;
         let first = self.pieces.range(..=span.start).next_back();
-        let pieces = first.into_iter().chain(self.pieces.range(span.start + 1..span.end));
+        let pieces = first
+            .into_iter()
+            .chain(self.pieces.range(span.start + 1..span.end));
         let pieces = pieces.map(|(_, piece)| piece.clone()).collect();
-        Ok(Placement { address: span.start, span, pieces, relocation: None })
+        Ok(Placement {
+            address: span.start,
+            span,
+            pieces,
+            relocation: None,
+        })
     }
 
     /// The most that should be reserved once a request is served.
@@ -183,18 +195,22 @@ impl<B: ArenaBuffer> Store<B> {
     fn add_piece(&mut self, request: &Request, heap: &'static Heap) -> Result<Option<Placement>> {
         let (needed, mut size) = match request.source {
             Source::Guarded(_) => (request.size, request.size),
-            _ => (request.size.next_multiple_of(ALIGNMENT), request.size.next_multiple_of(LARGE_PAGE)),
+            _ => (
+                request.size.next_multiple_of(ALIGNMENT),
+                request.size.next_multiple_of(LARGE_PAGE),
+            ),
         };
         let limit = self.limit(request);
         self.release_idle(limit.saturating_sub(size), &(0..0), drop);
         if self.usage.reserved + size > self.max_size {
             return Ok(None);
         }
-        // A piece cannot grow. So a temporary that grows a little each time would leave one of each size behind,
-        // unless the sizes double.
+        // A piece cannot grow. So a temporary that grows a little each time would leave one of each
+        // size behind, unless the sizes double.
         let is_outgrowing =
             self.usage.reserved + size > limit && self.free.bytes_near(&request.clock) > size / 2;
-        let may_double = limit > 0 && self.usage.reserved + size.next_power_of_two() <= self.max_size;
+        let may_double =
+            limit > 0 && self.usage.reserved + size.next_power_of_two() <= self.max_size;
         if is_outgrowing && may_double {
             size = size.next_power_of_two();
         }
@@ -211,8 +227,9 @@ impl<B: ArenaBuffer> Store<B> {
         }))
     }
 
-    /// Puts memory behind new addresses. The part that would take the pool past its limit may be left to a
-    /// relocation, which takes it from chunks that the stream's earlier work still uses.
+    /// Puts memory behind new addresses. The part that would take the pool past its limit may be
+    /// left to a relocation, which takes it from chunks that the stream's earlier work still
+    /// uses.
     fn grow_arena(&mut self, request: &Request, size: u64) -> Result<Option<Placement>> {
         let Growth { address, fresh } = loop {
             match self.free.plan_growth(size, LARGE_PAGE, &request.clock) {
@@ -232,9 +249,14 @@ impl<B: ArenaBuffer> Store<B> {
 
         let mut movable = Vec::new();
         let mut deferred = 0;
-        let surplus = self.queued.get(&request.stream).map_or(0, |queued| queued.surplus);
+        let surplus = self
+            .queued
+            .get(&request.stream)
+            .map_or(0, |queued| queued.surplus);
         if self.should_relocate(request, missing, surplus) {
-            movable = self.free.movable_blocks(missing.saturating_sub(surplus), &request.clock, &span);
+            movable =
+                self.free
+                    .movable_blocks(missing.saturating_sub(surplus), &request.clock, &span);
             deferred = missing.min(surplus + movable.iter().map(size_of_span).sum::<u64>());
         }
         if self.usage.reserved + missing - deferred > self.max_size {
@@ -246,15 +268,21 @@ impl<B: ArenaBuffer> Store<B> {
         self.back_now(fresh.start..later.start, chunk_size)?;
         let mut relocation = None;
         if !later.is_empty() {
-            // The allocation takes all of its last chunk, since the rest of that has no memory yet either.
+            // The allocation takes all of its last chunk, since the rest of that has no memory yet
+            // either.
             span.end = span.end.max(later.end);
             relocation = Some(self.promise(request.stream, later, movable, chunk_size));
         }
-        Ok(Some(Placement { address, span, pieces: Vec::new(), relocation }))
+        Ok(Some(Placement {
+            address,
+            span,
+            pieces: Vec::new(),
+            relocation,
+        }))
     }
 
-    /// A relocation drains the stream. So unless memory is short, the pool must be past its limit, and this stream
-    /// must be able to give back its share of an eighth of the pool.
+    /// A relocation drains the stream. So unless memory is short, the pool must be past its limit,
+    /// and this stream must be able to give back its share of an eighth of the pool.
     fn should_relocate(&self, request: &Request, missing: u64, surplus: u64) -> bool {
         let wanted = self.usage.reserved + missing;
         if request.pressure == Pressure::Full || wanted > self.max_size {
@@ -269,11 +297,16 @@ impl<B: ArenaBuffer> Store<B> {
         let mut buffers = self.spares.take_within(&span);
         let mut gaps = Vec::new();
         let mut start = span.start;
-        for spare in buffers.iter().map(B::span).chain(std::iter::once(span.end..span.end)) {
+        for spare in buffers
+            .iter()
+            .map(B::span)
+            .chain(std::iter::once(span.end..span.end))
+        {
             gaps.extend(cut(start..spare.start, chunk_size));
             start = spare.end;
         }
-        // SAFETY: the free list has these addresses as vacant, no spare is left in them, and regions are dropped last.
+        // SAFETY: the free list has these addresses as vacant, no spare is left in them, and
+        // regions are dropped last.
         buffers.extend(unsafe { B::back(self.gpu, &gaps, Visibility::CpuToo) }?);
         for buffer in buffers {
             self.add_chunk(buffer.span(), Some(buffer));
@@ -283,12 +316,18 @@ impl<B: ArenaBuffer> Store<B> {
     }
 
     fn add_chunk(&mut self, span: Span, buffer: Option<B>) {
-        let chunk = Chunk { end: span.end, is_promised: buffer.is_none(), buffer, peers: Vec::new() };
+        let chunk = Chunk {
+            end: span.end,
+            is_promised: buffer.is_none(),
+            buffer,
+            peers: Vec::new(),
+        };
         self.chunks.insert(span.start, chunk);
         self.free.add_block(span);
     }
 
-    /// Plans a relocation, and makes its new chunks without buffers. They count as reserved in the old ones' place.
+    /// Plans a relocation, and makes its new chunks without buffers. They count as reserved in the
+    /// old ones' place.
     fn promise(&mut self, stream: u64, new: Span, old: Vec<Span>, chunk_size: u64) -> Relocation {
         drop(self.spares.take_within(&new));
         for span in cut(new.clone(), chunk_size) {
@@ -298,12 +337,15 @@ impl<B: ArenaBuffer> Store<B> {
         queued.count += 1;
         queued.surplus += old.iter().map(size_of_span).sum::<u64>();
         queued.surplus -= size_of_span(&new);
-        let old = old.into_iter().map(|span| (span.clone(), self.free.remove_block(&span))).collect();
+        let old = old
+            .into_iter()
+            .map(|span| (span.clone(), self.free.remove_block(&span)))
+            .collect();
         Relocation { stream, old, new }
     }
 
-    /// Frees the old chunks of a relocation, once the work before it in its stream is done. It returns the addresses
-    /// that the caller must then [back](Self::back_missing).
+    /// Frees the old chunks of a relocation, once the work before it in its stream is done. It
+    /// returns the addresses that the caller must then [back](Self::back_missing).
     pub fn relocate(&mut self, relocation: Relocation) -> Span {
         for (span, _) in relocation.old {
             self.chunks.remove(&span.start);
@@ -312,8 +354,8 @@ impl<B: ArenaBuffer> Store<B> {
         self.end_promise(relocation.stream, relocation.new)
     }
 
-    /// Undoes a relocation that its stream has dropped, since the old chunks may still be in use. It returns the same
-    /// as [`relocate`](Self::relocate).
+    /// Undoes a relocation that its stream has dropped, since the old chunks may still be in use.
+    /// It returns the same as [`relocate`](Self::relocate).
     pub fn cancel(&mut self, relocation: Relocation) -> Span {
         for (span, pending) in relocation.old {
             self.usage.add_reserved(size_of_span(&span));
@@ -344,8 +386,10 @@ impl<B: ArenaBuffer> Store<B> {
         for (&start, chunk) in chunks_in(&mut self.chunks, span) {
             if chunk.buffer.is_none() && !chunk.is_promised {
                 let addresses = start..chunk.end;
-                // SAFETY: the chunk has these addresses to itself and has no buffer, and regions are dropped last.
-                let buffer = unsafe { B::back(self.gpu, &[addresses], Visibility::CpuToo) }?.remove(0);
+                // SAFETY: the chunk has these addresses to itself and has no buffer, and regions
+                // are dropped last.
+                let buffer =
+                    unsafe { B::back(self.gpu, &[addresses], Visibility::CpuToo) }?.remove(0);
                 for peer in &chunk.peers {
                     buffer.map_on_peer(peer)?;
                 }
@@ -374,7 +418,8 @@ impl<B: ArenaBuffer> Store<B> {
         self.peak = self.peak.min(self.usage.reserved);
     }
 
-    /// Like [`trim_to`](Self::trim_to), but some of the buffers stay as spares for the pool's next growth.
+    /// Like [`trim_to`](Self::trim_to), but some of the buffers stay as spares for the pool's next
+    /// growth.
     pub fn shrink_to(&mut self, keep: u64) {
         let mut released = Vec::new();
         self.release_idle(keep, &(0..0), |buffer| released.push(buffer));
@@ -403,15 +448,17 @@ fn chunks_in<'a, B>(
     chunks: &'a mut BTreeMap<u64, Chunk<B>>,
     span: &Span,
 ) -> impl Iterator<Item = (&'a u64, &'a mut Chunk<B>)> + use<'a, B> {
-    let first =
-        overlapping(chunks, span, |chunk| chunk.end).next().map_or(span.start, |(chunk, _)| chunk.start);
+    let first = overlapping(chunks, span, |chunk| chunk.end)
+        .next()
+        .map_or(span.start, |(chunk, _)| chunk.start);
     chunks.range_mut(first..span.end)
 }
 
 /// Cuts a span into parts of `size` bytes. The last may be shorter.
 fn cut(span: Span, size: u64) -> impl Iterator<Item = Span> {
     let end = span.end;
-    span.step_by(size as usize).map(move |start| start..end.min(start + size))
+    span.step_by(size as usize)
+        .map(move |start| start..end.min(start + size))
 }
 
 #[cfg(test)]

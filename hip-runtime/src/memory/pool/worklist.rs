@@ -10,13 +10,17 @@ use parking_lot::Mutex;
 /// It does not keep its objects alive.
 pub struct Worklist<T> {
     items: Mutex<Vec<Weak<T>>>,
-    /// It changes only under the lock. A reader that misses a change leaves the work to the next reader.
+    /// It changes only under the lock. A reader that misses a change leaves the work to the next
+    /// reader.
     has_items: AtomicBool,
 }
 
 impl<T> Default for Worklist<T> {
     fn default() -> Self {
-        Self { items: Mutex::default(), has_items: AtomicBool::new(false) }
+        Self {
+            items: Mutex::default(),
+            has_items: AtomicBool::new(false),
+        }
     }
 }
 

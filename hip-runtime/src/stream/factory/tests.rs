@@ -14,7 +14,11 @@ impl Streams {
     fn new() -> Self {
         let test = TestCore::default();
         let factory = StreamFactory::new(test.core, test.gpu, Box::leak(Box::default()));
-        Self { null: factory.null(), factory, test }
+        Self {
+            null: factory.null(),
+            factory,
+            test,
+        }
     }
 
     fn make(&self, role: Role) -> Arc<Stream> {
@@ -72,7 +76,10 @@ fn blocking_streams_do_not_wait_for_each_other() {
     let _gate = hold(&held);
     streams.launch(&other, 1).unwrap();
     assert_eq!(streams.finish(&other), [1]);
-    assert!(!streams.null.query().unwrap(), "the null stream's query includes the held one");
+    assert!(
+        !streams.null.query().unwrap(),
+        "the null stream's query includes the held one"
+    );
 }
 
 #[test]
@@ -80,9 +87,20 @@ fn a_failed_stream_refuses_work_from_each_thread_that_has_not_had_the_error() {
     let streams = Streams::new();
     let stream = streams.failed(Role::NonBlocking);
     for _ in 0..2 {
-        assert!(streams.launch(&stream, 1).unwrap_err().to_string().contains("takes no work"));
+        assert!(
+            streams
+                .launch(&stream, 1)
+                .unwrap_err()
+                .to_string()
+                .contains("takes no work")
+        );
     }
-    std::thread::scope(|scope| scope.spawn(|| assert!(stream.synchronize().is_err())).join().unwrap());
+    std::thread::scope(|scope| {
+        scope
+            .spawn(|| assert!(stream.synchronize().is_err()))
+            .join()
+            .unwrap()
+    });
     assert!(streams.launch(&stream, 1).is_err());
 
     assert!(stream.query().is_err() && stream.query().is_err());
@@ -129,6 +147,9 @@ fn the_list_of_busy_streams_stays_short_in_a_program_that_never_synchronises() {
         streams.finish(&stream);
         timelines.push(Arc::downgrade(stream.timeline()));
     }
-    let kept = timelines.iter().filter(|timeline| timeline.strong_count() > 0).count();
+    let kept = timelines
+        .iter()
+        .filter(|timeline| timeline.strong_count() > 0)
+        .count();
     assert!(kept < 200, "{kept} destroyed streams are kept");
 }

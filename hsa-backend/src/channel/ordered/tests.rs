@@ -23,11 +23,21 @@ impl Bench {
     }
 
     fn with_max_queues(count: usize) -> Self {
-        Self::of(FakeSystem::with_options(1, Options { max_queues: Some(count), ..Options::default() }))
+        Self::of(FakeSystem::with_options(
+            1,
+            Options {
+                max_queues: Some(count),
+                ..Options::default()
+            },
+        ))
     }
 
     fn of(fake: FakeSystem) -> Self {
-        Self { fake, gpu: &fake.system().gpus()[0], kernel: fake.kernel() }
+        Self {
+            fake,
+            gpu: &fake.system().gpus()[0],
+            kernel: fake.kernel(),
+        }
     }
 
     fn with_dispatch<T>(&self, tag: u64, submit: impl FnOnce(&Dispatch<'_>) -> T) -> T {
@@ -37,7 +47,9 @@ impl Bench {
 
     fn launch(&self, channel: &mut Channel, tag: u64) -> Result<()> {
         // SAFETY: no kernel runs.
-        self.with_dispatch(tag, |dispatch| unsafe { channel.dispatch_out_of_line(dispatch) })
+        self.with_dispatch(tag, |dispatch| unsafe {
+            channel.dispatch_out_of_line(dispatch)
+        })
     }
 
     /// A new stream's channel, with one kernel in it.
@@ -65,7 +77,14 @@ fn tags(packets: impl IntoIterator<Item = Retired>) -> Vec<u64> {
 
 fn copy(channel: &mut Channel, bytes: u64, route: Route) -> Result<()> {
     // SAFETY: no copy runs.
-    unsafe { channel.copy(Region::linear(1 << 32), Region::linear(2 << 32), Extent::linear(bytes), route) }
+    unsafe {
+        channel.copy(
+            Region::linear(1 << 32),
+            Region::linear(2 << 32),
+            Extent::linear(bytes),
+            route,
+        )
+    }
 }
 
 fn is_busy<T>(outcome: Result<T>, cause: BusyCause) -> bool {
@@ -87,10 +106,20 @@ fn a_mark_follows_the_work_and_releases_to_the_system() {
     assert!(!signal.is_complete());
     let expected = [
         Retired::Commands,
-        Retired::Dispatch { first_argument: 1, acquires_from_system: true },
-        Retired::Barrier { releases_to_system: true },
-        Retired::Barrier { releases_to_system: false },
-        Retired::Dispatch { first_argument: 2, acquires_from_system: true },
+        Retired::Dispatch {
+            first_argument: 1,
+            acquires_from_system: true,
+        },
+        Retired::Barrier {
+            releases_to_system: true,
+        },
+        Retired::Barrier {
+            releases_to_system: false,
+        },
+        Retired::Dispatch {
+            first_argument: 2,
+            acquires_from_system: true,
+        },
     ];
     assert_eq!(bench.fake.run_all(), expected);
     assert!(signal.is_complete() && !channel.is_idle());
@@ -105,7 +134,13 @@ fn seeing_one_channel_finish_makes_another_acquire_from_the_system() {
     bench.fake.run_all();
     assert!(writer.is_idle());
     bench.launch(&mut reader, 2).unwrap();
-    assert_eq!(bench.fake.run_all(), [Retired::Dispatch { first_argument: 2, acquires_from_system: true }]);
+    assert_eq!(
+        bench.fake.run_all(),
+        [Retired::Dispatch {
+            first_argument: 2,
+            acquires_from_system: true
+        }]
+    );
 }
 
 #[test]
@@ -175,9 +210,20 @@ fn a_copy_engine_runs_between_the_kernels_around_it() {
 #[test]
 fn a_copy_takes_a_kernel_if_it_is_small_or_local_or_finds_the_engines_busy() {
     let bench = Bench::new();
-    let by_engine =
-        || bench.fake.run_all().iter().filter(|packet| matches!(packet, Retired::Copy(_))).count();
-    copy(&mut bench.gpu.channel(NORMAL), SDMA_THRESHOLD - 1, Route::Link).unwrap();
+    let by_engine = || {
+        bench
+            .fake
+            .run_all()
+            .iter()
+            .filter(|packet| matches!(packet, Retired::Copy(_)))
+            .count()
+    };
+    copy(
+        &mut bench.gpu.channel(NORMAL),
+        SDMA_THRESHOLD - 1,
+        Route::Link,
+    )
+    .unwrap();
     copy(&mut bench.gpu.channel(NORMAL), LARGE_COPY, Route::Local).unwrap();
     assert_eq!(by_engine(), 0);
     for _ in 0..3 {
@@ -230,7 +276,10 @@ fn a_cooperative_grid_gets_a_queue_though_streams_have_all_that_the_gpu_runs() {
     };
     assert!(is_busy(launch_grid(), BusyCause::NoIdleQueue));
     // The stream may not keep the one queue busy, nor take it back once it has drained.
-    assert!(is_busy(bench.launch(&mut stream, 2), BusyCause::NoIdleQueue));
+    assert!(is_busy(
+        bench.launch(&mut stream, 2),
+        BusyCause::NoIdleQueue
+    ));
     bench.fake.run_all();
     launch_grid().unwrap();
     assert_eq!(bench.fake.compute_queues(), 1);
@@ -267,7 +316,10 @@ fn a_failure_ends_the_wait_of_an_internal_channel() {
     std::thread::scope(|scope| {
         let waiter = scope.spawn(|| channel.finish("a test"));
         bench.fake.fail(Failure::Reset);
-        assert!(matches!(waiter.join().unwrap(), Err(Error::Gpu(Failure::Reset))));
+        assert!(matches!(
+            waiter.join().unwrap(),
+            Err(Error::Gpu(Failure::Reset))
+        ));
     });
 }
 
@@ -276,7 +328,10 @@ fn a_stall_names_the_kernel_that_a_signal_is_behind() {
     let bench = Bench::new();
     let signal = bench.busy_channel(NORMAL, 1).mark().unwrap().unwrap();
     bench.fake.step().unwrap();
-    assert_eq!(signal.stall("a test").what, "a test; GPU 0 is running kernel coxa_fill");
+    assert_eq!(
+        signal.stall("a test").what,
+        "a test; GPU 0 is running kernel coxa_fill"
+    );
 }
 
 #[test]

@@ -24,20 +24,35 @@ impl Bench {
         node.target_version = target_version;
         let fake = FakeSystem::with_nodes(vec![node], Options::default());
         let pool = &fake.system().gpus()[0].engines.compute;
-        let ring = pool.take(&QueueClass::Plain(Priority::Normal), Requester::Runtime).unwrap().ring;
+        let ring = pool
+            .take(&QueueClass::Plain(Priority::Normal), Requester::Runtime)
+            .unwrap()
+            .ring;
         assert_eq!(fake.run_all(), [Retired::Commands]);
-        Self { fake, ring, kernel: fake.kernel() }
+        Self {
+            fake,
+            ring,
+            kernel: fake.kernel(),
+        }
     }
 
     fn launch_with_stack(&mut self, argument: u64, private_size: u32) -> Result<()> {
         let shape = Shape::new(
             &self.kernel,
-            Sizes { grid: [64, 1, 1], block: [64, 1, 1], dynamic_lds: 0, private_size },
+            Sizes {
+                grid: [64, 1, 1],
+                block: [64, 1, 1],
+                dynamic_lds: 0,
+                private_size,
+            },
         );
         let argument = argument.to_le_bytes();
         let dispatch = Dispatch::packed(&self.kernel, &shape, &argument);
         // SAFETY: no kernel runs.
-        unsafe { self.ring.dispatch(&dispatch, Scope::Agent, &LaunchAddresses::default()) }
+        unsafe {
+            self.ring
+                .dispatch(&dispatch, Scope::Agent, &LaunchAddresses::default())
+        }
     }
 
     fn launch(&mut self, argument: u64) -> Result<()> {
@@ -50,7 +65,11 @@ impl Bench {
             Retired::Dispatch { first_argument, .. } => Some(first_argument),
             _ => None,
         };
-        self.fake.run_all().into_iter().filter_map(argument).collect()
+        self.fake
+            .run_all()
+            .into_iter()
+            .filter_map(argument)
+            .collect()
     }
 }
 
@@ -120,7 +139,12 @@ fn staged_bytes_share_a_segment_with_their_packet() {
     let extent = Extent::linear(bytes.len() as u64);
     for _ in 0..20 {
         // SAFETY: the source is `bytes`.
-        let staged = unsafe { bench.ring.stage(Region::linear(bytes.as_ptr() as u64), extent, 512) }.unwrap();
+        let staged = unsafe {
+            bench
+                .ring
+                .stage(Region::linear(bytes.as_ptr() as u64), extent, 512)
+        }
+        .unwrap();
         bench.launch(0).unwrap();
         let segment = (staged.address - bench.ring.memory.arguments) / SEGMENT_STRIDE;
         assert_eq!(segment as usize, bench.ring.segment);
@@ -133,12 +157,19 @@ fn staged_bytes_share_a_segment_with_their_packet() {
 
 #[test]
 fn with_arguments_in_vram_no_header_is_valid_before_the_flush() {
-    for (target, expected_type) in [(MI100, packet::TYPE_KERNEL_DISPATCH), (MI300X, packet::TYPE_INVALID)] {
+    for (target, expected_type) in [
+        (MI100, packet::TYPE_KERNEL_DISPATCH),
+        (MI300X, packet::TYPE_INVALID),
+    ] {
         let mut bench = Bench::new(target);
         let shape = Shape::simple(&bench.kernel, [1; 3], [1; 3]);
         let mut batch = Batch::default();
         for argument in [7u64, 8] {
-            batch.push(&Dispatch::packed(&bench.kernel, &shape, &argument.to_le_bytes()));
+            batch.push(&Dispatch::packed(
+                &bench.kernel,
+                &shape,
+                &argument.to_le_bytes(),
+            ));
         }
         // SAFETY: no kernel runs.
         unsafe { bench.ring.append_batch(&batch, Scope::Agent, &mut 0) }.unwrap();
@@ -159,7 +190,11 @@ fn a_batch_rings_no_doorbell_even_where_it_ends_a_segment() {
         let count = u64::from(SEGMENT_PACKETS) + 10;
         let mut batch = Batch::default();
         for argument in 0..count {
-            batch.push(&Dispatch::packed(&bench.kernel, &shape, &argument.to_le_bytes()));
+            batch.push(&Dispatch::packed(
+                &bench.kernel,
+                &shape,
+                &argument.to_le_bytes(),
+            ));
         }
         // SAFETY: no kernel runs.
         unsafe { bench.ring.append_batch(&batch, Scope::Agent, &mut 0) }.unwrap();
@@ -178,7 +213,11 @@ fn only_a_signal_shows_that_the_ring_is_idle() {
     bench.ring.checkpoint().unwrap();
     let written = bench.ring.write_index();
     bench.ring.checkpoint().unwrap();
-    assert_eq!(bench.ring.write_index(), written, "the last packet had a signal already");
+    assert_eq!(
+        bench.ring.write_index(),
+        written,
+        "the last packet had a signal already"
+    );
     bench.run();
     assert!(bench.ring.is_idle());
 }
@@ -192,7 +231,10 @@ fn a_span_is_done_at_its_checkpoint_though_later_work_is_not() {
     let second = bench.ring.assign_to(2);
     bench.launch(0).unwrap();
     assert!(bench.ring.may_be_running(first));
-    assert!(bench.ring.checkpoint_after(first).is_some() && bench.ring.checkpoint_after(second).is_none());
+    assert!(
+        bench.ring.checkpoint_after(first).is_some()
+            && bench.ring.checkpoint_after(second).is_none()
+    );
     bench.fake.step().unwrap();
     bench.fake.step().unwrap();
     assert!(!bench.ring.may_be_running(first));
@@ -225,7 +267,10 @@ fn scratch_grows_only_on_a_drained_ring_which_takes_no_work_meanwhile() {
     bench.launch_with_stack(2, 100).unwrap();
     // 100 bytes for each of 64 lanes round up to 8 granules. Each of 8 engines gets 32 slots.
     assert_eq!(bench.ring.scratch_bytes(), 8 * 1024 * 32 * 8);
-    assert_eq!(bench.ring.descriptor().compute_tmpring_size.load(Relaxed), 256 | 8 << 12);
+    assert_eq!(
+        bench.ring.descriptor().compute_tmpring_size.load(Relaxed),
+        256 | 8 << 12
+    );
 
     bench.launch_with_stack(3, 50).unwrap();
     bench.ring.release_scratch();

@@ -48,8 +48,17 @@ struct TestPool {
 impl TestPool {
     fn new(max_size: u64) -> Self {
         let test = TestCore::default();
-        let store = Store::new(test.gpu, test.core.memory.reserved, Box::leak(Box::default()), max_size);
-        Self { test, store, frees: 0 }
+        let store = Store::new(
+            test.gpu,
+            test.core.memory.reserved,
+            Box::leak(Box::default()),
+            max_size,
+        );
+        Self {
+            test,
+            store,
+            frees: 0,
+        }
     }
 
     fn try_allocate(&mut self, stream: u64, size: u64) -> Option<Placement> {
@@ -66,7 +75,8 @@ impl TestPool {
     }
 
     fn allocate(&mut self, stream: u64, size: u64) -> Placement {
-        self.try_allocate(stream, size).expect("the pool has no limit")
+        self.try_allocate(stream, size)
+            .expect("the pool has no limit")
     }
 
     /// Frees behind a kernel that runs until the test runs the GPU.
@@ -77,8 +87,15 @@ impl TestPool {
         let marker = locked.mark().unwrap().unwrap();
         self.frees += 1;
         self.store.usage.used -= size;
-        let time = LogicalTime { stream, frees: self.frees };
-        self.store.free.add_pending(Freed { span: placement.span.clone(), time, marker });
+        let time = LogicalTime {
+            stream,
+            frees: self.frees,
+        };
+        self.store.free.add_pending(Freed {
+            span: placement.span.clone(),
+            time,
+            marker,
+        });
     }
 
     /// Leaves 64 MiB pending in stream 1, in two halves with a live allocation between them.
@@ -128,7 +145,10 @@ fn a_loop_that_shrinks_the_pool_each_round_makes_its_buffers_once() {
         pool.store.free.retire(usize::MAX, Marker::is_complete);
         pool.store.shrink_to(0);
         assert_eq!(pool.store.usage.reserved, 0);
-        assert_eq!(*made_in_first_round.get_or_insert(BUFFERS_MADE.get()), BUFFERS_MADE.get());
+        assert_eq!(
+            *made_in_first_round.get_or_insert(BUFFERS_MADE.get()),
+            BUFFERS_MADE.get()
+        );
     }
 }
 
@@ -138,14 +158,18 @@ fn a_relocation_keeps_the_old_buffers_until_its_turn_and_the_pool_within_its_lim
     pool.fragment();
     let before = VRAM_IN_USE.get();
     let large = pool.allocate(1, 64 * MIB);
-    let relocation = large.relocation.expect("growing by that much would pass the limit");
+    let relocation = large
+        .relocation
+        .expect("growing by that much would pass the limit");
     assert_eq!(VRAM_IN_USE.get(), before);
 
     let span = pool.store.relocate(relocation);
     pool.store.back_missing(&span).unwrap();
     assert_eq!(VRAM_IN_USE.get(), pool.store.usage.reserved);
     assert!(VRAM_IN_USE.get() <= reserve_limit(68 * MIB));
-    assert!(chunks_in(&mut pool.store.chunks, &large.span).all(|(_, chunk)| chunk.buffer.is_some()));
+    assert!(
+        chunks_in(&mut pool.store.chunks, &large.span).all(|(_, chunk)| chunk.buffer.is_some())
+    );
 }
 
 #[test]
@@ -155,9 +179,17 @@ fn a_dropped_relocation_leaves_memory_behind_both_the_old_and_the_new_addresses(
     let large = pool.allocate(1, 64 * MIB);
     let span = pool.store.cancel(large.relocation.unwrap());
     pool.store.back_missing(&span).unwrap();
-    assert!(pool.store.chunks.values().all(|chunk| chunk.buffer.is_some()));
+    assert!(
+        pool.store
+            .chunks
+            .values()
+            .all(|chunk| chunk.buffer.is_some())
+    );
     assert_eq!(VRAM_IN_USE.get(), pool.store.usage.reserved);
-    assert_eq!(pool.store.usage.reserved, pool.store.usage.used + pool.store.free.pending_bytes());
+    assert_eq!(
+        pool.store.usage.reserved,
+        pool.store.usage.used + pool.store.free.pending_bytes()
+    );
 }
 
 #[test]
