@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "support/driver_upsets.h"
 #include "support/expect.h"
 #include "support/gpu.h"
 #include "support/process.h"
@@ -173,7 +174,9 @@ void run_rounds(int steps, double seconds) {
   long descriptors = open_descriptors();
   do run_round(round++, steps);
   while (watch.seconds() < seconds);
-  REQUIRE(resident_bytes() < resident + 64 * MiB);
+  // The real driver makes all of a pinned buffer resident, and the heap may keep 96 MiB of empty ones.
+  size_t cached = is_in_guest() ? 96 * MiB : 0;
+  REQUIRE(resident_bytes() < resident + 64 * MiB + cached);
   require_free_memory_reaches(vram - 256 * MiB);
   REQUIRE(open_descriptors() <= descriptors + 4);
 }

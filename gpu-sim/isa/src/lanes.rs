@@ -211,8 +211,8 @@ pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
     fn baseline<R>(body: impl FnOnce() -> R) -> R {
         body()
     }
-    // SAFETY: the host has the features.
     if host_has_vectors() {
+        // SAFETY: the host has the features.
         unsafe { wide(body) }
     } else {
         baseline(body)

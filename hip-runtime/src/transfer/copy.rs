@@ -179,10 +179,8 @@ impl Transfer {
         let ends = self.resolve(runtime)?;
         if !matches!(ends, (End::Pageable, _) | (_, End::Pageable)) {
             // SAFETY: the caller's promise.
-            stream.traced(
-                || unsafe { self.start_between(stream, ends, Caller::GoesOn) },
-                || self.label(),
-            )?;
+            let start = || unsafe { self.start_between(stream, ends, Caller::GoesOn) };
+            stream.traced(start, || self.label())?;
             return Ok(());
         }
         let gpu_for = |end: &End, access| match end {
@@ -216,10 +214,8 @@ impl Transfer {
         }
         let ends = self.resolve(runtime)?;
         // SAFETY: the caller's promise.
-        Ok(stream.traced(
-            || unsafe { self.start_between(stream, ends, caller) },
-            || self.label(),
-        )?)
+        let start = || unsafe { self.start_between(stream, ends, caller) };
+        Ok(stream.traced(start, || self.label())?)
     }
 
     fn label(&self) -> Label {

@@ -52,7 +52,10 @@ fn a_host_task_runs_only_after_the_gpu_work_before_it() {
     launch(&test, &timeline, 1);
     let kernel_end = mark(&timeline);
     let (sender, receiver) = mpsc::channel();
-    let task = move || Ok(sender.send(kernel_end.is_complete()).unwrap());
+    let task = move || {
+        sender.send(kernel_end.is_complete()).unwrap();
+        Ok(())
+    };
     timeline
         .lock()
         .add_host_step(HostStep::task("a task", task))
@@ -88,7 +91,8 @@ fn a_failed_step_drops_the_work_behind_it_and_tells_the_callbacks() {
     launch(&test, &timeline, 1);
     let (sender, receiver) = mpsc::channel();
     let callback = HostStep::callback("a callback", move |earlier| {
-        Ok(sender.send(earlier).unwrap())
+        sender.send(earlier).unwrap();
+        Ok(())
     });
     timeline.lock().add_host_step(callback).unwrap();
     let end = mark(&timeline);
@@ -203,7 +207,8 @@ fn a_reset_ends_the_waits_of_a_held_timeline() {
     launch(&test, &timeline, 1);
     let (sender, receiver) = mpsc::channel();
     let callback = HostStep::callback("a callback", move |earlier| {
-        Ok(sender.send(earlier).unwrap())
+        sender.send(earlier).unwrap();
+        Ok(())
     });
     timeline.lock().add_host_step(callback).unwrap();
     test.fake.fail(hsa_backend::Failure::Reset);

@@ -94,8 +94,8 @@ fn kernel<Operands>(function: impl Function<Operands>) -> Kernel {
             Box::new(move |inputs, outputs, count| run(&function, inputs, outputs, count))
         }
     }
-    // SAFETY: the host has the features.
     if host_has_vectors() {
+        // SAFETY: the host has the features.
         unsafe { wide(function) }
     } else {
         slow_kernel(function)
