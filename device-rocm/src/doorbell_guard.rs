@@ -105,9 +105,11 @@ mod tests {
     fn lost_pages() -> &'static Mapping {
         // SAFETY: the name is a C string, and the descriptor is new.
         let file = unsafe { File::from_raw_fd(libc::memfd_create(c"doorbells".as_ptr(), 0)) };
-        Box::leak(Box::new(
-            Mapping::shared(file.as_fd(), 0, 2 * PAGE).unwrap(),
-        ))
+        let mapping = Mapping::shared(file.as_fd(), 0, 2 * PAGE).unwrap();
+        let address = mapping.address() as *mut c_void;
+        // SAFETY: this only lets a child inherit the mapping.
+        unsafe { libc::madvise(address, mapping.size() as usize, libc::MADV_DOFORK) };
+        Box::leak(Box::new(mapping))
     }
 
     /// Stores to the second page in a child, and returns the signal that ended that child.

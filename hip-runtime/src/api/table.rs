@@ -28,10 +28,12 @@ mod tests {
 
     #[test]
     fn only_a_stub_of_this_build_gets_a_function() {
-        assert!(!function(FINGERPRINT, 6, 0).is_null());
-        assert!(function(FINGERPRINT ^ 1, 6, 0).is_null());
-        assert!(function(FINGERPRINT, 4, 0).is_null());
-        assert!(function(FINGERPRINT, 8, 0).is_null());
+        let is_in_every_soname = |row: &[*const c_void; 3]| !row.contains(&std::ptr::null());
+        let id = FUNCTIONS.iter().position(is_in_every_soname).unwrap() as u32;
+        assert!(!function(FINGERPRINT, 6, id).is_null());
+        assert!(function(FINGERPRINT ^ 1, 6, id).is_null());
+        assert!(function(FINGERPRINT, 4, id).is_null());
+        assert!(function(FINGERPRINT, 8, id).is_null());
         assert!(function(FINGERPRINT, 6, FUNCTIONS.len() as u32).is_null());
     }
 }
