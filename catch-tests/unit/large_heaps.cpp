@@ -31,12 +31,8 @@ TEST_CASE("blocks of any one size fill most of a GPU with few mappings, and give
     CAPTURE(bytes);
     std::vector<void*> blocks = fill_gpu(bytes);
     REQUIRE(blocks.size() * bytes > before / 100 * 85);
-    long new_mappings = mapping_count() - mappings;
-    REQUIRE(new_mappings < 6000);
-    // Linux 6.1 cuts a larger buffer from whole 2 MiB pages. The rest of its last page stays free, but cannot
-    // serve another such buffer.
-    size_t fragments = bytes > 2 * MiB ? new_mappings * 2 * MiB : 0;
-    REQUIRE(free_memory() < before / 100 + fragments);
+    REQUIRE(free_memory() < before / 100);
+    REQUIRE(mapping_count() < mappings + 6000);
     for (void* block : blocks) HIP_OK(hipFree(block));
     require_free_memory_reaches(before - 16 * MiB);
     REQUIRE(mapping_count() < mappings + 300);

@@ -234,7 +234,9 @@ TEST_CASE("a pool of many buffers takes few of the process's mappings", ONCE) {
   allocate(pool, 2 * MiB, nullptr);
   size_t before = mapping_count();
   for (int count = 0; count < 1000; count++) allocate(pool, 2 * MiB, nullptr);
-  REQUIRE(mapping_count() < before + 100);
+  // With a large BAR the CPU maps each buffer, up to a limit. Linux never merges those mappings.
+  size_t for_the_cpu = properties().isLargeBar ? 1000 : 0;
+  REQUIRE(mapping_count() < before + for_the_cpu + 100);
 }
 
 TEST_CASE("a loop that allocates, frees and synchronises makes its buffers once", ONCE "[simulated]") {
