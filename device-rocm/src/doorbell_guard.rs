@@ -89,7 +89,8 @@ fn replace_doorbells_at(address: u64) -> bool {
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
     // The system call is made directly, because libraries such as UCX hook `mmap` and take locks in
-    // it. SAFETY: the range is a mapping that lasts for ever, and nothing reads a doorbell.
+    // it.
+    // SAFETY: the range is a mapping that lasts for ever, and nothing reads a doorbell.
     unsafe { libc::syscall(libc::SYS_mmap, start, size, protection, flags, -1, 0) == start as i64 }
 }
 

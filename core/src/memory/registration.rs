@@ -79,7 +79,8 @@ impl Registrations {
                 continue;
             }
             // The other registration of the page may want it coherent, and its caching cannot
-            // change later. SAFETY: the page holds some of the caller's bytes, so it
+            // change later.
+            // SAFETY: the page holds some of the caller's bytes, so it
             // stays mapped too.
             for buffer in unsafe { self.pin(page..page + PAGE, access, Caching::Coherent) }? {
                 edge_pages.insert(page, Arc::downgrade(&buffer));
