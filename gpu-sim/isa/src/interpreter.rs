@@ -4,9 +4,10 @@ use crate::arch::Family;
 use crate::code::{Block, Blocks};
 use crate::cu::Cu;
 use crate::exit::{Exit, Step};
-use crate::instruction::Instruction;
+use crate::halves::{bits_loaded, bits_read};
+use crate::instruction::{Extra, Instruction};
 use crate::lanes::Lanes;
-use crate::operand::Counter;
+use crate::operand::{Counter, Source};
 use crate::waits::{MemoryInstruction, Waits};
 use crate::wave::{POISON, State};
 use crate::{Stop, trap};
@@ -90,14 +91,10 @@ fn provide_registers(cu: &mut Cu, block: &Block) -> Result<(), Stop> {
 fn issue(waits: &mut Waits, instruction: &Instruction, family: Family, wave32: bool) -> Step {
     if waits.has_loads() {
         for part in instruction.parts() {
-            for source in &part.sources {
-                waits.check(
-                    part.name,
-                    part.address,
-                    source.operand,
-                    source.kind.words(wave32),
-                )?;
-            }
+            check_sources(waits, part, &part.sources, wave32)?;
+        }
+        if let Extra::UpperSources(upper) = &instruction.extra {
+            check_sources(waits, instruction, upper, wave32)?;
         }
     }
     let operation = instruction.operation;
@@ -108,9 +105,31 @@ fn issue(waits: &mut Waits, instruction: &Instruction, family: Family, wave32: b
             counter: operation.counter,
             result: instruction.result,
             result_kind: operation.result,
+            result_bits: bits_loaded(instruction),
             into_lds: instruction.into_lds,
         };
         waits.record(&issued, family);
+    }
+    Ok(())
+}
+
+#[inline]
+fn check_sources(
+    waits: &Waits,
+    instruction: &Instruction,
+    sources: &[Source; 4],
+    wave32: bool,
+) -> Step {
+    for (index, source) in sources.iter().enumerate() {
+        let words = source.kind.words(wave32);
+        let bits = || bits_read(instruction, index, source);
+        waits.check(
+            instruction.name,
+            instruction.address,
+            source.operand,
+            words,
+            bits,
+        )?;
     }
     Ok(())
 }

@@ -26,6 +26,7 @@ mod dispatch;
 mod exit;
 mod float;
 mod gws;
+mod halves;
 mod host;
 mod instruction;
 mod interpreter;

@@ -4,11 +4,23 @@
 //! covers all but the last N of its kind. Scalar loads complete in any order, and only a count of
 //! 0 covers them. A flat load is accepted once either counter covers it, since code that knows
 //! where the address points waits for only one.
+//!
+//! A counter has few bits, and the wave stalls while it is full. So a load with that many of its
+//! kind behind it has finished, with no wait at all. A `d16` load fills only half of its register,
+//! and the other half may be read meanwhile.
 
 use crate::Stop;
 use crate::arch::Family;
 use crate::exit::Step;
 use crate::operand::{Counter, FIRST_ACCUMULATOR, Kind, Operand};
+
+/// The most that `vmcnt` can count.
+const VECTOR_CAPACITY: u64 = 63;
+
+/// The most that `lgkmcnt`, or `dscnt`, can count.
+fn lds_capacity(family: Family) -> u64 {
+    if family == Family::Gfx9 { 15 } else { 63 }
+}
 
 /// What matters here of an instruction that has a counter.
 pub struct MemoryInstruction {
@@ -17,6 +29,8 @@ pub struct MemoryInstruction {
     pub counter: Counter,
     pub result: Operand,
     pub result_kind: Kind,
+    /// The bits of each register of the result that it fills.
+    pub result_bits: u32,
     pub into_lds: bool,
 }
 
@@ -24,6 +38,7 @@ pub struct MemoryInstruction {
 struct Load {
     destination: Operand,
     words: usize,
+    bits: u32,
     counter: Counter,
     name: &'static str,
     address: u64,
@@ -46,9 +61,17 @@ impl Waits {
         !self.loads.is_empty()
     }
 
-    /// Fails if the instruction `name` at `pc` reads a register that is still being loaded.
-    pub fn check(&self, name: &str, pc: u64, operand: Operand, words: usize) -> Step {
-        let Some(load) = self.loads.iter().find(|load| load.overlaps(operand, words)) else {
+    /// Fails if the instruction `name` at `pc` reads bits of a register that are still being loaded.
+    pub fn check(
+        &self,
+        name: &str,
+        pc: u64,
+        operand: Operand,
+        words: usize,
+        bits: impl Fn() -> u32,
+    ) -> Step {
+        let is_read = |load: &&Load| load.overlaps(operand, words) && load.bits & bits() != 0;
+        let Some(load) = self.loads.iter().find(is_read) else {
             return Ok(());
         };
         let number = operand.register().max(load.destination.register());
@@ -82,11 +105,14 @@ impl Waits {
         if loads {
             let words = instruction.result_kind.words(false);
             // The newer load stands for both, which also bounds the list.
-            self.loads
-                .retain(|load| (load.destination, load.words) != (instruction.result, words));
+            self.loads.retain(|load| {
+                (load.destination, load.words) != (instruction.result, words)
+                    || load.bits & !instruction.result_bits != 0
+            });
             self.loads.push(Load {
                 destination: instruction.result,
                 words,
+                bits: instruction.result_bits,
                 counter,
                 name: instruction.name,
                 address: instruction.address,
@@ -94,6 +120,7 @@ impl Waits {
                 lds_position: self.lds_issued,
             });
         }
+        self.wait([Some(VECTOR_CAPACITY), Some(lds_capacity(family)), None]);
     }
 
     /// The wave waits until at most so many instructions of each kind are outstanding.

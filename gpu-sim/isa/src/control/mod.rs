@@ -76,13 +76,12 @@ pub fn operation(name: &str) -> Option<Operation> {
         }),
 
         "waitcnt" => wait(|counts, family| {
-            let (vector, others, no_wait) = match family {
-                Family::Gfx9 => (counts & 15 | counts >> 14 << 4, counts >> 8 & 15, 15),
-                Family::Gfx10 => (counts & 15 | counts >> 14 << 4, counts >> 8 & 63, 63),
-                _ => (counts >> 10, counts >> 4 & 63, 63),
+            let (vector, others) = match family {
+                Family::Gfx9 => (counts & 15 | counts >> 14 << 4, counts >> 8 & 15),
+                Family::Gfx10 => (counts & 15 | counts >> 14 << 4, counts >> 8 & 63),
+                _ => (counts >> 10, counts >> 4 & 63),
             };
-            let others = Some(others).filter(|&count| count != no_wait);
-            [Some(vector), others, others]
+            [Some(vector), Some(others), Some(others)]
         }),
         "waitcnt_vmcnt" | "wait_loadcnt" => wait(|count, _| [Some(count & 63), None, None]),
         "waitcnt_lgkmcnt" => wait(|count, _| [None, Some(count & 63), Some(count & 63)]),

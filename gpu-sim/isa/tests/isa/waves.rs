@@ -264,6 +264,62 @@ fn a_read_before_its_wait_is_reported() {
 }
 
 #[test]
+fn a_load_has_finished_once_a_full_counter_of_others_follows_it() {
+    let lds = ("ds_read_b32 v11, v1", "ds_read_b32 v12, v1;");
+    let global = (
+        "global_load_dword v11, v1, s[0:1]",
+        "global_load_dword v12, v1, s[0:1];",
+    );
+    for (target, (first, other), capacity) in [
+        (GFX90A, lds, 15),
+        (GFX90A, global, 63),
+        (GFX11[0], lds, 63),
+        (GFX11[0], global, 63),
+    ] {
+        for others in [capacity - 1, capacity] {
+            let body = format!("{first}; {} v_mov_b32 v2, v11", other.repeat(others));
+            assert_eq!(
+                violation(target, &body).is_some(),
+                others < capacity,
+                "{first}, {others}"
+            );
+        }
+    }
+}
+
+#[test]
+fn one_half_of_a_register_may_be_read_while_the_other_is_loaded() {
+    let (low, high) = ("ds_load_u16_d16 v11, v1", "ds_load_u16_d16_hi v11, v1");
+    for (reader, reads_low, reads_high) in [
+        ("v_cvt_f32_f16 v2, v11", true, false),
+        ("v_add_nc_u16 v2, v11, v1 op_sel:[1,0,0]", false, true),
+        (
+            "v_fma_mix_f32 v2, v11, v1, v1 op_sel:[1,0,0] op_sel_hi:[1,0,0]",
+            false,
+            true,
+        ),
+        ("v_pk_add_f16 v2, v11, v1 op_sel_hi:[0,1]", true, false),
+        ("v_pk_add_f16 v2, v11, v1", true, true),
+        ("ds_store_b16 v1, v11", true, false),
+        ("ds_store_b16_d16_hi v1, v11", false, true),
+        ("v_mov_b32 v2, v11", true, true),
+    ] {
+        for (loads, is_early) in [
+            (low.into(), reads_low),
+            (high.into(), reads_high),
+            (format!("{low}; {high}"), true),
+            (format!("{low}; {high}; s_waitcnt lgkmcnt(1)"), reads_high),
+        ] {
+            let report = violation(GFX11[0], &format!("{loads}; {reader}"));
+            assert_eq!(report.is_some(), is_early, "{loads}; {reader}");
+        }
+    }
+    // With ECC on its registers, a GPU writes all of one.
+    let body = "ds_read_u16_d16_hi v11, v1; v_cvt_f32_f16 v2, v11";
+    assert!(violation(GFX90A, body).is_some());
+}
+
+#[test]
 fn gfx12_waits_for_each_kind_of_load_apart() {
     let loads = "global_load_b32 v10, v1, s[0:1]; ds_load_b32 v11, v1; s_load_b32 s20, s[0:1]";
     for (wait, covered) in [
