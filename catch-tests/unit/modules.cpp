@@ -73,6 +73,41 @@ void require_plugin_runs(const std::string& fixture) {
 
 TEST_CASE("a module of code object version 4 runs") { require_file_runs("module-v4.co"); }
 
+TEST_CASE("a module of code object version 3 runs", "[gfx908][gfx1030]") {
+  require_file_runs("module-v3.co");
+}
+
+TEST_CASE("a module that was linked for another address runs", "[not-amd-5]") {
+  require_file_runs("module-moved.co");
+}
+
+// Triton, XLA and Tensile each spell the target in their own way, and assemblers leave out what they like.
+TEST_CASE("a module runs whatever its metadata lacks that a launch does not need", "[not-amd-5]") {
+  std::string image = fixture_bytes("module-" + gpu_name() + ".elf");
+  for (std::string text : {"amdgcn-amd-amdhsa", "amdhsa.target", ".vgpr_count", ".sgpr_count",
+                           ".kernarg_segment_align", ".group_segment_fixed_size", ".wavefront_size"}) {
+    CAPTURE(text);
+    REQUIRE(image.find(text) != std::string::npos);
+    for (size_t at; (at = image.find(text)) != std::string::npos;) image[at + 1] = '_';
+    hipModule_t module;
+    HIP_OK(hipModuleLoadData(&module, image.data()));
+    require_adds(module, 40);
+    HIP_OK(hipModuleUnload(module));
+  }
+}
+
+TEST_CASE("a module with no metadata has its variables, and no functions", "[coxa]") {
+  std::string image = fixture_bytes("module-" + gpu_name() + ".elf");
+  image[image.find("AMDGPU")] = '_';
+  hipModule_t module;
+  HIP_OK(hipModuleLoadData(&module, image.data()));
+  void* address;
+  HIP_OK(hipModuleGetGlobal(&address, nullptr, module, "module_addend"));
+  REQUIRE(read_int(address) == 40);
+  hipFunction_t function;
+  HIP_FAILS(hipModuleGetFunction(&function, module, "add_addend"), hipErrorNotFound);
+}
+
 TEST_CASE("modules of versions 5 and 6, compressed or bare, run", "[not-amd-5]") {
   require_file_runs("module-v5.co");
   require_file_runs("module-v6.co");

@@ -136,9 +136,8 @@ fn metadata(bytes: &[u8]) -> bool {
         let kernels = note
             .kernels
             .iter()
-            .filter_map(|kernel| accepted(kernel.check(0, &[0; 64])));
-        code::TargetId::from_triple(note.target).is_some()
-            & (kernels.inspect(check_kernel).count() == note.kernels.len())
+            .filter_map(|kernel| accepted(kernel.check(&code::Descriptor::default())));
+        kernels.inspect(check_kernel).count() == note.kernels.len()
     })
 }
 

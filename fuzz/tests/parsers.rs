@@ -111,8 +111,9 @@ fn a_note_is_not_read_again_for_each_header_that_names_it() {
     assert!(CodeObject::parse(&file).is_err_and(|error| error.to_string().contains("overlap")));
 }
 
+/// Its check asserts that a block of the largest size is possible.
 #[test]
-fn a_kernel_that_allows_no_block_size_is_refused() {
+fn a_largest_block_size_of_zero_sets_no_limit() {
     let (metadata, key) = (parser("metadata"), b".max_flat_workgroup_size\xcd");
     let mut note = (metadata.seeds)().remove(0);
     let value = note
@@ -121,5 +122,5 @@ fn a_kernel_that_allows_no_block_size_is_refused() {
         .unwrap()
         + key.len();
     note[value..][..2].fill(0);
-    assert!(!(metadata.check)(&note));
+    assert!((metadata.check)(&note));
 }

@@ -26,6 +26,11 @@ impl Module {
     /// Copies the code into VRAM, runs its constructors, and waits for both. The code is trusted as
     /// that of a shared library is.
     pub fn load(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
+        if let Some(name) = object.undefined_symbol() {
+            return Err(crate::Error::invalid_code(format!(
+                "it needs the undefined symbol {name}"
+            )));
+        }
         let memory = Buffer::private_vram(gpu.vm(), object.size_with_prefetch())?;
         let contents = object.take_contents(memory.address());
         let mut channel = gpu.internal_channel();

@@ -56,6 +56,7 @@ FIXTURES = {
         "-mllvm",
         "-amdgpu-kernarg-preload-count=16",
     ],
+    "module-moved.co": [*MODULE, *offload(*ALL_GPUS), "-Xoffload-linker", "--image-base=0x700000000"],
     "module-gfx900.co": [*MODULE, *offload("gfx900")],
     **{f"module-{gpu}.elf": [*MODULE, *offload(gpu), "--no-gpu-bundle-output"] for gpu in ALL_GPUS},
     "plugin.so": [*PLUGIN, *offload(*ALL_GPUS), "-mcode-object-version=4"],
@@ -148,6 +149,9 @@ def build_shared() -> Path:
     source = TESTS / "fixtures/module.hip"
     for name, flags in FIXTURES.items():
         ninja.add(name, [source], [*FIXTURE_COMPILER, *COMMON, *flags, str(source)], "link")
+    # Only the clang of Debian 12's hipcc still makes version 3, in which a feature is on or off.
+    version_3 = [*offload("gfx908:sramecc+:xnack-", "gfx1030"), "-mcode-object-version=3", str(source)]
+    ninja.add("module-v3.co", [source], ["clang++-15", *FIXTURE_COMPILER[1:], *MODULE, *version_3], "link")
     ninja.run([])
     return ninja.directory / "main.o"
 

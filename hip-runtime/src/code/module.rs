@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::managed::ManagedVariable;
 use crate::device::{Device, Devices};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
 use crate::status::Status;
 
@@ -108,6 +108,12 @@ impl Module {
             .code
             .kernel(name)?
             .ok_or_else(|| error!(NotFound, "the code object has no kernel {name}").expected())?;
+        ensure!(
+            kernel.info.has_signature,
+            NotFound,
+            "the code object does not describe the arguments of {name}: \
+             it has no metadata for it, or is of version 2"
+        );
         let max_dynamic_lds = self
             .device
             .info

@@ -1,15 +1,17 @@
-//! A code object: an ELF shared object for one GPU target, versions 4 to 6.
+//! A code object: an ELF shared object for one GPU target, versions 2 to 6.
 //!
 //! The names of the constants are those of LLVM's `AMDGPUUsage`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex};
 
+use super::descriptor::Descriptor;
 use super::formats::Formats;
+use super::header;
 use super::image::Image;
 use super::metadata::{KernelInfo, Note};
 use crate::error::{Error, Result};
@@ -22,7 +24,11 @@ const MAX_PADDING: u64 = 64 << 20;
 /// Instruction prefetch reads up to three cache lines past the end of the code.
 const PREFETCH_MARGIN: u64 = 3 * 128;
 
-const ELFOSABI_AMDGPU_HSA: u8 = 64;
+/// Segments keep their offsets within this much, and so the alignment of what is in them.
+const SEGMENT_ALIGNMENT: u64 = 4096;
+
+/// In version 2, the type of a kernel's symbol.
+const STT_AMDGPU_HSA_KERNEL: u8 = 10;
 const NT_AMDGPU_METADATA: u32 = 32;
 
 const R_AMDGPU_NONE: u32 = 0;
@@ -40,9 +46,36 @@ struct Relocation {
     /// Relative to the load address, unless `is_absolute`.
     value: u64,
     is_absolute: bool,
+    /// The symbol of another code object whose address has yet to be added.
+    undefined: Option<String>,
     /// The word takes `width` bytes of the value, after a shift to the right by this.
     shift: u32,
     width: usize,
+}
+
+/// A symbol that lies in the loaded object.
+#[derive(Clone, Copy)]
+struct Symbol {
+    offset: u64,
+    size: u64,
+    kind: SymbolKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SymbolKind {
+    Variable,
+    Function,
+    Descriptor,
+}
+
+/// The segments, as they lie in memory.
+struct Layout {
+    /// The address in the file that becomes the start of the loaded object.
+    base: u64,
+    /// The initialised part.
+    contents: Vec<u8>,
+    /// The size with the zeros that follow.
+    size: u64,
 }
 
 /// How many more bytes parsing may read. Tables and names can overlap, so without a limit a crafted
@@ -66,8 +99,7 @@ pub struct CodeObject {
     size: u64,
     kernels: HashMap<String, KernelInfo>,
     formats: Arc<Formats>,
-    /// The offset and size of each global.
-    symbols: HashMap<String, (u64, u64)>,
+    symbols: HashMap<String, Symbol>,
 }
 
 impl From<object::Error> for Error {
@@ -80,12 +112,17 @@ impl CodeObject {
     /// Parses a whole ELF file.
     pub fn parse(file: &[u8]) -> Result<Self> {
         let header = FileHeader64::<LE>::parse(file)?;
-        check_header(header)?;
+        let version = header::version(header)?;
+        let target = header::target(header.e_flags(LE).0, version);
         let mut budget = Budget(4 * file.len());
-        let (contents, size) = lay_out(header, file)?;
+        let layout = lay_out(header, file)?;
         let sections = header.sections(LE, file)?;
         let table = sections.symbols(LE, file, elf::SHT_DYNSYM)?;
-        let mut symbols = defined_symbols(&table, size, &mut budget)?;
+        // ROCr reads the full table, which is all that a static link has. `strip` leaves the other.
+        let mut symbols = HashMap::new();
+        for table in [&sections.symbols(LE, file, elf::SHT_SYMTAB)?, &table] {
+            add_symbols(&mut symbols, table, &layout, &mut budget)?;
+        }
 
         let mut relocations = Vec::new();
         for section in sections
@@ -96,42 +133,68 @@ impl CodeObject {
                 continue;
             };
             for entry in budget.spend(entries)? {
-                relocations.extend(Relocation::parse(entry, &table, contents.len())?);
+                relocations.extend(Relocation::parse(entry, &table, &layout, &mut budget)?);
             }
         }
 
-        let mut target = None;
+        let descriptor = |name: &str| {
+            let symbol = symbols.get(name);
+            symbol
+                .and_then(|symbol| {
+                    Descriptor::at(&layout.contents, symbol.offset, version, &target)
+                })
+                .ok_or_else(|| {
+                    Error::invalid_code(format!(
+                        "the kernel descriptor {name} is missing or points outside the code"
+                    ))
+                })
+        };
         let mut kernels = HashMap::new();
         let mut formats = Formats::default();
         for note in metadata_notes(header, file, &mut budget)? {
             let note = Note::parse(note)?;
-            target = TargetId::from_triple(note.target);
             formats.extend(note.formats.iter().copied());
             for kernel in &note.kernels {
-                // A kernel's descriptor is no global, so it leaves the symbols.
-                let symbol = symbols.remove(kernel.symbol);
-                let Some((offset, descriptor)) =
-                    symbol.and_then(|(offset, _)| descriptor_at(&contents, offset))
-                else {
-                    return Err(Error::invalid_code(format!(
-                        "the kernel descriptor {} is missing or points outside the code",
-                        kernel.symbol
-                    )));
-                };
-                let info = kernel.check(offset, descriptor)?;
+                let info = kernel.check(&descriptor(&kernel.symbol())?)?;
                 kernels.insert(info.name.clone(), info);
             }
         }
-        let target = target.ok_or_else(|| Error::invalid_code("its metadata names no target"))?;
+        let described: HashSet<_> = kernels.values().map(|info| info.symbol.clone()).collect();
+        for (name, symbol) in &symbols {
+            if symbol.kind == SymbolKind::Descriptor && !described.contains(name) {
+                let info = KernelInfo::undescribed(name, &descriptor(name)?)?;
+                kernels.entry(info.name.clone()).or_insert(info);
+            }
+        }
+        symbols.retain(|name, symbol| {
+            symbol.kind != SymbolKind::Descriptor && !described.contains(name)
+        });
         Ok(Self {
             target,
-            contents,
+            contents: layout.contents,
             relocations,
-            size,
+            size: layout.size,
             kernels,
             formats: Arc::new(formats),
             symbols,
         })
+    }
+
+    /// Gives it the address of each symbol that it needs from outside, and that `find` knows.
+    pub fn link(&mut self, find: impl Fn(&str) -> Option<u64>) {
+        for relocation in &mut self.relocations {
+            if let Some(address) = relocation.undefined.as_deref().and_then(&find) {
+                relocation.value = relocation.value.wrapping_add(address);
+                relocation.undefined = None;
+            }
+        }
+    }
+
+    /// A symbol that it still needs from outside. It must not be loaded while there is one.
+    pub fn undefined_symbol(&self) -> Option<&str> {
+        self.relocations
+            .iter()
+            .find_map(|relocation| relocation.undefined.as_deref())
     }
 
     /// The GPUs that it runs on.
@@ -161,14 +224,17 @@ impl CodeObject {
 
     /// The offset and size of a global.
     pub(crate) fn symbol(&self, name: &str) -> Option<(u64, u64)> {
-        self.symbols.get(name).copied()
+        self.symbols
+            .get(name)
+            .map(|symbol| (symbol.offset, symbol.size))
     }
 
-    /// The name, offset and size of each global.
+    /// The name, offset and size of each variable.
     pub(crate) fn symbols(&self) -> impl Iterator<Item = (&str, (u64, u64))> {
         self.symbols
             .iter()
-            .map(|(name, &place)| (name.as_str(), place))
+            .filter(|(_, symbol)| symbol.kind == SymbolKind::Variable)
+            .map(|(name, symbol)| (name.as_str(), (symbol.offset, symbol.size)))
     }
 
     pub(crate) fn formats(&self) -> Arc<Formats> {
@@ -184,6 +250,7 @@ impl CodeObject {
             is_absolute,
             shift,
             width,
+            ..
         } in self.relocations.drain(..)
         {
             let value = if is_absolute {
@@ -197,40 +264,56 @@ impl CodeObject {
     }
 }
 
-/// The offset and size of each symbol that lies in the `size` bytes of the loaded object.
-fn defined_symbols(
+/// Adds the table's global symbols. One that lies outside the segments can be of no use.
+fn add_symbols(
+    symbols: &mut HashMap<String, Symbol>,
     table: &Symbols<'_>,
-    size: u64,
+    layout: &Layout,
     budget: &mut Budget,
-) -> Result<HashMap<String, (u64, u64)>> {
-    let mut symbols = HashMap::new();
-    for symbol in table
-        .iter()
-        .filter(|symbol| !symbol.is_undefined(LE) && !symbol.is_absolute(LE))
-    {
-        let offset = symbol.st_value(LE);
-        let length = symbol.st_size(LE);
-        if offset.checked_add(length).is_none_or(|end| end > size) {
-            return Err(Error::invalid_code("a symbol lies outside its segments"));
+) -> Result<()> {
+    for symbol in table.iter() {
+        let is_old_kernel = symbol.st_type().0 == STT_AMDGPU_HSA_KERNEL;
+        let offset = symbol.st_value(LE).wrapping_sub(layout.base);
+        let size = symbol.st_size(LE);
+        if symbol.is_undefined(LE)
+            || symbol.is_absolute(LE)
+            || symbol.is_local() && !is_old_kernel
+            || offset.checked_add(size).is_none_or(|end| end > layout.size)
+        {
+            continue;
         }
         let name = budget.spend(table.symbol_name(LE, symbol)?)?;
-        symbols.insert(String::from_utf8_lossy(name).into_owned(), (offset, length));
+        let kind = if is_old_kernel || name.ends_with(b".kd") {
+            SymbolKind::Descriptor
+        } else if symbol.st_type() == elf::STT_FUNC {
+            SymbolKind::Function
+        } else {
+            SymbolKind::Variable
+        };
+        symbols.insert(
+            String::from_utf8_lossy(name).into_owned(),
+            Symbol { offset, size, kind },
+        );
     }
-    Ok(symbols)
+    Ok(())
 }
 
 impl Relocation {
-    /// Returns `None` for one that does nothing. `limit` is the length of the initialised part.
-    fn parse(entry: &elf::Rela64<LE>, table: &Symbols<'_>, limit: usize) -> Result<Option<Self>> {
-        let (base, is_absolute) = match entry.r_sym(LE, false) {
+    /// Returns `None` for one that does nothing.
+    fn parse(
+        entry: &elf::Rela64<LE>,
+        table: &Symbols<'_>,
+        layout: &Layout,
+        budget: &mut Budget,
+    ) -> Result<Option<Self>> {
+        let mut undefined = None;
+        let (symbol_value, is_absolute) = match entry.r_sym(LE, false) {
             0 => (0, false),
             index => {
                 let symbol = table.symbol(SymbolIndex(index as usize))?;
                 if symbol.is_undefined(LE) && !symbol.is_weak() {
-                    let name = String::from_utf8_lossy(table.symbol_name(LE, symbol)?);
-                    return Err(Error::invalid_code(format!(
-                        "it needs the undefined symbol {name}"
-                    )));
+                    let name = budget.spend(table.symbol_name(LE, symbol)?)?;
+                    undefined = Some(String::from_utf8_lossy(name).into_owned());
                 }
                 (
                     symbol.st_value(LE),
@@ -249,17 +332,24 @@ impl Relocation {
                 )));
             }
         };
-        let offset = entry.r_offset.get(LE) as usize;
-        if offset.checked_add(width).is_none_or(|end| end > limit) {
+        let offset = entry.r_offset.get(LE).wrapping_sub(layout.base) as usize;
+        if offset
+            .checked_add(width)
+            .is_none_or(|end| end > layout.contents.len())
+        {
             return Err(Error::invalid_code(
                 "a relocation lies outside its segments",
             ));
         }
-        let value = base.wrapping_add_signed(entry.r_addend.get(LE));
+        let mut value = symbol_value.wrapping_add_signed(entry.r_addend.get(LE));
+        if !is_absolute {
+            value = value.wrapping_sub(layout.base);
+        }
         Ok(Some(Self {
             offset,
             value,
             is_absolute,
+            undefined,
             shift,
             width,
         }))
@@ -298,28 +388,8 @@ pub(super) fn whole_file(image: Image<'_>) -> Result<&[u8]> {
     image.bytes(0, ends.fold(headers_end, u64::max))
 }
 
-fn check_header(header: &FileHeader64<LE>) -> Result<()> {
-    header.endian()?;
-    let ident = header.e_ident();
-    if header.e_machine(LE) != elf::EM_AMDGPU
-        || ident.os_abi.0 != ELFOSABI_AMDGPU_HSA
-        || header.e_type(LE) != elf::ET_DYN
-    {
-        return Err(Error::invalid_code(
-            "it is not a linked AMDGPU HSA code object",
-        ));
-    }
-    // `ELFABIVERSION_AMDGPU_HSA_V2` is 0.
-    match u32::from(ident.abi_version) + 2 {
-        4..=6 => Ok(()),
-        version => Err(Error::invalid_code(format!(
-            "it is of version {version}; versions 4 to 6 are supported"
-        ))),
-    }
-}
-
-/// Returns the initialised part as it lies in memory, and the size with the zeros that follow.
-fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<(Vec<u8>, u64)> {
+fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<Layout> {
+    let mut base = None;
     let mut contents = Vec::new();
     let mut size = 0;
     for segment in header
@@ -330,7 +400,9 @@ fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<(Vec<u8>, u64)> {
         let bytes = segment
             .data(LE, file)
             .map_err(|()| Error::invalid_code("a segment is cut short"))?;
-        let start = segment.p_vaddr(LE);
+        let address = segment.p_vaddr(LE);
+        let start =
+            address.wrapping_sub(*base.get_or_insert(address - address % SEGMENT_ALIGNMENT));
         let length = segment.p_memsz(LE);
         let end = start.saturating_add(length);
         if start < size || end > MAX_LOADED_SIZE || bytes.len() as u64 > length {
@@ -348,7 +420,11 @@ fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<(Vec<u8>, u64)> {
     if contents.is_empty() {
         return Err(Error::invalid_code("it has nothing to load"));
     }
-    Ok((contents, size))
+    Ok(Layout {
+        base: base.unwrap_or(0),
+        contents,
+        size,
+    })
 }
 
 /// The contents of the metadata notes. There are several if the linker did not merge them.
@@ -357,12 +433,24 @@ fn metadata_notes<'a>(
     file: &'a [u8],
     budget: &mut Budget,
 ) -> Result<Vec<&'a [u8]>> {
-    let mut found = Vec::new();
+    let mut lists = Vec::new();
     for segment in header.program_headers(LE, file)? {
-        let Some(mut notes) = segment.notes(LE, file)? else {
-            continue;
-        };
-        budget.spend(segment.data(LE, file).unwrap_or_default())?;
+        if let Some(notes) = segment.notes(LE, file)? {
+            budget.spend(segment.data(LE, file).unwrap_or_default())?;
+            lists.push(notes);
+        }
+    }
+    // A linker script may give the notes no segment.
+    if lists.is_empty() {
+        for section in header.section_headers(LE, file)? {
+            if let Some(notes) = section.notes(LE, file)? {
+                budget.spend(section.data(LE, file)?)?;
+                lists.push(notes);
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for mut notes in lists {
         while let Some(note) = notes.next()? {
             if note.name() == b"AMDGPU" && note.n_type(LE).0 == NT_AMDGPU_METADATA {
                 found.push(note.desc());
@@ -370,19 +458,4 @@ fn metadata_notes<'a>(
         }
     }
     Ok(found)
-}
-
-/// The kernel descriptor at `offset`, if it and its entry point are aligned and inside `contents`.
-fn descriptor_at(contents: &[u8], offset: u64) -> Option<(u64, &[u8; 64])> {
-    /// `kernel_code_entry_byte_offset` is the descriptor's third 64-bit word.
-    const ENTRY_WORD: usize = 2;
-    const DESCRIPTOR_ALIGNMENT: u64 = 64;
-    const ENTRY_ALIGNMENT: u64 = 256;
-    let descriptor: &[u8; 64] = contents.get(offset as usize..)?.first_chunk()?;
-    let entry =
-        offset.checked_add_signed(i64::from_le_bytes(descriptor.as_chunks().0[ENTRY_WORD]))?;
-    let is_sound = offset.is_multiple_of(DESCRIPTOR_ALIGNMENT)
-        && entry.is_multiple_of(ENTRY_ALIGNMENT)
-        && entry < contents.len() as u64;
-    is_sound.then_some((offset, descriptor))
 }

@@ -6,13 +6,17 @@
 //! [`MAX_ARGUMENT_SIZE`].
 
 mod bundle;
+mod compression;
+mod descriptor;
 mod elf;
 mod formats;
+mod header;
 mod image;
 mod metadata;
 mod names;
 
 pub use bundle::{MAX_BUNDLE_ENTRIES, select, targets};
+pub use descriptor::Descriptor;
 pub use elf::{CodeObject, MAX_LOADED_SIZE};
 pub(crate) use formats::Formats;
 pub use image::{Image, MAX_IMAGE_SIZE};

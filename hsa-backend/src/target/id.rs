@@ -15,9 +15,10 @@ pub struct TargetId {
 }
 
 impl TargetId {
-    /// Finds the id at the end of a bundle entry's name or of a full target triple.
+    /// Finds the id at the end of a bundle entry's name or of a full target triple. What stands
+    /// on either side of `amdhsa` has changed between compilers.
     pub fn from_triple(triple: &str) -> Option<Self> {
-        let (_, after) = triple.split_once("amdgcn-amd-amdhsa-")?;
+        let (_, after) = triple.split_once("-amdhsa-")?;
         let mut parts = after[after.find("gfx")?..].split(':');
         let mut id = Self {
             processor: parts.next()?.into(),
@@ -72,6 +73,22 @@ mod tests {
 
     fn id(text: &str) -> TargetId {
         TargetId::from_triple(&format!("hipv4-amdgcn-amd-amdhsa--{text}")).unwrap()
+    }
+
+    #[test]
+    fn every_compiler_s_spelling_of_a_triple_is_understood() {
+        for triple in [
+            "hip-amdgcn-amd-amdhsa-gfx942",
+            "hipv4-amdgcn-amd-amdhsa-unknown-gfx942",
+            "hip-amdgpu9.42-amd-amdhsa-unknown-gfx942",
+            "amdgcn--amdhsa-amdgiz-gfx942",
+        ] {
+            assert_eq!(
+                TargetId::from_triple(triple),
+                Some(id("gfx942")),
+                "{triple}"
+            );
+        }
     }
 
     #[test]
