@@ -38,9 +38,7 @@ pub fn bits_read(instruction: &Instruction, index: usize, source: &Source) -> u3
         }
         _ if matches!(source.kind, Kind::B16 | Kind::F16) => LOW_HALF,
         // A packed operation has a source for each of its halves.
-        _ if source.kind == Kind::PackedF16 && instruction.operation.form == Form::Packed => {
-            LOW_HALF
-        }
+        _ if !source.kind.is_pair() && instruction.operation.form == Form::Packed => LOW_HALF,
         _ => WHOLE,
     }
 }
