@@ -10,7 +10,8 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each package, and the file that it makes.
-const LIBRARIES: [(&str, &str); 5] = [
+const LIBRARIES: [(&str, &str); 6] = [
+    ("coxa-audit", "libcoxa_audit.so"),
     ("libcoxa", "libcoxa.so"),
     ("amdhip64-5", "libamdhip64_5.so"),
     ("amdhip64-6", "libamdhip64_6.so"),

@@ -95,6 +95,7 @@ pub enum Command {
     /// Print the variables with which mpirun, ctest, a build or a container finds Coxa
     #[command(after_help = examples!(
         "eval \"$(coxa env)\" && mpirun -x LD_LIBRARY_PATH -n 2 ./program",
+        "eval \"$(coxa env --substitute)\" && python train.py",
         "coxa env --plain > coxa.env"
     ))]
     Env {
@@ -102,6 +103,10 @@ pub enum Command {
         /// --env-file`
         #[arg(long)]
         plain: bool,
+        /// Also replace the copies of AMD's runtime that Python's packages bring, as `coxa run`
+        /// does
+        #[arg(long)]
+        substitute: bool,
     },
     /// Put the command, the libraries and the headers into bin, lib and include under a prefix
     #[command(after_help = examples!("coxa install --prefix ~/coxa", "sudo coxa install --prefix /opt/coxa"))]

@@ -15,15 +15,18 @@ pub const SONAMES: [&str; 3] = ["libamdhip64.so.5", "libamdhip64.so.6", "libamdh
 pub const DEFAULT_SONAME: &str = SONAMES[1];
 /// The simulator's preloaded library.
 pub const SIMULATOR: &str = "libcoxa_sim.so";
+/// The library that has the loader take Coxa's libraries for AMD's.
+pub const AUDITOR: &str = "libcoxa_audit.so";
 /// What `-lamdhip64` finds.
-const LINK_NAME: &str = "libamdhip64.so";
+pub const LINK_NAME: &str = "libamdhip64.so";
 
 /// Each library's installed name, and the name that cargo gives it.
 ///
 /// The simulator is first. It marks a prefix as Coxa's, should an installation be cut short and run
 /// again.
-const LIBRARIES: [(&str, &str); 5] = [
+const LIBRARIES: [(&str, &str); 6] = [
     (SIMULATOR, SIMULATOR),
+    (AUDITOR, AUDITOR),
     ("libcoxa.so.1", "libcoxa.so"),
     (SONAMES[0], "libamdhip64_5.so"),
     (SONAMES[1], "libamdhip64_6.so"),

@@ -10,10 +10,23 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::installation;
+use crate::files::AUDITOR;
+use crate::{installation, substitution};
 
-/// Makes `command` preload one of Coxa's libraries.
-pub fn preload(command: &mut Command, name: &str) -> Result<()> {
+/// Makes `command` and its descendants get Coxa's libraries whenever they ask for AMD's. Its own
+/// libraries need `static_tls` bytes of static thread-local storage.
+pub fn substitute(command: &mut Command, static_tls: u64) -> Result<()> {
+    let ours = directory_with(AUDITOR)?;
+    command.envs(substitution::variables(
+        &ours,
+        static_tls,
+        substitution::inherited,
+    ));
+    Ok(())
+}
+
+/// The directory of the libraries, as it can stand in a list, if this one is there.
+fn directory_with(name: &str) -> Result<PathBuf> {
     let directory = installation::libraries()?;
     let library = directory.join(name);
     ensure!(
@@ -21,11 +34,16 @@ pub fn preload(command: &mut Command, name: &str) -> Result<()> {
         "{} is missing; `cargo build --release` makes it",
         library.display()
     );
+    listable(&directory)
+}
+
+/// Makes `command` preload one of Coxa's libraries.
+pub fn preload(command: &mut Command, name: &str) -> Result<()> {
     // What is preloaded already stays in front, since sanitizers insist on being first.
     extend_list(
         command,
         "LD_PRELOAD",
-        listable(&directory)?.join(name).as_os_str(),
+        directory_with(name)?.join(name).as_os_str(),
         End::Back,
     );
     Ok(())

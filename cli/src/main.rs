@@ -11,6 +11,7 @@ mod doctor;
 mod environment;
 mod files;
 mod finding;
+mod foreign;
 mod info;
 mod install;
 mod installation;
@@ -20,6 +21,7 @@ mod program;
 mod run;
 mod selftest;
 mod simulation;
+mod substitution;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -79,11 +81,14 @@ fn execute(command: Command) -> Result<ExitCode> {
             }
         }
         Command::Cc { clang_args } => cc::run(&clang_args),
-        Command::Env { plain } => environment::run(if plain {
-            Syntax::EnvFile
-        } else {
-            Syntax::Shell
-        }),
+        Command::Env { plain, substitute } => {
+            let syntax = if plain {
+                Syntax::EnvFile
+            } else {
+                Syntax::Shell
+            };
+            environment::run(syntax, substitute)
+        }
         Command::Install { prefix } => install::run(&prefix),
         Command::SelftestStep { name, gpu } => selftest::step(&name, gpu),
     }

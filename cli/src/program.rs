@@ -9,21 +9,23 @@ use std::process::Command;
 
 use anyhow::Result;
 use hsa_backend::code::{Image, TargetId, targets};
+use object::elf::{DT_FLAGS, PT_TLS};
 use object::read::ReadCache;
-use object::read::elf::ElfFile64;
+use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 use crate::files::SONAMES;
 use crate::loader;
 
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+const DF_STATIC_TLS: u64 = 0x10;
+/// A library that claims more is damaged.
+const MAX_STATIC_TLS: u64 = 64 << 20;
 
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
 
 /// The HIP program in a command line.
 pub struct Program {
-    /// The runtime that it links, itself or through a library.
-    pub soname: &'static str,
     path: PathBuf,
 }
 
@@ -39,12 +41,7 @@ impl Program {
     /// before.
     pub fn find(words: &[OsString]) -> Option<Self> {
         let mut files = words.iter().filter_map(|word| locate(word));
-        files.find_map(|path| {
-            Some(Self {
-                soname: soname_of(&path)?,
-                path,
-            })
-        })
+        files.find(|path| links_hip(path)).map(|path| Self { path })
     }
 
     /// The GPUs that it has code for: its own, or if it has none, those that all its libraries
@@ -65,22 +62,70 @@ impl Program {
     }
 }
 
-/// The runtime that a file links. Asking the loader takes a process, so the file's own strings come
-/// first.
-fn soname_of(path: &Path) -> Option<&'static str> {
-    let strings = section(path, ".dynstr")?;
-    let is_named = |soname: &&str| {
-        strings
-            .split(|&byte| byte == 0)
-            .any(|name| name == soname.as_bytes())
+/// Whether a file links a HIP runtime, itself or through a library. Asking the loader takes a
+/// process, so the file's own strings come first.
+fn links_hip(path: &Path) -> bool {
+    let Some(strings) = section(path, ".dynstr") else {
+        return false;
     };
-    if let Some(soname) = SONAMES.into_iter().find(is_named) {
-        return Some(soname);
-    }
-    let libraries = libraries_of(path).ok()?;
-    SONAMES
-        .into_iter()
-        .find(|soname| libraries.iter().any(|library| library.name == *soname))
+    let is_runtime = |name: &[u8]| SONAMES.iter().any(|soname| soname.as_bytes() == name);
+    strings.split(|&byte| byte == 0).any(is_runtime)
+        || libraries_of(path).is_ok_and(|libraries| {
+            libraries
+                .iter()
+                .any(|library| is_runtime(library.name.as_bytes()))
+        })
+}
+
+/// The most static thread-local storage that a program in a command line needs for the libraries
+/// that it starts with. GCC's sanitizers take up to a megabyte.
+pub fn static_tls(words: &[OsString]) -> u64 {
+    let needed_by = |path: &Path| {
+        let libraries = libraries_of(path).unwrap_or_default();
+        libraries
+            .iter()
+            .filter_map(|library| static_tls_of(library.path.as_deref()?))
+            .sum()
+    };
+    let preloaded = env::var("LD_PRELOAD").unwrap_or_default();
+    let preloaded: u64 = preloaded
+        .split([':', ' '])
+        .filter_map(|path| static_tls_of(Path::new(path)))
+        .sum();
+    let programs = words.iter().filter_map(|word| locate(word));
+    preloaded + programs.map(|path| needed_by(&path)).max().unwrap_or(0)
+}
+
+fn static_tls_of(library: &Path) -> Option<u64> {
+    with_elf(library, |elf| {
+        let endian = elf.endian();
+        let (entries, _) = elf.elf_section_table().dynamic(endian, elf.data()).ok()??;
+        let flags = entries
+            .iter()
+            .find(|entry| entry.d_tag(endian) == DT_FLAGS)?;
+        let segment = elf
+            .elf_program_headers()
+            .iter()
+            .find(|segment| segment.p_type(endian) == PT_TLS)?;
+        let bytes = segment
+            .p_memsz(endian)
+            .saturating_add(segment.p_align(endian));
+        (flags.d_val(endian) & DF_STATIC_TLS != 0).then_some(bytes.min(MAX_STATIC_TLS))
+    })
+}
+
+/// Whether a library is one of Coxa's stubs, from any build. `None` if it cannot be read.
+pub fn is_coxa_stub(path: &Path) -> Option<bool> {
+    const RUNTIME: &[u8] = b"libcoxa.so.1";
+    let constants = with_elf(path, |elf| match elf.section_by_name(".rodata") {
+        Some(section) => Some(section.data().ok()?.to_vec()),
+        None => Some(Vec::new()),
+    })?;
+    Some(
+        constants
+            .windows(RUNTIME.len())
+            .any(|bytes| bytes == RUNTIME),
+    )
 }
 
 /// The file that a word names, as a path or as a command.
@@ -137,7 +182,10 @@ pub fn libraries_of(program: &Path) -> Result<Vec<Library>> {
             .env_remove("LD_PRELOAD"),
     )?;
     let entry = |line: &str| {
-        let (name, place) = line.trim().split_once(" => ")?;
+        // A library that was linked by its path has no other name.
+        let line = line.trim();
+        let by_path = || Some((line.rsplit_once(" (")?.0, line)).filter(|_| line.starts_with('/'));
+        let (name, place) = line.split_once(" => ").or_else(by_path)?;
         Some(Library {
             name: name.into(),
             path: place.rsplit_once(" (").map(|(path, _)| path.into()),

@@ -1,7 +1,6 @@
 //! `coxa run` and `coxa sim`.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
@@ -11,9 +10,9 @@ use gpu_sim_machine::PRESETS;
 
 use crate::arguments::MachineChoice;
 use crate::child::{self, Supervisor};
-use crate::program::Program;
+use crate::program::{self, Program};
 use crate::simulation::{Simulation, SimulationArgs, preset_for};
-use crate::{installation, loader, output};
+use crate::{foreign, loader, output};
 
 const TRACE_BEGINNING: &str = "[\n{";
 
@@ -26,14 +25,12 @@ pub fn on_coxa(
 ) -> Result<ExitCode> {
     let options = &choice.simulation;
     let mut command = command(words);
-    let program = Program::find(words);
     loader::search_first(&mut command)?;
-    // A DT_RPATH wins over the search path, but not over a library that is loaded already.
-    if let Some(program) = &program {
-        loader::preload(&mut command, program.soname)?;
-    }
+    loader::substitute(&mut command, program::static_tls(words))?;
     let machine = match choice.sim.as_deref() {
-        None if !Path::new("/dev/kfd").exists() => Some(fitting_preset(program.as_ref())),
+        None if !Path::new("/dev/kfd").exists() => {
+            Some(fitting_preset(Program::find(words).as_ref()))
+        }
         given => given,
     };
     if machine.is_none() {
@@ -49,11 +46,9 @@ pub fn on_coxa(
     let simulation = machine
         .map(|machine| Simulation::start(machine, options, &mut command))
         .transpose()?;
-    // The kernel lists a process's mappings by their real paths.
-    let ours = installation::libraries()?.canonicalize()?;
     let mut warned = false;
     let status = supervisor.run(command, |process| {
-        if !warned && let Some(library) = foreign_runtime(process, &ours) {
+        if !warned && let Some(library) = foreign::runtime_in(process) {
             eprintln!(
                 "coxa: warning: the program has loaded AMD's runtime all the same: {library}"
             );
@@ -99,26 +94,4 @@ fn fitting_preset(program: Option<&Program>) -> &'static str {
         .unwrap_or(PRESETS[0].0);
     eprintln!("coxa: there is no AMD GPU here (no /dev/kfd), so this runs on a simulated {preset}");
     preset
-}
-
-/// A file of AMD's runtime that a process or one of its descendants has mapped.
-fn foreign_runtime(process: u32, ours: &Path) -> Option<String> {
-    let read =
-        |name: &str| fs::read_to_string(format!("/proc/{process}/{name}")).unwrap_or_default();
-    let is_foreign = |file: &&str| {
-        let name = file.rsplit('/').next().unwrap_or(file);
-        name.starts_with("libhsa-runtime64.so")
-            || name.starts_with("libamdhip64.so") && !Path::new(file).starts_with(ours)
-    };
-    let maps = read("maps");
-    let mut files = maps
-        .lines()
-        .filter_map(|line| Some(&line[line.find('/')?..]));
-    if let Some(file) = files.find(is_foreign) {
-        return Some(file.into());
-    }
-    let children = read(&format!("task/{process}/children"));
-    children
-        .split_whitespace()
-        .find_map(|child| foreign_runtime(child.parse().ok()?, ours))
 }

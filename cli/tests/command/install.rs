@@ -6,7 +6,7 @@ use std::process::Command;
 
 use gpu_sim_conformance::{Outcome, coxa, coxa_path};
 
-use crate::{compile, with_rpath};
+use crate::compile;
 
 #[test]
 #[ignore = "needs the release build"]
@@ -95,19 +95,19 @@ fn a_library_behind_a_link_is_not_taken_for_amds() {
         .and_then(|()| symlink("lib64", prefix.path().join("lib")))
         .unwrap();
     Outcome::of(coxa(["install", "--prefix"]).arg(prefix.path())).passed();
-    // Naming the program has its library preloaded into the shell, which lives long enough to be
-    // looked at.
+    // The shell has the library preloaded, and lives long enough to be looked at.
     let mut run = Command::new(prefix.path().join("bin/coxa"));
     run.args([
         "run",
         "--sim",
         "none",
         "--",
+        "env",
+        "LD_PRELOAD=libamdhip64.so.5",
         "sh",
         "-c",
-        "sleep 0.3; grep -c lib64/libamdhip64 /proc/$$/maps",
     ]);
-    let outcome = Outcome::of(run.arg(with_rpath()));
+    let outcome = Outcome::of(run.arg("sleep 0.3; grep -c lib64/libamdhip64 /proc/$$/maps"));
     assert!(
         outcome.status == Some(0) && outcome.stderr.is_empty(),
         "{outcome:?}"

@@ -11,6 +11,7 @@ mod info;
 mod install;
 mod libraries;
 mod run;
+mod substitution;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

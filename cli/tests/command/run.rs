@@ -166,11 +166,17 @@ fn run_picks_a_preset_and_wins_over_an_rpath() {
             .starts_with(&format!("{} gfx90a", ours.display()))
     );
 
-    // Inside a script the program cannot be seen, and its RPATH wins.
-    let script = format!("'{}'; true", program.display());
-    let outcome = Outcome::of(&mut coxa([
-        "run", "--sim", "mi250x", "--", "sh", "-c", &script,
-    ]));
+    let in_script = |script: String| {
+        Outcome::of(&mut coxa([
+            "run", "--sim", "mi250x", "--", "sh", "-c", &script,
+        ]))
+    };
+    let outcome = in_script(format!("'{}'; true", program.display()));
+    assert!(!outcome.stderr.contains("warning"), "{outcome:?}");
+    assert!(outcome.passed().starts_with(ours.to_str().unwrap()));
+
+    // Only a script that undoes the variables gets past it.
+    let outcome = in_script(format!("env -u LD_AUDIT '{}'; true", program.display()));
     assert!(
         outcome
             .stderr
