@@ -132,6 +132,8 @@ fn full_arguments(
                 ]);
             }
             _ if argument == "--genco" => all.extend(["--offload-device-only".into(), "-c".into()]),
+            // Coxa's library has hiprtc's names, and finds an installed compiler at run time.
+            _ if argument == "-lhiprtc" => {}
             _ => all.push(argument.clone()),
         }
     }

@@ -124,15 +124,15 @@ impl Core {
             info: &self.machine.devices[gpu.index()],
         };
         let track = timeline.clone();
+        let work = trace::Work::submitted_now(label);
         self.outputs
             .after(timeline, Some(end.clone()), move |outcome| {
                 if outcome.is_ok() {
-                    trace::work(
+                    work.ran(
                         track.id(),
                         &track,
                         &clock,
                         start.timestamp()..end.timestamp(),
-                        label,
                     );
                 }
             })

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use coxa_core::Core;
 use coxa_core::ipc::{RecordId, SharedEvent};
+use coxa_core::trace::tracer::Activity;
 use coxa_core::trace::{self, Arrow, Label};
 use coxa_core::work::{Marker, Report};
 use hsa_backend::acquire_everywhere;
@@ -140,6 +141,7 @@ impl Event {
             category: "event",
             name: format!("{verb} event {}", self.handle),
             arrow,
+            activity: Some(Activity::Marker),
         }
     }
 

@@ -38,6 +38,7 @@ pub enum Tag {
     Exec,
     UserObject,
     Physical,
+    Link,
 }
 
 /// What the application holds for a `T`.

@@ -16,8 +16,17 @@ const RECALIBRATE_AFTER: Nanoseconds = 1_000_000_000;
 
 /// The time now.
 pub fn now() -> Nanoseconds {
-    clock_gettime(ClockId::CLOCK_MONOTONIC)
-        .map_or(0, |time| time.tv_sec() * 1_000_000_000 + time.tv_nsec())
+    read(ClockId::CLOCK_MONOTONIC)
+}
+
+/// How far `CLOCK_BOOTTIME` is ahead of the trace's clock.
+pub fn time_suspended() -> Nanoseconds {
+    let before = now();
+    read(ClockId::CLOCK_BOOTTIME) - before.midpoint(now())
+}
+
+fn read(clock: ClockId) -> Nanoseconds {
+    clock_gettime(clock).map_or(0, |time| time.tv_sec() * 1_000_000_000 + time.tv_nsec())
 }
 
 /// The clock that stamps one GPU's signals.

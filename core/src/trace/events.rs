@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use super::clock::Nanoseconds;
+use super::tracer::Activity;
 
 /// Above any thread's id, and within the 31 bits that viewers keep.
 const FIRST_STREAM_TRACK: u64 = 1 << 24;
@@ -23,6 +24,8 @@ pub struct Label {
     pub name: String,
     /// Its end of an arrow, if it waits or is waited for.
     pub arrow: Option<Arrow>,
+    /// What a tracer is told of it, if anything.
+    pub activity: Option<Activity>,
 }
 
 /// One end of an arrow from work to what waits for it. Both ends have the same name, even in
@@ -46,6 +49,15 @@ impl Label {
             category,
             name: name.to_string(),
             arrow: None,
+            activity: None,
+        }
+    }
+
+    /// The same, for work of which a tracer hears too.
+    pub fn with(self, activity: Activity) -> Self {
+        Self {
+            activity: Some(activity),
+            ..self
         }
     }
 }
@@ -96,6 +108,43 @@ impl Events {
             track,
             json!({"ph": "X", "cat": category, "name": name, "ts": start, "dur": length}),
         );
+    }
+
+    /// A slice that need not nest in the others of its track.
+    pub fn free_slice(
+        &mut self,
+        track: u64,
+        category: &str,
+        name: &str,
+        id: u64,
+        time: Range<Nanoseconds>,
+    ) {
+        for (phase, time) in [("b", time.start), ("e", time.end)] {
+            let time = microseconds(time);
+            self.push(
+                track,
+                json!({"ph": phase, "cat": category, "name": name, "id2": {"local": id}, "ts": time}),
+            );
+        }
+    }
+
+    pub fn instant(&mut self, track: u64, category: &str, name: &str, time: Nanoseconds) {
+        let time = microseconds(time);
+        self.push(
+            track,
+            json!({"ph": "i", "cat": category, "name": name, "ts": time}),
+        );
+    }
+
+    /// Whether a line of the file is one of this process's events, from `since` on. An earlier
+    /// process may have had the same id.
+    pub fn is_own_since(&self, line: &str, since: Nanoseconds) -> bool {
+        serde_json::from_str::<Value>(line).is_ok_and(|event| {
+            event["pid"] == self.pid
+                && event["ts"]
+                    .as_f64()
+                    .is_some_and(|time| time >= microseconds(since))
+        })
     }
 
     fn start_arrow(&mut self, track: u64, name: &str, time: Nanoseconds) {

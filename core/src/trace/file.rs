@@ -45,6 +45,24 @@ pub fn append(path: &Path, events: &str) -> io::Result<()> {
         })
 }
 
+/// Takes out the events for which `is_unwanted` holds. It must spare at least one.
+pub fn remove(path: &Path, is_unwanted: impl Fn(&str) -> bool) -> io::Result<()> {
+    let file = File::options().read(true).write(true).open(path)?;
+    file.lock()?;
+    let text = io::read_to_string(&file)?;
+    let events = text
+        .strip_prefix("[\n")
+        .and_then(|text| text.strip_suffix(END));
+    let events = events.ok_or_else(|| io::Error::other("it holds something other than a trace"))?;
+    let kept: Vec<_> = events
+        .split(",\n")
+        .filter(|event| !is_unwanted(event))
+        .collect();
+    let text = format!("[\n{}{END}", kept.join(",\n"));
+    file.write_all_at(text.as_bytes(), 0)?;
+    file.set_len(text.len() as u64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -125,7 +125,11 @@ fn c_function(function: &ItemFn) -> syn::Result<TokenStream> {
                 #(#names: #types,)*
                 entry_point: &'static #boundary::EntryPoint,
             ) #result {
-                let observation = #boundary::Observation::begin(entry_point, &[#(#record),*]);
+                let observation = #boundary::Observation::begin(
+                    entry_point,
+                    &[#(#record),*],
+                    &[#(#boundary::RawArgument::of(&#names)),*],
+                );
                 let returned = unsafe { enter(#(#names,)* entry_point) };
                 observation.end(entry_point);
                 returned

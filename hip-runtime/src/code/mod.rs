@@ -1,6 +1,8 @@
 //! Kernels and device variables: those that a program carries, and those of the module API.
 
+pub mod compiler;
 mod fat_binary;
+mod link;
 mod managed;
 mod module;
 mod unloading;
@@ -10,5 +12,6 @@ pub use fat_binary::{
     register_managed, register_variable, unload_count, unload_fat_binaries, unregister_binary,
     variable_of,
 };
+pub use link::{LINKS, Link};
 pub use managed::DeclaredVariable;
 pub use module::{FUNCTIONS, Function, MODULES, Module};

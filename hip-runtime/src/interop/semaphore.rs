@@ -144,5 +144,6 @@ fn label(verb: &str, value: u64, arrow: Arrow) -> Label {
         category: "semaphore",
         name: format!("{verb} semaphore, value {value}"),
         arrow: Some(arrow),
+        activity: None,
     }
 }

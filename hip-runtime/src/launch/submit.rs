@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_core::call;
+use coxa_core::trace::tracer::Activity;
 use coxa_core::trace::{self, Label};
 use hsa_backend::{Arguments, Channel, Dispatch, GridSync, Occupancy, PrintBuffer, Shape};
 
@@ -146,7 +147,10 @@ impl<'a> Launch<'a> {
         let print_address = buffer.as_ref().map_or(0, |buffer| buffer.address());
         stream.traced(
             || submit(print_address),
-            || Label::plain("kernel", self.function),
+            || {
+                Label::plain("kernel", self.function)
+                    .with(Activity::Kernel(self.function.name.clone()))
+            },
         )?;
 
         let mut must_wait = runtime.machine.settings.launch_blocking;

@@ -330,6 +330,9 @@ impl Stream {
         submit: impl FnOnce() -> Result<T>,
         label: impl FnOnce() -> Label,
     ) -> Result<T> {
+        if !trace::wants_work() {
+            return submit();
+        }
         let start = self.record_timed()?;
         let submitted = submit()?;
         // The label is made after the work, since that of an event's record names the new record.

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use coxa_core::memory::Allocation;
 use coxa_core::report;
 use coxa_core::trace::Label;
+use coxa_core::trace::tracer::{Activity, WorkKind};
 use coxa_core::work::HostStep;
 use device_rocm::{Access, Caching};
 use hsa_backend::{Extent, Gpu, Region, Route};
@@ -65,6 +66,11 @@ pub struct Transfer {
     pub direction: Direction,
 }
 
+fn is_on_device(runtime: &Runtime, end: Region) -> bool {
+    let found = runtime.memory.allocations.find(end.address);
+    found.is_some_and(|found| !found.kind.is_on_host())
+}
+
 impl Transfer {
     pub fn linear(to: u64, from: u64, bytes: u64, direction: Direction) -> Self {
         Self {
@@ -83,13 +89,7 @@ impl Transfer {
             (named, Direction::Default) => (other, named),
             (own, others) => return own == others,
         };
-        let is_on_device = |end: Region| {
-            runtime
-                .memory
-                .allocations
-                .find(end.address)
-                .is_some_and(|found| !found.kind.is_on_host())
-        };
+        let is_on_device = |end| is_on_device(runtime, end);
         match named {
             Direction::HostToHost => !is_on_device(unnamed.from) && !is_on_device(unnamed.to),
             Direction::HostToDevice => !is_on_device(unnamed.from),
@@ -180,7 +180,7 @@ impl Transfer {
         if !matches!(ends, (End::Pageable, _) | (_, End::Pageable)) {
             // SAFETY: the caller's promise.
             let start = || unsafe { self.start_between(stream, ends, Caller::GoesOn) };
-            stream.traced(start, || self.label())?;
+            stream.traced(start, || self.label(runtime))?;
             return Ok(());
         }
         let gpu_for = |end: &End, access| match end {
@@ -201,7 +201,7 @@ impl Transfer {
             }
             Ok(())
         });
-        Ok(stream.traced(|| stream.enqueue_host(step), || self.label())?)
+        Ok(stream.traced(|| stream.enqueue_host(step), || self.label(runtime))?)
     }
 
     /// # Safety
@@ -215,12 +215,20 @@ impl Transfer {
         let ends = self.resolve(runtime)?;
         // SAFETY: the caller's promise.
         let start = || unsafe { self.start_between(stream, ends, caller) };
-        Ok(stream.traced(start, || self.label())?)
+        Ok(stream.traced(start, || self.label(runtime))?)
     }
 
-    fn label(&self) -> Label {
-        let size = report::bytes(self.extent.bytes());
-        Label::plain("copy", format_args!("{size} copy, {:?}", self.direction))
+    fn label(&self, runtime: &Runtime) -> Label {
+        let bytes = self.extent.bytes();
+        let is_linear = self.extent == Extent::linear(bytes);
+        let [linear, pitched] = match [self.from, self.to].map(|end| is_on_device(runtime, end)) {
+            [true, false] => [WorkKind::Download, WorkKind::PitchedDownload],
+            [false, true] => [WorkKind::Upload, WorkKind::PitchedUpload],
+            _ => [WorkKind::Copy, WorkKind::PitchedCopy],
+        };
+        let kind = if is_linear { linear } else { pitched };
+        let name = format_args!("{} copy, {:?}", report::bytes(bytes), self.direction);
+        Label::plain("copy", name).with(Activity::Transfer(kind, bytes))
     }
 
     /// Chooses who copies.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use coxa_core::memory::Allocation;
 use coxa_core::report;
 use coxa_core::trace::Label;
+use coxa_core::trace::tracer::{Activity, WorkKind};
 use coxa_core::work::HostStep;
 use device_rocm::Access;
 use hsa_backend::{Extent, Region};
@@ -112,6 +113,7 @@ impl Fill {
                 "fill",
                 format_args!("{} fill", report::bytes(extent.bytes())),
             )
+            .with(Activity::Transfer(WorkKind::Fill, extent.bytes()))
         })?;
         let is_seen_elsewhere =
             !allocation.is_local_to(stream.gpu()) || allocation.synchronous.load(Relaxed);

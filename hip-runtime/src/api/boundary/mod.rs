@@ -10,12 +10,14 @@ mod observation;
 mod pointers;
 mod record;
 mod run;
+mod tracer;
 
 pub use context::{Call, Query, When};
 pub use entry_point::{Abi, EntryPoint};
-pub use observation::{Observation, is_observed, on_load};
+pub use observation::{Observation, is_observed, on_load, register_tracer};
 pub use pointers::{
     Address, Array, InOut, Out, Text, borrow_descriptor, is_open, no_flags, required,
 };
 pub use record::{Argument, Value};
 pub use run::{anywhere, call, plain, query};
+pub use tracer::{RawArgument, call_name};

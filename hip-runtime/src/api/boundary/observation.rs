@@ -1,15 +1,18 @@
-//! Shows each call to whoever observes calls: the debug log and the trace.
+//! Shows each call to whoever observes calls: the debug log, the trace, and a tool's tracer.
 //!
 //! While nobody does, a call pays one load and one branch for this, and makes no record.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use log::Level;
 
-use super::entry_point::EntryPoint;
+use super::entry_point::{Abi, EntryPoint};
 use super::record::Value;
 use super::run::guarded;
+use super::tracer::{self, RawArgument, TracedCall};
+use crate::thread_state;
+use coxa_core::trace::tracer::{Callback, callback};
 use coxa_core::{report, trace};
 
 /// `COXA_LOG=calls=debug` shows the calls and nothing else.
@@ -28,18 +31,35 @@ pub fn is_observed() -> bool {
     MAY_BE_OBSERVED.load(Relaxed)
 }
 
+/// Makes `callback` the tracer, in place of any other.
+///
+/// # Safety
+///
+/// It must follow roctracer's protocol, with the layouts of this version of HIP.
+pub unsafe fn register_tracer(abi: Abi, callback: Option<Callback>) {
+    // SAFETY: the caller's promise.
+    unsafe { tracer::register(abi, callback) };
+    MAY_BE_OBSERVED.store(true, SeqCst);
+}
+
 /// A call that is under way while someone observes calls.
 pub struct Observation {
     /// `None` if there is no trace.
     start: Option<trace::Nanoseconds>,
+    traced: Option<TracedCall>,
 }
 
 impl Observation {
     #[inline(never)]
-    pub fn begin(entry_point: &EntryPoint, arguments: &[(&str, Value)]) -> Self {
+    pub fn begin(
+        entry_point: &EntryPoint,
+        arguments: &[(&str, Value)],
+        raw: &[RawArgument<'_>],
+    ) -> Self {
         guarded(|| log_call(entry_point.name, arguments));
         Self {
-            start: trace::is_on().then(trace::now),
+            traced: keeping_last_error(|| TracedCall::enter(entry_point.name, raw)).flatten(),
+            start: guarded(trace::begin_call).flatten(),
         }
     }
 
@@ -48,7 +68,18 @@ impl Observation {
         if let Some(start) = self.start {
             guarded(|| trace::call(entry_point.name, start));
         }
+        if let Some(traced) = self.traced {
+            keeping_last_error(|| traced.exit());
+        }
     }
+}
+
+/// Runs a tracer's callback. The calls that it makes must not change what the program sees.
+fn keeping_last_error<T>(body: impl FnOnce() -> T) -> Option<T> {
+    let last_error = thread_state::with(|thread| thread.last_error.get());
+    let outcome = guarded(body);
+    thread_state::with(|thread| thread.last_error.set(last_error));
+    outcome
 }
 
 fn log_call(name: &str, arguments: &[(&str, Value)]) {
@@ -56,7 +87,11 @@ fn log_call(name: &str, arguments: &[(&str, Value)]) {
     if !name.starts_with("__hipRegister") {
         report::start_logging();
         let is_logged = log::log_enabled!(target: LOG_TARGET, Level::Debug);
-        MAY_BE_OBSERVED.store(is_logged || trace::is_on(), Relaxed);
+        if !is_logged && !trace::has_file() && callback().is_none() {
+            MAY_BE_OBSERVED.store(false, SeqCst);
+            // Another thread may have registered a tracer meanwhile.
+            MAY_BE_OBSERVED.fetch_or(callback().is_some(), SeqCst);
+        }
     }
     log::debug!(target: LOG_TARGET, "{name}({})", listed(arguments));
 }

@@ -69,6 +69,12 @@ impl<A, B, C> Argument for Option<extern "C" fn(A, B, C)> {
     }
 }
 
+impl<A, B, C, R> Argument for Option<unsafe extern "C" fn(A, B, C) -> R> {
+    fn value(&self) -> Value {
+        Value::Pointer(self.map_or(0, |function| function as usize as u64))
+    }
+}
+
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

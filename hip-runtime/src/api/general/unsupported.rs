@@ -99,20 +99,12 @@ use crate::api::prelude::*;
 #[entry_point(node = "4.5", name = hipGraphicsSubResourceGetMappedArray)]
 #[entry_point(node = "4.3", name = hipGraphicsUnmapResources)]
 #[entry_point(node = "4.3", name = hipGraphicsUnregisterResource)]
-// Linking at run time.
+// The header that AMD's own hiprtc compiles with.
 #[entry_point(node = "4.2", name = __hipGetPCH)]
-#[entry_point(node = "6.4", sonames = [6, 7], name = hipLinkAddData)]
-#[entry_point(node = "6.4", sonames = [6, 7], name = hipLinkAddFile)]
-#[entry_point(node = "6.4", sonames = [6, 7], name = hipLinkComplete)]
-#[entry_point(node = "6.4", sonames = [6, 7], name = hipLinkCreate)]
-#[entry_point(node = "6.4", sonames = [6, 7], name = hipLinkDestroy)]
-// Profiler hooks.
+// The profiler hooks of HIP 5.2, which `hipRegisterTracerCallback` replaced.
 #[entry_point(node = "4.2", sonames = [5], name = hipInitActivityCallback)]
-#[entry_point(node = "4.2", name = hipProfilerStart)]
-#[entry_point(node = "4.2", name = hipProfilerStop)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRegisterActivityCallback)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRegisterApiCallback)]
-#[entry_point(node = "5.3", name = hipRegisterTracerCallback)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRemoveActivityCallback)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRemoveApiCallback)]
 // Others.
@@ -123,13 +115,7 @@ fn unsupported(_: Query) -> Result {
     Err(error!(NotSupported, "Coxa does not implement this call"))
 }
 
-/// Tracing callbacks are not supported, and this and the next have no status with which to say so.
-#[entry_point(node = "4.2")]
-#[entry_point(node = "4.2", name = hipGetCmdName)]
-fn hipApiName(_: &EntryPoint, _id: u32) -> *const c_char {
-    c"unknown".as_ptr()
-}
-
+/// It has no status with which to say that it is not supported.
 #[entry_point(node = "4.2", sonames = [5])]
 fn hipEnableActivityCallback(
     caller: &'static EntryPoint,

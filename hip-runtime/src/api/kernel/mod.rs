@@ -6,6 +6,7 @@ pub mod function;
 pub mod hiprtc;
 pub mod launch;
 pub mod library;
+pub mod link;
 pub mod module;
 pub mod module_launch;
 pub mod multi_device;

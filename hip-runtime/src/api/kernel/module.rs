@@ -79,7 +79,7 @@ fn hipModuleGetGlobal(
     Ok(())
 }
 
-fn read_file(path: Text) -> Result<Vec<u8>> {
+pub(super) fn read_file(path: Text) -> Result<Vec<u8>> {
     let path = Path::new(std::ffi::OsStr::from_bytes(
         path.get("the file's name")?.to_bytes(),
     ));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use coxa_core::GpuSet;
+use coxa_core::trace;
 use coxa_core::work::Marker;
 use hsa_backend::{AfterBatch, Batch, Channel};
 
@@ -139,6 +140,13 @@ impl Launcher {
             }
             for (position, submission) in submissions.iter().enumerate() {
                 match submission {
+                    // A profiler may start after the graph was laid out, and times each kernel.
+                    Submission::Kernels(kernels) if trace::is_on() && trace::wants_work() => {
+                        for work in &kernels.work {
+                            // SAFETY: the caller's promise.
+                            unsafe { work.submit(runtime, stream) }?;
+                        }
+                    }
                     Submission::Kernels(kernels) => {
                         // If a marker follows anyway, the doorbell of the kernels can cover it.
                         let is_before_marker = position + 1 == submissions.len()
