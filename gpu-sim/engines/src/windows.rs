@@ -37,6 +37,8 @@ pub struct Window {
     pub protection: i32,
     /// Which accesses matter.
     pub watch: Watch,
+    /// The GPU through whose render node it was mapped, if it was.
+    pub render_node: Option<usize>,
     /// Keeps the buffer alive, as a mapping does.
     pub owner: Owner,
 }
@@ -76,6 +78,11 @@ impl Windows {
             .lock()
             .by_start
             .insert(window.range.start, window);
+    }
+
+    /// The GPU through whose render node an address was mapped.
+    pub fn render_node_at(&self, address: usize) -> Option<usize> {
+        self.state.lock().window_at(address)?.render_node
     }
 
     /// Whether any window reaches into `range`.

@@ -83,9 +83,20 @@ impl Process {
             host: buffer.host() + offset as usize,
             protection: request.protection,
             watch: self.watch(token, &buffer),
+            render_node: match token.kind {
+                Kind::Render(gpu) => Some(gpu),
+                _ => None,
+            },
             owner: buffer,
         });
         Ok(start)
+    }
+
+    /// The path that `/proc/self/maps` shows for an address, if a render node maps it.
+    pub fn mapped_file_name(&self, address: usize) -> Option<String> {
+        let gpu = self.client.engines.windows.render_node_at(address)?;
+        let minor = self.link.machine.gpus[gpu].render_minor();
+        Some(format!("/dev/dri/renderD{minor}"))
     }
 
     /// Takes note that a range is about to be unmapped or replaced. Drop the result afterwards.

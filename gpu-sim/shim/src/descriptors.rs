@@ -1,19 +1,12 @@
-//! `ioctl`, `mmap` and `lseek` on simulated descriptors.
+//! `ioctl` and `lseek` on simulated descriptors.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_ulong};
 
 use gpu_sim_hub::{Kind, Result};
-use gpu_sim_kernel::MmapRequest;
 use nix::errno::Errno;
 
 use crate::machine::{process, token};
-use crate::membership::joined;
-
-thread_local! {
-    /// Set while the simulator runs, whose allocator may be the client's and may call `munmap`.
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
-}
+use crate::mappings::inside;
 
 hooks! {
     [ioctl](fd: c_int, request: c_ulong, argument: u64) -> c_int, _next => {
@@ -37,95 +30,4 @@ fn seek_in_dma_buf(fd: c_int, offset: i64, whence: c_int) -> Result<i64> {
         (0, libc::SEEK_END) => Ok(process()?.dma_buf_size(token)? as i64),
         _ => Err(Errno::EINVAL),
     }
-}
-
-fn inside<T>(action: impl FnOnce() -> T) -> T {
-    let was_inside = INSIDE.replace(true);
-    let result = action();
-    INSIDE.set(was_inside);
-    result
-}
-
-/// Makes a system call that takes a range out of the address space.
-fn removing(address: usize, length: usize, call: impl FnOnce() -> i64) -> Result<i64> {
-    match joined().filter(|_| !INSIDE.get() && address.is_multiple_of(4096)) {
-        Some(process) => inside(|| {
-            let _buffers = process.unmapping(address..address.saturating_add(length));
-            Errno::result(call())
-        }),
-        None => Errno::result(call()),
-    }
-}
-
-// These go straight to the kernel, since an allocator may call them from inside `dlsym`.
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap(
-    address: usize,
-    length: usize,
-    protection: c_int,
-    flags: c_int,
-    fd: c_int,
-    offset: u64,
-) -> usize {
-    // SAFETY: the caller keeps `mmap`'s contract.
-    let real = || unsafe {
-        libc::syscall(
-            libc::SYS_mmap,
-            address,
-            length,
-            protection,
-            flags,
-            fd,
-            offset,
-        )
-    };
-    crate::to_c(
-        match (flags & libc::MAP_ANONYMOUS == 0)
-            .then(|| token(fd))
-            .flatten()
-        {
-            // SAFETY: likewise.
-            Some(token) => inside(|| unsafe {
-                process()?.mmap(
-                    token,
-                    MmapRequest {
-                        address,
-                        length,
-                        protection,
-                        flags,
-                        offset,
-                    },
-                )
-            }),
-            None if flags & libc::MAP_FIXED != 0 => {
-                removing(address, length, real).map(|start| start as usize)
-            }
-            None => Errno::result(real()).map(|start| start as usize),
-        },
-    )
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap64(
-    address: usize,
-    length: usize,
-    protection: c_int,
-    flags: c_int,
-    fd: c_int,
-    offset: u64,
-) -> usize {
-    // SAFETY: the two have one contract.
-    unsafe { mmap(address, length, protection, flags, fd, offset) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn munmap(address: usize, length: usize) -> c_int {
-    // SAFETY: the caller keeps `munmap`'s contract.
-    crate::to_c(
-        removing(address, length, || unsafe {
-            libc::syscall(libc::SYS_munmap, address, length)
-        })
-        .map(|_| 0),
-    )
 }

@@ -2,8 +2,8 @@
 //!
 //! `coxa` preloads it. Each hook decides whether a path or a descriptor is simulated, and otherwise
 //! calls the function that it replaces. A process joins the machine only when it first touches it,
-//! so the shell scripts around a program cost nothing. Raw system calls and statically linked
-//! programs go past it.
+//! so the shell scripts around a program cost nothing. Raw system calls, other than those
+//! that map memory through `syscall`, and statically linked programs go past it.
 
 /// The next definition of a C function, with the given signature.
 macro_rules! next {
@@ -38,8 +38,10 @@ mod client_action;
 mod descriptors;
 mod directories;
 mod machine;
+mod mappings;
 mod membership;
 mod paths;
+mod process_maps;
 mod signals;
 mod status;
 

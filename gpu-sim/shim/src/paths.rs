@@ -14,6 +14,7 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use crate::machine::{process, tree};
 use crate::membership::address;
+use crate::process_maps;
 
 /// A simulated node and its canonical path.
 pub(crate) type Found = (&'static str, &'static Node);
@@ -36,8 +37,10 @@ hooks! {
     [__open_2, __open64_2](path: *const c_char, flags: c_int) -> c_int, _next => open_path(path, flags);
     [openat, openat64](directory: c_int, path: *const c_char, flags: c_int, mode: c_int) -> c_int, _next => open_path(path, flags);
     [__openat_2, __openat64_2](directory: c_int, path: *const c_char, flags: c_int) -> c_int, _next => open_path(path, flags);
-    [fopen, fopen64](path: *const c_char, mode: *const c_char) -> *mut FILE, _next =>
-        find(path, true).map(|found| open_stream(found?.1, CStr::from_ptr(mode)));
+    [fopen, fopen64](path: *const c_char, mode: *const c_char) -> *mut FILE, _next => match process_maps::open(path) {
+        Some(maps) => Some(Ok(libc::fdopen(maps.into_raw_fd(), mode))),
+        None => find(path, true).map(|found| open_stream(found?.1, CStr::from_ptr(mode))),
+    };
     [access, eaccess, euidaccess](path: *const c_char, mode: c_int) -> c_int, _next => find(path, true).map(|found| found.map(|_| 0));
     [faccessat](directory: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int, _next =>
         find(path, true).map(|found| found.map(|_| 0));
@@ -55,6 +58,10 @@ hooks! {
 
 unsafe fn open_path(path: *const c_char, flags: c_int) -> Option<Result<c_int>> {
     // SAFETY: the caller passes null or a C string.
+    if let Some(maps) = unsafe { process_maps::open(path) } {
+        return Some(Ok(maps.into_raw_fd()));
+    }
+    // SAFETY: likewise.
     unsafe { find(path, true) }.map(|found| open_node(found?.1, flags))
 }
 
