@@ -1,4 +1,4 @@
-//! Writes two tables for the command: the files of `hip-headers`, and HIP's calls.
+//! Writes tables for the command: the files of `hip-headers`, and HIP's and HSA's calls.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -11,6 +11,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("headers.rs"), headers()?)?;
     fs::write(out.join("calls.rs"), calls()?)?;
+    fs::write(
+        out.join("unsupported_hsa_calls.rs"),
+        unsupported_hsa_calls()?,
+    )?;
     Ok(())
 }
 
@@ -57,4 +61,11 @@ fn calls() -> Result<String, Box<dyn Error>> {
         )?;
     }
     Ok(format!("&[{table}]"))
+}
+
+fn unsupported_hsa_calls() -> Result<String, Box<dyn Error>> {
+    let mut declarations = hsa_declarations::read(Path::new("../hsa-runtime/src/api"))?;
+    declarations.retain(|declaration| !declaration.is_supported());
+    let names: Vec<_> = declarations.iter().map(|call| &call.name).collect();
+    Ok(format!("&{names:?}"))
 }

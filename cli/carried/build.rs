@@ -10,12 +10,13 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each package, and the file that it makes.
-const LIBRARIES: [(&str, &str); 6] = [
+const LIBRARIES: [(&str, &str); 7] = [
     ("coxa-audit", "libcoxa_audit.so"),
     ("libcoxa", "libcoxa.so"),
     ("amdhip64-5", "libamdhip64_5.so"),
     ("amdhip64-6", "libamdhip64_6.so"),
     ("amdhip64-7", "libamdhip64_7.so"),
+    ("hsa-runtime64", "libhsa_runtime64.so"),
     ("gpu-sim-shim", "libcoxa_sim.so"),
 ];
 

@@ -13,6 +13,8 @@ use anyhow::{Context, Result, ensure};
 pub const SONAMES: [&str; 3] = ["libamdhip64.so.5", "libamdhip64.so.6", "libamdhip64.so.7"];
 /// The soname whose ABI Coxa's headers have.
 pub const DEFAULT_SONAME: &str = SONAMES[1];
+/// HSA's stub.
+pub const HSA_SONAME: &str = "libhsa-runtime64.so.1";
 /// The simulator's preloaded library.
 pub const SIMULATOR: &str = "libcoxa_sim.so";
 /// The library that has the loader take Coxa's libraries for AMD's.
@@ -24,13 +26,20 @@ pub const LINK_NAME: &str = "libamdhip64.so";
 ///
 /// The simulator is first. It marks a prefix as Coxa's, should an installation be cut short and run
 /// again.
-const LIBRARIES: [(&str, &str); 6] = [
+const LIBRARIES: [(&str, &str); 7] = [
     (SIMULATOR, SIMULATOR),
     (AUDITOR, AUDITOR),
     ("libcoxa.so.1", "libcoxa.so"),
     (SONAMES[0], "libamdhip64_5.so"),
     (SONAMES[1], "libamdhip64_6.so"),
     (SONAMES[2], "libamdhip64_7.so"),
+    (HSA_SONAME, "libhsa_runtime64.so"),
+];
+
+/// Each unversioned name, and the library that it is a link to. OpenMP opens HSA by that name.
+const LINKS: [(&str, &str); 2] = [
+    (LINK_NAME, DEFAULT_SONAME),
+    ("libhsa-runtime64.so", HSA_SONAME),
 ];
 
 /// Each file of `hip-headers`: its path under a prefix, and its contents.
@@ -95,10 +104,7 @@ pub fn paths(prefix: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 fn library_names() -> impl Iterator<Item = &'static str> {
-    LIBRARIES
-        .into_iter()
-        .map(|(name, _)| name)
-        .chain([LINK_NAME])
+    LIBRARIES.into_iter().chain(LINKS).map(|(name, _)| name)
 }
 
 pub fn write_headers(prefix: &Path) -> Result<()> {
@@ -121,9 +127,10 @@ pub fn write_libraries(prefix: &Path, source: &Libraries) -> Result<()> {
             0o644,
         )?;
     }
-    place(&directory.join(LINK_NAME), |path| {
-        symlink(DEFAULT_SONAME, path)
-    })
+    for (name, library) in LINKS {
+        place(&directory.join(name), |path| symlink(library, path))?;
+    }
+    Ok(())
 }
 
 /// Gives `prefix` links to the libraries in `directory`, which is a path from the prefix's `lib`.

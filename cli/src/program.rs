@@ -164,6 +164,17 @@ pub fn imports_of(path: &Path) -> Option<Vec<String>> {
     })
 }
 
+/// Whether a file has code of that name, as far as its symbol tables tell.
+pub fn defines(path: &Path, name: &str) -> bool {
+    let found = with_elf(path, |elf| {
+        let mut symbols = elf.dynamic_symbols().chain(elf.symbols());
+        symbols
+            .any(|symbol| symbol.is_definition() && symbol.name() == Ok(name))
+            .then_some(())
+    });
+    found.is_some()
+}
+
 /// The targets of a file's first bundle. Its others were built with the same options.
 pub fn targets_of(path: &Path) -> Option<Vec<TargetId>> {
     targets(Image::new(&section(path, ".hip_fatbin")?)).ok()

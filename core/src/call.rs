@@ -30,7 +30,7 @@ pub fn set_name(name: &'static str) {
 }
 
 /// The call that this thread entered last. The runtime's own threads have entered none.
-pub(crate) fn name() -> Option<&'static str> {
+pub fn name() -> Option<&'static str> {
     Some(NAME.get()).filter(|name| !name.is_empty())
 }
 

@@ -4,13 +4,15 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use device_rocm::Buffer;
 use hsa_backend::{Gpu, Options, QueueClass, System};
 use once_cell::sync::OnceCell;
 
 use crate::error::{self, Result, Severity, error};
 use crate::ipc::Ipc;
 use crate::machine::{self, Machine};
-use crate::memory::Memory;
+use crate::memory::virtual_memory::VirtualMemory;
+use crate::memory::{Allocation, Memory};
 use crate::report;
 use crate::trace::{self, GpuClock, Label};
 use crate::work::{Completions, Marker, Timeline, Watcher, destructors};
@@ -23,6 +25,8 @@ pub struct Core {
     pub system: &'static System,
     /// The heaps and the registry of allocations.
     pub memory: &'static Memory,
+    /// Addresses that the application reserves, and the memory that it maps there.
+    pub virtual_memory: VirtualMemory,
     /// Sharing with other processes.
     pub ipc: Ipc,
     /// The quick actions that follow GPU work.
@@ -32,16 +36,26 @@ pub struct Core {
     held_timelines: Watcher<Arc<Timeline>>,
 }
 
+static CORE: OnceCell<Core> = OnceCell::new();
+
 impl Core {
+    /// The process's core, if it has started and this is no forked child.
+    #[inline]
+    pub fn started() -> Option<&'static Self> {
+        CORE.get().filter(|_| !device_rocm::fork::is_child())
+    }
+
     /// The process's core, which the first call starts.
     pub fn get() -> Result<&'static Self> {
-        static CORE: OnceCell<Core> = OnceCell::new();
         if device_rocm::fork::is_child() {
             let why = "this process was forked after its parent used a GPU, so it cannot use one. \
-                       Fork before the first HIP call that does GPU work, or exec after the fork";
+                       Fork before the first call that does GPU work, or exec after the fork";
             return Err(error!(ForkedChild, "{why}").with_severity(Severity::Sticky));
         }
-        let machine = Machine::usable()?;
+        let mut machine = Machine::get()?;
+        if machine.hsa_only.is_empty() {
+            machine = Machine::usable()?;
+        }
         // This comes before the cell is locked, so that a child never waits for a lock that its
         // parent held.
         machine::note_gpu_use();
@@ -58,11 +72,9 @@ impl Core {
             on_stall: report::stall,
             on_notice: report::notice,
         };
-        let models: Vec<_> = machine
-            .devices
-            .iter()
-            .map(|device| device.model.clone())
-            .collect();
+        // The GPUs that only HSA sees are opened too. It may start at any time, and needs all host
+        // memory and signals mapped on them.
+        let models: Vec<_> = machine.gpus().map(|gpu| gpu.model.clone()).collect();
         let system = System::start(&models, &machine.nodes, options)?;
         let core = Self::new(machine, system);
         let allocations = core.memory.allocations;
@@ -78,11 +90,23 @@ impl Core {
             machine,
             system,
             memory,
+            virtual_memory: VirtualMemory::new(machine, memory),
             ipc: Ipc::new(machine, system, memory),
             completions,
             outputs: Completions::new("coxa-output", system),
             held_timelines: Watcher::new("coxa-resume", system),
         }
+    }
+
+    /// The GPU that has an allocation's memory. Unlike the allocation's `device`, it may be one
+    /// that only HSA sees.
+    pub fn home_of(&self, allocation: &Allocation) -> &'static Gpu {
+        let gpus = self.system.gpus();
+        let owner = allocation.buffer().map(Buffer::owner);
+        let is_owner = |gpu: &&Gpu| owner.is_some_and(|owner| std::ptr::eq(owner, gpu.vm()));
+        gpus.iter()
+            .find(is_owner)
+            .unwrap_or(&gpus[allocation.device])
     }
 
     /// A new timeline on `gpu`. Messages call it by `name`.
@@ -121,7 +145,7 @@ impl Core {
     ) -> Result {
         let clock = GpuClock {
             gpu,
-            info: &self.machine.devices[gpu.index()],
+            info: self.machine.gpu(gpu.index()),
         };
         let track = timeline.clone();
         let work = trace::Work::submitted_now(label);

@@ -12,13 +12,16 @@ const MAX_HW_QUEUES: u32 = 32;
 
 /// What the user has set. `docs/settings.md` describes each variable.
 pub struct Settings {
-    /// Each variable that lists the visible GPUs, with its value. A list picks from what the one
-    /// before left.
-    pub visible_devices: Vec<(&'static str, String)>,
+    /// `ROCR_VISIBLE_DEVICES`, which lists the GPUs of the whole process, with its value.
+    pub process_devices: Option<(&'static str, String)>,
+    /// The variable that picks HIP's devices from those, with its value.
+    pub hip_devices: Option<(&'static str, String)>,
     /// `HSA_XNACK`: whether GPUs retry an access after a page fault.
     pub xnack: bool,
     /// `HSA_ENABLE_SDMA`: whether copies may use the copy engines.
     pub use_sdma: bool,
+    /// `HSA_FORCE_FINE_GRAIN_PCIE`: whether HSA lists a fine-grained pool for a GPU with no xGMI.
+    pub fine_grain_pcie: bool,
     /// `GPU_MAX_HW_QUEUES`.
     pub max_queues: Option<usize>,
     /// `COXA_GUARD`: whether each allocation ends at an unmapped page.
@@ -43,15 +46,13 @@ impl Settings {
     pub(crate) fn from_environment() -> Self {
         // An empty list is kept, because it hides every GPU, as it does on CUDA.
         let list = |name| Some((name, text(name)?));
-        let hip_list = list("HIP_VISIBLE_DEVICES").or_else(|| list("CUDA_VISIBLE_DEVICES"));
         let count = |name| setting(name, "a whole number", |value| value.parse::<u32>().ok());
         Self {
-            visible_devices: list("ROCR_VISIBLE_DEVICES")
-                .into_iter()
-                .chain(hip_list)
-                .collect(),
+            process_devices: list("ROCR_VISIBLE_DEVICES"),
+            hip_devices: list("HIP_VISIBLE_DEVICES").or_else(|| list("CUDA_VISIBLE_DEVICES")),
             xnack: switch("HSA_XNACK").unwrap_or(false),
             use_sdma: switch("HSA_ENABLE_SDMA").unwrap_or(true),
+            fine_grain_pcie: switch("HSA_FORCE_FINE_GRAIN_PCIE").unwrap_or(false),
             max_queues: count("GPU_MAX_HW_QUEUES")
                 .map(|count| count.clamp(1, MAX_HW_QUEUES) as usize),
             guard: switch("COXA_GUARD").unwrap_or(false),

@@ -47,6 +47,8 @@ impl TestCore {
         let machine = Machine {
             settings: Settings::from_environment(),
             devices,
+            hsa_only: Vec::new(),
+            hsa_order: vec![0],
             nodes: vec![gpu.node().clone()],
         };
         let core = Box::leak(Box::new(Core::new(

@@ -246,6 +246,25 @@ impl Buffer {
         buffer.mapped_on_owner()
     }
 
+    /// Like [`user_pages`](Self::user_pages), but GPUs find the pages at new addresses, which the
+    /// CPU cannot use. So any number of such buffers can hold the same page.
+    ///
+    /// # Safety
+    ///
+    /// The pages at `pages` must stay mapped, and the caller's, while a GPU uses the buffer.
+    pub unsafe fn user_pages_elsewhere(
+        owner: &'static Vm,
+        pages: u64,
+        size: u64,
+        caching: Caching,
+    ) -> Result<Self> {
+        let range = reserve(size)?;
+        let flags = READ_WRITE | KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | caching.flags();
+        // SAFETY: the caller answers for the pages, and the buffer takes the range over.
+        let (buffer, _) = unsafe { Self::allocate(owner, range.address(), size, flags, pages) }?;
+        buffer.owning(range).mapped_on_owner()
+    }
+
     /// Lets GPUs read pages that the CPU can only read, at their own address.
     ///
     /// KFD asks for the pages of a userptr for writing even without the WRITABLE flag

@@ -50,6 +50,13 @@ pub enum Error {
     /// KFD maps only whole buffers, and the kernel refuses the other way for this GPU.
     #[error("this Linux cannot map a part of a buffer on an xGMI peer; map the whole of it")]
     PartialMappingOnXgmiPeer,
+    /// Another library has given KFD a render node of its own for this process.
+    #[error(
+        "another runtime in this process has taken the GPU, and there can be only one: usually \
+         AMD's libhsa-runtime64, which MPI, RCCL and OpenMP load; start the program with `coxa run`, \
+         or after `eval \"$(coxa env --substitute)\"`, so that they get Coxa's"
+    )]
+    TakenByAnotherRuntime,
     /// The kernel is too old for a request.
     #[error("{what} needs Linux {release} or later")]
     KernelTooOld {

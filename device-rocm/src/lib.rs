@@ -18,10 +18,10 @@
 //! | `import_group` | A process's imports of one buffer |
 //! | `identity` | Checks that KFD has shared the right buffer |
 //! | `vm` | The process's address space on one GPU |
-//! | `page_tables`, `syncobj` | Fences on a render node |
+//! | `page_tables`, `syncobj`, `svm_attributes` | Fences on a render node; what KFD knows of any pages |
 //! | `kfd`, `render` | The two kinds of device file |
 //! | `doorbell_guard`, `placement`, `uapi` | A handler of SIGBUS; NUMA advice; the kernel's layouts and numbers |
-//! | `ioctl`, `mapping`, `spare_descriptor` | System calls |
+//! | `ioctl`, `mapping`, `spare_descriptor`, `host_cpu` | System calls; the host's processors |
 //! | `fork`, `process_maps`, `topology` | What is known without opening a device |
 
 mod alias;
@@ -30,6 +30,7 @@ mod doorbell_guard;
 mod error;
 mod event;
 pub mod fork;
+pub mod host_cpu;
 mod identity;
 mod import_group;
 mod ioctl;
@@ -42,6 +43,7 @@ mod queue;
 mod render;
 mod spare_descriptor;
 mod svm;
+mod svm_attributes;
 mod syncobj;
 pub mod topology;
 mod uapi;
@@ -60,5 +62,6 @@ pub use process_maps::{MappedPages, mapped_pages};
 pub use queue::{ComputeAreas, Queue, QueueKind, QueueSpec};
 pub use render::{ChipInfo, RenderNode, ResetDetector};
 pub use svm::{SvmHint, SvmRange};
+pub use svm_attributes::{SvmAccess, SvmFlag, SvmLocation, SvmPages, SvmSetting};
 pub use syncobj::Syncobj;
 pub use vm::Vm;

@@ -127,7 +127,7 @@ impl Queue {
     }
 
     /// The register that tells the firmware of new packets. It must never be read.
-    pub fn doorbell(&self) -> &AtomicU64 {
+    pub fn doorbell(&self) -> &'static AtomicU64 {
         let address = self.vm.doorbells.wait().address() + self.doorbell_offset;
         // SAFETY: the doorbell is an aligned word in a mapping that `vm` keeps for ever.
         unsafe { AtomicU64::from_ptr(address as *mut u64) }
@@ -136,25 +136,30 @@ impl Queue {
     /// Takes the queue off the hardware and puts it back, so that firmware reads its descriptor
     /// anew.
     pub fn remap(&self) -> Result<()> {
-        self.update(self.spec.priority)
+        self.update(self.spec.priority, KFD_MAX_QUEUE_PERCENTAGE)
+    }
+
+    /// Takes the queue off the hardware, with its waves, and leaves it off.
+    pub fn suspend(&self) -> Result<()> {
+        self.update(self.spec.priority, 0)
     }
 
     /// Gives the queue another priority.
     pub fn set_priority(&mut self, priority: u32) -> Result<()> {
         if priority != self.spec.priority {
-            self.update(priority)?;
+            self.update(priority, KFD_MAX_QUEUE_PERCENTAGE)?;
             self.spec.priority = priority;
         }
         Ok(())
     }
 
     /// `AMDKFD_IOC_UPDATE_QUEUE`.
-    fn update(&self, priority: u32) -> Result<()> {
+    fn update(&self, priority: u32, percentage: u32) -> Result<()> {
         let request = kfd_ioctl_update_queue_args {
             ring_base_address: self.spec.ring.address(),
             queue_id: self.id,
             ring_size: self.spec.ring.size() as u32,
-            queue_percentage: KFD_MAX_QUEUE_PERCENTAGE,
+            queue_percentage: percentage,
             queue_priority: priority,
         };
         // SAFETY: the ring is the one that the queue already has.

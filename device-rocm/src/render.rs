@@ -25,6 +25,8 @@ pub struct ChipInfo {
     pub pci_revision: u32,
     /// The rate of the clock behind timestamps.
     pub counter_khz: u32,
+    /// Its `AMDGPU_FAMILY`.
+    pub family: u32,
 }
 
 /// The bytes of VRAM as the graphics driver counts them. On an APU that is the firmware's
@@ -67,6 +69,7 @@ impl RenderNode {
         Ok(ChipInfo {
             pci_revision: info.pci_rev,
             counter_khz: info.gpu_counter_freq,
+            family: info.family,
         })
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::kfd::Kfd;
 use crate::mapping::{Mapping, PAGE, alignment_for};
-use crate::uapi::*;
+use crate::svm_attributes::{SvmAccess, SvmFlag, SvmLocation, SvmPages, SvmSetting};
 use crate::vm::Vm;
 
 /// Zeroed memory that the CPU and some GPUs share. The kernel forgets it when it is unmapped.
@@ -36,10 +36,6 @@ pub enum SvmHint<'a> {
     /// Moves them now.
     Prefetch(Option<&'a Vm>),
 }
-
-/// `kfd_ioctl_svm_args` ends in an array of attributes.
-#[repr(C)]
-struct WithAttribute(kfd_ioctl_svm_args, kfd_ioctl_svm_attribute);
 
 impl SvmRange {
     /// Maps new memory, and gives the GPUs in `vms` access to it. `vms` must not be empty.
@@ -72,47 +68,26 @@ impl SvmRange {
         if pages.start < own.start || pages.end > own.end || pages.start > pages.end {
             return Err(Error::errno_of("AMDKFD_IOC_SVM", libc::EINVAL));
         }
-        let arguments = kfd_ioctl_svm_args {
-            start_addr: pages.start * PAGE,
-            size: (pages.end - pages.start) * PAGE,
-            op: KFD_IOCTL_SVM_OP_SET_ATTR,
-            nattr: 1,
-        };
-        let request = WithAttribute(arguments, hint.attribute());
-        // SAFETY: the pages are ours, and the kernel forgets them when they are unmapped.
-        unsafe {
-            self.kfd
-                .file
-                .call_with_addresses(AMDKFD_IOC_SVM.extended(), request)
-        }
-        .map(drop)
+        let pages = SvmPages::new(self.kfd, pages.start * PAGE..pages.end * PAGE);
+        // SAFETY: the pages are ours.
+        unsafe { pages.set(hint.setting()) }
     }
 }
 
 impl SvmHint<'_> {
-    fn attribute(self) -> kfd_ioctl_svm_attribute {
+    fn setting(self) -> SvmSetting {
         let location =
-            |vm: Option<&Vm>| vm.map_or(KFD_IOCTL_SVM_LOCATION_SYSMEM, |vm| vm.node().gpu_id);
-        let (r#type, value) = match self {
-            Self::ReadMostly => (
-                KFD_IOCTL_SVM_ATTR_SET_FLAGS,
-                KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY,
-            ),
-            Self::NotReadMostly => (
-                KFD_IOCTL_SVM_ATTR_CLR_FLAGS,
-                KFD_IOCTL_SVM_FLAG_GPU_READ_MOSTLY,
-            ),
-            Self::FineGrained => (KFD_IOCTL_SVM_ATTR_SET_FLAGS, KFD_IOCTL_SVM_FLAG_COHERENT),
-            Self::CoarseGrained => (KFD_IOCTL_SVM_ATTR_CLR_FLAGS, KFD_IOCTL_SVM_FLAG_COHERENT),
-            Self::Prefer(vm) => (KFD_IOCTL_SVM_ATTR_PREFERRED_LOC, location(vm)),
-            Self::PreferNothing => (
-                KFD_IOCTL_SVM_ATTR_PREFERRED_LOC,
-                KFD_IOCTL_SVM_LOCATION_UNDEFINED,
-            ),
-            Self::Access(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS, vm.node().gpu_id),
-            Self::AccessInPlace(vm) => (KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE, vm.node().gpu_id),
-            Self::Prefetch(vm) => (KFD_IOCTL_SVM_ATTR_PREFETCH_LOC, location(vm)),
-        };
-        kfd_ioctl_svm_attribute { r#type, value }
+            |vm: Option<&Vm>| vm.map_or(SvmLocation::Host, |vm| SvmLocation::Gpu(vm.node().gpu_id));
+        match self {
+            Self::ReadMostly => SvmSetting::Flag(SvmFlag::ReadMostly, true),
+            Self::NotReadMostly => SvmSetting::Flag(SvmFlag::ReadMostly, false),
+            Self::FineGrained => SvmSetting::Flag(SvmFlag::Coherent, true),
+            Self::CoarseGrained => SvmSetting::Flag(SvmFlag::Coherent, false),
+            Self::Prefer(vm) => SvmSetting::Prefer(location(vm)),
+            Self::PreferNothing => SvmSetting::Prefer(SvmLocation::Undefined),
+            Self::Access(vm) => SvmSetting::Access(vm.node().gpu_id, SvmAccess::Moving),
+            Self::AccessInPlace(vm) => SvmSetting::Access(vm.node().gpu_id, SvmAccess::InPlace),
+            Self::Prefetch(vm) => SvmSetting::Prefetch(location(vm)),
+        }
     }
 }

@@ -14,13 +14,18 @@ const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 const HSA_MEM_HEAP_TYPE_FB_PUBLIC: u64 = 1;
 const HSA_MEM_HEAP_TYPE_FB_PRIVATE: u64 = 2;
 const HSA_IOLINK_TYPE_XGMI: u64 = 11;
+const HSA_IOLINK_FLAGS_NON_COHERENT: u64 = 1 << 1;
 const HSA_IOLINK_FLAGS_NO_ATOMICS_32_BIT: u64 = 1 << 2;
 const HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT: u64 = 1 << 3;
 const HSA_IOLINK_FLAGS_NO_PEER_TO_PEER_DMA: u64 = 1 << 4;
+const HSA_CACHE_TYPE_INSTRUCTION: u64 = 1 << 1;
+const HSA_CAP_WATCH_POINTS_TOTALBITS_MASK: u64 = 0x0000_0f00;
+const HSA_CAP_WATCH_POINTS_TOTALBITS_SHIFT: u32 = 8;
 const HSA_CAP_ASIC_REVISION_MASK: u64 = 0x03c0_0000;
 const HSA_CAP_ASIC_REVISION_SHIFT: u32 = 22;
 const HSA_CAP_SRAM_EDCSUPPORTED: u64 = 0x0400_0000;
 const HSA_CAP_SVMAPI_SUPPORTED: u64 = 0x0800_0000;
+const HSA_CAP_FLAGS_COHERENTHOSTACCESS: u64 = 0x1000_0000;
 const HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED: u64 = 0x2000_0000;
 
 /// The `gfx_target_version` of gfx1100.
@@ -82,6 +87,15 @@ pub struct Node {
     pub numa_node: Option<u32>,
     /// Links to other nodes.
     pub links: Vec<Link>,
+    /// Shader arrays in each shader engine.
+    pub arrays_per_engine: u32,
+    /// Copy engines that serve only xGMI.
+    pub xgmi_sdma_engines: u32,
+    /// The version of the command processor's firmware.
+    pub firmware_version: u32,
+    /// The version of the copy engines' firmware.
+    pub sdma_firmware_version: u32,
+    first_simd: u64,
     capability: u64,
     directory: PathBuf,
 }
@@ -99,8 +113,38 @@ pub struct Vram {
     pub clock_mhz: u32,
 }
 
-/// A direct path from a GPU to another node.
+/// The processors and the memory of one NUMA node.
+#[derive(Clone, Debug)]
+pub struct CpuNode {
+    /// Its position in the topology, which is also Linux's number for the NUMA node.
+    pub index: u32,
+    /// Hardware threads.
+    pub cores: u32,
+    /// The highest clock.
+    pub clock_mhz: u32,
+    /// The bytes of memory.
+    pub memory_size: u64,
+    /// The memory's bus width in bits.
+    pub memory_width: u32,
+    /// The memory's highest clock.
+    pub memory_clock_mhz: u32,
+    /// Links to other nodes.
+    pub links: Vec<Link>,
+}
+
+/// A cache that holds data.
 #[derive(Clone, Copy, Debug)]
+pub struct Cache {
+    /// 1 for the one nearest to the processor.
+    pub level: u32,
+    /// Its size in KiB.
+    pub size_kib: u32,
+    /// The bytes in a line, or 0 if the kernel does not say.
+    pub line_size: u32,
+}
+
+/// A direct path from a node to another.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Link {
     /// The other node's index.
     pub to: u32,
@@ -110,6 +154,16 @@ pub struct Link {
     pub atomics: bool,
     /// Whether the GPU may read and write the other's memory across it.
     pub peer_dma: bool,
+    /// Whether it keeps caches coherent.
+    pub is_coherent: bool,
+    /// Its `HSA_IOLINK_TYPE`.
+    pub kind: u32,
+    /// The distance, on the scale of NUMA's.
+    pub weight: u32,
+    /// The least and the most, in nanoseconds.
+    pub latency: [u32; 2],
+    /// The least and the most, in MB/s.
+    pub bandwidth: [u32; 2],
 }
 
 /// Domain, bus, device and function.
@@ -129,6 +183,37 @@ impl std::fmt::Display for PciAddress {
 /// The GPUs that this process may see, in the kernel's order.
 pub fn gpus() -> Result<Vec<Node>> {
     read_gpus(Path::new(NODES))
+}
+
+/// The CPU nodes, in the kernel's order.
+pub fn cpus() -> Result<Vec<CpuNode>> {
+    let mut cpus = Vec::new();
+    for (index, directory) in numbered(Path::new(NODES)).unwrap_or_default() {
+        // A GPU that a device cgroup hides cannot be read.
+        let is_cpu = read(&directory.join("gpu_id")).is_ok_and(|id| id.trim() == "0");
+        if !is_cpu {
+            continue;
+        }
+        let own = Properties::read(&directory)?;
+        let banks = Properties::read_all(&directory.join("mem_banks"))?;
+        let of_first_bank = |name| banks.first().map_or(0, |bank| bank.get_u32(name));
+        cpus.push(CpuNode {
+            index,
+            cores: own.get_u32("cpu_cores_count"),
+            clock_mhz: own.get_u32("max_engine_clk_ccompute"),
+            memory_size: banks.iter().map(|bank| bank.get("size_in_bytes")).sum(),
+            memory_width: of_first_bank("width"),
+            memory_clock_mhz: of_first_bank("mem_clk_max"),
+            links: read_links(&directory)?,
+        });
+    }
+    Ok(cpus)
+}
+
+fn read_links(node: &Path) -> Result<Vec<Link>> {
+    let mut links = Properties::read_all(&node.join("io_links"))?;
+    links.extend(Properties::read_all(&node.join("p2p_links"))?);
+    Ok(links.iter().map(Link::from).collect())
 }
 
 fn read_gpus(root: &Path) -> Result<Vec<Node>> {
@@ -190,8 +275,6 @@ impl Node {
             width: bank.get_u32("width"),
             clock_mhz: bank.get_u32("mem_clk_max"),
         });
-        let mut links = Properties::read_all(&directory.join("io_links"))?;
-        links.extend(Properties::read_all(&directory.join("p2p_links"))?);
         // The bus is in bits 8 to 15, the device in 3 to 7 and the function in 0 to 2.
         let location = own.get_u32("location_id");
         let simds_per_cu = own.get_u32("simd_per_cu").max(1);
@@ -229,7 +312,12 @@ impl Node {
             host_atomics: false,
             host_xgmi: false,
             numa_node: None,
-            links: links.iter().map(Link::from).collect(),
+            links: read_links(&directory)?,
+            arrays_per_engine: own.get_u32("simd_arrays_per_engine"),
+            xgmi_sdma_engines: own.get_u32("num_sdma_xgmi_engines"),
+            firmware_version: own.get_u32("fw_version"),
+            sdma_firmware_version: own.get_u32("sdma_fw_version"),
+            first_simd: own.get("simd_id_base"),
             capability: own.get("capability"),
             directory,
         }))
@@ -260,6 +348,34 @@ impl Node {
         ((self.capability & HSA_CAP_ASIC_REVISION_MASK) >> HSA_CAP_ASIC_REVISION_SHIFT) as u32
     }
 
+    /// How many addresses a debugger can watch.
+    pub fn watch_points(&self) -> u32 {
+        1 << ((self.capability & HSA_CAP_WATCH_POINTS_TOTALBITS_MASK)
+            >> HSA_CAP_WATCH_POINTS_TOTALBITS_SHIFT)
+    }
+
+    /// Whether the CPU can use its memory coherently.
+    pub fn has_coherent_host_access(&self) -> bool {
+        self.capability & HSA_CAP_FLAGS_COHERENTHOSTACCESS != 0
+    }
+
+    /// The data caches of its first compute unit. Read on demand: a GPU lists hundreds of caches.
+    pub fn data_caches(&self) -> Vec<Cache> {
+        let mut caches = Vec::new();
+        for cache in Properties::read_all(&self.directory.join("caches")).unwrap_or_default() {
+            if cache.get("processor_id_low") == self.first_simd
+                && cache.get("type") & HSA_CACHE_TYPE_INSTRUCTION == 0
+            {
+                caches.push(Cache {
+                    level: cache.get_u32("level"),
+                    size_kib: cache.get_u32("size"),
+                    line_size: cache.get_u32("cache_line_size"),
+                });
+            }
+        }
+        caches
+    }
+
     /// The bytes of L2 cache. Read on demand: a GPU lists hundreds of caches.
     pub fn l2_size(&self) -> u64 {
         let caches = numbered(&self.directory.join("caches")).unwrap_or_default();
@@ -287,6 +403,9 @@ impl Node {
                 xgmi: true,
                 atomics: true,
                 peer_dma: true,
+                is_coherent: true,
+                kind: HSA_IOLINK_TYPE_XGMI as u32,
+                ..Link::default()
             }))
         } else {
             // The kernel lists a PCIe link between GPUs only if it is built for peer access.
@@ -324,6 +443,11 @@ impl From<&Properties> for Link {
                 & (HSA_IOLINK_FLAGS_NO_ATOMICS_32_BIT | HSA_IOLINK_FLAGS_NO_ATOMICS_64_BIT)
                 == 0,
             peer_dma: flags & HSA_IOLINK_FLAGS_NO_PEER_TO_PEER_DMA == 0,
+            is_coherent: flags & HSA_IOLINK_FLAGS_NON_COHERENT == 0,
+            kind: link.get_u32("type"),
+            weight: link.get_u32("weight"),
+            latency: ["min_latency", "max_latency"].map(|name| link.get_u32(name)),
+            bandwidth: ["min_bandwidth", "max_bandwidth"].map(|name| link.get_u32(name)),
         }
     }
 }

@@ -51,10 +51,13 @@ impl Vm {
         };
         // This comes last, because it cannot be undone or repeated with another file.
         let drm_fd = render.file.as_fd().as_raw_fd() as u32;
-        kfd.file.call(
-            AMDKFD_IOC_ACQUIRE_VM,
-            kfd_ioctl_acquire_vm_args { drm_fd, gpu_id },
-        )?;
+        let request = kfd_ioctl_acquire_vm_args { drm_fd, gpu_id };
+        match kfd.file.call(AMDKFD_IOC_ACQUIRE_VM, request) {
+            Err(error) if error.errno() == Some(libc::EBUSY) => {
+                return Err(Error::TakenByAnotherRuntime);
+            }
+            outcome => outcome?,
+        };
         let vm = Self {
             kfd,
             node: node.clone(),
@@ -164,15 +167,23 @@ impl Vm {
 
     /// `AMDKFD_IOC_GET_CLOCK_COUNTERS`: the GPU's clock, which stamps its signals.
     pub fn clock(&self) -> Result<u64> {
+        Ok(self.clock_counters()?[0])
+    }
+
+    /// The same ioctl's whole answer: the GPU's clock, the raw monotonic clock, the time since
+    /// boot, and the frequency of that.
+    pub fn clock_counters(&self) -> Result<[u64; 4]> {
         let request = kfd_ioctl_get_clock_counters_args {
             gpu_id: self.node.gpu_id,
             ..Default::default()
         };
-        Ok(self
-            .kfd
-            .file
-            .call(AMDKFD_IOC_GET_CLOCK_COUNTERS, request)?
-            .gpu_clock_counter)
+        let answer = self.kfd.file.call(AMDKFD_IOC_GET_CLOCK_COUNTERS, request)?;
+        Ok([
+            answer.gpu_clock_counter,
+            answer.cpu_clock_counter,
+            answer.system_clock_counter,
+            answer.system_clock_freq,
+        ])
     }
 
     /// The bytes of VRAM that an allocation could still get, counting every process.

@@ -255,7 +255,7 @@ impl Event {
             return Err(Error::not_ready());
         }
         let ticks = end.timestamp().wrapping_sub(start.timestamp()) as i64;
-        let ticks_per_millisecond = self.core.machine.devices[self.device].chip()?.counter_khz;
+        let ticks_per_millisecond = self.core.machine.gpu(self.device).chip()?.counter_khz;
         Ok((ticks as f64 / f64::from(ticks_per_millisecond)) as f32)
     }
 }

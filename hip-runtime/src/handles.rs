@@ -37,7 +37,6 @@ pub enum Tag {
     Node,
     Exec,
     UserObject,
-    Physical,
     Link,
 }
 

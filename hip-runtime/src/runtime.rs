@@ -51,8 +51,8 @@ impl Runtime {
     #[cold]
     fn start() -> Result<&'static Self> {
         static RUNTIME: OnceCell<Runtime> = OnceCell::new();
-        let core = Core::get()?;
         usable_machine()?;
+        let core = Core::get()?;
         let runtime = RUNTIME.get_or_init(|| Self::new(core));
         USABLE.store(std::ptr::from_ref(runtime).cast_mut(), Release);
         Ok(runtime)

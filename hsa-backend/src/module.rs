@@ -25,7 +25,24 @@ pub struct Module {
 impl Module {
     /// Copies the code into VRAM, runs its constructors, and waits for both. The code is trusted as
     /// that of a shared library is.
-    pub fn load(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
+    pub fn load(gpu: &'static Gpu, object: CodeObject) -> Result<Arc<Self>> {
+        let module = Self::copy_to(gpu, object)?;
+        module.run_all(Role::Constructor)?;
+        Ok(module)
+    }
+
+    /// Like [`load`](Self::load), for an application that launches the kernels itself, constructors
+    /// included.
+    pub fn load_as_is(gpu: &'static Gpu, object: CodeObject) -> Result<Arc<Self>> {
+        let module = Self::copy_to(gpu, object)?;
+        for info in module.object.kernels() {
+            let descriptor = module.memory.address() + info.descriptor_offset;
+            gpu.engines.names.insert_name(descriptor, &info.name);
+        }
+        Ok(module)
+    }
+
+    fn copy_to(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
         if let Some(name) = object.undefined_symbol() {
             return Err(crate::Error::invalid_code(format!(
                 "it needs the undefined symbol {name}"
@@ -51,13 +68,11 @@ impl Module {
             return Err(error);
         }
         uploaded?;
-        let module = Arc::new(Self {
+        Ok(Arc::new(Self {
             gpu,
             memory,
             object,
-        });
-        module.run_all(Role::Constructor)?;
-        Ok(module)
+        }))
     }
 
     /// Whether [`finalize`](Self::finalize) has anything to do.

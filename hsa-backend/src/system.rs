@@ -10,19 +10,22 @@ use device_rocm::topology::Node;
 use device_rocm::{Buffer, Caching, Kfd, MappedPages, Placement, ResetDetector, Vm, Xnack};
 use once_cell::sync::OnceCell;
 
+use crate::abi::signal::AmdSignal;
 use crate::abi::trap::TrapRecord;
 use crate::channel::{Channel, Staging, StagingPool};
 use crate::error::{Error, Result};
 use crate::failure::Failure;
 use crate::hostcall::HostcallService;
-use crate::kfd::{GpuDriver, KfdEvents, KfdInterrupts, WatchedGpu};
+use crate::kfd::{
+    ClientQueue, ClientQueueSpec, GpuDriver, KfdEvents, KfdInterrupts, QueueAlarm, WatchedGpu,
+};
 use crate::launch::KernelNames;
 use crate::memory::{AllocateShared, Extent, GpuVisibleMemory, Region};
 use crate::options::Options;
 use crate::queue::{Engines, QueueClass};
 use crate::signal::{Signal, SignalPool, Stall};
 use crate::target::GpuModel;
-use crate::wait::{WaitMode, Waiter};
+use crate::wait::{WaitManner, WaitMode, Waiter};
 
 /// The bookkeeping of the device library's `malloc`. All zeros means that it has no slabs yet.
 const DEVICE_HEAP_BYTES: u64 = 128 << 10;
@@ -34,6 +37,8 @@ pub struct System {
     staging: StagingPool,
     /// Each GPU's address space. A system for tests has none.
     vms: &'static [&'static Vm],
+    /// Each GPU's source of real queues. A system for tests has none.
+    drivers: OnceLock<Vec<&'static GpuDriver>>,
     /// This is set as soon as the system has an address.
     gpus: OnceLock<Vec<Gpu>>,
 }
@@ -64,12 +69,14 @@ impl System {
         let allocate = || -> AllocateShared { Box::new(|size| GpuVisibleMemory::new(vms, size)) };
         let signals = Box::leak(Box::new(SignalPool::new(allocate(), events.mailbox())));
         let mut watched = Vec::new();
+        let mut drivers = Vec::new();
         for (index, model) in models.iter().enumerate() {
             let model = Box::leak(Box::new(model.clone()));
             let names: &'static KernelNames = Box::leak(Box::default());
             let record = &records[index];
             let driver = GpuDriver::new(index, vms[index], model, record, events.mailbox(), names);
             let engines = Engines::new(index, model, driver, signals, names, &options);
+            drivers.push(driver);
             watched.push(WatchedGpu {
                 record,
                 engines,
@@ -84,13 +91,9 @@ impl System {
         if was_reset {
             waiter.fail(Failure::Reset);
         }
-        Ok(Self::from_parts(
-            waiter,
-            signals,
-            StagingPool::new(allocate()),
-            vms,
-            gpus,
-        ))
+        let system = Self::from_parts(waiter, signals, StagingPool::new(allocate()), vms, gpus);
+        system.drivers.get_or_init(|| drivers);
+        Ok(system)
     }
 
     pub(crate) fn from_parts(
@@ -105,6 +108,7 @@ impl System {
             signals,
             staging,
             vms,
+            drivers: OnceLock::new(),
             gpus: OnceLock::new(),
         }));
         let new_gpu = |(index, (engines, hostcalls)): (usize, (&'static Engines, _))| Gpu {
@@ -137,6 +141,17 @@ impl System {
     /// run under a lock that `wake` takes.
     pub fn wait(&self, ready: impl FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
         self.waiter.wait(ready, stall)
+    }
+
+    /// Like [`wait`](Self::wait), in a manner that the caller chooses. It returns false if the
+    /// deadline comes first.
+    pub fn wait_as(
+        &self,
+        manner: WaitManner,
+        ready: &mut dyn FnMut() -> bool,
+        stall: &dyn Fn() -> Stall,
+    ) -> Result<bool> {
+        self.waiter.wait_as(manner, ready, stall)
     }
 
     /// Waits for something that no GPU signals. `sleep` blocks for at most the time that it is
@@ -181,6 +196,21 @@ impl System {
         Ok(self.signals.take()?)
     }
 
+    /// Memory for `count` signals of the application's. It is never freed.
+    pub fn allocate_signals(&self, count: usize) -> Result<&'static [AmdSignal]> {
+        Ok(self.signals.allocate_block(count)?)
+    }
+
+    /// Makes a GPU that changes `signal` wake the waiters.
+    pub fn connect(&self, signal: &AmdSignal) {
+        signal.connect(self.signals.mailbox());
+    }
+
+    /// An event for the application's queues to set.
+    pub fn new_queue_alarm(&self) -> Result<QueueAlarm> {
+        QueueAlarm::new(self.vms)
+    }
+
     /// A free staging buffer.
     pub fn take_staging(&'static self) -> Result<Staging> {
         self.staging.take()
@@ -212,6 +242,23 @@ impl System {
         // SAFETY: the caller's promise.
         self.map_everywhere(unsafe {
             Buffer::user_pages(self.vms[0], address, size, host_caching(caching))
+        }?)
+    }
+
+    /// Maps whole pages of the caller's on every GPU, at new addresses.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Buffer::user_pages_elsewhere`].
+    pub unsafe fn user_pages_elsewhere(
+        &self,
+        pages: u64,
+        size: u64,
+        caching: Caching,
+    ) -> Result<Buffer> {
+        // SAFETY: the caller's promise.
+        self.map_everywhere(unsafe {
+            Buffer::user_pages_elsewhere(self.vms[0], pages, size, host_caching(caching))
         }?)
     }
 
@@ -446,6 +493,18 @@ impl Gpu {
     }
 
     // ---- Its queues ----
+
+    /// A queue for the application to fill.
+    pub fn client_queue(&self, spec: &ClientQueueSpec) -> Result<ClientQueue> {
+        let drivers = self.system.drivers.get();
+        let driver = drivers.expect("a system for tests has no such queues")[self.index];
+        ClientQueue::create(self.engines, driver, spec)
+    }
+
+    /// The kernels that those queues are at, if any, and a number that changes as they advance.
+    pub fn client_progress(&self) -> (Option<String>, u64) {
+        self.engines.compute.client_progress()
+    }
 
     /// The kernels that its queues are at, as a phrase.
     pub fn kernels_in_flight(&self) -> String {

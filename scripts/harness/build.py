@@ -91,7 +91,8 @@ def sources_in(directory: Path) -> tuple[Path, ...]:
 
 def programs() -> list[Program]:
     """Everything that can be built."""
-    sample_packages = {"mpi_halo": ("ompi-c",), "vulkan_frames": ("vulkan", "libpng")}
+    mpi = ("ompi-c",)
+    sample_packages = {"mpi_halo": mpi, "mpi_device_halo": mpi, "vulkan_frames": ("vulkan", "libpng")}
     found = [
         Program("samples", source.stem, (source,), packages=sample_packages.get(source.stem, ()))
         for source in sources_in(ROOT / "samples")

@@ -32,6 +32,8 @@ MPIRUN = str(ROOT / "catch-tests/mpi/mpirun-on")
 # The others need nothing special. AMD's runtime has no IPC by mainline ioctls, and no external semaphores.
 SAMPLE_RUNS = {
     "ipc": [SampleRun(tags=("coxa",))],
+    # Debian 12's UCX has no ROCm. scripts/check-hsa-clients runs it with a newer one.
+    "mpi_device_halo": [],
     "mpi_halo": [
         SampleRun(" on one machine", (MPIRUN, "one-machine"), tags=("coxa",)),
         SampleRun(" on two machines", (MPIRUN, "two-machines"), tags=("coxa", "gfx908", "simulated")),

@@ -2,6 +2,7 @@
 
 mod driver;
 mod gpus;
+mod hsa;
 mod program;
 
 use std::ffi::OsStr;

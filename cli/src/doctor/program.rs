@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use coxa_core::machine::DeviceInfo;
 
+use super::hsa;
 use crate::files::SONAMES;
 use crate::finding::Finding;
 use crate::installation;
@@ -34,10 +35,14 @@ pub fn examine(word: &OsStr, devices: &[DeviceInfo]) -> Result<Vec<Finding>> {
         )]);
     }
     let libraries = libraries_of(&path)?;
+    let hsa_findings = hsa::examine(&path, &libraries)?;
     let Some(runtime) = libraries
         .iter()
         .find(|library| library.name.starts_with(RUNTIME))
     else {
+        if !hsa_findings.is_empty() {
+            return Ok(hsa_findings);
+        }
         let no_hip = Finding::note(
             "It does not link libamdhip64. If it loads that later, `coxa run` still serves it.",
         );
@@ -82,6 +87,7 @@ pub fn examine(word: &OsStr, devices: &[DeviceInfo]) -> Result<Vec<Finding>> {
             .collect(),
     ));
     findings.extend(files.iter().flat_map(|file| gpu_code(file, devices)));
+    findings.extend(hsa_findings);
     Ok(findings)
 }
 
@@ -149,12 +155,6 @@ fn imports(soname: &str, names: &BTreeSet<String>) -> Vec<Finding> {
             Finding::problem(text)
                 .fix("Build the program and its libraries with one version of HIP."),
         );
-    }
-    if names.contains("hsa_init") {
-        let text =
-            "It also starts AMD's HSA runtime, which cannot share a GPU with Coxa in one process.";
-        findings
-            .push(Finding::note(text).fix("Turn off the part of it that uses libhsa-runtime64."));
     }
     findings
 }

@@ -13,7 +13,9 @@ use once_cell::sync::OnceCell;
 use super::importer::{ConnectedImporter, ImporterList};
 use super::server::{Answer, Server};
 use super::socket;
-use super::wire::{self, BrokerId, HandleBytes, IpcHandle, Object, Open, PoolName, Reply, Secret};
+use super::wire::{
+    self, BrokerId, HandleBytes, IpcHandle, Object, Open, PoolName, Reply, Secret, ShortHandle,
+};
 use crate::error::{Error, Result, ensure, error};
 use crate::memory;
 use crate::settings::Settings;
@@ -41,6 +43,12 @@ struct Address {
 pub struct Export {
     broker: &'static Broker,
     handle: IpcHandle,
+}
+
+impl Export {
+    pub fn short_handle(&self) -> ShortHandle {
+        self.handle.shorten()
+    }
 }
 
 impl memory::Export for Export {
@@ -82,7 +90,7 @@ impl Broker {
             object,
             host: wire::this_host(),
             broker: address.id,
-            secret: wire::random()?,
+            secret: wire::new_secret()?,
             pid: std::process::id(),
             any_user: self.settings.ipc_any_user,
             pool,
@@ -98,19 +106,7 @@ impl Broker {
     /// Decodes bytes from the application, if they are a handle to an `object` that this process
     /// may open.
     pub fn check_foreign(&self, bytes: &HandleBytes, object: Object) -> Result<IpcHandle> {
-        let handle = IpcHandle::decode(bytes).map_err(|why| error!(InvalidArgument, "{why}"))?;
-        ensure!(
-            handle.object == object,
-            InvalidArgument,
-            "the handle is for {}, not for {}",
-            handle.object.noun(),
-            object.noun()
-        );
-        ensure!(
-            handle.host == wire::this_host(),
-            UnusableIpcHandle,
-            "the handle comes from another host, or from before a reboot; IPC works within one machine"
-        );
+        let handle = check_usable(IpcHandle::decode(bytes), object)?;
         let is_own = self
             .address
             .get()
@@ -135,7 +131,7 @@ impl Broker {
         // The sweep connects to every socket file, so it comes before this broker has one.
         socket::remove_stale_files(directory);
         let mut address = Address {
-            id: wire::random()?,
+            id: wire::new_broker_id()?,
             socket_file: None,
         };
         let abstract_listener =
@@ -181,6 +177,27 @@ impl Broker {
             _ => Answer::bare(Reply::Unknown),
         }
     }
+}
+
+/// The handle that was decoded, if it is to an `object` of this machine.
+pub fn check_usable(
+    decoded: std::result::Result<IpcHandle, String>,
+    object: Object,
+) -> Result<IpcHandle> {
+    let handle = decoded.map_err(|why| error!(InvalidArgument, "{why}"))?;
+    ensure!(
+        handle.object == object,
+        InvalidArgument,
+        "the handle is for {}, not for {}",
+        handle.object.noun(),
+        object.noun()
+    );
+    ensure!(
+        handle.host == wire::this_host(),
+        UnusableIpcHandle,
+        "the handle comes from another host, or from before a reboot; IPC works within one machine"
+    );
+    Ok(handle)
 }
 
 impl Address {

@@ -254,7 +254,7 @@ impl Exchange<'_> {
             } => {
                 // The borrow is made first. If anything fails from here on, its drop tells the
                 // exporter.
-                let is_memory = self.handle.object != Object::Event;
+                let is_memory = matches!(self.handle.object, Object::Memory | Object::PoolMemory);
                 let borrow = is_memory.then(|| Borrow {
                     connection,
                     secret: self.handle.secret,

@@ -12,7 +12,7 @@
 //!
 //! | Layer | Exporter's side | Importer's side |
 //! |---|---|---|
-//! | What is shared | `shared_memory`, `shared_event`, `pool_file` | the same |
+//! | What is shared | `shared_memory`, `shared_event`, `shared_signal`, `pool_file` | the same |
 //! | Handles | `broker` | `client`, after `Broker::check_foreign` |
 //! | Connections | `server`, `importer` | `connection` |
 //! | Bytes | `wire`, `socket` | the same |
@@ -30,6 +30,7 @@ pub mod pool_file;
 mod server;
 mod shared_event;
 mod shared_memory;
+mod shared_signal;
 mod sharing;
 mod socket;
 pub mod wire;
@@ -37,4 +38,5 @@ pub mod wire;
 pub use event_page::RecordId;
 pub use shared_event::{SharedEvent, SharedEvents};
 pub use shared_memory::{ClosedImport, SharedMemory};
+pub use shared_signal::{SharedSignal, SharedSignals};
 pub use sharing::Ipc;

@@ -9,11 +9,13 @@ use device_rocm::Buffer;
 use hsa_backend::Gpu;
 use parking_lot::Mutex;
 
-use super::broker::Broker;
+use super::broker::{self, Broker};
 use super::client::{Client, Grant};
 use super::connection::Borrow;
 use super::server::Answer;
-use super::wire::{BrokerId, HandleBytes, IpcHandle, Object, Open, PoolName, Reply, Secret};
+use super::wire::{
+    BrokerId, HandleBytes, IpcHandle, Object, Open, PoolName, Reply, Secret, ShortHandle,
+};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::gpu_set::GpuSet;
 use crate::machine::Machine;
@@ -87,6 +89,19 @@ impl SharedMemory {
         self.export_as(&allocation, Object::Memory, PoolName::default())
     }
 
+    /// The same as a short handle. HSA has no pools of HIP's kind, so it exports their memory too.
+    pub fn export_short(&self, address: u64) -> Result<ShortHandle> {
+        let allocation = self.memory.allocations.get(address)?;
+        ensure!(
+            matches!(allocation.kind, Kind::Device | Kind::Pooled),
+            InvalidArgument,
+            "only device memory that this process allocated has IPC handles, and this is a {allocation}"
+        );
+        let handle = self.export_as(&allocation, Object::Memory, PoolName::default())?;
+        let handle = IpcHandle::decode(&handle);
+        Ok(handle.expect("it has just been encoded").shorten())
+    }
+
     /// The handle of an allocation from the exportable pool that has this name.
     pub fn export_from_pool(
         &self,
@@ -103,7 +118,13 @@ impl SharedMemory {
         pool: PoolName,
     ) -> Result<HandleBytes> {
         if let Some(export) = allocation.export.get() {
-            return Ok(export.handle());
+            let handle = export.handle();
+            ensure!(
+                IpcHandle::decode(&handle).is_ok_and(|handle| handle.object == object),
+                InvalidArgument,
+                "a {allocation} cannot be exported both through its pool and through HSA"
+            );
+            return Ok(handle);
         }
         let Some(buffer) = allocation.buffer() else {
             return Err(error!(InvalidArgument, "a {allocation} cannot be exported"));
@@ -122,6 +143,20 @@ impl SharedMemory {
     pub fn open(&self, gpu: &'static Gpu, bytes: &HandleBytes) -> Result<u64> {
         let handle = self.broker.check_foreign(bytes, Object::Memory)?;
         self.open_checked(gpu, &handle)
+    }
+
+    /// The same for a short handle, which may be this process's own. It opens for the first of
+    /// `gpus` that has a path to the memory.
+    pub fn open_short(&self, gpus: &[&'static Gpu], bytes: &ShortHandle) -> Result<u64> {
+        let handle = broker::check_usable(IpcHandle::decode_short(bytes), Object::Memory)?;
+        let mut outcome = Err(error!(InvalidDevice, "no GPU is to use the memory"));
+        for gpu in gpus {
+            outcome = self.open_checked(gpu, &handle);
+            if !matches!(&outcome, Err(error) if error.kind() == ErrorKind::NoPeerLink) {
+                break;
+            }
+        }
+        outcome
     }
 
     /// The same for an allocation from the pool that has this name.
@@ -153,7 +188,8 @@ impl SharedMemory {
         }
         let buffer = self.import_buffer(&mut opened, gpu, handle, &grant)?;
         let offsets = grant.offset..grant.offset + grant.size;
-        let mut allocation = dmabuf::allocation_in(buffer, offsets, gpu, Kind::Imported)?;
+        let mut allocation =
+            dmabuf::allocation_in(self.machine, buffer, offsets, gpu, Kind::Imported)?;
         allocation.flags = grant.flags;
         allocation.is_from_foreign_pool = handle.object == Object::PoolMemory;
         let address = self.memory.publish(allocation)?;

@@ -6,6 +6,7 @@ use super::broker::Broker;
 use super::client::Client;
 use super::shared_event::SharedEvents;
 use super::shared_memory::SharedMemory;
+use super::shared_signal::SharedSignals;
 use crate::machine::Machine;
 use crate::memory::Memory;
 
@@ -15,6 +16,8 @@ pub struct Ipc {
     pub memory: SharedMemory,
     /// Events.
     pub events: SharedEvents,
+    /// HSA's signals.
+    pub signals: SharedSignals,
     broker: &'static Broker,
 }
 
@@ -29,6 +32,11 @@ impl Ipc {
         Self {
             memory: SharedMemory::new(machine, memory, broker, client),
             events: SharedEvents::new(system, broker, client),
+            signals: SharedSignals {
+                system,
+                broker,
+                client,
+            },
             broker,
         }
     }

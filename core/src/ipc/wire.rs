@@ -13,6 +13,12 @@ const POOL_MAGIC: [u8; 8] = *b"COXAPOOL";
 const VERSION: u8 = 2;
 /// The code of a close request. The code of an open request is that of its [`Object`].
 const CLOSE: u8 = 4;
+/// A [`ShortHandle`] starts with this.
+const SHORT_MAGIC: [u8; 2] = *b"CX";
+/// Only so many bytes of a broker's id and of a secret are random. The rest are zeros, so that a
+/// short handle has room for both.
+const BROKER_ID_BYTES: usize = 8;
+const SECRET_BYTES: usize = 12;
 /// The size of a request.
 pub const REQUEST_SIZE: usize = 24;
 /// The size of a reply.
@@ -22,6 +28,8 @@ pub const POOL_FILE_SIZE: usize = 24;
 
 /// What the application passes around.
 pub type HandleBytes = [u8; 64];
+/// The same in the size that HSA's calls have room for.
+pub type ShortHandle = [u8; 32];
 /// Names one export, and is the only proof of the right to open it.
 pub type Secret = [u8; 16];
 /// Names an exporting process and its socket.
@@ -38,6 +46,8 @@ pub enum Object {
     Event = 2,
     /// An allocation of a pool.
     PoolMemory = 3,
+    /// An HSA signal.
+    Signal = 5,
 }
 
 /// A decoded handle.
@@ -119,11 +129,12 @@ impl Object {
             Self::Memory => "memory",
             Self::Event => "an event",
             Self::PoolMemory => "a pool's memory",
+            Self::Signal => "a signal",
         }
     }
 
     fn decode(code: u8) -> Result<Self, String> {
-        [Self::Memory, Self::Event, Self::PoolMemory]
+        [Self::Memory, Self::Event, Self::PoolMemory, Self::Signal]
             .into_iter()
             .find(|object| *object as u8 == code)
             .ok_or_else(|| format!("its kind, {code}, is unknown"))
@@ -144,6 +155,20 @@ pub(super) fn random<const N: usize>() -> crate::error::Result<[u8; N]> {
     getrandom::fill(&mut bytes)
         .map_err(|cause| error!(OperatingSystem, "getrandom failed: {cause}"))?;
     Ok(bytes)
+}
+
+/// The id of a new broker.
+pub(super) fn new_broker_id() -> crate::error::Result<BrokerId> {
+    Ok(padded(&random::<BROKER_ID_BYTES>()?))
+}
+
+/// The secret of a new export.
+pub(super) fn new_secret() -> crate::error::Result<Secret> {
+    Ok(padded(&random::<SECRET_BYTES>()?))
+}
+
+fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 
 fn digest<const N: usize>(bytes: &[u8]) -> [u8; N] {
@@ -169,15 +194,17 @@ fn encode<const N: usize>(code: u8, fields: &[(usize, &[u8])]) -> [u8; N] {
 /// Checks the size, the magic number and the version, and returns the code that follows them.
 fn check_header(bytes: &[u8], size: usize, noun: &str) -> Result<u8, String> {
     match bytes {
-        _ if !bytes.starts_with(&MAGIC) || bytes.len() < 6 => Err(format!(
-            "the bytes are not a Coxa IPC {noun}; both processes must run on Coxa"
-        )),
+        _ if !bytes.starts_with(&MAGIC) || bytes.len() < 6 => Err(not_ours(noun)),
         _ if bytes[4] != VERSION => Err(versions_differ(noun, bytes[4])),
         _ if bytes.len() != size => {
             Err(format!("the {noun} has {} bytes, not {size}", bytes.len()))
         }
         _ => Ok(bytes[5]),
     }
+}
+
+fn not_ours(noun: &str) -> String {
+    format!("the bytes are not a Coxa IPC {noun}; both processes must run on Coxa")
 }
 
 fn versions_differ(noun: &str, version: u8) -> String {
@@ -218,6 +245,46 @@ impl IpcHandle {
             pid: u32::from_le_bytes(field(bytes, 48)),
             any_user: bytes[6] != 0,
             pool: field(bytes, 52),
+        })
+    }
+
+    /// Its short form, which has no pool and only two bytes of the host.
+    pub fn shorten(&self) -> ShortHandle {
+        let fields = [
+            &SHORT_MAGIC[..],
+            &[VERSION, self.object as u8 | u8::from(self.any_user) << 7],
+            &self.pid.to_le_bytes(),
+            &self.broker[..BROKER_ID_BYTES],
+            &self.secret[..SECRET_BYTES],
+            &self.host[..2],
+        ];
+        let mut bytes: ShortHandle = padded(&fields.concat());
+        let checksum: [u8; 2] = digest(&bytes[..30]);
+        bytes[30..].copy_from_slice(&checksum);
+        bytes
+    }
+
+    /// Reads its short form, or says what is wrong with the bytes.
+    pub fn decode_short(bytes: &ShortHandle) -> Result<Self, String> {
+        if !bytes.starts_with(&SHORT_MAGIC) {
+            return Err(not_ours("handle"));
+        }
+        if bytes[2] != VERSION {
+            return Err(versions_differ("handle", bytes[2]));
+        }
+        if digest::<2>(&bytes[..30]) != bytes[30..] {
+            return Err("the handle is damaged: all 32 bytes must be copied".into());
+        }
+        let mut host = this_host();
+        host[..2].copy_from_slice(&bytes[28..30]);
+        Ok(Self {
+            object: Object::decode(bytes[3] & 0x7f)?,
+            host,
+            broker: padded(&bytes[8..16]),
+            secret: padded(&bytes[16..28]),
+            pid: u32::from_le_bytes(field(bytes, 4)),
+            any_user: bytes[3] >> 7 != 0,
+            pool: PoolName::default(),
         })
     }
 }

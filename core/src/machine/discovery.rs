@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use device_rocm::topology::{self, Node};
 
 use super::device_info::DeviceInfo;
-use super::visibility::visible_gpus;
+use super::visibility::{positions_listed, process_gpus};
 use crate::error::{Result, Severity, ensure, error};
 use crate::report;
 use crate::settings::Settings;
@@ -19,8 +19,12 @@ static HAS_USED_GPU: AtomicBool = AtomicBool::new(false);
 pub struct Machine {
     /// The environment variables.
     pub settings: Settings,
-    /// The visible GPUs. A GPU's index everywhere else is its position here.
+    /// The GPUs that HIP sees. A GPU's index everywhere else is its position here.
     pub devices: Vec<DeviceInfo>,
+    /// Those that only HSA sees. Their indices follow those of the devices.
+    pub hsa_only: Vec<DeviceInfo>,
+    /// The indices of both, in the order in which HSA lists them.
+    pub hsa_order: Vec<usize>,
     /// Every GPU that the kernel shows, hidden and unsupported ones too.
     pub nodes: Vec<Node>,
 }
@@ -42,6 +46,11 @@ impl Machine {
             Some(machine) => Ok(machine),
             None => Self::discover_and_publish(),
         }
+    }
+
+    /// Whether any call has asked for the process's machine yet.
+    pub fn is_discovered() -> bool {
+        !MACHINE.load(Acquire).is_null()
     }
 
     #[cold]
@@ -71,15 +80,40 @@ impl Machine {
             Err(error) if error.errno() == Some(libc::ENOENT) => Vec::new(),
             nodes => nodes?,
         };
-        let devices = visible_gpus(&nodes, &settings)
-            .into_iter()
-            .map(DeviceInfo::new)
-            .collect();
+        let models = process_gpus(&nodes, &settings);
+        let for_hip = positions_listed(&settings.hip_devices, &models);
+        let describe = |&position: &usize| DeviceInfo::new(models[position].clone());
+        let devices = for_hip.iter().map(describe).collect();
+        let mut hsa_only = Vec::new();
+        let mut hsa_order = Vec::new();
+        for position in 0..models.len() {
+            if let Some(index) = for_hip.iter().position(|&listed| listed == position) {
+                hsa_order.push(index);
+            } else {
+                hsa_order.push(for_hip.len() + hsa_only.len());
+                hsa_only.push(describe(&position));
+            }
+        }
         Ok(Self {
             settings,
             devices,
+            hsa_only,
+            hsa_order,
             nodes,
         })
+    }
+
+    /// All the GPUs that the process uses, by their index.
+    pub fn gpus(&self) -> impl Iterator<Item = &DeviceInfo> {
+        self.devices.iter().chain(&self.hsa_only)
+    }
+
+    /// The GPU with this index.
+    pub fn gpu(&self, index: usize) -> &DeviceInfo {
+        match self.devices.get(index) {
+            Some(device) => device,
+            None => &self.hsa_only[index - self.devices.len()],
+        }
     }
 
     /// Why no GPU is visible, if none is.
@@ -95,7 +129,12 @@ impl Machine {
             .iter()
             .filter_map(|node| node.check_render_node().err())
             .collect();
-        if let Some((variable, list)) = self.settings.visible_devices.last()
+        let settings = &self.settings;
+        let last_list = settings
+            .hip_devices
+            .as_ref()
+            .or(settings.process_devices.as_ref());
+        if let Some((variable, list)) = last_list
             && refusals.len() < self.nodes.len()
         {
             return Some(format!("{variable}={list:?} leaves no GPU visible"));
@@ -125,11 +164,8 @@ impl Machine {
 
     /// Whether kernels on GPU `user` can use the memory of GPU `owner`.
     pub fn are_peers(&self, user: usize, owner: usize) -> bool {
-        self.devices[user]
-            .model
-            .node
-            .link_to(&self.devices[owner].model.node)
-            .is_some()
+        let owner = &self.gpu(owner).model.node;
+        self.gpu(user).model.node.link_to(owner).is_some()
     }
 
     /// Fails unless the two are peers or the same GPU.

@@ -8,21 +8,27 @@ use hsa_backend::generation::processor_name;
 use crate::gpu_set::MAX_GPUS;
 use crate::settings::{self, Settings};
 
-/// The GPUs that can be opened, are supported and are not hidden by the user, in the user's order.
-pub(super) fn visible_gpus(nodes: &[Node], settings: &Settings) -> Vec<GpuModel> {
+/// The GPUs that can be opened, are supported and are not hidden from the whole process, in the
+/// user's order.
+pub(super) fn process_gpus(nodes: &[Node], settings: &Settings) -> Vec<GpuModel> {
     let supported = openable(nodes)
         .into_iter()
         .filter_map(|node| model_of(node, settings));
-    let mut models: Vec<_> = supported.take(MAX_GPUS).collect();
-    for (variable, list) in &settings.visible_devices {
-        let uuids: Vec<_> = models.iter().map(|model| uuid(&model.node)).collect();
-        let chosen = select(variable, list, &uuids);
-        models = chosen
-            .into_iter()
-            .map(|index| models[index].clone())
-            .collect();
-    }
-    models
+    let models: Vec<_> = supported.take(MAX_GPUS).collect();
+    let chosen = positions_listed(&settings.process_devices, &models);
+    chosen.iter().map(|&index| models[index].clone()).collect()
+}
+
+/// The positions of the GPUs that a variable lists, or of all if it is not set.
+pub(super) fn positions_listed(
+    variable: &Option<(&'static str, String)>,
+    models: &[GpuModel],
+) -> Vec<usize> {
+    let Some((name, list)) = variable else {
+        return (0..models.len()).collect();
+    };
+    let uuids: Vec<_> = models.iter().map(|model| uuid(&model.node)).collect();
+    select(name, list, &uuids)
 }
 
 /// The GPUs whose render nodes this process can open. A container may be given only some, with no

@@ -25,6 +25,8 @@ pub enum Kind {
     Pinned,
     /// The application's own host memory, pinned.
     Registered,
+    /// The application's own host memory, pinned, at addresses that only GPUs can use.
+    Locked,
     /// Managed memory.
     Managed,
     /// The storage of a `__managed__` variable.
@@ -66,11 +68,14 @@ impl Kind {
     }
 
     /// What made it, as a user would say.
-    pub fn origin(self) -> &'static str {
+    pub fn origin(self, is_from_hsa: bool) -> &'static str {
         match self {
+            Self::Device | Self::Pinned if is_from_hsa => "hsa_amd_memory_pool_allocate",
+            Self::External if is_from_hsa => "hsa_amd_interop_map_buffer",
             Self::Device => "hipMalloc",
             Self::Pinned => "hipHostMalloc",
             Self::Registered => "hipHostRegister",
+            Self::Locked => "hsa_amd_memory_lock",
             Self::Managed => "hipMallocManaged",
             Self::ManagedVariable => "managed variable",
             Self::Pooled => "hipMallocAsync",
@@ -134,6 +139,8 @@ pub struct Allocation {
     pub caching: Caching,
     /// Whether it was imported from another process's pool.
     pub is_from_foreign_pool: bool,
+    /// Whether an HSA call made it, and so HSA's shut-down frees it, and not HIP's reset.
+    pub is_from_hsa: bool,
     /// A number that no other allocation of the process has had. The registry sets it.
     pub id: AtomicU64,
     /// Whether blocking copies and fills must wait for the GPU, even where only that GPU could
@@ -161,6 +168,7 @@ impl Allocation {
             flags: 0,
             caching: Caching::Cached,
             is_from_foreign_pool: false,
+            is_from_hsa: false,
             id: AtomicU64::new(0),
             synchronous: AtomicBool::new(synchronous),
             backing,
@@ -186,7 +194,7 @@ impl Allocation {
 
     /// The buffer that holds its first byte. SVM has none, and neither has the memory of graphs and
     /// private pools.
-    pub(crate) fn buffer(&self) -> Option<&Buffer> {
+    pub fn buffer(&self) -> Option<&Buffer> {
         match &self.backing {
             Backing::Piece(piece) => Some(piece.buffer()),
             Backing::Suballocation(part) => part.pieces().first().map(|piece| piece.buffer()),
@@ -289,7 +297,9 @@ impl Allocation {
             Some(buffer) => buffer.owner().node(),
             None => gpu.system().gpus()[self.device].node(),
         };
-        let is_reachable = owner.gpu_id == gpu.node().gpu_id || gpu.node().link_to(owner).is_some();
+        let is_reachable = self.kind == Kind::Locked
+            || owner.gpu_id == gpu.node().gpu_id
+            || gpu.node().link_to(owner).is_some();
         if is_reachable {
             self.map_with_access(gpu, access)?;
         }
@@ -342,7 +352,7 @@ impl Allocation {
 
     /// Whether it is in a GPU's own memory.
     pub fn is_local_to(&self, gpu: &Gpu) -> bool {
-        if self.kind.is_on_host() {
+        if self.kind.is_on_host() || self.kind == Kind::Locked {
             return false;
         }
         let is_local = |buffer: &Buffer| std::ptr::eq(buffer.owner(), gpu.vm());
@@ -382,7 +392,7 @@ impl fmt::Display for Allocation {
             f,
             "{} {} at {:#x}",
             report::bytes(self.size),
-            self.kind.origin(),
+            self.kind.origin(self.is_from_hsa),
             self.address
         )
     }

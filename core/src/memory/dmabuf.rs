@@ -64,9 +64,8 @@ pub(crate) fn check_path(user: &Gpu, owner: &Vm) -> Result {
 }
 
 /// The GPU that imported memory is said to be on: its owner, or `user` if the owner is hidden.
-pub fn visible_owner(owner: &Vm, user: &'static Gpu) -> &'static Gpu {
-    user.system()
-        .gpus()
+pub fn visible_owner(machine: &Machine, owner: &Vm, user: &'static Gpu) -> &'static Gpu {
+    user.system().gpus()[..machine.devices.len()]
         .iter()
         .find(|gpu| std::ptr::eq(gpu.vm(), owner))
         .unwrap_or(user)
@@ -74,12 +73,13 @@ pub fn visible_owner(owner: &Vm, user: &'static Gpu) -> &'static Gpu {
 
 /// Maps an imported buffer on `user`, and makes an allocation of the bytes at `offsets` in it.
 pub fn allocation_in(
+    machine: &Machine,
     buffer: Arc<Buffer>,
     offsets: Span,
     user: &'static Gpu,
     kind: Kind,
 ) -> Result<Allocation> {
-    let owner = visible_owner(buffer.owner(), user);
+    let owner = visible_owner(machine, buffer.owner(), user);
     let address = buffer.address() + offsets.start;
     let backing = Backing::Buffers(vec![buffer]);
     let allocation = Allocation::new(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use device_rocm::{Caching, SvmRange};
+use device_rocm::{Caching, PAGE, SvmRange};
 use hsa_backend::{Gpu, System};
 
 use super::allocation::{Allocation, Backing, Kind};
@@ -67,6 +67,34 @@ impl Memory {
         caching: Caching,
         flags: u32,
     ) -> Result<u64> {
+        let mut allocation = self.take_from_heap(gpu, size, kind, caching)?;
+        allocation.flags = flags;
+        self.publish(allocation)
+    }
+
+    /// The same as HSA's pools promise it: in whole pages.
+    pub fn allocate_for_hsa(
+        &self,
+        gpu: usize,
+        size: u64,
+        kind: Kind,
+        caching: Caching,
+    ) -> Result<u64> {
+        let mut allocation =
+            self.take_from_heap(gpu, size.next_multiple_of(PAGE), kind, caching)?;
+        allocation.size = size;
+        allocation.is_from_hsa = true;
+        self.publish(allocation)
+    }
+
+    #[inline(always)]
+    fn take_from_heap(
+        &self,
+        gpu: usize,
+        size: u64,
+        kind: Kind,
+        caching: Caching,
+    ) -> Result<Allocation> {
         let heap = if kind.is_on_host() {
             self.heaps.host(caching)
         } else {
@@ -81,9 +109,8 @@ impl Memory {
         };
         let mut allocation =
             Allocation::new(piece.address(), size, kind, gpu, Backing::Piece(piece));
-        allocation.flags = flags;
         allocation.caching = caching;
-        self.publish(allocation)
+        Ok(allocation)
     }
 
     /// Allocates managed memory. If the kernel has SVM, it can move these pages. If not, they are

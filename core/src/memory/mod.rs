@@ -12,15 +12,18 @@ mod allocation;
 pub mod dmabuf;
 pub mod heap;
 mod manager;
+mod observer;
 mod peer_access;
 pub mod ranges;
 mod reclaim;
 mod registration;
 mod registry;
+pub mod virtual_memory;
 
 pub use advice::{Advice, Hints, NO_LOCATION};
 pub use allocation::{Allocation, Backing, Export, Kind, Suballocation};
 pub use manager::Memory;
+pub use observer::{Observer, observe};
 pub use peer_access::PeerAccess;
 pub use reclaim::{BusyMemory, Reclaimer, Shrinker};
 pub use registration::Registrations;

@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::allocation::{Allocation, Kind};
 use super::heap::SLAB_SIZE;
+use super::observer::{OBSERVER, Observer};
 use crate::error::{Error, Result, error};
 use crate::gpu_set::MAX_GPUS;
 use crate::report;
@@ -51,6 +52,7 @@ struct Freed {
     address: u64,
     size: u64,
     kind: Kind,
+    is_from_hsa: bool,
 }
 
 /// How many allocations each GPU has.
@@ -224,7 +226,7 @@ impl Inner {
         Some(format!(
             "a freed {} {} at {:#x}",
             report::bytes(freed.size),
-            freed.kind.origin(),
+            freed.kind.origin(freed.is_from_hsa),
             freed.address
         ))
     }
@@ -234,6 +236,21 @@ impl Registry {
     /// Adds an allocation. Mappings of external memory may overlap; nothing else does.
     #[inline(always)]
     pub fn insert(&self, allocation: Arc<Allocation>) -> Result {
+        match OBSERVER.get() {
+            None => self.insert_silently(allocation),
+            Some(observer) => self.insert_and_tell(allocation, *observer),
+        }
+    }
+
+    #[inline(never)]
+    fn insert_and_tell(&self, allocation: Arc<Allocation>, observer: &dyn Observer) -> Result {
+        self.insert_silently(allocation.clone())?;
+        observer.added(&allocation);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn insert_silently(&self, allocation: Arc<Allocation>) -> Result {
         let mut inner = self.0.write();
         inner.last_id += 1;
         allocation.id.store(inner.last_id, Relaxed);
@@ -288,6 +305,7 @@ impl Registry {
                 address,
                 size: allocation.size,
                 kind: allocation.kind,
+                is_from_hsa: allocation.is_from_hsa,
             };
             match inner.freed.get_mut(place) {
                 Some(oldest) => *oldest = freed,
@@ -295,6 +313,10 @@ impl Registry {
             }
             inner.freed_count += 1;
             inner.counts.0[allocation.device] -= 1;
+            drop(inner);
+            if let Some(observer) = OBSERVER.get() {
+                observer.removed(&allocation);
+            }
             return Ok(allocation);
         }
         drop(inner);
@@ -318,7 +340,7 @@ impl Registry {
             Some(freed) => error!(InvalidArgument, "{address:#x} is in {freed}"),
             None => error!(
                 InvalidArgument,
-                "{address:#x} is not memory that HIP allocated or registered"
+                "{address:#x} is not memory that HIP or HSA allocated or registered"
             ),
         }
     }

@@ -31,7 +31,9 @@ fn read(clock: ClockId) -> Nanoseconds {
 
 /// The clock that stamps one GPU's signals.
 pub struct GpuClock {
+    /// The GPU.
     pub gpu: &'static Gpu,
+    /// What tells its clock's frequency.
     pub info: &'static DeviceInfo,
 }
 

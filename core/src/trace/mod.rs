@@ -16,8 +16,7 @@ mod switches;
 pub mod tracer;
 mod work;
 
-pub(crate) use clock::GpuClock;
-pub use clock::Nanoseconds;
+pub use clock::{Calibrations, GpuClock, Nanoseconds, time_suspended};
 pub use events::{Arrow, Label};
 pub(crate) use recorder::flush;
 pub use recorder::{call, end_arrow_here, has_file, pause, resume};

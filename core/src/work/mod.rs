@@ -34,3 +34,4 @@ pub use poller::{Condition, Poller};
 pub use step::{OnFailure, Submitted};
 pub use timeline::{LockedTimeline, Timeline};
 pub use watcher::Watcher;
+pub use workers::run_on_worker;

@@ -24,6 +24,11 @@ type Job = Box<dyn FnOnce() + Send>;
 
 pub(super) static WORKERS: Workers = Workers::new();
 
+/// Has a job that may block run soon. If this fails, the job is dropped without running.
+pub fn run_on_worker(job: impl FnOnce() + Send + 'static) -> Result {
+    WORKERS.run(job)
+}
+
 pub(super) struct Workers {
     state: Mutex<State>,
     job_added: Condvar,

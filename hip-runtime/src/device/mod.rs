@@ -22,6 +22,9 @@ const SCHEDULE_YIELD: u32 = 2;
 const SCHEDULE_BLOCKING: u32 = 4;
 
 /// All the devices, by index. They last until the process ends.
+///
+/// After those that the application sees come the GPUs that only HSA sees, since a copy may be
+/// given their memory.
 #[derive(Clone, Copy)]
 pub struct Devices {
     pub core: &'static Core,
@@ -42,8 +45,9 @@ impl Devices {
         }
     }
 
+    /// How many the application sees.
     pub fn count(&self) -> usize {
-        self.all.len()
+        self.core.machine.devices.len()
     }
 
     pub fn get(&self, index: usize) -> &'static Device {

@@ -31,7 +31,7 @@ impl Device {
             index,
             core,
             gpu,
-            info: &core.machine.devices[index],
+            info: core.machine.gpu(index),
             options: DeviceOptions::of(index),
             streams,
             null_stream: new_streams.null(),

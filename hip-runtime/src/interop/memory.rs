@@ -64,6 +64,7 @@ impl ExternalMemory {
             self.info.size,
         )?);
         let allocation = dmabuf::allocation_in(
+            self.device.core.machine,
             buffer,
             offset..offset + size,
             self.device.gpu,

@@ -1,14 +1,13 @@
 //! HIP's ways of allocating memory, and freeing any of it once no work uses it.
 //!
-//! Plain allocations come from the core's heaps. This adds the memory of pools (`pool`), of graphs
-//! (`graph`), and at addresses that the application reserves (`virtual_memory`).
+//! Plain allocations come from the core's heaps. This adds the memory of pools (`pool`) and of
+//! graphs (`graph`).
 
 mod arena;
 mod free_list;
 mod graph;
 mod pending_frees;
 mod pool;
-mod virtual_memory;
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -21,11 +20,9 @@ use coxa_core::{Core, GpuSet};
 pub use free_list::VectorClock;
 pub use graph::{GraphMemory, Layout, Plan, PlannedAllocation};
 pub use pool::{POOLS, Pool, PoolAllocation, Pools, Sharing};
-pub use virtual_memory::{BEST_GRANULARITY, PHYSICAL, Physical, Shareable};
 
 use self::graph::GraphAllocation;
 use self::pending_frees::PendingFrees;
-use self::virtual_memory::VirtualMemory;
 use crate::device::{Device, Devices};
 use crate::error::{Result, ensure, error};
 use crate::handles::Handle;
@@ -34,7 +31,6 @@ use crate::stream::Stream;
 pub struct Memory {
     /// The core's registry.
     pub allocations: &'static Registry,
-    pub virtual_memory: VirtualMemory,
     pub graphs: GraphMemory,
     core: &'static Core,
     devices: Devices,
@@ -61,10 +57,8 @@ impl Memory {
                 [&pools[index], graphs.on(device), &pending_frees[index]];
             core.memory.reclaimer.set_shrinkers(index, shrinkers.into());
         }
-        let virtual_memory = VirtualMemory::new(devices);
         Self {
             allocations: core.memory.allocations,
-            virtual_memory,
             graphs,
             core,
             devices,
@@ -80,24 +74,7 @@ impl Memory {
     /// The allocation that holds `size` bytes at `address`, if any holds the first of them.
     #[inline]
     pub fn find_range(&self, address: u64, size: u64) -> Result<Option<Arc<Allocation>>> {
-        let Some(allocation) = self.allocations.find(address) else {
-            return Ok(None);
-        };
-        let room = allocation.address + allocation.size - address;
-        if size > room && allocation.kind == Kind::Mapped {
-            return Ok(Some(Arc::new(self.virtual_memory.join_mappings(
-                &allocation,
-                address,
-                size,
-            )?)));
-        }
-        ensure!(
-            size <= room,
-            InvalidValue,
-            "{size} bytes at {address:#x} run {} past the end of a {allocation}",
-            size - room
-        );
-        Ok(Some(allocation))
+        Ok(self.core.virtual_memory.find_range(address, size)?)
     }
 
     /// Like [`find_range`](Self::find_range), and it fails if there is no allocation.
@@ -197,6 +174,7 @@ impl Memory {
         let owner = self
             .devices
             .iter()
+            .take(self.devices.count())
             .find(|device| device.gpu.node().gpu_id == file.gpu_id);
         let pool = self
             .pools(owner.unwrap_or(current))
@@ -256,10 +234,9 @@ impl Memory {
                 Kind::Device | Kind::Managed | Kind::Pooled | Kind::Graph | Kind::External
             )
         };
-        for allocation in self
-            .allocations
-            .matching(|allocation| allocation.device == index && is_freed(allocation.kind))
-        {
+        for allocation in self.allocations.matching(|allocation| {
+            allocation.device == index && is_freed(allocation.kind) && !allocation.is_from_hsa
+        }) {
             self.free(allocation.address, is_freed)?;
         }
         self.pools(device).reset();

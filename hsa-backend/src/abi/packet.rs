@@ -20,6 +20,8 @@ pub const HEADER_RELEASE_FENCE_SCOPE: u32 = 11;
 
 /// The word of `kernarg_address` in a dispatch packet.
 pub const KERNARG_ADDRESS_WORD: usize = 5;
+/// Every kind of packet has its completion signal in this word.
+pub const COMPLETION_SIGNAL_WORD: usize = 7;
 
 /// `hsa_fence_scope_t`: how far a fence reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +68,20 @@ pub fn dispatch(fields: &KernelDispatch) -> Packet {
         0,
         0,
     ]
+}
+
+/// Reads back what [`dispatch`] writes, from a packet of any producer. The header is not read,
+/// since firmware invalidates it.
+pub fn dispatch_fields(packet: &Packet) -> KernelDispatch {
+    KernelDispatch {
+        workgroup_size: [packet[0] >> 32, packet[0] >> 48, packet[1]].map(|size| size as u16),
+        grid_size: [packet[1] >> 32, packet[2], packet[2] >> 32].map(|size| size as u32),
+        private_segment_size: packet[3] as u32,
+        group_segment_size: (packet[3] >> 32) as u32,
+        kernel_object: packet[4],
+        kernarg_address: packet[KERNARG_ADDRESS_WORD],
+        acquire: Scope::None,
+    }
 }
 
 /// `hsa_barrier_and_packet_t`. It waits for earlier packets and for the signal at `dependency`, and

@@ -1,6 +1,7 @@
 //! `amd_queue_t`, from `amd_hsa_queue.h`: what the firmware and kernels read about a compute queue.
 //! The fields of its scratch registers are from ROCr's `registers.h`.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::memory::Shared;
@@ -46,33 +47,74 @@ pub const SCRATCH_WORD3_GFX10: u32 = {
     SCRATCH_WORD3_GFX11 | RESOURCE_LEVEL
 };
 
+/// A queue, as firmware and kernels see it. It starts with an `hsa_queue_t`.
 #[repr(C, align(64))]
 pub struct AmdQueue {
-    pub kind: AtomicU32,
-    pub features: AtomicU32,
-    pub base_address: AtomicU64,
-    pub doorbell_signal: AtomicU64,
-    pub size: AtomicU32,
-    reserved0: [AtomicU32; 7],
-    pub write_dispatch_id: AtomicU64,
-    pub group_segment_aperture_base_hi: AtomicU32,
-    pub private_segment_aperture_base_hi: AtomicU32,
-    pub max_cu_id: AtomicU32,
-    pub max_wave_id: AtomicU32,
-    reserved1: [AtomicU32; 12],
-    pub read_dispatch_id: AtomicU64,
-    pub read_dispatch_id_field_base_byte_offset: AtomicU32,
-    pub compute_tmpring_size: AtomicU32,
-    pub scratch_resource_descriptor: [AtomicU32; 4],
-    pub scratch_backing_memory_location: AtomicU64,
-    pub scratch_backing_memory_byte_size: AtomicU64,
-    pub scratch_wave64_lane_byte_size: AtomicU32,
-    pub queue_properties: AtomicU32,
+    pub(crate) kind: AtomicU32,
+    pub(crate) features: AtomicU32,
+    pub(crate) base_address: AtomicU64,
+    pub(crate) doorbell_signal: AtomicU64,
+    pub(crate) size: AtomicU32,
+    reserved0: AtomicU32,
+    pub(crate) id: AtomicU64,
+    reserved1: [AtomicU32; 4],
+    pub(crate) write_dispatch_id: AtomicU64,
+    pub(crate) group_segment_aperture_base_hi: AtomicU32,
+    pub(crate) private_segment_aperture_base_hi: AtomicU32,
+    pub(crate) max_cu_id: AtomicU32,
+    pub(crate) max_wave_id: AtomicU32,
+    reserved2: [AtomicU32; 12],
+    pub(crate) read_dispatch_id: AtomicU64,
+    pub(crate) read_dispatch_id_field_base_byte_offset: AtomicU32,
+    pub(crate) compute_tmpring_size: AtomicU32,
+    pub(crate) scratch_resource_descriptor: [AtomicU32; 4],
+    pub(crate) scratch_backing_memory_location: AtomicU64,
+    pub(crate) scratch_backing_memory_byte_size: AtomicU64,
+    pub(crate) scratch_wave64_lane_byte_size: AtomicU32,
+    pub(crate) queue_properties: AtomicU32,
     /// Newer firmware stops using scratch at this packet index, and at
     /// `alt_scratch_max_use_index`.
-    pub scratch_max_use_index: AtomicU64,
-    pub queue_inactive_signal: AtomicU64,
-    pub alt_scratch_max_use_index: AtomicU64,
+    pub(crate) scratch_max_use_index: AtomicU64,
+    pub(crate) queue_inactive_signal: AtomicU64,
+    pub(crate) alt_scratch_max_use_index: AtomicU64,
+}
+
+impl AmdQueue {
+    /// The index of the next packet that a producer will reserve.
+    pub fn write_index(&self) -> &AtomicU64 {
+        &self.write_dispatch_id
+    }
+
+    /// The index of the next packet that the consumer will take.
+    pub fn read_index(&self) -> &AtomicU64 {
+        &self.read_dispatch_id
+    }
+
+    /// Fills in the `hsa_queue_t`.
+    pub fn describe(&self, header: &QueueHeader) {
+        self.kind.store(header.kind, Relaxed);
+        self.features.store(header.features, Relaxed);
+        self.base_address.store(header.ring, Relaxed);
+        self.doorbell_signal.store(header.doorbell_signal, Relaxed);
+        self.size.store(header.packets, Relaxed);
+        self.id.store(header.id, Relaxed);
+    }
+}
+
+/// The fields of an `hsa_queue_t`.
+pub struct QueueHeader {
+    /// Who may fill it.
+    pub kind: u32,
+    /// Which packets it takes.
+    pub features: u32,
+    /// The address of its first packet.
+    pub ring: u64,
+    /// The signal that stands for its doorbell.
+    pub doorbell_signal: u64,
+    /// The ring's length.
+    pub packets: u32,
+    /// A number that no other queue of the process has had.
+    pub id: u64,
 }
 
 // SAFETY: it holds only atomics.

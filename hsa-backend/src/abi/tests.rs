@@ -67,10 +67,11 @@ macro_rules! same_fields {
 #[test]
 #[ignore = "needs the HSA and Linux headers, which scripts/test fetches"]
 fn signals_and_queues_are_laid_out_as_in_the_headers() {
-    let signal = same_fields!(AmdSignal, "amd_signal_t": kind, value, event_mailbox_ptr, event_id, start_ts, end_ts);
+    let signal = same_fields!(AmdSignal, "amd_signal_t": kind, value, event_mailbox_ptr, event_id, start_ts, end_ts, queue_ptr);
     let queue = same_fields!(AmdQueue, "amd_queue_t":
         kind as "hsa_queue.type", features as "hsa_queue.features", base_address as "hsa_queue.base_address",
-        doorbell_signal as "hsa_queue.doorbell_signal", size as "hsa_queue.size", write_dispatch_id,
+        doorbell_signal as "hsa_queue.doorbell_signal", size as "hsa_queue.size", id as "hsa_queue.id",
+        write_dispatch_id,
         group_segment_aperture_base_hi, private_segment_aperture_base_hi, max_cu_id, max_wave_id, read_dispatch_id,
         read_dispatch_id_field_base_byte_offset, compute_tmpring_size, scratch_resource_descriptor,
         scratch_backing_memory_location, scratch_backing_memory_byte_size, scratch_wave64_lane_byte_size,

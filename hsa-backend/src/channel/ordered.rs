@@ -21,7 +21,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::packet::Scope;
+use crate::abi::packet::{self, Scope};
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
 use crate::launch::{Batch, Dispatch, GridSync, LaunchAddresses, MAX_PROGRAM_ARGUMENTS, Shape};
@@ -489,6 +489,19 @@ impl Channel {
         ring.signal(scope, signal)?;
         self.tail = Tail::Marked(signal.clone());
         self.acquire_from_system();
+        Ok(())
+    }
+
+    /// Has firmware subtract 1 from a signal of the application's, once everything so far is done
+    /// and visible to the whole system.
+    ///
+    /// # Safety
+    ///
+    /// `signal` must be the address of an `amd_signal_t` that this GPU maps, and stay so until then.
+    pub unsafe fn complete_foreign(&mut self, signal: u64) -> Result<()> {
+        let packet = packet::barrier(0, Scope::System, signal);
+        self.ring()?.submit_plain(packet)?;
+        self.tail = Tail::Unmarked;
         Ok(())
     }
 

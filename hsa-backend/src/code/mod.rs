@@ -12,6 +12,7 @@ mod elf;
 mod formats;
 mod header;
 mod image;
+mod linkage;
 mod metadata;
 mod names;
 
@@ -20,6 +21,7 @@ pub use descriptor::Descriptor;
 pub use elf::{CodeObject, MAX_LOADED_SIZE};
 pub(crate) use formats::Formats;
 pub use image::{Image, MAX_IMAGE_SIZE};
+pub use linkage::{Linkage, Segment, Symbol, SymbolKind};
 pub(crate) use metadata::{Hidden, Role};
 pub use metadata::{KernelInfo, KernelNote, MAX_ARGUMENT_SIZE, Note, Parameter};
 pub use names::demangle;

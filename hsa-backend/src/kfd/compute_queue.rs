@@ -1,21 +1,15 @@
-//! Making an AQL queue.
+//! An AQL queue that the runtime fills, with the memory for its kernels' arguments.
 
-use std::mem::offset_of;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use device_rocm::{Buffer, Caching, ComputeAreas, PAGE, Queue, QueueKind, QueueSpec, Vm};
+use device_rocm::{Buffer, Caching, Queue, Vm};
 
-use super::save_area::SaveAreas;
-use crate::abi::packet::{self, Packet};
-use crate::abi::queue::{
-    AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, AMD_QUEUE_PROPERTIES_IS_PTR64, AmdQueue,
-    HSA_QUEUE_FEATURE_KERNEL_DISPATCH,
-};
+use super::aql_queue;
+use super::save_area::{ErrorReport, SaveAreas};
+use crate::abi::queue::AMD_QUEUE_PROPERTIES_ENABLE_PROFILING;
 use crate::abi::trap::TrapRecord;
 use crate::error::Result;
 use crate::memory::address_of;
-use crate::memory::shared::slice_of_buffer;
 use crate::queue::QueueClass;
 use crate::queue::driver::{
     ARGUMENT_BYTES, ArgumentMemory, ComputeMemory, ComputeQueue, RING_PACKETS, ScratchMemory,
@@ -39,8 +33,18 @@ impl KfdComputeQueue {
         class: &QueueClass,
     ) -> Result<Self> {
         let (arguments, argument_memory) = allocate_arguments(vm, model)?;
-        let queue =
-            save_areas.with_accepted_size(|areas| create_queue(vm, record, class, areas))?;
+        let errors = ErrorReport {
+            address: address_of(&record.queue_error),
+            event_id: record.queue_inactive.event_id.load(Relaxed),
+        };
+        let queue = save_areas.with_accepted_size(errors, |areas| {
+            let mut spec = aql_queue::prepare(vm, RING_PACKETS, &record.queue_inactive, areas)?;
+            spec.priority = class.kfd_priority();
+            aql_queue::descriptor(&spec)
+                .queue_properties
+                .fetch_or(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, Relaxed);
+            Ok(Queue::create(vm, spec)?)
+        })?;
         match class {
             QueueClass::Masked(mask) => queue.set_cu_mask(&model.compute_unit_mask(mask))?,
             // Even where grids meet in memory, this keeps two processes' grids from starving each
@@ -84,12 +88,7 @@ unsafe impl ComputeQueue for KfdComputeQueue {
     }
 
     fn allocate_scratch(&self, bytes: u64) -> device_rocm::Result<ScratchMemory> {
-        let buffer = Buffer::private_vram(self.vm, bytes)?;
-        Ok(ScratchMemory {
-            address: buffer.address(),
-            size: buffer.size(),
-            _owner: Box::new(buffer),
-        })
+        aql_queue::allocate_scratch(self.vm, bytes)
     }
 }
 
@@ -106,68 +105,4 @@ fn allocate_arguments(vm: &'static Vm, model: &GpuModel) -> Result<(Buffer, Argu
         Buffer::gtt(vm, ARGUMENT_BYTES, Caching::Uncached)?,
         ArgumentMemory::Host,
     ))
-}
-
-/// The ioctl that creates the queue publishes the relaxed stores here.
-fn create_queue(
-    vm: &'static Vm,
-    record: &TrapRecord,
-    class: &QueueClass,
-    areas: ComputeAreas,
-) -> Result<Queue> {
-    let ring = Buffer::gtt(
-        vm,
-        (RING_PACKETS * size_of::<Packet>()) as u64,
-        Caching::Uncached,
-    )?;
-    // SAFETY: the buffer is GTT.
-    for slot in unsafe { slice_of_buffer::<[AtomicU64; 8]>(&ring, 0, RING_PACKETS) } {
-        slot[0].store(packet::TYPE_INVALID, Relaxed);
-    }
-    let control = Buffer::gtt(vm, PAGE, Caching::Uncached)?;
-    // SAFETY: the buffer is GTT.
-    let descriptor = unsafe { &slice_of_buffer::<AmdQueue>(&control, 0, 1)[0] };
-    describe(descriptor, vm, ring.address(), record);
-    let spec = QueueSpec {
-        kind: QueueKind::Compute(areas),
-        ring,
-        control,
-        read_offset: offset_of!(AmdQueue, read_dispatch_id) as u64,
-        write_offset: offset_of!(AmdQueue, write_dispatch_id) as u64,
-        priority: class.kfd_priority(),
-    };
-    Ok(Queue::create(vm, spec)?)
-}
-
-/// Fills in a new queue's descriptor, as ROCr's `AqlQueue::AqlQueue` does.
-fn describe(descriptor: &AmdQueue, vm: &Vm, ring_address: u64, record: &TrapRecord) {
-    let node = vm.node();
-    descriptor
-        .features
-        .store(HSA_QUEUE_FEATURE_KERNEL_DISPATCH, Relaxed);
-    descriptor.base_address.store(ring_address, Relaxed);
-    descriptor.size.store(RING_PACKETS as u32, Relaxed);
-    descriptor
-        .group_segment_aperture_base_hi
-        .store((vm.lds_base() >> 32) as u32, Relaxed);
-    descriptor
-        .private_segment_aperture_base_hi
-        .store((vm.scratch_base() >> 32) as u32, Relaxed);
-    descriptor.max_cu_id.store(node.compute_units - 1, Relaxed);
-    descriptor
-        .max_wave_id
-        .store(node.waves_per_simd * node.simds_per_cu - 1, Relaxed);
-    let read_index_offset = offset_of!(AmdQueue, read_dispatch_id) as u32;
-    descriptor
-        .read_dispatch_id_field_base_byte_offset
-        .store(read_index_offset, Relaxed);
-    let properties = AMD_QUEUE_PROPERTIES_IS_PTR64 | AMD_QUEUE_PROPERTIES_ENABLE_PROFILING;
-    descriptor.queue_properties.store(properties, Relaxed);
-    descriptor.scratch_max_use_index.store(u64::MAX, Relaxed);
-    descriptor
-        .alt_scratch_max_use_index
-        .store(u64::MAX, Relaxed);
-    descriptor
-        .queue_inactive_signal
-        .store(address_of(&record.queue_inactive), Relaxed);
 }

@@ -23,11 +23,11 @@ use crate::target::GpuModel;
 
 /// It is never dropped, since the kernel keeps its trap handler.
 pub struct GpuDriver {
-    vm: &'static Vm,
+    pub(super) vm: &'static Vm,
     model: &'static GpuModel,
-    record: &'static TrapRecord,
+    pub(super) record: &'static TrapRecord,
     names: &'static KernelNames,
-    save_areas: SaveAreas,
+    pub(super) save_areas: SaveAreas,
     programs: OnceCell<Programs>,
     grid_sync: OnceCell<Buffer>,
 }
@@ -49,8 +49,6 @@ impl GpuDriver {
             gpu_index,
             vm,
             format: &model.generation.save_area,
-            error_address: address_of(&record.queue_error),
-            error_event_id: mailbox.event_id,
             needs_default_size: AtomicBool::new(false),
         };
         let programs = OnceCell::new();

@@ -62,14 +62,18 @@ impl AreaSizes {
     }
 }
 
+/// Where the kernel stores a queue's error, and the event that it then sets.
+#[derive(Clone, Copy)]
+pub struct ErrorReport {
+    pub address: u64,
+    pub event_id: u32,
+}
+
 /// Makes the save areas of one GPU's queues.
 pub struct SaveAreas {
     pub gpu_index: usize,
     pub vm: &'static Vm,
     pub format: &'static SaveAreaFormat,
-    /// Where the kernel stores a queue's error, and the event that it then sets.
-    pub error_address: u64,
-    pub error_event_id: u32,
     /// Whether the kernel has refused `format`, and accepted the default register file's size.
     pub needs_default_size: AtomicBool,
 }
@@ -79,22 +83,26 @@ impl SaveAreas {
     ///
     /// Until the end of 2025 Linux took gfx1151 to have the smaller register file, as it does any
     /// GPU that it does not list. It demanded exactly its own size, and did not state it.
-    pub fn with_accepted_size<T>(&self, create: impl Fn(ComputeAreas) -> Result<T>) -> Result<T> {
+    pub fn with_accepted_size<T>(
+        &self,
+        errors: ErrorReport,
+        create: impl Fn(ComputeAreas) -> Result<T>,
+    ) -> Result<T> {
         let node = self.vm.node();
         let smaller = SaveAreaFormat {
             vgpr_bytes_per_cu: DEFAULT_VGPR_BYTES_PER_CU,
             ..*self.format
         };
         if self.needs_default_size.load(Relaxed) {
-            return create(self.allocate(&smaller)?);
+            return create(self.allocate(&smaller, errors)?);
         }
         let may_differ =
             node.save_area.is_none() && self.format.vgpr_bytes_per_cu != DEFAULT_VGPR_BYTES_PER_CU;
-        match create(self.allocate(self.format)?) {
+        match create(self.allocate(self.format, errors)?) {
             Err(Error::Kernel(error)) if may_differ && error.errno() == Some(libc::EINVAL) => {}
             outcome => return outcome,
         }
-        let created = create(self.allocate(&smaller)?)?;
+        let created = create(self.allocate(&smaller, errors)?)?;
         self.needs_default_size.store(true, Relaxed);
         // An unknown GPU that runs under an override may really have the smaller file.
         if Generation::of(node.target_version).is_some() {
@@ -107,7 +115,7 @@ impl SaveAreas {
         Ok(created)
     }
 
-    fn allocate(&self, format: &SaveAreaFormat) -> Result<ComputeAreas> {
+    fn allocate(&self, format: &SaveAreaFormat, errors: ErrorReport) -> Result<ComputeAreas> {
         let sizes = AreaSizes::new(self.vm.node(), format);
         let xccs = self.vm.node().xccs;
         // The kernel reads the header through the CPU's address, so this is process memory.
@@ -119,11 +127,11 @@ impl SaveAreas {
         // Each XCC's area starts with a header, and the debugger's part follows them all.
         for xcc in 0..xccs {
             let fields = [
-                (xccs - xcc) * sizes.save,         // debug_offset
-                xccs * sizes.debug,                // debug_size
-                self.error_address as u32,         // err_payload_addr
-                (self.error_address >> 32) as u32, // its high half
-                self.error_event_id,               // err_event_id
+                (xccs - xcc) * sizes.save,     // debug_offset
+                xccs * sizes.debug,            // debug_size
+                errors.address as u32,         // err_payload_addr
+                (errors.address >> 32) as u32, // its high half
+                errors.event_id,               // err_event_id
             ];
             let offset = u64::from(xcc * sizes.save) + HEADER_DEBUG_OFFSET;
             // SAFETY: the buffer is host memory.

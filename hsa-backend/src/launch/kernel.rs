@@ -124,7 +124,15 @@ impl Default for KernelNames {
 
 impl KernelNames {
     pub fn insert(&self, kernel: &Kernel) {
-        self.0.insert(kernel.descriptor, kernel.info.name.clone());
+        self.insert_name(kernel.descriptor, &kernel.info.name);
+    }
+
+    pub fn insert_name(&self, descriptor: u64, name: &str) {
+        self.0.insert(descriptor, name.into());
+    }
+
+    pub fn contains(&self, descriptor: u64) -> bool {
+        self.0.contains_key(&descriptor)
     }
 
     pub fn remove(&self, descriptor: u64) {

@@ -3,12 +3,13 @@
 //! The kernel is behind the traits in `driver`, so all of this also runs in plain memory.
 
 mod class;
+pub mod client_ring;
 pub mod driver;
 mod engines;
 mod pool;
 mod reclaim;
 pub mod ring;
-mod scratch;
+pub mod scratch;
 mod sdma;
 mod shared_ring;
 mod slot;

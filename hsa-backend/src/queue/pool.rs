@@ -21,6 +21,7 @@
 use parking_lot::Mutex;
 
 use super::class::{Priority, QueueClass};
+use super::client_ring::ClientRing;
 use super::driver::Driver;
 use super::reclaim::Reclaimer;
 use super::ring::{Ring, RingContext};
@@ -63,6 +64,9 @@ pub struct Taken {
 
 /// One GPU's compute queues.
 pub struct QueuePool {
+    /// The queues that the application fills itself. They are here only for messages to name their
+    /// kernels.
+    pub client_rings: Mutex<Vec<ClientRing>>,
     gpu_index: usize,
     model: &'static GpuModel,
     driver: &'static dyn Driver,
@@ -112,6 +116,7 @@ impl QueuePool {
             max_queues,
             table: Mutex::default(),
             reclaimer: Reclaimer::default(),
+            client_rings: Mutex::default(),
         }
     }
 
@@ -385,11 +390,32 @@ impl QueuePool {
 
     /// The kernels that the queues are at, as a phrase.
     pub fn kernels_in_flight(&self) -> String {
-        let kernels = self
+        let mut kernels: Vec<_> = self
             .each_ring()
             .flat_map(|ring| ring.kernels_in_flight())
             .collect();
+        kernels.extend(self.client_kernels());
         self.join_names(kernels).unwrap_or_else(|| "a copy".into())
+    }
+
+    /// The loaded kernels that the application's own queues are at.
+    fn client_kernels(&self) -> Vec<u64> {
+        let rings = self.client_rings.lock();
+        let latest = rings.iter().flat_map(ClientRing::latest_kernel_objects);
+        latest
+            .filter(|&kernel| self.names.contains(kernel))
+            .collect()
+    }
+
+    /// The same as a phrase, if there are any, and a number that changes as those queues advance.
+    pub fn client_progress(&self) -> (Option<String>, u64) {
+        let rings = self.client_rings.lock();
+        let progress = rings
+            .iter()
+            .map(ClientRing::read_index)
+            .fold(0, u64::wrapping_add);
+        drop(rings);
+        (self.join_names(self.client_kernels()), progress)
     }
 
     /// Describes a wait for `what`, which is behind the queue at `position`.

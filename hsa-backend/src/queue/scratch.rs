@@ -111,15 +111,17 @@ impl Scratch {
             need.union(self.covered)
         };
         self.release(descriptor);
-        *self = Self::allocate(model, queue, descriptor, need, residency)?;
+        let allocate = |bytes| queue.allocate_scratch(bytes);
+        *self = Self::allocate(model, &allocate, descriptor, need, residency)?;
         // Firmware may work from a copy of the fields that it took when the queue was last mapped
         // (ROCr's `AqlQueue::AsyncReclaimMainScratch`).
         queue.remap().inspect_err(|_| self.release(descriptor))
     }
 
-    fn allocate(
+    /// New scratch for `need`, described in the descriptor of a queue that uses none now.
+    pub fn allocate(
         model: &GpuModel,
-        queue: &dyn ComputeQueue,
+        allocate_vram: &dyn Fn(u64) -> device_rocm::Result<ScratchMemory>,
         descriptor: &AmdQueue,
         need: ScratchNeed,
         residency: Residency,
@@ -160,7 +162,7 @@ impl Scratch {
         }
         let memory = loop {
             let may_halve = residency == Residency::InTurns && slots > MAX_WAVES_PER_WORKGROUP;
-            match queue.allocate_scratch(slot_bytes * slots * engines) {
+            match allocate_vram(slot_bytes * slots * engines) {
                 Err(error) if error.is_exhaustion() && may_halve => {
                     slots = (slots / 2).max(MAX_WAVES_PER_WORKGROUP);
                 }

@@ -92,10 +92,14 @@ impl SignalPool {
         if let Some(memory) = free.pop() {
             return Ok(memory);
         }
-        let block = (self.allocate)((SIGNALS_PER_BLOCK * size_of::<AmdSignal>()) as u64)?;
-        let signals = Box::leak(Box::new(block)).slice(0, SIGNALS_PER_BLOCK);
+        let signals = self.allocate_block(SIGNALS_PER_BLOCK)?;
         free.extend(signals[1..].iter().rev());
         Ok(&signals[0])
+    }
+
+    pub fn allocate_block(&self, count: usize) -> device_rocm::Result<&'static [AmdSignal]> {
+        let block = (self.allocate)((count * size_of::<AmdSignal>()) as u64)?;
+        Ok(Box::leak(Box::new(block)).slice(0, count))
     }
 }
 

@@ -300,6 +300,17 @@ impl Generation {
             .iter()
             .find(|generation| generation.versions.contains(&target_version))
     }
+
+    /// The generation of a processor or a generic processor, by LLVM's name for it.
+    pub fn named(processor: &str) -> Option<&'static Self> {
+        GENERATIONS.iter().find(|generation| {
+            let mut names = generation
+                .versions
+                .iter()
+                .map(|&version| processor_name(version));
+            generation.generic_target == Some(processor) || names.any(|name| name == processor)
+        })
+    }
 }
 
 /// LLVM's name for one of KFD's target versions: 90010 is "gfx90a".

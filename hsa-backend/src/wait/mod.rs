@@ -4,4 +4,4 @@ mod sleepers;
 mod stall_timer;
 mod waiter;
 
-pub use waiter::{Interrupts, WaitMode, Waiter};
+pub use waiter::{Interrupts, WaitManner, WaitMode, Waiter};

@@ -23,6 +23,9 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(10);
 /// The longest sleep between two checks of the GPUs' health and of a peer's life.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(5);
+/// A polling thread sleeps for an eighth of the time that it has waited, within these bounds.
+const SHORTEST_POLL: Duration = Duration::from_micros(20);
+const LONGEST_POLL: Duration = Duration::from_millis(2);
 /// How often a spinning thread checks its condition before it reads the clock and yields.
 const SPINS_PER_YIELD: usize = 64;
 
@@ -46,6 +49,17 @@ pub enum WaitMode {
     Spin,
     /// They sleep at once.
     Sleep,
+}
+
+/// How one wait is made, where its caller chooses.
+#[derive(Clone, Copy)]
+pub struct WaitManner {
+    /// Whether it spins and sleeps.
+    pub mode: WaitMode,
+    /// Whether its condition can become true with no interrupt, so that its sleeps must be short.
+    pub is_polled: bool,
+    /// When it gives up.
+    pub deadline: Option<Instant>,
 }
 
 /// What ends a wait.
@@ -117,18 +131,47 @@ impl Waiter {
         ready: &mut dyn FnMut() -> bool,
         stall: &dyn Fn() -> Stall,
     ) -> Result<()> {
-        let mode = self.mode_of_this_thread();
-        if mode != WaitMode::Sleep && spin(ready, BRIEF_SPIN) {
-            return Ok(());
+        let manner = WaitManner {
+            mode: self.mode_of_this_thread(),
+            is_polled: false,
+            deadline: None,
+        };
+        self.wait_as(manner, ready, stall).map(drop)
+    }
+
+    /// Waits until `ready`, and returns false if the deadline comes first.
+    pub fn wait_as(
+        &self,
+        manner: WaitManner,
+        ready: &mut dyn FnMut() -> bool,
+        stall: &dyn Fn() -> Stall,
+    ) -> Result<bool> {
+        let time_left = || match manner.deadline {
+            Some(deadline) => deadline.saturating_duration_since(Instant::now()),
+            None => Duration::MAX,
+        };
+        if manner.mode != WaitMode::Sleep && spin(ready, BRIEF_SPIN.min(time_left())) {
+            return Ok(true);
         }
-        self.watch(EndedBy::Interrupt, stall, |limit| {
-            if mode == WaitMode::Spin {
-                Ok(spin(ready, limit.min(PROBE_INTERVAL)))
+        let start = Instant::now();
+        let mut is_ready = false;
+        self.watch(EndedBy::Interrupt, stall, |limit| -> Result<bool> {
+            let limit = limit.min(time_left());
+            is_ready = if manner.mode == WaitMode::Spin || limit.is_zero() {
+                spin(ready, limit.min(PROBE_INTERVAL))
+            } else if manner.is_polled {
+                poll(ready, start, limit.min(PROBE_INTERVAL))
             } else {
                 self.sleepers
-                    .sleep(ready, limit, || self.interrupts.sleep(limit))
-            }
-        })
+                    .sleep(ready, limit, || self.interrupts.sleep(limit))?
+            };
+            Ok(is_ready || time_left().is_zero())
+        })?;
+        if !is_ready {
+            // A caller that repeats short waits must still learn of a failure.
+            self.poll()?;
+        }
+        Ok(is_ready)
     }
 
     /// Waits for something that no GPU signals. `sleep` blocks for at most the time that it is
@@ -257,6 +300,19 @@ fn spin(ready: &mut dyn FnMut() -> bool, limit: Duration) -> bool {
     }
 }
 
+/// The same with short sleeps, for a wait that began at `start`.
+fn poll(ready: &mut dyn FnMut() -> bool, start: Instant, limit: Duration) -> bool {
+    let end = Instant::now() + limit;
+    while !ready() {
+        let now = Instant::now();
+        if now >= end {
+            return false;
+        }
+        std::thread::sleep(((now - start) / 8).clamp(SHORTEST_POLL, LONGEST_POLL));
+    }
+    true
+}
+
 /// Adds one to a counter for as long as it lives.
 struct Counted<'a>(&'a AtomicUsize);
 
@@ -380,6 +436,26 @@ mod tests {
         waiter
             .wait(|| readings.load(Relaxed) > 12, &advancing)
             .unwrap();
+    }
+
+    #[test]
+    fn a_wait_with_a_deadline_ends_there_in_every_manner() {
+        let (waiter, _) = waiter(None);
+        for (mode, is_polled) in [
+            (WaitMode::Spin, false),
+            (WaitMode::Sleep, false),
+            (WaitMode::SpinThenSleep, true),
+        ] {
+            let deadline = Instant::now() + Duration::from_millis(5);
+            let manner = WaitManner {
+                mode,
+                is_polled,
+                deadline: Some(deadline),
+            };
+            assert!(!waiter.wait_as(manner, &mut || false, &stuck).unwrap());
+            assert!(Instant::now() >= deadline);
+            assert!(waiter.wait_as(manner, &mut || true, &stuck).unwrap());
+        }
     }
 
     #[test]

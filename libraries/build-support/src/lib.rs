@@ -4,4 +4,4 @@ mod file_names;
 mod stub;
 
 pub use file_names::name_library;
-pub use stub::hip_stub;
+pub use stub::{hip_stub, hsa_stub};

@@ -13,11 +13,18 @@ pub extern "C" fn coxa_hip_function(fingerprint: u64, major: u32, id: u32) -> *c
     hip_runtime::api::function(fingerprint, major, id)
 }
 
+/// The same for HSA's call `id`. Its library has only one soname.
+#[unsafe(no_mangle)]
+pub extern "C" fn coxa_hsa_function(fingerprint: u64, _major: u32, id: u32) -> *const c_void {
+    hsa_runtime::api::function(fingerprint, id)
+}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
         hip_runtime::api::on_load();
+        hsa_runtime::api::on_load();
     }
     on_load
 };

@@ -2,6 +2,8 @@
 
 use std::os::fd::IntoRawFd;
 
+use coxa_core::GpuSet;
+use coxa_core::memory::virtual_memory::{BEST_GRANULARITY, Properties, VirtualMemory};
 use device_rocm::{Access, Caching, PAGE};
 
 use crate::api::convert::memory::{access, device_at, is_shareable, shareable_descriptor};
@@ -11,13 +13,16 @@ use crate::api::types::memory::{
     allocation_type, granularity, handle_type,
 };
 use crate::device::Device;
-use crate::memory::{BEST_GRANULARITY, PHYSICAL, Physical, Shareable};
 
 /// What a `hipMemAllocationProp` asks for.
 struct Request {
     device: &'static Device,
     caching: Caching,
     handle_types: u32,
+}
+
+fn virtual_memory(hip: Call<'_>) -> &'static VirtualMemory {
+    &hip.runtime.core.virtual_memory
 }
 
 fn request(hip: Call<'_>, given: Option<&AllocationProperties>) -> Result<Request> {
@@ -75,23 +80,18 @@ fn hipMemAddressReserve(
     flags: u64,
 ) -> Result {
     no_flags(flags)?;
-    address.fill(|| {
-        hip.runtime
-            .memory
-            .virtual_memory
-            .reserve(size, alignment, hint)
-    })
+    address.fill(|| Ok(virtual_memory(hip).reserve(size, alignment, hint)?))
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemAddressFree(hip: Call, address: Address, size: u64) -> Result {
-    hip.runtime.memory.virtual_memory.unreserve(address, size)
+    Ok(virtual_memory(hip).unreserve(address, size)?)
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemCreate(
     hip: Call,
-    memory: Out<Handle<Physical>>,
+    memory: Out<u64>,
     size: u64,
     properties: Option<&AllocationProperties>,
     flags: u64,
@@ -104,40 +104,37 @@ fn hipMemCreate(
     } = request(hip, properties)?;
     // AMD's runtime once ignored the field, so programs leave it uninitialised.
     let is_garbage = handle_types > handle_type::WIN32_KMT;
-    let shareable = if !is_garbage && is_shareable(handle_types)? {
-        Shareable::AsDescriptor
-    } else {
-        Shareable::No
+    let properties = Properties {
+        caching,
+        is_shareable: !is_garbage && is_shareable(handle_types)?,
+        is_pinned: true,
     };
-    memory.fill(|| Physical::create(device, size, caching, shareable))
+    memory.fill(|| Ok(virtual_memory(hip).create(device.gpu, size, properties)?))
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemRelease(_: Call, memory: Handle<Physical>) -> Result {
-    PHYSICAL.get(memory)?.release()
+fn hipMemRelease(hip: Call, memory: u64) -> Result {
+    Ok(virtual_memory(hip).release(memory)?)
 }
 
 #[entry_point(node = "5.1")]
-fn hipMemRetainAllocationHandle(
-    hip: Call,
-    memory: Out<Handle<Physical>>,
-    address: Address,
-) -> Result {
-    memory.fill(|| hip.runtime.memory.virtual_memory.retain(address))
+fn hipMemRetainAllocationHandle(hip: Call, memory: Out<u64>, address: Address) -> Result {
+    memory.fill(|| Ok(virtual_memory(hip).retain(address)?))
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemGetAllocationPropertiesFromHandle(
     hip: Call,
     properties: Out<AllocationProperties>,
-    memory: Handle<Physical>,
+    memory: u64,
 ) -> Result {
-    let memory = PHYSICAL.get(memory)?;
+    let memory = virtual_memory(hip).physical(memory)?;
     let allocation_type = allocation_type::PINNED;
-    let location = Location::of(memory.device.index());
-    let handle_types = match memory.shareable {
-        Shareable::AsDescriptor => handle_type::POSIX_FILE_DESCRIPTOR,
-        Shareable::No => handle_type::NONE,
+    let location = Location::of(memory.device);
+    let handle_types = if memory.properties.is_shareable {
+        handle_type::POSIX_FILE_DESCRIPTOR
+    } else {
+        handle_type::NONE
     };
     properties.set(if hip.abi() == Abi::Hip5 {
         OldAllocationProperties {
@@ -163,20 +160,19 @@ fn hipMemMap(
     address: Address,
     size: u64,
     offset: u64,
-    memory: Handle<Physical>,
+    memory: u64,
     flags: u64,
 ) -> Result {
     no_flags(flags)?;
     ensure!(offset == 0, InvalidValue, "the offset must be 0");
-    hip.runtime
-        .memory
-        .virtual_memory
-        .map(address, size, PHYSICAL.get(memory)?)
+    Ok(virtual_memory(hip).map(address, size, memory)?)
 }
 
 #[entry_point(node = "5.1")]
 fn hipMemUnmap(hip: Call, address: Address, size: u64) -> Result {
-    hip.runtime.memory.virtual_memory.unmap(address, size)
+    virtual_memory(hip).check_mappings(address, size)?;
+    hip.runtime.devices.drain(GpuSet::ALL)?;
+    Ok(virtual_memory(hip).unmap(address, size)?)
 }
 
 #[entry_point(node = "5.1")]
@@ -190,12 +186,11 @@ unsafe fn hipMemSetAccess(
     ensure!(count != 0, InvalidValue, "there are no descriptions");
     for description in descriptions.get(count, "the descriptions")? {
         let device = device_at(hip, description.location)?;
-        hip.runtime.memory.virtual_memory.set_access(
-            address,
-            size,
-            device,
-            access(description.flags)?,
-        )?;
+        let access = access(description.flags)?;
+        if virtual_memory(hip).would_remap(address, size, device.gpu, access)? {
+            device.drain()?;
+        }
+        virtual_memory(hip).set_access(address, size, device.gpu, access)?;
     }
     Ok(())
 }
@@ -208,7 +203,7 @@ fn hipMemGetAccess(
     address: Address,
 ) -> Result {
     let device = device_at(hip, *required(location, "the location")?)?;
-    let found = match hip.runtime.memory.virtual_memory.access(address, device)? {
+    let found = match virtual_memory(hip).access(address, device.index())? {
         None => access_flag::NONE,
         Some(Access::Read) => access_flag::READ,
         Some(Access::Write) => access_flag::READ_WRITE,
@@ -218,16 +213,16 @@ fn hipMemGetAccess(
 
 #[entry_point(node = "5.1")]
 fn hipMemExportToShareableHandle(
-    _: Call,
+    hip: Call,
     descriptor: Out<c_int>,
-    memory: Handle<Physical>,
+    memory: u64,
     handle_type: u32,
     flags: u64,
 ) -> Result {
     no_flags(flags)?;
-    let memory = PHYSICAL.get(memory)?;
+    let memory = virtual_memory(hip).physical(memory)?;
     ensure!(
-        is_shareable(handle_type)? && memory.shareable == Shareable::AsDescriptor,
+        is_shareable(handle_type)? && memory.properties.is_shareable,
         InvalidValue,
         "the memory was not created for this type of handle"
     );
@@ -237,15 +232,12 @@ fn hipMemExportToShareableHandle(
 #[entry_point(node = "5.1")]
 unsafe fn hipMemImportFromShareableHandle(
     hip: Call,
-    memory: Out<Handle<Physical>>,
+    memory: Out<u64>,
     descriptor: Address,
     handle_type: u32,
 ) -> Result {
     memory.fill(|| {
-        Physical::import(
-            hip.runtime.devices,
-            hip.current(),
-            shareable_descriptor(descriptor, handle_type)?,
-        )
+        let descriptor = shareable_descriptor(descriptor, handle_type)?;
+        Ok(virtual_memory(hip).import(hip.current().gpu, descriptor)?)
     })
 }
