@@ -12,7 +12,9 @@ impl Decoder<'_> {
         let mut instruction = self.start("vop3p", self.field(16, 7))?;
         let operation = instruction.operation;
         instruction.result = self.vgpr(0, operation.result, false).operand;
-        instruction.clamp = self.bit(15);
+        // AMD's own tests expect sums above 1 from this one with the bit set, and the device
+        // library's stand-in for it ignores the request too.
+        instruction.clamp = self.bit(15) && instruction.name != "v_dot2_f32_f16";
         let mut upper = [Source::default(); 4];
         let codes = self.long_codes(&mut instruction)?;
         for (index, code) in (0..3).zip(codes) {

@@ -208,7 +208,7 @@ fn half() {
             |a: f32, b: f32, old: Half| [old, Half::new(a.mul_add(b, 0.0))],
         ),
         binary(
-            "v_dot2_f32_f16 v8, v2, v4, 0",
+            "v_dot2_f32_f16 v8, v2, v4, 0 clamp",
             |a: [Half; 2], b: [Half; 2]| {
                 a[1].get()
                     .mul_add(b[1].get(), a[0].get() * b[0].get() + 0.0)
