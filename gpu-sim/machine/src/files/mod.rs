@@ -147,6 +147,7 @@ impl Tree {
             ("revision", format!("{:#04x}", chip.revision)),
             ("class", format!("{:#08x}", chip.pci_class)),
             ("irq", "0".into()),
+            ("vbios_version", "113-SIMULATED".into()),
             ("numa_node", "0".into()),
             ("resource", format!("{:#018x} {:#018x} {:#018x}", 0, 0, 0)),
             ("unique_id", format!("{:016x}", gpu.unique_id())),
@@ -181,8 +182,14 @@ impl Tree {
         self.add(format!("/sys/bus/pci/devices/{slot}"), link());
 
         let minor = gpu.render_minor();
-        // libdrm tells GPUs apart by the name of their primary node.
-        self.add(format!("{device}/drm/card{}", minor - 128), Node::Directory);
+        // libdrm tells GPUs apart by the name of their primary node. rocm-smi 5 lists those, and
+        // expects no gaps in their numbers.
+        let card = format!("drm/card{}", gpu.index);
+        self.add(format!("{device}/{card}/device"), link());
+        self.add(
+            format!("/sys/class/{card}"),
+            Node::Link(format!("{device}/{card}")),
+        );
         let node = format!("{device}/drm/renderD{minor}");
         self.text(
             format!("{node}/uevent"),
