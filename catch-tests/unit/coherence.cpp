@@ -65,6 +65,7 @@ TEST_CASE("data that the host hands from one stream to another is not stale ther
   Event event;
   Pinned host(count), cached(1, hipHostMallocNonCoherent), seen(2), unrelated(1);
   DeviceArray<int> values(count);
+  HIP_OK(hipMemset(values.get(), 0, values.bytes()));
   std::function<void()> waits[] = {
       [&] { HIP_OK(hipStreamSynchronize(first)); },
       [&] { wait_until([&] { return hipStreamQuery(first) == hipSuccess; }); },

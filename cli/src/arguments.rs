@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::check::CheckArgs;
 use crate::simulation::{SimulationArgs, machine_help};
 
 macro_rules! examples {
@@ -16,6 +17,7 @@ macro_rules! examples {
 #[command(name = "coxa", version, after_help = examples!(
     "coxa cc program.hip -o program      Compile with Coxa's headers",
     "coxa run -- ./program               Run on Coxa, with or without a GPU",
+    "coxa run --check -- ./program       Find the bugs in its kernels, with no GPU",
     "coxa doctor --selftest              Check this machine's GPUs"
 ))]
 pub struct Arguments {
@@ -29,6 +31,7 @@ pub enum Command {
     #[command(after_help = examples!(
         "coxa run -- ./program",
         "coxa run --sim 2xmi100 --kernel 6.1 -- mpirun -n 2 ./program",
+        "coxa run --check -- ./program",
         "coxa run --trace timeline.json -- ./program"
     ))]
     Run {
@@ -40,6 +43,8 @@ pub enum Command {
         program: Vec<OsString>,
         #[command(flatten)]
         machine: MachineChoice,
+        #[command(flatten)]
+        check: CheckArgs,
     },
     /// Run a program on a simulated machine, with whichever runtime it finds
     #[command(after_help = examples!("coxa sim mi250x -- rocminfo", "coxa sim machine.toml --stats -- ./program"))]

@@ -157,6 +157,14 @@ fn next_signal(set: &SigSet, limit: Duration) -> Option<libc::siginfo_t> {
     }
 }
 
+/// Whether the program was ended from outside, and not by a failure of its own.
+pub fn was_interrupted(status: ExitStatus) -> bool {
+    let signal = status
+        .signal()
+        .and_then(|number| Signal::try_from(number).ok());
+    signal.is_some_and(|signal| FORWARDED.contains(&signal) || signal == Signal::SIGKILL)
+}
+
 /// Ends as the program did: with its status, or of its signal.
 pub fn pass_on(status: ExitStatus) -> Result<ExitCode> {
     if let Some(Ok(fatal)) = status.signal().map(Signal::try_from) {

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod cc;
+mod check;
 mod child;
 mod doctor;
 mod environment;
@@ -48,9 +49,10 @@ fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run {
             trace,
+            check,
             machine,
             program,
-        } => run::on_coxa(&machine, trace.as_deref(), &program),
+        } => run::on_coxa(&machine, &check, trace.as_deref(), &program),
         Command::Sim {
             machine,
             simulation,

@@ -9,6 +9,7 @@ use gpu_sim_hub::BROKEN_RULE_STATUS;
 use gpu_sim_machine::PRESETS;
 
 use crate::arguments::MachineChoice;
+use crate::check::CheckArgs;
 use crate::child::{self, Supervisor};
 use crate::program::{self, Program};
 use crate::simulation::{Simulation, SimulationArgs, preset_for};
@@ -20,6 +21,7 @@ const TRACE_BEGINNING: &str = "[\n{";
 /// are any.
 pub fn on_coxa(
     choice: &MachineChoice,
+    check: &CheckArgs,
     trace: Option<&Path>,
     words: &[OsString],
 ) -> Result<ExitCode> {
@@ -28,9 +30,11 @@ pub fn on_coxa(
     loader::search_first(&mut command)?;
     loader::substitute(&mut command, program::static_tls(words))?;
     let machine = match choice.sim.as_deref() {
-        None if !Path::new("/dev/kfd").exists() => {
-            Some(fitting_preset(Program::find(words).as_ref()))
-        }
+        None if !Path::new("/dev/kfd").exists() => Some(fitting_preset(
+            words,
+            "there is no AMD GPU here (no /dev/kfd)",
+        )),
+        None if check.is_on() => Some(fitting_preset(words, "--check needs the simulator")),
         given => given,
     };
     if machine.is_none() {
@@ -44,7 +48,7 @@ pub fn on_coxa(
 
     let supervisor = Supervisor::new()?;
     let simulation = machine
-        .map(|machine| Simulation::start(machine, options, &mut command))
+        .map(|machine| Simulation::start(machine, options, check, &mut command))
         .transpose()?;
     let mut warned = false;
     let status = supervisor.run(command, |process| {
@@ -66,7 +70,7 @@ pub fn on_any_runtime(
 ) -> Result<ExitCode> {
     let mut command = command(words);
     let supervisor = Supervisor::new()?;
-    let simulation = Simulation::start(machine, options, &mut command)?;
+    let simulation = Simulation::start(machine, options, &CheckArgs::default(), &mut command)?;
     conclude(supervisor.run(command, |_| ())?, Some(simulation))
 }
 
@@ -77,21 +81,21 @@ fn command(words: &[OsString]) -> Command {
 }
 
 fn conclude(status: ExitStatus, simulation: Option<Simulation>) -> Result<ExitCode> {
-    let kept_rules = match simulation {
-        Some(simulation) => simulation.finish()?,
-        None => true,
-    };
-    if status.success() && !kept_rules {
-        return Ok(BROKEN_RULE_STATUS.into());
+    if let Some(verdict) = simulation.map(Simulation::finish).transpose()? {
+        // A bug in a kernel is the likely cause of whatever failure the program has met.
+        let is_buggy = verdict.has_bug && !child::was_interrupted(status);
+        if is_buggy || verdict.broke_rule && status.success() {
+            return Ok(BROKEN_RULE_STATUS.into());
+        }
     }
     child::pass_on(status)
 }
 
 /// The first preset that the program has code for. If there is none, the library will say so.
-fn fitting_preset(program: Option<&Program>) -> &'static str {
-    let preset = program
+fn fitting_preset(words: &[OsString], reason: &str) -> &'static str {
+    let preset = Program::find(words)
         .and_then(|program| preset_for(&program.targets()))
         .unwrap_or(PRESETS[0].0);
-    eprintln!("coxa: there is no AMD GPU here (no /dev/kfd), so this runs on a simulated {preset}");
+    eprintln!("coxa: {reason}, so this runs on a simulated {preset}");
     preset
 }

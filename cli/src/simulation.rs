@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -11,6 +12,7 @@ use gpu_sim_machine::{Gpu, Injection, Kernel, LogLevel, Machine, Options, PRESET
 use hsa_backend::code::TargetId;
 use hsa_backend::generation::Generation;
 
+use crate::check::{CheckArgs, Reports};
 use crate::{files, loader, output};
 
 /// How to run a simulated machine.
@@ -63,6 +65,15 @@ pub struct Simulation {
     hub: Hub,
     /// Where its counters go at the end.
     stats: Box<dyn Write>,
+    reports: Arc<Mutex<Reports>>,
+}
+
+/// What a simulated machine has to say against a run.
+pub struct Verdict {
+    /// A process has broken a rule of Linux or of the GPU.
+    pub broke_rule: bool,
+    /// `--check` has found a bug.
+    pub has_bug: bool,
 }
 
 /// Whether this process runs on a simulated machine.
@@ -92,7 +103,16 @@ pub fn machine_help() -> String {
 
 impl Simulation {
     /// Starts the machine of that name, and sets `command` up to run on it.
-    pub fn start(name: &str, arguments: &SimulationArgs, command: &mut Command) -> Result<Self> {
+    pub fn start(
+        name: &str,
+        arguments: &SimulationArgs,
+        check: &CheckArgs,
+        command: &mut Command,
+    ) -> Result<Self> {
+        ensure!(
+            !(check.is_on() && arguments.no_execute),
+            "--check must run the kernels, so it cannot go with --no-execute"
+        );
         let mut machine = Machine::load(name)?;
         machine.kernel = arguments.kernel.unwrap_or(machine.kernel);
         machine.iommu |= arguments.iommu;
@@ -100,6 +120,8 @@ impl Simulation {
         let options = Options {
             no_execute: arguments.no_execute,
             no_checks: arguments.no_checks,
+            check: check.is_on(),
+            check_leaks: check.check_leaks,
             allowed: arguments.allow.clone(),
             stress: arguments.stress,
             injections: arguments.inject.clone(),
@@ -115,13 +137,20 @@ impl Simulation {
             None => Box::new(io::sink()),
         };
         loader::preload(command, files::SIMULATOR)?;
-        let hub = Hub::start(machine, options).context("cannot start the simulated machine")?;
+        let reports = Arc::new(Mutex::new(Reports::new(check)?));
+        let for_hub = reports.clone();
+        let hub = Hub::start(machine, options, move |finding| lock(&for_hub).add(finding))
+            .context("cannot start the simulated machine")?;
         command.env(ADDRESS_VARIABLE, hub.address().to_string());
-        Ok(Self { hub, stats })
+        Ok(Self {
+            hub,
+            stats,
+            reports,
+        })
     }
 
-    /// Gives out the counters if they were asked for, and returns whether every rule was kept.
-    pub fn finish(mut self) -> Result<bool> {
+    /// Gives out the counters if they were asked for, and sums up what was reported.
+    pub fn finish(mut self) -> Result<Verdict> {
         let board = self
             .hub
             .settled_board()
@@ -137,6 +166,13 @@ impl Simulation {
         if violations != 0 {
             eprintln!("coxa: the run has failed the simulator's checks (reports: {violations})");
         }
-        Ok(violations == 0)
+        Ok(Verdict {
+            broke_rule: violations != 0,
+            has_bug: lock(&self.reports).finish(board.get(Counter::CheckedDispatches))?,
+        })
     }
+}
+
+fn lock(reports: &Mutex<Reports>) -> MutexGuard<'_, Reports> {
+    reports.lock().unwrap_or_else(PoisonError::into_inner)
 }

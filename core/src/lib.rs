@@ -10,7 +10,7 @@
 //! | Sharing memory and events with other processes | [`ipc`] |
 //! | The heaps, and the registry that says what a pointer points to | [`memory`] |
 //! | Timelines, which keep GPU work and host steps in order, and their threads | [`work`] |
-//! | The trace; the GPUs, as they are known before any is opened | [`trace`], [`machine`] |
+//! | The trace; the GPUs, as they are known before any is opened; a memory checker | [`trace`], [`machine`], [`tool`] |
 //! | Settings, messages and errors | [`settings`], [`report`], [`call`], `error` |
 //!
 //! The crate above validates what the application passes. This one validates what other processes
@@ -28,6 +28,7 @@ pub mod settings;
 pub mod sweep;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
+pub mod tool;
 pub mod trace;
 pub mod work;
 

@@ -24,7 +24,7 @@
 //! | `kfd`, `channel` | Queues and interrupts from the kernel; work in order, and staged copies |
 //! | `queue`, `hostcall` | Rings and their pools; calls from a kernel to the host |
 //! | `launch`, `wait` | A kernel's arguments and packet; the one wait |
-//! | `code`, `thread` | Parsers of bundles and code objects; background threads |
+//! | `code`, `thread`, `debug_list` | Parsers of bundles and code objects; background threads; code with line numbers |
 //! | `error`, `busy` | Why a call did not finish |
 //! | `signal`, `target` | Completion signals; what differs between GPUs |
 //! | `abi` | The layouts that hardware and device code read |
@@ -40,6 +40,7 @@ mod abi;
 mod busy;
 mod channel;
 pub mod code;
+mod debug_list;
 mod error;
 mod failure;
 mod hostcall;

@@ -6,6 +6,7 @@ use device_rocm::Buffer;
 
 use crate::channel::{Channel, INLINE_LIMIT};
 use crate::code::{CodeObject, Hidden, KernelInfo, Role};
+use crate::debug_list::Listing;
 use crate::error::Result;
 use crate::launch::{Dispatch, GpuAddresses, Kernel, Shape, Sizes};
 use crate::memory::{Extent, Region};
@@ -18,6 +19,8 @@ const CONSTRUCTOR_STACK: u32 = 4096;
 /// Loaded code. Dropping it frees the memory, so no kernel of it may be running then.
 pub struct Module {
     gpu: &'static Gpu,
+    /// It comes before the memory, so that it is dropped before those addresses can be reused.
+    _listing: Option<Listing>,
     memory: Buffer,
     object: CodeObject,
 }
@@ -68,8 +71,11 @@ impl Module {
             return Err(error);
         }
         uploaded?;
+        let debug_file = object.debug_file.take();
         Ok(Arc::new(Self {
             gpu,
+            _listing: debug_file
+                .map(|(file, base)| Listing::new(memory.address().wrapping_sub(base), file)),
             memory,
             object,
         }))

@@ -3,6 +3,7 @@
 //! `cargo build --release && cargo test --release --test command -- --ignored` runs these.
 
 mod cc;
+mod check;
 mod doctor;
 mod generations;
 mod hazards;

@@ -136,6 +136,7 @@ impl SharedMemory {
             answer_open(broker, &*weak.upgrade()?)
         })?;
         allocation.synchronous.store(true, Relaxed);
+        allocation.note_shared();
         Ok(allocation.export.get_or_init(|| Box::new(export)).handle())
     }
 

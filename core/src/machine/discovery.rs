@@ -73,7 +73,8 @@ impl Machine {
     pub fn discover() -> device_rocm::Result<Self> {
         report::start_logging();
         let settings = Settings::from_environment();
-        if settings.guard {
+        crate::tool::attach();
+        if settings.guard || crate::tool::is_attached() {
             device_rocm::keep_all_margins();
         }
         let nodes = match topology::gpus() {

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
@@ -15,6 +16,7 @@ use super::ranges::{overlap, span_of};
 use crate::error::{Result, ensure, error};
 use crate::gpu_set::{AtomicGpuSet, GpuSet};
 use crate::report;
+use crate::tool::{self, Change, Class, Hold, Subject};
 
 /// How an allocation came to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -374,6 +376,37 @@ impl Allocation {
             GpuSet::ALL
         } else {
             self.other_users.get().union(GpuSet::only(self.device))
+        }
+    }
+
+    /// Tells the tool, if there is one, that another process or API may write to it.
+    pub fn note_shared(&self) {
+        self.tell_tool(Change::Shared);
+    }
+
+    #[inline]
+    pub(super) fn tell_tool(&self, change: Change) {
+        if tool::is_attached() {
+            tool::tell(change, self.for_tool());
+        }
+    }
+
+    pub(super) fn hold_for_tool(&self) -> Hold {
+        Hold::new(self.for_tool())
+    }
+
+    fn for_tool(&self) -> Subject {
+        let class = match self.kind {
+            Kind::Device | Kind::Pooled | Kind::Graph => Class::Device,
+            Kind::Pinned | Kind::Managed => Class::Host,
+            Kind::Code => Class::Code,
+            _ => Class::Borrowed,
+        };
+        Subject {
+            id: self.id.load(Relaxed),
+            address: self.address,
+            size: self.size,
+            class,
         }
     }
 

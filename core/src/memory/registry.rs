@@ -23,6 +23,7 @@ use crate::error::{Error, Result, error};
 use crate::gpu_set::MAX_GPUS;
 use crate::report;
 use crate::sweep::sweep_if_full;
+use crate::tool::{self, Change, Hold};
 
 /// How many freed allocations are remembered, to explain a stale pointer or a fault.
 const FREED_KEPT: usize = 1024;
@@ -31,7 +32,7 @@ const NEARBY: u64 = 1 << 30;
 /// A fault below this address is taken to come from a null pointer with an offset.
 const NULL_REGION: u64 = 1 << 20;
 
-/// Every allocation of the process, by address. No other lock is taken under its own.
+/// Every allocation of the process, by address. Only a tool's locks are taken under its own.
 #[derive(Default)]
 pub struct Registry(RwLock<Inner>);
 
@@ -199,7 +200,7 @@ impl Inner {
         match self.others.entry(allocation.address) {
             Entry::Occupied(other) => Err(error!(AlreadyMapped, "a {} is in the way", other.get())),
             Entry::Vacant(place) => {
-                place.insert(allocation);
+                place.insert(allocation).tell_tool(Change::Allocated);
                 Ok(())
             }
         }
@@ -212,7 +213,10 @@ impl Inner {
         accepts: impl Fn(Kind) -> bool,
     ) -> Option<Arc<Allocation>> {
         match self.others.entry(address) {
-            Entry::Occupied(found) if accepts(found.get().kind) => Some(found.remove()),
+            Entry::Occupied(found) if accepts(found.get().kind) => {
+                found.get().tell_tool(Change::Freed);
+                Some(found.remove())
+            }
             _ => None,
         }
     }
@@ -272,6 +276,15 @@ impl Registry {
     /// The allocation that holds a byte, or an error that says what is known about the address.
     pub fn get(&self, address: u64) -> Result<Arc<Allocation>> {
         self.find(address).ok_or_else(|| self.unknown(address))
+    }
+
+    /// If a tool is attached, has it accept uses of the allocation at `address` after its free.
+    #[inline]
+    pub fn hold_for_tool(&self, address: u64) -> Option<Hold> {
+        if !tool::is_attached() {
+            return None;
+        }
+        Some(self.find(address)?.hold_for_tool())
     }
 
     /// Any allocation with a byte in a range that is not empty.

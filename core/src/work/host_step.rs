@@ -81,6 +81,19 @@ impl HostStep {
         }
     }
 
+    /// A step that drops `resource` once the earlier work has ended or been dropped. Like a wait, it
+    /// uses no results, so a timeline that has failed takes it too.
+    pub fn release(what: impl Into<String>, resource: impl Send + 'static) -> Self {
+        let run = move |_| {
+            drop(resource);
+            Ok(())
+        };
+        Self {
+            kind: Kind::Wait,
+            ..Self::callback(what, run)
+        }
+    }
+
     /// A step that waits for a condition. It starts while earlier GPU work is still running.
     pub fn wait<C: Condition>(poller: Arc<Poller<C>>, condition: C) -> Self {
         let what = condition.to_string();

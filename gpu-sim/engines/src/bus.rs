@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use gpu_sim_hub::monotonic_now;
-use gpu_sim_isa::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Gws, Span};
+use gpu_sim_isa::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Gws, Mistake, Region, Span};
 use gpu_sim_machine::Rule;
 
 use crate::coherence::Samples;
 use crate::halt::{Halt, Origin};
 use crate::hazard::Suspect;
+use crate::inspector;
 use crate::memory::{Use, canonical};
 use crate::{Caching, Context, Control, Interrupt, Mapping, PageFault};
 
@@ -24,12 +25,19 @@ pub(crate) struct WaveBus<'a> {
     /// Every mapping handed out, which cannot be unmapped until the turn ends.
     held: Vec<Arc<Mapping>>,
     samples: Samples,
+    /// Takes the kernel's mistakes, each with the number of its work-items.
+    on_mistake: &'a dyn Fn(&Mistake, u32),
     /// Why the last translation was refused.
     pub fault: Option<PageFault>,
 }
 
 impl<'a> WaveBus<'a> {
-    pub fn new(control: &'a Control, origin: Origin, suspects: &'a [Suspect]) -> Self {
+    pub fn new(
+        control: &'a Control,
+        origin: Origin,
+        suspects: &'a [Suspect],
+        on_mistake: &'a dyn Fn(&Mistake, u32),
+    ) -> Self {
         Self {
             control,
             origin,
@@ -37,6 +45,7 @@ impl<'a> WaveBus<'a> {
             context: &control.context,
             held: Vec::new(),
             samples: Samples::default(),
+            on_mistake,
             fault: None,
         }
     }
@@ -180,5 +189,13 @@ unsafe impl Bus for WaveBus<'_> {
 
     fn gws(&mut self) -> Option<&Gws> {
         self.control.gws.get()
+    }
+
+    fn region(&mut self, address: u64) -> Region {
+        inspector::region(self.context, address)
+    }
+
+    fn mistake(&mut self, mistake: Mistake, count: u32) {
+        (self.on_mistake)(&mistake, count);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
+use bytemuck::Pod;
 use gpu_sim_hub::{Counter, monotonic_now};
 use gpu_sim_isa::{Arch, CodeCache, TrapHandler};
 use gpu_sim_machine::{Gpu, LogLevel, Rule};
@@ -114,9 +115,25 @@ impl Context {
 
     /// Removes the mapping that starts at `start`, once no engine is using it.
     pub fn unmap(&self, start: u64) -> Option<Mapping> {
-        self.space
-            .remove(start)
-            .inspect(|mapping| self.shared.coherence.forget(self.gpu.index, mapping))
+        let mapping = self.space.remove(start)?;
+        self.shared.coherence.forget(self.gpu.index, &mapping);
+        if let Some(allocations) = self.shared.allocations {
+            allocations.note_unmapped(&(start..mapping.end()));
+        }
+        Some(mapping)
+    }
+
+    /// Writes a word that a packet names, which may lie in an allocation of the program's.
+    pub(crate) fn store<T: Pod>(&self, address: u64, value: T) -> Result<(), PageFault> {
+        self.note_write(address, size_of::<T>() as u64, None);
+        self.space.store(address, value)
+    }
+
+    /// Tells `--check` of a write that is about to be made, and of its source if it is a copy.
+    pub(crate) fn note_write(&self, to: u64, len: u64, from: Option<u64>) {
+        if let Some(allocations) = self.shared.allocations {
+            allocations.note_write(to..to.saturating_add(len), from);
+        }
     }
 
     /// The counter behind timestamps.
@@ -207,6 +224,7 @@ impl Context {
             .min(source.end() - from)
             .min(target.end() - to);
         observe(Use::Read, &source, from, len);
+        self.note_write(to, len, Some(from));
         // SAFETY: the destination is writable GPU memory.
         unsafe { guard::copy(source.host_of(from), target.host_of(to), len as usize) }.map_err(
             |host| {
@@ -233,6 +251,7 @@ impl Context {
     ) -> Result<u64, PageFault> {
         let target = self.space.translate(to, Use::Write)?;
         let len = len.min(BYTES_PER_TURN).min(target.end() - to);
+        self.note_write(to, len, None);
         // SAFETY: the range lies inside a writable mapping.
         target.touch(to, |first: *mut u8| unsafe {
             let words = len as usize / 4;

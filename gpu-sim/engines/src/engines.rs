@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use gpu_sim_check::Allocations;
 use gpu_sim_hub::monotonic_now;
 use gpu_sim_machine::{Gpu, LogLevel};
 
@@ -77,11 +78,12 @@ impl Drop for QueueHandle {
 impl Engines {
     /// Idle engines, which last as long as the process. No thread runs until [`Engines::start`].
     pub fn new(monitor: Monitor) -> &'static Self {
-        let windows = Box::leak(Box::new(Windows::new(monitor)));
+        let allocations = monitor.options.check.then(|| &*Box::leak(Box::default()));
+        let windows = Box::leak(Box::new(Windows::new(monitor, allocations)));
         Box::leak(Box::new(Self {
             monitor,
             windows,
-            shared: Shared::new(monitor, windows),
+            shared: Shared::new(monitor, windows, allocations),
             scheduler: Scheduler::default(),
             queues: Lock::default(),
             queues_version: AtomicU64::new(0),
@@ -89,6 +91,11 @@ impl Engines {
             created: monotonic_now(),
             on_reset: OnceLock::new(),
         }))
+    }
+
+    /// The program's allocations, if its kernels are checked.
+    pub fn allocations(&self) -> Option<&'static Allocations> {
+        self.shared.allocations
     }
 
     /// An empty address space on `gpu`, whose interrupts go to `driver`. The client flushes the HDP

@@ -1,17 +1,19 @@
 //! One dispatch on its way through the compute units.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use gpu_sim_hub::Counter;
-use gpu_sim_isa::{Dispatch, Outcome, Stop, Workgroup};
+use gpu_sim_isa::{Dispatch, Mistake, Outcome, Stop, Workgroup};
 use gpu_sim_machine::{Injection, LogLevel, Rule};
 
 use crate::bus::WaveBus;
 use crate::coherence::Samples;
 use crate::halt::{Halt, Origin};
 use crate::hazard::Suspect;
+use crate::inspector::{Inspector, KernelObject};
 use crate::shared::Shared;
 use crate::{Control, FaultKind, Lock, PageFault, guard};
 
@@ -45,6 +47,9 @@ pub(crate) enum Fate {
 pub(crate) struct Launch {
     control: Arc<Control>,
     origin: Origin,
+    kernel: KernelObject,
+    /// It is made when there is something to report.
+    inspector: OnceLock<Box<Inspector>>,
     /// The bytes that its waves should not be reading.
     suspects: Vec<Suspect>,
     dispatch: Arc<Dispatch>,
@@ -110,6 +115,7 @@ impl Launch {
     pub fn new(
         control: &Arc<Control>,
         origin: Origin,
+        kernel: KernelObject,
         dispatch: Dispatch,
         scratch_waves: u32,
         suspects: Vec<Suspect>,
@@ -125,6 +131,8 @@ impl Launch {
         Self {
             control: control.clone(),
             origin,
+            kernel,
+            inspector: OnceLock::new(),
             suspects,
             group_counts: dispatch.group_counts(),
             dispatch: Arc::new(dispatch),
@@ -146,6 +154,16 @@ impl Launch {
 
     pub fn is_over(&self) -> bool {
         self.is_finished() || self.failed.load(Ordering::Relaxed) || self.control.is_dead()
+    }
+
+    fn inspector(&self) -> &Inspector {
+        let new = || Inspector::new(&self.control.context, self.kernel, &self.dispatch).into();
+        self.inspector.get_or_init(new)
+    }
+
+    /// Passes on how often its kernel has repeated the mistakes that were reported.
+    pub fn send_repeats(&self) {
+        self.inspector.get().inspect(|found| found.send_repeats());
     }
 
     /// What its waves have left in the caches.
@@ -170,7 +188,8 @@ impl Launch {
             .stress
             .as_ref()
             .map_or(TURN, |stress| 200 + stress.below(TURN as usize) as u64);
-        let mut bus = WaveBus::new(&self.control, self.origin, &self.suspects);
+        let on_mistake = |mistake: &Mistake, count| self.inspector().mistake(mistake, count);
+        let mut bus = WaveBus::new(&self.control, self.origin, &self.suspects, &on_mistake);
         let mut finished = 0;
         let mut next = || {
             let id = (!others_wait).then(|| self.claim_group()).flatten();
@@ -182,14 +201,19 @@ impl Launch {
         let outcome = unsafe {
             guard::guarded(|| resident.group.run_series(code, &mut bus, budget, &mut next))
         };
+        if !matches!(outcome, Ok(Outcome::Yielded { .. } | Outcome::Finished)) {
+            self.send_repeats();
+        }
         let idle = match outcome {
             Ok(Outcome::Finished) => None,
             Ok(Outcome::Yielded { idle }) => Some(idle),
             Ok(Outcome::Halted { pc, reason }) => return self.halted(shared, pc, &reason),
-            Ok(Outcome::Stopped(stop)) => return self.fail(stopped(shared, stop, bus.fault)),
+            Ok(Outcome::Stopped(stop)) => {
+                return self.fail(|| self.stopped(shared, &resident.group, stop, bus.fault));
+            }
             Err(host) => {
                 std::mem::forget(resident);
-                return self.fail(bus.explain(host));
+                return self.fail(|| bus.explain(host));
             }
         };
 
@@ -284,7 +308,8 @@ impl Launch {
     /// A halted workgroup keeps its place for ever, and the others go on.
     fn halted(&self, shared: &Shared, pc: u64, reason: &str) -> Turn {
         let message = format_args!(
-            "a wave has halted at {pc:#x} ({reason}), in {}",
+            "a wave has halted at {pc:#x} ({reason}){}, in {}",
+            fmt::from_fn(|f| f.write_str(&self.inspector().whereabouts(None))),
             self.origin
         );
         if self.dispatch.trap_handler.is_some() {
@@ -298,24 +323,41 @@ impl Launch {
         Turn::Last
     }
 
-    fn fail(&self, halt: Halt) -> Turn {
+    /// Only the first failure is explained.
+    fn fail(&self, explain: impl FnOnce() -> Halt) -> Turn {
         if !self.failed.swap(true, Ordering::Relaxed) {
-            self.control.context.halt(self.origin, halt);
+            self.control.context.halt(self.origin, explain());
         }
         Turn::Last
     }
-}
 
-fn stopped(shared: &Shared, stop: Stop, fault: Option<PageFault>) -> Halt {
-    match stop {
-        Stop::Fault { address, .. } => {
-            shared.monitor.log(LogLevel::Faults, &stop);
-            Halt::Fault(fault.unwrap_or(PageFault {
+    fn stopped(
+        &self,
+        shared: &Shared,
+        group: &Workgroup,
+        stop: Stop,
+        fault: Option<PageFault>,
+    ) -> Halt {
+        let (rule, pc) = match stop {
+            Stop::Fault {
+                pc,
                 address,
-                kind: FaultKind::NotPresent,
-            }))
-        }
-        Stop::UnknownInstruction { .. } => Halt::Broken(Rule::Unsupported, stop.to_string()),
-        Stop::Violation { .. } => Halt::Broken(Rule::Shader, stop.to_string()),
+                access,
+            } => {
+                shared.monitor.log(LogLevel::Faults, &stop);
+                let fault = fault.unwrap_or(PageFault {
+                    address,
+                    kind: FaultKind::NotPresent,
+                });
+                if let Some(position) = group.position(pc) {
+                    self.inspector().fault(position, access, fault);
+                }
+                return Halt::Fault(fault);
+            }
+            Stop::UnknownInstruction { pc, .. } => (Rule::Unsupported, pc),
+            Stop::Violation { pc, .. } => (Rule::Shader, pc),
+        };
+        let whereabouts = self.inspector().whereabouts(group.position(pc));
+        Halt::Broken(rule, format!("{stop}{whereabouts}"))
     }
 }

@@ -21,6 +21,7 @@ mod engines;
 pub mod guard;
 mod halt;
 mod hazard;
+mod inspector;
 mod launch;
 mod lock;
 mod memory;

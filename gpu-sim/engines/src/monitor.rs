@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::time::Duration;
 
+use gpu_sim_hub::finding::Finding;
 use gpu_sim_hub::protocol::Request;
 use gpu_sim_hub::{BROKEN_RULE_STATUS, Counter, Link};
 use gpu_sim_machine::{LogLevel, Machine, Options, Rule};
@@ -12,6 +13,9 @@ use gpu_sim_machine::{LogLevel, Machine, Options, Rule};
 pub trait Host: Sync {
     /// Tells the user of a broken rule, and makes the run fail.
     fn report(&self, text: String);
+
+    /// Tells the user of a bug in the client's own kernels, if the host can name those.
+    fn finding(&self, _finding: Finding) {}
 
     /// Ends a client that has broken a rule and would wait for ever, if that is in its power.
     fn end_client(&self);
@@ -39,6 +43,10 @@ impl Host for Link {
             "{text} (process {})",
             std::process::id()
         )));
+    }
+
+    fn finding(&self, finding: Finding) {
+        let _ = self.call::<()>(&Request::Finding(finding.into()));
     }
 
     fn end_client(&self) {

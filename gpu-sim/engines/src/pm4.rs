@@ -7,6 +7,7 @@ use gpu_sim_isa::Dispatch;
 use gpu_sim_machine::{LogLevel, Rule};
 
 use crate::halt::{Halt, Origin};
+use crate::inspector::KernelObject;
 use crate::launch::{Fate, Launch};
 use crate::memory::{Use, canonical};
 use crate::pm4_packet::{
@@ -157,7 +158,7 @@ impl Pm4 {
                 (pointer(1)..)
                     .step_by(4)
                     .zip(&body[3..])
-                    .try_for_each(|(to, &word)| context.space.store(to, word))?;
+                    .try_for_each(|(to, &word)| context.store(to, word))?;
             }
             (WAIT_REG_MEM, 6) if body[0] >> 4 & 3 == 1 => {
                 return Ok(poll_satisfied(
@@ -211,11 +212,11 @@ impl Pm4 {
     }
 
     fn store(&self, address: u64, value: u64, is_wide: bool) -> Result<(), Halt> {
-        let space = &self.context().space;
+        let context = self.context();
         Ok(if is_wide {
-            space.store(address, value)
+            context.store(address, value)
         } else {
-            space.store(address, value as u32)
+            context.store(address, value as u32)
         }?)
     }
 
@@ -319,7 +320,19 @@ impl Pm4 {
         };
         match Launch::fate(&self.control)? {
             Fate::Run => {
-                let launch = Launch::new(&self.control, origin, dispatch, u32::MAX, Vec::new());
+                // A graphics driver's shaders have no descriptor.
+                let kernel = KernelObject {
+                    descriptor: 0,
+                    static_lds: dispatch.lds_bytes,
+                };
+                let launch = Launch::new(
+                    &self.control,
+                    origin,
+                    kernel,
+                    dispatch,
+                    u32::MAX,
+                    Vec::new(),
+                );
                 self.launch = Some(scheduler.submit(launch));
             }
             Fate::Hang => self.hung = true,

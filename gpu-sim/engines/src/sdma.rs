@@ -239,9 +239,7 @@ impl SdmaQueue {
             }
             (FENCE, _) => {
                 coherence.announce(self.origin());
-                context
-                    .space
-                    .store(Self::aligned(wide(&words[1..]), 4)?, words[3])?;
+                context.store(Self::aligned(wide(&words[1..]), 4)?, words[3])?;
             }
             (ATOMIC, _) => {
                 coherence.announce(self.origin());

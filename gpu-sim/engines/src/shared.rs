@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Thread;
 
+use gpu_sim_check::Allocations;
+
 use crate::coherence::Coherence;
 use crate::stress::Stress;
 use crate::{Monitor, Windows};
@@ -12,6 +14,8 @@ use crate::{Monitor, Windows};
 pub(crate) struct Shared {
     pub monitor: Monitor,
     pub windows: &'static Windows,
+    /// The program's allocations, if its kernels are checked.
+    pub allocations: Option<&'static Allocations>,
     pub coherence: Coherence,
     pub stress: Option<Stress>,
     /// The command processors' thread, once it has been started.
@@ -23,10 +27,15 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn new(monitor: Monitor, windows: &'static Windows) -> Self {
+    pub fn new(
+        monitor: Monitor,
+        windows: &'static Windows,
+        allocations: Option<&'static Allocations>,
+    ) -> Self {
         Self {
             monitor,
             windows,
+            allocations,
             coherence: Coherence::new(monitor, windows),
             stress: monitor.options.stress.map(Stress::new),
             thread: OnceLock::new(),

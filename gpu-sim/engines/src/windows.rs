@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use gpu_sim_check::Allocations;
 use gpu_sim_machine::Rule;
 
 use crate::hazard::{Hazard, Sample, Suspect};
@@ -20,6 +21,8 @@ const MAX_HIDDEN_PAGES: usize = 64;
 pub enum Watch {
     /// None.
     Nothing,
+    /// The first write, after which `--check` cannot know what is written.
+    FirstWrite,
     /// Writes, which pass through the HDP of the GPU with this index.
     Writes(usize),
     /// Any: the BAR does not show it.
@@ -46,6 +49,7 @@ pub struct Window {
 /// All the windows of a process.
 pub struct Windows {
     monitor: Monitor,
+    allocations: Option<&'static Allocations>,
     /// Whether `unflushed` or `hidden` may hold anything.
     pending: AtomicBool,
     state: Lock<State>,
@@ -61,9 +65,10 @@ struct State {
 }
 
 impl Windows {
-    pub(crate) fn new(monitor: Monitor) -> Self {
+    pub(crate) fn new(monitor: Monitor, allocations: Option<&'static Allocations>) -> Self {
         Self {
             monitor,
+            allocations,
             pending: AtomicBool::new(false),
             state: Lock::default(),
         }
@@ -126,6 +131,9 @@ impl Windows {
             }
         }
         state.hidden.retain(|(address, _)| !range.contains(address));
+        if let Some(allocations) = self.allocations.filter(|_| !removed.is_empty()) {
+            allocations.note_cpu_unmapped(&(range.start as u64..range.end as u64));
+        }
         removed
     }
 
@@ -155,18 +163,16 @@ impl Windows {
         {
             Hazard::Dirty(sample).report(self.monitor, "the CPU");
         }
+        if let Some(allocations) = self.allocations.filter(|_| write) {
+            allocations.note_cpu_write(window.range.start as u64..window.range.end as u64);
+        }
         match window.watch {
+            Watch::FirstWrite if write => state.stop_watching(&window),
             Watch::Everything => {
                 let message =
                     format_args!("the CPU touched {address:#x}, which is VRAM outside the BAR");
                 self.monitor.report(Rule::SmallBar, message);
-                state.by_start.insert(
-                    window.range.start,
-                    Window {
-                        watch: Watch::Nothing,
-                        ..window.clone()
-                    },
-                );
+                state.stop_watching(&window);
             }
             Watch::Writes(_) if write => {
                 let hazard = Hazard::InHdp(window.host + (address - window.range.start), address);
@@ -277,7 +283,7 @@ impl Window {
     fn watched_protection(&self) -> i32 {
         match self.watch {
             Watch::Nothing => self.protection,
-            Watch::Writes(_) => self.protection & !libc::PROT_WRITE,
+            Watch::FirstWrite | Watch::Writes(_) => self.protection & !libc::PROT_WRITE,
             Watch::Everything => libc::PROT_NONE,
         }
     }
@@ -290,6 +296,12 @@ impl State {
             .next_back()
             .map(|entry| entry.1)
             .filter(|window| address < window.range.end)
+    }
+
+    fn stop_watching(&mut self, window: &Window) {
+        self.by_start
+            .entry(window.range.start)
+            .and_modify(|window| window.watch = Watch::Nothing);
     }
 
     fn restore_page(&self, address: usize) {

@@ -28,6 +28,7 @@ counters! {
     IoctlTime "ioctl_ns" "Wall time spent inside the ioctls that do not wait.",
     Packets "packets" "AQL packets of every kind.",
     Dispatches "dispatches" "Kernel launches.",
+    CheckedDispatches "checked_dispatches" "Launches of the program's own kernels under `--check`.",
     SdmaPackets "sdma_packets" "SDMA packets, padding aside.",
     SdmaBytes "sdma_bytes" "Bytes that SDMA copied or filled.",
     Doorbells "doorbells" "Changes of a doorbell that the engines saw.",

@@ -13,6 +13,7 @@
 
 mod address;
 mod board;
+pub mod finding;
 mod link;
 pub mod protocol;
 mod server;

@@ -5,6 +5,8 @@
 use gpu_sim_machine::{Machine, Options};
 use serde::{Deserialize, Serialize};
 
+use crate::finding::Finding;
+
 /// The most syncobjs that one call may name.
 pub const MAX_POINTS: usize = 2048;
 
@@ -23,6 +25,8 @@ pub enum Request {
     Settle,
     /// Prints and counts a broken rule.
     Report(String),
+    /// Passes a bug of the program's on to the `coxa` command.
+    Finding(Box<Finding>),
     /// Answers with a descriptor for `/dev/kfd`.
     OpenKfd,
     /// Answers with a descriptor for the render node of this GPU.

@@ -1,5 +1,7 @@
 //! What the core needs from the rest of the GPU.
 
+use crate::{Access, Mistake, Region, RegionState};
+
 /// The GPU as one queue's waves see it.
 ///
 /// The core remembers each [`Span`] together with the exact [`Access`] that obtained it, and asks
@@ -32,6 +34,19 @@ pub unsafe trait Bus {
     /// The global wave sync resources of the queue. `None` means that the queue
     /// has none, which the wave takes as a memory violation.
     fn gws(&mut self) -> Option<&crate::Gws>;
+
+    /// The region that holds `address`. Only a dispatch with
+    /// [`Checks`](crate::Checks) asks, and it remembers the answer until its `run` call returns.
+    fn region(&mut self, _address: u64) -> Region {
+        Region {
+            addresses: 0..u64::MAX,
+            state: RegionState::Usable,
+        }
+    }
+
+    /// So many work-items have made this mistake, of which it describes the first. The wave goes on
+    /// as it would on hardware.
+    fn mistake(&mut self, _mistake: Mistake, _count: u32) {}
 }
 
 /// GPU addresses that are contiguous in host memory.
@@ -48,44 +63,6 @@ pub struct Span {
 /// The bus refused an access. The bus keeps the reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault;
-
-/// How a wave touches memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Access {
-    /// What it does.
-    pub kind: AccessKind,
-    /// The cache that it goes through.
-    pub unit: Unit,
-    /// Bypasses the compute unit's cache: `glc`, or a scope of the whole GPU or more. Never set
-    /// for atomics.
-    pub glc: bool,
-    /// Streams through L2.
-    pub slc: bool,
-    /// Bypasses the shader array's cache (RDNA).
-    pub dlc: bool,
-}
-
-/// What an access does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AccessKind {
-    /// A load.
-    Read,
-    /// A store.
-    Write,
-    /// A read-modify-write, done with the host's atomic instructions.
-    Atomic,
-    /// An instruction fetch.
-    Execute,
-}
-
-/// The part of the compute unit that makes an access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Unit {
-    /// Scalar memory instructions and instruction fetches.
-    Scalar,
-    /// Buffer, flat, global and scratch instructions.
-    Vector,
-}
 
 /// A cache instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,12 @@
 //! The compute unit as one wave sees it.
 
-use crate::Dispatch;
+use crate::exit::Cause;
 use crate::lanes::Lanes;
 use crate::operand::Operand;
+use crate::shadow::{Doubt, Shadow};
 use crate::spans::Memory;
 use crate::wave::Wave;
+use crate::{CallChain, Checks, Dispatch, Mistake, Position, Region};
 
 /// The results of a lanewise operation, before they go to registers.
 #[derive(Default)]
@@ -30,6 +32,10 @@ pub struct Cu<'a, 'bus> {
     pub temporaries: &'a mut Temporaries,
     /// The workgroup's other waves.
     pub others: [&'a [Wave]; 2],
+    /// The workgroup's id.
+    pub group: [u32; 3],
+    /// It is empty unless the dispatch is checked.
+    pub shadow: &'a mut Shadow,
 }
 
 impl Cu<'_, '_> {
@@ -52,6 +58,43 @@ impl Cu<'_, '_> {
             Operand::Vector(first) => self.wave.vgprs[usize::from(first) + index][lane],
             Operand::Scalar(first) => self.wave.sgprs[usize::from(first) + index],
             other => self.word(other),
+        }
+    }
+
+    /// Whether memory instructions must tell `check` of their accesses.
+    #[inline(always)]
+    pub fn is_checked(&self) -> bool {
+        self.dispatch.checks != Checks::Off
+    }
+
+    /// The wave's number in its workgroup.
+    #[inline(always)]
+    pub fn wave_index(&self) -> usize {
+        self.others[0].len()
+    }
+
+    /// The doubts about the registers of a checked wave.
+    #[inline(always)]
+    pub fn doubts(&mut self) -> &mut Vec<Doubt> {
+        let index = self.wave_index();
+        &mut self.shadow.doubts[index]
+    }
+
+    #[inline(always)]
+    pub fn region(&mut self, address: u64) -> &Region {
+        self.shadow.regions.at(self.memory.bus, address)
+    }
+
+    pub fn position(&self, lane: usize, chain: CallChain) -> Position {
+        Position::new(self.dispatch, self.group, (self.wave_index(), lane), chain)
+    }
+
+    /// Tells the bus that the instruction at `pc` traps.
+    #[cold]
+    pub fn report_trap(&mut self, pc: u64, cause: Cause) {
+        if let Some(name) = cause.name() {
+            let position = self.position(self.wave.blamed_lane(), self.wave.call_chain(pc));
+            self.memory.bus.mistake(Mistake::Trap(position, name), 1);
         }
     }
 }

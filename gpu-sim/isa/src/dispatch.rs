@@ -34,6 +34,20 @@ pub struct Dispatch {
     pub trap_handler: Option<TrapHandler>,
     /// Whether to stop at a register that is read before the `s_waitcnt` for its load.
     pub check_waits: bool,
+    /// Whether to look for the kernel's own mistakes.
+    pub checks: Checks,
+}
+
+/// How closely a launch's accesses to memory are watched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Checks {
+    /// Not at all.
+    #[default]
+    Off,
+    /// What it writes is noted, and nothing is reported. It is for the runtime's copies and fills.
+    Writes,
+    /// Its mistakes are reported too.
+    All,
 }
 
 /// The private memory of a launch.
@@ -62,6 +76,16 @@ impl Dispatch {
     /// The number of workgroups in each dimension.
     pub fn group_counts(&self) -> [u32; 3] {
         [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.group_size[axis].max(1).into()) as u32)
+    }
+
+    /// The size of workgroup `id`, which is partial at the end of the grid.
+    pub fn size_of_group(&self, id: [u32; 3]) -> [u32; 3] {
+        [0, 1, 2].map(|axis| {
+            let whole = u64::from(self.group_size[axis]);
+            self.grid[axis]
+                .saturating_sub(u64::from(id[axis]) * whole)
+                .min(whole) as u32
+        })
     }
 
     /// The number of lanes in a wave.

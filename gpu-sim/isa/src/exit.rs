@@ -23,11 +23,26 @@ impl From<Stop> for Exit {
 }
 
 /// Why a wave traps.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// `s_trap` with this id.
     Software(u8),
     IllegalInstruction,
     /// An address outside every aperture, a misaligned atomic, or missing global wave sync.
     MemoryViolation,
+}
+
+impl Cause {
+    /// What compilers make of `abort`, a failed `assert` and `__builtin_trap`.
+    pub const ABORT: Self = Self::Software(2);
+
+    /// What a report calls it. The traps of debuggers are no mistakes, and have no name.
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::ABORT => Some("a failed assertion, an abort or a trap"),
+            Self::Software(_) => None,
+            Self::IllegalInstruction => Some("an illegal instruction"),
+            Self::MemoryViolation => Some("a wild address or a misaligned atomic"),
+        }
+    }
 }

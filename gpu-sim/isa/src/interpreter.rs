@@ -10,7 +10,7 @@ use crate::lanes::Lanes;
 use crate::operand::{Counter, Source};
 use crate::waits::{MemoryInstruction, Waits};
 use crate::wave::{POISON, State};
-use crate::{Stop, trap};
+use crate::{Stop, check, trap};
 
 /// Why a wave's turn ended.
 pub enum Pause {
@@ -33,7 +33,10 @@ pub fn run(cu: &mut Cu, blocks: &Blocks, spent: &mut u64, limit: u64) -> Result<
             Exit::Parked => {}
             Exit::Waiting => return Ok(Pause::Waiting),
             Exit::InvalidateCode => return Ok(Pause::InvalidateCode),
-            Exit::Trap(cause) => trap::enter(cu.wave, cu.dispatch.trap_handler, cause, address),
+            Exit::Trap(cause) => {
+                cu.report_trap(address, cause);
+                trap::enter(cu.wave, cu.dispatch.trap_handler, cause, address);
+            }
             Exit::Stop(stop) => return Err(*stop),
         }
         if cu.wave.state != State::Ready {
@@ -45,8 +48,8 @@ pub fn run(cu: &mut Cu, blocks: &Blocks, spent: &mut u64, limit: u64) -> Result<
 
 #[inline(always)]
 fn run_block(cu: &mut Cu, block: &Block) -> Result<(), (Exit, u64)> {
-    if cu.wave.waits.is_some() {
-        return run_block_checking_waits(cu, block);
+    if cu.wave.waits.is_some() || cu.is_checked() {
+        return run_block_with_checks(cu, block);
     }
     for instruction in &block.instructions {
         (instruction.effect)(cu, instruction).map_err(|exit| (exit, instruction.address))?;
@@ -55,11 +58,15 @@ fn run_block(cu: &mut Cu, block: &Block) -> Result<(), (Exit, u64)> {
 }
 
 #[inline(never)]
-fn run_block_checking_waits(cu: &mut Cu, block: &Block) -> Result<(), (Exit, u64)> {
+fn run_block_with_checks(cu: &mut Cu, block: &Block) -> Result<(), (Exit, u64)> {
+    let is_checked = cu.is_checked();
     for instruction in &block.instructions {
         let at = |exit| (exit, instruction.address);
         if let Some(waits) = &mut cu.wave.waits {
             issue(waits, instruction, cu.wave.family, cu.wave.wave32).map_err(at)?;
+        }
+        if is_checked && !cu.doubts().is_empty() {
+            check::doubts::before(cu, instruction);
         }
         (instruction.effect)(cu, instruction).map_err(at)?;
     }

@@ -23,12 +23,7 @@ impl Launcher {
         id: [u32; 3],
         first_scratch_slot: u32,
     ) {
-        let size = [0, 1, 2].map(|axis| {
-            let whole = u64::from(dispatch.group_size[axis]);
-            dispatch.grid[axis]
-                .saturating_sub(u64::from(id[axis]) * whole)
-                .min(whole) as u32
-        });
+        let size = dispatch.size_of_group(id);
         if size != self.size {
             *self = Self {
                 size,
@@ -153,6 +148,8 @@ impl Wave {
             scratch: 0..0,
             gws_round: None,
             waits: None,
+            returns: Vec::new(),
+            refused_lane: None,
         }
     }
 

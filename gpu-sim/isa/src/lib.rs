@@ -14,10 +14,13 @@
 //!   parameter types tell the decoder what its operands are, and which the compiler vectorises. It
 //!   is compiled twice: into a short path for instructions with no modifier, and a general one.
 //! - Loads complete at once. `waits` tracks what hardware would still have in flight.
+//! - `check` finds a kernel's own [`Mistake`]s, if its dispatch asks for that. `shadow` is its state.
 
+mod access;
 mod alu;
 mod arch;
 mod bus;
+mod check;
 mod code;
 mod control;
 mod cu;
@@ -33,8 +36,11 @@ mod interpreter;
 mod lanes;
 mod launch;
 mod memory;
+mod mistake;
 mod operand;
 mod outcome;
+mod region;
+mod shadow;
 mod spans;
 mod trap;
 mod value;
@@ -42,11 +48,14 @@ mod waits;
 mod wave;
 mod workgroup;
 
+pub use access::{Access, AccessKind, Unit};
 pub use arch::Arch;
-pub use bus::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Span, Unit};
+pub use bus::{Bus, CacheOp, Clock, Fault, Span};
 pub use code::CodeCache;
 pub use decode::{Description, describe};
-pub use dispatch::{AqlLaunch, Dispatch, KernelDescriptor, Scratch, TrapHandler};
+pub use dispatch::{AqlLaunch, Checks, Dispatch, KernelDescriptor, Scratch, TrapHandler};
 pub use gws::Gws;
+pub use mistake::{CallChain, Mistake, Position, Touch};
 pub use outcome::{Outcome, Stop};
+pub use region::{Region, RegionState, Written};
 pub use workgroup::Workgroup;

@@ -6,10 +6,12 @@ use crate::arch::Family;
 use crate::lanes::Lanes;
 use crate::operand::Operand;
 use crate::waits::Waits;
-use crate::{Dispatch, Outcome};
+use crate::{CallChain, Dispatch, Outcome};
 
 /// Fills what hardware leaves undefined: a NaN as a float, and far from any mapping as an address.
 pub const POISON: u32 = 0x7ffb_adbd;
+/// Beyond this depth the outer calls are forgotten. Code may also call and never return.
+const MAX_CALLS: usize = 1024;
 
 /// Scalar registers with a name, by their encoding on gfx9.
 pub mod sgpr {
@@ -77,6 +79,10 @@ pub struct Wave {
     pub gws_round: Option<u64>,
     /// Its loads in flight, if it is one of the waves that are checked.
     pub waits: Option<Box<Waits>>,
+    /// The return address of each call that is under way, for reports.
+    pub returns: Vec<u64>,
+    /// The lane whose address has caused a fault or a trap.
+    pub refused_lane: Option<u8>,
 }
 
 impl Wave {
@@ -163,6 +169,28 @@ impl Wave {
             }
             _ => 0,
         }
+    }
+
+    /// Notes a jump to `target`, which may be a return. A call saves the address in `pc`.
+    pub fn note_jump(&mut self, target: u64, is_call: bool) {
+        if self.returns.pop_if(|last| *last == target).is_none() && is_call {
+            if self.returns.len() == MAX_CALLS {
+                self.returns.drain(..MAX_CALLS / 2);
+            }
+            self.returns.push(self.pc);
+        }
+    }
+
+    /// The instruction at `pc`, with the calls that led to it.
+    #[inline]
+    pub fn call_chain(&self, pc: u64) -> CallChain {
+        CallChain::new(pc, &self.returns)
+    }
+
+    /// The lane that stands for it in the report of a fault or a trap.
+    pub fn blamed_lane(&self) -> usize {
+        let first_active = self.exec().trailing_zeros() as usize % 64;
+        self.refused_lane.map_or(first_active, usize::from)
     }
 
     /// Why it halted, if it has.

@@ -8,9 +8,10 @@ use crate::cu::{Cu, Temporaries};
 use crate::float::HostDefaults;
 use crate::interpreter::{self, Pause};
 use crate::launch::Launcher;
+use crate::shadow::Shadow;
 use crate::spans::Memory;
 use crate::wave::{POISON, State, Wave};
-use crate::{Bus, CodeCache, Dispatch, Outcome, Stop};
+use crate::{Bus, Checks, CodeCache, Dispatch, Outcome, Position, Stop, check};
 
 /// The instructions that a wave runs before the next gets its turn.
 const TURN: u64 = 4096;
@@ -30,6 +31,7 @@ pub struct Workgroup {
     lds: Vec<u64>,
     next_wave: usize,
     launcher: Launcher,
+    shadow: Shadow,
 }
 
 /// What lasts for one call of [`Workgroup::run_series`].
@@ -54,6 +56,7 @@ impl Workgroup {
             lds: Vec::new(),
             next_wave: 0,
             launcher: Launcher::default(),
+            shadow: Shadow::default(),
         }
     }
 
@@ -82,6 +85,7 @@ impl Workgroup {
             spent: 0,
             budget,
         };
+        self.shadow.regions.forget();
         let mut series = || {
             if self.waves.is_empty() {
                 self.launch(&mut run)?;
@@ -98,6 +102,14 @@ impl Workgroup {
             }
         };
         series().unwrap_or_else(Outcome::Stopped)
+    }
+
+    /// The work-item that stopped it, at the instruction `pc`.
+    pub fn position(&self, pc: u64) -> Option<Position> {
+        let index = self.next_wave.checked_sub(1)?;
+        let wave = self.waves.get(index)?;
+        let (place, chain) = ((index, wave.blamed_lane()), wave.call_chain(pc));
+        Some(Position::new(&self.dispatch, self.id, place, chain))
     }
 
     fn launch(&mut self, run: &mut Run) -> Result<(), Stop> {
@@ -118,6 +130,11 @@ impl Workgroup {
             self.id,
             self.first_scratch_slot,
         );
+        if self.dispatch.checks != Checks::Off {
+            self.shadow.races.start_group();
+            self.shadow.doubts.clear();
+            self.shadow.doubts.resize_with(self.waves.len(), Vec::new);
+        }
         self.next_wave = 0;
         run.spent += LAUNCH_COST * self.waves.len() as u64;
         self.waves
@@ -136,6 +153,11 @@ impl Workgroup {
         } = run;
         let mut idle_turns = 0;
         loop {
+            let has_opened = barrier::open_if_all_have_signalled(&mut self.waves);
+            if has_opened && self.dispatch.checks == Checks::All {
+                let races = &mut self.shadow.races;
+                check::lds::at_barrier(races, memory.bus, &self.dispatch, self.id);
+            }
             let Some(index) = self.next_ready() else {
                 return Ok(self
                     .waves
@@ -163,6 +185,8 @@ impl Workgroup {
                 memory,
                 dispatch: &self.dispatch,
                 temporaries,
+                group: self.id,
+                shadow: &mut self.shadow,
             };
             let limit = *spent + TURN.min(*budget);
             match interpreter::run(&mut cu, blocks, spent, limit)? {
@@ -176,9 +200,8 @@ impl Workgroup {
         }
     }
 
-    /// The next wave that can run, opening the barrier if every live wave has reached it.
-    fn next_ready(&mut self) -> Option<usize> {
-        barrier::open_if_all_have_signalled(&mut self.waves);
+    /// The next wave that can run.
+    fn next_ready(&self) -> Option<usize> {
         (self.next_wave..self.waves.len())
             .chain(0..self.next_wave)
             .find(|&index| self.waves[index].state == State::Ready)

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gpu_sim_abi::drm::create::{CPU_ACCESS_REQUIRED, NO_CPU_ACCESS};
+use gpu_sim_abi::drm::domain;
 use gpu_sim_engines::{Watch, Window};
 use gpu_sim_hub::protocol::{BufferName, Request};
 use gpu_sim_hub::{Kind, Result, Token};
@@ -115,12 +116,15 @@ impl Process {
         let (spec, options) = (buffer.info.spec, &self.link.options);
         let gpu = &self.link.machine.gpus[spec.gpu];
         // The kernel flushes the HDP for a graphics driver, and moves its buffers into view.
-        if !buffer.info.in_vram || options.no_checks || self.drm.is_graphics(token.id) {
+        let is_outside_bar = !gpu.large_bar() && spec.flags & CPU_ACCESS_REQUIRED == 0;
+        if self.drm.is_graphics(token.id) || spec.domains & domain::VRAM == 0 {
             Watch::Nothing
-        } else if !gpu.large_bar() && spec.flags & CPU_ACCESS_REQUIRED == 0 {
+        } else if buffer.info.in_vram && is_outside_bar && !options.no_checks {
             Watch::Everything
-        } else if options.checks_caches() && gpu.chip.needs_hdp_flush {
+        } else if buffer.info.in_vram && options.checks_caches() && gpu.chip.needs_hdp_flush {
             Watch::Writes(spec.gpu)
+        } else if options.check {
+            Watch::FirstWrite
         } else {
             Watch::Nothing
         }

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use gpu_sim_abi::{drm as drm_abi, kfd as kfd_abi};
+use gpu_sim_check::Allocations;
 use gpu_sim_engines::Lock;
 use gpu_sim_hub::protocol::{BufferInfo, BufferName, Request};
 use gpu_sim_hub::{Address, Counter, Kind, Link, Result, Token};
@@ -113,6 +114,11 @@ impl Process {
             );
         }
         result
+    }
+
+    /// The program's allocations, if its kernels are checked.
+    pub fn allocations(&self) -> Option<&'static Allocations> {
+        self.client.engines.allocations()
     }
 
     /// The size of a dma-buf.

@@ -14,6 +14,10 @@ pub struct Options {
     pub no_execute: bool,
     /// Nothing is reported that hardware would pass over in silence.
     pub no_checks: bool,
+    /// The program's own kernels are checked for bugs.
+    pub check: bool,
+    /// Allocations that it never frees count as bugs too.
+    pub check_leaks: bool,
     /// The rules whose breach is not reported.
     pub allowed: Vec<Rule>,
     /// The seed of the stress mode, if that is on.

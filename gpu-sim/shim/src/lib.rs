@@ -40,6 +40,7 @@ mod directories;
 mod machine;
 mod mappings;
 mod membership;
+mod memory_tool;
 mod paths;
 mod process_maps;
 mod signals;

@@ -135,7 +135,7 @@ impl<G> Operation<G> {
             Self::WaitSemaphores(all) => all
                 .iter()
                 .try_for_each(|(semaphore, value)| semaphore.wait(stream, *value)),
-            Self::Allocate(planned) => planned.allocate(),
+            Self::Allocate(planned) => planned.allocate(stream),
             Self::Free(address) => runtime.memory.free_after(stream, *address),
         }
     }

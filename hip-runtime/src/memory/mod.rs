@@ -120,6 +120,7 @@ impl Memory {
                 Kind::Pooled | Kind::Graph | Kind::Device | Kind::Managed
             )
         };
+        stream.keep_for_tool(self.allocations, address);
         let allocation = self.allocations.remove(address, is_device_memory)?;
         allocation.revoke_export();
         let time = stream.time_of_new_free();
@@ -157,8 +158,9 @@ impl Memory {
     /// Undoes one open of another process's memory. After the last, the mapping goes once the work
     /// that is queued now is done, and then the exporter is told.
     pub fn close_import(&self, device: usize, address: u64) -> Result {
+        let hold = self.allocations.hold_for_tool(address);
         if let Some(closed) = self.core.ipc.memory.close(device, address)? {
-            self.devices.drop_after_work(closed.users, closed);
+            self.devices.drop_after_work(closed.users, (hold, closed));
         }
         Ok(())
     }

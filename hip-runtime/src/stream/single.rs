@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
+use coxa_core::memory::Registry;
 use coxa_core::trace::{self, Label};
 use coxa_core::work::{HostStep, LockedTimeline, Marker, OnFailure, Report, Submitted, Timeline};
 use coxa_core::{Core, ErrorKind, Result};
@@ -169,6 +170,17 @@ impl Stream {
             self.lock_for_work()?
         };
         timeline.add_host_step(step)
+    }
+
+    /// Tells a memory tool that the work which is here now may use the allocation at `address`,
+    /// even if that is freed before the work has run.
+    #[inline]
+    pub fn keep_for_tool(&self, allocations: &Registry, address: u64) {
+        if let Some(hold) = allocations.hold_for_tool(address) {
+            let release = HostStep::release("a free that a tool watches", hold);
+            // This fails only if the GPU runs no more work, so the hold may end at once.
+            self.enqueue_host(release).ok();
+        }
     }
 
     /// Adds the wait that `make_step` makes, unless `is_over` finds that there is nothing left to

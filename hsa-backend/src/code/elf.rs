@@ -100,6 +100,8 @@ pub struct CodeObject {
     kernels: HashMap<String, KernelInfo>,
     formats: Arc<Formats>,
     symbols: HashMap<String, Symbol>,
+    /// If it has line numbers: the whole file, and the address that it gives its first byte.
+    pub(crate) debug_file: Option<(Box<[u8]>, u64)>,
 }
 
 impl From<object::Error> for Error {
@@ -177,6 +179,9 @@ impl CodeObject {
             kernels,
             formats: Arc::new(formats),
             symbols,
+            debug_file: sections
+                .section_by_name(LE, b".debug_line")
+                .map(|_| (file.into(), layout.base)),
         })
     }
 

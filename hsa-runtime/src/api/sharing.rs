@@ -186,6 +186,7 @@ pub fn hsa_amd_portable_export_dmabuf_v2(
         "the GPU's BAR does not show all of its memory"
     );
     offset.set(address - buffer.address())?;
+    allocation.note_shared();
     dmabuf.fill(|| Ok(buffer.export()?.into_raw_fd()))
 }
 

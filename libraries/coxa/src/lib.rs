@@ -23,6 +23,7 @@ pub extern "C" fn coxa_hsa_function(fingerprint: u64, _major: u32, id: u32) -> *
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
+        coxa_core::tool::find();
         hip_runtime::api::on_load();
         hsa_runtime::api::on_load();
     }

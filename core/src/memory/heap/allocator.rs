@@ -17,6 +17,7 @@ use super::state::{FreedPiece, Origin, State};
 use crate::error::{Result, error};
 use crate::memory::ranges::Span;
 use crate::settings::Settings;
+use crate::tool;
 
 /// A guarded allocation ends as close to the end of its last page as this alignment of its start
 /// allows.
@@ -72,8 +73,9 @@ impl Heap {
         if self.is_guarded {
             return self.allocate_guarded(size, rounded_size);
         }
-        if size > LARGEST_SLOT {
-            let pages = self.take_pages(rounded_size, Alignment::Page)?;
+        if size > LARGEST_SLOT || tool::is_attached() {
+            let with_gap = rounded_size.checked_add(tool::gap());
+            let pages = self.take_pages(with_gap.unwrap_or(rounded_size), Alignment::Page)?;
             return Ok(Piece::of_pages(self, pages));
         }
         self.allocate_slot(size).or_else(|error| {
@@ -127,6 +129,10 @@ impl Heap {
     #[cold]
     fn take_pages_of_another_block(&'static self, size: u64) -> Result<Pages> {
         let mut parts = shared_buffer_size(self.blocks.count()) / size;
+        // Only under a tool do allocations that would fit a slab come here.
+        if size <= LARGEST_SLOT {
+            parts = parts.max(SLAB_SIZE / size);
+        }
         while parts >= 2 {
             let cached = self.state.lock().cache.take(2 * size..=CACHE_BYTES);
             match cached.map_or_else(|| self.blocks.allocate(parts * size), Ok) {
@@ -150,13 +156,16 @@ impl Heap {
         if self.is_guarded {
             self.state.lock().loans.forget(piece.block.buffer.serial());
         } else if let (Origin::Pages { size }, false) = (piece.origin, may_have_loans) {
-            self.change(|state| {
-                state.free_pages(Pages {
-                    block: piece.block,
-                    address: piece.address,
-                    size,
-                })
-            });
+            let pages = Pages {
+                block: piece.block,
+                address: piece.address,
+                size,
+            };
+            if tool::is_attached() {
+                self.change(|state| state.free_pages_later(pages));
+            } else {
+                self.change(|state| state.free_pages(pages));
+            }
         } else {
             self.change(|state| state.free_or_withhold(piece.clone()));
         }

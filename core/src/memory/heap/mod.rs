@@ -10,6 +10,7 @@ mod block;
 mod free_ranges;
 mod heaps;
 mod loans;
+mod quarantine;
 mod slabs;
 mod state;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::block::{Block, Cache, Pages, Released};
 use super::free_ranges::{Alignment, FreeRanges};
 use super::loans::{Change, Loans, Place};
+use super::quarantine::Quarantine;
 use super::slabs::{Slabs, Slot};
 use crate::memory::ranges::span_of;
 
@@ -29,6 +30,8 @@ pub struct State {
     pub slabs: Slabs,
     pub cache: Cache,
     pub loans: Loans<FreedPiece>,
+    /// It is empty unless a tool is attached.
+    quarantine: Quarantine,
     /// The blocks that are cut into parts, by address.
     shared: BTreeMap<u64, Arc<Block>>,
     /// The unused parts of those.
@@ -41,6 +44,7 @@ impl State {
         self.slabs.unused_bytes()
             + self.free_ranges.bytes()
             + self.cache.bytes()
+            + self.quarantine.bytes()
             + self.loans.expiring_bytes()
     }
 
@@ -84,6 +88,16 @@ impl State {
             self.shared.remove(&pages.block.buffer.address());
         }
         self.cache.put(pages.block)
+    }
+
+    /// Frees pages once others have been freed after them, or memory is short.
+    #[cold]
+    pub fn free_pages_later(&mut self, pages: Pages) -> Released {
+        let mut released = Released::new();
+        for pages in self.quarantine.admit(pages) {
+            released.extend(self.free_pages(pages));
+        }
+        released
     }
 
     /// Frees the pages of the slab that `slot` is in, which has become empty.
@@ -158,7 +172,8 @@ impl State {
     /// Lets go of every block that holds no allocation.
     pub fn take_empty_blocks(&mut self) -> Released {
         let mut released = Released::new();
-        for pages in self.slabs.remove_empty() {
+        let resting = self.quarantine.shrink_to(0);
+        for pages in resting.into_iter().chain(self.slabs.remove_empty()) {
             released.extend(self.free_pages(pages));
         }
         released.extend(self.cache.take_all());

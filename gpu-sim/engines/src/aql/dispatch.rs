@@ -11,6 +11,7 @@ use gpu_sim_machine::{Kernel, Rule};
 use super::scratch::ScratchRing;
 use super::{AqlQueue, BadPacket};
 use crate::halt::{Halt, Origin};
+use crate::inspector::{Inspector, KernelObject};
 use crate::launch::{Fate, Launch};
 use crate::memory::Use;
 use crate::queue::Queue;
@@ -165,11 +166,17 @@ impl AqlQueue {
                     .coherence
                     .suspects(context.gpu.index, unwritten);
             }
+            dispatch.checks = Inspector::checks_for(context, dispatch.entry);
+            let object = KernelObject {
+                descriptor: packet.kernel_object,
+                static_lds: kernel.group_segment_size,
+            };
             let scratch_waves = if uses_scratch { ring.waves } else { u32::MAX };
             Work::Launched {
                 launch: scheduler.submit(Launch::new(
                     &control,
                     origin,
+                    object,
                     dispatch,
                     scratch_waves,
                     suspects,
@@ -207,6 +214,7 @@ impl AqlQueue {
             uses_scratch,
         } = work
         {
+            launch.send_repeats();
             self.context()
                 .shared
                 .coherence

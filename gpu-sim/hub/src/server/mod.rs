@@ -25,6 +25,7 @@ use self::handles::Handles;
 use self::kfd_handles::KfdHandles;
 use self::store::Store;
 use self::syncobjs::{Syncobj, Wait};
+use crate::finding::Finding;
 use crate::protocol::{Request, Welcome};
 use crate::{Address, Board, Counter, Kind, Link, Result, Token, wire};
 
@@ -38,8 +39,12 @@ pub struct Hub {
 }
 
 impl Hub {
-    /// Starts a machine on a thread of its own.
-    pub fn start(machine: Machine, options: Options) -> io::Result<Self> {
+    /// Starts a machine on a thread of its own, which calls `on_finding` with its processes' bugs.
+    pub fn start(
+        machine: Machine,
+        options: Options,
+        on_finding: impl FnMut(Finding) + Send + 'static,
+    ) -> io::Result<Self> {
         let mut random = [[0; 8]; 2];
         File::open("/dev/urandom")?.read_exact(random.as_flattened_mut())?;
         let address = Address {
@@ -73,6 +78,7 @@ impl Hub {
                     epoll,
                     ledger,
                     state,
+                    on_finding: Box::new(on_finding),
                 }
                 .run();
             })?;
@@ -102,6 +108,7 @@ struct Server {
     epoll: Epoll,
     ledger: Rc<Ledger>,
     state: State,
+    on_finding: Box<dyn FnMut(Finding)>,
 }
 
 #[derive(Default)]

@@ -51,6 +51,10 @@ impl Server {
                 }
                 Ok(Answer::new(()))
             }
+            Request::Finding(finding) => {
+                (self.on_finding)(*finding);
+                Ok(Answer::new(()))
+            }
             Request::OpenKfd => self
                 .open(Kind::Kfd(client), Object::Kfd)
                 .map(Answer::descriptor),

@@ -36,12 +36,12 @@ pub fn operation(name: &str) -> Option<Operation> {
     })
 }
 
-/// Waves that have ended do not count.
-pub fn open_if_all_have_signalled(waves: &mut [Wave]) {
-    if waves
+/// Returns whether it opened. Waves that have ended do not count.
+pub fn open_if_all_have_signalled(waves: &mut [Wave]) -> bool {
+    let opens = waves
         .iter()
-        .all(|wave| wave.state == State::Ended || has_signalled(wave))
-    {
+        .all(|wave| wave.state == State::Ended || has_signalled(wave));
+    if opens {
         for wave in waves {
             match wave.state {
                 State::AtBarrier => (wave.state, wave.barrier) = (State::Ready, Phase::Outside),
@@ -49,6 +49,7 @@ pub fn open_if_all_have_signalled(waves: &mut [Wave]) {
             }
         }
     }
+    opens
 }
 
 fn has_signalled(wave: &Wave) -> bool {

@@ -11,8 +11,6 @@ use crate::instruction::{Instruction, Operation, unimplemented};
 use crate::operand::{Form, Kind};
 use crate::wave::{State, Wave, sgpr};
 
-const ABORT_TRAP: u8 = 2;
-
 /// The operation called `s_{name}`.
 pub fn operation(name: &str) -> Option<Operation> {
     Some(match name {
@@ -60,10 +58,15 @@ pub fn operation(name: &str) -> Option<Operation> {
         "sleep_var" => Operation::new(Kind::None, &[Kind::B32], |_, _| Err(Exit::Waiting))
             .form(Form::EndsBlock),
         "icache_inv" => last(|_, _| Err(Exit::InvalidateCode)),
-        "trap" => last(|cu, instruction| match instruction.immediate as u8 {
+        "trap" => last(|cu, instruction| {
+            let cause = Cause::Software(instruction.immediate as u8);
             // A fault of gfx11, for which compilers add code that tells the host itself.
-            ABORT_TRAP if cu.wave.family == Family::Gfx11 && cu.dispatch.is_privileged() => Ok(()),
-            id => Err(Exit::Trap(Cause::Software(id))),
+            let is_lost = cu.wave.family == Family::Gfx11 && cu.dispatch.is_privileged();
+            if cause == Cause::ABORT && is_lost {
+                cu.report_trap(instruction.address, cause);
+                return Ok(());
+            }
+            Err(Exit::Trap(cause))
         }),
         "code_end" => illegal(),
         "setkill" => last(|cu, instruction| match instruction.immediate & 1 {
@@ -165,6 +168,7 @@ fn jump(link: Kind, sources: &[Kind], target: fn(&Cu, &Instruction) -> u64) -> O
         if link != Kind::None {
             cu.wave.set_pair(instruction.result.register(), cu.wave.pc);
         }
+        cu.wave.note_jump(target, link != Kind::None);
         cu.wave.pc = target;
         Ok(())
     })

@@ -4,6 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::slot;
 use super::transfer::{Layout, Transfer};
+use crate::check::{self, LaneAccess};
 use crate::cu::Cu;
 use crate::exit::{Cause, Exit, Step};
 use crate::instruction::{Instruction, Operation};
@@ -51,6 +52,22 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// What the checks need to know of it.
+    fn lane_access(&self) -> LaneAccess<'a> {
+        let (register, half) = match self.transfer {
+            Transfer::Load(layout) => (self.result.unwrap_or(0), layout.half),
+            Transfer::Store(layout) => (self.data, layout.half),
+            Transfer::Atomic(_) => (self.data, None),
+        };
+        LaneAccess {
+            instruction: self.instruction,
+            kind: self.access().kind,
+            bytes: self.transfer.bytes(),
+            register: Operand::Vector(register as u16),
+            first_byte: half.unwrap_or(0) as usize / 8,
+        }
+    }
+
     /// Does the lanes of `mask` in global memory, where a lane's words are `word_stride` apart.
     pub fn global(
         &self,
@@ -66,10 +83,15 @@ impl<'a> Request<'a> {
             fence(Ordering::SeqCst);
         }
         self.check_alignment(|lane| addresses[lane], mask)?;
+        // Only scratch has its words apart, and that is in no allocation of the program's.
+        if cu.is_checked() && word_stride == 4 && mask != 0 {
+            check::global::access(cu, &self.lane_access(), addresses, mask);
+        }
         while let Some(lane) = lanes::active(mask).next() {
             let span = cu
                 .memory
-                .span(addresses[lane], access, self.instruction.address)?;
+                .span(addresses[lane], access, self.instruction.address)
+                .inspect_err(|_| cu.wave.refused_lane = Some(lane as u8))?;
             let done = self.within(span, &mut cu.wave.vgprs, addresses, mask, word_stride);
             if done >> lane & 1 == 0 {
                 let offset = |byte: u64| byte / 4 * word_stride as u64 + byte % 4;
@@ -95,7 +117,13 @@ impl<'a> Request<'a> {
                 cu.memory
                     .pointer(address, self.access(), self.instruction.address)
             };
-            *pointer = address_of(byte).map(locate).transpose()?;
+            let address = address_of(byte);
+            *pointer = address.map(locate).transpose()?;
+            if let (Some(address), Transfer::Store(_)) = (address, self.transfer)
+                && cu.is_checked()
+            {
+                check::global::note_written(cu, address..address.saturating_add(1));
+            }
         }
         // SAFETY: the bus vouches for each pointer.
         unsafe { self.bytewise(&mut cu.wave.vgprs, lane, &pointers) };
@@ -104,6 +132,9 @@ impl<'a> Request<'a> {
 
     /// Does the lanes of `mask` in LDS. Past the allocation, loads give 0 and stores are dropped.
     pub fn lds(&self, cu: &mut Cu, offsets: &Lanes, mask: u64) -> Step {
+        if cu.is_checked() {
+            check::lds::access(cu, &self.lane_access(), offsets, mask);
+        }
         vectorized(
             #[inline(always)]
             || {

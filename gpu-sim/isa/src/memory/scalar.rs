@@ -4,6 +4,7 @@ use super::atomic::Atomic;
 use super::buffer::Descriptor;
 use super::transfer::Layout;
 use super::{cache_control, slot};
+use crate::check::{self, LaneAccess};
 use crate::cu::Cu;
 use crate::exit::{Cause, Exit};
 use crate::instruction::{Instruction, Operation};
@@ -110,6 +111,21 @@ fn pointer(
     }
 }
 
+/// Shows the checks an access of `bytes` bytes, if they are on.
+#[inline(always)]
+fn announce(cu: &mut Cu, instruction: &Instruction, kind: AccessKind, address: u64, bytes: u64) {
+    if cu.is_checked() && bytes != 0 {
+        let access = LaneAccess {
+            instruction,
+            kind,
+            bytes: bytes as usize,
+            register: instruction.result,
+            first_byte: 0,
+        };
+        check::global::scalar_access(cu, &access, address);
+    }
+}
+
 /// Splits `words` words into pieces of one or two, so that no aligned 64-bit value is torn. Gives
 /// each piece's first word, address and size in bytes.
 fn pieces(address: u64, in_range: u64, words: u8) -> impl Iterator<Item = (usize, u64, u64)> {
@@ -135,6 +151,8 @@ fn load(base: Kind, words: u8) -> Operation {
         move |cu, instruction| {
             let ((address, in_range), first) =
                 (locate(cu, instruction), instruction.result.register());
+            let bytes = in_range.min(4 * u64::from(words));
+            announce(cu, instruction, AccessKind::Read, address, bytes);
             cu.wave.sgprs[first..][..words.into()].fill(0);
             for (word, address, bytes) in pieces(address, in_range, words) {
                 let pointer = pointer(cu, instruction, AccessKind::Read, address, bytes)?;
@@ -160,6 +178,7 @@ fn load_part(base: Kind, layout: Layout) -> Operation {
             let (address, in_range) = locate_aligned(cu, instruction, bytes);
             let mut value = 0;
             if in_range >= bytes {
+                announce(cu, instruction, AccessKind::Read, address, bytes);
                 let pointer = pointer(cu, instruction, AccessKind::Read, address, bytes)?;
                 // SAFETY: the bus vouches for these bytes.
                 value = unsafe {
@@ -190,6 +209,7 @@ fn store(base: Kind, words: u8) -> Operation {
                 instruction.sources[slot::DATA].operand.register(),
             );
             for (word, address, bytes) in pieces(address, in_range, words) {
+                announce(cu, instruction, AccessKind::Write, address, bytes);
                 let pointer = pointer(cu, instruction, AccessKind::Write, address, bytes)?;
                 let value = cu.wave.pair(first + word);
                 // SAFETY: the bus vouches for these bytes.
@@ -228,6 +248,7 @@ fn atomic(base: Kind, atomic: Atomic) -> Operation {
                 .map(|first| cu.wave.pair(first) & u64::MAX >> (64 - 8 * bytes));
             let mut old = 0;
             if in_range >= bytes {
+                announce(cu, instruction, AccessKind::Atomic, address, bytes);
                 let pointer = pointer(cu, instruction, AccessKind::Atomic, address, bytes)?;
                 // SAFETY: the bus vouches for these bytes, and they are aligned.
                 old = unsafe { atomic.apply(pointer, data, second) };

@@ -160,7 +160,10 @@ impl Launcher {
                         unsafe { kernels.submit(stream, after) }?;
                     }
                     Submission::Node(Work::Free(address))
-                        if runtime.memory.graphs.free_in_launch(&self.plans, *address) => {}
+                        if runtime
+                            .memory
+                            .graphs
+                            .free_in_launch(stream, &self.plans, *address) => {}
                     Submission::Node(work) => {
                         if let Work::Copy(copy) = work {
                             self.has_written_pageable |=

@@ -57,7 +57,7 @@ impl PlannedAllocation {
 
     /// Makes the allocation, in a launch that has [entered](Plan::enter) its plan. Whatever an
     /// earlier launch left allocated at these addresses is taken over.
-    pub fn allocate(&self) -> Result {
+    pub fn allocate(&self, stream: &Stream) -> Result {
         let Some((plan, address)) = self.place.get().cloned() else {
             return Err(error!(InvalidValue, "the node is in no graph"));
         };
@@ -76,6 +76,7 @@ impl PlannedAllocation {
             .entry(plan.id)
             .live_allocations_in(&span);
         for leftover in leftovers {
+            stream.keep_for_tool(memory.allocations, leftover);
             if let Ok(allocation) = memory
                 .allocations
                 .remove(leftover, |kind| kind == Kind::Graph)

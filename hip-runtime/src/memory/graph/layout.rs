@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use coxa_core::tool;
+
 use super::allocation::PlannedAllocation;
 use super::plan::Plan;
 use crate::error::{Result, ensure};
@@ -29,7 +31,7 @@ impl Layout {
     /// Gives an address to an allocation that comes after `clock`.
     pub fn place(&mut self, memory: &PlannedAllocation, clock: &VectorClock) -> Result {
         let device = memory.device;
-        let size = memory.size.next_multiple_of(ALIGNMENT);
+        let size = memory.size.next_multiple_of(ALIGNMENT) + tool::gap();
         let (plan, free) = self
             .plans
             .entry(device.index())

@@ -27,6 +27,7 @@ pub use plan::Plan;
 use self::plans::Plans;
 use crate::device::{Device, Devices};
 use crate::error::{Result, ensure};
+use crate::stream::Stream;
 
 /// The graph memory of all devices.
 pub struct GraphMemory {
@@ -49,7 +50,7 @@ impl GraphMemory {
 
     /// Frees an allocation and returns true, if it is in one of the plans that a launch has
     /// entered. The launch keeps the memory in place until its end, so this needs no marker.
-    pub fn free_in_launch(&self, entered: &[Arc<Plan>], address: u64) -> bool {
+    pub fn free_in_launch(&self, stream: &Stream, entered: &[Arc<Plan>], address: u64) -> bool {
         let Some(allocation) = self.allocations.find(address) else {
             return false;
         };
@@ -62,6 +63,7 @@ impl GraphMemory {
         {
             return false;
         }
+        stream.keep_for_tool(self.allocations, address);
         if self
             .allocations
             .remove(address, |kind| kind == Kind::Graph)

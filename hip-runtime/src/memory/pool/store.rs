@@ -55,6 +55,13 @@ pub struct Request {
     pub pressure: Pressure,
 }
 
+impl Request {
+    /// The addresses that it takes.
+    fn room(&self) -> u64 {
+        self.size.next_multiple_of(ALIGNMENT) + coxa_core::tool::gap()
+    }
+}
+
 pub struct Placement {
     pub address: u64,
     /// The addresses that it takes, which may be more than it asked for.
@@ -140,7 +147,7 @@ impl<B: ArenaBuffer> Store<B> {
 
     /// Allocates, or returns `None` if that would take more than the pool's `maxSize`.
     pub fn place(&mut self, request: &Request) -> Result<Option<Placement>> {
-        let size = request.size.next_multiple_of(ALIGNMENT);
+        let size = request.room();
         let mut found = self.find(request, size);
         if found.is_none() && request.is_opportunistic {
             self.free.retire(BUSY_STREAMS_PER_CALL, Marker::is_complete);
@@ -195,10 +202,7 @@ impl<B: ArenaBuffer> Store<B> {
     fn add_piece(&mut self, request: &Request, heap: &'static Heap) -> Result<Option<Placement>> {
         let (needed, mut size) = match request.source {
             Source::Guarded(_) => (request.size, request.size),
-            _ => (
-                request.size.next_multiple_of(ALIGNMENT),
-                request.size.next_multiple_of(LARGE_PAGE),
-            ),
+            _ => (request.room(), request.room().next_multiple_of(LARGE_PAGE)),
         };
         let limit = self.limit(request);
         self.release_idle(limit.saturating_sub(size), &(0..0), drop);
