@@ -94,7 +94,10 @@ pub(crate) struct Traits {
 const GFX908: Traits = Traits {
     name: "gfx908",
     family: Family::Gfx9,
-    opcodes: &[include_str!("../tables/gfx908.txt")],
+    opcodes: &[
+        include_str!("../tables/gfx908.txt"),
+        include_str!("../tables/gfx9-sampling.txt"),
+    ],
     vgpr_count_unit: 4,
     vgpr_granule: 4,
     unified_registers: false,
@@ -107,7 +110,11 @@ const GFX908: Traits = Traits {
 
 const GFX906: Traits = Traits {
     name: "gfx906",
-    opcodes: &[GFX908.opcodes[0], include_str!("../tables/gfx906.txt")],
+    opcodes: &[
+        GFX908.opcodes[0],
+        GFX908.opcodes[1],
+        include_str!("../tables/gfx906.txt"),
+    ],
     ..GFX908
 };
 

@@ -4,6 +4,7 @@
 use crate::Stop;
 use crate::cu::Cu;
 use crate::exit::{Exit, Step};
+use crate::image_access::ImageAccess;
 use crate::operand::{Counter, Dpp, Form, Kind, Operand, Placement, Policy, Source};
 
 pub type Effect = dyn Fn(&mut Cu, &Instruction) -> Step + Send + Sync;
@@ -80,6 +81,7 @@ pub enum Extra {
         /// A typed instruction's own texel format.
         format: Option<u8>,
     },
+    Image(Box<ImageAccess>),
 }
 
 /// One instruction, ready to run.
@@ -155,7 +157,8 @@ impl Instruction {
         self.parts().iter().flat_map(|part| {
             let sources = part
                 .sources
-                .iter()
+                .into_iter()
+                .chain(part.further_addresses())
                 .map(|source| (source.operand, source.kind));
             [
                 (part.result, part.operation.result),
@@ -164,6 +167,17 @@ impl Instruction {
             .into_iter()
             .chain(sources)
         })
+    }
+
+    /// The address registers of an image instruction that are not among its sources.
+    pub fn further_addresses(&self) -> impl Iterator<Item = Source> {
+        let access = match &self.extra {
+            Extra::Image(access) => Some(access),
+            _ => None,
+        };
+        access
+            .into_iter()
+            .flat_map(|access| access.address_runs().skip(1))
     }
 
     /// Itself, or both halves of a dual issue.

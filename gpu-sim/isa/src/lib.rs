@@ -31,6 +31,7 @@ mod float;
 mod gws;
 mod halves;
 mod host;
+mod image_access;
 mod instruction;
 mod interpreter;
 mod lanes;

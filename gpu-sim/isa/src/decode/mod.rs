@@ -5,6 +5,7 @@ mod describe;
 mod dpp;
 mod dual;
 mod flat;
+mod image;
 mod memory;
 mod operand;
 mod packed;
@@ -102,9 +103,7 @@ impl Decoder<'_> {
             (0x36, _) => Self::ds,
             (0x37, Gfx9 | Gfx10 | Gfx11) | (0x3b, Gfx12) => Self::flat,
             (0x38 | 0x3a, Gfx9 | Gfx10 | Gfx11) | (0x31, Gfx12) => Self::buffer,
-            (0x3c, Gfx9 | Gfx10 | Gfx11) | (0x34 | 0x39, Gfx12) => {
-                return Err(Failure::Unknown("image instructions"));
-            }
+            (0x3c, Gfx9 | Gfx10 | Gfx11) | (0x34 | 0x39, Gfx12) => Self::image,
             _ => return Err(Failure::Illegal),
         };
         self.extend()?;

@@ -79,6 +79,7 @@ fn operation_named(name: &str) -> Option<Operation> {
         ("v", rest) => alu::vector(rest),
         ("ds", rest) => memory::lds(rest),
         ("buffer" | "tbuffer", rest) => memory::buffer(rest),
+        ("image", _) => memory::image_placeholder(name),
         (segment, rest) => memory::flat(segment, rest),
     }
 }

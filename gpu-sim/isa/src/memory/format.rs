@@ -1,4 +1,4 @@
-//! Buffer loads and stores that convert between registers and a texel format.
+//! Texel formats, and the buffer loads and stores that convert them.
 
 use super::request::{Request, with_staging};
 use super::transfer::{Layout, Transfer};
@@ -21,9 +21,11 @@ enum Number {
     Uint,
     Sint,
     Float,
+    /// Only images have this. The fourth channel is `Unorm`.
+    Srgb,
 }
 
-use Number::{Sint, Snorm, Sscaled, Uint, Unorm, Uscaled};
+use Number::{Sint, Snorm, Srgb, Sscaled, Uint, Unorm, Uscaled};
 
 const NUMBERS: [Number; 7] = [Unorm, Snorm, Uscaled, Sscaled, Uint, Sint, Number::Float];
 
@@ -46,12 +48,37 @@ const WIDTHS: [&[u32]; 14] = [
 ];
 
 #[derive(Clone, Copy)]
-struct Format {
+pub struct Format {
     widths: &'static [u32],
     number: Number,
 }
 
 impl Format {
+    /// Four unsigned integers of 32 bits.
+    pub const WORDS: Self = Self {
+        widths: &[32; 4],
+        number: Uint,
+    };
+
+    /// By the code in an image descriptor, where gfx9 has 6 bits of data format and 4 of number
+    /// format.
+    pub fn of_image(code: u32, family: Family) -> Option<Self> {
+        let srgb = |channels: usize| Self {
+            widths: &[8; 4][..channels],
+            number: Srgb,
+        };
+        let format = match (family, code) {
+            (Family::Gfx9, 0x241) | (Family::Gfx10, 128) => srgb(1),
+            (Family::Gfx9, 0x243) | (Family::Gfx10, 129) => srgb(2),
+            (Family::Gfx9, 0x24a) | (Family::Gfx10, 130) => srgb(4),
+            (Family::Gfx9, _) if code & 0x230 != 0 => return None,
+            (Family::Gfx9, _) => Self::from_code(code & 15 | code >> 6 << 4, family)?,
+            (Family::Gfx11 | Family::Gfx12, 64..=66) => srgb(1 << (code - 64)),
+            _ => Self::from_code(code, family)?,
+        };
+        format.bytes().is_power_of_two().then_some(format)
+    }
+
     /// gfx9 has the data format in the low 4 bits and the number format above. Later generations
     /// count through the pairs that exist.
     fn from_code(code: u32, family: Family) -> Option<Self> {
@@ -75,8 +102,38 @@ impl Format {
         formats.nth((code as usize).checked_sub(1)?)
     }
 
-    fn is_integer(self) -> bool {
+    pub fn is_integer(self) -> bool {
         matches!(self.number, Uint | Sint)
+    }
+
+    pub fn bytes(self) -> usize {
+        self.widths.iter().sum::<u32>() as usize / 8
+    }
+
+    pub fn layout(self) -> Layout {
+        Layout {
+            bytes: self.bytes(),
+            signed: false,
+            half: None,
+        }
+    }
+
+    /// One component of a texel, as its 3 bits of `selectors` choose it.
+    pub fn select(self, texel: u128, selectors: u32, component: usize) -> f64 {
+        match selectors as usize >> (3 * component) & 7 {
+            selector @ 4.. => self
+                .decode(texel, selector - 4)
+                .unwrap_or(f64::from(selector == 7)),
+            constant => f64::from(constant == 1),
+        }
+    }
+
+    /// The texel whose channels have these values.
+    pub fn texel(self, value_of: impl Fn(usize) -> f64) -> u128 {
+        let channels = self.widths.iter().enumerate().rev();
+        channels.fold(0, |texel, (channel, &width)| {
+            texel << width | self.encode(value_of(channel), width)
+        })
     }
 
     /// The range of a component's stored integer.
@@ -100,7 +157,8 @@ impl Format {
             bits
         } as f64;
         Some(match (self.number, width) {
-            (Unorm | Snorm, _) => (integer / largest as f64).max(-1.0),
+            (Srgb, _) if component < 3 => linear_of_srgb(integer / largest as f64),
+            (Unorm | Snorm | Srgb, _) => (integer / largest as f64).max(-1.0),
             (Number::Float, 32) => f32::from_bits(bits as u32).into(),
             // Floats of 10 and 11 bits are halves without a sign and the last digits.
             (Number::Float, _) => Half((bits << 15_u32.saturating_sub(width)) as u16).widen(),
@@ -111,7 +169,8 @@ impl Format {
     fn encode(self, value: f64, width: u32) -> u128 {
         let (least, largest) = self.range(width);
         let bits = match (self.number, width) {
-            (Unorm | Snorm, _) => ((value * largest as f64).round_ties_even() as i64)
+            // A store does not apply the sRGB curve.
+            (Unorm | Snorm | Srgb, _) => ((value * largest as f64).round_ties_even() as i64)
                 .clamp(least.max(-largest), largest),
             (Number::Float, 32) => (value as f32).to_bits().into(),
             (Number::Float, 16) => Half::narrow(value).0.into(),
@@ -124,12 +183,21 @@ impl Format {
     }
 }
 
+/// The transfer function of IEC 61966-2-1.
+fn linear_of_srgb(value: f64) -> f64 {
+    if value <= 0.04045 {
+        value / 12.92
+    } else {
+        ((value + 0.055) / 1.055).powf(2.4)
+    }
+}
+
 /// How an instruction's components lie in its registers.
 #[derive(Clone, Copy)]
-struct Components {
-    count: usize,
-    bits: usize,
-    first_bit: usize,
+pub struct Components {
+    pub count: usize,
+    pub bits: usize,
+    pub first_bit: usize,
 }
 
 impl Components {
@@ -139,7 +207,40 @@ impl Components {
         (bit / 32, bit % 32)
     }
 
-    fn pack(self, value: f64, format: Format) -> u32 {
+    /// Puts one in a lane of the instruction's result.
+    pub fn write(
+        self,
+        cu: &mut Cu,
+        instruction: &Instruction,
+        lane: usize,
+        component: usize,
+        bits: u32,
+    ) {
+        let (register, shift) = self.place(component);
+        let mask = u32::MAX >> (32 - self.bits) << shift;
+        let word = &mut cu.wave.vgprs[instruction.result.register() + register][lane];
+        let begins_word = component == 0 || shift == 0;
+        if begins_word && !instruction.keeps_other_half {
+            *word = 0;
+        }
+        *word = *word & !mask | bits << shift & mask;
+    }
+
+    /// Takes one from a lane of the instruction's data.
+    pub fn read(
+        self,
+        cu: &Cu,
+        instruction: &Instruction,
+        lane: usize,
+        component: usize,
+        format: Format,
+    ) -> f64 {
+        let (register, shift) = self.place(component);
+        let word = cu.lane(instruction.sources[slot::DATA].operand, register, lane);
+        self.unpack(word >> shift, format)
+    }
+
+    pub fn pack(self, value: f64, format: Format) -> u32 {
         match (format.is_integer(), self.bits) {
             (true, _) => value as i64 as u32,
             (false, 16) => Half::narrow(value).0.into(),
@@ -204,12 +305,10 @@ fn format_of(cu: &Cu, instruction: &Instruction) -> (Option<Format>, u32) {
     (Format::from_code(code, cu.wave.family), selectors)
 }
 
-fn layout(format: Format) -> Layout {
-    Layout {
-        bytes: format.widths.iter().sum::<u32>() as usize / 8,
-        signed: false,
-        half: None,
-    }
+/// What a load has put in one lane of the staging registers.
+pub fn staged_texel(cu: &Cu, staging: usize, lane: usize) -> u128 {
+    let words = cu.wave.vgprs[staging..].iter().rev();
+    words.fold(0, |texel, word| texel << 32 | u128::from(word[lane]))
 }
 
 fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging: usize) -> Step {
@@ -219,35 +318,17 @@ fn load(cu: &mut Cu, instruction: &Instruction, components: Components, staging:
             cu,
             &Request {
                 result: Some(staging),
-                ..Request::new(Transfer::Load(layout(format)), instruction)
+                ..Request::new(Transfer::Load(format.layout()), instruction)
             },
         )?;
     }
     for lane in lanes::active(cu.wave.exec()) {
-        let texel = cu.wave.vgprs[staging..]
-            .iter()
-            .rev()
-            .fold(0, |texel, word| texel << 32 | u128::from(word[lane]));
+        let texel = staged_texel(cu, staging, lane);
         for component in 0..components.count {
             let convert = |format: Format| {
-                let value = match selectors as usize >> (3 * component) & 7 {
-                    selector @ 4.. => format
-                        .decode(texel, selector - 4)
-                        .unwrap_or(f64::from(selector == 7)),
-                    constant => f64::from(constant == 1),
-                };
-                components.pack(value, format)
+                components.pack(format.select(texel, selectors, component), format)
             };
-            let (register, shift) = components.place(component);
-            let mask = u32::MAX >> (32 - components.bits) << shift;
-            let word = &mut cu.wave.vgprs[instruction.result.register() + register][lane];
-            let begins_word = component == 0 || shift == 0;
-            let old = if begins_word && !instruction.keeps_other_half {
-                0
-            } else {
-                *word
-            };
-            *word = old & !mask | format.map_or(0, convert) << shift & mask;
+            components.write(cu, instruction, lane, component, format.map_or(0, convert));
         }
     }
     Ok(())
@@ -258,18 +339,13 @@ fn store(cu: &mut Cu, instruction: &Instruction, components: Components, staging
         return Ok(());
     };
     for lane in lanes::active(cu.wave.exec()) {
-        let texel = format
-            .widths
-            .iter()
-            .enumerate()
-            .take(components.count)
-            .rev()
-            .fold(0, |texel, (component, &width)| {
-                let (register, shift) = components.place(component);
-                let word =
-                    cu.lane(instruction.sources[slot::DATA].operand, register, lane) >> shift;
-                texel << width | format.encode(components.unpack(word, format), width)
-            });
+        let texel = format.texel(|channel| {
+            if channel < components.count {
+                components.read(cu, instruction, lane, channel, format)
+            } else {
+                0.0
+            }
+        });
         for (index, word) in cu.wave.vgprs[staging..].iter_mut().enumerate() {
             word[lane] = (texel >> (32 * index)) as u32;
         }
@@ -278,7 +354,7 @@ fn store(cu: &mut Cu, instruction: &Instruction, components: Components, staging
         cu,
         &Request {
             data: staging,
-            ..Request::new(Transfer::Store(layout(format)), instruction)
+            ..Request::new(Transfer::Store(format.layout()), instruction)
         },
     )
 }

@@ -9,6 +9,7 @@ mod exchange;
 mod flat;
 mod format;
 mod gws;
+mod image;
 mod lds;
 mod moves;
 mod request;
@@ -17,6 +18,7 @@ mod scratch;
 mod transfer;
 
 pub use flat::operation as flat;
+pub use image::{operation as image, placeholder as image_placeholder};
 pub use lds::operation as lds;
 pub use scalar::operation as scalar;
 
@@ -29,12 +31,14 @@ pub mod slot {
     /// The per-lane part of the address.
     pub const ADDRESS: usize = 0;
     pub const DATA: usize = 1;
-    /// A scalar address or a buffer descriptor.
+    /// A scalar address or a buffer or image descriptor.
     pub const BASE: usize = 2;
     /// In LDS instructions, which have no base.
     pub const SECOND_DATA: usize = 2;
     /// A scalar offset.
     pub const OFFSET: usize = 3;
+    /// In image instructions, which have no scalar offset.
+    pub const SAMPLER: usize = 3;
 }
 
 /// The operation called `buffer_{name}` or `tbuffer_{name}`.

@@ -9,7 +9,15 @@ use gpu_sim_isa::{Arch, Description, describe};
 use crate::machine::{Random, llvm_mc};
 
 /// The starts of the names that the simulator lacks. `docs/instruction-set.md` says why.
-const NOT_IMPLEMENTED: [&str; 20] = [
+const NOT_IMPLEMENTED: [&str; 28] = [
+    "_pck",
+    "image_atomic_pk",
+    "image_bvh",
+    "image_gather4_c",
+    "image_gather4h",
+    "image_get_lod",
+    "image_msaa_load",
+    "image_sample_c",
     "_block",
     "_gs_reg_",
     "buffer_load_lds_format",
@@ -32,7 +40,7 @@ const NOT_IMPLEMENTED: [&str; 20] = [
     "_src2_",
 ];
 /// Bits that the simulator refuses in an instruction that it otherwise has.
-const REFUSED_MODIFIERS: [&str; 3] = [" gds", " lds", " tfe"];
+const REFUSED_MODIFIERS: [&str; 5] = [" gds", " lds", " tfe", " lwe", " r128"];
 /// Instructions that LLVM 19 lacks and later compilers use.
 const NEWER_THAN_LLVM: [&str; 2] = ["v_swap_b16", "ds_bpermute_fi_b32"];
 const SEPARATOR: u32 = 0xbf80_1234;
@@ -177,6 +185,7 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
         );
         encodings.extend([0, 1 << 53].map(|more| Encoding(0xe808_0000 | more, 15, 16, buffer)));
     }
+    encodings.extend(image_encodings(arch));
     let mut short = vec![(0, SHORT), (250, DPP), (233, DPP)];
     if is_since_gfx11(arch) {
         encodings.extend([
@@ -200,6 +209,66 @@ fn encodings(arch: Arch) -> Vec<Encoding> {
         encodings.push(Encoding(0x7c00_0000 | first_source, 17, 256, fields));
     }
     encodings
+}
+
+/// Gathers and atomics take only some values of `dmask`, so each is tried.
+fn image_encodings(arch: Arch) -> Vec<Encoding> {
+    const GFX9: &[(u32, u32)] = &[
+        (32, 8),
+        (40, 8),
+        (48, 5),
+        (53, 5),
+        (13, 1),
+        (63, 1),
+        (16, 1),
+    ];
+    const GFX10: &[(u32, u32)] = &[(32, 8), (40, 8), (48, 5), (3, 3), (53, 5), (13, 1), (62, 2)];
+    const GFX10_LISTED: &[(u32, u32)] = &[(32, 8), (3, 3), (64, 8), (72, 8), (80, 8), (88, 8)];
+    const GFX11: &[(u32, u32)] = &[(32, 8), (40, 8), (48, 5), (2, 3), (58, 5), (14, 1), (16, 2)];
+    const GFX11_LISTED: &[(u32, u32)] = &[(32, 8), (2, 3), (64, 8), (72, 8), (80, 8), (88, 8)];
+    const GFX12: &[(u32, u32)] = &[
+        (32, 8),
+        (43, 5),
+        (64, 8),
+        (0, 3),
+        (72, 8),
+        (80, 8),
+        (88, 8),
+        (57, 5),
+        (5, 2),
+    ];
+    let with_each_mask = |Encoding(fixed, shift, count, fields), dmask: u32| {
+        [1, 3, 15].map(|mask| Encoding(fixed | mask << dmask, shift, count, fields))
+    };
+    let (forms, dmask) = match arch {
+        Arch::Gfx1201 => (
+            vec![
+                Encoding(0xd000_0000, 14, 256, GFX12),
+                Encoding(0xe400_0000, 14, 256, GFX12),
+            ],
+            22,
+        ),
+        Arch::Gfx1100 | Arch::Gfx1151 => (
+            vec![
+                Encoding(0xf000_0000, 18, 256, GFX11),
+                Encoding(0xf000_0001, 18, 256, GFX11_LISTED),
+            ],
+            8,
+        ),
+        Arch::Gfx1030 => (
+            vec![
+                Encoding(0xf000_0000, 18, 128, GFX10),
+                Encoding(0xf000_0001, 18, 128, GFX10),
+                Encoding(0xf000_0002, 18, 128, GFX10_LISTED),
+            ],
+            8,
+        ),
+        _ => (vec![Encoding(0xf000_0000, 18, 128, GFX9)], 8),
+    };
+    forms
+        .into_iter()
+        .flat_map(|form| with_each_mask(form, dmask))
+        .collect()
 }
 
 fn is_since_gfx11(arch: Arch) -> bool {
@@ -275,17 +344,41 @@ fn disassemble(arch: Arch, wave32: bool, candidates: &[[u32; 3]]) -> Vec<Option<
         let valid = list(words).starts_with(encoding) && !text.contains("/*");
         valid.then(|| (text.trim().to_owned(), encoding.split(',').count()))
     };
-    answers
+    let mut found: Vec<_> = answers
         .iter()
         .zip(candidates)
         .map(first_instruction)
-        .collect()
+        .collect();
+    drop_malformed_images(arch, wave32, &mut found);
+    found
+}
+
+/// The disassembler guesses the registers of an image instruction whose fields disagree. The
+/// assembler refuses those guesses.
+fn drop_malformed_images(arch: Arch, wave32: bool, found: &mut [Option<(String, usize)>]) {
+    let is_image = |answer: &&mut Option<(String, usize)>| {
+        answer
+            .as_ref()
+            .is_some_and(|(text, _)| text.starts_with("image_"))
+    };
+    let mut images: Vec<_> = found.iter_mut().filter(is_image).collect();
+    let texts = images.iter().filter_map(|answer| answer.as_ref());
+    let source: String = texts.flat_map(|(text, _)| [text.as_str(), "\n"]).collect();
+    let (_, errors) = llvm_mc(arch, wave32, &[], &source);
+    for error in errors
+        .lines()
+        .filter_map(|line| line.strip_prefix("<stdin>:"))
+    {
+        let line: usize = error.split(':').next().unwrap().parse().unwrap();
+        *images[line - 1] = None;
+    }
 }
 
 /// The numbered registers in a line of assembly.
 fn registers(text: &str) -> BTreeSet<(char, usize, usize)> {
     let register = |word: &str| {
         let (file, numbers) = word
+            .trim_start_matches('[')
             .split_at_checked(1)
             .filter(|(file, _)| "sva".contains(file))?;
         let numbers = numbers.trim_matches(['[', ']', '.', 'l', 'h']);
@@ -296,7 +389,10 @@ fn registers(text: &str) -> BTreeSet<(char, usize, usize)> {
             last.parse::<usize>().ok()? + 1,
         ))
     };
-    text.split([' ', ',', '|', '-', '(', ')'])
+    // The flag `a16` follows an image instruction's registers.
+    let operands = text.split(" dmask:").next().unwrap_or(text);
+    operands
+        .split([' ', ',', '|', '-', '(', ')'])
         .filter_map(register)
         .collect()
 }
@@ -383,6 +479,15 @@ fn disagreement(
             && !text.contains("_e64") =>
         {
             None
+        }
+        // On gfx9 only the descriptor says how long an image's address is.
+        _ if name.starts_with("image_") && arch.name().starts_with("gfx9") => {
+            let starts = |all: BTreeSet<(char, usize, usize)>| {
+                all.iter()
+                    .map(|run| (run.0, run.1))
+                    .collect::<BTreeSet<_>>()
+            };
+            (starts(our_registers) != starts(registers(text))).then_some("has other registers")
         }
         _ if outermost(our_registers) != outermost(registers(text)) => Some("has other registers"),
         _ if !name.starts_with("s_") && offset.is_some_and(|offset| offset != ours.immediate) => {

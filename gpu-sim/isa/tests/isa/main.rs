@@ -4,6 +4,7 @@ mod cases;
 mod cross_lane;
 mod decoding;
 mod floats;
+mod images;
 mod integers;
 mod machine;
 mod masks;
