@@ -1,9 +1,11 @@
-// The Vulkan half of interop: a device, buffers and semaphores that can be exported, and simple submissions.
+// The Vulkan half of interop: a device, buffers, images and semaphores that can be exported, and simple
+// submissions.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
 #include <vulkan/vulkan.h>
 
+#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <stdexcept>
@@ -29,11 +31,59 @@ struct VulkanBuffer {
   int* on_host;  // null for device-local memory
 };
 
+// It stays in the general layout. Between its transfers it belongs to HIP, which Vulkan calls external.
+struct VulkanImage {
+  // Each of these two copies one level, with all its layers.
+  void upload(VkCommandBuffer commands, const VulkanBuffer& from, uint32_t level = 0) const {
+    VkBufferImageCopy region = region_of(level);
+    pass(commands, level, VK_IMAGE_LAYOUT_UNDEFINED, VK_QUEUE_FAMILY_IGNORED, VK_QUEUE_FAMILY_IGNORED);
+    vkCmdCopyBufferToImage(commands, from.buffer, image, VK_IMAGE_LAYOUT_GENERAL, 1, &region);
+    pass(commands, level, VK_IMAGE_LAYOUT_GENERAL, family, VK_QUEUE_FAMILY_EXTERNAL);
+  }
+
+  void download(VkCommandBuffer commands, const VulkanBuffer& to, uint32_t level = 0) const {
+    VkBufferImageCopy region = region_of(level);
+    pass(commands, level, VK_IMAGE_LAYOUT_GENERAL, VK_QUEUE_FAMILY_EXTERNAL, family);
+    vkCmdCopyImageToBuffer(commands, image, VK_IMAGE_LAYOUT_GENERAL, to.buffer, 1, &region);
+    pass(commands, level, VK_IMAGE_LAYOUT_GENERAL, family, VK_QUEUE_FAMILY_EXTERNAL);
+  }
+
+  VkBufferImageCopy region_of(uint32_t level) const {
+    VkExtent3D size = {std::max(width >> level, 1u), std::max(height >> level, 1u), 1};
+    return {0, 0, 0, {VK_IMAGE_ASPECT_COLOR_BIT, level, 0, layers}, {}, size};
+  }
+
+  // Passes a level from one owner to another.
+  void pass(VkCommandBuffer commands, uint32_t level, VkImageLayout was, uint32_t from, uint32_t to) const {
+    constexpr VkAccessFlags kTransfers = VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
+    VkImageMemoryBarrier barrier = {VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
+                                    nullptr,
+                                    kTransfers,
+                                    kTransfers,
+                                    was,
+                                    VK_IMAGE_LAYOUT_GENERAL,
+                                    from,
+                                    to,
+                                    image,
+                                    {VK_IMAGE_ASPECT_COLOR_BIT, level, 1, 0, layers}};
+    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 0,
+                         nullptr, 0, nullptr, 1, &barrier);
+  }
+
+  uint32_t width, height, layers, family;
+  VkImage image;
+  VkDeviceMemory memory;
+  VkDeviceSize allocated;
+};
+
 // What it makes lasts until the process ends.
 class VulkanGpu {
  public:
+  // The queue families of an AMD GPU. The first can do everything.
+  static constexpr uint32_t kGraphicsQueues = 0, kComputeQueues = 1;
+
   // Opens the GPU that HIP knows as `hip_device`.
-  explicit VulkanGpu(int hip_device = 0) {
+  explicit VulkanGpu(int hip_device = 0, uint32_t family = kGraphicsQueues) : family_(family) {
     VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO};
     application.apiVersion = VK_API_VERSION_1_2;
     VkInstanceCreateInfo instance_info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, nullptr, 0, &application};
@@ -41,9 +91,9 @@ class VulkanGpu {
     VK_CHECK(vkCreateInstance(&instance_info, nullptr, &instance));
     gpu_ = find_by_pci_address(instance, hip_device);
 
-    // The first queue family of an AMD GPU can do everything.
     float priority = 1;
-    VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, 0, 1, &priority};
+    VkDeviceQueueCreateInfo queue = {
+        VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};
     VkPhysicalDeviceTimelineSemaphoreFeatures timelines = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES, nullptr, VK_TRUE};
     const char* extensions[] = {VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME,
@@ -51,9 +101,9 @@ class VulkanGpu {
     VkDeviceCreateInfo device_info = {
         VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, &timelines, 0, 1, &queue, 0, nullptr, 2, extensions};
     VK_CHECK(vkCreateDevice(gpu_, &device_info, nullptr, &device));
-    vkGetDeviceQueue(device, 0, 0, &queue_);
+    vkGetDeviceQueue(device, family, 0, &queue_);
 
-    VkCommandPoolCreateInfo pool_info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO};
+    VkCommandPoolCreateInfo pool_info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, nullptr, 0, family};
     VK_CHECK(vkCreateCommandPool(device, &pool_info, nullptr, &pool_));
   }
 
@@ -68,15 +118,40 @@ class VulkanGpu {
     vkGetBufferMemoryRequirements(device, made.buffer, &needs);
     made.allocated = needs.size;
 
-    VkExportMemoryAllocateInfo exportable = {VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, nullptr,
-                                             kMemoryFd};
-    VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &exportable, needs.size,
-                                       memory_type(needs.memoryTypeBits, is_on_host)};
-    VK_CHECK(vkAllocateMemory(device, &allocation, nullptr, &made.memory));
+    made.memory = allocate(needs, is_on_host, nullptr);
     VK_CHECK(vkBindBufferMemory(device, made.buffer, made.memory, 0));
     if (is_on_host) {
       VK_CHECK(vkMapMemory(device, made.memory, 0, bytes, 0, reinterpret_cast<void**>(&made.on_host)));
     }
+    return made;
+  }
+
+  // The image has memory of its own, on which the driver then notes its layout.
+  VulkanImage new_image(VkFormat format, VkImageTiling tiling, uint32_t width, uint32_t height,
+                        uint32_t levels = 1, uint32_t layers = 1) const {
+    VulkanImage made = {width, height, layers, family_};
+    VkExternalMemoryImageCreateInfo external = {VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMAGE_CREATE_INFO, nullptr,
+                                                kMemoryFd};
+    VkImageCreateInfo info = {VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
+                              &external,
+                              0,
+                              VK_IMAGE_TYPE_2D,
+                              format,
+                              {width, height, 1},
+                              levels,
+                              layers,
+                              VK_SAMPLE_COUNT_1_BIT,
+                              tiling,
+                              VK_IMAGE_USAGE_TRANSFER_SRC_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT};
+    VK_CHECK(vkCreateImage(device, &info, nullptr, &made.image));
+    VkMemoryRequirements needs;
+    vkGetImageMemoryRequirements(device, made.image, &needs);
+    made.allocated = needs.size;
+
+    VkMemoryDedicatedAllocateInfo dedicated = {VK_STRUCTURE_TYPE_MEMORY_DEDICATED_ALLOCATE_INFO, nullptr,
+                                               made.image};
+    made.memory = allocate(needs, false, &dedicated);
+    VK_CHECK(vkBindImageMemory(device, made.image, made.memory, 0));
     return made;
   }
 
@@ -93,10 +168,11 @@ class VulkanGpu {
   }
 
   // Each of these two exports a new descriptor, and describes it for HIP to import.
-  hipExternalMemoryHandleDesc exported(const VulkanBuffer& buffer) const {
+  template <typename BufferOrImage>
+  hipExternalMemoryHandleDesc exported(const BufferOrImage& object) const {
     hipExternalMemoryHandleDesc description = {hipExternalMemoryHandleTypeOpaqueFd};
-    description.size = buffer.allocated;
-    VkMemoryGetFdInfoKHR info = {VK_STRUCTURE_TYPE_MEMORY_GET_FD_INFO_KHR, nullptr, buffer.memory, kMemoryFd};
+    description.size = object.allocated;
+    VkMemoryGetFdInfoKHR info = {VK_STRUCTURE_TYPE_MEMORY_GET_FD_INFO_KHR, nullptr, object.memory, kMemoryFd};
     auto get_fd = reinterpret_cast<PFN_vkGetMemoryFdKHR>(vkGetDeviceProcAddr(device, "vkGetMemoryFdKHR"));
     VK_CHECK(get_fd(device, &info, &description.handle.fd));
     return description;
@@ -187,6 +263,15 @@ class VulkanGpu {
     throw std::runtime_error("no Vulkan driver offers HIP's GPU");
   }
 
+  VkDeviceMemory allocate(VkMemoryRequirements needs, bool is_on_host, const void* more) const {
+    VkExportMemoryAllocateInfo exportable = {VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, more, kMemoryFd};
+    VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &exportable, needs.size,
+                                 memory_type(needs.memoryTypeBits, is_on_host)};
+    VkDeviceMemory memory;
+    VK_CHECK(vkAllocateMemory(device, &info, nullptr, &memory));
+    return memory;
+  }
+
   uint32_t memory_type(uint32_t allowed, bool is_on_host) const {
     VkMemoryPropertyFlags wanted =
         is_on_host ? VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -196,9 +281,10 @@ class VulkanGpu {
     for (uint32_t type = 0; type < memory.memoryTypeCount; type++) {
       if (allowed >> type & 1 && (memory.memoryTypes[type].propertyFlags & wanted) == wanted) return type;
     }
-    throw std::runtime_error("no memory type suits the buffer");
+    throw std::runtime_error("no memory type suits the object");
   }
 
+  uint32_t family_;
   VkPhysicalDevice gpu_;
   VkQueue queue_;
   VkCommandPool pool_;

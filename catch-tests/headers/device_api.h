@@ -26,3 +26,8 @@ int first_wrong_min_or_max_on_host();
 int first_wrong_narrow_float_on_host();
 // Turns the value v into ((2v + 1) * 3 + 2) * 5 + 3.
 void launch_in_each_syntax(long* value, hipEvent_t stop);
+
+__global__ void check_gathers_and_cubes(Report* report, hipTextureObject_t plane, hipTextureObject_t cube);
+__global__ void check_layered_surfaces(Report* report, hipSurfaceObject_t lines, hipSurfaceObject_t planes);
+hipError_t bind_as_floats(hipArray_t array);
+__global__ void check_reference(Report* report);

@@ -195,6 +195,25 @@ impl Kfd {
         }
     }
 
+    /// The words that a dma-buf's maker has left on it with `DRM_AMDGPU_GEM_METADATA`, if any.
+    pub fn dmabuf_metadata(&self, dmabuf: BorrowedFd<'_>) -> Result<Vec<u32>> {
+        // That ioctl takes no more than this.
+        let mut words = vec![0; 64];
+        let request = kfd_ioctl_get_dmabuf_info_args {
+            dmabuf_fd: dmabuf.as_raw_fd() as u32,
+            metadata_ptr: words.as_mut_ptr() as u64,
+            metadata_size: size_of_val(&words[..]) as u32,
+            ..Default::default()
+        };
+        // SAFETY: the only address is that of `words`, with its size.
+        let info = unsafe {
+            self.file
+                .call_with_addresses(AMDKFD_IOC_GET_DMABUF_INFO, request)
+        }?;
+        words.truncate(info.metadata_size as usize / 4);
+        Ok(words)
+    }
+
     /// `AMDKFD_IOC_GET_DMABUF_INFO`. Fails for any descriptor that is not amdgpu's dma-buf.
     pub fn dmabuf_info(&self, dmabuf: BorrowedFd<'_>) -> Result<DmaBufInfo> {
         let request = kfd_ioctl_get_dmabuf_info_args {

@@ -99,6 +99,12 @@ impl fmt::Display for Error {
     }
 }
 
+impl From<hsa_backend::image::Unsuitable> for Error {
+    fn from(cause: hsa_backend::image::Unsuitable) -> Self {
+        error!(InvalidValue, "{cause}")
+    }
+}
+
 impl From<coxa_core::Error> for Error {
     #[cold]
     fn from(cause: coxa_core::Error) -> Self {

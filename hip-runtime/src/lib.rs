@@ -8,9 +8,10 @@
 //! |---|---|
 //! | To the GPU, or into a capture | `enqueue`, `managed` |
 //! | Whole programs of work | `graph`, `reset` |
+//! | Variables that stand for textures | `texture_reference` |
 //! | Work in a stream | `launch`, `transfer`, `event`, `interop` |
 //! | The owner of what follows | `runtime` |
-//! | What work uses | `memory`, `code` |
+//! | What work uses | `image`, `memory`, `code` |
 //! | Where work runs | `device`, `stream` |
 //! | Codes and handles | `status`, `error`, `handles`, `thread_state`, `context_stack` |
 //!
@@ -27,6 +28,7 @@ mod error;
 mod event;
 mod graph;
 mod handles;
+mod image;
 mod interop;
 mod launch;
 mod managed;
@@ -35,6 +37,7 @@ mod reset;
 mod runtime;
 mod status;
 mod stream;
+mod texture_reference;
 mod thread_state;
 mod transfer;
 

@@ -1,14 +1,14 @@
 //! `hipDeviceReset`, which touches every noun.
 
-use crate::code;
 use crate::device::Device;
 use crate::error::Result;
 use crate::event::EVENTS;
 use crate::graph::capture;
 use crate::runtime::Runtime;
 use crate::stream::STREAMS;
+use crate::{code, image, texture_reference};
 
-/// Destroys a device's streams, events, memory and loaded fat binaries. Pinned and registered host
+/// Destroys a device's streams, events, images, memory and loaded fat binaries. Pinned and registered host
 /// memory serves every device, so it stays.
 pub fn reset_device(runtime: &Runtime, device: &'static Device) -> Result {
     device.drain()?;
@@ -17,6 +17,8 @@ pub fn reset_device(runtime: &Runtime, device: &'static Device) -> Result {
     STREAMS.remove_where(|stream| stream.device_index() == index);
     EVENTS.remove_where(|event| event.device == index);
     code::unload_fat_binaries(index);
+    texture_reference::forget_device(device);
+    image::reset(&runtime.memory, device)?;
     runtime.memory.reset(device)?;
     device.options.reset_limits();
     device.streams.forget_failures();

@@ -25,6 +25,7 @@
 //! | `queue`, `hostcall` | Rings and their pools; calls from a kernel to the host |
 //! | `launch`, `wait` | A kernel's arguments and packet; the one wait |
 //! | `code`, `thread`, `debug_list` | Parsers of bundles and code objects; background threads; code with line numbers |
+//! | `image` | Images' layouts and descriptors |
 //! | `error`, `busy` | Why a call did not finish |
 //! | `signal`, `target` | Completion signals; what differs between GPUs |
 //! | `abi` | The layouts that hardware and device code read |
@@ -44,6 +45,7 @@ mod debug_list;
 mod error;
 mod failure;
 mod hostcall;
+pub mod image;
 mod kfd;
 mod launch;
 mod memory;
@@ -67,7 +69,9 @@ pub use error::{Error, Result};
 pub use failure::{Failure, TrapCause};
 pub use hostcall::PrintBuffer;
 pub use kfd::{ClientQueue, ClientQueueSpec, QueueAlarm, QueueError, QueueReport};
-pub use launch::{Arguments, Batch, Dispatch, GridSync, Kernel, Occupancy, Shape, Sizes};
+pub use launch::{
+    Arguments, Batch, Dispatch, GridSync, Kernel, Occupancy, Shape, Sizes, TexelCopy,
+};
 pub use memory::{Extent, Region};
 pub use module::Module;
 pub use options::Options;

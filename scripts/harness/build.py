@@ -81,8 +81,9 @@ class Program:
         return self.suite != "samples"
 
     def suits(self, compiler: str) -> bool:
-        """The headers suite tests Coxa's own headers, which other compilers do not use."""
-        return self.suite != "headers" or compiler == "coxa"
+        """The headers suite tests Coxa's own headers, which other compilers do not use. They also link
+        AMD's library, which lacks the call that maps a Vulkan image."""
+        return self.name not in ("headers", "vulkan_image") or compiler == "coxa"
 
 
 def sources_in(directory: Path) -> tuple[Path, ...]:
@@ -92,7 +93,12 @@ def sources_in(directory: Path) -> tuple[Path, ...]:
 def programs() -> list[Program]:
     """Everything that can be built."""
     mpi = ("ompi-c",)
-    sample_packages = {"mpi_halo": mpi, "mpi_device_halo": mpi, "vulkan_frames": ("vulkan", "libpng")}
+    sample_packages = {
+        "mpi_halo": mpi,
+        "mpi_device_halo": mpi,
+        "vulkan_frames": ("vulkan", "libpng"),
+        "vulkan_image": ("vulkan",),
+    }
     found = [
         Program("samples", source.stem, (source,), packages=sample_packages.get(source.stem, ()))
         for source in sources_in(ROOT / "samples")

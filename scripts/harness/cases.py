@@ -38,6 +38,7 @@ SAMPLE_RUNS = {
         SampleRun(" on one machine", (MPIRUN, "one-machine"), tags=("coxa",)),
         SampleRun(" on two machines", (MPIRUN, "two-machines"), tags=("coxa", "gfx908", "simulated")),
     ],
+    "vulkan_image": [SampleRun(tags=("coxa", "gfx906", "gfx1030", "gfx1100"))],
     "vulkan_frames": [
         SampleRun(tags=("coxa", "gfx906", "gfx1030", "gfx1100")),
         SampleRun(" for 10,000 frames", arguments=("10000",), tags=("coxa", "gfx1030", "long")),

@@ -43,6 +43,8 @@ pub enum Kind {
     Imported,
     /// Another API's memory.
     External,
+    /// Another API's image, whose texels only image instructions can find.
+    SwizzledImage,
     /// A loaded module's code and variables.
     Code,
 }
@@ -85,6 +87,7 @@ impl Kind {
             Self::Mapped => "hipMemMap",
             Self::Imported => "hipIpcOpenMemHandle",
             Self::External => "hipExternalMemoryGetMappedBuffer",
+            Self::SwizzledImage => "hipExternalMemoryGetMappedMipmappedArray",
             Self::Code => "code object",
         }
     }
@@ -161,7 +164,7 @@ impl Allocation {
     #[inline(always)]
     pub fn new(address: u64, size: u64, kind: Kind, device: usize, backing: Backing) -> Self {
         // Another process or API may look at such memory as soon as a call returns.
-        let synchronous = matches!(kind, Kind::Imported | Kind::External);
+        let synchronous = matches!(kind, Kind::Imported | Kind::External | Kind::SwizzledImage);
         Self {
             address,
             size,

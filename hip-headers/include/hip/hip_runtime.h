@@ -15,6 +15,8 @@
 #include "device/features.h"
 #include "device/intrinsics.h"
 #include "device/libc.h"
+#include "device/surfaces.h"
+#include "device/textures.h"
 #include "device/warp.h"
 
 #define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \

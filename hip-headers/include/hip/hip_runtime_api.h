@@ -30,4 +30,5 @@
 
 #ifdef __cplusplus
 #include "host/overloads.h"
+#include "host/texture_overloads.h"
 #endif

@@ -22,6 +22,7 @@ mod copy;
 mod device;
 mod general;
 mod graph;
+mod image;
 mod kernel;
 mod memory;
 mod prelude;

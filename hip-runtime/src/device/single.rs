@@ -5,9 +5,10 @@ use std::sync::Arc;
 use coxa_core::Core;
 use coxa_core::machine::DeviceInfo;
 use hsa_backend::Gpu;
+use hsa_backend::generation::ImageFormat;
 
 use super::options::DeviceOptions;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::stream::{DeviceStreams, Stream, StreamFactory};
 
 pub struct Device {
@@ -37,6 +38,13 @@ impl Device {
             null_stream: new_streams.null(),
             new_streams,
         }
+    }
+
+    /// Its texture unit, or the error for a call that needs one.
+    pub fn images(&self) -> Result<&'static ImageFormat> {
+        let model = &self.info.model;
+        let images = model.generation.images.as_ref();
+        images.ok_or_else(|| error!(NotSupported, "{} has no texture unit", model.target))
     }
 
     pub fn index(&self) -> usize {

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use coxa_core::memory::Kind;
 use coxa_core::memory::dmabuf::{self, DmabufInfo};
 use device_rocm::Buffer;
+use hsa_backend::image::Layout;
 
 use crate::device::Device;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::handles::{Handle, Table, Tag};
+use crate::image::{Mipmap, Request, Storage};
 use crate::status::Status;
 
 pub static MEMORIES: Table<ExternalMemory> = Table::new(
@@ -51,6 +53,60 @@ impl ExternalMemory {
     /// Returns the address of a new mapping. Each is an import of its own, so mappings may overlap,
     /// and may outlive this object.
     pub fn map(&self, offset: u64, size: u64) -> Result<u64> {
+        self.map_as(Kind::External, offset, size)
+    }
+
+    /// Maps the image that the memory holds. Its exporter says how it is laid out, and the
+    /// application's description must agree.
+    pub fn map_image(&self, offset: u64, request: Request) -> Result<Handle<Mipmap>> {
+        let (device, asked) = (self.device, request.shape()?);
+        let metadata = device
+            .gpu
+            .system()
+            .kfd()
+            .dmabuf_metadata(self.descriptor.as_fd());
+        let metadata = metadata.map_err(coxa_core::Error::from)?;
+        let layout = Layout::exported(device.images()?, device.gpu.node().device_id, &metadata)
+            .map_err(|cause| error!(NotSupported, "{cause}"))?;
+        ensure!(
+            offset == 0,
+            InvalidValue,
+            "the image starts at offset 0 of its memory, and not at {offset}"
+        );
+        let (shape, texel) = (layout.shape, layout.texel_bytes);
+        ensure!(
+            (asked.size, asked.levels, request.format.bytes()) == (shape.size, shape.levels, texel),
+            InvalidValue,
+            "the image has {:?} texels of {texel} bytes and {} levels, and the description {:?} of {} and {}",
+            shape.size,
+            shape.levels,
+            asked.size,
+            request.format.bytes(),
+            asked.levels
+        );
+        let layout = layout.seen_as(asked.geometry)?;
+        ensure!(
+            layout.bytes() <= self.size,
+            InvalidValue,
+            "the image takes at least {} bytes, and {} were imported",
+            layout.bytes(),
+            self.size
+        );
+        let kind = if layout.is_swizzled() {
+            Kind::SwizzledImage
+        } else {
+            Kind::External
+        };
+        let address = self.map_as(kind, 0, self.size)?;
+        Ok(Mipmap::adopt(Storage {
+            device,
+            address,
+            layout,
+            request,
+        }))
+    }
+
+    fn map_as(&self, kind: Kind, offset: u64, size: u64) -> Result<u64> {
         ensure!(size != 0, InvalidValue, "the range to map is empty");
         ensure!(
             offset.checked_add(size).is_some_and(|end| end <= self.size),
@@ -68,7 +124,7 @@ impl ExternalMemory {
             buffer,
             offset..offset + size,
             self.device.gpu,
-            Kind::External,
+            kind,
         )?;
         Ok(self.device.core.memory.publish(allocation)?)
     }

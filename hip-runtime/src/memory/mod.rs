@@ -147,6 +147,11 @@ impl Memory {
         )?)
     }
 
+    /// Keeps `resource` until the work that is now queued on these devices is done.
+    pub fn drop_after_work(&self, users: GpuSet, resource: impl Send + Sync + 'static) {
+        self.devices.drop_after_work(users, resource);
+    }
+
     /// Ends the registration of the host memory at `address`, after waiting for all work.
     pub fn unregister(&self, address: u64) -> Result {
         let registrations = &self.core.memory.registrations;

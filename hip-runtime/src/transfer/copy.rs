@@ -7,11 +7,12 @@
 //! | Device or pinned memory at both | The stream's GPU. If it cannot map both, a host step uses other GPUs |
 //! | Device memory and pageable memory | See [`pageable`](super::pageable) |
 //! | Host memory at both, and some of it pageable | The CPU, after waiting for the stream |
+//! | A swizzled image at either | See [`swizzled`] |
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use coxa_core::memory::Allocation;
+use coxa_core::memory::{Allocation, Kind};
 use coxa_core::report;
 use coxa_core::trace::Label;
 use coxa_core::trace::tracer::{Activity, WorkKind};
@@ -22,6 +23,7 @@ use hsa_backend::{Extent, Gpu, Region, Route};
 use super::blocking::{self, Caller, Wait};
 use super::copy_end::End;
 use super::pageable::PageableCopy;
+use super::swizzled;
 use crate::error::{Result, ensure, error};
 use crate::runtime::Runtime;
 use crate::stream::Stream;
@@ -177,6 +179,10 @@ impl Transfer {
             return Ok(());
         }
         let ends = self.resolve(runtime)?;
+        if has_swizzled(&ends) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.submit_swizzled(runtime, stream, ends, Self::submit_in_order) };
+        }
         if !matches!(ends, (End::Pageable, _) | (_, End::Pageable)) {
             // SAFETY: the caller's promise.
             let start = || unsafe { self.start_between(stream, ends, Caller::GoesOn) };
@@ -213,9 +219,57 @@ impl Transfer {
             return Ok(Wait::NotNeeded);
         }
         let ends = self.resolve(runtime)?;
+        if has_swizzled(&ends) {
+            // SAFETY: the caller's promise.
+            unsafe { self.submit_swizzled(runtime, stream, ends, Self::submit) }?;
+            return Ok(Wait::Needed);
+        }
         // SAFETY: the caller's promise.
         let start = || unsafe { self.start_between(stream, ends, caller) };
         Ok(stream.traced(start, || self.label(runtime))?)
+    }
+
+    /// If no one kernel can do the copy, `submit` gets two: to device memory, and on from there.
+    ///
+    /// # Safety
+    ///
+    /// As for [`start_between`](Self::start_between).
+    #[cold]
+    unsafe fn submit_swizzled(
+        &self,
+        runtime: &Runtime,
+        stream: &Stream,
+        (to, from): (End, End),
+        submit: unsafe fn(&Self, &Runtime, &Stream) -> Result,
+    ) -> Result {
+        let ends = [(&to, self.to), (&from, self.from)];
+        if let Some(copy) = swizzled::plan(stream, ends, self.extent)? {
+            // SAFETY: the GPU maps both ends, and the caller keeps them until the copy is done.
+            let start = || stream.enqueue(move |channel| unsafe { channel.copy_texels(&copy) });
+            return Ok(stream.traced(start, || self.label(runtime))?);
+        }
+        let (device, bytes) = (stream.device_index(), self.extent.bytes());
+        let address =
+            runtime
+                .core
+                .memory
+                .allocate(device, bytes, Kind::Device, Caching::Cached, 0)?;
+        let between = Region::packed(address, self.extent);
+        let halves = [
+            Self {
+                to: between,
+                ..*self
+            },
+            Self {
+                from: between,
+                ..*self
+            },
+        ];
+        // SAFETY: the caller's promise, and the memory between is ours until both are done.
+        let outcome = halves
+            .iter()
+            .try_for_each(|half| unsafe { submit(half, runtime, stream) });
+        outcome.and(runtime.memory.free_after(stream, address))
     }
 
     fn label(&self, runtime: &Runtime) -> Label {
@@ -335,4 +389,9 @@ impl Transfer {
         // SAFETY: each GPU maps its own end, and the caller keeps both.
         Ok(unsafe { sender.relay(receiver, self.to, self.from, self.extent) }?)
     }
+}
+
+#[inline]
+fn has_swizzled((to, from): &(End, End)) -> bool {
+    swizzled::image_in(to).is_some() || swizzled::image_in(from).is_some()
 }

@@ -9,6 +9,7 @@ mod copy_end;
 mod fill;
 mod pageable;
 mod peer;
+mod swizzled;
 mod value;
 
 pub use copy::{Direction, Transfer};

@@ -2,6 +2,7 @@
 //! source.
 
 pub mod hostcall;
+pub mod image;
 pub mod packet;
 pub mod pm4;
 pub mod queue;

@@ -24,7 +24,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::abi::packet::{self, Scope};
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
-use crate::launch::{Batch, Dispatch, GridSync, LaunchAddresses, MAX_PROGRAM_ARGUMENTS, Shape};
+use crate::launch::{
+    Batch, Dispatch, GridSync, LaunchAddresses, MAX_PROGRAM_ARGUMENTS, Shape, TexelCopy,
+};
 use crate::memory::{Extent, Region};
 use crate::queue::{
     Engines, LockedRing, PacketSpan, Priority, QueueClass, Requester, Ring, SharedRing, Taken,
@@ -305,6 +307,19 @@ impl Channel {
         let programs = self.engines.programs()?;
         // SAFETY: the launches touch only the caller's boxes.
         unsafe { self.dispatch_tiles(|launch| programs.copy(to, from, extent, launch)) }
+    }
+
+    /// Copies between an image and memory, which this GPU both maps.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy).
+    pub unsafe fn copy_texels(&mut self, copy: &TexelCopy) -> Result<()> {
+        // The memory may be the host's or a peer's, and in this GPU's cache from an earlier use.
+        self.acquire_from_system();
+        let programs = self.engines.programs()?;
+        // SAFETY: the launch touches only the caller's boxes.
+        unsafe { self.dispatch_tiles(|launch| programs.copy_texels(copy, launch)) }
     }
 
     /// Returns whether a copy engine was free and has taken the copy.

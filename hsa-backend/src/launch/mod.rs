@@ -11,5 +11,5 @@ pub use batch::Batch;
 pub use dispatch::{Arguments, Dispatch, GridSync, LaunchAddresses};
 pub use kernel::{ARGUMENT_ALIGNMENT, GpuAddresses, Kernel, KernelNames};
 pub use occupancy::Occupancy;
-pub use programs::{MAX_PROGRAM_ARGUMENTS, Programs};
+pub use programs::{MAX_PROGRAM_ARGUMENTS, Programs, TexelCopy};
 pub use shape::{ScratchNeed, Shape, Sizes};

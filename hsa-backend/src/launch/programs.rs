@@ -1,4 +1,4 @@
-//! Launches of the runtime's own kernels, whose source is `programs/blit.cl`.
+//! Launches of the runtime's own kernels, whose sources are in `programs/`.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use super::shape::Shape;
 use crate::abi::packet::Packet;
 use crate::code::CodeObject;
 use crate::error::{Error, Result};
+use crate::image::ImageDescriptor;
 use crate::memory::{Extent, Region};
 
 const BYTES_PER_WORK_ITEM: u64 = 16;
@@ -22,10 +23,32 @@ const LARGEST_TILE: Extent = Extent {
 /// No kernel here has more bytes of arguments, hidden ones included.
 pub const MAX_PROGRAM_ARGUMENTS: u64 = 512;
 
+/// The side of a workgroup of `coxa_copy_texels`.
+const TEXEL_GROUP_SIDE: u16 = 16;
+
+/// A copy between a box of an image and a box of memory.
+#[derive(Clone, Copy)]
+pub struct TexelCopy {
+    /// From [`ImageDescriptor::for_copies`].
+    pub image: ImageDescriptor,
+    /// The size of a texel.
+    pub texel_bytes: u32,
+    /// The box's first texel.
+    pub origin: [u32; 3],
+    /// Its size in texels.
+    pub size: [u32; 3],
+    /// The other end.
+    pub memory: Region,
+    /// Whether the image is the destination.
+    pub into_image: bool,
+}
+
 /// The runtime's own programs, loaded on one GPU.
 pub struct Programs {
     copy: Kernel,
     fill: Kernel,
+    /// On GPUs that have images.
+    copy_texels: Option<Kernel>,
     /// Sets up the global wave sync unit, on GPUs whose cooperative grids use it.
     pub arm_grid_barrier: Option<Kernel>,
     /// A packet that invalidates the instruction caches.
@@ -59,6 +82,7 @@ impl Programs {
         Ok(Self {
             copy: find("coxa_copy").ok_or_else(missing)?,
             fill: find("coxa_fill").ok_or_else(missing)?,
+            copy_texels: find("coxa_copy_texels"),
             arm_grid_barrier: find("coxa_arm_grid_barrier"),
             invalidate_code,
         })
@@ -85,6 +109,37 @@ impl Programs {
                 from.slice,
             ]
         })
+    }
+
+    /// Calls `launch` with the one launch that a copy of texels takes.
+    pub fn copy_texels(
+        &self,
+        copy: &TexelCopy,
+        launch: impl FnOnce(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let missing = || Error::invalid_code("this GPU has no image instructions");
+        let kernel = self.copy_texels.as_ref().ok_or_else(missing)?;
+        let Region {
+            address,
+            pitch,
+            slice,
+        } = copy.memory;
+        let [left, top, first_layer] = copy.origin;
+        let numbers = [
+            left,
+            top,
+            first_layer,
+            copy.texel_bytes,
+            copy.into_image.into(),
+        ];
+        let arguments = [
+            &copy.image.0.map(u32::to_le_bytes).as_flattened()[..32],
+            [address, pitch, slice].map(u64::to_le_bytes).as_flattened(),
+            numbers.map(u32::to_le_bytes).as_flattened(),
+        ]
+        .concat();
+        let shape = Shape::simple(kernel, copy.size, [TEXEL_GROUP_SIDE, TEXEL_GROUP_SIDE, 1]);
+        launch(&Dispatch::packed(kernel, &shape, &arguments))
     }
 
     /// Calls `launch` with each launch that a fill takes.

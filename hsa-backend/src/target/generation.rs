@@ -1,7 +1,7 @@
 //! Everything that differs between GPU generations, as data.
 
 use crate::abi::packet::Scope;
-use crate::abi::{pm4, queue, sdma};
+use crate::abi::{image, pm4, queue, sdma};
 
 /// One family of GPUs that run the same programs of ours, with the same queues and packets.
 pub struct Generation {
@@ -17,6 +17,8 @@ pub struct Generation {
     pub grid_sync_uses_gws: bool,
     /// The most workgroups that a grid may have along y, and along z.
     pub max_workgroups_yz: u32,
+    /// Its texture unit, if it has one.
+    pub images: Option<ImageFormat>,
     /// The code object with the runtime's own programs.
     pub(crate) programs: &'static [u8],
     pub(crate) save_area: SaveAreaFormat,
@@ -31,6 +33,70 @@ pub struct Generation {
     /// Whether kernel arguments belong in VRAM, as in clr's `Settings::setKernelArgImpl`.
     pub(crate) arguments_in_vram: bool,
 }
+
+/// What a texture unit can do, and the descriptors and layouts that it takes.
+#[derive(PartialEq, Eq)]
+pub struct ImageFormat {
+    /// Whether it samples at any level but the first, gathers, and blends along z. gfx90a has only
+    /// the plain `image_sample`.
+    pub samples_fully: bool,
+    pub(crate) fields: image::ImageFields,
+    /// `None` where DATA_FORMAT and NUM_FORMAT are two fields.
+    pub(crate) combined_formats: Option<image::CombinedFormats>,
+    pub(crate) lod_limits: [image::Field; 2],
+    pub(crate) level_order: LevelOrder,
+    /// The rows of a linear image start at multiples of this.
+    pub(crate) row_alignment: u64,
+    /// Whether the memory system compresses images by itself, with no second buffer.
+    pub(crate) compression_is_transparent: bool,
+}
+
+impl ImageFormat {
+    /// The most texels from one row of pitched memory to the next.
+    pub fn max_pitch(&self) -> u64 {
+        self.fields.pitch.max() + 1
+    }
+}
+
+/// How the levels of a linear image follow each other in a slice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LevelOrder {
+    /// All have the pitch of the first, and every descriptor states a pitch.
+    LargestFirst,
+    /// Each has a pitch of its own. Only the descriptor of a single plane or line states one.
+    SmallestFirst,
+}
+
+const GFX9_IMAGES: ImageFormat = ImageFormat {
+    samples_fully: true,
+    fields: image::IMAGE_GFX9,
+    combined_formats: None,
+    lod_limits: image::LOD_LIMITS_GFX9,
+    level_order: LevelOrder::LargestFirst,
+    row_alignment: 256,
+    compression_is_transparent: false,
+};
+
+const GFX10_IMAGES: ImageFormat = ImageFormat {
+    fields: image::IMAGE_GFX10,
+    combined_formats: Some(image::FORMATS_GFX10),
+    level_order: LevelOrder::SmallestFirst,
+    ..GFX9_IMAGES
+};
+
+const GFX11_IMAGES: ImageFormat = ImageFormat {
+    fields: image::IMAGE_GFX11,
+    combined_formats: Some(image::FORMATS_GFX11),
+    ..GFX10_IMAGES
+};
+
+const GFX12_IMAGES: ImageFormat = ImageFormat {
+    fields: image::IMAGE_GFX12,
+    lod_limits: image::LOD_LIMITS_GFX12,
+    row_alignment: 128,
+    compression_is_transparent: true,
+    ..GFX11_IMAGES
+};
 
 /// Masks for the trap handler's status word: TRAPSTS, or EXCP_FLAG_PRIV from gfx12 on. The bits are
 /// as in ROCr's `trap_handler.s` and `trap_handler_gfx12.s`.
@@ -109,6 +175,7 @@ const GFX908: Generation = Generation {
     paired_cus: false,
     grid_sync_uses_gws: true,
     max_workgroups_yz: u32::MAX,
+    images: Some(GFX9_IMAGES),
     programs: include_bytes!("../../programs/gfx908.hsaco"),
     save_area: SaveAreaFormat {
         waves_per_cu: 40,
@@ -160,6 +227,10 @@ const GFX906: Generation = Generation {
 
 const GFX90A: Generation = Generation {
     versions: &[90010],
+    images: Some(ImageFormat {
+        samples_fully: false,
+        ..GFX9_IMAGES
+    }),
     programs: include_bytes!("../../programs/gfx90a.hsaco"),
     sdma: SdmaFormat {
         max_copy: 0x3fff_f000,
@@ -180,6 +251,7 @@ const GFX942: Generation = Generation {
     versions: &[90402, 90500],
     generic_target: Some("gfx9-4-generic"),
     grid_sync_uses_gws: false,
+    images: None,
     programs: include_bytes!("../../programs/gfx942.hsaco"),
     arguments_in_vram: true,
     sdma: SdmaFormat {
@@ -196,6 +268,7 @@ const GFX1030: Generation = Generation {
     paired_cus: true,
     grid_sync_uses_gws: true,
     max_workgroups_yz: u32::MAX,
+    images: Some(GFX10_IMAGES),
     programs: include_bytes!("../../programs/gfx10-3-generic.hsaco"),
     save_area: SaveAreaFormat {
         waves_per_cu: 32,
@@ -232,6 +305,7 @@ const GFX1100: Generation = Generation {
     versions: &[110000, 110001, 110501],
     generic_target: Some("gfx11-generic"),
     grid_sync_uses_gws: false,
+    images: Some(GFX11_IMAGES),
     programs: include_bytes!("../../programs/gfx11-generic.hsaco"),
     save_area: SaveAreaFormat {
         max_control_stack: u32::MAX,
@@ -269,6 +343,7 @@ const GFX1201: Generation = Generation {
     generic_target: Some("gfx12-generic"),
     // A wave gets its workgroup's y and z as the two halves of TTMP7.
     max_workgroups_yz: 1 << 16,
+    images: Some(GFX12_IMAGES),
     programs: include_bytes!("../../programs/gfx12-generic.hsaco"),
     scratch: ScratchFormat {
         wavesize_bits: 18,

@@ -1,4 +1,4 @@
-// Texture objects in the driver's style. Coxa's library answers these with hipErrorNotSupported.
+// Texture objects in the driver's style.
 #pragma once
 
 #include "errors.h"

@@ -1,8 +1,8 @@
 // Images whose memory comes from elsewhere: from virtual memory, from Vulkan, or from OpenGL.
-// Coxa's library answers these with hipErrorNotSupported.
 #pragma once
 
 #include "images.h"
+#include "interop.h"
 #include "virtual_memory.h"
 
 typedef enum hipMemHandleType { hipMemHandleTypeGeneric } hipMemHandleType;
@@ -57,6 +57,9 @@ typedef enum hipGraphicsRegisterFlags {
 __COXA_BEGIN_C
 
 hipError_t hipMemMapArrayAsync(hipArrayMapInfo* changes, unsigned count, hipStream_t stream);
+
+hipError_t hipExternalMemoryGetMappedMipmappedArray(hipMipmappedArray_t* mipmap, hipExternalMemory_t memory,
+                                                    const hipExternalMemoryMipmappedArrayDesc* description);
 
 hipError_t hipGraphicsMapResources(int count, hipGraphicsResource_t* resources,
                                    hipStream_t stream __COXA_DEFAULT(0));

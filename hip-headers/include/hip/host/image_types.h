@@ -9,8 +9,18 @@
 #define hipArrayCubemap 0x4
 #define hipArrayTextureGather 0x8
 
+// An object's handle is the address of this many words: those of the image, and then those of the sampler.
+#define HIP_IMAGE_OBJECT_SIZE_DWORD 12
+#define HIP_SAMPLER_OBJECT_SIZE_DWORD 8
+#define HIP_SAMPLER_OBJECT_OFFSET_DWORD HIP_IMAGE_OBJECT_SIZE_DWORD
+#define HIP_TEXTURE_OBJECT_SIZE_DWORD (HIP_IMAGE_OBJECT_SIZE_DWORD + HIP_SAMPLER_OBJECT_SIZE_DWORD)
+
 typedef struct __hip_texture* hipTextureObject_t;
 typedef struct __hip_surface* hipSurfaceObject_t;
+
+struct surfaceReference {
+  hipSurfaceObject_t surfaceObject;
+};
 
 typedef enum hipChannelFormatKind {
   hipChannelFormatKindSigned = 0,

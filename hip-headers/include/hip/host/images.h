@@ -1,5 +1,4 @@
-// Arrays, and texture and surface objects. Coxa's library answers these with hipErrorNotSupported, and its
-// devices report no image support: they are declared so that code which checks for that still compiles.
+// Arrays, and texture and surface objects.
 #pragma once
 
 #include "copies.h"

@@ -1,4 +1,4 @@
-// Texture references, which HIP has deprecated. Coxa's library answers these with hipErrorNotSupported.
+// Texture references, which HIP has deprecated.
 #pragma once
 
 #include "errors.h"
@@ -26,6 +26,7 @@ typedef struct textureReference {
   int numChannels;
   hipArray_Format format;
 } textureReference;
+typedef textureReference* hipTexRef;
 
 __COXA_BEGIN_C
 

@@ -12,6 +12,7 @@ use crate::graph::capture;
 use crate::handles::Handle;
 use crate::runtime::{Runtime, usable_machine};
 use crate::stream::{STREAMS, Stream};
+use crate::texture_reference::Reference;
 use crate::thread_state::ThreadState;
 use crate::transfer::{Fill, Transfer};
 
@@ -87,6 +88,11 @@ impl Call<'_> {
         let stream = self.stream(handle)?;
         capture::refuse_on_stream(&stream)?;
         Ok(stream)
+    }
+
+    /// Looks up a texture reference.
+    pub fn texture(&self, address: u64) -> Result<Reference> {
+        Reference::find(self.runtime, self.current(), address)
     }
 
     /// Fails during a capture, for a call that a program may wrongly expect to be captured.

@@ -6,6 +6,7 @@ use crate::api::prelude::*;
 use crate::api::types::copy::{Copy3d, Operand, PitchedPointer, Size3};
 use crate::api::types::properties::MAX_PITCH;
 use crate::code;
+use crate::image::{ARRAYS, TexelArray};
 use crate::transfer::{Direction, Transfer};
 
 #[inline]
@@ -33,44 +34,56 @@ pub fn copy_2d(
         depth: 1,
     };
     let direction = Direction::from_code(kind)?;
-    let region = |address: Address, pitch: u64| {
-        ensure!(
-            address != 0 || extent.bytes() == 0,
-            InvalidValue,
-            "a pointer is null"
-        );
-        ensure!(
-            pitch >= width,
-            InvalidPitchValue,
-            "the pitch, {pitch}, is less than the width, {width}"
-        );
-        ensure!(
-            pitch <= MAX_PITCH || height <= 1 && pitch == width,
-            InvalidValue,
-            "the pitch, {pitch}, is over the limit of {MAX_PITCH}"
-        );
-        Ok(Region {
-            address,
-            pitch,
-            slice: 0,
-        })
-    };
     Ok(Transfer {
-        to: region(to, to_pitch)?,
-        from: region(from, from_pitch)?,
+        to: pitched_end(to, to_pitch, extent)?,
+        from: pitched_end(from, from_pitch, extent)?,
         extent,
         direction,
     })
 }
 
+/// One end of a copy of two dimensions.
+pub fn pitched_end(address: Address, pitch: u64, extent: Extent) -> Result<Region> {
+    let Extent { width, height, .. } = extent;
+    ensure!(
+        address != 0 || extent.bytes() == 0,
+        InvalidValue,
+        "a pointer is null"
+    );
+    ensure!(
+        pitch >= width,
+        InvalidPitchValue,
+        "the pitch, {pitch}, is less than the width, {width}"
+    );
+    ensure!(
+        pitch <= MAX_PITCH || height <= 1 && pitch == width,
+        InvalidValue,
+        "the pitch, {pitch}, is over the limit of {MAX_PITCH}"
+    );
+    Ok(Region {
+        address,
+        pitch,
+        slice: 0,
+    })
+}
+
 pub fn copy_3d(hip: Call<'_>, copy: &Copy3d) -> Result<Transfer> {
-    let extent: Extent = copy.extent.into();
+    let unit = element_bytes(copy)?;
+    let mut extent: Extent = copy.extent.into();
+    extent.width = extent.width.saturating_mul(unit);
     let direction = Direction::from_code(copy.kind)?;
-    let to = region_of(&copy.to, extent)?;
-    let from = region_of(&copy.from, extent)?;
-    if extent.bytes() != 0 {
-        check_one_allocation(hip, &copy.to, to, extent)?;
-        check_one_allocation(hip, &copy.from, from, extent)?;
+    let region = |operand: &Operand| match array_of(operand)? {
+        Some(array) => {
+            let Size3([x, y, z]) = operand.position;
+            array.region([x.saturating_mul(unit), y, z], extent)
+        }
+        None => region_of(operand, extent),
+    };
+    let (to, from) = (region(&copy.to)?, region(&copy.from)?);
+    for (operand, region) in [(&copy.to, to), (&copy.from, from)] {
+        if operand.array == 0 && extent.bytes() != 0 {
+            check_one_allocation(hip, operand, region, extent)?;
+        }
     }
     Ok(Transfer {
         to,
@@ -78,6 +91,33 @@ pub fn copy_3d(hip: Call<'_>, copy: &Copy3d) -> Result<Transfer> {
         extent,
         direction,
     })
+}
+
+fn array_of(operand: &Operand) -> Result<Option<Arc<TexelArray>>> {
+    if operand.array == 0 {
+        return Ok(None);
+    }
+    ensure!(
+        operand.pointer.ptr == 0,
+        InvalidValue,
+        "an end of the copy is both an array and a pointer"
+    );
+    let found = ARRAYS.get(Handle::from_bits(operand.array));
+    Ok(Some(found.map_err(|error| {
+        error.with_status(Status::InvalidValue)
+    })?))
+}
+
+/// The unit of a copy's width, and of its x in an array: a texel if it has an array, or else a byte.
+pub fn element_bytes(copy: &Copy3d) -> Result<u64> {
+    let texel_of = |operand| Ok::<_, Error>(array_of(operand)?.map(|array| array.texel_bytes()));
+    match (texel_of(&copy.to)?, texel_of(&copy.from)?) {
+        (Some(to), Some(from)) if to != from => Err(error!(
+            InvalidValue,
+            "one array has texels of {from} bytes, and the other of {to}"
+        )),
+        (to, from) => Ok(to.or(from).unwrap_or(1)),
+    }
 }
 
 /// The box of size `extent` at an operand's position.
@@ -89,19 +129,7 @@ fn region_of(operand: &Operand, extent: Extent) -> Result<Region> {
         ysize,
     } = operand.pointer;
     let Size3([x, y, z]) = operand.position;
-    if ptr == 0 {
-        let remark = if operand.array != 0 {
-            ", and arrays are not supported"
-        } else {
-            ""
-        };
-        return Err(error!(InvalidValue, "a pointer is null{remark}"));
-    }
-    ensure!(
-        operand.array == 0,
-        InvalidValue,
-        "an end of the copy is both an array and a pointer"
-    );
+    ensure!(ptr != 0, InvalidValue, "a pointer is null");
     ensure!(
         pitch >= xsize,
         InvalidPitchValue,

@@ -1,5 +1,6 @@
 //! From the driver-style descriptions of a copy to a [`Copy3d`], and back.
 
+use super::copy::element_bytes;
 use crate::api::prelude::*;
 use crate::api::types::copy::{
     Copy3d, DriverCopy2d, DriverCopy3d, DriverOperand2d, DriverOperand3d, Operand, PitchedPointer,
@@ -14,7 +15,7 @@ pub fn from_2d(abi: Abi, copy: &DriverCopy2d) -> Result<Copy3d> {
         let pitch = or_packed(end.pitch, x, copy.width);
         operand(abi, &end.pointers, [x, y, 0], pitch, 0)
     };
-    Ok(Copy3d {
+    in_elements(Copy3d {
         from: end(&copy.from)?,
         to: end(&copy.to)?,
         extent: Size3([copy.width, copy.height, 1]),
@@ -47,12 +48,39 @@ fn from_3d<Size: Copy + Into<u64>>(abi: Abi, copy: DriverCopy3d<Size>) -> Result
         let rows = or_packed(end.height.into(), y, height);
         operand(abi, &end.pointers, [x, y, z], pitch, rows)
     };
-    Ok(Copy3d {
+    in_elements(Copy3d {
         from: end(copy.from)?,
         to: end(copy.to)?,
         extent: Size3([width, height, depth]),
         kind: Direction::Default as u32,
     })
+}
+
+/// The driver's style counts bytes along x, where a `Copy3d` with an array counts texels.
+fn in_elements(mut copy: Copy3d) -> Result<Copy3d> {
+    if copy.extent.0.contains(&0) {
+        return Ok(copy);
+    }
+    let unit = element_bytes(&copy)?;
+    for length in lengths_in_elements(&mut copy) {
+        ensure!(
+            length.is_multiple_of(unit),
+            InvalidValue,
+            "{length} bytes are not a whole number of the array's texels, which have {unit}"
+        );
+        *length /= unit;
+    }
+    Ok(copy)
+}
+
+/// The width, and the x of each end that is an array.
+fn lengths_in_elements(copy: &mut Copy3d) -> impl Iterator<Item = &mut u64> {
+    let arrays = [&mut copy.to, &mut copy.from]
+        .into_iter()
+        .filter(|end| end.array != 0);
+    arrays
+        .map(|end| &mut end.position.0[0])
+        .chain([&mut copy.extent.0[0]])
 }
 
 /// A pitch or a height of 0 means that the memory ends where the box does.
@@ -98,12 +126,19 @@ fn operand(
 
 /// Describes a copy for `hipDrvGraphMemcpyNodeGetParams`.
 pub fn describe(hip: Call<'_>, copy: &Copy3d) -> DriverCopy3d {
+    let (mut copy, unit) = (*copy, element_bytes(copy).unwrap_or(1));
+    lengths_in_elements(&mut copy).for_each(|length| *length *= unit);
     let end = |Operand {
-                   position, pointer, ..
+                   array,
+                   position,
+                   pointer,
                }| {
         let allocation = hip.runtime.memory.allocations.find(pointer.ptr);
         let mut pointers = Pointers::default();
-        if allocation.is_some_and(|found| !found.kind.is_on_host()) {
+        if array != 0 {
+            pointers.memory_type = MemoryType::Array.code(hip.abi());
+            pointers.array = array;
+        } else if allocation.is_some_and(|found| !found.kind.is_on_host()) {
             pointers.memory_type = MemoryType::Device.code(hip.abi());
             pointers.device = pointer.ptr;
         } else {

@@ -10,4 +10,5 @@ pub mod hint;
 pub mod kernel;
 pub mod memory;
 pub mod semaphore;
+pub mod texture;
 pub mod value;

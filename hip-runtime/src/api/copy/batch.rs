@@ -3,7 +3,7 @@
 //! Each source is read in stream order or during the call, which satisfies every access order that
 //! the caller can ask for. So the attributes are not read.
 
-use crate::api::convert::copy::copy_3d;
+use crate::api::convert::copy::{copy_3d, element_bytes};
 use crate::api::prelude::*;
 use crate::api::types::copy::{BatchCopy3d, BatchOperand, Copy3d, Operand, PitchedPointer, Size3};
 use crate::transfer::{Direction, Transfer};
@@ -48,12 +48,16 @@ unsafe fn hipMemcpy3DBatchAsync(
     let copies = copies.get(count, "the copies")?;
     until_one_fails(count, failed, |index| {
         let given = &copies[index];
-        let copy = Copy3d {
+        let mut copy = Copy3d {
             from: operand(&given.from, given.extent)?,
             to: operand(&given.to, given.extent)?,
             extent: given.extent,
             kind: Direction::Default as u32,
         };
+        let unit = element_bytes(&copy)?;
+        for end in [&mut copy.to, &mut copy.from] {
+            end.pointer.pitch = end.pointer.pitch.saturating_mul(unit);
+        }
         hip.copy(copy_3d(hip, &copy)?, When::In(stream))
     })
 }
@@ -68,30 +72,33 @@ fn until_one_fails(count: usize, failed: Out<usize>, submit: impl Fn(usize) -> R
     Ok(())
 }
 
+/// A pointer's pitch is left in elements.
 fn operand(given: &BatchOperand, Size3([width, height, _]): Size3) -> Result<Operand> {
-    ensure!(
-        given.kind == BatchOperand::POINTER,
-        InvalidValue,
-        "an operand is not a pointer, and arrays are not supported"
-    );
-    let pitch = if given.row_length == 0 {
-        width
-    } else {
-        given.row_length
-    };
-    let ysize = if given.layer_height == 0 {
-        height
-    } else {
-        given.layer_height
-    };
-    let pointer = PitchedPointer {
-        ptr: given.pointer,
-        pitch,
-        xsize: 0,
-        ysize,
-    };
-    Ok(Operand {
-        pointer,
-        ..Operand::default()
-    })
+    let [row_length, layer_height, _] = given.numbers;
+    let mut operand = Operand::default();
+    match given.kind {
+        BatchOperand::ARRAY => {
+            operand.array = given.target;
+            operand.position = Size3(given.numbers);
+        }
+        BatchOperand::POINTER => {
+            operand.pointer = PitchedPointer {
+                ptr: given.target,
+                pitch: if row_length == 0 { width } else { row_length },
+                xsize: 0,
+                ysize: if layer_height == 0 {
+                    height
+                } else {
+                    layer_height
+                },
+            };
+        }
+        other => {
+            return Err(error!(
+                InvalidValue,
+                "{} is not a hipMemcpy3DOperandType", other as c_int
+            ));
+        }
+    }
+    Ok(operand)
 }

@@ -1,5 +1,6 @@
 //! Copies and fills.
 
+pub mod array;
 pub mod batch;
 pub mod driver;
 pub mod fill;

@@ -64,13 +64,30 @@ fn number(device: &DeviceInfo, attribute: u32) -> Result<c_int> {
         MAX_GRID_DIM_X => all.maxGridSize[0],
         MAX_GRID_DIM_Y => all.maxGridSize[1],
         MAX_GRID_DIM_Z => all.maxGridSize[2],
-        // These are the limits of surfaces and textures.
-        MAX_SURFACE_1D..=MAX_TEXTURE_CUBEMAP_LAYERED => 0,
-        // The message lets a log show why a program left something out.
-        IMAGE_SUPPORT => {
-            log::info!(target: "images", "images are not supported");
-            0
-        }
+        MAX_SURFACE_1D => all.maxSurface1D,
+        MAX_SURFACE_1D_LAYERED => all.maxSurface1DLayered[0],
+        MAX_SURFACE_2D => all.maxSurface2D[0],
+        MAX_SURFACE_2D_LAYERED => all.maxSurface2DLayered[0],
+        MAX_SURFACE_3D => all.maxSurface3D[0],
+        MAX_SURFACE_CUBEMAP => all.maxSurfaceCubemap,
+        MAX_SURFACE_CUBEMAP_LAYERED => all.maxSurfaceCubemapLayered[0],
+        MAX_TEXTURE_1D_WIDTH => all.maxTexture1D,
+        MAX_TEXTURE_1D_LAYERED => all.maxTexture1DLayered[0],
+        MAX_TEXTURE_1D_LINEAR => all.maxTexture1DLinear,
+        MAX_TEXTURE_1D_MIPMAP => all.maxTexture1DMipmap,
+        MAX_TEXTURE_2D_WIDTH => all.maxTexture2D[0],
+        MAX_TEXTURE_2D_HEIGHT => all.maxTexture2D[1],
+        MAX_TEXTURE_2D_GATHER => all.maxTexture2DGather[0],
+        MAX_TEXTURE_2D_LAYERED => all.maxTexture2DLayered[0],
+        MAX_TEXTURE_2D_LINEAR => all.maxTexture2DLinear[0],
+        MAX_TEXTURE_2D_MIPMAP => all.maxTexture2DMipmap[0],
+        MAX_TEXTURE_3D_WIDTH => all.maxTexture3D[0],
+        MAX_TEXTURE_3D_HEIGHT => all.maxTexture3D[1],
+        MAX_TEXTURE_3D_DEPTH => all.maxTexture3D[2],
+        MAX_TEXTURE_3D_ALT => all.maxTexture3DAlt[0],
+        MAX_TEXTURE_CUBEMAP => all.maxTextureCubemap,
+        MAX_TEXTURE_CUBEMAP_LAYERED => all.maxTextureCubemapLayered[0],
+        IMAGE_SUPPORT => device.model.generation.images.is_some().into(),
         MAX_THREADS_DIM | MAX_THREADS_PER_BLOCK => all.maxThreadsPerBlock,
         MAX_THREADS_PER_MULTI_PROCESSOR => all.maxThreadsPerMultiProcessor,
         MAX_PITCH => clamp(all.memPitch),

@@ -1,6 +1,8 @@
-//! A device's properties. What Coxa lacks, such as textures, is reported as 0.
+//! A device's properties. What Coxa lacks is reported as 0.
 
 use coxa_core::machine::{DeviceInfo, Machine};
+use hsa_backend::generation::ImageFormat;
+use hsa_backend::image::{MAX_BUFFER_TEXELS, MAX_SIDE, MAX_SLICES};
 
 use crate::api::prelude::*;
 use crate::api::types::memory::handle_type;
@@ -92,6 +94,36 @@ pub(super) fn cheap_properties(device: &DeviceInfo) -> Properties {
         memoryPoolSupportedHandleTypes: handle_type::POSIX_FILE_DESCRIPTOR,
         ipcEventSupported: 1,
         timelineSemaphoreInteropSupported: 1,
+        ..image_limits(model.generation.images.as_ref())
+    }
+}
+
+/// The limits of textures and surfaces, with all else 0.
+fn image_limits(images: Option<&ImageFormat>) -> Properties {
+    let Some(images) = images else {
+        return Properties::zeroed();
+    };
+    let (side, slices) = (MAX_SIDE as c_int, MAX_SLICES as c_int);
+    let side_if_full = if images.samples_fully { side } else { 0 };
+    Properties {
+        maxTexture1D: side,
+        maxTexture1DMipmap: side_if_full,
+        maxTexture1DLinear: MAX_BUFFER_TEXELS as c_int,
+        maxTexture1DLayered: [side, slices],
+        maxTexture2D: [side; 2],
+        maxTexture2DMipmap: [side_if_full; 2],
+        // The pitch is in bytes, so this is the limit for the smallest texels.
+        maxTexture2DLinear: [side, side, images.max_pitch() as c_int],
+        maxTexture2DGather: [side_if_full; 2],
+        maxTexture2DLayered: [side, side, slices],
+        maxTexture3D: [side, side, slices],
+        maxTextureCubemap: side,
+        maxSurface1D: side,
+        maxSurface1DLayered: [side, slices],
+        maxSurface2D: [side; 2],
+        maxSurface2DLayered: [side, side, slices],
+        maxSurface3D: [side, side, slices],
+        maxSurfaceCubemap: side,
         ..Properties::zeroed()
     }
 }

@@ -6,8 +6,9 @@
 use hsa_backend::code::Image;
 
 use crate::api::prelude::*;
-use crate::api::types::kernel::{ChannelFormat, FatBinaryWrapper};
+use crate::api::types::kernel::FatBinaryWrapper;
 use crate::code::{self, DeclaredVariable};
+use crate::image::ChannelFormat;
 
 /// Runs a registration, which has no status to return, and reports its error.
 fn register(caller: &EntryPoint, body: impl FnOnce() -> Result) {
@@ -63,7 +64,10 @@ unsafe fn __hipRegisterFunction(
     });
 }
 
+/// A texture or a surface reference is a variable like any other.
 #[entry_point(node = "4.2")]
+#[entry_point(node = "4.2", name = __hipRegisterSurface)]
+#[entry_point(node = "4.2", name = __hipRegisterTexture)]
 unsafe fn __hipRegisterVar(
     caller: &EntryPoint,
     key: Address,
@@ -102,11 +106,6 @@ unsafe fn __hipRegisterManagedVar(
         Ok(())
     });
 }
-
-/// Textures and surfaces are not supported; the calls that would use a registered one say so.
-#[entry_point(node = "4.2")]
-#[entry_point(node = "4.2", name = __hipRegisterSurface)]
-fn __hipRegisterTexture(_: &EntryPoint) {}
 
 /// Older compilers call these for `_Float16` on the host.
 #[entry_point(node = "4.2")]

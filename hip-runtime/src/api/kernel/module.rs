@@ -7,6 +7,7 @@ use hsa_backend::code::{Image, MAX_IMAGE_SIZE};
 
 use crate::api::prelude::*;
 use crate::code::{Function, MODULES, Module};
+use crate::texture_reference;
 
 #[entry_point(node = "4.2")]
 #[entry_point(node = "7.2", sonames = [7], name = hipLibraryLoadFromFile)]
@@ -31,7 +32,7 @@ unsafe fn hipModuleLoadData(hip: Call, module: Out<Handle<Module>>, image: Addre
 }
 
 #[entry_point(node = "4.2")]
-fn hipModuleUnload(_: Call, module: Handle<Module>) -> Result {
+fn hipModuleUnload(hip: Call, module: Handle<Module>) -> Result {
     let removed = MODULES.remove(module).map_err(|error| {
         if module.is_null() {
             error
@@ -40,7 +41,7 @@ fn hipModuleUnload(_: Call, module: Handle<Module>) -> Result {
         }
     })?;
     removed.unload();
-    Ok(())
+    texture_reference::forget_module(hip.runtime, module)
 }
 
 #[entry_point(node = "4.2")]

@@ -6,12 +6,14 @@ use crate::api::boundary::borrow_descriptor;
 use crate::api::convert::semaphore::{SemaphoreWork, Semaphores};
 use crate::api::prelude::*;
 use crate::api::types::graph::SemaphoreParameters;
+use crate::api::types::image::SharedImageDescription;
 use crate::api::types::sharing::{
     BufferDescription, DEDICATED, MemoryDescription, OsHandle, SemaphoreDescription,
     SemaphoreValue, memory_handle_type, semaphore_handle_type,
 };
 use crate::enqueue;
 use crate::graph::Work;
+use crate::image::{Mipmap, Request, flag};
 use crate::interop::{ExternalMemory, MEMORIES, SEMAPHORES, Semaphore, SemaphoreKind};
 
 #[entry_point(node = "4.3")]
@@ -51,6 +53,24 @@ fn hipExternalMemoryGetMappedBuffer(
     let range = required(range, "the description")?;
     no_flags(range.flags)?;
     address.fill(|| MEMORIES.get(memory)?.map(range.offset, range.size))
+}
+
+/// AMD's headers declare this from HIP 5.7 on, but none of its libraries for Linux has it.
+#[entry_point(node = "6.0")]
+fn hipExternalMemoryGetMappedMipmappedArray(
+    _: Call,
+    mipmap: Out<Handle<Mipmap>>,
+    memory: Handle<ExternalMemory>,
+    description: Option<&SharedImageDescription>,
+) -> Result {
+    let description = required(description, "the description")?;
+    let request = Request {
+        format: description.format.parse()?,
+        extent: description.extent.0,
+        flags: description.flags & !flag::COLOR_ATTACHMENT,
+        levels: description.levels,
+    };
+    mipmap.fill(|| MEMORIES.get(memory)?.map_image(description.offset, request))
 }
 
 #[entry_point(node = "4.3")]

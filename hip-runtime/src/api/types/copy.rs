@@ -44,7 +44,7 @@ impl Argument for Size3 {
     }
 }
 
-/// One end of a copy: an array, which is not supported, or a place in pitched memory.
+/// One end of a copy: a place in an array or in pitched memory.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Operand {
@@ -124,21 +124,23 @@ const _: () = assert!(size_of::<DriverCopy3d<u32>>() == 128);
 const _: () = assert!(size_of::<DriverCopy3d>() == 184);
 const _: () = assert!(size_of::<Copy3d>() == 160);
 
-/// `hipMemcpy3DOperand`, with the member of its union that describes a pointer.
+/// `hipMemcpy3DOperand`.
 ///
-/// The lengths count elements. For a pointer an element is a byte.
+/// Its numbers count elements, which are texels if the copy has an array, and otherwise bytes.
 #[repr(C)]
 pub struct BatchOperand {
     pub kind: u32,
-    pub pointer: Address,
-    pub row_length: u64,
-    pub layer_height: u64,
-    pub location_hint: u64,
+    /// A pointer or an array.
+    pub target: Address,
+    /// For a pointer, the length of a row, the height of a layer, and a hint. For an array, an offset.
+    pub numbers: [u64; 3],
 }
 
 impl BatchOperand {
     /// `hipMemcpyOperandTypePointer`.
     pub const POINTER: u32 = 1;
+    /// `hipMemcpyOperandTypeArray`.
+    pub const ARRAY: u32 = 2;
 }
 
 /// `hipMemcpy3DBatchOp`.

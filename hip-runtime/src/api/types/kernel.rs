@@ -78,14 +78,6 @@ impl FatBinaryWrapper {
     pub const VERSION: u32 = 1;
 }
 
-/// `hipChannelFormatDesc`.
-#[repr(C)]
-#[derive(Default)]
-pub struct ChannelFormat {
-    pub bits: [c_int; 4],
-    pub kind: c_int,
-}
-
 /// `hipFuncAttributes`.
 #[repr(C)]
 pub struct FunctionAttributes {

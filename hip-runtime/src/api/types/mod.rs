@@ -8,6 +8,7 @@ pub mod device;
 pub mod device_attribute;
 pub mod general;
 pub mod graph;
+pub mod image;
 pub mod kernel;
 pub mod memory;
 pub mod properties;
