@@ -53,10 +53,10 @@ int main(int argc, char** argv) {
   for (int step = 0; step < kSteps; step++, std::swap(band, next)) {
     // MPI knows nothing of streams, so the rows must be ready before it is called.
     CHECK(hipDeviceSynchronize());
-    MPI_Sendrecv(band + kWidth, kWidth, MPI_INT, above, 0, band + (kRows + 1) * kWidth, kWidth, MPI_INT, below, 0,
+    MPI_Sendrecv(band + kWidth, kWidth, MPI_INT, above, 0, band + (kRows + 1) * kWidth, kWidth, MPI_INT,
+                 below, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(band + kRows * kWidth, kWidth, MPI_INT, below, 0, band, kWidth, MPI_INT, above, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    MPI_Sendrecv(band + kRows * kWidth, kWidth, MPI_INT, below, 0, band, kWidth, MPI_INT, above, 0, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
     smooth<<<kRows * kWidth / kBlock, kBlock>>>(band, next);
     CHECK(hipGetLastError());
   }
@@ -69,7 +69,8 @@ int main(int argc, char** argv) {
   CHECK(hipFree(band));
   CHECK(hipFree(next));
   int cells = ranks * kRows * kWidth;
-  if (rank == 0) std::printf("halo exchange with device pointers: %d of %d cells are right\n", cells - wrong, cells);
+  if (rank == 0)
+    std::printf("halo exchange with device pointers: %d of %d cells are right\n", cells - wrong, cells);
   MPI_Finalize();
   return wrong != 0;
 }

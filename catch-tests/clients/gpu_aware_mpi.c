@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CHECK(condition)                                                       \
-  do {                                                                         \
-    if (!(condition)) {                                                        \
-      printf("FAILED on rank %d, line %d: %s\n", rank, __LINE__, #condition);  \
-      exit(1);                                                                 \
-    }                                                                          \
+#define CHECK(condition)                                                      \
+  do {                                                                        \
+    if (!(condition)) {                                                       \
+      printf("FAILED on rank %d, line %d: %s\n", rank, __LINE__, #condition); \
+      exit(1);                                                                \
+    }                                                                         \
   } while (0)
 
 enum { LARGE = 1 << 20, MEDIUM = 1 << 16, REUSE_ROUNDS = 12, CHURN_ROUNDS = 400 };
@@ -33,7 +33,8 @@ static void send_to(int to, int* buffer, int words) {
   CHECK(hipMemcpy(buffer, host, words * sizeof(int), hipMemcpyDefault) == hipSuccess);
   CHECK(hipDeviceSynchronize() == hipSuccess);
   if (rank == 0) CHECK(MPI_Send(buffer, words, MPI_INT, to, 0, MPI_COMM_WORLD) == MPI_SUCCESS);
-  if (rank == to) CHECK(MPI_Recv(buffer, words, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+  if (rank == to)
+    CHECK(MPI_Recv(buffer, words, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_SUCCESS);
   CHECK(hipMemcpy(host, buffer, words * sizeof(int), hipMemcpyDefault) == hipSuccess);
   for (int at = 0; at < words; at++) CHECK(host[at] == base + at);
   free(host);
@@ -60,7 +61,8 @@ static void reuse(void) {
     CHECK(hipFree(addresses[round]) == hipSuccess);
   }
   CHECK(reused > 0);
-  if (rank == 0) printf("%d large messages, %d from an address that was freed before\n", REUSE_ROUNDS, reused);
+  if (rank == 0)
+    printf("%d large messages, %d from an address that was freed before\n", REUSE_ROUNDS, reused);
 }
 
 // The receiver keeps what it has attached to. That must not add up on the sender's GPU.
@@ -74,7 +76,8 @@ static void churn(void) {
   }
   MPI_Barrier(MPI_COMM_WORLD);
   CHECK(hipMemGetInfo(&after, &total) == hipSuccess);
-  long long held = (long long)before - (long long)after, sent = (long long)CHURN_ROUNDS * MEDIUM * sizeof(int);
+  long long held = (long long)before - (long long)after,
+            sent = (long long)CHURN_ROUNDS * MEDIUM * sizeof(int);
   if (rank == 0) printf("%lld MiB stay in use after buffers of %lld MiB in all\n", held >> 20, sent >> 20);
   CHECK(held < sent / 2);
 }
@@ -90,11 +93,15 @@ static void mixed(void) {
   }
 }
 
-static void kinds(void) {
+static void pooled(void) {
   int* buffer;
   CHECK(hipMallocAsync((void**)&buffer, LARGE * sizeof(int), NULL) == hipSuccess);
   send_to(1, buffer, LARGE);
   CHECK(hipFreeAsync(buffer, NULL) == hipSuccess);
+}
+
+static void kinds(void) {
+  int* buffer;
   CHECK(hipHostMalloc((void**)&buffer, LARGE * sizeof(int), 0) == hipSuccess);
   send_to(1, buffer, LARGE);
   CHECK(hipHostFree(buffer) == hipSuccess);
@@ -105,9 +112,12 @@ static void kinds(void) {
 
 static void to_self(void) {
   int *from = allocate(LARGE), *to = allocate(LARGE), last;
-  CHECK(hipMemsetD32((hipDeviceptr_t)from, 5 + rank, LARGE) == hipSuccess && hipDeviceSynchronize() == hipSuccess);
-  CHECK(MPI_Sendrecv(from, LARGE, MPI_INT, rank, 0, to, LARGE, MPI_INT, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_SUCCESS);
-  CHECK(hipMemcpy(&last, to + LARGE - 1, sizeof last, hipMemcpyDeviceToHost) == hipSuccess && last == 5 + rank);
+  CHECK(hipMemsetD32((hipDeviceptr_t)from, 5 + rank, LARGE) == hipSuccess &&
+        hipDeviceSynchronize() == hipSuccess);
+  CHECK(MPI_Sendrecv(from, LARGE, MPI_INT, rank, 0, to, LARGE, MPI_INT, rank, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE) == MPI_SUCCESS);
+  CHECK(hipMemcpy(&last, to + LARGE - 1, sizeof last, hipMemcpyDeviceToHost) == hipSuccess &&
+        last == 5 + rank);
 }
 
 static void choose_gpu(void) {
@@ -129,7 +139,8 @@ int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*run)(void);
-  } parts[] = {{"sizes", sizes}, {"reuse", reuse}, {"churn", churn}, {"mixed", mixed}, {"kinds", kinds}, {"self", to_self}};
+  } parts[] = {{"sizes", sizes}, {"reuse", reuse},   {"churn", churn}, {"mixed", mixed},
+               {"kinds", kinds}, {"pooled", pooled}, {"self", to_self}};
   for (int argument = 2; argument < argc; argument++) {
     size_t part = 0;
     while (strcmp(parts[part].name, argv[argument])) CHECK(++part < sizeof parts / sizeof *parts);

@@ -32,6 +32,8 @@ pub static ATTACHED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 static COUNT: AtomicI32 = AtomicI32::new(0);
 static CHANGING: ReentrantMutex<()> = ReentrantMutex::new(());
 static HAS_EVER_STARTED: AtomicBool = AtomicBool::new(false);
+/// Whether the process has loaded HIP's library too.
+pub static HAS_HIP: AtomicBool = AtomicBool::new(false);
 /// Null, or a leaked box.
 static AGENTS: AtomicPtr<Agents> = AtomicPtr::new(std::ptr::null_mut());
 
@@ -50,9 +52,9 @@ impl Hsa {
         Ok(Self { agents: agents()? })
     }
 
-    /// The same, and also before the first `hsa_init` if HIP has looked at the GPUs.
+    /// The same, and also before the first `hsa_init` in a process that uses HIP.
     pub fn get_or_of_hip() -> Result<Self> {
-        if !HAS_EVER_STARTED.load(Relaxed) && Machine::is_discovered() {
+        if !HAS_EVER_STARTED.load(Relaxed) && HAS_HIP.load(Relaxed) {
             return Ok(Self { agents: agents()? });
         }
         Self::get()

@@ -75,6 +75,7 @@ class Program:
     sources: tuple[Path, ...]
     optimisation: str = "-O2"
     packages: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
 
     @property
     def is_catch(self) -> bool:
@@ -107,6 +108,7 @@ def programs() -> list[Program]:
     for suite in ("unit", "multiproc", "failures", "headers", "vulkan"):
         if own := sources_in(TESTS / suite):
             found.append(Program(suite, suite, own + support, packages=("vulkan",) * (suite == "vulkan")))
+    found.append(Program("hsa", "hsa", sources_in(TESTS / "hsa") + support, libraries=("-lhsa-runtime64",)))
     if own := sources_in(TESTS / "kernels"):
         found += [Program("kernels", f"kernels{level}", own, level) for level in ("-O0", "-O3")]
     return found
@@ -159,6 +161,10 @@ def build_shared() -> Path:
     # Only the clang of Debian 12's hipcc still makes version 3, in which a feature is on or off.
     version_3 = [*offload("gfx908:sramecc+:xnack-", "gfx1030"), "-mcode-object-version=3", str(source)]
     ninja.add("module-v3.co", [source], ["clang++-15", *FIXTURE_COMPILER[1:], *MODULE, *version_3], "link")
+    source = TESTS / "fixtures/hsa_kernels.hip"
+    for gpu in ALL_GPUS:
+        flags = [*MODULE, *offload(gpu), "--no-gpu-bundle-output", "-mcode-object-version=4"]
+        ninja.add(f"hsa-{gpu}.elf", [source], [*FIXTURE_COMPILER, *COMMON, *flags, str(source)], "link")
     ninja.run([])
     return ninja.directory / "main.o"
 
@@ -186,7 +192,7 @@ def build(compiler: str, wanted: list[Program], newer: bool) -> Path:
                 flags += pkg_config("--cflags", program.packages)
             compile_line = [*command, *COMMON, *flags, "-c", str(source)]
             objects.append(ninja.add(f"{stem}.o", [source], compile_line))
-        libraries = ["-lamdhip64", "-pthread", *pkg_config("--libs", program.packages)]
+        libraries = ["-lamdhip64", "-pthread", *program.libraries, *pkg_config("--libs", program.packages)]
         link_line = [*command, *ANY_GPU, *map(str, objects), *libraries]
         ninja.add(program.name + suffix, objects, link_line, "link")
     ninja.run([program.name + suffix for program in wanted])

@@ -40,12 +40,15 @@ class Result:
 def wrong_library(loader_logs: Path, setup: Setup) -> str:
     """Both runtimes work on the simulator, so the loader's log has to show which one answered."""
     text = "".join(log.read_text(errors="replace") for log in loader_logs.glob("ld.*"))
-    loaded = {Path(path).resolve() for path in re.findall(r"calling init: (.*/libamdhip64[^/\n]*)", text)}
+    loaded = {
+        Path(path).resolve()
+        for path in re.findall(r"calling init: (.*/lib(?:amdhip64|hsa-runtime64)[^/\n]*)", text)
+    }
     # Coxa opens Debian 12's runtime for the hiprtc inside it.
     by_coxa = r"file=(/\S*/libamdhip64\S*) \[0\];  dynamically loaded by \S*/libcoxa\.so"
     loaded -= {Path(path).resolve() for path in re.findall(by_coxa, text)}
     if not loaded:
-        return "no libamdhip64 was loaded"
+        return "no runtime was loaded"
     allowed = [directory.resolve() for directory in setup.library_dirs()]
     strays = [path for path in loaded if not any(map(path.is_relative_to, allowed))]
     return f"the wrong library answered: {strays[0]}" if strays else ""

@@ -89,13 +89,20 @@ impl SharedMemory {
         self.export_as(&allocation, Object::Memory, PoolName::default())
     }
 
-    /// The same as a short handle. HSA has no pools of HIP's kind, so it exports their memory too.
+    /// The same as a short handle. HSA has no pools of HIP's kind, so it exports their memory too,
+    /// if the pool is exportable.
     pub fn export_short(&self, address: u64) -> Result<ShortHandle> {
         let allocation = self.memory.allocations.get(address)?;
         ensure!(
             matches!(allocation.kind, Kind::Device | Kind::Pooled),
             InvalidArgument,
             "only device memory that this process allocated has IPC handles, and this is a {allocation}"
+        );
+        ensure!(
+            allocation.buffer().is_some(),
+            InvalidArgument,
+            "a {allocation} has no IPC handle, since its pool is private; use hipMalloc, or a pool \
+             with hipMemHandleTypePosixFileDescriptor"
         );
         let handle = self.export_as(&allocation, Object::Memory, PoolName::default())?;
         let handle = IpcHandle::decode(&handle);

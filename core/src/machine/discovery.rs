@@ -48,11 +48,6 @@ impl Machine {
         }
     }
 
-    /// Whether any call has asked for the process's machine yet.
-    pub fn is_discovered() -> bool {
-        !MACHINE.load(Acquire).is_null()
-    }
-
     #[cold]
     fn discover_and_publish() -> Result<&'static Self> {
         static WATCH_FORKS: Once = Once::new();

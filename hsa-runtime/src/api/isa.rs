@@ -1,5 +1,10 @@
 //! Instruction sets and their wavefronts.
 
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+
+use nix::libc;
+
 use super::prelude::*;
 use crate::handles::Tag;
 use crate::isa::Isa;
@@ -32,7 +37,25 @@ pub fn hsa_agent_iterate_isas(hsa: Hsa, agent: u64, callback: Option<Visit>, dat
     let gpu = hsa.agents.get(agent)?.gpu_index();
     let callback = required(callback, "the callback")?;
     let isas = gpu.map(|gpu| Isa::all_of(&hsa.agents.device(gpu).model));
-    each(isas.unwrap_or_default(), |isa| callback(isa.handle(), data))
+    let mut isas = isas.unwrap_or_default();
+    if isas.len() > 1 && knows_no_generic_targets(callback) {
+        isas.truncate(1);
+    }
+    each(isas, |isa| callback(isa.handle(), data))
+}
+
+/// Whether a callback is in LLVM's OpenMP runtime of release 19 or before. That takes the last
+/// instruction set for the GPU's own, and then finds no code for a generic one.
+fn knows_no_generic_targets(callback: Visit) -> bool {
+    let mut place = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: a successful `dladdr` fills `place`, with a name that lasts while the callback does.
+    let library = unsafe {
+        if libc::dladdr(callback as *const _, place.as_mut_ptr()) == 0 {
+            return false;
+        }
+        CStr::from_ptr(place.assume_init().dli_fname).to_string_lossy()
+    };
+    library.contains("libomptarget.so.19") || library.contains("libomptarget.rtl.amdgpu.so")
 }
 
 pub fn hsa_isa_from_name(_: Hsa, name: Text, isa: Out<u64>) -> Result {

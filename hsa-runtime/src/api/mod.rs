@@ -45,3 +45,8 @@ pub use table::function;
 pub fn on_load() {
     crate::memory::note_unpatched_slots();
 }
+
+/// Must be called if the process uses HIP too.
+pub fn note_hip() {
+    crate::session::HAS_HIP.store(true, std::sync::atomic::Ordering::Relaxed);
+}

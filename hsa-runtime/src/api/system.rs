@@ -49,7 +49,7 @@ pub fn hsa_status_string(status: Status, text: Out<*const c_char>) -> Result {
 
 pub fn hsa_system_get_info(attribute: u32, value: Value) -> Result {
     use attribute::*;
-    // AMD's HIP initialises HSA, so RCCL and roctracer ask this once HIP has started.
+    // AMD's HIP initialises HSA, so RCCL and roctracer ask this with no `hsa_init`.
     let agents = Hsa::get_or_of_hip()?.agents;
     let every_gpu = |holds: fn(&hsa_backend::GpuModel) -> bool| {
         agents.machine.gpus().all(|gpu| holds(&gpu.model))

@@ -1,7 +1,7 @@
 //! A queue on a GPU.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use coxa_core::Core;
 use hsa_backend::{
@@ -47,6 +47,7 @@ pub struct HardwareQueue {
     doorbell: Signal,
     /// How many more times a cooperative queue was created. It changes under the table's lock.
     other_references: AtomicU32,
+    has_failed: AtomicBool,
     /// `None` once it is destroyed. No callback runs under this lock.
     state: Mutex<Option<State>>,
 }
@@ -92,6 +93,7 @@ impl HardwareQueue {
             id,
             doorbell,
             other_references: AtomicU32::new(0),
+            has_failed: AtomicBool::new(false),
             state: Mutex::new(Some(State {
                 queue,
                 is_stopped: false,
@@ -213,10 +215,15 @@ impl HardwareQueue {
         Ok(grown.map_err(|error| error.adding(format_args!("a dispatch needs it as scratch")))?)
     }
 
-    /// Calls the application's callback, unless the queue has been destroyed.
+    /// Whether its callback has been due for an error.
+    pub(super) fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    /// Calls the application's callback with the queue's first error, unless it has been destroyed.
     pub(super) fn tell(&self, status: Status) {
-        let exists = self.state.lock().is_some();
-        if exists && let Some(callback) = self.request.callback {
+        let is_due = self.state.lock().is_some() && !self.has_failed.swap(true, Relaxed);
+        if is_due && let Some(callback) = self.request.callback {
             callback(status, self.address, self.request.data);
         }
     }

@@ -117,6 +117,8 @@ fn run(core: &'static Core, alarm: &QueueAlarm) {
         }
         thread::survive(serve_queues);
         if let Err(hsa_backend::Error::Gpu(failure)) = core.system.probe() {
+            // A bad packet may be the failure's cause, and may have come since the last look.
+            thread::survive(serve_queues);
             thread::survive(|| tell_of_failure(failure));
             *IS_FAILURE_TOLD.lock() = true;
             FAILURE_TOLD.notify_all();
@@ -141,6 +143,11 @@ fn tell_of_failure(failure: &'static Failure) {
     Error::from(hsa_backend::Error::Gpu(failure)).report("a queue");
     let status = match *failure {
         Failure::Reset => {
+            if QUEUES.all_hardware().iter().any(|queue| queue.has_failed()) {
+                log::warn!(
+                    "there may have been no reset: Linux 6.1 reports a bad packet with the same event"
+                );
+            }
             // KFD's event does not say which GPU it was.
             tell_handlers(&SystemEvent {
                 kind: GPU_HW_EXCEPTION_EVENT,

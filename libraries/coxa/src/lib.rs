@@ -10,6 +10,7 @@ use std::ffi::c_void;
 /// It is null if there is none, or if `fingerprint` shows that the stub is of another build.
 #[unsafe(no_mangle)]
 pub extern "C" fn coxa_hip_function(fingerprint: u64, major: u32, id: u32) -> *const c_void {
+    hsa_runtime::api::note_hip();
     hip_runtime::api::function(fingerprint, major, id)
 }
 
