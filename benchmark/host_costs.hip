@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "measure.h"
+#include "measure_hip.h"
 
 // It reads its geometry, as real kernels do, so a launch must write the hidden arguments too.
 __global__ void store(int* values, int count) {

@@ -7,12 +7,14 @@
 #include <valgrind/callgrind.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <ctime>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "../samples/check.h"
+// Waits until the GPU has caught up. Each program defines it.
+void drain();
 
 inline double nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time;
@@ -54,10 +56,6 @@ template <class Call>
 void measure(const std::string& name, int calls, Call call, int units = 1) {
   auto batch = [&] {
     for (int i = 0; i < calls; i++) call();
-  };
-  auto drain = [] {
-    CHECK(hipGetLastError());
-    CHECK(hipDeviceSynchronize());
   };
   // Long enough to go once round every ring and pool, so that the steady state is measured.
   // Any call is slow for some milliseconds after a large set-up, which can outlast all the batches.

@@ -1,6 +1,6 @@
 // A timeline semaphore's way from a stream to a Vulkan queue and back.
 #include "../samples/vulkan_gpu.h"
-#include "measure.h"
+#include "measure_hip.h"
 
 __global__ void nothing() {}
 

@@ -1,4 +1,4 @@
-"""Runs the benchmark programs alternately on Coxa and on AMD's 6.3.3, and prints the table and a chart.
+"""Runs the benchmark programs alternately on Coxa and on AMD's runtime, and prints the table and a chart.
 
 The exit status is 1 if a goal is missed.
 """
@@ -9,16 +9,18 @@ from pathlib import Path
 
 from harness import ROOT
 
-from .measure import GROUPS, build, check_library, measure
+from .measure import GROUPS, Bench, build, check_library, measure
+from .peers import PEERS
 from .report import report
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     option = parser.add_argument
-    default_machine = "real" if Path("/dev/kfd").exists() else "rx6800xt"
+    default_machine = "real" if Path("/dev/kfd").exists() else "2xmi100"
     option("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
     option("--machine", default=default_machine, help="a preset or 'real' (default: %(default)s)")
+    option("--peer", choices=PEERS, default="7.2.4", help="AMD's release (default: %(default)s)")
     option("--rounds", type=int, default=5, help="how often each runtime runs (default: %(default)s)")
     option("--no-instructions", action="store_true", help="skip the slow runs under callgrind")
     arguments = parser.parse_intermixed_args()
@@ -26,11 +28,12 @@ def main() -> int:
         parser.error(f"no group is called {unknown.pop()}; there are {', '.join(GROUPS)}")
     groups = [GROUPS[name] for name in arguments.groups or GROUPS]
 
-    for command in (["scripts/install-packages", "test"], ["scripts/install-amd-runtime"]):
+    bench = Bench(arguments.machine, PEERS[arguments.peer])
+    for command in (("scripts/install-packages", "test"), bench.peer.install):
         subprocess.run(command, cwd=ROOT, check=True)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
-    build(arguments.machine, [*groups, GROUPS["start-up"]])
+    build(bench, [*groups, GROUPS["start-up"]])
     for runtime in ("coxa", "amd"):
-        check_library(GROUPS["start-up"], runtime, arguments.machine)
-    results = measure(groups, arguments.machine, arguments.rounds, not arguments.no_instructions)
+        check_library(GROUPS["start-up"], runtime, bench)
+    results = measure(groups, bench, arguments.rounds, not arguments.no_instructions)
     return 0 if report(results["coxa"], results["amd"]) else 1

@@ -8,19 +8,21 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import COXA, ROOT
+from harness import COXA, RELEASE, ROOT
 from harness.build import OUTPUT, Ninja
 from harness.cases import Setup, gpus_of
 from harness.run import wrong_library
 
 from . import Figures, callgrind
+from .peers import Peer
 
-DIRECTORY = OUTPUT / "benchmark"
 PROGRAMS = {
-    "host_costs": ("host_costs", ["-pthread"]),
-    "start_up": ("start_up", ["-DKERNELS=1"]),
-    "start_up_large": ("start_up", ["-DKERNELS=10000"]),
-    "vulkan_round_trip": ("vulkan_round_trip", ["-lvulkan"]),
+    "host_costs": ("host_costs.hip", ["-pthread"]),
+    "start_up": ("start_up.hip", ["-DKERNELS=1"]),
+    "start_up_large": ("start_up.hip", ["-DKERNELS=10000"]),
+    "vulkan_round_trip": ("vulkan_round_trip.hip", ["-lvulkan"]),
+    "hsa_costs": ("hsa_costs.cpp", ["-lhsa-runtime64"]),
+    "hsa_kernel.elf": ("hsa_kernel.hip", ["--genco", "--no-gpu-bundle-output"]),
 }
 
 
@@ -45,53 +47,72 @@ GROUPS = {
     "ipc": Group(("host_costs", "ipc"), ("coxa",)),
     "vulkan": Group(("vulkan_round_trip",), ("coxa",)),
     "pipelining": Group(("host_costs", "pipelining"), executes=True),
+    "hsa-calls": Group(("hsa_costs", "calls"), is_counted=True),
+    "hsa-start-up": Group(("hsa_costs", "start-up")),
 }
 
 
-def build(machine: str, groups: list[Group]) -> None:
-    if not gpus_of(machine):
-        sys.exit(f"The machine {machine} has no GPU.")
-    target = gpus_of(machine)[0]
-    ninja = Ninja(DIRECTORY)
-    for name, (stem, flags) in PROGRAMS.items():
-        source = ROOT / f"benchmark/{stem}.hip"
-        options = ["-std=c++17", "-O2", "-Wall", "-Werror", f"--offload-arch={target}", *flags]
-        ninja.add(name, [source], [str(COXA), "cc", str(source), *options, "-Wl,-z,now", "-lamdhip64"])
-    ninja.run([group.command[0] for group in groups])
+@dataclass(frozen=True)
+class Bench:
+    """Where the two runtimes are compared."""
+
+    machine: str
+    peer: Peer
+
+    @property
+    def directory(self) -> Path:
+        return OUTPUT / f"benchmark-{self.peer.version}"
 
 
-def run(group: Group, runtime: str, machine: str, wrapper: tuple[str, ...] = ()) -> str:
-    setup = Setup(runtime, machine, "6.12", ("--no-checks", *["--no-execute"] * (not group.executes)))
-    program = DIRECTORY / group.command[0]
-    command = [*setup.launcher(program, []), *wrapper, str(program), *group.command[1:]]
-    return subprocess.check_output(command, text=True)
+def build(bench: Bench, groups: list[Group]) -> None:
+    if not gpus_of(bench.machine):
+        sys.exit(f"The machine {bench.machine} has no GPU.")
+    target = gpus_of(bench.machine)[0]
+    ninja = Ninja(bench.directory)
+    common = ["-std=c++17", "-O2", "-Wall", "-Werror", f"--offload-arch={target}", "-Wl,-z,now,--as-needed"]
+    for name, (file, flags) in PROGRAMS.items():
+        source = ROOT / "benchmark" / file
+        hip = [f"-L{RELEASE}", f"-l:{bench.peer.soname}"]
+        ninja.add(name, [source], [str(COXA), "cc", *common, str(source), *flags, *hip])
+    ninja.run(["hsa_kernel.elf", *(group.command[0] for group in groups)])
 
 
-def check_library(group: Group, runtime: str, machine: str) -> None:
+def run(group: Group, runtime: str, bench: Bench, wrapper: tuple[str, ...] = ()) -> str:
+    """Each runtime is chosen in the same way, by LD_LIBRARY_PATH."""
+    options = ["--no-checks", *["--no-execute"] * (not group.executes)]
+    simulator = [] if bench.machine == "real" else [str(COXA), "sim", bench.machine, *options, "--"]
+    libraries = RELEASE if runtime == "coxa" else bench.peer.libraries
+    system = bench.peer.system if "amd" in group.runtimes else ()
+    program = str(bench.directory / group.command[0])
+    command = [*system, *simulator, "env", f"LD_LIBRARY_PATH={libraries}", *wrapper, program]
+    return subprocess.check_output([*command, *group.command[1:]], text=True)
+
+
+def check_library(group: Group, runtime: str, bench: Bench) -> None:
     """In a run of its own, because the loader's log costs time."""
     with tempfile.TemporaryDirectory() as logs:
-        run(group, runtime, machine, ("env", "LD_DEBUG=files", f"LD_DEBUG_OUTPUT={logs}/ld"))
-        if stray := wrong_library(Path(logs), Setup(runtime, machine, "6.12", ())):
+        run(group, runtime, bench, ("env", "LD_DEBUG=files", f"LD_DEBUG_OUTPUT={logs}/ld"))
+        if stray := wrong_library(Path(logs), Setup(runtime, bench.machine, "6.12", ())):
             sys.exit(stray)
 
 
-def counted(group: Group, runtime: str, machine: str) -> Figures:
+def counted(group: Group, runtime: str, bench: Bench) -> Figures:
     with tempfile.TemporaryDirectory() as dumps:
-        run(group, runtime, machine, ("valgrind", *callgrind.OPTIONS, f"--callgrind-out-file={dumps}/out"))
+        run(group, runtime, bench, ("valgrind", *callgrind.OPTIONS, f"--callgrind-out-file={dumps}/out"))
         # AMD's other threads spin, so leaving them out can only favour it.
         return callgrind.read(Path(dumps), all_threads=runtime == "coxa")
 
 
-def measure(groups: list[Group], machine: str, rounds: int, count: bool) -> dict[str, Figures]:
+def measure(groups: list[Group], bench: Bench, rounds: int, count: bool) -> dict[str, Figures]:
     """Each runtime's figures: the medians of rounds in which the runtimes take turns."""
     samples: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     for group in groups:
         for runtime in group.runtimes * rounds:
-            for line in run(group, runtime, machine).splitlines():
+            for line in run(group, runtime, bench).splitlines():
                 operation, figure, value = line.split("\t")
                 samples[runtime, operation, figure].append(float(value))
         for runtime in group.runtimes * (count and group.is_counted):
-            for operation, figures in counted(group, runtime, machine).items():
+            for operation, figures in counted(group, runtime, bench).items():
                 samples[runtime, operation, "instructions"].append(figures["instructions"])
     results: dict[str, Figures] = {"coxa": defaultdict(dict), "amd": defaultdict(dict)}
     for (runtime, operation, figure), values in samples.items():

@@ -8,17 +8,22 @@ from . import Figures
 
 # How many times lower than AMD's each figure must be.
 GOALS: dict[str, dict[str, float]] = {
-    "launch": {"instructions": 8, "ns": 3},
-    "launch and synchronise": {"ns": 2},
-    "event record": {"instructions": 8, "ns": 3},
-    "IPC event record": {"instructions": 8, "ns": 3},
-    "malloc and free, 4 KiB": {"instructions": 10, "ns": 5},
+    "launch": {"ns": 12},
+    "launch and synchronise": {"ns": 3},
+    "event record": {"ns": 12},
+    "IPC event record": {"ns": 3},
+    "malloc and free, 4 KiB": {"ns": 12},
     "malloc and free, 64 MiB": {"ns": 1 / 2.5},
     "stream create and destroy": {"ns": 20},
-    "copy 4 KiB, pinned": {"ns": 3},
-    "copy 4 KiB, pageable": {"ns": 3},
-    "graph node": {"instructions": 6},
-    "start-up": {"ns": 20, "peak_bytes": 8},
+    "copy 4 KiB, pinned": {"ns": 6},
+    "copy 4 KiB, pageable": {"ns": 6},
+    "graph node": {"ns": 10},
+    "start-up": {"ns": 25, "peak_bytes": 10},
+    "HSA dispatch": {"ns": 1},
+    "HSA dispatch and wait": {"ns": 1},
+    "HSA signal's life": {"ns": 1},
+    "HSA copy 4 KiB and wait": {"ns": 1},
+    "HSA start-up": {"ns": 1},
 }
 # What Coxa's figures must not exceed. A queue adds one packet of its own in a thousand.
 LIMITS: dict[str, dict[str, float]] = {
