@@ -4,7 +4,7 @@
 //! end in `syscall`. Either this library's functions or the C library's may be the ones
 //! overwritten, so ours call the C library's, and `syscall` is watched too.
 
-use std::arch::asm;
+use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::{c_int, c_long};
 use std::sync::OnceLock;
@@ -36,7 +36,30 @@ static LIBC: OnceLock<LibcFunctions> = OnceLock::new();
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = on_load;
 
+global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".globl coxa_sim_static_tls",
+    ".hidden coxa_sim_static_tls",
+    "coxa_sim_static_tls: .zero 1",
+    ".popsection",
+);
+
+/// Makes the loader put all this library's thread-local variables in static storage, as one
+/// initial-exec reference does. Under `LD_AUDIT` it would otherwise call `malloc` at each thread's
+/// first use of them, which may be inside an allocator's `mmap` or in a signal handler.
+fn ask_for_static_tls() {
+    // SAFETY: it reads one word of this library's global offset table.
+    unsafe {
+        asm!(
+            "mov {offset}, qword ptr [rip + coxa_sim_static_tls@GOTTPOFF]",
+            offset = out(reg) _,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+}
+
 extern "C" fn on_load() {
+    ask_for_static_tls();
     // SAFETY: these are the signatures of the two functions.
     let _ = LIBC.set(unsafe {
         LibcFunctions {

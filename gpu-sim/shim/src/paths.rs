@@ -23,7 +23,11 @@ pub(crate) type Found = (&'static str, &'static Node);
 pub(crate) unsafe fn find(path: *const c_char, follow: bool) -> Option<Result<Found>> {
     // SAFETY: the caller passes null or a C string.
     let path = unsafe { CStr::from_ptr(path.as_ref()?) };
-    address().filter(|_| files::is_claimed(path.to_bytes()))?;
+    // Reading the address allocates, and an allocator such as jemalloc opens files as it starts.
+    if !files::is_claimed(path.to_bytes()) {
+        return None;
+    }
+    address()?;
     Some(tree().and_then(|tree| {
         path.to_str()
             .ok()
