@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use coxa_core::trace::tracer::{self, Callback};
 
 use super::entry_point::Abi;
+use crate::runtime::usable_machine;
 
 const ACTIVITY_DOMAIN_HIP_API: u32 = 3;
 const TABLE: &str = include_str!("tracer_layouts.txt");
@@ -137,6 +138,9 @@ impl TracedCall {
         let tracer = tracer::callback()?;
         let layouts = Layouts::for_major(TRACERS_MAJOR.load(Relaxed))?;
         let &CallLayout { id, ref offsets } = layouts.call(symbol)?;
+        // The tracer reads HSA's clock, which answers once HIP has found the GPUs. If there are
+        // none, the call itself says so.
+        usable_machine().ok();
         let data_size = layouts.data_size;
         let mut trace_data = vec![0u64; (data_size + size_of::<Phases>()) / size_of::<u64>()];
         let start = trace_data.as_mut_ptr().cast::<u8>();
