@@ -6,6 +6,7 @@
 
 #include "support/gpu.h"
 #include "support/process.h"
+#include "support/virtual_memory.h"
 
 namespace {
 
@@ -262,4 +263,33 @@ TEST_CASE("the debug log shows each call with its arguments", "[coxa][gfx908]") 
   HIP_OK(library.call("hipGetLastError"));
   REQUIRE_THAT(messages.text(), Mentions("hipSetDevice(device=0)") && Mentions("hipGetLastError()") &&
                                     Mentions("hipMemsetD8(to=null, value=9, count=0)"));
+}
+
+TEST_CASE("HIP 7 gives a dma-buf of an address range, where that starts its buffer", "[coxa]") {
+  Library hip(7);
+  const unsigned dmabuf = 1;
+  auto export_range = [&](int* descriptor, void* address, size_t size, unsigned type = 1) {
+    return hip.call("hipMemGetHandleForAddressRange", descriptor, address, size, type, 0ull);
+  };
+  int* mapped = reserve_chunks(1);
+  map_chunk(mapped, new_chunk());
+  for (int* memory : {new_counting(kChunk / sizeof(int)), mapped}) {
+    int descriptor;
+    HIP_OK(hipMemsetD32(memory, 7, 16));
+    HIP_OK(export_range(&descriptor, memory, kChunk));
+    hipMemGenericAllocationHandle_t imported;
+    HIP_OK(hipMemImportFromShareableHandle(&imported, reinterpret_cast<void*>(intptr_t{descriptor}),
+                                           hipMemHandleTypePosixFileDescriptor));
+    int* alias = reserve_chunks(1);
+    map_chunk(alias, imported);
+    REQUIRE(read_int(alias + 15) == 7);
+    HIP_FAILS(export_range(&descriptor, memory + 1024, 4096), hipErrorNotSupported);
+    HIP_FAILS(export_range(&descriptor, memory, kChunk + 1), hipErrorInvalidValue);
+    HIP_FAILS(export_range(&descriptor, memory, 0), hipErrorInvalidValue);
+    HIP_FAILS(export_range(&descriptor, memory, kChunk, dmabuf + 1), hipErrorInvalidValue);
+    HIP_FAILS(export_range(nullptr, memory, kChunk), hipErrorInvalidValue);
+  }
+  int descriptor;
+  HIP_FAILS(export_range(&descriptor, Pinned(1024).get(), 4096), hipErrorInvalidValue);
+  HIP_FAILS(export_range(&descriptor, &descriptor, 4), hipErrorInvalidValue);
 }

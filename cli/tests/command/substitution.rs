@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use gpu_sim_conformance::{Outcome, build_directory, coxa, coxa_path};
 
-/// Opens each argument, and prints the file in which `hipInit` is found through it.
+/// Opens each argument, and prints the file in which `hipInit`, or else `hsa_init`, is found through it.
 const OPENER: &str = r#"
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -17,7 +17,8 @@ int main(int count, char** words) {
   for (int index = 1; index < count; index++) {
     Dl_info found;
     void* library = dlopen(words[index], RTLD_NOW);
-    puts(library && dladdr(dlsym(library, "hipInit"), &found) ? found.dli_fname : dlerror());
+    void* call = library ? dlsym(library, "hipInit") ?: dlsym(library, "hsa_init") : NULL;
+    puts(call && dladdr(call, &found) ? found.dli_fname : dlerror());
   }
   usleep(100000);  // Time for `coxa run` to look at the mappings.
 }
@@ -118,6 +119,20 @@ fn the_name_with_no_version_means_the_one_in_use() {
     let newest = (Path::new("libamdhip64.so.7"), "libamdhip64.so.7");
     let not_installed = Path::new("/no/rocm/lib/libamdhip64.so");
     assert_gets(&[newest, (unversioned, newest.1), (not_installed, newest.1)]);
+}
+
+#[test]
+#[ignore = "needs the release build"]
+fn a_bundled_hsa_runtime_gives_way_too() {
+    let directory = build_directory().join("package-with-hsa");
+    for name in ["libhsa-runtime64.so", "libhsa-runtime64.so.1"] {
+        compile(
+            &directory.join(name),
+            "void hsa_init(void) {}",
+            &["-shared"],
+        );
+        assert_gets(&[(&directory.join(name), "libhsa-runtime64.so.1")]);
+    }
 }
 
 #[test]

@@ -210,6 +210,12 @@ impl Allocation {
         }
     }
 
+    /// Its buffer, if it is device memory that the application has allocated.
+    pub fn device_buffer(&self) -> Option<&Buffer> {
+        let is_device_memory = matches!(self.kind, Kind::Device | Kind::Pooled | Kind::Mapped);
+        self.buffer().filter(|_| is_device_memory)
+    }
+
     /// Whether the kernel can make a dma-buf of it.
     pub fn is_exportable(&self) -> bool {
         self.buffer()

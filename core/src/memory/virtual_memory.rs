@@ -483,6 +483,20 @@ impl VirtualMemory {
         Ok(self.spaces.lock().at(address)?.access[gpu])
     }
 
+    /// A dma-buf of a buffer. That of a mapping is an import, which Linux 6.1 cannot export again, so
+    /// the physical memory behind it is exported in its place.
+    pub fn export_behind(&self, buffer: &Buffer) -> Result<OwnedFd> {
+        let physical = self
+            .spaces
+            .lock()
+            .at(buffer.address())
+            .map(|mapping| mapping.physical.clone());
+        match physical {
+            Ok(physical) => physical.export(),
+            Err(_) => Ok(buffer.export()?),
+        }
+    }
+
     /// A new reference to the memory behind an address.
     pub fn retain(&self, address: u64) -> Result<u64> {
         let mut spaces = self.spaces.lock();

@@ -177,8 +177,7 @@ pub fn hsa_amd_portable_export_dmabuf_v2(
         INVALID_ALLOCATION,
         "{size} bytes at {address:#x} run past the end of a {allocation}"
     );
-    let is_device_memory = matches!(allocation.kind, Kind::Device | Kind::Pooled | Kind::Mapped);
-    let buffer = allocation.buffer().filter(|_| is_device_memory);
+    let buffer = allocation.device_buffer();
     let buffer = buffer.ok_or_else(|| error!(INVALID_AGENT, "a {allocation} has no dma-buf"))?;
     ensure!(
         flags != MAPPING_TYPE_PCIE || buffer.owner().node().vram.large_bar,
@@ -187,7 +186,7 @@ pub fn hsa_amd_portable_export_dmabuf_v2(
     );
     offset.set(address - buffer.address())?;
     allocation.note_shared();
-    dmabuf.fill(|| Ok(buffer.export()?.into_raw_fd()))
+    dmabuf.fill(|| Ok(core.virtual_memory.export_behind(buffer)?.into_raw_fd()))
 }
 
 pub unsafe fn hsa_amd_portable_close_dmabuf(hsa: Hsa, number: i32) -> Result {

@@ -26,7 +26,6 @@ use crate::api::prelude::*;
 #[entry_point(node = "4.2", sonames = [5], name = hipRemoveApiCallback)]
 // Others.
 #[entry_point(node = "4.2", name = hipCtxGetApiVersion)]
-#[entry_point(node = "6.5", sonames = [7], name = hipMemGetHandleForAddressRange)]
 #[entry_point(node = "4.2", sonames = [5], name = _ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv)]
 fn unsupported(_: Query) -> Result {
     Err(error!(NotSupported, "Coxa does not implement this call"))

@@ -229,6 +229,51 @@ fn hipMemExportToShareableHandle(
     descriptor.fill(|| Ok(memory.export()?.into_raw_fd()))
 }
 
+/// A dma-buf is always of a whole buffer, and this call cannot return an offset. AMD's runtime drops
+/// it, and the importer then gets other bytes than were meant.
+#[entry_point(node = "6.5", sonames = [7])]
+fn hipMemGetHandleForAddressRange(
+    hip: Call,
+    descriptor: Out<c_int>,
+    address: Address,
+    size: u64,
+    handle_type: u32,
+    flags: u64,
+) -> Result {
+    /// `hipMemRangeHandleTypeDmaBufFd`.
+    const DMABUF: u32 = 1;
+    /// `hipMemRangeFlagDmaBufMappingTypePcie`.
+    const THROUGH_PCIE: u64 = 1;
+    descriptor.check()?;
+    ensure!(
+        handle_type == DMABUF,
+        InvalidValue,
+        "the handle type {handle_type} is unknown"
+    );
+    no_flags(flags & !THROUGH_PCIE)?;
+    let allocation = hip.runtime.memory.allocations.get(address)?;
+    ensure!(
+        size != 0 && size <= allocation.address + allocation.size - address,
+        InvalidValue,
+        "{size} bytes at {address:#x} are no part of one {allocation}"
+    );
+    let buffer = allocation.device_buffer();
+    let buffer = buffer.ok_or_else(|| error!(InvalidValue, "a {allocation} has no dma-buf"))?;
+    ensure!(
+        flags != THROUGH_PCIE || buffer.owner().node().vram.large_bar,
+        NotSupported,
+        "the GPU's BAR does not show all of its memory"
+    );
+    ensure!(
+        address == buffer.address(),
+        NotSupported,
+        "{address:#x} is not at the start of its dma-buf; give the start of memory from hipMemCreate, \
+         or use hsa_amd_portable_export_dmabuf, which returns the offset"
+    );
+    allocation.note_shared();
+    descriptor.fill(|| Ok(virtual_memory(hip).export_behind(buffer)?.into_raw_fd()))
+}
+
 #[entry_point(node = "5.1")]
 unsafe fn hipMemImportFromShareableHandle(
     hip: Call,
