@@ -16,6 +16,9 @@ use crate::simulation::{Simulation, SimulationArgs, preset_for};
 use crate::{foreign, loader, output};
 
 const TRACE_BEGINNING: &str = "[\n{";
+/// A script's targets cannot be seen beforehand. Every package has code for this one, and Triton
+/// and hipBLASLt have none for the first preset.
+const PRESET_FOR_PYTHON: &str = "mi250x";
 
 /// Runs a program on Coxa's library, and on the chosen machine or else on the real GPUs if there
 /// are any.
@@ -93,9 +96,21 @@ fn conclude(status: ExitStatus, simulation: Option<Simulation>) -> Result<ExitCo
 
 /// The first preset that the program has code for. If there is none, the library will say so.
 fn fitting_preset(words: &[OsString], reason: &str) -> &'static str {
+    let fallback = if runs_python(words) {
+        PRESET_FOR_PYTHON
+    } else {
+        PRESETS[0].0
+    };
     let preset = Program::find(words)
         .and_then(|program| preset_for(&program.targets()))
-        .unwrap_or(PRESETS[0].0);
+        .unwrap_or(fallback);
     eprintln!("coxa: {reason}, so this runs on a simulated {preset}");
     preset
+}
+
+fn runs_python(words: &[OsString]) -> bool {
+    words
+        .iter()
+        .filter_map(|word| Path::new(word).file_name()?.to_str())
+        .any(|name| name.starts_with("python") || name == "pytest" || name.ends_with(".py"))
 }

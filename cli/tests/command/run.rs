@@ -187,6 +187,23 @@ fn run_picks_a_preset_and_wins_over_an_rpath() {
 
 #[test]
 #[ignore = "needs the release build"]
+fn python_gets_a_preset_that_its_packages_have_code_for() {
+    for (word, preset) in [
+        ("train.py", "mi250x"),
+        ("/env/bin/python3", "mi250x"),
+        ("other", "rx6800xt"),
+    ] {
+        let outcome = Outcome::of(
+            coxa(["sim", "none", "--"])
+                .arg(coxa_path())
+                .args(["run", "--", "true", word]),
+        );
+        assert!(outcome.stderr.contains(preset), "{outcome:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the release build"]
 fn a_trace_starts_empty_and_has_an_absolute_path() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().canonicalize().unwrap().join("my trace");
