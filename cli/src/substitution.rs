@@ -13,6 +13,8 @@ const STATIC_TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls";
 const SPARE_STATIC_TLS: u64 = 4096;
 /// Triton refuses a runtime that is not the very file of ROCm's wheel, unless this names one.
 const TRITON_RUNTIME: &str = "TRITON_LIBHIP_PATH";
+/// With any auditor, glibc's clean-up for Valgrind frees two blocks that it never allocated.
+const VALGRIND_OPTION: &str = "--run-libc-freeres=no";
 
 /// What a variable was set to before.
 pub type Inherited = fn(&str) -> Option<OsString>;
@@ -32,8 +34,15 @@ pub fn variables(ours: &Path, static_tls: u64, before: Inherited) -> Vec<(&'stat
     let chosen = tunables.as_deref().and_then(static_tls_in).unwrap_or(0);
     let bytes = chosen.max(static_tls + SPARE_STATIC_TLS);
     let setting = format!("{STATIC_TLS_TUNABLE}={bytes}");
+    // Of two options the later wins, which is the user's.
+    let valgrind_options = match before("VALGRIND_OPTS") {
+        Some(options) if options.as_bytes().starts_with(VALGRIND_OPTION.as_bytes()) => options,
+        Some(options) => [VALGRIND_OPTION.as_ref(), &*options].join(OsStr::new(" ")),
+        None => VALGRIND_OPTION.into(),
+    };
     vec![
         ("LD_AUDIT", auditors),
+        ("VALGRIND_OPTS", valgrind_options),
         (
             "GLIBC_TUNABLES",
             list_with(tunables, STATIC_TLS_TUNABLE, setting.as_ref()),
@@ -78,6 +87,7 @@ mod tests {
         let before = |name: &str| match name {
             "LD_AUDIT" => Some("/old/libcoxa_audit.so:other.so".into()),
             "GLIBC_TUNABLES" => Some("glibc.rtld.optional_static_tls=0x10000:a.b=1".into()),
+            "VALGRIND_OPTS" => Some("-q".into()),
             _ => Some("/mine/libamdhip64.so".into()),
         };
         let values: Vec<_> = variables(Path::new("/p"), 100, before)
@@ -89,6 +99,7 @@ mod tests {
             values,
             [
                 "other.so:/p/libcoxa_audit.so",
+                "--run-libc-freeres=no -q",
                 tunables,
                 "/mine/libamdhip64.so"
             ]

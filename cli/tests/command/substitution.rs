@@ -176,6 +176,31 @@ fn the_warning_is_for_amds_runtime_and_not_for_a_copy_of_coxas() {
     }
 }
 
+#[test]
+#[ignore = "needs the release build"]
+fn valgrind_still_finds_a_programs_faults_and_no_others() {
+    let program = build_directory().join("overruns");
+    let source = "#include <stdlib.h>\nint main(void) { ((volatile char*)malloc(4))[4] = 1; }";
+    compile(
+        &program,
+        source,
+        &[
+            "-w",
+            "-Wl,--no-as-needed",
+            coxa_path()
+                .with_file_name("libamdhip64.so.6")
+                .to_str()
+                .unwrap(),
+        ],
+    );
+    let outcome = Outcome::of(coxa(["run", "--sim", "none", "--", "valgrind"]).arg(program));
+    let finds = |text| outcome.stderr.contains(text);
+    assert!(
+        finds("Invalid write of size 1") && finds("1 errors from 1 contexts"),
+        "{outcome:?}"
+    );
+}
+
 /// Such are jemalloc, and GCC's sanitizers.
 #[test]
 #[ignore = "needs the release build"]

@@ -1,18 +1,19 @@
 //! The libraries that Coxa stands in for, and the names under which packages ship them.
 
-use std::path::Path;
-use std::sync::atomic::AtomicU32;
+use core::sync::atomic::AtomicU8;
+
+use crate::path;
 
 /// One of AMD's libraries.
 pub struct Family {
     /// Its name up to `.so`.
     pub stem: &'static str,
     /// The major version for a caller that gives no hint of any.
-    pub default_major: u32,
+    pub default_major: u8,
     /// The first version node that each major version brought, from the newest on.
-    pub first_nodes: &'static [(&'static str, u32)],
+    pub first_nodes: &'static [(&'static str, u8)],
     /// The major version that this process asked for first, or 0.
-    pub first_major: AtomicU32,
+    pub first_major: AtomicU8,
 }
 
 static FAMILIES: [Family; 2] = [
@@ -20,26 +21,28 @@ static FAMILIES: [Family; 2] = [
         stem: "libamdhip64",
         default_major: 6,
         first_nodes: &[("hip_6.5", 7), ("hip_6.0", 6), ("hip_4.2", 5)],
-        first_major: AtomicU32::new(0),
+        first_major: AtomicU8::new(0),
     },
     Family {
         stem: "libhsa-runtime64",
         default_major: 1,
         first_nodes: &[("ROCR_1", 1)],
-        first_major: AtomicU32::new(0),
+        first_major: AtomicU8::new(0),
     },
 ];
 
 /// What a file's name says.
 pub struct Request {
     pub family: &'static Family,
-    pub major: Option<u32>,
+    pub major: Option<u8>,
 }
 
 /// Understands `libamdhip64.so`, `libamdhip64.so.6`, `libamdhip64.so.6.4.60400`, and the same with
 /// the hash that auditwheel puts after the stem.
-pub fn parse(path: &Path) -> Option<Request> {
-    let (stem, version) = path.file_name()?.to_str()?.split_once(".so")?;
+pub fn parse(name: &[u8]) -> Option<Request> {
+    let (stem, version) = str::from_utf8(path::file_name(name))
+        .ok()?
+        .split_once(".so")?;
     let (family, suffix) = FAMILIES
         .iter()
         .find_map(|family| Some((family, stem.strip_prefix(family.stem)?)))?;
@@ -78,7 +81,7 @@ mod tests {
             ("libamdhip64.so.old", None),
             ("libamdhip64.so.6/libc.so.6", None),
         ] {
-            let parsed = parse(Path::new(name)).map(|found| (found.family.stem, found.major));
+            let parsed = parse(name.as_bytes()).map(|found| (found.family.stem, found.major));
             assert_eq!(parsed, expected, "{name}");
         }
     }
