@@ -39,7 +39,7 @@ fn list(directory: &str, files: &mut Vec<String>) -> io::Result<()> {
     for entry in fs::read_dir(Path::new(HEADERS).join(directory))? {
         let entry = entry?;
         let name = format!("{directory}/{}", entry.file_name().display());
-        if entry.file_type()?.is_dir() {
+        if entry.path().is_dir() {
             list(&name, files)?;
         } else {
             files.push(name);

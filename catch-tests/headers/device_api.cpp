@@ -28,6 +28,50 @@ TEST_CASE("half and bfloat16") {
   require_all_hold(check_narrow_floats);
 }
 
+TEST_CASE("8-bit floats") {
+  REQUIRE(first_wrong_fp8_on_host() == 0);
+  require_all_hold(check_fp8);
+}
+
+TEST_CASE("AMD's own intrinsics") { require_all_hold(check_amd_intrinsics, 1, 32); }
+
+TEST_CASE("the grids of two GPUs are one group") {
+  skip_unless_peers();
+  Pinned arrived(128), reports(4);
+  int *shared = arrived.get(), ranks[] = {0, 1};
+  Report* own[] = {(Report*)reports.get(), (Report*)reports.get() + 1};
+  void* arguments[2][3] = {{&own[0], &ranks[0], &shared}, {&own[1], &ranks[1], &shared}};
+  Stream first;
+  HIP_OK(hipSetDevice(1));
+  Stream second;
+  hipLaunchParams launches[] = {{(void*)check_grids_of_two_gpus, 1, 64, arguments[0], 0, first},
+                                {(void*)check_grids_of_two_gpus, 1, 64, arguments[1], 0, second}};
+  HIP_OK(hipLaunchCooperativeKernelMultiDevice(launches, 2, 0));
+  HIP_OK(hipStreamSynchronize(first));
+  HIP_OK(hipStreamSynchronize(second));
+  for (Report* report : own) {
+    REQUIRE(report->wrong_line == 0);
+    REQUIRE(report->threads_done == 64);
+  }
+}
+
+TEST_CASE("CUDA's overloads pass their flags on") {
+  hipEvent_t event;
+  float milliseconds;
+  HIP_OK(hipEventCreate(&event, hipEventDisableTiming));
+  HIP_OK(hipEventRecord(event));
+  HIP_OK(hipEventSynchronize(event));
+  REQUIRE(hipEventElapsedTime(&milliseconds, event, event) == hipErrorInvalidHandle);
+  HIP_OK(hipEventDestroy(event));
+
+  int* pinned;
+  unsigned flags;
+  HIP_OK(hipMallocHost(&pinned, 4, hipHostMallocPortable));
+  HIP_OK(hipHostGetFlags(&flags, pinned));
+  REQUIRE(flags == hipHostMallocPortable);
+  HIP_OK(hipHostFree(pinned));
+}
+
 TEST_CASE("the best block size allows for shared memory that grows with it") {
   int grid, block, plain_grid, plain_block;
   HIP_OK(hipOccupancyMaxPotentialBlockSize(&plain_grid, &plain_block, nothing));

@@ -20,10 +20,14 @@ __global__ void check_vectors(Report* report, int one);
 __global__ void check_atomics_and_barriers(Report* report, int one);
 __global__ void check_warps(Report* report, int one);
 __global__ void check_groups(Report* report, int one);
+__global__ void check_grids_of_two_gpus(Report* report, int rank, int* arrived);
 __global__ void check_narrow_floats(Report* report, int one);
+__global__ void check_fp8(Report* report, int one);
+__global__ void check_amd_intrinsics(Report* report, int one);
 
 int first_wrong_min_or_max_on_host();
 int first_wrong_narrow_float_on_host();
+int first_wrong_fp8_on_host();
 // Turns the value v into ((2v + 1) * 3 + 2) * 5 + 3.
 void launch_in_each_syntax(long* value, hipEvent_t stop);
 

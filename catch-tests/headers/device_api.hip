@@ -99,6 +99,41 @@ __global__ void check_vectors(Report* report, int one) {
   report->threads_done = 1;
 }
 
+// For 32 threads.
+__global__ void check_amd_intrinsics(Report* report, int one) {
+  EXPECT(__bitextract_u32(0xabcd1234 * one, 12, 8) == 0xd1 && __bitextract_u32(~0u * one, 28, 8) == 0xf);
+  EXPECT(__bitextract_u32(~0u * one, 3, 32) == 0 && __bitextract_u64(0xab00000000 * one, 36, 63) == 0xa);
+  EXPECT(__bitinsert_u32(~0u * one, 0x105, 36, 8) == 0xfffff05f &&
+         __bitinsert_u64(one, 7, 62, 1) == (1ull << 62) + 1);
+  EXPECT(__lastbit_u32_u64(0x300000000 * one) == 32 && __lastbit_u32_u64(one - 1) == ~0u);
+  EXPECT(amd_mixed_dot(make_char4(one, -2, 3, 4), make_char4(5, 6, 7, 8), 100, false) == 146);
+  EXPECT(amd_mixed_dot(make_ushort2(65535, 65535 * one), make_ushort2(65535, 65535), 0u, true) == ~0u);
+  EXPECT(amd_mixed_dot(0x0000f002 * one, 0x00003004, 1, false) == 6);
+  EXPECT(amd_mixed_dot(half2(one, 2), half2(3, 4), 0.5f, false) == 11.5f);
+  unsigned lane = threadIdx.x;
+  EXPECT(__mbcnt_lo(0x55555555 * one, 7) == 7 + (lane + 1) / 2);
+  EXPECT(__hip_ds_bpermutef(4 * (lane ^ 1), lane) == (lane ^ 1));
+  EXPECT(__hip_ds_permute(4 * ((lane + 1) % 32), lane) == (lane + 31) % 32);
+  // Both patterns reverse each four lanes.
+  EXPECT(__hip_ds_swizzle(lane, 0x801b) == (lane ^ 3));
+  EXPECT(__hip_move_dpp(lane, 0x1b, 15, 15, false) == int(lane ^ 3));
+  EXPECT(__smid() < 1024 && __clock64() > 0);
+  __half2_raw raw = half2(one, -2);
+  EXPECT(raw.data.x == 1 && raw.data.y == -2 && uchar2{~one}.y == 0xfe);
+  atomicAdd(&report->threads_done, 1);
+}
+
+// For a block of 64 threads on each GPU.
+__global__ void check_grids_of_two_gpus(Report* report, int rank, int* arrived) {
+  cg::multi_grid_group grids = cg::this_multi_grid();
+  EXPECT(grids.is_valid() && grids.num_grids() == 2 && grids.grid_rank() == unsigned(rank));
+  EXPECT(grids.size() == 128 && grids.thread_rank() == 64 * rank + threadIdx.x);
+  arrived[grids.thread_rank()] = 1;
+  cg::sync(grids);
+  EXPECT(arrived[grids.thread_rank() ^ 64] == 1);
+  atomicAdd(&report->threads_done, 1);
+}
+
 // For 128 threads.
 __global__ void check_atomics_and_barriers(Report* report, int one) {
   __shared__ struct {

@@ -32,6 +32,14 @@ const STOP_BEFORE_LINKING: [&str; 9] = [
     "--offload-device-only",
     "--cuda-device-only",
 ];
+const NEED_NO_DEVICE_LIBRARIES: [&str; 6] = [
+    "-nogpulib",
+    "-nocudalib",
+    "--hip-device-lib",
+    "--offload-host-only",
+    "--cuda-host-only",
+    "--no-offload-arch",
+];
 /// Options whose value, the next argument, may look like a source file.
 const TAKE_A_FILE_NAME: [&str; 7] = ["-o", "-include", "-MF", "-MT", "-MQ", "-D", "-I"];
 
@@ -49,6 +57,7 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
         &device_libs,
         &default_gpus(),
     );
+    check_device_libraries(&arguments)?;
     Err(Command::new(&clang).args(arguments).exec()).with_context(|| {
         format!(
             "cannot run {}; install Debian's clang-19, clang-tools-19, lld-19 and rocm-device-libs, \
@@ -56,6 +65,35 @@ pub fn run(clang_args: &[OsString]) -> Result<ExitCode> {
             clang.display()
         )
     })
+}
+
+/// clang's own message for a GPU that the device libraries do not know names no cure.
+fn check_device_libraries(arguments: &[OsString]) -> Result<()> {
+    let arguments: Vec<_> = arguments.iter().map(|a| a.to_string_lossy()).collect();
+    let has = |prefix: &str| arguments.iter().any(|a| a.starts_with(prefix));
+    let values = |option| arguments.iter().filter_map(move |a| a.strip_prefix(option));
+    let compiles_hip = arguments.iter().any(|a| a == "hip" || a.ends_with(".hip"));
+    if !compiles_hip || NEED_NO_DEVICE_LIBRARIES.into_iter().any(has) {
+        return Ok(());
+    }
+    let Some(directory) = values("--rocm-device-lib-path=").next_back() else {
+        return Ok(());
+    };
+    for target in values("--offload-arch=").flat_map(|list| list.split(',')) {
+        let processor = target.split(':').next().unwrap_or_default();
+        let Some(version) = processor.strip_prefix("gfx") else {
+            continue;
+        };
+        let file = format!("oclc_isa_version_{version}.bc");
+        if !Path::new(directory).join(&file).exists() {
+            bail!(
+                "{directory} has no device library for {processor} ({file}); install Debian's \
+                 rocm-device-libs, or for GPUs newer than it, conda-forge's, and set \
+                 HIP_DEVICE_LIB_PATH to its lib/amdgcn/bitcode"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Whether a file is one to compile, by its name.

@@ -37,3 +37,20 @@ fn settings_may_be_empty_or_have_spaces() {
             .contains("clang version 19")
     );
 }
+
+#[test]
+#[ignore = "needs the release build"]
+fn a_gpu_with_no_device_library_gets_the_cure() {
+    let cc = |last| {
+        let mut cc = coxa(["cc", "--offload-arch=gfx1201", last]);
+        cc.env("COXA_CLANG", "echo")
+            .env("HIP_DEVICE_LIB_PATH", "/nowhere");
+        Outcome::of(&mut cc)
+    };
+    let refused = cc("a.cu");
+    assert!(
+        refused.status != Some(0) && refused.stderr.contains("no device library for gfx1201"),
+        "{refused:#?}"
+    );
+    cc("a.o").passed();
+}

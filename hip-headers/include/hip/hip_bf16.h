@@ -51,7 +51,9 @@ struct alignas(4) __hip_bfloat162 {
   __host__ __device__ __hip_bfloat162(__hip_bfloat16 low, __hip_bfloat16 high) : x(low), y(high) {}
   __host__ __device__ __hip_bfloat162(__hip_bfloat162_raw raw)
       : x(__hip_bfloat16_raw{raw.x}), y(__hip_bfloat16_raw{raw.y}) {}
+  __host__ __device__ __hip_bfloat162(float2 wide) : x(wide.x), y(wide.y) {}
   __host__ __device__ operator __hip_bfloat162_raw() const { return {x.data, y.data}; }
+  __host__ __device__ operator float2() const { return {x, y}; }
 };
 
 __COXA_ANYWHERE __hip_bfloat16 __hfma(__hip_bfloat16 a, __hip_bfloat16 b, __hip_bfloat16 c) {

@@ -12,11 +12,13 @@
 
 #ifdef __HIP__
 // clang's own wrapper defines __host__, __device__, __global__, __shared__, __constant__ and __managed__.
+#define __HIP_CLANG_ONLY__ 1
 #define __forceinline__ inline __attribute__((always_inline))
 #define __COXA_BOUNDS(threads, waves, ...) \
   __attribute__((amdgpu_flat_work_group_size(1, threads), amdgpu_waves_per_eu(waves)))
 #define __launch_bounds__(...) __COXA_BOUNDS(__VA_ARGS__, 1, 1)
 #else
+#define __HIP_CLANG_ONLY__ 0
 #define __host__
 #define __device__
 #define __global__

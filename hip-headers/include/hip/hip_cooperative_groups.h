@@ -1,4 +1,4 @@
-// The basic cooperative groups: a grid, a block, tiles of a warp, and the lanes that are active.
+// Cooperative groups: the grids of several GPUs, a grid, a block, tiles of a warp, and the active lanes.
 #pragma once
 
 #include "hip_runtime.h"
@@ -6,6 +6,12 @@
 #ifdef __HIP__
 extern "C" __device__ int __ockl_grid_is_valid();
 extern "C" __device__ void __ockl_grid_sync();
+extern "C" __device__ int __ockl_multi_grid_is_valid();
+extern "C" __device__ void __ockl_multi_grid_sync();
+extern "C" __device__ unsigned __ockl_multi_grid_num_grids();
+extern "C" __device__ unsigned __ockl_multi_grid_grid_rank();
+extern "C" __device__ unsigned __ockl_multi_grid_size();
+extern "C" __device__ unsigned __ockl_multi_grid_thread_rank();
 
 // `lanes` without the first `count` of them.
 __COXA_DEVICE __coxa_lanes __coxa_skip_lanes(__coxa_lanes lanes, unsigned count) {
@@ -28,9 +34,14 @@ class thread_group {
   __COXA_DEVICE unsigned thread_rank() const { return rank_; }
   __COXA_DEVICE unsigned size() const { return size_; }
   __COXA_DEVICE unsigned num_threads() const { return size_; }
-  __COXA_DEVICE bool is_valid() const { return scope_ != Scope::grid || __ockl_grid_is_valid(); }
+  __COXA_DEVICE bool is_valid() const {
+    if (scope_ == Scope::grids) return __ockl_multi_grid_is_valid();
+    return scope_ != Scope::grid || __ockl_grid_is_valid();
+  }
   __COXA_DEVICE void sync() const {
-    if (scope_ == Scope::grid) {
+    if (scope_ == Scope::grids) {
+      __ockl_multi_grid_sync();
+    } else if (scope_ == Scope::grid) {
       __ockl_grid_sync();
     } else if (scope_ == Scope::block) {
       __syncthreads();
@@ -40,7 +51,7 @@ class thread_group {
   }
 
  protected:
-  enum class Scope { grid, block, warp };
+  enum class Scope { grids, grid, block, warp };
   __COXA_DEVICE thread_group(Scope scope, unsigned rank, unsigned size, __coxa_lanes lanes = ~0ull)
       : lanes_(lanes), scope_(scope), rank_(rank), size_(size) {}
 
@@ -84,6 +95,18 @@ class grid_group : public thread_group {
   static __COXA_DEVICE dim3 group_dim() { return gridDim; }
   static __COXA_DEVICE dim3 dim_blocks() { return gridDim; }
   static __COXA_DEVICE dim3 block_index() { return blockIdx; }
+};
+
+// The grids that one hipLaunchCooperativeKernelMultiDevice starts. In any other kernel it is not valid, and
+// empty.
+class multi_grid_group : public thread_group {
+ public:
+  __COXA_DEVICE multi_grid_group()
+      : thread_group(Scope::grids, is_valid() ? __ockl_multi_grid_thread_rank() : 0,
+                     is_valid() ? __ockl_multi_grid_size() : 0) {}
+  static __COXA_DEVICE bool is_valid() { return __ockl_multi_grid_is_valid(); }
+  static __COXA_DEVICE unsigned num_grids() { return __ockl_multi_grid_num_grids(); }
+  static __COXA_DEVICE unsigned grid_rank() { return __ockl_multi_grid_grid_rank(); }
 };
 
 // Some lanes of one warp, ranked in lane order.
@@ -203,6 +226,7 @@ __COXA_DEVICE thread_block_tile<Size> tiled_partition(const Parent& parent) {
 
 __COXA_DEVICE thread_block this_thread_block() { return {}; }
 __COXA_DEVICE grid_group this_grid() { return {}; }
+__COXA_DEVICE multi_grid_group this_multi_grid() { return {}; }
 __COXA_DEVICE coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 __COXA_DEVICE thread_block_tile<1> this_thread() { return tiled_partition<1>(this_thread_block()); }
 

@@ -3,12 +3,24 @@
 
 #include "device/narrow_floats.h"
 
+// `data` is the value that the bits stand for. As a property, it leaves braces to set the bits.
+#ifdef __HIP__
+#define __COXA_RAW_DATA(Raw, ...)                                                                  \
+  __host__ __device__ __VA_ARGS__ __get() const { return __builtin_bit_cast(__VA_ARGS__, *this); } \
+  __host__ __device__ void __put(__VA_ARGS__ value) { *this = __builtin_bit_cast(Raw, value); }    \
+  __declspec(property(get = __get, put = __put)) __VA_ARGS__ data;
+#else
+#define __COXA_RAW_DATA(Raw, ...)
+#endif
+
 struct __half_raw {
   unsigned short x;
+  __COXA_RAW_DATA(__half_raw, _Float16)
 };
 
 struct alignas(4) __half2_raw {
   unsigned short x, y;
+  __COXA_RAW_DATA(__half2_raw, __coxa_packed<_Float16, 2>)
 };
 
 struct __half {
@@ -45,6 +57,10 @@ __COXA_ANYWHERE __half __hfma(__half a, __half b, __half c) {
 }
 
 __COXA_NARROW_FLOAT(__half, __half2, half)
+
+#ifdef __HIP__
+__COXA_DOT(__ockl_fdot2, __half2, __COXA_PACKED(_Float16, 2), float)
+#endif
 
 #define HIPRT_ZERO_FP16 __ushort_as_half(0x0000)
 #define HIPRT_NEG_ZERO_FP16 __ushort_as_half(0x8000)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <assert.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include "library_types.h"
 
 #ifdef __HIP__
+#include "device/amd_intrinsics.h"
 #include "device/atomics.h"
 #include "device/builtins.h"
 #include "device/features.h"

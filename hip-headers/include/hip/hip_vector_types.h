@@ -39,6 +39,8 @@ struct alignas(2 * sizeof(T)) HIP_vector_type<T, 2> {
   template <typename A, typename B, __COXA_IF_NUMBERS(A, B)>
   __host__ __device__ constexpr HIP_vector_type(A a, B b) : x(a), y(b) {}
   __host__ __device__ constexpr explicit HIP_vector_type(T all) : x(all), y(all) {}
+  template <typename A, __COXA_IF_NUMBERS(A)>
+  __host__ __device__ constexpr explicit HIP_vector_type(A all) : HIP_vector_type(T(all)) {}
   __COXA_VECTOR_COMMON
 };
 
@@ -49,6 +51,8 @@ struct HIP_vector_type<T, 3> {
   template <typename A, typename B, typename C, __COXA_IF_NUMBERS(A, B, C)>
   __host__ __device__ constexpr HIP_vector_type(A a, B b, C c) : x(a), y(b), z(c) {}
   __host__ __device__ constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all) {}
+  template <typename A, __COXA_IF_NUMBERS(A)>
+  __host__ __device__ constexpr explicit HIP_vector_type(A all) : HIP_vector_type(T(all)) {}
   __COXA_VECTOR_COMMON
 };
 
@@ -59,6 +63,8 @@ struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
   template <typename A, typename B, typename C, typename D, __COXA_IF_NUMBERS(A, B, C, D)>
   __host__ __device__ constexpr HIP_vector_type(A a, B b, C c, D d) : x(a), y(b), z(c), w(d) {}
   __host__ __device__ constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all), w(all) {}
+  template <typename A, __COXA_IF_NUMBERS(A)>
+  __host__ __device__ constexpr explicit HIP_vector_type(A all) : HIP_vector_type(T(all)) {}
   __COXA_VECTOR_COMMON
 };
 

@@ -38,6 +38,7 @@ __COXA_ANYWHERE float __coxa_to_unit_range(float x) { return x > 1 ? 1 : x > 0 ?
   __COXA_ANYWHERE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; }                     \
   __COXA_ANYWHERE T& operator op##=(T & a, T b) { return a = a op b; }                                \
   __COXA_ANYWHERE T2& operator op##=(T2 & a, T2 b) { return a = a op b; }                             \
+  __COXA_ANYWHERE T2& operator op##=(T2 & a, T b) { return a = a op T2(b, b); }                       \
   __COXA_ANYWHERE T name(T a, T b) { return a op b; }                                                 \
   __COXA_ANYWHERE T name##_sat(T a, T b) { return __coxa_to_unit_range(a op b); }                     \
   __COXA_ANYWHERE T2 name##2_sat(T2 a, T2 b) { return {name##_sat(a.x, b.x), name##_sat(a.y, b.y)}; } \

@@ -3,10 +3,28 @@
 
 #include "copies.h"
 #include "devices.h"
+#include "graphs.h"
 #include "kernels.h"
 #include "pools.h"
+#include "streams.h"
 
 extern "C++" {
+
+// CUDA's forms, which hipify leaves as they are. As templates, they lose to a program's own.
+template <typename Flags>
+inline hipError_t hipEventCreate(hipEvent_t* event, Flags flags) {
+  return hipEventCreateWithFlags(event, flags);
+}
+
+template <typename Flags>
+inline hipError_t hipGraphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, Flags flags) {
+  return hipGraphInstantiateWithFlags(exec, graph, flags);
+}
+
+template <typename T>
+inline hipError_t hipMallocHost(T** address, size_t bytes, unsigned flags) {
+  return hipHostMalloc((void**)address, bytes, flags);
+}
 
 template <typename T>
 inline hipError_t hipMalloc(T** address, size_t bytes) {
@@ -118,6 +136,11 @@ inline hipError_t hipFuncSetAttribute(void (*kernel)(Parameters...), hipFuncAttr
 template <typename... Parameters>
 inline hipError_t hipFuncSetCacheConfig(void (*kernel)(Parameters...), hipFuncCache_t config) {
   return hipFuncSetCacheConfig((const void*)kernel, config);
+}
+
+template <typename... Parameters>
+inline hipError_t hipFuncSetSharedMemConfig(void (*kernel)(Parameters...), hipSharedMemConfig config) {
+  return hipFuncSetSharedMemConfig((const void*)kernel, config);
 }
 
 template <typename Kernel>

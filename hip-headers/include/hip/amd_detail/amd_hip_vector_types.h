@@ -1,0 +1,4 @@
+// Kept for the sources that include it by name.
+#pragma once
+
+#include "../hip_vector_types.h"

@@ -1,0 +1,1 @@
+amd_detail/absent.h
