@@ -1,13 +1,13 @@
 //! The names that AMD's libraries export and Coxa does not implement. With them any program loads.
 //!
-//! To implement one, move its line to a function of its own.
+//! The comment above each group is its reason in `docs/api.md`. To implement one, move its line to a function of its own.
 
 use crate::api::boundary::query;
 use crate::api::prelude::*;
 
-// Sparse arrays.
+// Arrays cannot be sparse. AMD's runtime refuses this call too.
 #[entry_point(node = "5.1", name = hipMemMapArrayAsync)]
-// OpenGL interop.
+// Coxa does not yet ask Mesa for an OpenGL object's memory. Memory that Vulkan exports can be shared.
 #[entry_point(node = "4.3", name = hipGLGetDevices)]
 #[entry_point(node = "4.3", name = hipGraphicsGLRegisterBuffer)]
 #[entry_point(node = "4.5", name = hipGraphicsGLRegisterImage)]
@@ -16,16 +16,17 @@ use crate::api::prelude::*;
 #[entry_point(node = "4.5", name = hipGraphicsSubResourceGetMappedArray)]
 #[entry_point(node = "4.3", name = hipGraphicsUnmapResources)]
 #[entry_point(node = "4.3", name = hipGraphicsUnregisterResource)]
-// The header that AMD's own hiprtc compiles with.
+// It returns the precompiled form of AMD's headers, which only AMD's own hiprtc can use.
 #[entry_point(node = "4.2", name = __hipGetPCH)]
-// The profiler hooks of HIP 5.2, which `hipRegisterTracerCallback` replaced.
+// These are the profiler hooks of HIP 5.2, which `hipRegisterTracerCallback` replaced.
 #[entry_point(node = "4.2", sonames = [5], name = hipInitActivityCallback)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRegisterActivityCallback)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRegisterApiCallback)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRemoveActivityCallback)]
 #[entry_point(node = "4.2", sonames = [5], name = hipRemoveApiCallback)]
-// Others.
+// It is deprecated, and AMD's runtime refuses it too.
 #[entry_point(node = "4.2", name = hipCtxGetApiVersion)]
+// It launches for the HCC compiler, which clang replaced in ROCm 3.5.
 #[entry_point(node = "4.2", sonames = [5], name = _ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv)]
 fn unsupported(_: Query) -> Result {
     Err(error!(NotSupported, "Coxa does not implement this call"))
