@@ -11,7 +11,7 @@
 //! |---|---|
 //! | [`api`] | The C calls, which check, convert and make one call |
 //! | `session` | What `hsa_init` starts and the last `hsa_shut_down` frees |
-//! | `memory`, `executable` | Pointers, locks, and who is told of a free; loaded code |
+//! | `memory`, `executable`, `image` | Pointers, locks, and who is told of a free; loaded code; images and samplers |
 //! | `copy`, `queue` | Copies with signals; the application's queues, and the thread that serves them |
 //! | `signal`, `pool`, `isa` | Signals, waits and handlers; memory pools; instruction sets |
 //! | `agent`, `handles`, `clock` | The CPUs and GPUs; objects by handle; the system clock |
@@ -24,6 +24,7 @@ mod copy;
 mod error;
 mod executable;
 mod handles;
+mod image;
 mod isa;
 mod memory;
 mod pool;

@@ -15,6 +15,7 @@ use crate::copy::IS_PROFILING;
 use crate::error::{Error, Result, ensure, error};
 use crate::executable::{CODE_OBJECTS, EXECUTABLES, READERS};
 use crate::handles::{Table, Tag};
+use crate::image::{IMAGES, SAMPLERS};
 use crate::memory::{self, locks, notes};
 use crate::queue::{QUEUES, monitor};
 use crate::signal::{self, Signal};
@@ -152,6 +153,8 @@ fn free_everything() -> Result {
     READERS.clear();
     CODE_OBJECTS.clear();
     SIGNAL_GROUPS.clear();
+    IMAGES.forget_all();
+    SAMPLERS.forget_all();
     notes::forget_all();
     locks::forget_all();
     IS_PROFILING.store(false, Relaxed);

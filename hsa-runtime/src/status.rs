@@ -62,6 +62,10 @@ statuses! {
     INVALID_SIGNAL_GROUP = 0x1024, c"HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP: The handle names no signal group.";
     INVALID_RUNTIME_STATE = 0x1025, c"HSA_STATUS_ERROR_INVALID_RUNTIME_STATE: The runtime cannot be used in this process.";
     FATAL = 0x1026, c"HSA_STATUS_ERROR_FATAL: This process can run no more GPU work.";
+    IMAGE_FORMAT_UNSUPPORTED = 0x3000, c"HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED: An image cannot have that format.";
+    IMAGE_SIZE_UNSUPPORTED = 0x3001, c"HSA_EXT_STATUS_ERROR_IMAGE_SIZE_UNSUPPORTED: An image cannot have that size.";
+    IMAGE_PITCH_UNSUPPORTED = 0x3002, c"HSA_EXT_STATUS_ERROR_IMAGE_PITCH_UNSUPPORTED: An image cannot have that pitch.";
+    SAMPLER_DESCRIPTOR_UNSUPPORTED = 0x3003, c"HSA_EXT_STATUS_ERROR_SAMPLER_DESCRIPTOR_UNSUPPORTED: The sampler's modes do not go together.";
     INVALID_MEMORY_POOL = 40, c"HSA_STATUS_ERROR_INVALID_MEMORY_POOL: The handle names no memory pool.";
     MEMORY_APERTURE_VIOLATION = 41, c"HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: A kernel used an address outside its address space.";
     ILLEGAL_INSTRUCTION = 42, c"HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION: A kernel met bytes that are no instruction.";

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use device_rocm::topology::{Cache, CpuNode, PciAddress};
 
-use super::extension;
 use super::prelude::*;
+use super::{extension, image};
 use crate::clock;
 use crate::handles::Tag;
 use crate::isa::Isa;
@@ -39,13 +39,6 @@ mod attribute {
     pub const VERSION_MINOR: u32 = 22;
     pub const BASE_PROFILE_ROUNDING_MODES: u32 = 23;
     pub const FAST_F16_OPERATION: u32 = 24;
-    pub const IMAGE_1D_MAX_ELEMENTS: u32 = 0x3000;
-    pub const IMAGE_1DB_MAX_ELEMENTS: u32 = 0x3002;
-    pub const IMAGE_2D_MAX_ELEMENTS: u32 = 0x3003;
-    pub const IMAGE_2DADEPTH_MAX_ELEMENTS: u32 = 0x3006;
-    pub const IMAGE_3D_MAX_ELEMENTS: u32 = 0x3007;
-    pub const IMAGE_ARRAY_MAX_LAYERS: u32 = 0x3008;
-    pub const IMAGE_LINEAR_ROW_PITCH_ALIGNMENT: u32 = 0x300C;
     pub const CHIP_ID: u32 = 0xA000;
     pub const CACHELINE_SIZE: u32 = 0xA001;
     pub const COMPUTE_UNIT_COUNT: u32 = 0xA002;
@@ -120,13 +113,11 @@ pub fn hsa_agent_get_info(hsa: Hsa, agent: u64, attribute: u32, value: Value) ->
         (NODE | DRIVER_NODE_ID, _) => value.set(hsa.agents.node_index(agent)),
         (CACHE_SIZE, _) => value.set(cache_sizes(hsa.agents.caches(agent))),
         (VERSION_MAJOR | VERSION_MINOR, _) => value.set(HSA_VERSION),
-        // No agent has images, the IOMMUv2, the HDP flush registers, or any of these properties.
-        (IMAGE_1D_MAX_ELEMENTS..=IMAGE_1DB_MAX_ELEMENTS, _) => value.set(0_u32),
-        (IMAGE_2D_MAX_ELEMENTS..=IMAGE_2DADEPTH_MAX_ELEMENTS, _) => value.set([0_u32; 2]),
-        (IMAGE_3D_MAX_ELEMENTS, _) => value.set([0_u32; 3]),
-        (IMAGE_ARRAY_MAX_LAYERS..=IMAGE_LINEAR_ROW_PITCH_ALIGNMENT | IOMMU_SUPPORT, _) => {
-            value.set(0_u32)
+        (image::FIRST_ATTRIBUTE..=image::LAST_ATTRIBUTE, _) => {
+            image::hsa_amd_image_get_info_max_dim(hsa, agent.handle(), attribute, value)
         }
+        // No agent has the IOMMUv2, the HDP flush registers, or any of these properties.
+        (IOMMU_SUPPORT, _) => value.set(0_u32),
         (HDP_FLUSH, _) => value.set([0_u64; 2]),
         (MEMORY_PROPERTIES | AQL_EXTENSIONS | SCRATCH_LIMIT_CURRENT, _) => value.set(0_u64),
         (_, Agent::Cpu(index)) => cpu_info(hsa, &hsa.agents.cpus[index], attribute, &value),
@@ -207,7 +198,9 @@ fn gpu_info(hsa: Hsa, index: usize, attribute: u32, value: &Value) -> Result {
         QUEUE_MIN_SIZE => value.set(MIN_PACKETS),
         QUEUE_MAX_SIZE => value.set(MAX_PACKETS),
         ISA => value.set(Isa::all_of(&device.model)[0].handle()),
-        EXTENSIONS => value.set(extension::mask()),
+        EXTENSIONS => value.set(extension::mask(
+            hsa.agents.device(index).model.generation.images.is_some(),
+        )),
         CHIP_ID => value.set(node.device_id),
         CACHELINE_SIZE => {
             let caches = hsa.agents.caches(Agent::Gpu(index));

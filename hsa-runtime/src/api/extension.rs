@@ -2,9 +2,11 @@
 
 use std::ffi::{CStr, c_char};
 
-use super::loader;
 use super::prelude::*;
+use super::{image, loader, table};
+use crate::image::texture_unit;
 
+const IMAGES: u16 = 1;
 const AMD_PROFILER: u16 = 0x200;
 const AMD_LOADER: u16 = 0x201;
 /// The loader extension is at version 1.3.
@@ -12,7 +14,7 @@ const LOADER_MINOR: u16 = 3;
 
 const NAMES: [(u16, &CStr); 8] = [
     (0, c"HSA_EXTENSION_FINALIZER"),
-    (1, c"HSA_EXTENSION_IMAGES"),
+    (IMAGES, c"HSA_EXTENSION_IMAGES"),
     (2, c"HSA_EXTENSION_PERFORMANCE_COUNTERS"),
     (3, c"HSA_EXTENSION_PROFILING_EVENTS"),
     (AMD_PROFILER, c"HSA_EXTENSION_AMD_PROFILER"),
@@ -21,9 +23,10 @@ const NAMES: [(u16, &CStr); 8] = [
     (0x203, c"HSA_EXTENSION_AMD_PC_SAMPLING"),
 ];
 
-/// A bit for each extension that the system and its GPUs have.
-pub fn mask() -> [u8; 128] {
+/// A bit for each extension that the system or a GPU has.
+pub fn mask(has_images: bool) -> [u8; 128] {
     let mut mask = [0; _];
+    mask[0] = u8::from(has_images) << IMAGES;
     for extension in [AMD_PROFILER, AMD_LOADER] {
         mask[usize::from(extension / 8)] |= 1 << (extension % 8);
     }
@@ -42,7 +45,7 @@ fn minor_version(extension: u16, major: u16) -> Result<Option<u16>> {
     name_of(extension)?;
     Ok(match (extension, major) {
         (AMD_LOADER, 1) => Some(LOADER_MINOR),
-        (AMD_PROFILER, 1) => Some(0),
+        (AMD_PROFILER | IMAGES, 1) => Some(0),
         _ => None,
     })
 }
@@ -81,7 +84,13 @@ pub fn hsa_agent_extension_supported(
     minor: u16,
     result: Out<bool>,
 ) -> Result {
-    hsa_system_extension_supported(hsa, extension, major_on(hsa, agent, major)?, minor, result)
+    hsa_system_extension_supported(
+        hsa,
+        extension,
+        major_on(hsa, agent, extension, major)?,
+        minor,
+        result,
+    )
 }
 
 pub fn hsa_agent_major_extension_supported(
@@ -95,15 +104,17 @@ pub fn hsa_agent_major_extension_supported(
     hsa_system_major_extension_supported(
         hsa,
         extension,
-        major_on(hsa, agent, major)?,
+        major_on(hsa, agent, extension, major)?,
         minor,
         result,
     )
 }
 
-/// A CPU has no extension, which is the answer for the version 0.
-fn major_on(hsa: Hsa, agent: u64, major: u16) -> Result<u16> {
-    Ok(hsa.agents.get(agent)?.gpu_index().map_or(0, |_| major))
+/// A CPU has no extension, and some GPUs have no images. That is the answer for the version 0.
+fn major_on(hsa: Hsa, agent: u64, extension: u16, major: u16) -> Result<u16> {
+    let is_gpu = hsa.agents.get(agent)?.gpu_index().is_some();
+    let lacks_images = extension == IMAGES && texture_unit(hsa.agents, agent).is_err();
+    Ok(if is_gpu && !lacks_images { major } else { 0 })
 }
 
 pub unsafe fn hsa_system_get_extension_table(
@@ -113,7 +124,11 @@ pub unsafe fn hsa_system_get_extension_table(
     minor: u16,
     table: Array<usize>,
 ) -> Result {
-    let functions = loader::FUNCTIONS_BY_MINOR.get(usize::from(minor));
+    let by_minor: &[usize] = match extension {
+        IMAGES => &[image::FUNCTIONS_OF_1_0],
+        _ => &loader::FUNCTIONS_BY_MINOR,
+    };
+    let functions = by_minor.get(usize::from(minor));
     let functions = functions.ok_or_else(|| {
         error!(
             INVALID_ARGUMENT,
@@ -140,15 +155,18 @@ pub unsafe fn hsa_system_get_major_extension_table(
     table: Array<usize>,
 ) -> Result {
     let name = name_of(extension)?.to_string_lossy();
-    if (extension, major) != (AMD_LOADER, 1) {
-        // Programs try the extensions that they can do without.
-        return Err(error!(
-            NOT_SUPPORTED,
-            "there is no table of {name} in version {major}"
-        )
-        .expected());
-    }
-    let functions = loader::functions();
+    let functions = match (extension, major) {
+        (AMD_LOADER, 1) => loader::functions().to_vec(),
+        (IMAGES, 1) => table::of_images().to_vec(),
+        _ => {
+            let error = error!(
+                NOT_SUPPORTED,
+                "there is no table of {name} in version {major}"
+            );
+            // Programs try the extensions that they can do without.
+            return Err(error.expected());
+        }
+    };
     let count = functions.len().min(length / size_of::<usize>());
     ensure!(count != 0, INVALID_ARGUMENT, "the table has no room");
     // SAFETY: the table has `length` bytes.

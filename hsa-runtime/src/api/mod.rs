@@ -20,6 +20,7 @@ mod code_object;
 mod copy;
 mod executable;
 mod extension;
+mod image;
 mod isa;
 mod loader;
 mod memory;

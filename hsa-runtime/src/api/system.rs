@@ -61,7 +61,7 @@ pub fn hsa_system_get_info(attribute: u32, value: Value) -> Result {
         SIGNAL_MAX_WAIT => value.set(u64::MAX),
         ENDIANNESS => value.set(ENDIANNESS_LITTLE),
         MACHINE_MODEL => value.set(MACHINE_MODEL_LARGE),
-        EXTENSIONS => value.set(extension::mask()),
+        EXTENSIONS => value.set(extension::mask(true)),
         BUILD_VERSION => value.set(concat!("Coxa ", env!("CARGO_PKG_VERSION"), "\0").as_ptr()),
         SVM_SUPPORTED => value.set(every_gpu(|gpu| gpu.node.has_svm())),
         SVM_ACCESSIBLE_BY_DEFAULT | XNACK_ENABLED => {

@@ -16,3 +16,23 @@ pub fn function(fingerprint: u64, id: u32) -> *const c_void {
         _ => std::ptr::null(),
     }
 }
+
+/// `hsa_ext_images_1_pfn_t`.
+pub fn of_images() -> [usize; 13] {
+    [
+        hsa_ext_image_get_capability as *const (),
+        hsa_ext_image_data_get_info as *const (),
+        hsa_ext_image_create as *const (),
+        hsa_ext_image_destroy as *const (),
+        hsa_ext_image_copy as *const (),
+        hsa_ext_image_import as *const (),
+        hsa_ext_image_export as *const (),
+        hsa_ext_image_clear as *const (),
+        hsa_ext_sampler_create as *const (),
+        hsa_ext_sampler_destroy as *const (),
+        hsa_ext_image_get_capability_with_layout as *const (),
+        hsa_ext_image_data_get_info_with_layout as *const (),
+        hsa_ext_image_create_with_layout as *const (),
+    ]
+    .map(|function| function as usize)
+}

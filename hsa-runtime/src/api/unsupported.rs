@@ -3,23 +3,11 @@
 
 use super::prelude::*;
 
-#[doc(alias = "hsa_amd_image_create")]
-#[doc(alias = "hsa_amd_image_get_info_max_dim")]
-#[doc(alias = "hsa_ext_image_clear")]
-#[doc(alias = "hsa_ext_image_copy")]
-#[doc(alias = "hsa_ext_image_create_with_layout")]
-#[doc(alias = "hsa_ext_image_data_get_info")]
-#[doc(alias = "hsa_ext_image_data_get_info_with_layout")]
-#[doc(alias = "hsa_ext_image_destroy")]
-#[doc(alias = "hsa_ext_image_export")]
-#[doc(alias = "hsa_ext_image_get_capability")]
-#[doc(alias = "hsa_ext_image_get_capability_with_layout")]
-#[doc(alias = "hsa_ext_image_import")]
-#[doc(alias = "hsa_ext_sampler_create")]
-#[doc(alias = "hsa_ext_sampler_create_v2")]
-#[doc(alias = "hsa_ext_sampler_destroy")]
-pub fn hsa_ext_image_create() -> Result {
-    Err(error!(NOT_SUPPORTED, "Coxa's HSA has no images"))
+pub fn hsa_amd_image_create() -> Result {
+    Err(error!(
+        NOT_SUPPORTED,
+        "another driver's image can be mapped only through HIP"
+    ))
 }
 
 #[doc(alias = "hsa_ext_program_add_module")]

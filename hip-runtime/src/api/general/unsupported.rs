@@ -1,6 +1,7 @@
 //! The names that AMD's libraries export and Coxa does not implement. With them any program loads.
 //!
-//! The comment above each group is its reason in `docs/api.md`. To implement one, move its line to a function of its own.
+//! The comment above each group is its reason in `docs/api.md`. To implement one, move its line to a
+//! function of its own.
 
 use crate::api::boundary::query;
 use crate::api::prelude::*;
