@@ -43,15 +43,9 @@ impl CheckArgs {
     }
 
     pub fn ignores(&self, finding: &Finding) -> bool {
-        let threads = finding.thread.iter().chain(&finding.other_thread);
-        let leaked = finding
-            .allocation
-            .iter()
-            .filter(|_| finding.kind == Kind::Leak);
-        let frames = threads
-            .flat_map(|thread| &thread.stack)
-            .chain(leaked.flat_map(|allocation| &allocation.made.stack));
-        let names: Vec<&String> = frames
+        let names: Vec<&String> = finding
+            .stacks()
+            .flatten()
             .flat_map(|frame| [&frame.function, &frame.file, &frame.module])
             .chain([&finding.kernel])
             .flatten()

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use gpu_sim_hub::finding::{Finding, Frame, Kind, Operation, Thread};
+use gpu_sim_hub::finding::{Finding, Kind, Operation, Thread};
 use serde::Serialize;
 
 use super::options::CheckArgs;
@@ -124,26 +124,19 @@ impl Reports {
     }
 }
 
-/// The stacks that say where a finding is.
-fn stacks_of(finding: &Finding) -> impl Iterator<Item = &[Frame]> {
-    let leaked = finding
-        .allocation
-        .iter()
-        .filter(|_| finding.kind == Kind::Leak);
-    let threads = finding.thread.iter().chain(&finding.other_thread);
-    let stacks = threads.map(|thread| &thread.stack[..]);
-    stacks.chain(leaked.map(|allocation| &allocation.made.stack[..]))
-}
-
 fn has_lines(finding: &Finding) -> bool {
-    stacks_of(finding).all(|stack| stack.iter().any(|frame| frame.file.is_some()))
+    finding
+        .stacks()
+        .all(|stack| stack.iter().any(|frame| frame.file.is_some()))
 }
 
 /// A compiler makes many instructions of one line, so lines are compared where there are any.
 fn place_of(finding: &Finding) -> Place {
     let operation = |thread: &Thread| Some(thread.access?.operation);
     let operations = [&finding.thread, &finding.other_thread].map(|by| operation(by.as_ref()?));
-    let lines = stacks_of(finding).map(|stack| stack.iter().map(text::place).collect());
+    let lines = finding
+        .stacks()
+        .map(|stack| stack.iter().map(text::place).collect());
     let mut sides: Vec<(_, String)> = operations.into_iter().zip(lines).collect();
     // Which of two stores is seen first is chance.
     sides.sort_by(|first, second| first.1.cmp(&second.1));

@@ -33,17 +33,13 @@ pub fn report(finding: &Finding) -> String {
 
 /// One line for the summary at the end of a run.
 pub fn summary_line(finding: &Finding) -> String {
-    let stack = match (&finding.thread, &finding.allocation) {
-        (Some(thread), _) => &thread.stack[..],
-        (None, Some(allocation)) => &allocation.made.stack[..],
-        (None, None) => &[],
-    };
     let count = match finding.kind {
         Kind::Leak => counted(finding.count, "allocation", "allocations"),
         Kind::Race => counted(finding.count, "block", "blocks"),
         _ => counted(finding.count, "time", "times"),
     };
-    let place = stack.first().map_or("an unknown place".into(), place);
+    let innermost = finding.stacks().flatten().next();
+    let place = innermost.map_or("an unknown place".into(), place);
     format!("  {place}: {}, {count}\n", title(finding))
 }
 

@@ -1,5 +1,5 @@
 // Kernels with bugs, for `coxa run --check`. `bugs NAME 1` makes the mistake of that name, and `bugs NAME 0`
-// runs its mended twin. A comment such as `@past-end` marks a line that a report must name.
+// runs its mended twin. A comment such as `@fill` marks a line that a report must name.
 
 #include <hip/hip_runtime.h>
 #include <sys/wait.h>
@@ -20,7 +20,7 @@ struct Padded {
   double value;
 };
 
-struct alignas(16) Triple {
+struct alignas(32) Triple {
   int x, y, z;
 };
 
@@ -58,6 +58,8 @@ __global__ void set_fields(Padded* padded, Triple* triple) {
 __global__ void copy_whole(Padded* padded, Triple* triple, int* out) {
   Padded first = padded[N + threadIdx.x] = padded[threadIdx.x];
   Triple second = triple[N + threadIdx.x] = triple[threadIdx.x];
+  for (int i = 0; i < sizeof first; i++)
+    ((volatile char*)&padded[N + threadIdx.x])[i] = ((char*)&padded[threadIdx.x])[i];
   out[threadIdx.x] = first.tag + first.value + second.z + triple->x + triple->y + triple->z;
 }
 
@@ -211,7 +213,7 @@ int main(int, char** words) {
     OK(((hipError_t(*)(int**, size_t))function)(&other, sizeof host));  // @looked-up
     fill<<<2, N>>>(other, N + wrong);
   } else if (is("pool") || is("pool-freed")) {
-    OK(hipLaunchHostFunc(stream, [](void*) { usleep(20'000); }, nullptr));
+    OK(hipLaunchHostFunc(stream, [](void*) { usleep(20000); }, nullptr));
     reuse_in_stream(stream, wrong && is("pool"), wrong && is("pool-freed"));
   } else if (is("graph")) {
     hipGraph_t graph;
@@ -237,6 +239,9 @@ int main(int, char** words) {
     OK(hipMemcpy(other, large, N * sizeof host, hipMemcpyDeviceToDevice));
     add_up<<<1, N>>>(other + N * N - N, N, out);
     OK(hipFree(large));
+  } else if (is("last-byte")) {
+    OK(hipMemset(data, 0, 63 - wrong));
+    peek<<<1, 63>>>((char*)data, 0, out);
   } else if (is("accumulator")) {
     if (!wrong) OK(hipMemset(data, 0, 4));
     add_up<<<1, N>>>(out, N, data);
@@ -244,7 +249,7 @@ int main(int, char** words) {
     fill<<<1, N>>>(data, N - wrong);
     add_pairs<<<1, N / 2>>>(data, out);
   } else if (is("padding")) {
-    other = allocate(16 * N);
+    other = allocate(32 * N);
     set_fields<<<1, N>>>((Padded*)other, (Triple*)other + 2 * N);
     copy_whole<<<1, N>>>((Padded*)other, (Triple*)other + 2 * N, out);
   } else if (is("written-by-cpu")) {

@@ -182,6 +182,7 @@ fn a_read_of_unwritten_memory_is_found() {
         |name, line, phrase| is_found(name, "uninitialized", &[line, "allocate"], &[phrase]);
     found("short-copy", "add-up", "is 1020 bytes into");
     found("copied-on", "add-up", "is 262140 bytes into");
+    found("last-byte", "peek", "is 62 bytes into");
     found("accumulator", "accumulate", "atomically updates");
     found("merged-loads", "add-pairs", "is 1020 bytes into");
 }

@@ -205,8 +205,9 @@ impl Allocations {
 
     pub(crate) fn add(&self, key: Key, size: u64, class: Class, made: Call) {
         let addresses = key.0..key.0.saturating_add(size);
+        let written = (class == Class::Device).then(|| Written::new(&addresses));
         let allocation = Allocation {
-            written: (class == Class::Device).then(|| Arc::new(Written::new(&addresses))),
+            written: written.flatten().map(Arc::new),
             addresses,
             class,
             made,

@@ -44,6 +44,14 @@ impl Finding {
             leaked_bytes: None,
         }
     }
+
+    /// The stacks that say where it is: those of its threads, or for a leak that of the allocation.
+    pub fn stacks(&self) -> impl Iterator<Item = &[Frame]> {
+        let threads = self.thread.iter().chain(&self.other_thread);
+        let leaked = self.allocation.iter().filter(|_| self.kind == Kind::Leak);
+        let stacks = threads.map(|thread| &thread.stack[..]);
+        stacks.chain(leaked.map(|allocation| &allocation.made.stack[..]))
+    }
 }
 
 /// A kind of bug.

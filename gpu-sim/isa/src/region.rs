@@ -1,6 +1,8 @@
 //! What a checked kernel may do with a range of global memory.
 
+use std::alloc::{Layout, alloc_zeroed};
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,15 +38,21 @@ pub struct Written {
 }
 
 impl Written {
-    /// With no byte of `addresses` written. The bits take memory only as they are set.
-    pub fn new(addresses: &Range<u64>) -> Self {
+    /// With no byte of `addresses` written, unless the host has no room for so many bits. They take
+    /// memory only as they are set.
+    pub fn new(addresses: &Range<u64>) -> Option<Self> {
         let size = addresses.end - addresses.start;
-        Self {
+        let words = size.div_ceil(64).max(1) as usize;
+        // SAFETY: the layout is not empty, and is that of the box. Zeros are a valid `AtomicU64`.
+        let bits = unsafe {
+            let first = NonNull::new(alloc_zeroed(Layout::array::<AtomicU64>(words).ok()?))?;
+            Box::from_raw(NonNull::slice_from_raw_parts(first.cast(), words).as_ptr())
+        };
+        Some(Self {
             start: addresses.start,
-            // SAFETY: zeros are a valid `AtomicU64`.
-            bits: unsafe { Box::new_zeroed_slice(size.div_ceil(64) as usize).assume_init() },
+            bits,
             unwritten_bytes: AtomicU64::new(size),
-        }
+        })
     }
 
     /// Whether every byte has been written.
@@ -142,7 +150,7 @@ mod tests {
             (offset, length) in (0..SIZE, 1..=64_u64),
         ) {
             let at = |offset: u64, length: u64| START + offset..START + SIZE.min(offset + length);
-            let written = Written::new(&at(0, SIZE));
+            let written = Written::new(&at(0, SIZE)).unwrap();
             let mut flags = [false; (START + SIZE) as usize];
             for (offset, length) in writes {
                 written.set(at(offset, length));

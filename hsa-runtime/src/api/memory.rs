@@ -32,6 +32,7 @@ pub fn hsa_amd_memory_pool_allocate(pool: u64, size: u64, flags: u32, address: O
     if let Some(made) = announced() {
         return address.set(made.address_on_gpus);
     }
+    coxa_core::call::set_name("hsa_amd_memory_pool_allocate");
     let hsa = Hsa::get()?;
     ensure!(
         flags & !KNOWN_POOL_FLAGS == 0,
@@ -61,6 +62,7 @@ pub fn hsa_amd_memory_pool_free(address: u64) -> Result {
     if announced().is_some_and(|freed| freed.address_on_gpus == address) {
         return Ok(());
     }
+    coxa_core::call::set_name("hsa_amd_memory_pool_free");
     let hsa = Hsa::get()?;
     if address == 0 {
         return Ok(());

@@ -64,7 +64,7 @@ fn report(cu: &mut Cu, doubt: &Doubt) {
         by: cu.position(lane, doubt.load),
         kind: AccessKind::Read,
         address: doubt.addresses[lane],
-        bytes: 4,
+        bytes: doubt.bytes,
     };
     let mistake = if doubt.is_outside {
         Mistake::Outside(touch)

@@ -12,6 +12,8 @@ use crate::{AccessKind, Checks, Mistake, RegionState, Touch};
 
 /// Up to this many bytes, testing all that lie between a wave's lanes is quicker than testing each.
 const DENSE_BYTES: u64 = 4096;
+/// The largest alignment of a structure whose padding is recognised.
+const MAX_ALIGNMENT: u64 = 64;
 
 /// What is wrong with the bytes of one lane. The first byte is the lowest bit.
 #[derive(Clone, Copy, Default)]
@@ -137,6 +139,7 @@ fn examine(cu: &mut Cu, access: &LaneAccess, addresses: &[u64; 64], mask: u64) {
     let unwritten = lanes::select(mask & !outside, |lane| {
         reads && flaws[lane].unwritten | flaws[lane].outside == all_bytes
     });
+    let unwritten = unwritten & !likely_padding(cu, access, addresses, mask, unwritten);
     report(cu, access, addresses, unwritten, Mistake::Unwritten);
 
     if access.kind == AccessKind::Read {
@@ -151,6 +154,36 @@ fn examine(cu: &mut Cu, access: &LaneAccess, addresses: &[u64; 64], mask: u64) {
             note_written(cu, run);
         }
     }
+}
+
+/// Those of the `unwritten` lanes that may be loading nothing but padding, as one part of a
+/// structure.
+///
+/// Padding is shorter than its structure's alignment, and compilers copy by that alignment. So only
+/// a bytewise `memcpy`, or an alignment above the 16 bytes of the widest load, gives such a load.
+fn likely_padding(
+    cu: &mut Cu,
+    access: &LaneAccess,
+    addresses: &[u64; 64],
+    mask: u64,
+    unwritten: u64,
+) -> u64 {
+    if unwritten == 0 || access.kind != AccessKind::Read || (2..16).contains(&access.bytes) {
+        return 0;
+    }
+    // Where neighbouring lanes load neighbouring values, each value is a whole element.
+    let is_after_neighbour =
+        |lane: usize| addresses[lane] == addresses[lane - 1].wrapping_add(access.bytes as u64);
+    if lanes::active(mask & mask << 1).any(is_after_neighbour) {
+        return 0;
+    }
+    let follows_a_field = |&lane: &usize| {
+        let before = addresses[lane] % MAX_ALIGNMENT;
+        let flaws = flaws_of(cu, addresses[lane] - before, before);
+        flaws.unwritten | flaws.outside != low_bits(before)
+    };
+    let padding = lanes::active(unwritten).filter(follows_a_field);
+    padding.fold(0, |lanes, lane| lanes | 1 << lane)
 }
 
 fn flaws_of(cu: &mut Cu, address: u64, bytes: u64) -> Flaws {
@@ -212,16 +245,19 @@ fn leave_doubts(
         for lane in lanes::active(mask) {
             unwritten[lane] = of_word(flaws[lane].unwritten) << access.first_byte;
         }
-        let outside = lanes::select(mask, |lane| of_word(flaws[lane].outside) == 15);
+        let whole = of_word(low_bits(access.bytes as u64));
+        let outside = lanes::select(mask, |lane| of_word(flaws[lane].outside) == whole);
         if outside == 0 && unwritten == [0; 64] {
             continue;
         }
         cu.doubts().push(Doubt {
             register: register_after(access.register, word),
             unwritten,
-            bad_lanes: outside | lanes::select(mask, |lane| unwritten[lane] == 15),
+            bad_lanes: outside
+                | lanes::select(mask, |lane| of_word(flaws[lane].unwritten) == whole),
             is_outside: outside != 0,
             addresses: addresses.map(|address| address.wrapping_add(4 * word as u64)),
+            bytes: whole.count_ones(),
             load,
         });
     }

@@ -32,6 +32,8 @@ pub struct Doubt {
     pub is_outside: bool,
     /// Where each lane's word came from.
     pub addresses: [u64; 64],
+    /// How many bytes came from there.
+    pub bytes: u32,
     pub load: CallChain,
 }
 
