@@ -38,7 +38,7 @@ int* new_block(size_t bytes) {
 
 }  // namespace
 
-TEST_CASE("a bad address gives a sticky error that names the page and the kernel", "[coxa]") {
+TEST_CASE("a bad address gives a sticky error that names the page and the kernel", "[coxa][bug]") {
   int* address = reinterpret_cast<int*>(0x12345678);
   REQUIRE_THAT(message_of_write_to(address), Mentions(page_of(address)) && Mentions("fill(int*, int, int)"));
 }
@@ -49,25 +49,25 @@ TEST_CASE("a fault in the runtime's own first dispatch is sticky too", "[coxa][s
   REQUIRE_THAT(message, Mentions("faulted"));
 }
 
-TEST_CASE("a null pointer in a kernel faults", "[coxa]") {
+TEST_CASE("a null pointer in a kernel faults", "[coxa][bug]") {
   DeviceArray<int> values(1);
   auto read_null = [&] { HIP_OK(launch(copy, one_thread(), values.get(), nullptr, 1)); };
   REQUIRE_THAT(message_of_sticky(hipErrorIllegalAddress, read_null), Mentions("copy("));
 }
 
-TEST_CASE("an overrun names the allocation that it left", "[coxa]") {
+TEST_CASE("an overrun names the allocation that it left", "[coxa][no-check]") {
   int* block = new_block(64 * MiB);
   REQUIRE_THAT(message_of_write_to(block + 16 * MiB),
                Mentions("after") && Mentions("64 MiB") && Mentions("hipMalloc"));
 }
 
-TEST_CASE("a use after free is called that", "[coxa]") {
+TEST_CASE("a use after free is called that", "[coxa][bug]") {
   int* block = new_block(GiB);
   HIP_OK(hipFree(block));
   REQUIRE_THAT(message_of_write_to(block + 5000), Mentions("freed"));
 }
 
-TEST_CASE("a kernel faults on a peer's memory without peer access", "[coxa]") {
+TEST_CASE("a kernel faults on a peer's memory without peer access", "[coxa][bug]") {
   skip_unless_two_gpus();
   HIP_OK(hipSetDevice(1));
   int* remote = new_block(4 * MiB);
@@ -75,7 +75,7 @@ TEST_CASE("a kernel faults on a peer's memory without peer access", "[coxa]") {
   REQUIRE_THAT(message_of_write_to(remote), Mentions(page_of(remote)));
 }
 
-TEST_CASE("with COXA_GUARD, a small block works to its end and faults just past it", "[coxa]") {
+TEST_CASE("with COXA_GUARD, a small block works to its end and faults just past it", "[coxa][bug]") {
   setenv("COXA_GUARD", "1", 1);
   int* block = new_block(KiB);
   new_block(KiB);
@@ -84,7 +84,7 @@ TEST_CASE("with COXA_GUARD, a small block works to its end and faults just past 
   REQUIRE_THAT(message_of_write_to(block + 256), Mentions("after") && Mentions("1 KiB"));
 }
 
-TEST_CASE("with COXA_GUARD, a freed address is not reused, and faults", "[coxa]") {
+TEST_CASE("with COXA_GUARD, a freed address is not reused, and faults", "[coxa][bug]") {
   setenv("COXA_GUARD", "1", 1);
   int* freed = new_block(KiB);
   HIP_OK(hipFree(freed));
@@ -92,7 +92,7 @@ TEST_CASE("with COXA_GUARD, a freed address is not reused, and faults", "[coxa]"
   REQUIRE_THAT(message_of_write_to(freed), Mentions("freed"));
 }
 
-TEST_CASE("a failed device assert gives hipErrorAssert and its text", "[coxa]") {
+TEST_CASE("a failed device assert gives hipErrorAssert and its text", "[coxa][bug]") {
   HIP_OK(launch(assert_positive, one_thread(), 1));
   HIP_OK(hipDeviceSynchronize());
   std::string message =
@@ -100,18 +100,18 @@ TEST_CASE("a failed device assert gives hipErrorAssert and its text", "[coxa]") 
   REQUIRE_THAT(message, Mentions("value > 0") && Mentions("kernels.hip"));
 }
 
-TEST_CASE("a trap gives an error that names the kernel", "[coxa]") {
+TEST_CASE("a trap gives an error that names the kernel", "[coxa][bug]") {
   std::string message = message_of_sticky(hipErrorLaunchFailure, [] { HIP_OK(launch(trap, threads(1000))); });
   REQUIRE_THAT(message, Mentions("trap()"));
 }
 
-TEST_CASE("an illegal instruction gives an error that says so", "[coxa]") {
+TEST_CASE("an illegal instruction gives an error that says so", "[coxa][bug]") {
   std::string message =
       message_of_sticky(hipErrorLaunchFailure, [] { HIP_OK(launch(illegal_instruction, one_thread())); });
   REQUIRE_THAT(message, Mentions("illegal instruction") && Mentions("illegal_instruction()"));
 }
 
-TEST_CASE("a fault ends a wait on another stream, and reaches callbacks", "[coxa]") {
+TEST_CASE("a fault ends a wait on another stream, and reaches callbacks", "[coxa][bug]") {
   static std::atomic<hipError_t> given = hipErrorUnknown;
   Stream spinning, faulting;
   Event event;
@@ -125,7 +125,7 @@ TEST_CASE("a fault ends a wait on another stream, and reaches callbacks", "[coxa
   HIP_FAILS(given, hipErrorIllegalAddress);
 }
 
-TEST_CASE("after a fault, pinned results can still be saved, and other processes go on", "[coxa]") {
+TEST_CASE("after a fault, pinned results can still be saved, and other processes go on", "[coxa][bug]") {
   Steps& steps = new_shared<Steps>();
   in_two_children(
       [&] {

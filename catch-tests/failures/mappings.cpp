@@ -9,7 +9,7 @@ static long count_mappings() {
   return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
 }
 
-TEST_CASE("a device buffer costs one mapping", "[coxa][gfx908]") {
+TEST_CASE("a device buffer costs one mapping", "[coxa][gfx908][no-check]") {
   constexpr int kBuffers = 200;
   require_gpu_works();
   const long before = count_mappings();

@@ -95,7 +95,7 @@ TEST_CASE("busy streams that wait for each other share a pool's memory", ONCE) {
   temporaries.require_intact();
 }
 
-TEST_CASE("a pool merges freed neighbours and splits them again", "[coxa]") {
+TEST_CASE("a pool merges freed neighbours and splits them again", "[coxa][no-check]") {
   Stream stream;
   hipMemPool_t pool = new_pool(0);
   KernelGate gate(stream);
@@ -239,7 +239,8 @@ TEST_CASE("a pool of many buffers takes few of the process's mappings", ONCE) {
   REQUIRE(mapping_count() < before + for_the_cpu + 100);
 }
 
-TEST_CASE("a loop that allocates, frees and synchronises makes its buffers once", ONCE "[simulated]") {
+TEST_CASE("a loop that allocates, frees and synchronises makes its buffers once",
+          ONCE "[simulated][no-check]") {
   auto round = [] {
     void *small, *large;
     HIP_OK(hipMallocAsync(&small, KiB, nullptr));

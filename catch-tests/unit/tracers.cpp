@@ -109,7 +109,7 @@ const std::string& call_behind(const Work& piece) { return calls.at(piece.record
 }  // namespace
 
 TEST_CASE("a tracer hears of each call with its arguments, until it leaves", "[not-amd-5]") {
-  DeviceArray<int> values(128);
+  DeviceArray<int> values(std::vector(128, 0));
   Stream stream;
   wants_work = false;
   set_tracer(tracer);

@@ -69,7 +69,7 @@ TEST_CASE("a chunk stays safe from eviction while a second mapping comes and goe
   require_free_memory_reaches(before + kChunk);
 }
 
-TEST_CASE("a kernel faults on a mapping whose access was taken away", "[coxa]") {
+TEST_CASE("a kernel faults on a mapping whose access was taken away", "[coxa][bug]") {
   int* range = reserve_chunks(1);
   map_chunk(range, new_chunk());
   HIP_OK(launch(fill, one_thread(), range, 1, 1));
@@ -94,7 +94,7 @@ TEST_CASE("copies and fills do not give back access that was taken away", "[coxa
   REQUIRE_SAME(read_ints(range, 100), numbers);
 }
 
-TEST_CASE("a peer does the copies and fills of a device whose access was taken away", "[coxa]") {
+TEST_CASE("a peer does the copies and fills of a device whose access was taken away", "[coxa][bug]") {
   skip_unless_peers();
   int* range = reserve_chunks(1);
   DeviceArray<int> other(counting(100, 100));
@@ -124,7 +124,7 @@ TEST_CASE("copies and fills cannot write to a read-only mapping until it is writ
   REQUIRE_SAME(read_ints(range, 100), counting(100, 2));
 }
 
-TEST_CASE("a kernel reads a read-only mapping, and faults if it writes", "[coxa][linux 6.12]") {
+TEST_CASE("a kernel reads a read-only mapping, and faults if it writes", "[coxa][linux 6.12][bug]") {
   int *writable = reserve_chunks(1), *read_only = reserve_chunks(1);
   hipMemGenericAllocationHandle_t chunk = new_chunk();
   map_chunk(writable, chunk);
@@ -153,7 +153,7 @@ TEST_CASE("the start of a chunk can be mapped without the rest", "[coxa][linux 6
   require_free_memory_reaches(before + kChunk);
 }
 
-TEST_CASE("a kernel faults on the part of a chunk that is not mapped", "[coxa][linux 6.12]") {
+TEST_CASE("a kernel faults on the part of a chunk that is not mapped", "[coxa][linux 6.12][bug]") {
   int* range = reserve_chunks(1);
   HIP_OK(hipMemMap(range, kChunk / 2, 0, new_chunk(), 0));
   allow(range, kChunk / 2, 0, hipMemAccessFlagsProtReadWrite);

@@ -143,6 +143,8 @@ class Case:
             return "it knows the figures of the presets only"
         if kernels and setup.kernel not in kernels:
             return f"it is for Linux {' or '.join(kernels)}"
+        if "--check" in setup.sim_options and ("no-check" in self.tags or "--no-execute" in sim_options):
+            return "--check changes what it tests"
         if "not-amd-5" in self.tags and setup.runtime == "amd" and major_of(self.program) == 5:
             return "AMD's 5.2.3 lacks what it tests"
         return ""

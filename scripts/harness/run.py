@@ -16,6 +16,8 @@ from .cases import AMD_6_LIBRARIES, Case, Setup
 
 # The status by which a program says that the machine lacks what it needs, as in Automake.
 SKIP_STATUS = 77
+# That of a run in which `--check` has found a bug.
+BUG_STATUS = 70
 
 
 class Verdict(Enum):
@@ -82,6 +84,10 @@ def variables_for(scratch: Path) -> dict[str, str]:
 def judge_with_loader(
     case: Case, setup: Setup, status: int | None, output: str, loader_logs: Path
 ) -> tuple[Verdict, str]:
+    if "bug" in case.tags and "--check" in setup.sim_options:
+        if status == 0:
+            return Verdict.FAILED, "--check has not found its bug"
+        status = 0 if status == BUG_STATUS else status
     verdict, reason = judge(case, status, output)
     if verdict is not Verdict.FAILED and (stray := wrong_library(loader_logs, setup)):
         return Verdict.FAILED, stray
