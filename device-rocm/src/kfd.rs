@@ -26,6 +26,14 @@ pub enum Xnack {
     On,
 }
 
+impl Xnack {
+    /// Whether amdgpu was loaded with `noretry=0`, which gfx906 and gfx908 need for XNACK.
+    pub fn is_allowed_by_module() -> bool {
+        let noretry = std::fs::read_to_string("/sys/module/amdgpu/parameters/noretry");
+        noretry.is_ok_and(|value| value.trim() == "0")
+    }
+}
+
 /// What KFD knows about a dma-buf.
 #[derive(Clone, Copy, Debug)]
 pub struct DmaBufInfo {

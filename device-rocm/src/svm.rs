@@ -75,6 +75,16 @@ impl SvmRange {
 }
 
 impl SvmHint<'_> {
+    /// Gives the hint for bytes of any host memory. `vm` is any GPU's.
+    ///
+    /// # Safety
+    ///
+    /// XNACK must be on, so that GPUs can reach these pages already.
+    pub unsafe fn give_for(self, vm: &Vm, bytes: Range<u64>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { SvmPages::new(vm.kfd, bytes).set(self.setting()) }
+    }
+
     fn setting(self) -> SvmSetting {
         let location =
             |vm: Option<&Vm>| vm.map_or(SvmLocation::Host, |vm| SvmLocation::Gpu(vm.node().gpu_id));

@@ -1,4 +1,4 @@
-//! Advice about managed memory, and prefetches of it.
+//! Advice about managed memory, or with XNACK any host memory, and prefetches of it.
 //!
 //! Where the kernel has SVM, it acts on them. Otherwise managed memory stays in coherent host
 //! memory, as on AMD's runtime, and the advice is only kept for the application to ask about.
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use coxa_core::memory::{Allocation, Backing, Hints, NO_LOCATION};
 use coxa_core::work::HostStep;
-use device_rocm::{PAGE, SvmHint, Vm};
+use device_rocm::{Access, PAGE, SvmHint, Vm, is_accessible};
 
 use crate::device::Device;
 use crate::error::{Result, ensure};
@@ -131,20 +131,10 @@ impl Pages {
             .change(self.numbers.clone(), |hints| {
                 hints.last_prefetch = to.location()
             });
-        let can_move = matches!(self.allocation.backing, Backing::Svm(_));
-        // A prefetch is only a hint, so a captured graph can do without it.
-        if !can_move || capture::info(stream, |capture| capture.is_some())? {
+        if !matches!(self.allocation.backing, Backing::Svm(_)) {
             return Ok(());
         }
-        let step = HostStep::task("a prefetch", move || {
-            // This fails if the GPU has no room, for example. The pages are usable wherever they
-            // are.
-            if let Err(error) = self.tell_kernel(SvmHint::Prefetch(to.vm())) {
-                log::info!("a prefetch moved nothing: {error}");
-            }
-            Ok(())
-        });
-        Ok(stream.enqueue_host(step)?)
+        enqueue_prefetch(stream, move || self.tell_kernel(SvmHint::Prefetch(to.vm())))
     }
 
     /// What `read` gives for every page, or `None` if the pages differ in that.
@@ -161,4 +151,56 @@ impl Pages {
         }
         Ok(())
     }
+}
+
+/// Host memory that the runtime did not allocate, and that GPUs reach by XNACK.
+pub struct PlainPages {
+    vm: &'static Vm,
+    bytes: Range<u64>,
+}
+
+impl PlainPages {
+    /// `None` if XNACK is off, or if the range is not such memory.
+    pub fn of(runtime: &Runtime, address: u64, size: u64) -> Option<Self> {
+        let (device, memory) = (runtime.devices.get(0), &runtime.core.memory);
+        let is_plain = device.info.model.target.xnack == Some(true)
+            && size != 0
+            && memory.allocations.find(address).is_none()
+            && !memory.reserved.contains(address);
+        let bytes = address..address.checked_add(size)?;
+        (is_plain && is_accessible(address, size, Access::Read)).then(|| Self {
+            vm: device.gpu.vm(),
+            bytes,
+        })
+    }
+
+    pub fn advise(&self, advice: Advice) -> Result {
+        advice
+            .svm_hint()
+            .map_or(Ok(()), |hint| self.tell_kernel(hint))
+    }
+
+    pub fn prefetch(self, to: Processor, stream: &Stream) -> Result {
+        enqueue_prefetch(stream, move || self.tell_kernel(SvmHint::Prefetch(to.vm())))
+    }
+
+    fn tell_kernel(&self, hint: SvmHint<'_>) -> Result {
+        // SAFETY: `of` has found XNACK on.
+        Ok(unsafe { hint.give_for(self.vm, self.bytes.clone()) }?)
+    }
+}
+
+fn enqueue_prefetch(stream: &Stream, prefetch: impl FnOnce() -> Result + Send + 'static) -> Result {
+    // A prefetch is only a hint, so a captured graph can do without it.
+    if capture::info(stream, |capture| capture.is_some())? {
+        return Ok(());
+    }
+    let step = HostStep::task("a prefetch", move || {
+        // This fails if the GPU has no room, for example. The pages are usable wherever they are.
+        if let Err(error) = prefetch() {
+            log::info!("a prefetch moved nothing: {error}");
+        }
+        Ok(())
+    });
+    Ok(stream.enqueue_host(step)?)
 }

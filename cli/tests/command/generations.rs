@@ -113,3 +113,16 @@ fn an_override_changes_the_target_of_the_gpus_of_its_generation() {
         "{messages:?}"
     );
 }
+
+#[test]
+#[ignore = "needs the release build"]
+fn xnack_is_on_only_if_every_gpu_can_retry_a_fault() {
+    let with_xnack = |gpus: &[String]| {
+        let machine = machine_file(&format!("svm = true\n{}", gpus.concat()));
+        passes_self_test(&machine, "6.12", &[("HSA_XNACK", "1")]);
+        targets(&machine, &[("HSA_XNACK", "1")]).0.remove(0)
+    };
+    let gpus = [gpu("gfx90a", 90010), gpu("gfx908", 90008)];
+    assert_eq!(with_xnack(&gpus[..1]), "gfx90a:sramecc+:xnack+");
+    assert_eq!(with_xnack(&gpus), "gfx90a:sramecc+:xnack-");
+}

@@ -3,7 +3,7 @@
 use device_rocm::Xnack;
 use device_rocm::topology::{Node, PciAddress};
 use hsa_backend::GpuModel;
-use hsa_backend::generation::processor_name;
+use hsa_backend::generation::{Generation, processor_name};
 
 use crate::gpu_set::MAX_GPUS;
 use crate::settings::{self, Settings};
@@ -11,12 +11,36 @@ use crate::settings::{self, Settings};
 /// The GPUs that can be opened, are supported and are not hidden from the whole process, in the
 /// user's order.
 pub(super) fn process_gpus(nodes: &[Node], settings: &Settings) -> Vec<GpuModel> {
+    let xnack = xnack_mode(nodes, settings);
     let supported = openable(nodes)
         .into_iter()
-        .filter_map(|node| model_of(node, settings));
+        .filter_map(|node| model_of(node, xnack));
     let models: Vec<_> = supported.take(MAX_GPUS).collect();
     let chosen = positions_listed(&settings.process_devices, &models);
     chosen.iter().map(|&index| models[index].clone()).collect()
+}
+
+/// The mode is the whole process's. `kfd_process_xnack_mode` refuses it unless every GPU can retry,
+/// the hidden ones included.
+fn xnack_mode(nodes: &[Node], settings: &Settings) -> Xnack {
+    if !settings.xnack {
+        return Xnack::Off;
+    }
+    let can_retry = |node: &&Node| {
+        Generation::of(node.target_version).is_some_and(|generation| {
+            generation.chooses_xnack || generation.has_features && Xnack::is_allowed_by_module()
+        })
+    };
+    match nodes.iter().find(|node| !can_retry(node)) {
+        Some(node) => {
+            log::info!(
+                "HSA_XNACK is ignored: the GPU at {} cannot retry a fault",
+                node.pci
+            );
+            Xnack::Off
+        }
+        None => Xnack::On,
+    }
 }
 
 /// The positions of the GPUs that a variable lists, or of all if it is not set.
@@ -59,7 +83,7 @@ fn openable(nodes: &[Node]) -> Vec<&Node> {
 
 /// The model that a GPU is driven as. It warns if the GPU is unsupported, or the user's override is
 /// ignored.
-fn model_of(node: &Node, settings: &Settings) -> Option<GpuModel> {
+fn model_of(node: &Node, xnack: Xnack) -> Option<GpuModel> {
     let own = node.target_version;
     let name = processor_name(own);
     let major = |version: u32| version / 10000;
@@ -75,11 +99,6 @@ fn model_of(node: &Node, settings: &Settings) -> Option<GpuModel> {
             own
         }
         version => version.unwrap_or(own),
-    };
-    let xnack = if settings.xnack {
-        Xnack::On
-    } else {
-        Xnack::Off
     };
     let model = GpuModel::with_override(version, node.clone(), xnack);
     if model.is_none() {

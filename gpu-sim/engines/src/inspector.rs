@@ -7,7 +7,7 @@ use gpu_sim_hub::Counter;
 use gpu_sim_hub::finding::{Finding, SharedSize};
 use gpu_sim_isa::{Access, Checks, Dispatch, Mistake, Position, Region, RegionState, Touch};
 
-use crate::{Context, FaultKind, PageFault};
+use crate::{Context, FaultKind, PageFault, Place};
 
 /// What a dispatch packet says of its kernel, beyond the registers.
 #[derive(Clone, Copy)]
@@ -109,6 +109,15 @@ pub(crate) fn region(context: &Context, address: u64) -> Region {
             state: RegionState::Usable,
         };
     };
+    // With XNACK, a kernel may use any of the process's own pages.
+    if let Some(pages) = context.space.retry(address)
+        && pages.place == Place::User
+    {
+        return Region {
+            addresses: pages.start..pages.end(),
+            state: RegionState::Usable,
+        };
+    }
     let mapping = context.space.find(address);
     allocations.region(address, mapping.map(|mapping| mapping.start..mapping.end()))
 }

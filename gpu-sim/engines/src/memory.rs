@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use bytemuck::Pod;
 
@@ -114,6 +114,7 @@ pub unsafe trait PageTables: Send + Sync {
 pub struct AddressSpace {
     mappings: RwLock<BTreeMap<u64, Arc<Mapping>>>,
     tables: Option<Arc<dyn PageTables>>,
+    on_retry: OnceLock<Box<dyn Fn(u64) + Send + Sync>>,
 }
 
 impl Mapping {
@@ -188,9 +189,14 @@ impl AddressSpace {
     /// An empty TLB in front of `tables`.
     pub fn in_front_of(tables: Arc<dyn PageTables>) -> Self {
         Self {
-            mappings: RwLock::default(),
             tables: Some(tables),
+            ..Self::default()
         }
+    }
+
+    /// Turns XNACK on: an access that finds no page gives `driver` its address, and tries again.
+    pub fn retry_faults(&self, driver: impl Fn(u64) + Send + Sync + 'static) {
+        self.on_retry.get_or_init(|| Box::new(driver));
     }
 
     /// Forgets every translation that came from page tables.
@@ -228,6 +234,15 @@ impl AddressSpace {
     /// The mapping that holds `address`.
     pub fn find(&self, address: u64) -> Option<Arc<Mapping>> {
         self.look_up(address).or_else(|| self.walk(address))
+    }
+
+    /// With XNACK, the mapping that holds `address` once the driver has had its turn.
+    pub(crate) fn retry(&self, address: u64) -> Option<Arc<Mapping>> {
+        let driver = self.on_retry.get()?;
+        self.find(address).or_else(|| {
+            driver(address);
+            self.find(address)
+        })
     }
 
     fn walk(&self, address: u64) -> Option<Arc<Mapping>> {
@@ -311,7 +326,8 @@ impl AddressSpace {
     }
 
     pub(crate) fn translate(&self, address: u64, purpose: Use) -> Result<Arc<Mapping>, PageFault> {
-        let mapping = self.find(address).ok_or(PageFault {
+        let found = self.find(address).or_else(|| self.retry(address));
+        let mapping = found.ok_or(PageFault {
             address,
             kind: FaultKind::NotPresent,
         })?;

@@ -11,6 +11,8 @@ pub struct Generation {
     pub generic_target: Option<&'static str>,
     /// Whether target ids carry the `xnack` and `sramecc` features.
     pub has_features: bool,
+    /// Whether each process chooses its XNACK mode: `KFD_SUPPORT_XNACK_PER_PROCESS`.
+    pub chooses_xnack: bool,
     /// Whether two compute units form a workgroup processor, which HIP counts as one.
     pub paired_cus: bool,
     /// Whether a cooperative grid meets at the global wave sync unit rather than in memory.
@@ -172,6 +174,7 @@ const GFX908: Generation = Generation {
     versions: &[90008],
     generic_target: None,
     has_features: true,
+    chooses_xnack: false,
     paired_cus: false,
     grid_sync_uses_gws: true,
     max_workgroups_yz: u32::MAX,
@@ -227,6 +230,7 @@ const GFX906: Generation = Generation {
 
 const GFX90A: Generation = Generation {
     versions: &[90010],
+    chooses_xnack: true,
     images: Some(ImageFormat {
         samples_fully: false,
         ..GFX9_IMAGES
@@ -265,6 +269,7 @@ const GFX1030: Generation = Generation {
     versions: &[100300, 100301, 100302, 100303, 100304, 100305, 100306],
     generic_target: Some("gfx10-3-generic"),
     has_features: false,
+    chooses_xnack: false,
     paired_cus: true,
     grid_sync_uses_gws: true,
     max_workgroups_yz: u32::MAX,

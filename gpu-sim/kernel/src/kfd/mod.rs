@@ -42,6 +42,7 @@ pub(crate) struct Kfd {
     events: Events,
     state: Lock<State>,
     svm: Lock<svm::Ranges>,
+    xnack: AtomicBool,
     runtime_enabled: AtomicBool,
     /// The context save area of the queue at each GPU and doorbell.
     save_areas: Lock<HashMap<(usize, u32), u64>>,
@@ -106,6 +107,7 @@ impl Kfd {
             events: Events::default(),
             state: Lock::default(),
             svm: Lock::default(),
+            xnack: AtomicBool::new(false),
             runtime_enabled: AtomicBool::new(false),
             save_areas: Lock::default(),
         }));
@@ -338,17 +340,6 @@ impl Kfd {
         args.cpu_clock_counter = read(ClockId::CLOCK_MONOTONIC_RAW)?;
         args.system_clock_counter = read(ClockId::CLOCK_BOOTTIME)?;
         args.system_clock_freq = 1_000_000_000;
-        Ok(())
-    }
-
-    /// The simulated GPUs never retry a fault, so the mode can only be off.
-    fn set_xnack_mode(&self, args: &mut abi::XnackMode) -> Result<()> {
-        match args.xnack_enabled {
-            _ if !self.client.link.machine.svm => return Err(Errno::EPERM),
-            0.. if !self.state.lock().queues.is_empty() => return Err(Errno::EBUSY),
-            1.. => return Err(Errno::EPERM),
-            _ => args.xnack_enabled = 0,
-        }
         Ok(())
     }
 

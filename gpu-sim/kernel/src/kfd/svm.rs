@@ -1,10 +1,12 @@
-//! Shared virtual memory without retried faults: host pages that GPUs map at their own addresses.
+//! Shared virtual memory: host pages that GPUs map at their own addresses, when the client asks or,
+//! with XNACK, at their first access.
 //!
 //! Pages never migrate, and are always coherent. A location is only remembered.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use gpu_sim_abi::kfd::{self as abi, svm_attribute as attribute, svm_flag, svm_op};
 use gpu_sim_engines::{Caching, Context, Mapping, Place};
@@ -16,6 +18,8 @@ use super::Kfd;
 use crate::{PAGE, user};
 
 const UNDEFINED_LOCATION: u32 = u32::MAX;
+/// `KFD_SUPPORT_XNACK_PER_PROCESS`. The other chips have `noretry` set by default.
+const CHIPS_WITH_XNACK: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
 
 /// Ranges that do not overlap, by their start.
 #[derive(Default)]
@@ -30,6 +34,8 @@ struct Region {
     granularity: u32,
     /// The GPUs that map it, and the attribute that let each.
     access: Vec<(Arc<Context>, u32)>,
+    /// The GPUs that the client has shut out. With XNACK, all others may fault it in.
+    denied: Vec<u32>,
 }
 
 impl Region {
@@ -45,6 +51,7 @@ impl Region {
             prefetched: nowhere,
             granularity: 9,
             access: Vec::new(),
+            denied: Vec::new(),
         }
     }
 
@@ -162,6 +169,62 @@ impl Kfd {
         }
     }
 
+    pub(super) fn set_xnack_mode(&'static self, args: &mut abi::XnackMode) -> Result<()> {
+        if !self.client.link.machine.svm {
+            return Err(Errno::EPERM);
+        }
+        if args.xnack_enabled < 0 {
+            args.xnack_enabled = self.xnack.load(Ordering::Relaxed).into();
+            return Ok(());
+        }
+        let state = self.state.lock();
+        if !state.queues.is_empty() {
+            return Err(Errno::EBUSY);
+        }
+        if args.xnack_enabled > 0 {
+            let contexts = state.devices.iter().map(|device| device.context.clone());
+            let all: Arc<[_]> = contexts.collect();
+            if !all
+                .iter()
+                .all(|context| CHIPS_WITH_XNACK.contains(&context.gpu.chip.target))
+            {
+                return Err(Errno::EPERM);
+            }
+            for (index, context) in all.iter().enumerate() {
+                let all = all.clone();
+                context
+                    .space
+                    .retry_faults(move |address| self.restore_page(&all, &all[index], address));
+            }
+        }
+        self.xnack.store(args.xnack_enabled > 0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// `svm_range_restore_pages`. It runs on an engine's thread, for which a holder of `state` may be
+    /// waiting.
+    fn restore_page(&self, all: &[Arc<Context>], faulting: &Arc<Context>, address: u64) {
+        let page = address / PAGE * PAGE;
+        // A write to a read-only page faults when the engine makes it.
+        let is_present = matches!(user::check_pages(page, PAGE), Ok(()) | Err(Errno::EPERM));
+        if !is_present || !self.xnack.load(Ordering::Relaxed) {
+            return;
+        }
+        let mut ranges = self.svm.lock();
+        let mut pieces = ranges.pieces(page..page + PAGE);
+        let (region, gpu_id) = (&mut pieces[0].1, faulting.gpu.id());
+        // This finds a buffer that only another GPU maps, or the work of a fault just before this one.
+        let is_taken = |context: &Arc<Context>| {
+            context.space.find(page).is_some()
+                && (Arc::ptr_eq(context, faulting)
+                    || region.access_of(context.gpu.id()) == attribute::NO_ACCESS)
+        };
+        if !region.denied.contains(&gpu_id) && !all.iter().any(is_taken) {
+            region.access.push((faulting.clone(), attribute::ACCESS));
+            ranges.replace(page..page + PAGE, pieces);
+        }
+    }
+
     pub(super) fn svm(&self, args: &mut abi::Svm, argument: u64) -> Result<()> {
         if !self.client.link.machine.svm {
             return Err(Errno::EPERM);
@@ -186,9 +249,9 @@ impl Kfd {
         let mut pieces = ranges.pieces(range.clone());
         match args.op {
             svm_op::GET_ATTR => {
-                attributes
-                    .iter_mut()
-                    .try_for_each(|entry| get(&pieces, entry))?;
+                attributes.iter_mut().try_for_each(|entry| {
+                    get(&pieces, entry, self.xnack.load(Ordering::Relaxed))
+                })?;
                 user::write_all(list, &attributes)
             }
             svm_op::SET_ATTR => {
@@ -230,9 +293,12 @@ fn set(
         attribute::ACCESS | attribute::ACCESS_IN_PLACE | attribute::NO_ACCESS => {
             let context = state.bound(value, Errno::EINVAL)?;
             region.access.retain(|entry| entry.0.gpu.id() != value);
-            region
-                .access
-                .extend((kind != attribute::NO_ACCESS).then_some((context, kind)));
+            region.denied.retain(|&gpu_id| gpu_id != value);
+            if kind == attribute::NO_ACCESS {
+                region.denied.push(value);
+            } else {
+                region.access.push((context, kind));
+            }
         }
         _ => return Err(Errno::EINVAL),
     }
@@ -240,7 +306,7 @@ fn set(
 }
 
 /// Fills in what all of `pieces` agree on.
-fn get(pieces: &[(u64, Region)], entry: &mut abi::SvmAttribute) -> Result<()> {
+fn get(pieces: &[(u64, Region)], entry: &mut abi::SvmAttribute, xnack: bool) -> Result<()> {
     let values = |value: &dyn Fn(&Region) -> u32| {
         pieces
             .iter()
@@ -254,7 +320,10 @@ fn get(pieces: &[(u64, Region)], entry: &mut abi::SvmAttribute) -> Result<()> {
             .unwrap_or(otherwise)
     };
     let gpu_id = entry.value;
-    let access = |region: &Region| region.access_of(gpu_id);
+    let access = |region: &Region| match region.access_of(gpu_id) {
+        attribute::NO_ACCESS if xnack && !region.denied.contains(&gpu_id) => attribute::ACCESS,
+        given => given,
+    };
     match entry.kind {
         attribute::PREFERRED_LOC => {
             entry.value = agreed(&|region| region.preferred, UNDEFINED_LOCATION)

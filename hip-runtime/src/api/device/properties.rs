@@ -90,6 +90,7 @@ pub(super) fn cheap_properties(device: &DeviceInfo) -> Properties {
         canUseHostPointerForRegisteredMem: 1,
         managedMemory: 1,
         concurrentManagedAccess: 1,
+        pageableMemoryAccess: (model.target.xnack == Some(true)).into(),
         memoryPoolsSupported: 1,
         memoryPoolSupportedHandleTypes: handle_type::POSIX_FILE_DESCRIPTOR,
         ipcEventSupported: 1,

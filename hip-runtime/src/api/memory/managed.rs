@@ -8,7 +8,7 @@ use crate::api::prelude::*;
 use crate::api::types::memory::{
     CPU_DEVICE_ID, Location, advice, attach, coherency_mode, location_type, range_attribute,
 };
-use crate::managed::{Advice, Pages, Processor};
+use crate::managed::{Advice, Pages, PlainPages, Processor};
 
 #[entry_point(node = "4.2")]
 fn hipMallocManaged(hip: Call, address: Out<Address>, size: u64, flags: c_uint) -> Result {
@@ -32,7 +32,7 @@ fn hipMallocManaged(hip: Call, address: Out<Address>, size: u64, flags: c_uint) 
 #[entry_point(node = "4.2")]
 fn hipMemAdvise(hip: Call, address: Address, size: u64, advice: u32, device: c_int) -> Result {
     let advice = advice_of(advice, || processor(hip, device))?;
-    Pages::on_host(hip.runtime, address, size)?.advise(advice)
+    advise(hip, address, size, advice)
 }
 
 #[entry_point(node = "7.1", sonames = [7])]
@@ -44,7 +44,14 @@ fn hipMemAdvise_v2(
     location: Location,
 ) -> Result {
     let advice = advice_of(advice, || processor(hip, ordinal_or_cpu(location)?))?;
-    Pages::on_host(hip.runtime, address, size)?.advise(advice)
+    advise(hip, address, size, advice)
+}
+
+fn advise(hip: Call, address: Address, size: u64, advice: Advice) -> Result {
+    match PlainPages::of(hip.runtime, address, size) {
+        Some(pages) => pages.advise(advice),
+        None => Pages::on_host(hip.runtime, address, size)?.advise(advice),
+    }
 }
 
 /// The processor is checked only for the advice that is about one.
@@ -96,6 +103,9 @@ fn hipMemPrefetchAsync(
     stream: Handle<Stream>,
 ) -> Result {
     let stream = hip.stream(stream)?;
+    if let Some(pages) = PlainPages::of(hip.runtime, address, size) {
+        return pages.prefetch(processor(hip, device)?, &stream);
+    }
     Pages::on_host(hip.runtime, address, size)?.prefetch(processor(hip, device)?, &stream)
 }
 
@@ -234,6 +244,9 @@ fn hipStreamAttachMemAsync(
         InvalidValue,
         "the flags {flags:#x} are unknown, or attach to the null stream alone"
     );
+    if PlainPages::of(hip.runtime, address, size).is_some() {
+        return Ok(());
+    }
     let allocation = Pages::on_host(hip.runtime, address, 1)?.allocation;
     ensure!(
         size == 0 || size == allocation.size,
