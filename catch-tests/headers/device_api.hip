@@ -101,8 +101,8 @@ __global__ void check_vectors(Report* report, int one) {
 
 // For 32 threads.
 __global__ void check_amd_intrinsics(Report* report, int one) {
-  EXPECT(__bitextract_u32(0xabcd1234 * one, 12, 8) == 0xd1 && __bitextract_u32(~0u * one, 28, 8) == 0xf);
-  EXPECT(__bitextract_u32(~0u * one, 3, 32) == 0 && __bitextract_u64(0xab00000000 * one, 36, 63) == 0xa);
+  EXPECT(__bitextract_u32(0xabcd1234 * one, 12, 8) == 0xd1 && __bitextract_u32(~0u * one, 28, 4) == 0xf);
+  EXPECT(__bitextract_u32(~0u * one, 3, 32) == 0 && __bitextract_u64(0xab00000000 * one, 36, 8) == 0xa);
   EXPECT(__bitinsert_u32(~0u * one, 0x105, 36, 8) == 0xfffff05f &&
          __bitinsert_u64(one, 7, 62, 1) == (1ull << 62) + 1);
   EXPECT(__lastbit_u32_u64(0x300000000 * one) == 32 && __lastbit_u32_u64(one - 1) == ~0u);
@@ -118,6 +118,8 @@ __global__ void check_amd_intrinsics(Report* report, int one) {
   EXPECT(__hip_ds_swizzle(lane, 0x801b) == (lane ^ 3));
   EXPECT(__hip_move_dpp(lane, 0x1b, 15, 15, false) == int(lane ^ 3));
   EXPECT(__smid() < 1024 && __clock64() > 0);
+  volatile __half_raw bits{0x3c00};
+  EXPECT(half(bits) == half(one) && __bitextract_u32(~0u * one, 28, 8) == 0xf0);
   __half2_raw raw = half2(one, -2);
   EXPECT(raw.data.x == 1 && raw.data.y == -2 && uchar2{~one}.y == 0xfe);
   atomicAdd(&report->threads_done, 1);

@@ -30,7 +30,11 @@ struct __half {
   __host__ __device__ __half(float wide) : value((_Float16)wide) {}
   __host__ __device__ __half(double wide) : value((_Float16)wide) {}
   __host__ __device__ __half(_Float16 same) : value(same) {}
-  __host__ __device__ __half(__half_raw raw) : value(__builtin_bit_cast(_Float16, raw)) {}
+  __host__ __device__ __half(const __half_raw& raw) : value(__builtin_bit_cast(_Float16, raw)) {}
+  template <typename Raw,
+            typename = typename std::enable_if<std::is_same<const Raw&, const volatile __half_raw&>::value ||
+                                               std::is_same<Raw, volatile __half_raw&>::value>::type>
+  __host__ __device__ __half(Raw&& raw) : __half(__half_raw{raw.x}) {}
   __host__ __device__ operator float() const { return value; }
   __host__ __device__ operator __half_raw() const { return __builtin_bit_cast(__half_raw, value); }
   __host__ __device__ bool is_number() const { return value == value; }

@@ -3,10 +3,18 @@
 
 #include "builtins.h"
 
-// Offsets and widths are taken modulo the word's size, as by the hardware.
+// Programs count on these names, which AMD's headers define for their own use.
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+typedef unsigned long long ullong;
+
+// Offsets and widths are taken modulo the word's size. So are the shifts, which gives a field that runs past
+// the word the value that it has with AMD's headers.
 #define __COXA_BIT_FIELDS(T, size)                                                        \
   __COXA_DEVICE T __bitextract_u##size(T word, unsigned offset, unsigned width) {         \
-    return word >> offset % size & ((T(1) << width % size) - 1);                          \
+    return width % size ? word << -(offset + width) % size >> -width % size : 0;          \
   }                                                                                       \
   __COXA_DEVICE T __bitinsert_u##size(T word, T field, unsigned offset, unsigned width) { \
     T mask = ((T(1) << width % size) - 1) << offset % size;                               \
