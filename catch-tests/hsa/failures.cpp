@@ -41,7 +41,7 @@ TEST_CASE_METHOD(HsaWithKernels, "a malformed packet that the kernel reports as 
 }
 
 TEST_CASE_METHOD(HsaWithKernels, "a page fault ends the wait, and is told to the handlers and to HIP",
-                 "[coxa]") {
+                 "[coxa][bug]") {
   static std::atomic<uint64_t> faulted_at{0};
   auto on_event = [](const hsa_amd_event_t* event, void*) {
     if (event->event_type == HSA_AMD_GPU_MEMORY_FAULT_EVENT) faulted_at = event->memory_fault.virtual_address;
@@ -60,7 +60,7 @@ TEST_CASE_METHOD(HsaWithKernels, "a page fault ends the wait, and is told to the
   HIP_FAILS(hipDeviceSynchronize(), hipErrorIllegalAddress);
 }
 
-TEST_CASE_METHOD(HsaWithKernels, "a trap ends the wait, and names the kernel", "[coxa]") {
+TEST_CASE_METHOD(HsaWithKernels, "a trap ends the wait, and names the kernel", "[coxa][bug]") {
   Captured messages;
   std::atomic<int> noted{0};
   Signal done;

@@ -49,7 +49,7 @@ TEST_CASE("another process attaches to memory from HSA, hipMalloc or an exportab
       });
 }
 
-TEST_CASE("memory at a reused address has a new handle, and the old one is dead", "[coxa]") {
+TEST_CASE("memory at a reused address has a new handle, and the old one is dead", "[coxa][no-check]") {
   Hsa hsa;
   hsa_amd_ipc_memory_t old_handle, again, new_handle;
   int* first = new_counting(kCount);

@@ -287,6 +287,16 @@ impl Registry {
         Some(self.find(address)?.hold_for_tool())
     }
 
+    /// Like [`remove`](Self::remove), for an allocation that queued work may still use. The caller
+    /// keeps the result until that work is done.
+    pub fn retire(
+        &self,
+        address: u64,
+        accepts: impl Fn(Kind) -> bool,
+    ) -> Result<(Option<Hold>, Arc<Allocation>)> {
+        Ok((self.hold_for_tool(address), self.remove(address, accepts)?))
+    }
+
     /// Any allocation with a byte in a range that is not empty.
     pub fn overlapping(&self, address: u64, size: u64) -> Option<Arc<Allocation>> {
         self.0.read().overlapping(address, size).cloned()

@@ -93,7 +93,7 @@ impl DeclaredVariable {
                 .core
                 .memory
                 .allocations
-                .remove(address, |kind| kind == Kind::ManagedVariable);
+                .retire(address, |kind| kind == Kind::ManagedVariable);
             devices.drop_after_work(GpuSet::ALL, (allocation.ok(), self.storage));
         }
     }

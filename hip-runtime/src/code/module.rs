@@ -165,7 +165,7 @@ impl Module {
             .core
             .memory
             .allocations
-            .remove(self.code.memory().address(), |_| true);
+            .retire(self.code.memory().address(), |_| true);
         let managed = std::mem::take(&mut *self.managed.lock());
         self.devices
             .drop_after_work(GpuSet::only(self.device.index()), (memory.ok(), managed));

@@ -302,7 +302,7 @@ fn publish(device: &Device, image: ImageDescriptor, sampler: [u32; 4]) -> Result
 fn retire(memory: &Memory, address: u64) -> Result {
     let allocation = memory
         .allocations
-        .remove(address, |kind| kind == Kind::Pinned)?;
+        .retire(address, |kind| kind == Kind::Pinned)?;
     memory.drop_after_work(GpuSet::ALL, allocation);
     Ok(())
 }
