@@ -3,7 +3,7 @@
 numbers! {
     packet = "HSA_PACKET_TYPE_": u8 { VENDOR_SPECIFIC = 0, INVALID = 1, KERNEL_DISPATCH = 2, BARRIER_AND = 3, BARRIER_OR = 5 }
     header = "HSA_PACKET_HEADER_": u16 { BARRIER = 8, SCACQUIRE_FENCE_SCOPE = 9, SCRELEASE_FENCE_SCOPE = 11 }
-    scope = "HSA_FENCE_SCOPE_": u16 { SYSTEM = 2 }
+    scope = "HSA_FENCE_SCOPE_": u16 { AGENT = 1, SYSTEM = 2 }
     condition = "HSA_SIGNAL_CONDITION_": u32 { EQ = 0, NE = 1, LT = 2, GTE = 3 }
     vendor = "HSA_AMD_PACKET_TYPE_": u8 { BARRIER_VALUE = 2 }
     queue_type = "HSA_QUEUE_TYPE_": u32 { SINGLE = 1 }

@@ -8,6 +8,7 @@ use gpu_sim_isa::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Gws, Mistake, 
 use gpu_sim_machine::Rule;
 
 use crate::coherence::Samples;
+use crate::costs::Costs;
 use crate::halt::{Halt, Origin};
 use crate::hazard::Suspect;
 use crate::inspector;
@@ -157,8 +158,12 @@ unsafe impl Bus for WaveBus<'_> {
             CacheOp::InvalidateL2 => {
                 self.suspects.iter().for_each(|suspect| suspect.clear());
                 self.samples.manages_cache = true;
+                Costs::of(self.context).system_acquire();
             }
-            CacheOp::WriteBackL2 => self.samples.manages_cache = true,
+            CacheOp::WriteBackL2 => {
+                self.samples.manages_cache = true;
+                Costs::of(self.context).system_release();
+            }
             _ => {}
         }
     }

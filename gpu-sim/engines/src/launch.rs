@@ -11,6 +11,7 @@ use gpu_sim_machine::{Injection, LogLevel, Rule};
 
 use crate::bus::WaveBus;
 use crate::coherence::Samples;
+use crate::costs::Costs;
 use crate::halt::{Halt, Origin};
 use crate::hazard::Suspect;
 use crate::inspector::{Inspector, KernelObject};
@@ -201,6 +202,7 @@ impl Launch {
         let outcome = unsafe {
             guard::guarded(|| resident.group.run_series(code, &mut bus, budget, &mut next))
         };
+        Costs::of(&self.control.context).waves(self.dispatch.entry, resident.group.take_effort());
         if !matches!(outcome, Ok(Outcome::Yielded { .. } | Outcome::Finished)) {
             self.send_repeats();
         }

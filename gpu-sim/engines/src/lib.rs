@@ -17,6 +17,7 @@ mod bus;
 mod coherence;
 mod context;
 mod control;
+mod costs;
 mod engines;
 pub mod guard;
 mod halt;

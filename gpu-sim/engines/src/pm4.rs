@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gpu_sim_isa::Dispatch;
 use gpu_sim_machine::{LogLevel, Rule};
 
+use crate::costs::Costs;
 use crate::halt::{Halt, Origin};
 use crate::inspector::KernelObject;
 use crate::launch::{Fate, Launch};
@@ -243,10 +244,12 @@ impl Pm4 {
         }
         if invalidate_l2 != 0 {
             context.shared.coherence.acquire(context.gpu.index);
+            Costs::of(context).system_acquire();
         }
         // Invalidating the L2 cannot drop what is dirty in it.
         if write_back_l2 | invalidate_l2 != 0 {
             context.shared.coherence.release(context.gpu.index);
+            Costs::of(context).system_release();
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gpu_sim_hub::Counter;
 use gpu_sim_machine::{Injection, LogLevel, Rule};
 
+use crate::costs::Costs;
 use crate::halt::{Halt, Origin};
 use crate::memory::Use;
 use crate::queue::{Queue, poll_satisfied, wide};
@@ -178,6 +179,16 @@ impl SdmaQueue {
         Ok(address)
     }
 
+    fn count_signal(&self, words: &[u32]) {
+        let bytes = match words[0] as u8 {
+            POLL_REGMEM if words != HDP_FLUSH => 4,
+            FENCE => 4,
+            ATOMIC => 8,
+            _ => return,
+        };
+        Costs::of(self.context()).signal(wide(&words[1..]), bytes);
+    }
+
     /// Does some of a packet. Returns how many bytes it has moved by now, and whether it is done.
     fn execute(&self, words: &[u32], moved: u64) -> Result<(u64, bool), Halt> {
         let (context, header) = (self.context(), words[0]);
@@ -259,9 +270,11 @@ impl SdmaQueue {
                 const GL2_WRITE_BACK: u32 = 1 << 31;
                 if words[2] & GL2_WRITE_BACK != 0 {
                     coherence.release(context.gpu.index);
+                    Costs::of(context).system_release();
                 }
                 if words[2] & GL2_INVALIDATE != 0 {
                     coherence.acquire(context.gpu.index);
+                    Costs::of(context).system_acquire();
                 }
             }
             _ => {}
@@ -360,6 +373,7 @@ impl Queue for SdmaQueue {
                     LogLevel::Packets,
                     format_args!("{}: {words:x?}", self.origin()),
                 );
+                self.count_signal(words);
                 self.context().notice_hdp_flush();
             }
             let (moved, done) = self.execute(words, self.moved.unwrap_or(0))?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use crate::instruction::Instruction;
 use crate::operand::{FIRST_ACCUMULATOR, Form, Operand};
 use crate::spans::Memory;
-use crate::{Arch, Stop, decode};
+use crate::{Arch, Effort, Stop, decode};
 
 const BUCKETS: usize = 4096;
 const MAX_BLOCK_LENGTH: usize = 256;
@@ -67,6 +67,7 @@ pub(crate) struct Block {
     start: u64,
     pub end: u64,
     pub instructions: Vec<Instruction>,
+    pub effort: Effort,
     /// One more than the highest ordinary vector register that it names, in waves of 64 and of 32.
     pub vgprs: [usize; 2],
     pub vgprs_and_accumulators: usize,
@@ -121,6 +122,7 @@ impl Block {
         Ok(Box::new(Self {
             start,
             end,
+            effort: Effort::of(&instructions, end.wrapping_sub(start)),
             instructions,
             vgprs,
             vgprs_and_accumulators,

@@ -119,6 +119,8 @@ pub struct KernelDescriptor {
     pub group_segment_size: u32,
     /// Fixed private memory per work-item, in bytes.
     pub private_segment_size: u32,
+    /// The bytes of its arguments, hidden ones included.
+    pub kernarg_size: u32,
     /// The address of the first instruction.
     pub entry: u64,
     /// `COMPUTE_PGM_RSRC1`.
@@ -166,6 +168,7 @@ impl KernelDescriptor {
         Self {
             group_segment_size: word(0),
             private_segment_size: word(4),
+            kernarg_size: word(8),
             entry: address.wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32),
             rsrc1: word(48),
             rsrc2: word(52),

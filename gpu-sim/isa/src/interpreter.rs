@@ -10,7 +10,7 @@ use crate::lanes::Lanes;
 use crate::operand::{Counter, Source};
 use crate::waits::{MemoryInstruction, Waits};
 use crate::wave::{POISON, State};
-use crate::{Stop, check, trap};
+use crate::{Effort, Stop, check, trap};
 
 /// Why a wave's turn ended.
 pub enum Pause {
@@ -19,12 +19,20 @@ pub enum Pause {
     Other,
 }
 
-/// Runs the wave until it pauses or `spent`, a count of instructions, passes `limit`.
-pub fn run(cu: &mut Cu, blocks: &Blocks, spent: &mut u64, limit: u64) -> Result<Pause, Stop> {
+/// Runs the wave until it pauses or `spent`, a count of instructions, passes `limit`. It adds
+/// what it runs to `effort`.
+pub fn run(
+    cu: &mut Cu,
+    blocks: &Blocks,
+    spent: &mut u64,
+    limit: u64,
+    effort: &mut Effort,
+) -> Result<Pause, Stop> {
     while *spent <= limit {
         let block = blocks.at(cu.wave.pc, cu.memory)?;
         provide_registers(cu, block)?;
         *spent += block.instructions.len() as u64;
+        *effort += block.effort;
         cu.wave.pc = block.end;
         let Err((exit, address)) = run_block(cu, block) else {
             continue;

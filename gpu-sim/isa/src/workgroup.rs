@@ -11,7 +11,7 @@ use crate::launch::Launcher;
 use crate::shadow::Shadow;
 use crate::spans::Memory;
 use crate::wave::{POISON, State, Wave};
-use crate::{Bus, Checks, CodeCache, Dispatch, Outcome, Position, Stop, check};
+use crate::{Bus, Checks, CodeCache, Dispatch, Effort, Outcome, Position, Stop, check};
 
 /// The instructions that a wave runs before the next gets its turn.
 const TURN: u64 = 4096;
@@ -32,6 +32,7 @@ pub struct Workgroup {
     next_wave: usize,
     launcher: Launcher,
     shadow: Shadow,
+    effort: Effort,
 }
 
 /// What lasts for one call of [`Workgroup::run_series`].
@@ -57,6 +58,7 @@ impl Workgroup {
             next_wave: 0,
             launcher: Launcher::default(),
             shadow: Shadow::default(),
+            effort: Effort::default(),
         }
     }
 
@@ -102,6 +104,11 @@ impl Workgroup {
             }
         };
         series().unwrap_or_else(Outcome::Stopped)
+    }
+
+    /// What its waves have run since the last call.
+    pub fn take_effort(&mut self) -> Effort {
+        std::mem::take(&mut self.effort)
     }
 
     /// The work-item that stopped it, at the instruction `pc`.
@@ -189,7 +196,7 @@ impl Workgroup {
                 shadow: &mut self.shadow,
             };
             let limit = *spent + TURN.min(*budget);
-            match interpreter::run(&mut cu, blocks, spent, limit)? {
+            match interpreter::run(&mut cu, blocks, spent, limit, &mut self.effort)? {
                 Pause::Waiting => idle_turns += 1,
                 Pause::Other => idle_turns = 0,
                 Pause::InvalidateCode => {

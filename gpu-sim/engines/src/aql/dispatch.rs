@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering;
 
 use gpu_sim_abi::hsa::{DispatchPacket, header, scope};
 use gpu_sim_abi::kfd::exception;
+use gpu_sim_hub::Counter;
 use gpu_sim_isa::{AqlLaunch, Dispatch, KernelDescriptor, Scratch};
 use gpu_sim_machine::{Kernel, Rule};
 
 use super::scratch::ScratchRing;
 use super::{AqlQueue, BadPacket};
+use crate::costs::Costs;
 use crate::halt::{Halt, Origin};
 use crate::inspector::{Inspector, KernelObject};
 use crate::launch::{Fate, Launch};
@@ -144,6 +146,19 @@ impl AqlQueue {
             && context.shared.monitor.machine.kernel >= Kernel::Linux6_12
         {
             dispatch.rsrc1 |= Dispatch::PRIVILEGED;
+        }
+
+        let costs = Costs::of(context);
+        costs.add_if_on_host(
+            Counter::HostArgumentBytes,
+            packet.kernarg_address,
+            kernel.kernarg_size.into(),
+        );
+        if uses_scratch {
+            costs.add(
+                Counter::ScratchWaves,
+                ring.resident_waves(context.gpu).into(),
+            );
         }
 
         let start_time = Context::clock(context.gpu);

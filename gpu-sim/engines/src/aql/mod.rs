@@ -16,6 +16,7 @@ use gpu_sim_machine::{LogLevel, Rule};
 
 use self::dispatch::Running;
 use self::scratch::ScratchState;
+use crate::costs::{Costs, SIGNAL_BYTES};
 use crate::halt::{Halt, Origin};
 use crate::pm4::{self, Pm4};
 use crate::queue::{Queue, wide};
@@ -178,18 +179,25 @@ impl AqlQueue {
                 wide(&words[14..]),
             ),
         );
+        let costs = Costs::of(self.context());
+        costs.fences(words[0] as u16);
         let chip = self.context().gpu.chip;
         match (kind, format) {
             (packet::KERNEL_DISPATCH, _) => Ok(Waiting::Launch),
             (packet::BARRIER_AND | packet::BARRIER_OR, _) => {
                 let packet: BarrierPacket = bytemuck::cast(*words);
+                for signal in packet.dep_signal {
+                    costs.signal(signal, SIGNAL_BYTES);
+                }
                 Ok(Waiting::Signals(
                     packet.dep_signal,
                     kind == packet::BARRIER_OR,
                 ))
             }
             (packet::VENDOR_SPECIFIC, hsa::vendor::BARRIER_VALUE) if chip.barrier_value => {
-                Ok(Waiting::Value(bytemuck::cast(*words)))
+                let packet: BarrierValuePacket = bytemuck::cast(*words);
+                costs.signal(packet.signal, SIGNAL_BYTES);
+                Ok(Waiting::Value(packet))
             }
             (packet::VENDOR_SPECIFIC, FORMAT_PM4) => {
                 const VALID: u32 = 1 << 23;
@@ -274,6 +282,7 @@ impl AqlQueue {
         if signal == 0 {
             return Ok(());
         }
+        Costs::of(context).signal(signal, SIGNAL_BYTES);
         context.shared.coherence.announce(origin);
         let timed =
             self.descriptor()?.queue_properties & hsa::queue_property::ENABLE_PROFILING != 0;

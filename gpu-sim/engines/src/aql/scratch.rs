@@ -56,7 +56,7 @@ impl ScratchRing {
 
     /// The waves that really run at once. Each shader engine has an equal share, and one with few
     /// compute units cannot use all of it.
-    fn resident_waves(&self, gpu: &Gpu) -> u32 {
+    pub fn resident_waves(&self, gpu: &Gpu) -> u32 {
         let engines = gpu.chip.xccs * gpu.chip.engines;
         let step = if gpu.chip.is_gfx9() { 1 } else { 2 };
         let units_of = |engine| step * ((gpu.compute_units / step + engine) / engines);
