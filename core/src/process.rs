@@ -132,6 +132,7 @@ impl Core {
     /// program that only polls also gets its freed memory back.
     pub fn after_query(&self) {
         self.completions.run_ready();
+        self.ipc.events.retire();
         self.memory.reclaimer.after_synchronize();
     }
 

@@ -114,16 +114,13 @@ impl Event {
     #[inline(always)]
     fn record_untraced(&self, stream: &Stream) -> coxa_core::Result {
         let time = stream.logical_time();
-        let marker = if self.is_timed() {
-            Some(stream.record_timed()?)
-        } else {
-            stream.record()?
-        };
-        let shared_id = match self.shared() {
-            Some(shared) => {
-                Some(shared.record(self.core.completions, stream.timeline(), marker.as_ref())?)
+        let (shared_id, marker) = match &self.kind {
+            EventKind::Timed => (None, Some(stream.record_timed()?)),
+            EventKind::Untimed => (None, stream.record()?),
+            EventKind::Shared(shared) => {
+                let (id, marker) = self.record_shared(shared, stream)?;
+                (Some(id), marker)
             }
-            None => None,
         };
         let mut last = self.last.lock();
         let number = last.as_ref().map_or(0, |last| last.number + 1);
@@ -134,6 +131,21 @@ impl Event {
             number,
         });
         Ok(())
+    }
+
+    fn record_shared(
+        &self,
+        shared: &SharedEvent,
+        stream: &Stream,
+    ) -> coxa_core::Result<(RecordId, Option<Marker>)> {
+        if shared.has_stream_waits()
+            && let Some((id, marker)) = stream.record_shared(shared)?
+        {
+            return Ok((id, Some(marker)));
+        }
+        let marker = stream.record()?;
+        let id = shared.record(self.core.completions, stream.timeline(), marker.as_ref())?;
+        Ok((id, marker))
     }
 
     fn label(&self, verb: &str, arrow: Option<Arrow>) -> Label {
@@ -159,7 +171,22 @@ impl Event {
     }
 
     fn target(&self) -> Target<'_> {
+        self.target_after(self.last.lock().clone())
+    }
+
+    /// The same for a wait that may sleep, and so needs an interrupt.
+    fn target_of_wait(&self) -> Target<'_> {
         let last = self.last.lock().clone();
+        if let Some(shared) = self.shared()
+            && let Some(id) = last.as_ref().and_then(|own| own.shared_id)
+            && shared.latest() == Some(id)
+        {
+            shared.want(id);
+        }
+        self.target_after(last)
+    }
+
+    fn target_after(&self, last: Option<Record>) -> Target<'_> {
         if let Some(shared) = self.shared()
             && let Some(latest) = shared.latest()
             && last
@@ -199,7 +226,7 @@ impl Event {
     /// Waits for the last record.
     pub fn synchronize(&self) -> Result {
         let record_name = self.record_name();
-        match self.target() {
+        match self.target_of_wait() {
             Target::Nothing => {}
             Target::Local(marker, _) => {
                 let subject = format_args!("event {} on GPU {}", self.handle, self.device);
@@ -220,14 +247,15 @@ impl Event {
     /// Makes a stream's later work wait for the record that is the last one now.
     pub fn make_stream_wait(&self, stream: &Stream) -> Result {
         let record_name = self.record_name();
-        let submit = || match self.target() {
+        let submit = || match self.target_of_wait() {
             Target::Nothing => Ok(()),
             Target::Local(marker, time) => stream
                 .wait_for(&marker)
                 .map(|()| stream.note_comes_after(time)),
-            Target::OtherProcess(shared, record) => {
-                stream.enqueue_wait(|| shared.is_done(record), || shared.wait_step(record))
-            }
+            Target::OtherProcess(shared, record) => stream.enqueue_wait(
+                || shared.is_done(record),
+                || shared.wait_step(stream.gpu(), record),
+            ),
         };
         Ok(stream.traced(submit, || {
             self.label("wait for", record_name.map(Arrow::Ends))

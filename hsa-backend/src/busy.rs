@@ -17,6 +17,8 @@ pub enum BusyCause {
     ScratchGrowth,
     /// It needs a queue, and does not know yet which one is idle.
     NoIdleQueue,
+    /// The work must not go behind the channel's wait for another process.
+    Gate,
 }
 
 /// What a channel is waiting for.
@@ -46,6 +48,7 @@ impl fmt::Display for Busy {
             BusyCause::QueueFull => "room in a queue",
             BusyCause::ScratchGrowth => "a queue to drain so that its scratch can grow",
             BusyCause::NoIdleQueue => "a hardware queue",
+            BusyCause::Gate => "its wait for another process to end",
         })
     }
 }

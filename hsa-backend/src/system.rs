@@ -96,6 +96,12 @@ impl System {
         Ok(system)
     }
 
+    /// Destroys a queue that is [stuck](crate::Gate::is_stuck), and completes the signals of the
+    /// packets that it has not run.
+    pub fn abandon(&'static self, queue: crate::DoomedQueue) -> Result<()> {
+        queue.abandon(&self.waiter)
+    }
+
     pub(crate) fn from_parts(
         waiter: Waiter,
         signals: &'static SignalPool,

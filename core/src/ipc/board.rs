@@ -42,6 +42,9 @@ struct Header {
     /// Woken whenever a record of any event completes. The poller of the timelines' waits sleeps
     /// on it.
     futex: Futex,
+    /// Not 0 once a timeline has waited for one of the board's events. Records are then worth the
+    /// packets by which a GPU writes them.
+    has_stream_waits: AtomicU64,
 }
 
 /// The pages of this process's own board.
@@ -125,6 +128,14 @@ impl Board {
 
     pub fn futex(&self) -> &Futex {
         &header_in(&self.header).futex
+    }
+
+    pub fn note_stream_wait(&self) {
+        header_in(&self.header).has_stream_waits.store(1, Relaxed);
+    }
+
+    pub fn has_stream_waits(&self) -> bool {
+        header_in(&self.header).has_stream_waits.load(Relaxed) != 0
     }
 
     /// Takes a page of zeros for the board's owner, and returns its offset. `is_free` tells whether

@@ -9,16 +9,22 @@
 //! completion by advancing `completed`. Both are releases, so whoever acquires `completed` also
 //! sees `failed`, and the memory that the recorder had seen the GPU write.
 //!
+//! The owner's host or its GPU advances `completed`, and a timeline has separate slots for the two.
+//! A GPU wakes nobody, unless a sleeper has named the record in `wanted`.
+//!
 //! Any process that has the page can write anything to it. So what is read from it is never used as
 //! an address, or as an index without a modulus.
 
+use std::mem::offset_of;
 use std::os::fd::AsFd;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use device_rocm::PAGE;
+use device_rocm::{Buffer, Caching, PAGE};
+use hsa_backend::{Gpu, SharedCount};
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::board::Board;
@@ -30,17 +36,21 @@ const SLOTS: usize = 127;
 const COUNT_BITS: u32 = 56;
 /// The owner of a slot that is free. No member of a board has this number.
 const NO_OWNER: u32 = 0;
+/// In `wanted`, for good, once threads have slept on two records at a time.
+const EVERY_RECORD: u64 = u64::MAX - 1;
 
 #[repr(C)]
 struct Layout {
     /// The id of the latest record, or 0 before the first.
     latest: AtomicU64,
-    /// Woken whenever a record completes.
+    /// Woken whenever a record completes that a thread may sleep on.
     futex: Futex,
+    /// The id of the last record that a thread has slept on, or 0.
+    wanted: AtomicU64,
     /// How many processes have the page. The last to leave clears the page, and so makes this 0.
-    users: AtomicU64,
+    users: AtomicU32,
     /// Tells apart the events that have had this page, in a trace.
-    serial: AtomicU64,
+    serial: AtomicU32,
     slots: [CounterSlot; SLOTS],
 }
 
@@ -79,9 +89,17 @@ impl RecordId {
     }
 }
 
+/// Who marks a record as complete.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writer {
+    Host,
+    Gpu,
+}
+
 /// A slot that one of this process's timelines has.
 struct OwnSlot {
     timeline_id: u64,
+    writer: Writer,
     index: usize,
 }
 
@@ -95,12 +113,14 @@ pub struct EventPage {
     /// Whether this process made the event, on its own board.
     is_own: bool,
     own_slots: Mutex<Vec<OwnSlot>>,
+    /// The page as GPUs see it, once one needs it.
+    pinned: OnceCell<Buffer>,
 }
 
 impl EventPage {
     /// Makes an event on this process's own board.
     pub fn create(board: Arc<Board>) -> Result<Self> {
-        static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
+        static LAST_SERIAL: AtomicU32 = AtomicU32::new(0);
         let is_free = |offset| {
             // SAFETY: the board has just mapped this page, and outlives the load.
             board
@@ -117,6 +137,7 @@ impl EventPage {
             address,
             is_own: true,
             own_slots: Mutex::default(),
+            pinned: OnceCell::new(),
         };
         page.layout()
             .serial
@@ -134,6 +155,7 @@ impl EventPage {
             address,
             is_own: false,
             own_slots: Mutex::default(),
+            pinned: OnceCell::new(),
         })
     }
 
@@ -184,13 +206,20 @@ impl EventPage {
 
     /// Makes the latest record one that is pending on a timeline. The caller must
     /// [end](Self::end_record) it.
-    pub fn begin_record(&self, timeline_id: u64) -> Result<RecordId> {
+    pub fn begin_record(&self, timeline_id: u64, writer: Writer) -> Result<RecordId> {
         let mut own_slots = self.own_slots.lock();
-        let index = match own_slots.iter().find(|own| own.timeline_id == timeline_id) {
+        let index = match own_slots
+            .iter()
+            .find(|own| (own.timeline_id, own.writer) == (timeline_id, writer))
+        {
             Some(own) => own.index,
             None => {
                 let index = self.claim_slot()?;
-                own_slots.push(OwnSlot { timeline_id, index });
+                own_slots.push(OwnSlot {
+                    timeline_id,
+                    writer,
+                    index,
+                });
                 index
             }
         };
@@ -234,17 +263,39 @@ impl EventPage {
             return false;
         }
         let recorded = slot.recorded.load(Relaxed);
-        slot.failed.store(recorded, Relaxed);
-        slot.completed.store(recorded, Release);
+        if slot.completed.load(Acquire) < recorded {
+            slot.failed.store(recorded, Relaxed);
+            slot.completed.store(recorded, Release);
+        }
         true
     }
 
     /// Completes a record with the outcome of the work before it, and wakes the waiters of all
     /// processes.
     pub fn end_record(&self, record: RecordId, outcome: &Result) {
+        self.complete(record, outcome);
+        self.wake();
+    }
+
+    /// The same for a record that a GPU was to write. It wakes nobody if nobody has ever asked.
+    pub fn end_gpu_record(&self, record: RecordId, outcome: &Result) {
+        self.complete(record, outcome);
+        if outcome.is_err() || self.layout().wanted.load(SeqCst) != 0 {
+            self.wake();
+        }
+    }
+
+    /// Notes that the work before a pending record has failed.
+    pub fn note_failure(&self, record: RecordId) {
+        self.slot_of(record)
+            .failed
+            .fetch_max(record.count(), SeqCst);
+    }
+
+    fn complete(&self, record: RecordId, outcome: &Result) {
         let slot = self.slot_of(record);
         if outcome.is_err() {
-            slot.failed.store(record.count(), Relaxed);
+            self.note_failure(record);
         }
         slot.completed.fetch_max(record.count(), Release);
         let mut own_slots = self.own_slots.lock();
@@ -252,10 +303,54 @@ impl EventPage {
             own_slots.retain(|own| own.index != record.slot());
             slot.owner.store(NO_OWNER, Release);
         }
-        drop(own_slots);
+    }
+
+    fn wake(&self) {
         // Threads sleep on the page's futex, and the pollers of timelines on the board's.
         self.layout().futex.wake();
         self.board.futex().wake();
+    }
+
+    /// Asks for a wake-up when a record completes. This must come before a thread sleeps on it.
+    pub fn want(&self, record: RecordId) {
+        let with_this = |wanted| match wanted {
+            _ if wanted == record.0 || wanted == EVERY_RECORD => None,
+            _ if wanted == 0 || self.is_over(RecordId(wanted)) => Some(record.0),
+            _ => Some(EVERY_RECORD),
+        };
+        if self.is_over(record) {
+            return;
+        }
+        // The GPU may not have read the wish that this one replaces.
+        if let Ok(1..) = self.layout().wanted.fetch_update(SeqCst, SeqCst, with_this) {
+            self.layout().futex.wake();
+        }
+    }
+
+    /// A record's count, at the addresses that `gpu` has for it while this page lives.
+    pub fn count_on(&self, gpu: &Gpu, record: RecordId) -> hsa_backend::Result<SharedCount> {
+        let page = self.pin_for(gpu)?;
+        let slot =
+            page + (offset_of!(Layout, slots) + record.slot() * size_of::<CounterSlot>()) as u64;
+        Ok(SharedCount {
+            count: record.count(),
+            completed: slot + offset_of!(CounterSlot, completed) as u64,
+            failed: slot + offset_of!(CounterSlot, failed) as u64,
+            wanted: page + offset_of!(Layout, wanted) as u64,
+            names: [record.0, EVERY_RECORD],
+        })
+    }
+
+    /// Maps the page on a GPU, and returns its address there.
+    pub fn pin_for(&self, gpu: &Gpu) -> device_rocm::Result<u64> {
+        // The process may have the page open twice, so each pin has addresses of its own.
+        // SAFETY: `self` keeps the board, which maps the page, and drops the buffer first.
+        let pin = || unsafe {
+            Buffer::user_pages_elsewhere(gpu.vm(), self.address, PAGE, Caching::Uncached)
+        };
+        let buffer = self.pinned.get_or_try_init(pin)?;
+        buffer.map_on(gpu.vm())?;
+        Ok(buffer.address())
     }
 
     /// Whether a record is complete. It fails if the record's work has failed.
@@ -331,8 +426,11 @@ unsafe fn layout_at<'a>(address: u64) -> &'a Layout {
 impl Drop for EventPage {
     fn drop(&mut self) {
         if device_rocm::fork::is_child() {
+            std::mem::forget(self.pinned.take());
             return;
         }
+        // Clearing a pinned page would stop the process's queues.
+        drop(self.pinned.take());
         // The last user leaves the count at 1 and clears the page instead. If it stored 0 first,
         // the board's owner could give the page to a new event before it is cleared.
         let leave_unless_last = |users| if users > 1 { Some(users - 1) } else { None };
@@ -365,9 +463,9 @@ mod tests {
     #[test]
     fn a_later_record_on_another_timeline_does_not_end_an_earlier_wait() {
         let (recorder, waiter) = exported_and_opened();
-        let slow = recorder.begin_record(1).unwrap();
+        let slow = recorder.begin_record(1, Writer::Host).unwrap();
         assert_eq!(waiter.latest(), Some(slow));
-        let quick = recorder.begin_record(2).unwrap();
+        let quick = recorder.begin_record(2, Writer::Host).unwrap();
         recorder.end_record(quick, &Ok(()));
         assert!(waiter.query(quick).unwrap());
         assert!(!waiter.query(slow).unwrap());
@@ -378,9 +476,9 @@ mod tests {
     #[test]
     fn a_failed_record_is_an_error_and_the_next_one_is_not() {
         let (recorder, waiter) = exported_and_opened();
-        let failed = recorder.begin_record(1).unwrap();
+        let failed = recorder.begin_record(1, Writer::Host).unwrap();
         recorder.end_record(failed, &Err(error!(WorkFailed, "dropped")));
-        let next = recorder.begin_record(1).unwrap();
+        let next = recorder.begin_record(1, Writer::Host).unwrap();
         recorder.end_record(next, &Ok(()));
         assert!(waiter.query(failed).is_err());
         assert!(waiter.query(next).unwrap());
@@ -391,9 +489,14 @@ mod tests {
         const NO_SUCH_MEMBER: u32 = 1000;
         let (recorder, waiter) = exported_and_opened();
         let records: Vec<_> = (0..SLOTS as u64)
-            .map(|timeline| recorder.begin_record(timeline).unwrap())
+            .map(|timeline| recorder.begin_record(timeline, Writer::Host).unwrap())
             .collect();
-        assert!(waiter.begin_record(500).unwrap_err().is_out_of_memory());
+        assert!(
+            waiter
+                .begin_record(500, Writer::Host)
+                .unwrap_err()
+                .is_out_of_memory()
+        );
 
         recorder
             .slot_of(records[5])
@@ -406,7 +509,7 @@ mod tests {
                 .to_string()
                 .contains("died")
         );
-        let successor = waiter.begin_record(500).unwrap();
+        let successor = waiter.begin_record(500, Writer::Host).unwrap();
         assert_eq!(successor.slot(), records[5].slot());
         assert!(waiter.query(records[5]).is_err());
         assert!(!waiter.query(successor).unwrap());

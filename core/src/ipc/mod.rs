@@ -25,6 +25,7 @@ mod connection;
 mod event_page;
 mod event_wait;
 mod futex;
+mod gpu_counts;
 mod importer;
 pub mod pool_file;
 mod server;

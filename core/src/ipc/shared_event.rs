@@ -1,24 +1,26 @@
 //! Events that other processes can open, record and wait for.
 //!
-//! A GPU cannot interrupt another process. So the recorder's completion thread marks a record as
-//! complete on the event's page, and wakes the waiters of all processes.
+//! A GPU cannot interrupt another process. So while only threads wait for a process's events, the
+//! recorder's completion thread marks a record as complete on the event's page, and wakes them.
+//! Once streams wait too, GPUs write the records and poll for them, with no thread in between.
 
 use std::sync::{Arc, OnceLock};
 
-use hsa_backend::{Stall, System};
+use hsa_backend::{Gpu, Stall, System};
 
 use super::board::Board;
 use super::boards::{Boards, JoinedBoard};
 use super::broker::{Broker, Export};
 use super::client::Client;
-use super::event_page::{EventPage, RecordId};
-use super::event_wait::EventWait;
+use super::event_page::{EventPage, RecordId, Writer};
+use super::event_wait::{EventWait, GpuEventWait};
+use super::gpu_counts::GpuCounts;
 use super::server::Answer;
 use super::wire::{HandleBytes, Object, Open, PoolName, Reply};
 use crate::error::{Result, ensure, error};
 use crate::memory::Export as _;
 use crate::trace;
-use crate::work::{Completions, HostStep, Marker, Poller, Timeline};
+use crate::work::{Completions, HostStep, LockedTimeline, Marker, Poller, Timeline};
 
 /// Makes and opens shared events.
 pub struct SharedEvents {
@@ -26,12 +28,14 @@ pub struct SharedEvents {
     broker: &'static Broker,
     client: &'static Client,
     boards: Boards,
+    counts: &'static GpuCounts,
 }
 
 /// One process's hold on a shared event.
 pub struct SharedEvent {
     page: Arc<EventPage>,
     poller: Arc<Poller<EventWait>>,
+    counts: &'static GpuCounts,
     export: OnceLock<Export>,
 }
 
@@ -46,13 +50,24 @@ impl SharedEvents {
             broker,
             client,
             boards: Boards::default(),
+            counts: Box::leak(Box::new(GpuCounts::new(system))),
         }
+    }
+
+    /// Lets go of what GPUs have finished with.
+    #[inline]
+    pub(crate) fn retire(&self) {
+        self.counts.retire();
     }
 
     /// Makes an event that this process can export.
     pub fn create(&self) -> Result<SharedEvent> {
         let JoinedBoard { board, poller } = self.boards.own()?.clone();
-        Ok(SharedEvent::new(EventPage::create(board)?, poller))
+        Ok(SharedEvent::new(
+            EventPage::create(board)?,
+            poller,
+            self.counts,
+        ))
     }
 
     /// The handle of an event that this process has made.
@@ -104,6 +119,7 @@ impl SharedEvents {
         Ok(SharedEvent::new(
             EventPage::open(joined.board, offset)?,
             joined.poller,
+            self.counts,
         ))
     }
 }
@@ -126,10 +142,11 @@ fn grant(page: &EventPage, open: &Open) -> Answer {
 }
 
 impl SharedEvent {
-    fn new(page: EventPage, poller: Arc<Poller<EventWait>>) -> Self {
+    fn new(page: EventPage, poller: Arc<Poller<EventWait>>, counts: &'static GpuCounts) -> Self {
         Self {
             page: Arc::new(page),
             poller,
+            counts,
             export: OnceLock::new(),
         }
     }
@@ -165,7 +182,7 @@ impl SharedEvent {
         if is_done && !trace::is_on() {
             return Ok(self.page.record_as_done());
         }
-        let record = self.page.begin_record(timeline.id())?;
+        let record = self.page.begin_record(timeline.id(), Writer::Host)?;
         let page = self.page.clone();
         let queued = completions.after(timeline, marker.cloned(), move |outcome| {
             page.end_record(record, &outcome)
@@ -174,6 +191,50 @@ impl SharedEvent {
             self.page.end_record(record, &queued);
         }
         queued.map(|()| record)
+    }
+
+    /// Whether any stream has waited for an event of this one's exporter.
+    pub fn has_stream_waits(&self) -> bool {
+        self.page.board().has_stream_waits()
+    }
+
+    /// Makes the work so far of a timeline on `gpu` the latest record, which that GPU writes. Call
+    /// [`want`](Self::want) before anything sleeps on the marker.
+    ///
+    /// Returns `None` if [`record`](Self::record) must do instead, or would be quicker.
+    pub fn record_on_gpu(
+        &self,
+        gpu: &Gpu,
+        timeline: &mut LockedTimeline<'_>,
+    ) -> Result<Option<(RecordId, Marker)>> {
+        if timeline.is_idle() || self.page.pin_for(gpu).is_err() || self.counts.start().is_err() {
+            return Ok(None);
+        }
+        let id = timeline.id();
+        self.counts.note_failures(id);
+        let record = match self.page.begin_record(id, Writer::Gpu) {
+            Ok(record) => record,
+            // Finished records may still have slots.
+            Err(_) => {
+                self.counts.retire();
+                self.page.begin_record(id, Writer::Gpu)?
+            }
+        };
+        let mut mark = || -> Result<Marker> {
+            let count = self.page.count_on(gpu, record)?;
+            // SAFETY: `counts` keeps the page until the marker has failed or has a timestamp.
+            unsafe { timeline.mark_counted(count) }
+        };
+        let marker =
+            mark().inspect_err(|error| self.page.end_record(record, &Err(error.clone())))?;
+        self.counts
+            .add_record(id, self.page.clone(), record, marker.clone());
+        Ok(Some((record, marker)))
+    }
+
+    /// Asks for an interrupt when a GPU writes a record.
+    pub fn want(&self, record: RecordId) {
+        self.page.want(record);
     }
 
     /// Whether a record is complete. It fails if the record's work has failed, or its process has
@@ -194,13 +255,25 @@ impl SharedEvent {
             progress: self.page.progress(record),
         };
         system.wait_outside(&stall, |limit| {
+            self.want(record);
             self.page.sleep_unless_over(record, limit);
             self.page.query(record)
         })
     }
 
-    /// A step that makes a timeline's later work wait for a record.
-    pub fn wait_step(&self, record: RecordId) -> HostStep {
+    /// A step that makes the later work of a timeline on `gpu` wait for a record.
+    pub fn wait_step(&self, gpu: &'static Gpu, record: RecordId) -> HostStep {
+        self.page.board().note_stream_wait();
+        self.host_wait_step(record).or_on_gpu(GpuEventWait {
+            page: self.page.clone(),
+            record,
+            gpu,
+            counts: self.counts,
+            poller: self.poller.clone(),
+        })
+    }
+
+    fn host_wait_step(&self, record: RecordId) -> HostStep {
         HostStep::wait(
             self.poller.clone(),
             EventWait::new(self.page.clone(), record),

@@ -10,7 +10,7 @@ use crate::error::error;
 
 const MAGIC: [u8; 4] = *b"COXA";
 const POOL_MAGIC: [u8; 8] = *b"COXAPOOL";
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 /// The code of a close request. The code of an open request is that of its [`Object`].
 const CLOSE: u8 = 4;
 /// A [`ShortHandle`] starts with this.

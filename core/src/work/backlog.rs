@@ -7,7 +7,7 @@ use hsa_backend::{Busy, BusyCause};
 
 use super::failure::Failure;
 use super::marker::{Behind, Marker};
-use super::step::{Entry, Step};
+use super::step::{Entry, MarkKind, Step};
 
 /// Once a backlog has this many steps or bytes, a call that adds to it waits until half are gone.
 const MAX_STEPS: usize = 1 << 16;
@@ -78,10 +78,13 @@ impl Backlog {
         Some(entry)
     }
 
-    /// The last step, if it is a marker.
+    /// The last step, if it is a marker that interrupts.
     pub fn last_marker(&self) -> Option<&Marker> {
         match &self.entries.back()?.step {
-            Step::Mark { marker, .. } => Some(marker),
+            Step::Mark {
+                marker,
+                kind: MarkKind::Plain | MarkKind::Timed,
+            } => Some(marker),
             _ => None,
         }
     }

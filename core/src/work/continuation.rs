@@ -12,7 +12,7 @@ thread_local! {
 }
 
 /// The right to let a held timeline go on. The timeline stays held until it is used.
-pub(super) struct Continuation {
+pub(crate) struct Continuation {
     pub timeline_id: u64,
     pub system: &'static System,
     pub resume: Box<dyn FnOnce(Result) + Send>,

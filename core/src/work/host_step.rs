@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hsa_backend::thread;
 
 use super::continuation::Continuation;
+use super::gates::GpuWait;
 use super::poller::{Condition, Poller};
 use super::workers::WORKERS;
 use crate::error::{Error, Result};
@@ -40,6 +41,8 @@ pub struct HostStep {
     pub(super) bytes: u64,
     /// `None` once it has started.
     pub(super) start: Option<Start>,
+    /// The same wait as a GPU would make it, until that has been tried.
+    pub(super) on_gpu: Option<Box<dyn GpuWait>>,
 }
 
 impl HostStep {
@@ -78,6 +81,7 @@ impl HostStep {
             after_gpu: true,
             bytes: 0,
             start: Some(Box::new(start)),
+            on_gpu: None,
         }
     }
 
@@ -104,6 +108,7 @@ impl HostStep {
             after_gpu: false,
             bytes: 0,
             start: Some(Box::new(start)),
+            on_gpu: None,
         }
     }
 
@@ -111,6 +116,14 @@ impl HostStep {
     pub fn after_gpu(self) -> Self {
         Self {
             after_gpu: true,
+            ..self
+        }
+    }
+
+    /// Lets the timeline's GPU make a wait, if its queue can be spared.
+    pub(crate) fn or_on_gpu(self, wait: impl GpuWait + 'static) -> Self {
+        Self {
+            on_gpu: Some(Box::new(wait)),
             ..self
         }
     }

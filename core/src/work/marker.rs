@@ -3,12 +3,15 @@
 //! A marker is a signal that a hardware queue completes. While its timeline is held, the signal
 //! cannot go into a queue yet, and the marker is only a *promise*.
 //!
+//! A marker behind a gate is in a queue, and keeps its promise, since it may still fail.
+//!
 //! Failed is not finished. A marker behind dropped work *fails* at once, so that its waiters learn
 //! of that. It is *complete* only when the GPU is past it, since earlier kernels may still be
 //! running.
 //!
 //! Any thread may read a marker without a lock. Its timeline changes it, under the timeline's lock,
-//! and always in this order: it fails or does not, it is submitted, it is complete. Readers look in
+//! and always in this order: it fails or does not, it is submitted, it is complete. (Behind a gate
+//! it may fail after it is submitted, and still before it is complete.) Readers look in
 //! the reverse order, so one that finds it submitted or complete also finds its failure.
 
 use std::fmt::Display;
@@ -21,6 +24,7 @@ use parking_lot::Mutex;
 
 use super::continuation::is_in_task_of;
 use super::failure::{Failure, Report};
+use super::gates::GateState;
 use crate::error::{Result, error};
 
 /// A point in a timeline, which any thread may query or wait for.
@@ -53,8 +57,8 @@ pub(super) enum Behind {
 pub(super) trait Promiser: Send + Sync {
     fn id(&self) -> u64;
 
-    /// Describes a wait for `subject`, with the step that holds the timeline.
-    fn stall(&self, subject: &str) -> Stall;
+    /// Describes a wait for `subject`, with the step that holds the timeline, if one does.
+    fn stall(&self, subject: &str) -> Option<Stall>;
 }
 
 type Listener = Box<dyn FnOnce() + Send>;
@@ -65,6 +69,8 @@ struct Promise {
     behind: Behind,
     is_submitted: AtomicBool,
     failure: OnceLock<Arc<Failure>>,
+    /// The last gate before it in its queue. This is set before it is submitted.
+    gate: OnceLock<Arc<GateState>>,
     /// They are called at the next change of stage. The lock is held across that change.
     listeners: Mutex<Vec<Listener>>,
 }
@@ -100,6 +106,7 @@ impl Marker {
             behind,
             is_submitted: AtomicBool::new(false),
             failure: OnceLock::new(),
+            gate: OnceLock::new(),
             listeners: Mutex::default(),
         };
         Self {
@@ -119,9 +126,13 @@ impl Marker {
         self.signal
     }
 
-    /// Notes that the signal of a promised marker is in a hardware queue, or complete.
-    pub(super) fn set_submitted(&self, system: &System) {
+    /// Notes that the signal of a promised marker is complete, or is in a hardware queue behind
+    /// `gate`.
+    pub(super) fn set_submitted(&self, system: &System, gate: Option<&Arc<GateState>>) {
         let Some(promise) = &self.promise else { return };
+        if let Some(gate) = gate {
+            promise.gate.get_or_init(|| gate.clone());
+        }
         promise.change_stage(|| promise.is_submitted.store(true, Release));
         // A waiter that the signal's interrupt woke before this point has gone back to sleep.
         if self.signal.is_complete() {
@@ -164,8 +175,17 @@ impl Marker {
         listener();
     }
 
-    /// What it is waiting behind, unless it is submitted.
+    /// Whether it is submitted, and yet may fail. No other queue may wait for it then.
+    pub(super) fn is_behind_gate(&self) -> bool {
+        let state = self.promise.as_ref().and_then(|promise| promise.gate.get());
+        state.is_some_and(|state| !state.gate.is_passed() && !self.signal.is_complete())
+    }
+
+    /// What it is waiting behind, unless the GPU will get to it by itself.
     pub(super) fn behind(&self) -> Option<Behind> {
+        if self.is_behind_gate() {
+            return Some(Behind::HostStep);
+        }
         self.open_promise().map(|promise| promise.behind)
     }
 
@@ -177,7 +197,9 @@ impl Marker {
 
     /// Why work before it was dropped, if any was.
     pub fn failure(&self) -> Option<&Arc<Failure>> {
-        self.promise.as_ref()?.failure.get()
+        let promise = self.promise.as_ref()?;
+        let of_gate = || promise.gate.get()?.failure.get();
+        promise.failure.get().or_else(of_gate)
     }
 
     /// Whether the GPU is past it, so that what the work before it used is free. It may have
@@ -252,12 +274,10 @@ impl Marker {
 
     /// Describes a wait for `subject`, with whatever the marker is behind.
     pub(super) fn stall(&self, subject: &str) -> Stall {
-        match self
-            .open_promise()
-            .and_then(|promise| promise.timeline.upgrade())
-        {
-            Some(timeline) => timeline.stall(subject),
-            None => self.signal.stall(subject),
-        }
+        let promise = self.promise.as_ref().filter(|_| self.behind().is_some());
+        let timeline = promise.and_then(|promise| promise.timeline.upgrade());
+        timeline
+            .and_then(|timeline| timeline.stall(subject))
+            .unwrap_or_else(|| self.signal.stall(subject))
     }
 }

@@ -6,6 +6,9 @@
 //! queue only ever has work that the GPU can finish by itself. Work that the channel cannot take
 //! yet, because its queue is full for example, holds the timeline in the same way.
 //!
+//! The one exception is a wait for another process on a queue that the timeline has to itself. That
+//! is a *gate* in the queue, and later work goes behind it.
+//!
 //! A [`Marker`] is a point in a timeline. [`Completions`] run short actions once a marker is
 //! complete.
 //!
@@ -18,6 +21,7 @@ mod completions;
 mod continuation;
 pub mod destructors;
 mod failure;
+mod gates;
 mod host_step;
 mod marker;
 mod poller;
@@ -27,7 +31,9 @@ mod watcher;
 mod workers;
 
 pub use completions::Completions;
+pub(crate) use continuation::Continuation;
 pub use failure::{Failure, Report};
+pub(crate) use gates::GpuWait;
 pub use host_step::{HostFunction, HostStep};
 pub use marker::Marker;
 pub use poller::{Condition, Poller};

@@ -71,7 +71,7 @@ impl<C> Default for Poller<C> {
 }
 
 impl<C: Condition> Poller<C> {
-    pub(super) fn add(self: &Arc<Self>, condition: C, continuation: Continuation) -> Result {
+    pub(crate) fn add(self: &Arc<Self>, condition: C, continuation: Continuation) -> Result {
         let mut state = self.state.lock();
         if !state.has_thread {
             let poller = self.clone();

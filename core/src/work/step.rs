@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use hsa_backend::{Busy, Channel, Signal, System};
+use hsa_backend::{Busy, BusyCause, Channel, SharedCount, Signal, System};
 
 use super::failure::Failure;
+use super::gates::Gates;
 use super::host_step::{HostStep, Kind};
 use super::marker::{Marker, Stage};
 use crate::error::{Error, Result};
@@ -23,9 +24,20 @@ pub(super) enum Step {
     /// A promised marker of this timeline.
     Mark {
         marker: Marker,
-        is_timed: bool,
+        kind: MarkKind,
     },
     Host(HostStep),
+}
+
+/// What completes a marker.
+pub(super) enum MarkKind {
+    /// A packet, unless the channel is idle.
+    Plain,
+    /// A packet, which stamps it.
+    Timed,
+    /// A kernel that also advances a counter, whose words stay mapped until the marker has failed or
+    /// has a timestamp.
+    Counted(SharedCount),
 }
 
 /// What a timeline does if a marker that it waits for has failed.
@@ -46,7 +58,7 @@ pub(super) enum Attempt {
     ChannelBusy(Box<Busy>),
     /// The step must wait until this marker has left this stage.
     MarkerNotSubmitted(Marker, Stage),
-    /// A host step must wait for the earlier GPU work, which ends at this signal.
+    /// The host must wait for GPU work, which ends at this signal.
     GpuStillRunning(Signal),
     /// It is a host step's turn.
     HostStepDue,
@@ -107,7 +119,12 @@ impl Entry {
     }
 
     /// Submits the step if it can, or says what it has to wait for.
-    pub fn attempt(&mut self, channel: &mut Channel, system: &System) -> Attempt {
+    pub fn attempt(
+        &mut self,
+        channel: &mut Channel,
+        gates: &mut Gates,
+        system: &System,
+    ) -> Attempt {
         let has_failed = self.failure.is_some();
         if let Err(gpu_failure) = system.check() {
             if !has_failed {
@@ -124,32 +141,68 @@ impl Entry {
             Step::Gpu { submit, .. } => submit(channel).into(),
             Step::Wait(marker, _) if has_failed => wait_for(channel, marker, OnFailure::GoOn),
             Step::Wait(marker, on_failure) => wait_for(channel, marker, *on_failure),
-            Step::Mark { marker, is_timed } => {
-                let needs_packet = (*is_timed && !has_failed) || !channel.is_idle();
-                if !needs_packet {
-                    marker.signal().complete();
-                } else if let Err(error) = channel.mark_with(marker.signal()) {
-                    return Err(error).into();
+            Step::Mark { marker, kind } => {
+                let kind = if has_failed { &MarkKind::Plain } else { kind };
+                let submitted = mark(channel, marker.signal(), kind);
+                if submitted.is_ok() {
+                    marker.set_submitted(system, gates.last());
                 }
-                marker.set_submitted(system);
-                Attempt::Done
+                submitted.into()
             }
             Step::Host(step) if step.after_gpu => match channel.mark() {
                 Ok(Some(signal)) if !signal.is_complete() => Attempt::GpuStillRunning(signal),
                 Ok(_) => Attempt::HostStepDue,
                 Err(error) => Err(error).into(),
             },
+            Step::Host(step) if !has_failed => try_on_gpu(step, channel, gates),
             Step::Host(_) => Attempt::HostStepDue,
         }
     }
 }
 
+fn mark(channel: &mut Channel, signal: &Signal, kind: &MarkKind) -> Submitted {
+    match kind {
+        MarkKind::Plain if channel.is_idle() => {
+            signal.complete();
+            Ok(())
+        }
+        MarkKind::Plain | MarkKind::Timed => channel.mark_with(signal),
+        // SAFETY: the promise of `MarkKind::Counted`.
+        MarkKind::Counted(count) => unsafe { channel.publish_count(count, signal) },
+    }
+}
+
+/// Makes a gate of a wait, if the wait and the channel allow that.
+fn try_on_gpu(step: &mut HostStep, channel: &mut Channel, gates: &mut Gates) -> Attempt {
+    let Some(wait) = step.on_gpu.take() else {
+        return Attempt::HostStepDue;
+    };
+    if wait.is_met() {
+        channel.acquire_from_system();
+        return Attempt::Done;
+    }
+    match wait.submit(channel) {
+        Ok(Some(gate)) => {
+            gates.push(gate, std::mem::take(&mut step.what), wait);
+            Attempt::Done
+        }
+        Err(hsa_backend::Error::Busy(busy)) if busy.cause == BusyCause::QueueFull => {
+            step.on_gpu = Some(wait);
+            Attempt::ChannelBusy(busy)
+        }
+        // The host can always wait. If the GPU has failed, it finds that too.
+        Ok(None) | Err(_) => Attempt::HostStepDue,
+    }
+}
+
 fn wait_for(channel: &mut Channel, marker: &Marker, on_failure: OnFailure) -> Attempt {
-    // The stage is read first, because a marker fails before it is submitted.
+    // The failure is read last, because a marker fails before it is submitted or past its gate.
     let stage = marker.stage();
+    let is_behind_gate = marker.is_behind_gate();
     match (marker.failure(), on_failure) {
         (Some(failure), OnFailure::Fail) => Attempt::failed(failure.error()),
         (Some(failure), OnFailure::Inherit) => Attempt::Failed(Failure::inherited(failure)),
+        _ if is_behind_gate => Attempt::GpuStillRunning(marker.signal().clone()),
         _ if stage == Stage::Submitted => channel.wait_for(marker.signal()).into(),
         _ => Attempt::MarkerNotSubmitted(marker.clone(), stage),
     }

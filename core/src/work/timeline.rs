@@ -11,15 +11,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hsa_backend::{Channel, Stall, System, thread};
+use hsa_backend::{Channel, Gate, SharedCount, Stall, System, thread};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::backlog::{Backlog, Blocker, Cause};
 use super::continuation::{Continuation, is_in_task_of};
 use super::failure::Failure;
+use super::gates::{self, Gates};
 use super::host_step::HostStep;
 use super::marker::{Behind, Marker, Promiser};
-use super::step::{Attempt, Entry, OnFailure, Step, Submitted};
+use super::step::{Attempt, Entry, MarkKind, OnFailure, Step, Submitted};
 use super::watcher::Watcher;
 use super::workers::WORKERS;
 use crate::call;
@@ -48,6 +49,7 @@ struct State {
     channel: Channel,
     /// `Some` while the timeline is held.
     backlog: Option<Box<Backlog>>,
+    gates: Gates,
     /// The number of steps that have ever been on the backlog.
     last_serial: u64,
     /// Why work was dropped. It stays until the timeline's owner clears it.
@@ -71,6 +73,7 @@ impl Timeline {
         let state = State {
             channel,
             backlog: None,
+            gates: Gates::default(),
             last_serial: 0,
             failure: None,
         };
@@ -118,11 +121,29 @@ impl Timeline {
                 .is_some_and(|backlog| !has_room(backlog))
         };
         self.system()
-            .wait_outside(&|| self.stall(&format!("room in {self}")), |limit| {
+            .wait_outside(&|| self.stall_of_room(), |limit| {
                 let mut state = self.state.lock();
                 self.advanced.wait_while_for(&mut state, must_wait, limit);
                 Ok(!must_wait(&mut state))
             })
+    }
+
+    fn stall_of_room(&self) -> Stall {
+        let what = format!("room in {self}");
+        self.stall(&what).unwrap_or(Stall { what, progress: 0 })
+    }
+
+    /// Goes on after the host has seen the end of a wait that the GPU makes.
+    fn end_watch(self: &Arc<Self>, gate: &Gate, outcome: Result) {
+        let mut locked = self.lock();
+        locked.state.gates.is_watched = false;
+        match outcome {
+            Ok(()) => gate.open(),
+            Err(error) => locked.fail_at_gate(gate, error),
+        }
+        locked.watch_next_gate();
+        drop(locked);
+        self.resume();
     }
 
     /// Goes on after the watcher's wait.
@@ -187,8 +208,9 @@ impl Timeline {
         self: &Arc<Self>,
         entry: &mut Entry,
         channel: &mut Channel,
+        gates: &mut Gates,
     ) -> std::result::Result<Option<Blocker>, Failure> {
-        match entry.attempt(channel, self.system()) {
+        match entry.attempt(channel, gates, self.system()) {
             Attempt::Done => Ok(None),
             Attempt::ChannelBusy(busy) => {
                 self.watcher
@@ -227,17 +249,14 @@ impl Promiser for Timeline {
         self.id
     }
 
-    fn stall(&self, subject: &str) -> Stall {
+    fn stall(&self, subject: &str) -> Option<Stall> {
+        if let Some(stall) = self.state.lock().gates.stall(subject) {
+            return Some(stall);
+        }
         let first_step =
             |backlog: &Backlog| Some((backlog.blocker.clone()?, backlog.first()?.serial));
         // The lock is let go here, because the blocker may be another timeline's marker.
-        let blocked = self.state.lock().backlog.as_deref().and_then(first_step);
-        let Some((blocker, serial)) = blocked else {
-            return Stall {
-                what: subject.into(),
-                progress: 0,
-            };
-        };
+        let (blocker, serial) = self.state.lock().backlog.as_deref().and_then(first_step)?;
         let stall = match blocker {
             Blocker::Host(what) => Stall {
                 what: format!("{subject}, which is held by {what}"),
@@ -247,10 +266,10 @@ impl Promiser for Timeline {
             Blocker::Channel(busy) => busy.stall(subject),
         };
         // Getting on to another step counts as progress too.
-        Stall {
+        Some(Stall {
             progress: stall.progress.wrapping_add(serial << 32),
             ..stall
-        }
+        })
     }
 }
 
@@ -264,6 +283,11 @@ impl LockedTimeline<'_> {
     /// Lets go of the lock while `body` runs.
     pub fn unlocked<T>(&mut self, body: impl FnOnce() -> T) -> T {
         MutexGuard::unlocked(&mut self.state, body)
+    }
+
+    /// The timeline's [id](Timeline::id).
+    pub fn id(&self) -> u64 {
+        self.timeline.id
     }
 
     /// Why work was dropped, if the timeline has failed.
@@ -294,6 +318,9 @@ impl LockedTimeline<'_> {
     }
 
     fn cause(&self) -> Option<Cause> {
+        if self.state.gates.last().is_some() {
+            return Some(Cause::Host);
+        }
         self.state.backlog.as_ref().map(|backlog| backlog.cause)
     }
 
@@ -351,8 +378,9 @@ impl LockedTimeline<'_> {
 
     /// Makes later work wait for a marker of any timeline.
     pub fn wait_for(&mut self, marker: &Marker, on_failure: OnFailure) -> Result {
-        let gpu_can_wait =
-            marker.is_submitted() && (marker.failure().is_none() || on_failure == OnFailure::GoOn);
+        let gpu_can_wait = marker.is_submitted()
+            && !marker.is_behind_gate()
+            && (marker.failure().is_none() || on_failure == OnFailure::GoOn);
         if gpu_can_wait && self.try_submit(|channel| channel.wait_for(marker.signal()))? {
             return Ok(());
         }
@@ -381,13 +409,25 @@ impl LockedTimeline<'_> {
                 signal => return Ok(Marker::submitted(signal?)),
             }
         }
-        self.promise_timed_marker()
+        self.promise_new_marker(MarkKind::Timed)
     }
 
-    /// Whether no work is held back or was dropped, so that a signal in the channel stands for all
-    /// of it.
+    /// A new marker for the work so far, at which the GPU advances a counter that processes share.
+    /// It wakes no thread, unless the counter asks for that.
+    ///
+    /// # Safety
+    ///
+    /// The GPU must map the counter's words until the marker has failed or has a timestamp.
+    pub unsafe fn mark_counted(&mut self, count: SharedCount) -> Result<Marker> {
+        self.promise_new_marker(MarkKind::Counted(count))
+    }
+
+    /// Whether no work is held back, was dropped or may be yet, so that a signal in the channel
+    /// stands for all of it.
     fn channel_has_all_work(&self) -> bool {
-        self.state.backlog.is_none() && self.state.failure.is_none()
+        self.state.backlog.is_none()
+            && self.state.failure.is_none()
+            && self.state.gates.last().is_none()
     }
 
     /// Each step has at most one such marker after it, so these need not count towards the
@@ -406,17 +446,17 @@ impl LockedTimeline<'_> {
         let marker = self.new_promise()?;
         self.defer(Step::Mark {
             marker: marker.clone(),
-            is_timed: false,
+            kind: MarkKind::Plain,
         })?;
         Ok(marker)
     }
 
     #[cold]
-    fn promise_timed_marker(&mut self) -> Result<Marker> {
+    fn promise_new_marker(&mut self, kind: MarkKind) -> Result<Marker> {
         let marker = self.new_promise()?;
         self.defer_within_limit(Step::Mark {
             marker: marker.clone(),
-            is_timed: true,
+            kind,
         })?;
         Ok(marker)
     }
@@ -488,6 +528,7 @@ impl LockedTimeline<'_> {
         while let State {
             backlog: Some(backlog),
             channel,
+            gates,
             ..
         } = &mut *self.state
         {
@@ -496,7 +537,7 @@ impl LockedTimeline<'_> {
                 break;
             };
             // A panic must not leave the timeline held, and its waiters waiting, for ever.
-            let outcome = thread::survive(|| timeline.take_step(entry, channel));
+            let outcome = thread::survive(|| timeline.take_step(entry, channel, gates));
             match outcome.unwrap_or_else(|| Err(Failure::new(Error::panicked()))) {
                 Ok(None) => drop(backlog.pop()),
                 Ok(Some(blocker)) => {
@@ -513,12 +554,51 @@ impl LockedTimeline<'_> {
                 }
             }
         }
+        self.watch_next_gate();
         timeline.advanced.notify_all();
+    }
+
+    fn watch_next_gate(&mut self) {
+        while !self.state.gates.is_watched
+            && let Some((gate, wait)) = self.state.gates.next_to_watch()
+        {
+            let (timeline, watched) = (self.timeline.clone(), gate.clone());
+            let continuation = Continuation {
+                timeline_id: timeline.id,
+                system: timeline.system(),
+                resume: Box::new(move |outcome| timeline.end_watch(&watched, outcome)),
+            };
+            match wait.watch(continuation) {
+                Ok(()) => self.state.gates.is_watched = true,
+                // Unwatched, the wait might never end.
+                Err(error) => self.fail_at_gate(&gate, error),
+            }
+        }
+    }
+
+    /// Drops the work behind a gate, in the queue and on the backlog, unless the GPU has passed it.
+    fn fail_at_gate(&mut self, gate: &Gate, error: Error) {
+        if !gate.doom() {
+            return;
+        }
+        let failure = Arc::new(Failure::new(error));
+        let doomed = self.state.gates.fail_from(gate, &failure);
+        self.fail_with(failure);
+        let system = self.timeline.system();
+        let abandon =
+            |queue| WORKERS.run(move || gates::abandon_when_stuck(system, queue, &doomed));
+        let left = self.state.channel.leave_doomed_queue().map_err(Error::from);
+        if let Err(error) = left.and_then(|queue| queue.map_or(Ok(()), abandon)) {
+            log::warn!("{} stays held: {error}", self.timeline);
+        }
     }
 
     /// Drops the work on the backlog, since it may depend on the step that has failed.
     fn fail(&mut self, failure: Failure) {
-        let failure = Arc::new(failure);
+        self.fail_with(Arc::new(failure));
+    }
+
+    fn fail_with(&mut self, failure: Arc<Failure>) {
         self.state.failure = Some(failure.clone());
         self.state.channel.abandon_call();
         if let Some(backlog) = &mut self.state.backlog {

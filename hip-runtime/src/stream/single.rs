@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
+use coxa_core::ipc::{RecordId, SharedEvent};
 use coxa_core::memory::Registry;
 use coxa_core::trace::{self, Label};
 use coxa_core::work::{HostStep, LockedTimeline, Marker, OnFailure, Report, Submitted, Timeline};
@@ -226,6 +227,11 @@ impl Stream {
     #[inline(always)]
     pub fn record_timed(&self) -> Result<Marker> {
         self.lock_for_step()?.mark_timed()
+    }
+
+    /// Records a shared event so that the GPU writes the record, if that suits.
+    pub fn record_shared(&self, event: &SharedEvent) -> Result<Option<(RecordId, Marker)>> {
+        event.record_on_gpu(self.gpu, &mut self.lock_for_step()?)
     }
 
     /// A marker for this stream's own work so far. It never makes its caller wait, so it suits a

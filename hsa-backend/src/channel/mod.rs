@@ -3,5 +3,5 @@
 mod ordered;
 mod staging;
 
-pub use ordered::{AfterBatch, Channel, INLINE_LIMIT, Route};
+pub use ordered::{AfterBatch, Channel, DoomedQueue, INLINE_LIMIT, Route};
 pub use staging::{STAGING_SIZE, Staging, StagingPool};

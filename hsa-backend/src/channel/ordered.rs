@@ -18,6 +18,10 @@
 //! acquires at system scope too if the CPU, a copy engine or a peer may have written since the last
 //! one. That is so after a signal or a wait in this channel, and in each new [`Epoch`].
 
+mod gates;
+
+pub use gates::DoomedQueue;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -31,8 +35,8 @@ use crate::memory::{Extent, Region};
 use crate::queue::{
     Engines, LockedRing, PacketSpan, Priority, QueueClass, Requester, Ring, SharedRing, Taken,
 };
-use crate::signal::Signal;
 use crate::signal::epoch::{Epoch, LastAcquire};
+use crate::signal::{Gate, Signal};
 use crate::wait::Waiter;
 
 /// Below this size, a copy engine's start-up and its two signals cost more than a kernel does.
@@ -94,6 +98,10 @@ pub struct Channel {
     tail: Tail,
     last_acquire: LastAcquire,
     addresses: LaunchAddresses,
+    /// Its latest gate, unless that is known to be passed.
+    gate: Option<Gate>,
+    /// The end of the queue that it has left at a doomed gate, unless that is known to be complete.
+    end_of_doomed_queue: Option<Signal>,
 }
 
 impl Channel {
@@ -112,6 +120,8 @@ impl Channel {
             tail: Tail::Empty,
             last_acquire: LastAcquire::new(engines.model.generation.min_acquire),
             addresses: LaunchAddresses::default(),
+            gate: None,
+            end_of_doomed_queue: None,
         }
     }
 
@@ -231,6 +241,7 @@ impl Channel {
         grid_sync: &GridSync,
     ) -> Result<()> {
         let programs = self.engines.programs()?;
+        self.require_no_gate()?;
         let info_address = self.engines.driver.grid_sync_address()?;
         let dependency = self.mark_unless_done()?;
         let mut cooperative = Self::new(self.engines, QueueClass::Cooperative);
@@ -328,6 +339,7 @@ impl Channel {
     ///
     /// As for [`copy`](Self::copy).
     unsafe fn try_sdma(&mut self, to: u64, from: u64, bytes: u64) -> Result<bool> {
+        self.require_no_gate()?;
         let Some(mut engine) = self.engines.sdma.take(self.id, bytes) else {
             return Ok(false);
         };
@@ -443,6 +455,7 @@ impl Channel {
         if signal.is_complete() {
             return Ok(());
         }
+        self.require_no_gate()?;
         if self.is_idle() {
             // The wait takes a packet, and a queue, only if more work follows.
             self.continue_after(signal.clone());
@@ -567,6 +580,7 @@ impl Channel {
 
     #[inline(never)]
     fn choose_ring(&mut self) -> Result<LockedRing> {
+        self.require_no_doomed_queue()?;
         let mut ring = match self.ring_to_stay_on()? {
             Some(ring) => ring,
             None => {

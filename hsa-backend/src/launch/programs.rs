@@ -10,6 +10,7 @@ use crate::code::CodeObject;
 use crate::error::{Error, Result};
 use crate::image::ImageDescriptor;
 use crate::memory::{Extent, Region};
+use crate::signal::{Gate, SharedCount, Signal};
 
 const BYTES_PER_WORK_ITEM: u64 = 16;
 const WORKGROUP_SIZE: u64 = 256;
@@ -47,6 +48,8 @@ pub struct TexelCopy {
 pub struct Programs {
     copy: Kernel,
     fill: Kernel,
+    await_count: Kernel,
+    publish_count: Kernel,
     /// On GPUs that have images.
     copy_texels: Option<Kernel>,
     /// Sets up the global wave sync unit, on GPUs whose cooperative grids use it.
@@ -82,6 +85,8 @@ impl Programs {
         Ok(Self {
             copy: find("coxa_copy").ok_or_else(missing)?,
             fill: find("coxa_fill").ok_or_else(missing)?,
+            await_count: find("coxa_await_count").ok_or_else(missing)?,
+            publish_count: find("coxa_publish_count").ok_or_else(missing)?,
             copy_texels: find("coxa_copy_texels"),
             arm_grid_barrier: find("coxa_arm_grid_barrier"),
             invalidate_code,
@@ -142,6 +147,36 @@ impl Programs {
         launch(&Dispatch::packed(kernel, &shape, &arguments))
     }
 
+    /// Calls `launch` with the launch that waits at a gate.
+    pub fn await_count(
+        &self,
+        count: &SharedCount,
+        gate: &Gate,
+        launch: impl FnOnce(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let arguments = [count.completed, count.failed, count.count, gate.0.address()];
+        with_one_work_item(&self.await_count, arguments, launch)
+    }
+
+    /// Calls `launch` with the launch that advances a counter.
+    pub fn publish_count(
+        &self,
+        count: &SharedCount,
+        done: &Signal,
+        launch: impl FnOnce(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let [own_name, any_name] = count.names;
+        let arguments = [
+            count.completed,
+            count.wanted,
+            count.count,
+            done.address(),
+            own_name,
+            any_name,
+        ];
+        with_one_work_item(&self.publish_count, arguments, launch)
+    }
+
     /// Calls `launch` with each launch that a fill takes.
     pub fn fill(
         &self,
@@ -155,6 +190,16 @@ impl Programs {
             [to.address, to.pitch, to.slice, pattern, 0, 0]
         })
     }
+}
+
+fn with_one_work_item<const N: usize>(
+    kernel: &Kernel,
+    arguments: [u64; N],
+    launch: impl FnOnce(&Dispatch<'_>) -> Result<()>,
+) -> Result<()> {
+    let shape = Shape::simple(kernel, [1; 3], [1; 3]);
+    let arguments = arguments.map(u64::to_le_bytes);
+    launch(&Dispatch::packed(kernel, &shape, arguments.as_flattened()))
 }
 
 /// `operands` gives the kernel's arguments after the first, for the tile at a corner.

@@ -15,6 +15,9 @@
 //! A class is *starved* if it has no queue and can neither make nor share one. The streams' queues
 //! are then closed, so that they drain, and the first that does is held for that class.
 //!
+//! A queue that waits at a [`Gate`] belongs to its channel alone. At most half of the queues may,
+//! so that the other channels always have some.
+//!
 //! Any thread may call the pool. Its lock is taken before a ring's, never after, and a thread holds
 //! one ring's lock at a time.
 
@@ -29,7 +32,7 @@ use super::shared_ring::{LockedRing, SharedRing};
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
 use crate::launch::KernelNames;
-use crate::signal::{SignalPool, Stall, StallSource};
+use crate::signal::{Gate, Signal, SignalPool, Stall, StallSource};
 use crate::target::GpuModel;
 
 /// The queues of one class, unless the user says otherwise.
@@ -83,6 +86,8 @@ struct Table {
     /// An entry keeps its position for ever.
     entries: Vec<Entry>,
     starved: Option<QueueClass>,
+    /// Whether a cooperative grid has been launched. One may need the room of a gate's wave too.
+    has_had_cooperative_queue: bool,
 }
 
 struct Entry {
@@ -91,6 +96,8 @@ struct Entry {
     class: Option<QueueClass>,
     /// The class that starved until this queue drained, and that alone may take it next.
     held_for: Option<QueueClass>,
+    /// The queue's latest gate.
+    gate: Option<Gate>,
     /// The read index when a queue to share was last chosen.
     last_read_index: u64,
     /// The write index at the last sweep, and how many sweeps in a row have found it unchanged.
@@ -287,6 +294,7 @@ impl QueuePool {
             class: Some(class.clone()),
             ..Entry::vacant(shared)
         };
+        table.has_had_cooperative_queue |= *class == QueueClass::Cooperative;
         if table.entries.len() > 1 {
             self.start_sweeping();
         }
@@ -307,6 +315,46 @@ impl QueuePool {
             .saturating_sub(RESERVE_QUEUES)
             .max(1);
         at_once.max(self.max_queues.unwrap_or(0))
+    }
+
+    // ---- Gates ----
+
+    /// Has `submit` put a gate in a channel's queue and returns true, unless that could hold up
+    /// another channel.
+    pub fn gate(
+        &self,
+        queue: &'static SharedRing,
+        channel: u64,
+        gate: &Gate,
+        submit: impl FnOnce(&mut Ring) -> Result<()>,
+    ) -> Result<bool> {
+        let mut table = self.table.lock();
+        let is_own = |entry: &Entry| std::ptr::eq(entry.shared, queue);
+        let others = table.count(|entry| entry.is_at_gate() && !is_own(entry));
+        let Some(mut ring) = queue.lock() else {
+            return Ok(false);
+        };
+        let limit = self.class_limit(ring.class()).min(self.total_limit()) / 2;
+        if others >= limit || table.has_had_cooperative_queue || !ring.is_only_used_by(channel) {
+            return Ok(false);
+        }
+        submit(&mut ring)?;
+        for entry in table.entries.iter_mut().filter(|entry| is_own(entry)) {
+            entry.gate = Some(gate.clone());
+        }
+        Ok(true)
+    }
+
+    /// Destroys a queue that is stuck at a gate, and returns the signals that it leaves unfinished.
+    pub fn destroy_stuck(&self, queue: &'static SharedRing) -> Vec<Signal> {
+        let mut table = self.table.lock();
+        let signals = queue.take().map(|ring| ring.unfinished_signals());
+        for entry in &mut table.entries {
+            if std::ptr::eq(entry.shared, queue) {
+                *entry = Entry::vacant(queue);
+            }
+        }
+        signals.unwrap_or_default()
     }
 
     // ---- Giving memory back ----
@@ -585,6 +633,7 @@ impl Entry {
             shared,
             class: None,
             held_for: None,
+            gate: None,
             last_read_index: 0,
             last_write_index: 0,
             unused_sweeps: 0,
@@ -602,9 +651,13 @@ impl Entry {
             .is_some_and(|class| *class != QueueClass::Reserve)
     }
 
-    /// Whether it is not held for another class.
+    fn is_at_gate(&self) -> bool {
+        self.gate.as_ref().is_some_and(|gate| !gate.is_passed())
+    }
+
+    /// Whether it is neither at a gate nor held for another class.
     fn is_open_to(&self, class: &QueueClass) -> bool {
-        self.held_for.as_ref().is_none_or(|holder| holder == class)
+        !self.is_at_gate() && self.held_for.as_ref().is_none_or(|holder| holder == class)
     }
 
     /// Whether `class` may take it, and it is of just that class.

@@ -123,8 +123,8 @@ pub struct Ring {
     last_signal: Option<&'static AmdSignal>,
     /// The number of checkpoints that are known to be complete.
     checkpoints_done: u64,
-    /// The later ones, in order.
-    open_checkpoints: VecDeque<Signal>,
+    /// The later ones in order, each with the channel whose span it ends.
+    open_checkpoints: VecDeque<(Signal, u64)>,
 
     segments: [Segment; SEGMENTS],
     /// The segment that is being written, where its arguments start, and how much of it is used.
@@ -322,6 +322,25 @@ impl Ring {
     pub fn signal_last_dispatch(&mut self, scope: Scope, completion: &Signal) {
         assert!(self.last_signal.is_none());
         self.submit_signal(scope, completion);
+    }
+
+    /// Keeps a signal that the last packet's kernel completes by itself.
+    pub fn adopt_signal_of_last_kernel(&mut self, signal: &Signal) {
+        self.keep_until_segment_is_done(signal);
+        let position = Position {
+            queue: self.id,
+            index: self.write_index - 1,
+        };
+        signal.set_position(position, Some(self.context.stall_source));
+    }
+
+    /// The signals that its packets have yet to complete, in their order.
+    pub fn unfinished_signals(&self) -> Vec<Signal> {
+        let kept = self.segments.iter().flat_map(|segment| &segment.signals);
+        let own = kept.filter(|signal| signal.position().queue == self.id && !signal.is_complete());
+        let mut signals: Vec<_> = own.cloned().collect();
+        signals.sort_by_key(|signal| signal.position().index);
+        signals
     }
 
     /// A pending signal that nothing will complete yet.
@@ -561,6 +580,16 @@ impl Ring {
         self.channel == channel
     }
 
+    /// Whether a channel may write the next packet, and no other has unfinished work here.
+    pub fn is_only_used_by(&mut self, channel: u64) -> bool {
+        self.forget_complete_checkpoints();
+        self.channel == channel
+            && self
+                .open_checkpoints
+                .iter()
+                .all(|(_, user)| *user == channel)
+    }
+
     /// Notes that a channel writes the next packets, and returns the span that they will be in.
     pub fn assign_to(&mut self, channel: u64) -> PacketSpan {
         self.channel = channel;
@@ -580,7 +609,7 @@ impl Ring {
     /// The checkpoint that ends a span which [may be running](Self::may_be_running), if it has one.
     pub fn checkpoint_after(&self, span: PacketSpan) -> Option<Signal> {
         let position = span.checkpoints_before.checked_sub(self.checkpoints_done)?;
-        self.open_checkpoints.get(position as usize).cloned()
+        Some(self.open_checkpoints.get(position as usize)?.0.clone())
     }
 
     /// Ends the current span, and returns a signal that follows all packets so far. There is always
@@ -596,8 +625,9 @@ impl Ring {
             }
         };
         if self.channel != NO_CHANNEL {
+            self.open_checkpoints
+                .push_back((checkpoint.clone(), self.channel));
             self.channel = NO_CHANNEL;
-            self.open_checkpoints.push_back(checkpoint.clone());
         }
         Ok(checkpoint)
     }
@@ -615,7 +645,7 @@ impl Ring {
     fn forget_complete_checkpoints(&mut self) {
         while self
             .open_checkpoints
-            .pop_front_if(|checkpoint| checkpoint.is_complete())
+            .pop_front_if(|(checkpoint, _)| checkpoint.is_complete())
             .is_some()
         {
             self.checkpoints_done += 1;

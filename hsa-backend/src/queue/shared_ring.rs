@@ -38,6 +38,11 @@ impl SharedRing {
         MutexGuard::try_map(self.ring.lock(), Option::as_mut).ok()
     }
 
+    /// Takes the ring out. Dropping it destroys the queue, with any work that is left.
+    pub fn take(&self) -> Option<Ring> {
+        self.ring.lock().take()
+    }
+
     /// Takes the ring out if all its work is known to be done. Dropping it destroys the queue.
     pub fn take_if_idle(&self) -> Option<Ring> {
         self.ring.lock().take_if(|ring| ring.is_idle())

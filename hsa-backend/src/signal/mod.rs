@@ -3,10 +3,12 @@
 mod completion;
 pub mod epoch;
 mod first_sight;
+mod gate;
 mod stall;
 mod watchlist;
 
 pub use completion::{Position, QueueId, Signal, SignalPool};
 pub use epoch::acquire_everywhere;
+pub use gate::{Gate, SharedCount};
 pub use stall::{Stall, StallSource};
 pub use watchlist::Watchlist;

@@ -37,7 +37,7 @@ fn an_importer_s_timeline_waits_for_the_exporter_s_record_and_shares_its_outcome
         assert_eq!(opened.latest(), Some(record));
         waiting
             .lock()
-            .add_host_step(opened.wait_step(record))
+            .add_host_step(opened.host_wait_step(record))
             .unwrap();
         waiting.lock().defer_work(test.kernel(7), 0).unwrap();
         let end = waiting.lock().mark().unwrap().unwrap();
