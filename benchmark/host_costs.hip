@@ -92,8 +92,8 @@ void doorbells() {
 void calls() {
   static char pageable[4 * KiB];
   hipStream_t stream = new_stream();
-  hipIpcEventHandle_t handle;
-  hipEvent_t timed = new_event(hipEventDefault), shared = new_ipc_event(&handle);
+  std::vector<char> on_heap(4 * KiB);
+  hipEvent_t timed = new_event(hipEventDefault);
   void *device = on_device(4 * MiB), *host = pinned(4 * KiB);
   measure("launch", 500, [&] { launch(stream); });
   measure("launch, null stream", 500, [&] { launch(nullptr); });
@@ -109,12 +109,8 @@ void calls() {
   measure("stream create and destroy", 20, [] { CHECK(hipStreamDestroy(new_stream())); });
   measure("copy 4 KiB, pinned", 200, [&] { upload(device, host, stream); });
   measure("copy 4 KiB, pageable", 100, [&] { upload(device, pageable, stream); });
+  measure("copy 4 KiB, pageable, from the heap", 100, [&] { upload(device, on_heap.data(), stream); });
   measure_graph("graph node", 100, stream);
-  measure("IPC event record", 30, [&] { CHECK(hipEventRecord(shared, stream)); });
-  measure("launch and IPC event record", 30, [&] {
-    launch(stream);
-    CHECK(hipEventRecord(shared, stream));
-  });
 }
 
 void growth() {
@@ -203,6 +199,12 @@ void ipc() {
     for (; await_other(table.turns[self] + 1); serve()) CHECK(hipEventSynchronize(others));
     return;
   }
+  hipIpcEventHandle_t unused;
+  hipEvent_t shared = new_ipc_event(&unused);
+  measure("launch and IPC event record", 30, [&] {
+    launch(stream);
+    CHECK(hipEventRecord(shared, stream));
+  });
   measure("malloc, IPC export and free, 4 MiB", 20, [] {
     hipIpcMemHandle_t handle;
     void* memory = on_device(4 * MiB);

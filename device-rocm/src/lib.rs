@@ -35,6 +35,7 @@ mod identity;
 mod import_group;
 mod ioctl;
 mod kfd;
+mod lasting_memory;
 mod mapping;
 mod page_tables;
 mod placement;
@@ -54,6 +55,7 @@ pub use buffer::{Buffer, Caching};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
 pub use kfd::{DmaBufInfo, Kfd, Xnack};
+pub use lasting_memory::is_lasting;
 pub use mapping::{
     Access, LARGE_PAGE, Mapping, Overlay, PAGE, is_accessible, keep_all_margins, reserve,
 };

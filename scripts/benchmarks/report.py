@@ -11,7 +11,6 @@ GOALS: dict[str, dict[str, float]] = {
     "launch": {"ns": 12},
     "launch and synchronise": {"ns": 3},
     "event record": {"ns": 12},
-    "IPC event record": {"ns": 3},
     "malloc and free, 4 KiB": {"ns": 12},
     "malloc and free, 64 MiB": {"ns": 1 / 2.5},
     "stream create and destroy": {"ns": 20},

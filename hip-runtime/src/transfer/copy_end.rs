@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use coxa_core::memory::{Allocation, Kind};
-use device_rocm::{Access, is_accessible};
+use device_rocm::{Access, is_accessible, is_lasting};
 use hsa_backend::{Extent, Region};
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 use crate::runtime::Runtime;
 
 /// Host memory is checked from its first byte to its last in one system call, gaps included, unless
@@ -73,21 +73,26 @@ fn is_registered(runtime: &Runtime, address: u64) -> bool {
 
 fn check_pageable(runtime: &Runtime, region: Region, extent: Extent, access: Access) -> Result {
     let address = region.address;
-    if runtime.core.memory.reserved.contains(address) || !is_accessible(address, 1, Access::Read) {
+    let size = span_of(region, extent)?;
+    if access == Access::Read && is_lasting(address..address.saturating_add(size)) {
+        return Ok(());
+    }
+    let is_reserved = runtime.core.memory.reserved.contains(address);
+    if !is_reserved && cpu_can_access(region, extent, size, access) {
+        return Ok(());
+    }
+    if is_reserved || !is_accessible(address, 1, Access::Read) {
         return Err(runtime.memory.allocations.unknown(address).into());
     }
-    let size = span_of(region, extent)?;
     let verb = if access == Access::Read {
         "read"
     } else {
         "written"
     };
-    ensure!(
-        cpu_can_access(region, extent, size, access),
+    Err(error!(
         InvalidValue,
         "not all of the {size} bytes of host memory at {address:#x} can be {verb}"
-    );
-    Ok(())
+    ))
 }
 
 /// The check faults the pages in. So a sparse box is checked row by row, which leaves its gaps
