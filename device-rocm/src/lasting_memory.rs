@@ -27,11 +27,17 @@ pub fn is_lasting(range: Range<u64>) -> bool {
 }
 
 fn program_segments() -> Vec<Range<u64>> {
-    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+    unsafe extern "C" fn note(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        found: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader passes a valid object, and `found` is the vector below.
         let (object, found) = unsafe { (&*object, &mut *found.cast::<Vec<Range<u64>>>()) };
         // SAFETY: the object has that many headers.
-        for header in unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) } {
+        for header in
+            unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) }
+        {
             if header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_R != 0 {
                 let start = object.dlpi_addr + header.p_vaddr;
                 found.push(start..start + header.p_memsz);
