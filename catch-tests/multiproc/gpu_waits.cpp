@@ -29,7 +29,7 @@ static void wait_once_for(hipEvent_t event) {
   HIP_OK(hipStreamWaitEvent(stream, event, 0));
 }
 
-TEST_CASE("a chain of 400 hops between two processes needs no thread for a hop", "[coxa][simulated]") {
+TEST_CASE("a chain of 400 hops between two processes needs no thread for a hop", "[gates][coxa][simulated]") {
   constexpr int kTurns = 200;
   const bool is_held_by_host = GENERATE(false, true);
   struct Table : Mailbox {
@@ -78,7 +78,7 @@ TEST_CASE("a chain of 400 hops between two processes needs no thread for a hop",
   REQUIRE(table.sleeps < 40 + table.milliseconds / 50);
 }
 
-TEST_CASE("threads that sleep on a record which the GPU writes are woken by it", "[coxa]") {
+TEST_CASE("threads that sleep on a record which the GPU writes are woken by it", "[gates][coxa][simulated]") {
   constexpr int kRounds = 30;
   in_two_children(
       [] {
@@ -115,7 +115,7 @@ TEST_CASE("threads that sleep on a record which the GPU writes are woken by it",
       });
 }
 
-TEST_CASE("streams that wait for another process hold up no other stream", "[coxa]") {
+TEST_CASE("streams that wait for another process hold up no other stream", "[gates][coxa]") {
   setenv("GPU_MAX_HW_QUEUES", GENERATE("1", "2", "4"), 1);
   Exporter exporter(export_pending_event);
   in_child([] {
@@ -137,7 +137,8 @@ TEST_CASE("streams that wait for another process hold up no other stream", "[cox
   mailbox.is_gate_open = false;
 }
 
-TEST_CASE("more work than a queue holds goes behind a wait without blocking", "[coxa][gfx908]") {
+TEST_CASE("more work than a queue holds goes behind a wait without blocking",
+          "[gates][coxa][gfx908][simulated]") {
   export_then_import(export_pending_event, [] {
     constexpr int kLaunches = 6000, kCount = 256 * KiB;
     Stream stream;
@@ -153,7 +154,8 @@ TEST_CASE("more work than a queue holds goes behind a wait without blocking", "[
   });
 }
 
-TEST_CASE("a death fails the work behind the wait, in this process and the next, and no other", "[coxa]") {
+TEST_CASE("a death fails the work behind the wait, in this process and the next, and no other",
+          "[gates][coxa]") {
   Steps& steps = new_shared<Steps>();
   Exporter mortal(export_pending_event);
   in_two_children(

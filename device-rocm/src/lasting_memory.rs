@@ -35,9 +35,9 @@ fn program_segments() -> Vec<Range<u64>> {
         // SAFETY: the loader passes a valid object, and `found` is the vector below.
         let (object, found) = unsafe { (&*object, &mut *found.cast::<Vec<Range<u64>>>()) };
         // SAFETY: the object has that many headers.
-        for header in
-            unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) }
-        {
+        let headers =
+            unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        for header in headers {
             if header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_R != 0 {
                 let start = object.dlpi_addr + header.p_vaddr;
                 found.push(start..start + header.p_memsz);
