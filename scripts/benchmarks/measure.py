@@ -21,6 +21,7 @@ PROGRAMS = {
     "start_up": ("start_up.hip", ["-DKERNELS=1"]),
     "start_up_large": ("start_up.hip", ["-DKERNELS=10000"]),
     "vulkan_round_trip": ("vulkan_round_trip.hip", ["-lvulkan"]),
+    "ipc_hops": ("ipc_hops.hip", []),
     "hsa_costs": ("hsa_costs.cpp", ["-lhsa-runtime64"]),
     "hsa_kernel.elf": ("hsa_kernel.hip", ["--genco", "--no-gpu-bundle-output"]),
 }
@@ -45,6 +46,7 @@ GROUPS = {
     "threads": Group(("host_costs", "threads")),
     "large-program": Group(("start_up_large",)),
     "ipc": Group(("host_costs", "ipc"), ("coxa",)),
+    "hops": Group(("ipc_hops",), ("coxa",), executes=True),
     "vulkan": Group(("vulkan_round_trip",), ("coxa",)),
     "pipelining": Group(("host_costs", "pipelining"), executes=True),
     "hsa-calls": Group(("hsa_costs", "calls"), is_counted=True),
@@ -85,7 +87,11 @@ def run(group: Group, runtime: str, bench: Bench, wrapper: tuple[str, ...] = ())
     system = bench.peer.system if "amd" in group.runtimes else ()
     program = str(bench.directory / group.command[0])
     command = [*system, *simulator, "env", f"LD_LIBRARY_PATH={libraries}", *wrapper, program]
-    return subprocess.check_output([*command, *group.command[1:]], text=True)
+    # AMD's library complains of the kernel at each start, so the errors are shown only after a failure.
+    done = subprocess.run([*command, *group.command[1:]], capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(group.command)} has failed on {runtime}:\n{done.stderr}")
+    return done.stdout
 
 
 def check_library(group: Group, runtime: str, bench: Bench) -> None:

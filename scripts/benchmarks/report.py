@@ -28,6 +28,7 @@ GOALS: dict[str, dict[str, float]] = {
 LIMITS: dict[str, dict[str, float]] = {
     "launch and synchronise": {"packets": 2.01},
     "chain of 500 kernels": {"doorbells": 1},
+    "chain of 400 hops": {"wake-ups": 39},
 }
 MOST_GROWTH = 1.5
 HEADINGS = {
@@ -89,7 +90,7 @@ def verdicts(coxa: Figures, amd: Figures) -> list[tuple[str, str, str, bool]]:
                 reached = f"{ratio:.1f}x lower ({shown(figure, ours[figure])})"
                 found.append((f"{name}: {figure}", reached, f"{goal:g}x", ratio >= goal))
         for figure, limit in LIMITS.get(name, {}).items():
-            reached = f"{ours[figure]:.3g} (AMD: {amd[name][figure]:.3g})"
+            reached = f"{ours[figure]:.3g} (AMD: {shown(figure, amd.get(name, {}).get(figure))})"
             found.append((f"{name}: {figure}", reached, f"{limit:g}", ours[figure] <= limit))
     series = defaultdict(list)
     for name, ours in coxa.items():
