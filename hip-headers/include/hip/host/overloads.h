@@ -10,16 +10,21 @@
 
 extern "C++" {
 
-// CUDA's forms, which hipify leaves as they are. As templates, they lose to a program's own.
-template <typename Flags>
-inline hipError_t hipEventCreate(hipEvent_t* event, Flags flags) {
-  return hipEventCreateWithFlags(event, flags);
-}
+// CUDA's forms, which hipify leaves as they are. As templates, they lose to a program's own. As friends, they
+// are found only by a call, so `decltype(&hipEventCreate)` is still that of the C function.
+struct ihipEvent_t {
+  template <typename Flags>
+  friend hipError_t hipEventCreate(hipEvent_t* event, Flags flags) {
+    return hipEventCreateWithFlags(event, flags);
+  }
+};
 
-template <typename Flags>
-inline hipError_t hipGraphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, Flags flags) {
-  return hipGraphInstantiateWithFlags(exec, graph, flags);
-}
+struct hipGraphExec {
+  template <typename Flags>
+  friend hipError_t hipGraphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, Flags flags) {
+    return hipGraphInstantiateWithFlags(exec, graph, flags);
+  }
+};
 
 template <typename T>
 inline hipError_t hipMallocHost(T** address, size_t bytes, unsigned flags) {
@@ -136,11 +141,6 @@ inline hipError_t hipFuncSetAttribute(void (*kernel)(Parameters...), hipFuncAttr
 template <typename... Parameters>
 inline hipError_t hipFuncSetCacheConfig(void (*kernel)(Parameters...), hipFuncCache_t config) {
   return hipFuncSetCacheConfig((const void*)kernel, config);
-}
-
-template <typename... Parameters>
-inline hipError_t hipFuncSetSharedMemConfig(void (*kernel)(Parameters...), hipSharedMemConfig config) {
-  return hipFuncSetSharedMemConfig((const void*)kernel, config);
 }
 
 template <typename Kernel>

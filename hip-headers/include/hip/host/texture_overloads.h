@@ -41,8 +41,62 @@ inline hipChannelFormatDesc hipCreateChannelDescHalf4() {
 #define __COXA_TEXTURE_TYPE
 #endif
 
+// As friends, these are found only by a call on a texture, so each C function still has one address.
+struct __coxa_texture_calls {
+  friend hipError_t hipBindTexture(size_t* offset, const textureReference& reference, const void* address,
+                                   const hipChannelFormatDesc& format, size_t bytes = 0xffffffff) {
+    return hipBindTexture(offset, &reference, address, &format, bytes);
+  }
+
+  friend hipError_t hipBindTexture(size_t* offset, const textureReference& reference, const void* address,
+                                   size_t bytes = 0xffffffff) {
+    return hipBindTexture(offset, &reference, address, &reference.channelDesc, bytes);
+  }
+
+  friend hipError_t hipBindTexture2D(size_t* offset, const textureReference& reference, const void* address,
+                                     const hipChannelFormatDesc& format, size_t width, size_t height,
+                                     size_t pitch) {
+    return hipBindTexture2D(offset, &reference, address, &format, width, height, pitch);
+  }
+
+  friend hipError_t hipBindTexture2D(size_t* offset, const textureReference& reference, const void* address,
+                                     size_t width, size_t height, size_t pitch) {
+    return hipBindTexture2D(offset, &reference, address, &reference.channelDesc, width, height, pitch);
+  }
+
+  friend hipError_t hipBindTextureToArray(const textureReference& reference, hipArray_const_t array,
+                                          const hipChannelFormatDesc& format) {
+    return hipBindTextureToArray(&reference, array, &format);
+  }
+
+  friend hipError_t hipBindTextureToArray(const textureReference& reference, hipArray_const_t array) {
+    hipChannelFormatDesc format;
+    hipError_t error = hipGetChannelDesc(&format, array);
+    return error ? error : hipBindTextureToArray(&reference, array, &format);
+  }
+
+  friend hipError_t hipBindTextureToMipmappedArray(const textureReference& reference,
+                                                   hipMipmappedArray_const_t mipmap,
+                                                   const hipChannelFormatDesc& format) {
+    return hipBindTextureToMipmappedArray(&reference, mipmap, &format);
+  }
+
+  friend hipError_t hipBindTextureToMipmappedArray(const textureReference& reference,
+                                                   hipMipmappedArray_const_t mipmap) {
+    hipArray_t level;
+    hipChannelFormatDesc format;
+    hipError_t error = hipGetMipmappedArrayLevel(&level, mipmap, 0);
+    if (!error) error = hipGetChannelDesc(&format, level);
+    return error ? error : hipBindTextureToMipmappedArray(&reference, mipmap, &format);
+  }
+
+  friend hipError_t hipUnbindTexture(const textureReference& reference) {
+    return hipUnbindTexture(&reference);
+  }
+};
+
 template <typename T, int Type = hipTextureType1D, hipTextureReadMode Mode = hipReadModeElementType>
-struct __COXA_TEXTURE_TYPE texture : textureReference {
+struct __COXA_TEXTURE_TYPE texture : textureReference, __coxa_texture_calls {
   texture(int is_normalized = 0, hipTextureFilterMode filter = hipFilterModePoint,
           hipTextureAddressMode address_mode = hipAddressModeClamp,
           hipChannelFormatDesc channels = hipCreateChannelDesc<T>())
@@ -54,54 +108,5 @@ struct __COXA_TEXTURE_TYPE texture : textureReference {
     channelDesc = channels;
   }
 };
-
-inline hipError_t hipBindTexture(size_t* offset, const textureReference& reference, const void* address,
-                                 const hipChannelFormatDesc& format, size_t bytes = 0xffffffff) {
-  return hipBindTexture(offset, &reference, address, &format, bytes);
-}
-
-inline hipError_t hipBindTexture(size_t* offset, const textureReference& reference, const void* address,
-                                 size_t bytes = 0xffffffff) {
-  return hipBindTexture(offset, reference, address, reference.channelDesc, bytes);
-}
-
-inline hipError_t hipBindTexture2D(size_t* offset, const textureReference& reference, const void* address,
-                                   const hipChannelFormatDesc& format, size_t width, size_t height,
-                                   size_t pitch) {
-  return hipBindTexture2D(offset, &reference, address, &format, width, height, pitch);
-}
-
-inline hipError_t hipBindTexture2D(size_t* offset, const textureReference& reference, const void* address,
-                                   size_t width, size_t height, size_t pitch) {
-  return hipBindTexture2D(offset, reference, address, reference.channelDesc, width, height, pitch);
-}
-
-inline hipError_t hipBindTextureToArray(const textureReference& reference, hipArray_const_t array,
-                                        const hipChannelFormatDesc& format) {
-  return hipBindTextureToArray(&reference, array, &format);
-}
-
-inline hipError_t hipBindTextureToArray(const textureReference& reference, hipArray_const_t array) {
-  hipChannelFormatDesc format;
-  hipError_t error = hipGetChannelDesc(&format, array);
-  return error ? error : hipBindTextureToArray(reference, array, format);
-}
-
-inline hipError_t hipBindTextureToMipmappedArray(const textureReference& reference,
-                                                 hipMipmappedArray_const_t mipmap,
-                                                 const hipChannelFormatDesc& format) {
-  return hipBindTextureToMipmappedArray(&reference, mipmap, &format);
-}
-
-inline hipError_t hipBindTextureToMipmappedArray(const textureReference& reference,
-                                                 hipMipmappedArray_const_t mipmap) {
-  hipArray_t level;
-  hipChannelFormatDesc format;
-  hipError_t error = hipGetMipmappedArrayLevel(&level, mipmap, 0);
-  if (!error) error = hipGetChannelDesc(&format, level);
-  return error ? error : hipBindTextureToMipmappedArray(reference, mipmap, format);
-}
-
-inline hipError_t hipUnbindTexture(const textureReference& reference) { return hipUnbindTexture(&reference); }
 
 }  // extern "C++"
