@@ -99,6 +99,23 @@ impl Buffer {
         buffer.owning(range).mapped_on_owner()
     }
 
+    /// A little VRAM for the runtime's own use, which the CPU can touch. The BAR must be large.
+    pub fn visible_vram(owner: &'static Vm, size: u64) -> Result<Self> {
+        let mut range = reserve(size)?;
+        // SAFETY: the buffer takes the range over.
+        let (buffer, offset) = unsafe {
+            Self::allocate_checked(
+                owner,
+                range.address(),
+                range.size(),
+                vram_flags(owner),
+                Users::ThisProcess,
+            )
+        }?;
+        range.back_with(owner.render.file.as_fd(), offset)?;
+        buffer.owning(range).mapped_on_owner()
+    }
+
     /// Like [`private_vram`](Self::private_vram), in whole pages that the caller has reserved.
     ///
     /// # Safety

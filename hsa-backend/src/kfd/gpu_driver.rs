@@ -63,24 +63,29 @@ impl GpuDriver {
         }))
     }
 
-    /// Copies the programs into host memory, which needs no queue, and installs the trap handler.
+    /// Memory for the programs. No queue exists yet, so the CPU must be able to write to it.
+    fn allocate_code(&self, size: u64) -> Result<Buffer> {
+        if self.model.node.vram.large_bar {
+            match Buffer::visible_vram(self.vm, size) {
+                Ok(buffer) => return Ok(buffer),
+                Err(error) => log::info!("keeping the runtime's kernels in host memory: {error}"),
+            }
+        }
+        Ok(Buffer::gtt(self.vm, size, Caching::Cached)?)
+    }
+
+    /// Loads the programs, and installs the trap handler.
     fn load_programs(&self) -> Result<Programs> {
         let generation = self.model.generation;
         let mut object = CodeObject::parse(generation.programs)?;
         let (handler_offset, _) = object
             .symbol("coxa_trap_handler")
             .ok_or_else(|| Error::invalid_code("the trap handler is missing"))?;
-        let code = Buffer::gtt(self.vm, object.size_with_prefetch(), Caching::Cached)?;
+        let code = self.allocate_code(object.size_with_prefetch())?;
         let load_address = code.address();
         let contents = object.take_contents(load_address);
-        // SAFETY: the buffer is new, in host memory, and at least as large as the contents.
-        unsafe {
-            std::ptr::copy_nonoverlapping(
-                contents.as_ptr(),
-                load_address as *mut u8,
-                contents.len(),
-            )
-        };
+        // SAFETY: the buffer is new, mapped for the CPU, and at least as large as the contents.
+        unsafe { write_through_bar(load_address, &contents) };
 
         let commands = generation.invalidate_code;
         let command_memory = GpuVisibleMemory::new(&[self.vm], PAGE)?;
@@ -102,6 +107,28 @@ impl GpuDriver {
                 .set_trap_handler(load_address + handler_offset, address_of(self.record))
         }?;
         Ok(programs)
+    }
+}
+
+/// Copies `bytes`, and waits until they have arrived. Stores to VRAM are write-combined and posted,
+/// and a read cannot pass them. ROCr loads small code objects so (`GpuAgent::PcieWcFlush`).
+///
+/// # Safety
+///
+/// The bytes at `address` must be the caller's to write.
+unsafe fn write_through_bar(address: u64, bytes: &[u8]) {
+    let Some(&last_byte) = bytes.last() else {
+        return;
+    };
+    let start = address as *mut u8;
+    // SAFETY: the caller's promise.
+    unsafe {
+        std::ptr::copy_nonoverlapping(bytes.as_ptr(), start, bytes.len());
+        let last = start.add(bytes.len() - 1);
+        std::arch::x86_64::_mm_sfence();
+        last.write_volatile(last_byte);
+        std::arch::x86_64::_mm_mfence();
+        last.read_volatile();
     }
 }
 
