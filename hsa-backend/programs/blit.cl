@@ -27,10 +27,14 @@ static global uchar* place(Region region, Shape shape) {
   return region.address + __builtin_amdgcn_workgroup_id_z() * region.slice + y * region.pitch + column(shape);
 }
 
-kernel void coxa_copy(Shape shape, Region destination, Region source) {
-  global uchar* to = place(destination, shape);
-  global const uchar* from = place(source, shape);
-  ulong left = shape.width - column(shape);
+// A launch for a single row has workgroups of 256, or only one workgroup.
+static ulong column_in_row(void) {
+  return (ulong)__builtin_amdgcn_workgroup_id_x() * 256 * 16 + __builtin_amdgcn_workitem_id_x() * 16;
+}
+
+// Copies 16 bytes, or the `left` bytes that end a row.
+__attribute__((always_inline)) static void copy_piece(global uchar* to, global const uchar* from,
+                                                      ulong left) {
   if (left >= 16) {
     *(global bytes16*)to = *(global const bytes16*)from;
     return;
@@ -43,9 +47,7 @@ kernel void coxa_copy(Shape shape, Region destination, Region source) {
   for (; at < left; at++) to[at] = from[at];
 }
 
-kernel void coxa_fill(Shape shape, Region destination, ulong pattern) {
-  global uchar* to = place(destination, shape);
-  ulong left = shape.width - column(shape);
+__attribute__((always_inline)) static void fill_piece(global uchar* to, ulong pattern, ulong left) {
   if (left >= 16) {
     *(global bytes16*)to = as_uint4((ulong2)(pattern, pattern));
     return;
@@ -55,6 +57,23 @@ kernel void coxa_fill(Shape shape, Region destination, ulong pattern) {
   if (left & 4) *(global bytes4*)(to + at) = (uint)pattern, at += 4;
 #pragma nounroll
   for (; at < left; at++) to[at] = (uchar)(pattern >> at % 8 * 8);
+}
+
+kernel void coxa_copy(Shape shape, Region destination, Region source) {
+  copy_piece(place(destination, shape), place(source, shape), shape.width - column(shape));
+}
+
+kernel void coxa_fill(Shape shape, Region destination, ulong pattern) {
+  fill_piece(place(destination, shape), pattern, shape.width - column(shape));
+}
+
+// Most copies and fills are of one row, which takes fewer arguments and no multiplication.
+kernel void coxa_copy_row(ulong width, global uchar* to, global const uchar* from) {
+  copy_piece(to + column_in_row(), from + column_in_row(), width - column_in_row());
+}
+
+kernel void coxa_fill_row(ulong width, global uchar* to, ulong pattern) {
+  fill_piece(to + column_in_row(), pattern, width - column_in_row());
 }
 
 #if !defined(__gfx942__) && !defined(__GFX11__) && !defined(__GFX12__)

@@ -22,7 +22,7 @@ pub const KERNELS: [&[u8]; 2] = [
 pub const GROUP: u32 = 32;
 pub const NULL_STREAM: Handle = 0;
 
-const DIRECTION_FROM_ADDRESSES: u32 = 4;
+pub const DIRECTION_FROM_ADDRESSES: u32 = 4;
 const STREAM_NON_BLOCKING: u32 = 1;
 
 /// A stream, an event, a module or the like.
@@ -83,6 +83,8 @@ calls! {
     hipHostRegister(host: *mut u32, bytes: usize, flags: u32);
     hipFree(address: Address);
     hipMemset(address: Address, value: i32, bytes: usize);
+    hipMemset2D(address: Address, pitch: usize, value: i32, width: usize, height: usize);
+    hipMemcpy2D(to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, direction: u32);
     hipMemcpy(to: Address, from: Address, bytes: usize, direction: u32);
     hipMemcpyAsync(to: Address, from: Address, bytes: usize, direction: u32, stream: Handle);
     hipStreamCreateWithFlags(stream: &mut Handle, flags: u32);

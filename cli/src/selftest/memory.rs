@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::NotApplicable;
-use super::hip::{Address, Gpu, NULL_STREAM, code_of, made};
+use super::hip::{Address, DIRECTION_FROM_ADDRESSES, Gpu, NULL_STREAM, code_of, made};
 use super::patterns::pattern;
 use super::words::{Gate, Shared};
 
@@ -27,6 +27,23 @@ pub fn copy_kernels(gpu: &Gpu) -> Result<()> {
     }
     gpu.hipMemset(words + 200_001, 0x5a, 1234)?;
     bytes[200_001..][..1234].fill(0x5a);
+    // Boxes have kernels of their own.
+    let (to, from, filled, pitch, width, height) = (210_001, 3, 220_003, 100, 45, 7);
+    let at = |offset: usize| words + offset as u64;
+    gpu.hipMemcpy2D(
+        at(to),
+        pitch,
+        at(from),
+        pitch,
+        width,
+        height,
+        DIRECTION_FROM_ADDRESSES,
+    )?;
+    gpu.hipMemset2D(at(filled), pitch, 0xa5, width, height)?;
+    for row in (0..height).map(|row| row * pitch) {
+        bytes.copy_within(from + row..from + row + width, to + row);
+        bytes[filled + row..][..width].fill(0xa5);
+    }
     gpu.expect(
         words,
         &bytes

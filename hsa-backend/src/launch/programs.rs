@@ -13,6 +13,7 @@ use crate::memory::{Extent, Region};
 use crate::signal::{Gate, SharedCount, Signal};
 
 const BYTES_PER_WORK_ITEM: u64 = 16;
+/// `column_in_row` in `blit.cl` counts on this.
 const WORKGROUP_SIZE: u64 = 256;
 /// The largest box of one launch. A packet counts work-items in 32 bits, and gfx12 numbers
 /// workgroups along y and z in 16.
@@ -46,6 +47,8 @@ pub struct TexelCopy {
 
 /// The runtime's own programs, loaded on one GPU.
 pub struct Programs {
+    copy_row: Kernel,
+    fill_row: Kernel,
     copy: Kernel,
     fill: Kernel,
     await_count: Kernel,
@@ -83,6 +86,8 @@ impl Programs {
         };
         let missing = || Error::invalid_code("one of the runtime's own programs is missing");
         Ok(Self {
+            copy_row: find("coxa_copy_row").ok_or_else(missing)?,
+            fill_row: find("coxa_fill_row").ok_or_else(missing)?,
             copy: find("coxa_copy").ok_or_else(missing)?,
             fill: find("coxa_fill").ok_or_else(missing)?,
             await_count: find("coxa_await_count").ok_or_else(missing)?,
@@ -102,6 +107,14 @@ impl Programs {
         extent: Extent,
         launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
     ) -> Result<()> {
+        if is_one_row(extent) {
+            return launch_row(
+                &self.copy_row,
+                extent.width,
+                [to.address, from.address],
+                launch,
+            );
+        }
         for_each_tile(&self.copy, extent, launch, |corner| {
             let to = to.at(corner);
             let from = from.at(corner);
@@ -185,6 +198,9 @@ impl Programs {
         pattern: u64,
         launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
     ) -> Result<()> {
+        if is_one_row(extent) {
+            return launch_row(&self.fill_row, extent.width, [to.address, pattern], launch);
+        }
         for_each_tile(&self.fill, extent, launch, |corner| {
             let to = to.at(corner);
             [to.address, to.pitch, to.slice, pattern, 0, 0]
@@ -237,6 +253,27 @@ fn for_each_tile(
     } else {
         extent.tiles(LARGEST_TILE).try_for_each(launch_tile)
     }
+}
+
+/// Whether one launch of a kernel for rows covers the box.
+#[inline]
+fn is_one_row(extent: Extent) -> bool {
+    extent.is_linear() && (1..=LARGEST_TILE.width).contains(&extent.width)
+}
+
+/// `operands` are the kernel's arguments after the width.
+#[inline]
+fn launch_row(
+    kernel: &Kernel,
+    width: u64,
+    operands: [u64; 2],
+    mut launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
+) -> Result<()> {
+    let columns = width.div_ceil(BYTES_PER_WORK_ITEM);
+    let group = columns.min(WORKGROUP_SIZE);
+    let shape = Shape::simple(kernel, [columns as u32, 1, 1], [group as u16, 1, 1]);
+    let arguments = [width, operands[0], operands[1]].map(u64::to_le_bytes);
+    launch(&Dispatch::packed(kernel, &shape, arguments.as_flattened()))
 }
 
 #[cfg(test)]

@@ -94,6 +94,8 @@ fn a_missing_s_waitcnt_in_them_would_be_reported() {
         for (function, check) in [
             ("coxa_copy", "copy-kernels"),
             ("coxa_fill", "copy-kernels"),
+            ("coxa_copy_row", "copy-kernels"),
+            ("coxa_fill_row", "copy-kernels"),
             ("coxa_arm_grid_barrier", "cooperative"),
             ("coxa_trap_handler", "trap"),
         ] {
