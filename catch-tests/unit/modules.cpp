@@ -73,6 +73,21 @@ void require_plugin_runs(const std::string& fixture) {
 
 TEST_CASE("a module of code object version 4 runs") { require_file_runs("module-v4.co"); }
 
+TEST_CASE("two GPUs in use both run the code of one compressed bundle", "[not-amd-5]") {
+  skip_unless_two_gpus();
+  Plugin plugin("plugin-compressed.so");
+  int* values[2];
+  for (int device : {0, 1}) {
+    HIP_OK(hipSetDevice(device));
+    values[device] = new_counting(256);
+  }
+  for (int device : {0, 1}) {
+    HIP_OK(hipSetDevice(device));
+    HIP_OK(launch(plugin.add_addend, threads(256), values[device], 256));
+    REQUIRE_SAME(read_ints(values[device], 256), counting(256, 40));
+  }
+}
+
 TEST_CASE("a module of code object version 3 runs", "[gfx908][gfx1030]") {
   require_file_runs("module-v3.co");
 }

@@ -102,11 +102,17 @@ fn bundle(bytes: &[u8]) -> bool {
     if let Some(targets) = accepted(code::targets(Image::new(bytes))) {
         assert!(targets.len() as u64 <= code::MAX_BUNDLE_ENTRIES);
     }
-    before_unmapped_page(bytes, select) & select(Image::new(bytes))
+    let is_sound = select(Image::new(bytes));
+    assert_eq!(code::select_in_file(bytes.to_vec(), &gpu).is_ok(), is_sound);
+    before_unmapped_page(bytes, select) & is_sound
 }
 
 fn elf(bytes: &[u8]) -> bool {
     before_unmapped_page(bytes, |image| accepted(code::select(image, &gfx908())));
+    // A file that is given away is laid out in its own memory, and must come out the same.
+    let contents =
+        |parsed: hsa_backend::Result<CodeObject>| Some(parsed.ok()?.contents_at(0).to_vec());
+    assert!(contents(CodeObject::parse(bytes)) == contents(CodeObject::parse(bytes.to_vec())));
     accepted(CodeObject::parse(bytes))
         .map(check_object)
         .is_some()
@@ -114,7 +120,7 @@ fn elf(bytes: &[u8]) -> bool {
 
 fn check_object(mut object: CodeObject) {
     object.kernels().for_each(check_kernel);
-    let contents = object.take_contents(0x7fff_ffff_f000);
+    let contents = object.contents_at(0x7fff_ffff_f000).to_vec();
     assert!(contents.len() as u64 <= object.size() && object.size() <= code::MAX_LOADED_SIZE);
 }
 

@@ -6,7 +6,6 @@ use coxa_core::ipc::wire::{IpcHandle, Object, Open, PoolFile, Reply, Request};
 use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 /// A code object for gfx908.
 pub const GFX908: &[u8] = include_bytes!("../../hsa-backend/programs/gfx908.hsaco");
@@ -64,7 +63,7 @@ fn compressed_bundle(plain: &[u8], version: u8, method: u8) -> Vec<u8> {
             .read_to_end(&mut packed)
             .expect("it is memory");
     } else {
-        packed = compress_to_vec(plain, CompressionLevel::Fastest);
+        packed = zstd::encode_all(plain, 1).expect("memory can be written");
     }
     let (total_width, size_width) = [(0, 4), (4, 4), (8, 8)][usize::from(version) - 1];
     let total = 16 + total_width + size_width + packed.len();

@@ -28,7 +28,7 @@ pub struct Module {
 impl Module {
     /// Copies the code into VRAM, runs its constructors, and waits for both. The code is trusted as
     /// that of a shared library is.
-    pub fn load(gpu: &'static Gpu, object: CodeObject) -> Result<Arc<Self>> {
+    pub fn load(gpu: &'static Gpu, object: &mut CodeObject) -> Result<Arc<Self>> {
         let module = Self::copy_to(gpu, object)?;
         module.run_all(Role::Constructor)?;
         Ok(module)
@@ -36,8 +36,8 @@ impl Module {
 
     /// Like [`load`](Self::load), for an application that launches the kernels itself, constructors
     /// included.
-    pub fn load_as_is(gpu: &'static Gpu, object: CodeObject) -> Result<Arc<Self>> {
-        let module = Self::copy_to(gpu, object)?;
+    pub fn load_as_is(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
+        let module = Self::copy_to(gpu, &mut object)?;
         for info in module.object.kernels() {
             let descriptor = module.memory.address() + info.descriptor_offset;
             gpu.engines.names.insert_name(descriptor, &info.name);
@@ -45,39 +45,32 @@ impl Module {
         Ok(module)
     }
 
-    fn copy_to(gpu: &'static Gpu, mut object: CodeObject) -> Result<Arc<Self>> {
+    fn copy_to(gpu: &'static Gpu, object: &mut CodeObject) -> Result<Arc<Self>> {
         if let Some(name) = object.undefined_symbol() {
             return Err(crate::Error::invalid_code(format!(
                 "it needs the undefined symbol {name}"
             )));
         }
         let memory = Buffer::private_vram(gpu.vm(), object.size_with_prefetch())?;
-        let contents = object.take_contents(memory.address());
+        let size = object.size();
+        let contents = object.contents_at(memory.address());
         let mut channel = gpu.internal_channel();
         // SAFETY: the buffer is new and large enough, and is not freed before `channel` has
         // finished.
-        let uploaded = unsafe {
-            upload(
-                gpu,
-                &mut channel,
-                memory.address(),
-                &contents,
-                object.size(),
-            )
-        };
+        let uploaded = unsafe { upload(gpu, &mut channel, memory.address(), contents, size) };
         // This waits even after a failure, since a part of the work may have been submitted.
         if let Err(error) = channel.finish("a code object to load") {
             std::mem::forget(memory);
             return Err(error);
         }
         uploaded?;
-        let debug_file = object.debug_file.take();
+        let debug_file = object.debug_file.clone();
         Ok(Arc::new(Self {
             gpu,
             _listing: debug_file
                 .map(|(file, base)| Listing::new(memory.address().wrapping_sub(base), file)),
             memory,
-            object,
+            object: object.without_contents(),
         }))
     }
 

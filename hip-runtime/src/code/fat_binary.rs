@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use hsa_backend::code::Image;
+use hsa_backend::code::{self, CodeObject, Image, TargetId};
 use parking_lot::{Mutex, RwLock};
 
 use super::managed::{DeclaredVariable, ManagedVariable};
@@ -73,6 +73,8 @@ struct BinaryState {
     /// By device. An error is kept if trying again could not help.
     modules: HashMap<usize, Result<Arc<Module>>>,
     managed: Vec<(&'static CStr, DeclaredVariable)>,
+    /// The code for GPUs of this target, until the last of them that is in use has loaded it.
+    unpacked: Option<(TargetId, CodeObject)>,
 }
 
 impl FatBinary {
@@ -82,7 +84,7 @@ impl FatBinary {
         if let Some(known) = state.modules.get(&device.index()) {
             return known.clone();
         }
-        let loaded = self.load(&state, devices, device);
+        let loaded = self.load(&mut state, devices, device);
         let is_final = match &loaded {
             Ok(_) => true,
             Err(error) => matches!(
@@ -98,11 +100,29 @@ impl FatBinary {
 
     fn load(
         &self,
-        state: &BinaryState,
+        state: &mut BinaryState,
         devices: Devices,
         device: &'static Device,
     ) -> Result<Arc<Module>> {
-        let module = Module::load(devices, device, self.image)?;
+        let model = &device.info.model;
+        let mut object = match state
+            .unpacked
+            .take_if(|(target, _)| *target == model.target)
+        {
+            Some((_, object)) => object,
+            None => code::select(self.image, model)?,
+        };
+        let module = Module::load(devices, device, &mut object)?;
+        // Unpacking a library's bundle can take a second, so a like GPU that is in use is spared it.
+        let will_need_it = |other: &Device| {
+            other.index() != device.index()
+                && other.info.model.target == model.target
+                && !state.modules.contains_key(&other.index())
+                && devices.core.memory.allocations.has_any_on(other.index())
+        };
+        if code::is_compressed(self.image) && devices.iter().any(will_need_it) {
+            state.unpacked = Some((model.target.clone(), object));
+        }
         for (name, variable) in &state.managed {
             let bound = variable
                 .storage
@@ -221,7 +241,9 @@ pub fn unregister_binary(key: u64) {
     }
     drop(registry);
     UNLOAD_COUNT.fetch_add(1, Release);
-    let BinaryState { modules, managed } = std::mem::take(&mut *binary.state.lock());
+    let BinaryState {
+        modules, managed, ..
+    } = std::mem::take(&mut *binary.state.lock());
     if usable_devices().is_some() {
         modules
             .values()

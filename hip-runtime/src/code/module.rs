@@ -1,5 +1,6 @@
 //! A code object that is loaded on one device, and the functions taken from it.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::fmt;
@@ -9,7 +10,7 @@ use std::sync::atomic::{AtomicI32, AtomicU32};
 use coxa_core::GpuSet;
 use coxa_core::memory::{Allocation, Backing, Kind};
 use hsa_backend::Kernel;
-use hsa_backend::code::{self, Image};
+use hsa_backend::code::{self, CodeObject};
 use parking_lot::Mutex;
 
 use super::managed::ManagedVariable;
@@ -46,12 +47,13 @@ impl Module {
     pub(super) fn load(
         devices: Devices,
         device: &'static Device,
-        image: Image<'_>,
+        object: &mut CodeObject,
     ) -> Result<Self> {
+        let object = RefCell::new(object);
         let load = || {
             Ok(hsa_backend::Module::load(
                 device.gpu,
-                code::select(image, &device.info.model)?,
+                &mut object.borrow_mut(),
             )?)
         };
         let code = devices
@@ -86,9 +88,9 @@ impl Module {
     pub fn open(
         devices: Devices,
         device: &'static Device,
-        image: Image<'_>,
+        mut object: CodeObject,
     ) -> Result<Handle<Self>> {
-        let module = Self::load(devices, device, image)?;
+        let module = Self::load(devices, device, &mut object)?;
         match ManagedVariable::all_in(device, &module.code) {
             Ok(managed) => *module.managed.lock() = managed,
             Err(error) => {

@@ -2,7 +2,9 @@
 //!
 //! The format is in clang's `ClangOffloadBundler` page.
 
-use super::compression::Plain;
+use std::borrow::Cow;
+
+use super::compression::{Plain, is_compressed};
 use super::elf::{CodeObject, whole_file};
 use super::image::Image;
 use crate::error::{Error, Result};
@@ -13,6 +15,7 @@ pub const MAX_BUNDLE_ENTRIES: u64 = 1024;
 const MAX_NAME_LENGTH: u64 = 1024;
 const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
+#[derive(Clone)]
 struct Entry {
     target: TargetId,
     offset: u64,
@@ -21,25 +24,52 @@ struct Entry {
 
 /// Parses the code object that suits `gpu` best, from a bundle or a bare ELF file.
 pub fn select(image: Image<'_>, gpu: &GpuModel) -> Result<CodeObject> {
-    let fit = |target: &TargetId| target.fit(&gpu.target, gpu.generation.generic_target);
     let plain = Plain::open(image)?;
-    let object = if plain.start().starts_with(PLAIN_MAGIC) {
-        let entries = entries(&plain)?;
-        let usable = entries.iter().filter(|entry| fit(&entry.target).is_some());
-        let Some(entry) = usable.max_by_key(|entry| fit(&entry.target)) else {
-            return Err(no_code_for(gpu, entries.iter().map(|entry| &entry.target)));
-        };
-        CodeObject::parse(&plain.into_bytes(entry.offset, entry.size)?)?
-    } else {
-        match plain.length() {
-            Some(length) => {
-                CodeObject::parse(whole_file(Image::new(&plain.into_bytes(0, length)?))?)?
-            }
-            None => CodeObject::parse(whole_file(image)?)?,
-        }
+    let file = match (best_entry(&plain, gpu)?, plain.length()) {
+        (Some(entry), _) => plain.into_bytes(entry.offset, entry.size)?,
+        (None, Some(length)) => plain.into_bytes(0, length)?,
+        (None, None) => whole_file(image)?.into(),
     };
+    parse_for(file, gpu)
+}
+
+/// The same for a file that has been read. Its memory becomes the code object's, with no second copy.
+pub fn select_in_file(mut file: Vec<u8>, gpu: &GpuModel) -> Result<CodeObject> {
+    if is_compressed(Image::new(&file)) {
+        return select(Image::new(&file), gpu);
+    }
+    let entry = best_entry(&Plain::Given(Image::new(&file)), gpu)?;
+    if let Some(entry) = entry {
+        file.truncate((entry.offset + entry.size) as usize);
+        file.drain(..entry.offset as usize);
+    }
+    parse_for(file.into(), gpu)
+}
+
+fn fit(target: &TargetId, gpu: &GpuModel) -> Option<u32> {
+    target.fit(&gpu.target, gpu.generation.generic_target)
+}
+
+/// Returns `None` if it is no bundle.
+fn best_entry(plain: &Plain<'_>, gpu: &GpuModel) -> Result<Option<Entry>> {
+    if !plain.start().starts_with(PLAIN_MAGIC) {
+        return Ok(None);
+    }
+    let entries = entries(plain)?;
+    let usable = entries
+        .iter()
+        .filter(|entry| fit(&entry.target, gpu).is_some());
+    match usable.max_by_key(|entry| fit(&entry.target, gpu)) {
+        Some(entry) => Ok(Some(entry.clone())),
+        None => Err(no_code_for(gpu, entries.iter().map(|entry| &entry.target))),
+    }
+}
+
+fn parse_for(file: Cow<'_, [u8]>, gpu: &GpuModel) -> Result<CodeObject> {
+    whole_file(Image::new(&file))?;
+    let object = CodeObject::parse(file)?;
     // A bare file has not been checked yet, and a bundle's entry may be misnamed.
-    if fit(object.target()).is_none() {
+    if fit(object.target(), gpu).is_none() {
         return Err(no_code_for(gpu, [object.target()]));
     }
     Ok(object)

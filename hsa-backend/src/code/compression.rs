@@ -11,6 +11,8 @@ const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 // A compressed bundle's header. The two numbers have two bytes each.
 const VERSION_OFFSET: u64 = 4;
 const METHOD_OFFSET: u64 = 6;
+/// From version 2 on.
+const TOTAL_SIZE_OFFSET: u64 = 8;
 const METHOD_ZLIB: u64 = 0;
 const METHOD_ZSTD: u64 = 1;
 /// The header ends with this much of the plain bundle's MD5.
@@ -19,6 +21,9 @@ const DIGEST_SIZE: u64 = 8;
 /// libraries have bundles of gigabytes, of which a process needs one entry. Those are read only as
 /// far as that entry, and unchecked, as AMD's runtime leaves all.
 const MAX_CHECKED_SIZE: u64 = 16 << 20;
+/// zstd's own limit. Clang asks for a window of 128 MiB, which is taken while the bundle is unpacked.
+const MAX_WINDOW_LOG: u32 = 31;
+const SKIPPED_AT_ONCE: usize = 128 << 10;
 /// No bundle's list of entries is longer.
 const MAX_LIST_SIZE: u64 = 2 << 20;
 
@@ -34,9 +39,14 @@ pub enum Plain<'a> {
     },
 }
 
+/// Whether finding a code object in it takes unpacking.
+pub fn is_compressed(image: Image<'_>) -> bool {
+    image.starts_with(COMPRESSED_MAGIC)
+}
+
 impl<'a> Plain<'a> {
     pub fn open(image: Image<'a>) -> Result<Self> {
-        if !image.starts_with(COMPRESSED_MAGIC) {
+        if !is_compressed(image) {
             return Ok(Self::Given(image));
         }
         // The plain size moved when version 2 put the compressed size before it. Version 3 widened
@@ -58,12 +68,22 @@ impl<'a> Plain<'a> {
                 "it claims to decompress to {size} bytes"
             )));
         }
-        let input = image.reader(size_at + size_width + DIGEST_SIZE);
+        let stream_at = size_at + size_width + DIGEST_SIZE;
+        let stream_end = if size_at == TOTAL_SIZE_OFFSET {
+            0
+        } else {
+            image.number(TOTAL_SIZE_OFFSET, size_width)?
+        };
+        let input = image.reader(stream_at, stream_end);
         let mut rest: Box<dyn Read> = match image.number(METHOD_OFFSET, 2)? {
             METHOD_ZLIB => Box::new(flate2::read::ZlibDecoder::new(input)),
-            METHOD_ZSTD => Box::new(
-                ruzstd::decoding::StreamingDecoder::new(input).map_err(Error::invalid_code)?,
-            ),
+            METHOD_ZSTD => {
+                let mut decoder = zstd::Decoder::with_buffer(input).map_err(Error::invalid_code)?;
+                decoder
+                    .window_log_max(MAX_WINDOW_LOG)
+                    .map_err(Error::invalid_code)?;
+                Box::new(decoder.single_frame())
+            }
             method => {
                 return Err(Error::invalid_code(format!(
                     "compression method {method} is unknown"
@@ -107,7 +127,8 @@ impl<'a> Plain<'a> {
             Self::Unpacked { start, rest, .. } => (start, rest),
         };
         let mut all = start.as_slice().chain(rest);
-        io::copy(&mut all.by_ref().take(offset), &mut io::sink()).map_err(Error::invalid_code)?;
+        let mut earlier = io::BufReader::with_capacity(SKIPPED_AT_ONCE, all.by_ref().take(offset));
+        io::copy(&mut earlier, &mut io::sink()).map_err(Error::invalid_code)?;
         let mut bytes = Vec::new();
         append(&mut all, size, &mut bytes)?;
         Ok(Cow::Owned(bytes))

@@ -3,6 +3,7 @@
 //! The layout is that of "Kernel Descriptor" in LLVM's `AMDGPUUsage`. Version 2 has the longer
 //! `amd_kernel_code_t`, in which the hardware's fields lie at the same offsets.
 
+use super::layout::Layout;
 use crate::target::TargetId;
 
 const SIZE: usize = 64;
@@ -44,21 +45,22 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    /// The one at `offset`, if it and its entry point are aligned and inside `contents`.
+    /// The one at `offset`, if it and its entry point are aligned and inside the initialised part.
     pub(super) fn at(
-        contents: &[u8],
+        layout: &Layout,
+        file: &[u8],
         offset: u64,
         version: u32,
         target: &TargetId,
     ) -> Option<Self> {
         let size = if version == 2 { V2_SIZE } else { SIZE };
-        let bytes = contents.get(offset as usize..)?.get(..size)?;
+        let bytes = layout.bytes_at(file, offset as usize)?.get(..size)?;
         let word = |at: usize| u32::from_le_bytes(bytes.as_chunks().0[at / 4]);
         let to_entry = i64::from_le_bytes(bytes.as_chunks().0[KERNEL_CODE_ENTRY_BYTE_OFFSET / 8]);
         let entry = offset.checked_add_signed(to_entry)?;
         if !offset.is_multiple_of(ALIGNMENT)
             || !entry.is_multiple_of(ENTRY_ALIGNMENT)
-            || entry >= contents.len() as u64
+            || entry >= layout.initialised_size() as u64
         {
             return None;
         }

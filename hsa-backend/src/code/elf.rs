@@ -2,6 +2,7 @@
 //!
 //! The names of the constants are those of LLVM's `AMDGPUUsage`.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -13,19 +14,13 @@ use super::descriptor::Descriptor;
 use super::formats::Formats;
 use super::header;
 use super::image::Image;
+use super::layout::Layout;
 use super::metadata::{KernelInfo, Note};
 use crate::error::{Error, Result};
 use crate::target::TargetId;
 
-/// The most GPU memory that a code object can occupy, its zeroed globals included.
-pub const MAX_LOADED_SIZE: u64 = 256 << 30;
-/// How far the initialised part may spread beyond the size of the file.
-const MAX_PADDING: u64 = 64 << 20;
 /// Instruction prefetch reads up to three cache lines past the end of the code.
 const PREFETCH_MARGIN: u64 = 3 * 128;
-
-/// Segments keep their offsets within this much, and so the alignment of what is in them.
-const SEGMENT_ALIGNMENT: u64 = 4096;
 
 /// In version 2, the type of a kernel's symbol.
 const STT_AMDGPU_HSA_KERNEL: u8 = 10;
@@ -68,16 +63,6 @@ enum SymbolKind {
     Descriptor,
 }
 
-/// The segments, as they lie in memory.
-struct Layout {
-    /// The address in the file that becomes the start of the loaded object.
-    base: u64,
-    /// The initialised part.
-    contents: Vec<u8>,
-    /// The size with the zeros that follow.
-    size: u64,
-}
-
 /// How many more bytes parsing may read. Tables and names can overlap, so without a limit a crafted
 /// file could take time and memory by the square of its size.
 struct Budget(usize);
@@ -111,13 +96,15 @@ impl From<object::Error> for Error {
 }
 
 impl CodeObject {
-    /// Parses a whole ELF file.
-    pub fn parse(file: &[u8]) -> Result<Self> {
+    /// Parses a whole ELF file. If it gets the file's memory, it needs no more.
+    pub fn parse<'a>(bytes: impl Into<Cow<'a, [u8]>>) -> Result<Self> {
+        let bytes = bytes.into();
+        let file = &*bytes;
         let header = FileHeader64::<LE>::parse(file)?;
         let version = header::version(header)?;
         let target = header::target(header.e_flags(LE).0, version);
         let mut budget = Budget(4 * file.len());
-        let layout = lay_out(header, file)?;
+        let layout = Layout::of(header, file)?;
         let sections = header.sections(LE, file)?;
         let table = sections.symbols(LE, file, elf::SHT_DYNSYM)?;
         // ROCr reads the full table, which is all that a static link has. `strip` leaves the other.
@@ -142,9 +129,7 @@ impl CodeObject {
         let descriptor = |name: &str| {
             let symbol = symbols.get(name);
             symbol
-                .and_then(|symbol| {
-                    Descriptor::at(&layout.contents, symbol.offset, version, &target)
-                })
+                .and_then(|symbol| Descriptor::at(&layout, file, symbol.offset, version, &target))
                 .ok_or_else(|| {
                     Error::invalid_code(format!(
                         "the kernel descriptor {name} is missing or points outside the code"
@@ -171,17 +156,16 @@ impl CodeObject {
         symbols.retain(|name, symbol| {
             symbol.kind != SymbolKind::Descriptor && !described.contains(name)
         });
+        let has_lines = sections.section_by_name(LE, b".debug_line").is_some();
         Ok(Self {
+            debug_file: has_lines.then(|| (file.into(), layout.base)),
             target,
-            contents: layout.contents,
+            contents: layout.arrange(bytes),
             relocations,
             size: layout.size,
             kernels,
             formats: Arc::new(formats),
             symbols,
-            debug_file: sections
-                .section_by_name(LE, b".debug_line")
-                .map(|_| (file.into(), layout.base)),
         })
     }
 
@@ -246,26 +230,40 @@ impl CodeObject {
         self.formats.clone()
     }
 
-    /// Takes the initialised part, relocated for `address`.
-    pub fn take_contents(&mut self, address: u64) -> Vec<u8> {
-        let mut contents = std::mem::take(&mut self.contents);
-        for Relocation {
+    /// All that is needed once it is loaded.
+    pub(crate) fn without_contents(&self) -> Self {
+        Self {
+            target: self.target.clone(),
+            contents: Vec::new(),
+            relocations: Vec::new(),
+            size: self.size,
+            kernels: self.kernels.clone(),
+            formats: self.formats.clone(),
+            symbols: self.symbols.clone(),
+            debug_file: None,
+        }
+    }
+
+    /// The initialised part, relocated for `address`. It can be relocated again for another.
+    pub fn contents_at(&mut self, address: u64) -> &[u8] {
+        for &Relocation {
             offset,
             value,
             is_absolute,
             shift,
             width,
             ..
-        } in self.relocations.drain(..)
+        } in &self.relocations
         {
             let value = if is_absolute {
                 value
             } else {
                 value.wrapping_add(address)
             };
-            contents[offset..][..width].copy_from_slice(&(value >> shift).to_le_bytes()[..width]);
+            self.contents[offset..][..width]
+                .copy_from_slice(&(value >> shift).to_le_bytes()[..width]);
         }
-        contents
+        &self.contents
     }
 }
 
@@ -340,7 +338,7 @@ impl Relocation {
         let offset = entry.r_offset.get(LE).wrapping_sub(layout.base) as usize;
         if offset
             .checked_add(width)
-            .is_none_or(|end| end > layout.contents.len())
+            .is_none_or(|end| end > layout.initialised_size())
         {
             return Err(Error::invalid_code(
                 "a relocation lies outside its segments",
@@ -391,45 +389,6 @@ pub(super) fn whole_file(image: Image<'_>) -> Result<&[u8]> {
         .filter_map(|section| section.file_range(LE))
         .map(|(at, size)| at.saturating_add(size));
     image.bytes(0, ends.fold(headers_end, u64::max))
-}
-
-fn lay_out(header: &FileHeader64<LE>, file: &[u8]) -> Result<Layout> {
-    let mut base = None;
-    let mut contents = Vec::new();
-    let mut size = 0;
-    for segment in header
-        .program_headers(LE, file)?
-        .iter()
-        .filter(|segment| segment.p_type(LE) == elf::PT_LOAD)
-    {
-        let bytes = segment
-            .data(LE, file)
-            .map_err(|()| Error::invalid_code("a segment is cut short"))?;
-        let address = segment.p_vaddr(LE);
-        let start =
-            address.wrapping_sub(*base.get_or_insert(address - address % SEGMENT_ALIGNMENT));
-        let length = segment.p_memsz(LE);
-        let end = start.saturating_add(length);
-        if start < size || end > MAX_LOADED_SIZE || bytes.len() as u64 > length {
-            return Err(Error::invalid_code("a segment is misplaced"));
-        }
-        size = end;
-        if !bytes.is_empty() {
-            if start > file.len() as u64 + MAX_PADDING {
-                return Err(Error::invalid_code("its segments lie too far apart"));
-            }
-            contents.resize(start as usize, 0);
-            contents.extend_from_slice(bytes);
-        }
-    }
-    if contents.is_empty() {
-        return Err(Error::invalid_code("it has nothing to load"));
-    }
-    Ok(Layout {
-        base: base.unwrap_or(0),
-        contents,
-        size,
-    })
 }
 
 /// The contents of the metadata notes. There are several if the linker did not merge them.

@@ -87,36 +87,54 @@ impl<'a> Image<'a> {
             .is_ok_and(|start| start == magic)
     }
 
-    /// Reads on from `offset` for as long as there are bytes.
-    pub(super) fn reader(self, offset: u64) -> impl io::Read + 'a {
-        io::BufReader::with_capacity(
-            PAGE as usize,
-            Reader {
-                image: self,
-                offset,
-            },
-        )
+    /// Reads on from `offset` for as long as there are bytes. A header says that they go on at least
+    /// to `known_end`.
+    pub(super) fn reader(self, offset: u64, known_end: u64) -> impl io::BufRead + 'a {
+        Reader {
+            image: self,
+            offset,
+            known_end,
+            checked: &[],
+        }
     }
 }
 
+/// Each check of an image of unknown length is a system call, so it covers this much.
+const CHECKED_AT_ONCE: u64 = 1 << 20;
+
 struct Reader<'a> {
     image: Image<'a>,
+    /// Where `checked` ends.
     offset: u64,
+    known_end: u64,
+    checked: &'a [u8],
+}
+
+impl io::BufRead for Reader<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.checked.is_empty() {
+            let size = match self.image.length {
+                Some(length) => length.saturating_sub(self.offset),
+                None if self.offset < self.known_end => {
+                    (self.known_end - self.offset).min(CHECKED_AT_ONCE)
+                }
+                // The next page may be unmapped, so a read stops at the end of this one.
+                None => PAGE - self.image.start.wrapping_add(self.offset) % PAGE,
+            };
+            self.checked = self.image.bytes(self.offset, size).unwrap_or_default();
+            self.offset += self.checked.len() as u64;
+        }
+        Ok(self.checked)
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.checked = &self.checked[count..];
+    }
 }
 
 impl io::Read for Reader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let left = match self.image.length {
-            Some(length) => length.saturating_sub(self.offset),
-            // The next page may be unmapped, so a read stops at the end of this one.
-            None => PAGE - self.image.start.wrapping_add(self.offset) % PAGE,
-        };
-        let bytes = self
-            .image
-            .bytes(self.offset, left.min(into.len() as u64))
-            .unwrap_or_default();
-        into[..bytes.len()].copy_from_slice(bytes);
-        self.offset += bytes.len() as u64;
-        Ok(bytes.len())
+        io::BufRead::fill_buf(self)?;
+        self.checked.read(into)
     }
 }

@@ -83,7 +83,7 @@ impl GpuDriver {
             .ok_or_else(|| Error::invalid_code("the trap handler is missing"))?;
         let code = self.allocate_code(object.size_with_prefetch())?;
         let load_address = code.address();
-        let contents = object.take_contents(load_address);
+        let contents = object.contents_at(load_address).to_vec();
         // SAFETY: the buffer is new, mapped for the CPU, and at least as large as the contents.
         unsafe { write_through_bar(load_address, &contents) };
 

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hsa_backend::code::{Image, MAX_IMAGE_SIZE};
+use hsa_backend::code::{self, Image, MAX_IMAGE_SIZE};
 
 use crate::api::prelude::*;
 use crate::code::{Function, MODULES, Module};
@@ -13,11 +13,8 @@ use crate::texture_reference;
 #[entry_point(node = "7.2", sonames = [7], name = hipLibraryLoadFromFile)]
 fn hipModuleLoad(hip: Call, module: Out<Handle<Module>>, path: Text) -> Result {
     module.fill(|| {
-        Module::open(
-            hip.runtime.devices,
-            hip.current(),
-            Image::new(&read_file(path)?),
-        )
+        let object = code::select_in_file(read_file(path)?, &hip.current().info.model)?;
+        Module::open(hip.runtime.devices, hip.current(), object)
     })
 }
 
@@ -28,7 +25,10 @@ fn hipModuleLoad(hip: Call, module: Out<Handle<Module>>, path: Text) -> Result {
 #[entry_point(node = "7.2", sonames = [7], name = hipLibraryLoadData)]
 unsafe fn hipModuleLoadData(hip: Call, module: Out<Handle<Module>>, image: Address) -> Result {
     ensure!(image != 0, InvalidValue, "the image is null");
-    module.fill(|| Module::open(hip.runtime.devices, hip.current(), Image::at(image)))
+    module.fill(|| {
+        let object = code::select(Image::at(image), &hip.current().info.model)?;
+        Module::open(hip.runtime.devices, hip.current(), object)
+    })
 }
 
 #[entry_point(node = "4.2")]
