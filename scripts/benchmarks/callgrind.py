@@ -3,6 +3,7 @@
 import re
 import statistics
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from . import Figures
@@ -47,7 +48,7 @@ def instructions_in(dump: str) -> int:
     return total
 
 
-def read(directory: Path, all_threads: bool) -> Figures:
+def read(directory: Path, all_threads: bool, count: Callable[[str], int]) -> Figures:
     """Each operation's instructions, on the calling thread and, if asked, on the runtime's others."""
     batches: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for file in sorted(directory.iterdir()):
@@ -55,5 +56,5 @@ def read(directory: Path, all_threads: bool) -> Figures:
         request = re.search(r"Trigger: dump (.+);(.+)", dump)
         if request and ("\nthread: 1\n" in dump or (all_threads and RUNTIME in dump)):
             # The files are called out.BATCH-THREAD.
-            batches[request[1]][file.name.rpartition("-")[0]] += instructions_in(dump) / float(request[2])
+            batches[request[1]][file.name.rpartition("-")[0]] += count(dump) / float(request[2])
     return {name: {"instructions": statistics.median(counts.values())} for name, counts in batches.items()}

@@ -32,6 +32,8 @@ def main() -> int:
     groups = [GROUPS[name] for name in chosen if name in GROUPS]
 
     bench = Bench(arguments.machine, PEERS[arguments.peer])
+    if not bench.peer.system:
+        groups = [group for group in groups if not group.uses_clients]
     for command in (("scripts/install-packages", "test"), bench.peer.install):
         subprocess.run(command, cwd=ROOT, check=True)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)

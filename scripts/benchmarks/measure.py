@@ -8,12 +8,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from clients.machine_learning import MODEL_FILE
 from harness import COXA, RELEASE, ROOT
 from harness.build import OUTPUT, Ninja
 from harness.cases import Setup, gpus_of
 from harness.run import wrong_library
 
-from . import Figures, callgrind
+from . import Figures, callgrind, programs
 from .peers import Peer
 
 PROGRAMS = {
@@ -22,6 +23,8 @@ PROGRAMS = {
     "start_up_large": ("start_up.hip", ["-DKERNELS=10000"]),
     "vulkan_round_trip": ("vulkan_round_trip.hip", ["-lvulkan"]),
     "ipc_hops": ("ipc_hops.hip", []),
+    "real_programs": ("real_programs.cpp", ["-pthread"]),
+    "large_module.elf": ("large_module.hip", ["--genco", "--no-gpu-bundle-output"]),
     "hsa_costs": ("hsa_costs.cpp", ["-lhsa-runtime64"]),
     "hsa_kernel.elf": ("hsa_kernel.hip", ["--genco", "--no-gpu-bundle-output"]),
 }
@@ -36,6 +39,8 @@ class Group:
     runtimes: tuple[str, ...] = ("coxa", "amd")
     executes: bool = False
     is_counted: bool = False
+    # It runs others' libraries, which only the tree of Debian sid has. Only the HIP calls are counted.
+    uses_clients: bool = False
 
 
 GROUPS = {
@@ -49,6 +54,11 @@ GROUPS = {
     "hops": Group(("ipc_hops",), ("coxa",), executes=True),
     "vulkan": Group(("vulkan_round_trip",), ("coxa",)),
     "pipelining": Group(("host_costs", "pipelining"), executes=True),
+    "large-module": Group(("real_programs", "module")),
+    "rccl": Group(("real_programs", "rccl"), uses_clients=True),
+    "rocblas": Group(("real_programs", "rocblas"), uses_clients=True),
+    "cupy": Group(("real_programs", "cupy"), is_counted=True, uses_clients=True),
+    "llama": Group(("real_programs", "llama", str(MODEL_FILE)), is_counted=True, uses_clients=True),
     "hsa-calls": Group(("hsa_costs", "calls"), is_counted=True),
     "hsa-start-up": Group(("hsa_costs", "start-up")),
 }
@@ -76,7 +86,7 @@ def build(bench: Bench, groups: list[Group]) -> None:
         source = ROOT / "benchmark" / file
         hip = [f"-L{RELEASE}", f"-l:{bench.peer.soname}"]
         ninja.add(name, [source], [str(COXA), "cc", *common, str(source), *flags, *hip])
-    ninja.run(["hsa_kernel.elf", *(group.command[0] for group in groups)])
+    ninja.run(["hsa_kernel.elf", "large_module.elf", *(group.command[0] for group in groups)])
 
 
 def run(group: Group, runtime: str, bench: Bench, wrapper: tuple[str, ...] = ()) -> str:
@@ -86,7 +96,8 @@ def run(group: Group, runtime: str, bench: Bench, wrapper: tuple[str, ...] = ())
     libraries = RELEASE if runtime == "coxa" else bench.peer.libraries
     system = bench.peer.system if "amd" in group.runtimes else ()
     program = str(bench.directory / group.command[0])
-    command = [*system, *simulator, "env", f"LD_LIBRARY_PATH={libraries}", *wrapper, program]
+    settings = programs.install() if group.uses_clients else ()
+    command = [*system, *simulator, "env", f"LD_LIBRARY_PATH={libraries}", *settings, *wrapper, program]
     # AMD's library complains of the kernel at each start, so the errors are shown only after a failure.
     done = subprocess.run([*command, *group.command[1:]], capture_output=True, text=True, check=False)
     if done.returncode:
@@ -106,7 +117,8 @@ def counted(group: Group, runtime: str, bench: Bench) -> Figures:
     with tempfile.TemporaryDirectory() as dumps:
         run(group, runtime, bench, ("valgrind", *callgrind.OPTIONS, f"--callgrind-out-file={dumps}/out"))
         # AMD's other threads spin, so leaving them out can only favour it.
-        return callgrind.read(Path(dumps), all_threads=runtime == "coxa")
+        count = programs.runtime_instructions_in if group.uses_clients else callgrind.instructions_in
+        return callgrind.read(Path(dumps), all_threads=runtime == "coxa", count=count)
 
 
 def measure(groups: list[Group], bench: Bench, rounds: int, count: bool) -> dict[str, Figures]:

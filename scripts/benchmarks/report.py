@@ -18,6 +18,10 @@ GOALS: dict[str, dict[str, float]] = {
     "copy 4 KiB, pageable": {"ns": 6},
     "graph node": {"ns": 10},
     "start-up": {"ns": 25, "peak_bytes": 10},
+    "RCCL's start on two GPUs": {"ns": 3},
+    "first rocBLAS call": {"ns": 1},
+    "CuPy operation": {"ns": 1, "instructions": 3},
+    "llama.cpp token": {"ns": 1, "instructions": 3},
     "HSA dispatch": {"ns": 1},
     "HSA dispatch and wait": {"ns": 1},
     "HSA signal's life": {"ns": 1},
@@ -27,6 +31,7 @@ GOALS: dict[str, dict[str, float]] = {
 # What Coxa's figures must not exceed. A queue adds one packet of its own in a thousand.
 LIMITS: dict[str, dict[str, float]] = {
     "launch and synchronise": {"packets": 2.01},
+    "module of 64 MiB": {"peak_per_byte": 1.3, "kept_per_byte": 1.3},
     "chain of 500 kernels": {"doorbells": 1},
     "chain of 400 hops": {"wake-ups": 39},
 }

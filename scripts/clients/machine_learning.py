@@ -21,6 +21,7 @@ PACKAGES = [
 ]
 MATH_LIBRARIES = ["libhipblas3", "libhipfft0", "libhiprand1", "libhipsparse4", "libhipsolver1", "librccl1"]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL_FILE = CLIENTS / "smollm2.gguf"
 # The last three fields are the norm of the difference from the CPU's result, and two tolerances.
 HIPBLASLT_AGREES = r"(?m),(0|[\d.]+e-(0[4-9]|[1-9]\d)),[\d.e-]+,[\d.e-]+$"
 
@@ -44,8 +45,11 @@ def python() -> tuple[str, ...]:
         for_tree = ["--python-version", PYTHON_VERSION, "--ignore-requires-python", "--only-binary", ":all:"]
         shell(tools() / "pip", "install", "-qU", "--no-compile", "--target", WHEELS, *for_tree, *PACKAGES)
         stamp.write_text(" ".join(PACKAGES))
-    settings = [f"PYTHONPATH={WHEELS}", f"PYTHONPYCACHEPREFIX={CLIENTS / 'pycache'}", "ROCM_HOME=/usr"]
-    return "env", *settings, f"python{PYTHON_VERSION}"
+    return "env", *python_settings(), f"python{PYTHON_VERSION}"
+
+
+def python_settings() -> tuple[str, ...]:
+    return f"PYTHONPATH={WHEELS}", f"PYTHONPYCACHEPREFIX={CLIENTS / 'pycache'}", "ROCM_HOME=/usr"
 
 
 @functools.cache
@@ -123,15 +127,20 @@ def hipblaslt() -> list[Run]:
     return on_each(["2xmi100", "mi250x", "rx7900xtx", "rx9070xt"], *cases)
 
 
-def llama() -> list[Run]:
-    """The text must be that which the CPU generates."""
+def llama_model() -> Path:
     shell(SID, "get", "llama.cpp-tools", "libggml0-backend-hip")
-    source, model = CLIENTS / "smollm2", CLIENTS / "smollm2.gguf"
+    source, model = CLIENTS / "smollm2", MODEL_FILE
     if not model.exists():
         files = ["config.json", "tokenizer.json", "model.safetensors"]
         shell(tools() / "hf", "download", MODEL, *files, "--local-dir", source)
         shell(SID, "run", *python(), SOURCES / "to_gguf.py", source, f"{model}.part")
         Path(f"{model}.part").rename(model)
+    return model
+
+
+def llama() -> list[Run]:
+    """The text must be that which the CPU generates."""
+    model = llama_model()
     program = Path("/usr/bin/llama-completion")
     options = [
         "-m",
