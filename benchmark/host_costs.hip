@@ -11,6 +11,8 @@
 
 #include "measure_hip.h"
 
+__global__ void empty() {}
+
 // It reads its geometry, as real kernels do, so a launch must write the hidden arguments too.
 __global__ void store(int* values, int count) {
   int index = blockIdx.x * blockDim.x + threadIdx.x;
@@ -51,7 +53,8 @@ void* pinned(size_t bytes) {
   return memory;
 }
 
-void launch(hipStream_t stream) { store<<<1, 64, 0, stream>>>(nullptr, 0); }
+void launch(hipStream_t stream) { empty<<<1, 1, 0, stream>>>(); }
+void launch_with_arguments(hipStream_t stream) { store<<<1, 64, 0, stream>>>(nullptr, 0); }
 
 void malloc_and_free(size_t bytes) { CHECK(hipFree(on_device(bytes))); }
 
@@ -59,18 +62,19 @@ void upload(void* to, const void* from, hipStream_t stream) {
   CHECK(hipMemcpyAsync(to, from, 4 * KiB, hipMemcpyHostToDevice, stream));
 }
 
-hipGraphExec_t new_chain(int nodes, hipStream_t stream) {
+hipGraphExec_t new_chain(int nodes, hipStream_t stream, void (*add_node)(hipStream_t) = launch) {
   hipGraph_t graph;
   hipGraphExec_t exec;
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
-  for (int node = 0; node < nodes; node++) launch(stream);
+  for (int node = 0; node < nodes; node++) add_node(stream);
   CHECK(hipStreamEndCapture(stream, &graph));
   CHECK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
   return exec;
 }
 
-void measure_graph(const std::string& name, int nodes, hipStream_t stream) {
-  hipGraphExec_t exec = new_chain(nodes, stream);
+void measure_graph(const std::string& name, int nodes, hipStream_t stream,
+                   void (*add_node)(hipStream_t) = launch) {
+  hipGraphExec_t exec = new_chain(nodes, stream, add_node);
   measure(name, std::max(500 / nodes, 1), [&] { CHECK(hipGraphLaunch(exec, stream)); }, nodes);
 }
 
@@ -97,6 +101,7 @@ void calls() {
   void *device = on_device(4 * MiB), *host = pinned(4 * KiB);
   measure("launch", 500, [&] { launch(stream); });
   measure("launch, null stream", 500, [&] { launch(nullptr); });
+  measure("launch, with arguments", 500, [&] { launch_with_arguments(stream); });
   measure("launch, new grid each time", 500,
           [&, blocks = 0]() mutable { store<<<++blocks % 64 + 1, 64, 0, stream>>>(nullptr, 0); });
   measure("launch and synchronise", 100, [&] {
@@ -111,6 +116,7 @@ void calls() {
   measure("copy 4 KiB, pageable", 100, [&] { upload(device, pageable, stream); });
   measure("copy 4 KiB, pageable, from the heap", 100, [&] { upload(device, on_heap.data(), stream); });
   measure_graph("graph node", 100, stream);
+  measure_graph("graph node, with arguments", 100, stream, launch_with_arguments);
 }
 
 void growth() {

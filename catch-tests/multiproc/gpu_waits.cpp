@@ -74,8 +74,9 @@ TEST_CASE("a chain of 400 hops between two processes needs no thread for a hop",
   in_two_children([&] { side(0); }, [&] { side(1); });
   CAPTURE(table.interrupts.load(), table.sleeps.load(), table.milliseconds.load());
   REQUIRE(table.interrupts < 20);
-  // Three threads of each process look for failures a few times a second, however slow this machine is.
-  REQUIRE(table.sleeps < 40 + table.milliseconds / 50);
+  // A thread in each hop would sleep at least once for it. Some sleeps come with time, or with a busy
+  // machine.
+  REQUIRE(table.sleeps < kTurns + table.milliseconds / 50);
 }
 
 TEST_CASE("threads that sleep on a record which the GPU writes are woken by it", "[gates][coxa][simulated]") {

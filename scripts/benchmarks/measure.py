@@ -59,7 +59,7 @@ GROUPS = {
     "rocblas": Group(("real_programs", "rocblas"), uses_clients=True),
     "cupy": Group(("real_programs", "cupy"), is_counted=True, uses_clients=True),
     "llama": Group(("real_programs", "llama", str(MODEL_FILE)), is_counted=True, uses_clients=True),
-    "hsa-calls": Group(("hsa_costs", "calls"), is_counted=True),
+    "hsa-calls": Group(("hsa_costs", "calls")),
     "hsa-start-up": Group(("hsa_costs", "start-up")),
 }
 
