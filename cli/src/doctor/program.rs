@@ -201,7 +201,7 @@ mod tests {
         let names = [
             "printf",
             "hipMalloc",
-            "hipBindTexture",
+            "hipMemMapArrayAsync",
             "hipChooseDeviceR0600",
         ]
         .map(String::from)
@@ -211,7 +211,7 @@ mod tests {
         };
         assert!(
             working.text.contains("implements 1 of")
-                && unsupported.text.ends_with(": hipBindTexture.")
+                && unsupported.text.ends_with(": hipMemMapArrayAsync.")
         );
         assert!(
             absent.verdict == Verdict::Problem && absent.text.ends_with(": hipChooseDeviceR0600.")
