@@ -84,7 +84,7 @@ static Function* hook(const char* name, Function* replacement) {
 }
 
 TEST_CASE_METHOD(Hsa, "a library that hooks HSA's allocation calls sees hipMalloc and hipFree") {
-  // The hooks are still called as the process exits.
+  // The hooks are still called as the process exits, when Catch2 is gone, so they assert nothing.
   static auto& live = *new std::map<void*, size_t>;
   static hsa_status_t (*allocate)(hsa_amd_memory_pool_t, size_t, uint32_t, void**), (*release)(void*);
   allocate = hook(
@@ -97,7 +97,9 @@ TEST_CASE_METHOD(Hsa, "a library that hooks HSA's allocation calls sees hipMallo
   release = hook(
       "hsa_amd_memory_pool_free", +[](void* address) {
         // UCX asks what the memory is before it lets the free go on.
-        if (pointer_info(address).type == HSA_EXT_POINTER_TYPE_HSA) live.erase(address);
+        hsa_amd_pointer_info_t found = {sizeof found};
+        hsa_amd_pointer_info(address, &found, nullptr, nullptr, nullptr);
+        if (found.type == HSA_EXT_POINTER_TYPE_HSA) live.erase(address);
         return release(address);
       });
   for (size_t bytes : {4 * KiB, 8 * MiB, 4 * KiB}) {
