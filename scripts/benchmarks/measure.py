@@ -17,11 +17,13 @@ from harness.run import wrong_library
 from . import Figures, callgrind, programs
 from .peers import Peer
 
+# In seconds. Only a hang takes this long.
+LONGEST_RUN = 1200
 PROGRAMS = {
     "host_costs": ("host_costs.hip", ["-pthread"]),
     "start_up": ("start_up.hip", ["-DKERNELS=1"]),
     "start_up_large": ("start_up.hip", ["-DKERNELS=10000"]),
-    "vulkan_round_trip": ("vulkan_round_trip.hip", ["-lvulkan"]),
+    "vulkan_round_trip": ("vulkan_round_trip.hip", ["--offload-arch=gfx1030", "-lvulkan"]),
     "ipc_hops": ("ipc_hops.hip", []),
     "real_programs": ("real_programs.cpp", ["-pthread"]),
     "large_module.elf": ("large_module.hip", ["--genco", "--no-gpu-bundle-output"]),
@@ -41,6 +43,8 @@ class Group:
     is_counted: bool = False
     # It runs others' libraries, which only the tree of Debian sid has. Only the HIP calls are counted.
     uses_clients: bool = False
+    # Instinct GPUs have no graphics queue, so the simulator has a Radeon for it.
+    needs_graphics: bool = False
 
 
 GROUPS = {
@@ -52,7 +56,7 @@ GROUPS = {
     "large-program": Group(("start_up_large",)),
     "ipc": Group(("host_costs", "ipc"), ("coxa",)),
     "hops": Group(("ipc_hops",), ("coxa",), executes=True),
-    "vulkan": Group(("vulkan_round_trip",), ("coxa",)),
+    "vulkan": Group(("vulkan_round_trip",), ("coxa",), needs_graphics=True),
     "pipelining": Group(("host_costs", "pipelining"), executes=True),
     "large-module": Group(("real_programs", "module")),
     "rccl": Group(("real_programs", "rccl"), uses_clients=True),
@@ -92,16 +96,17 @@ def build(bench: Bench, groups: list[Group]) -> None:
 def run(group: Group, runtime: str, bench: Bench, wrapper: tuple[str, ...] = ()) -> str:
     """Each runtime is chosen in the same way, by LD_LIBRARY_PATH."""
     options = ["--no-checks", *["--no-execute"] * (not group.executes)]
-    simulator = [] if bench.machine == "real" else [str(COXA), "sim", bench.machine, *options, "--"]
+    machine = "rx6800xt" if group.needs_graphics else bench.machine
+    simulator = [] if bench.machine == "real" else [str(COXA), "sim", machine, *options, "--"]
     libraries = RELEASE if runtime == "coxa" else bench.peer.libraries
     system = bench.peer.system if "amd" in group.runtimes else ()
     program = str(bench.directory / group.command[0])
     settings = programs.install() if group.uses_clients else ()
-    command = [*system, *simulator, "env", f"LD_LIBRARY_PATH={libraries}", *settings, *wrapper, program]
+    command = ["timeout", str(LONGEST_RUN), *system, *simulator, "env", f"LD_LIBRARY_PATH={libraries}", *settings, *wrapper, program]
     # AMD's library complains of the kernel at each start, so the errors are shown only after a failure.
     done = subprocess.run([*command, *group.command[1:]], capture_output=True, text=True, check=False)
     if done.returncode:
-        sys.exit(f"{' '.join(group.command)} has failed on {runtime}:\n{done.stderr}")
+        sys.exit(f"{' '.join(group.command)} has ended with {done.returncode} on {runtime}:\n{done.stderr}")
     return done.stdout
 
 
