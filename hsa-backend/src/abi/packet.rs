@@ -84,6 +84,14 @@ pub fn dispatch_fields(packet: &Packet) -> KernelDispatch {
     }
 }
 
+/// The same dispatch, which releases at system scope and then completes the signal at `completion`.
+pub fn completing(mut dispatch: Packet, completion: u64) -> Packet {
+    dispatch[0] &= !(3 << HEADER_RELEASE_FENCE_SCOPE);
+    dispatch[0] |= (Scope::System as u64) << HEADER_RELEASE_FENCE_SCOPE;
+    dispatch[COMPLETION_SIGNAL_WORD] = completion;
+    dispatch
+}
+
 /// `hsa_barrier_and_packet_t`. It waits for earlier packets and for the signal at `dependency`, and
 /// then completes the signal at `completion`. Either address may be 0.
 ///

@@ -533,6 +533,35 @@ impl Channel {
         Ok(())
     }
 
+    /// Whether a copy is one small row, which [`copy_completing`](Self::copy_completing) takes.
+    pub fn is_small_row(extent: Extent) -> bool {
+        extent.is_linear() && (1..SDMA_THRESHOLD).contains(&extent.width)
+    }
+
+    /// [`copy`](Self::copy) and [`complete_foreign`](Self::complete_foreign) in one packet, for a
+    /// small row. The copy sees all that anyone has written.
+    ///
+    /// # Safety
+    ///
+    /// As for those two.
+    pub unsafe fn copy_completing(
+        &mut self,
+        to: Region,
+        from: Region,
+        extent: Extent,
+        signal: u64,
+    ) -> Result<()> {
+        assert!(Self::is_small_row(extent));
+        let programs = self.engines.programs()?;
+        let mut ring = self.ring()?;
+        // SAFETY: the caller's promise.
+        programs.copy(to, from, extent, |dispatch| unsafe {
+            ring.dispatch_completing(dispatch, signal)
+        })?;
+        self.tail = Tail::Unmarked;
+        Ok(())
+    }
+
     /// Waits for everything so far. `what` names the purpose, should the wait stall.
     ///
     /// # Panics

@@ -208,6 +208,38 @@ impl Ring {
         acquire: Scope,
         addresses: &LaunchAddresses,
     ) -> Result<()> {
+        let packet = self.prepare(dispatch, acquire, addresses)?;
+        self.submit(packet, dispatch.kernel.descriptor);
+        Ok(())
+    }
+
+    /// Submits a kernel of the runtime's own, with fences at system scope, and has firmware subtract
+    /// 1 from the signal at `completion` after it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch), and the signal must stay mapped until then.
+    pub unsafe fn dispatch_completing(
+        &mut self,
+        dispatch: &Dispatch<'_>,
+        completion: u64,
+    ) -> Result<()> {
+        let packet = self.prepare(dispatch, Scope::System, &LaunchAddresses::default())?;
+        self.submit(
+            packet::completing(packet, completion),
+            dispatch.kernel.descriptor,
+        );
+        Ok(())
+    }
+
+    /// Makes room for a dispatch and writes its arguments. Its packet must be the next.
+    #[inline(always)]
+    fn prepare(
+        &mut self,
+        dispatch: &Dispatch<'_>,
+        acquire: Scope,
+        addresses: &LaunchAddresses,
+    ) -> Result<Packet> {
         let kernel = dispatch.kernel;
         self.require_scratch(dispatch.shape.scratch)?;
         let address = align_arguments(
@@ -220,8 +252,7 @@ impl Ring {
             std::slice::from_raw_parts_mut(address as *mut u8, kernel.argument_bytes as usize)
         };
         dispatch.write_arguments(bytes, self.memory.descriptor as u64, addresses);
-        self.submit(dispatch.shape.packet(address, acquire), kernel.descriptor);
-        Ok(())
+        Ok(dispatch.shape.packet(address, acquire))
     }
 
     /// Writes a batch's launches from number `*written` on, and counts them there. `acquire` is for

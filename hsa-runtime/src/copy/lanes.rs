@@ -99,6 +99,9 @@ pub(super) fn submit(
     let signal = done.handle();
     // SAFETY: every GPU maps every signal, and the lane keeps this one's memory.
     let complete = move |channel: &mut Channel| unsafe { channel.complete_foreign(signal) };
+    // SAFETY: as for the two apart.
+    let both =
+        move |channel: &mut Channel| unsafe { channel.copy_completing(to, from, extent, signal) };
 
     let mut copies = lane.copies.lock();
     let finished = copies.take_finished();
@@ -106,8 +109,11 @@ pub(super) fn submit(
     // The copies that an earlier failure dropped have been told, and this one needs none of them.
     timeline.clear_failure();
     copies.open.push((transfer, done.clone()));
-    let is_deferred =
-        submit_or_defer(&mut timeline, copy)? | submit_or_defer(&mut timeline, complete)?;
+    let is_deferred = if Channel::is_small_row(extent) {
+        submit_or_defer(&mut timeline, both)?
+    } else {
+        submit_or_defer(&mut timeline, copy)? | submit_or_defer(&mut timeline, complete)?
+    };
     let mut marker = None;
     if is_deferred || copies.open.len() >= COPIES_PER_BATCH {
         marker = copies.close_batch(&mut timeline)?;
