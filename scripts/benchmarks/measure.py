@@ -102,7 +102,8 @@ def run(group: Group, runtime: str, bench: Bench, wrapper: tuple[str, ...] = ())
     system = bench.peer.system if "amd" in group.runtimes else ()
     program = str(bench.directory / group.command[0])
     settings = programs.install() if group.uses_clients else ()
-    command = ["timeout", str(LONGEST_RUN), *system, *simulator, "env", f"LD_LIBRARY_PATH={libraries}", *settings, *wrapper, program]
+    launcher = ["timeout", str(LONGEST_RUN), *system, *simulator]
+    command = [*launcher, "env", f"LD_LIBRARY_PATH={libraries}", *settings, *wrapper, program]
     # AMD's library complains of the kernel at each start, so the errors are shown only after a failure.
     done = subprocess.run([*command, *group.command[1:]], capture_output=True, text=True, check=False)
     if done.returncode:
