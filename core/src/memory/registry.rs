@@ -297,6 +297,12 @@ impl Registry {
         Ok((self.hold_for_tool(address), self.remove(address, accepts)?))
     }
 
+    /// Whether a byte is host memory that the application has registered.
+    pub fn is_registered(&self, address: u64) -> bool {
+        self.find(address)
+            .is_some_and(|found| found.kind == Kind::Registered)
+    }
+
     /// Any allocation with a byte in a range that is not empty.
     pub fn overlapping(&self, address: u64, size: u64) -> Option<Arc<Allocation>> {
         self.0.read().overlapping(address, size).cloned()

@@ -349,6 +349,20 @@ impl LockedTimeline<'_> {
         })
     }
 
+    /// Submits GPU work that keeps no memory, now or from the backlog. Returns whether it was
+    /// deferred.
+    #[inline]
+    pub fn submit_or_defer(
+        &mut self,
+        mut submit: impl FnMut(&mut Channel) -> Submitted + Send + 'static,
+    ) -> Result<bool> {
+        if self.try_submit(&mut submit)? {
+            return Ok(false);
+        }
+        self.defer_work(submit, 0)?;
+        Ok(true)
+    }
+
     /// Adds a step that the host takes. Later work waits for it.
     pub fn add_host_step(&mut self, step: HostStep) -> Result {
         self.defer_within_limit(Step::Host(step))

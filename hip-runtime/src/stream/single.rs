@@ -132,13 +132,9 @@ impl Stream {
     /// Adds GPU work. `submit` is called again whenever the channel answers that it is busy.
     pub fn enqueue(
         &self,
-        mut submit: impl FnMut(&mut Channel) -> Submitted + Send + 'static,
+        submit: impl FnMut(&mut Channel) -> Submitted + Send + 'static,
     ) -> Result {
-        let mut timeline = self.lock_for_work()?;
-        if timeline.try_submit(&mut submit)? {
-            return Ok(());
-        }
-        timeline.defer_work(submit, 0)
+        self.lock_for_work()?.submit_or_defer(submit).map(drop)
     }
 
     /// Submits a single packet now and returns true, unless the stream is held or the channel is

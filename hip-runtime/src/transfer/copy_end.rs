@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use coxa_core::memory::{Allocation, Kind};
+use coxa_core::memory::Allocation;
 use device_rocm::{Access, is_accessible, is_lasting};
 use hsa_backend::{Extent, Region};
 
@@ -44,9 +44,11 @@ impl End {
             Ok(Some(allocation)) => Ok(Self::Device(allocation)),
             // Host memory of which only the start is registered can still be copied as pageable
             // memory.
-            Err(overrun) if !is_registered(runtime, region.address) => Err(overrun),
+            Err(overrun) if !runtime.memory.allocations.is_registered(region.address) => {
+                Err(overrun)
+            }
             Ok(None) | Err(_) => {
-                check_pageable(runtime, region, extent, access).map(|()| Self::Pageable)
+                check_pageable(runtime, region, extent, size, access).map(|()| Self::Pageable)
             }
         }
     }
@@ -63,17 +65,14 @@ pub fn span_of(region: Region, extent: Extent) -> Result<u64> {
     })
 }
 
-fn is_registered(runtime: &Runtime, address: u64) -> bool {
-    runtime
-        .memory
-        .allocations
-        .find(address)
-        .is_some_and(|found| found.kind == Kind::Registered)
-}
-
-fn check_pageable(runtime: &Runtime, region: Region, extent: Extent, access: Access) -> Result {
+fn check_pageable(
+    runtime: &Runtime,
+    region: Region,
+    extent: Extent,
+    size: u64,
+    access: Access,
+) -> Result {
     let address = region.address;
-    let size = span_of(region, extent)?;
     if access == Access::Read && is_lasting(address..address.saturating_add(size)) {
         return Ok(());
     }

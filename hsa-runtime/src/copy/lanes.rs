@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use coxa_core::memory::Allocation;
-use coxa_core::work::{LockedTimeline, Marker, Submitted, Timeline};
+use coxa_core::work::{LockedTimeline, Marker, Timeline};
 use coxa_core::{Core, MAX_GPUS};
 use hsa_backend::{Channel, Gpu, Priority, QueueClass, Route};
 use parking_lot::Mutex;
@@ -110,9 +110,9 @@ pub(super) fn submit(
     timeline.clear_failure();
     copies.open.push((transfer, done.clone()));
     let is_deferred = if Channel::is_small_row(extent) {
-        submit_or_defer(&mut timeline, both)?
+        timeline.submit_or_defer(both)?
     } else {
-        submit_or_defer(&mut timeline, copy)? | submit_or_defer(&mut timeline, complete)?
+        timeline.submit_or_defer(copy)? | timeline.submit_or_defer(complete)?
     };
     let mut marker = None;
     if is_deferred || copies.open.len() >= COPIES_PER_BATCH {
@@ -130,18 +130,6 @@ pub(super) fn submit(
             })?;
     }
     Ok(())
-}
-
-/// Returns whether the step had to go on the backlog, behind a full queue.
-fn submit_or_defer(
-    timeline: &mut LockedTimeline<'_>,
-    mut step: impl FnMut(&mut Channel) -> Submitted + Send + 'static,
-) -> Result<bool> {
-    if timeline.try_submit(&mut step)? {
-        return Ok(false);
-    }
-    timeline.defer_work(step, 0)?;
-    Ok(true)
 }
 
 /// Waits until no lane holds any of an allocation's bytes. After an error one still does.

@@ -25,13 +25,9 @@ impl End {
             .filter(|&span| address.checked_add(span).is_some());
         let span =
             span.ok_or_else(|| error!(INVALID_ARGUMENT, "the copy at {address:#x} is too large"))?;
-        let is_registered = || {
-            let found = core.memory.allocations.find(address);
-            found.is_some_and(|found| found.kind == Kind::Registered)
-        };
         let allocation = match core.virtual_memory.find_range(address, span) {
             // A range may start in registered memory and go on in plain memory.
-            Err(_) if is_registered() => None,
+            Err(_) if core.memory.allocations.is_registered(address) => None,
             found => found?,
         };
         match &allocation {
