@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ROOT
+from harness import ROOT, SID
 from harness.cases import AMD_6_LIBRARIES
-
-SID = str(ROOT / "scripts/debian-sid")
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import functools
 import re
 
-from clients import machine_learning, shell
-from clients.machine_learning import SID
+from clients import machine_learning
+from harness import SID, shell
 
 from .callgrind import instructions_in
 

@@ -1,10 +1,9 @@
 """What the lists of clients share: where their files go, and how they are unpacked."""
 
 import functools
-import subprocess
 from pathlib import Path
 
-from harness import ROOT
+from harness import ROOT, shell
 from harness.cases import Case, Setup
 
 Run = tuple[Case, Setup]
@@ -12,10 +11,6 @@ Run = tuple[Case, Setup]
 SOURCES = ROOT / "catch-tests/clients"
 CLIENTS = ROOT / "target/clients"
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
-
-
-def shell(*words: object) -> None:
-    subprocess.run(list(map(str, words)), check=True)
 
 
 @functools.cache

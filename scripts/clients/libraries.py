@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from harness import COXA, RELEASE, ROOT
+from harness import COXA, RELEASE, ROOT, shell
 from harness.cases import AMD_6_LIBRARIES, Case
 
-from . import CLIENTS, LIBRARIES, SOURCES, Run, on, shell, unpack
+from . import CLIENTS, LIBRARIES, SOURCES, Run, on, unpack
 
 MI100 = "2xmi100"
 ROCRAND_SUITES = {5: "trixie", 6: "sid", 7: "experimental"}

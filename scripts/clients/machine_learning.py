@@ -6,12 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import COXA, ROOT
+from harness import COXA, ROOT, SID, shell
 from harness.cases import Case, Setup
 
-from . import CLIENTS, LIBRARIES, SOURCES, Run, shell
+from . import CLIENTS, LIBRARIES, SOURCES, Run
 
-SID = str(ROOT / "scripts/debian-sid")
 WHEELS = CLIENTS / "wheels"
 TWO_RDNA_GPUS = str(ROOT / "catch-tests/machines/2xrx7900xtx.toml")
 PYTHON_VERSION = "3.13"

@@ -4,11 +4,17 @@
 process of its own, `sweep` repeats one with failures, and `cli` puts them together.
 """
 
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "target/release"
 COXA = RELEASE / "coxa"
+SID = str(ROOT / "scripts/debian-sid")
+
+
+def shell(*words: object) -> None:
+    subprocess.run(list(map(str, words)), check=True)
 
 
 def conclude(checks: list[list[str]]) -> int:
