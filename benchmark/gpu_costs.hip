@@ -1,7 +1,9 @@
 // What a workload costs the GPU, by the simulator's counters. It uses only HIP's C ABI, so it runs on any
 // runtime. Each figure is for a whole batch, with the wait at its end.
 //
-//     gpu_costs launches|graph|scratch|copies|pipeline|ipc
+//     gpu_costs launches|graph|scratch|copies|pipeline|ipc [spin]
+//
+// With `spin`, a thread that waits never sleeps. Otherwise each runtime waits in its default way.
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -53,7 +55,11 @@ void count(const std::string& name, int calls, Call call) {
   figures.add("queues", counter("queues_created"));
 }
 
+bool spins = false;
+
+// This is each workload's first call.
 hipStream_t new_stream() {
+  if (spins) CHECK(hipSetDeviceFlags(hipDeviceScheduleSpin));
   hipStream_t stream;
   CHECK(hipStreamCreate(&stream));
   return stream;
@@ -214,8 +220,9 @@ int main(int argc, char** argv) {
   std::map<std::string, void (*)()> workloads = {{"launches", launches}, {"graph", graph},
                                                  {"scratch", scratch},   {"copies", copies},
                                                  {"pipeline", pipeline}, {"ipc", ipc}};
-  if (argc != 2 || !workloads.count(argv[1])) {
-    std::fprintf(stderr, "usage: gpu_costs launches|graph|scratch|copies|pipeline|ipc\n");
+  spins = argc == 3 && std::string(argv[2]) == "spin";
+  if (argc != 2 + spins || !workloads.count(argv[1])) {
+    std::fprintf(stderr, "usage: gpu_costs launches|graph|scratch|copies|pipeline|ipc [spin]\n");
     return 2;
   }
   workloads[argv[1]]();

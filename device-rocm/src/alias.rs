@@ -68,6 +68,7 @@ impl Alias {
                 release: "6.8",
             });
         }
+        crate::sharing::begin();
         // SAFETY: the caller answers for `range`. If the buffer is longer, KFD never maps the
         // import.
         let import = unsafe { Buffer::import_at(owner, dmabuf, range.start, whole_size) }?;

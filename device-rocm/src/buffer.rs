@@ -15,6 +15,7 @@ use crate::mapping::{LARGE_PAGE, Mapping, Overlay, alignment_for, reserve};
 use crate::placement::{self, Placement};
 use crate::process_maps::MappedPages;
 use crate::render::GemBuffer;
+use crate::sharing;
 use crate::uapi::*;
 use crate::vm::Vm;
 
@@ -337,6 +338,7 @@ impl Buffer {
     /// Imports a dma-buf, on no GPU yet. `owner` must be the GPU that it was made on: Linux 6.1
     /// refuses any other, and 6.12 would move it to system memory.
     pub fn import(owner: &'static Vm, dmabuf: BorrowedFd<'_>, size: u64) -> Result<Self> {
+        sharing::begin();
         let range = reserve(size)?;
         // SAFETY: the buffer takes the range over.
         Ok(unsafe { Self::import_at(owner, dmabuf, range.address(), range.size()) }?.owning(range))
@@ -525,6 +527,7 @@ impl Buffer {
     /// A new dma-buf descriptor for the whole buffer.
     pub fn export(&self) -> Result<OwnedFd> {
         self.check_exportable()?;
+        sharing::begin();
         if let Some(gem) = &self.gem {
             return gem.export();
         }

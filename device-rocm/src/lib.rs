@@ -22,7 +22,7 @@
 //! | `kfd`, `render` | The two kinds of device file |
 //! | `doorbell_guard`, `placement`, `uapi` | A handler of SIGBUS; NUMA advice; the kernel's layouts and numbers |
 //! | `ioctl`, `mapping`, `spare_descriptor`, `host_cpu` | System calls; the host's processors |
-//! | `fork`, `process_maps`, `topology` | What is known without opening a device |
+//! | `fork`, `process_maps`, `sharing`, `topology` | What is known without opening a device |
 
 mod alias;
 mod buffer;
@@ -42,6 +42,7 @@ mod placement;
 mod process_maps;
 mod queue;
 mod render;
+pub mod sharing;
 mod spare_descriptor;
 mod svm;
 mod svm_attributes;

@@ -7,6 +7,19 @@ static void store(global volatile ulong* word, ulong value) {
   __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 
+// Waits until the earlier accesses have reached memory. A fence would do that too, but on CDNA 2 and 3 it
+// also writes back and invalidates the L2, which holds none of these words.
+static void finish_accesses(void) {
+#if defined(__gfx90a__) || defined(__gfx942__)
+  __asm__ volatile("s_waitcnt vmcnt(0) lgkmcnt(0)" ::: "memory");
+#else
+  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+#endif
+}
+
+// SharedCount::EVERY_COUNT, and the words of a counter, from src/signal/gate.rs.
+#define EVERY_COUNT (ULONG_MAX - 1)
+enum { COMPLETED = 0, FAILED = 1 };
 // The states of src/signal/gate.rs.
 enum { PASSED = 0, CLOSED = 1, OPEN = 2, DOOMED = 3, STUCK = 4 };
 // The words of an amd_signal_t.
@@ -15,10 +28,11 @@ enum { VALUE = 1, EVENT_MAILBOX_PTR = 2, EVENT_ID = 3, END_TS = 5 };
 enum { MSG_INTERRUPT = 1 };
 
 // Holds its queue until the counter has reached `count` with no failure, or the host opens the gate.
-kernel void coxa_await_count(global ulong* completed, global ulong* failed, ulong count, global ulong* gate) {
+kernel void coxa_await_count(global ulong* counter, ulong count, global ulong* gate) {
   for (;;) {
     ulong state = load(gate + VALUE);
-    if (state == OPEN || (state == CLOSED && load(completed) >= count && load(failed) < count)) break;
+    if (state == OPEN) break;
+    if (state == CLOSED && load(counter + COMPLETED) >= count && load(counter + FAILED) < count) break;
     if (state == DOOMED) store(gate + VALUE, STUCK);
     __builtin_amdgcn_s_sleep(32);
   }
@@ -26,20 +40,22 @@ kernel void coxa_await_count(global ulong* completed, global ulong* failed, ulon
 }
 
 // Advances the counter and completes a signal. It interrupts only if a sleeper has asked for that.
-kernel void coxa_publish_count(global ulong* completed, global ulong* wanted, ulong count,
-                               global ulong* signal, ulong own_name, ulong any_name) {
+kernel void coxa_publish_count(global ulong* counter, global ulong* wanted, ulong count, global ulong* signal,
+                               ulong name) {
   global ulong* mailbox = (global ulong*)load(signal + EVENT_MAILBOX_PTR);
   uint event = load(signal + EVENT_ID);
-  store(completed, count);
+  store(counter + COMPLETED, count);
   store(signal + VALUE, 0);
   // A sleeper stores its wish and then looks at the counter, so one of the two sees the other's store.
-  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  finish_accesses();
   ulong wish = load(wanted);
+  finish_accesses();
   // This tells the host that the shared words are no longer in use.
-  __atomic_store_n(signal + END_TS, 1, __ATOMIC_RELEASE);
-  if (wish == own_name || wish == any_name) {
-    __atomic_store_n(mailbox, event, __ATOMIC_RELEASE);
-    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  store(signal + END_TS, 1);
+  if (wish == name || wish == EVERY_COUNT) {
+    finish_accesses();
+    store(mailbox, event);
+    finish_accesses();
     __builtin_amdgcn_s_sendmsg(MSG_INTERRUPT, __builtin_amdgcn_readfirstlane(event));
   }
 }

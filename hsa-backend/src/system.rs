@@ -19,7 +19,7 @@ use crate::hostcall::HostcallService;
 use crate::kfd::{
     ClientQueue, ClientQueueSpec, GpuDriver, KfdEvents, KfdInterrupts, QueueAlarm, WatchedGpu,
 };
-use crate::launch::KernelNames;
+use crate::launch::{Batch, KernelNames};
 use crate::memory::{AllocateShared, Extent, GpuVisibleMemory, Region};
 use crate::options::Options;
 use crate::queue::{Engines, QueueClass};
@@ -143,14 +143,19 @@ impl System {
 
     // ---- Waiting ----
 
-    /// Waits until `ready`, which a signal's completion or [`wake`](Self::wake) makes true. It may
-    /// run under a lock that `wake` takes.
-    pub fn wait(&self, ready: impl FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
-        self.waiter.wait(ready, stall)
+    /// Waits until `ready`, which [`wake`](Self::wake) or the completion of one of `signals` makes
+    /// true. `ready` may run under a lock that `wake` takes.
+    pub fn wait(
+        &self,
+        ready: impl FnMut() -> bool,
+        signals: &dyn Fn() -> Vec<Signal>,
+        stall: &dyn Fn() -> Stall,
+    ) -> Result<()> {
+        self.waiter.wait(ready, signals, stall)
     }
 
-    /// Like [`wait`](Self::wait), in a manner that the caller chooses. It returns false if the
-    /// deadline comes first.
+    /// Waits for something that interrupts unasked, or that the manner says to poll for. It returns
+    /// false if the deadline comes first.
     pub fn wait_as(
         &self,
         manner: WaitManner,
@@ -247,7 +252,7 @@ impl System {
     pub unsafe fn user_pages(&self, address: u64, size: u64, caching: Caching) -> Result<Buffer> {
         // SAFETY: the caller's promise.
         self.map_everywhere(unsafe {
-            Buffer::user_pages(self.vms[0], address, size, host_caching(caching))
+            Buffer::user_pages(self.vms[0], address, size, callers_caching(caching))
         }?)
     }
 
@@ -264,7 +269,7 @@ impl System {
     ) -> Result<Buffer> {
         // SAFETY: the caller's promise.
         self.map_everywhere(unsafe {
-            Buffer::user_pages_elsewhere(self.vms[0], pages, size, host_caching(caching))
+            Buffer::user_pages_elsewhere(self.vms[0], pages, size, callers_caching(caching))
         }?)
     }
 
@@ -276,7 +281,7 @@ impl System {
     pub unsafe fn read_only_pages(&self, pages: &MappedPages, caching: Caching) -> Result<Buffer> {
         // SAFETY: the caller's promise.
         self.map_everywhere(unsafe {
-            Buffer::read_only_pages(self.vms[0], pages, host_caching(caching))
+            Buffer::read_only_pages(self.vms[0], pages, callers_caching(caching))
         }?)
     }
 
@@ -315,6 +320,14 @@ fn host_caching(caching: Caching) -> Caching {
     } else {
         caching
     }
+}
+
+/// The same for pages of the caller's, which other processes may map too.
+fn callers_caching(caching: Caching) -> Caching {
+    if caching == Caching::Cached {
+        device_rocm::sharing::begin();
+    }
+    host_caching(caching)
 }
 
 /// A GPU in use. Every part of it is made at its first use.
@@ -364,6 +377,15 @@ impl Gpu {
     /// queue with a stream, and waits where a stream's channel would answer that it is busy.
     pub fn internal_channel(&self) -> Channel {
         Channel::internal(self.engines, &self.system.waiter)
+    }
+
+    /// Readies a batch of this GPU's kernels for one more replay. This may make system calls.
+    #[inline]
+    pub fn prepare_replay(&self, batch: &Batch) {
+        let engines = self.engines;
+        batch.note_replay(engines.model.generation.min_acquire, |bytes, alignment| {
+            engines.driver.store_arguments(bytes, alignment)
+        });
     }
 
     /// Copies a box of any host memory to this GPU, through staging buffers, and waits.

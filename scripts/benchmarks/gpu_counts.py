@@ -1,5 +1,6 @@
 """What workloads cost the GPU on each runtime, by the simulator's counters. Coxa must be no worse in any."""
 
+import itertools
 import subprocess
 import sys
 from collections import defaultdict
@@ -16,6 +17,9 @@ NAME = "gpu-counts"
 PEER_VERSION = "7.2.4"
 MACHINES = ["2xmi100", "mi300x", "rx7900xtx"]
 WORKLOADS = ["launches", "graph", "scratch", "copies", "pipeline", "ipc"]
+# Each way of waiting, with the program's arguments for it. By default AMD's runtime spins for as long as it
+# waits, and Coxa soon sleeps, which takes an interrupt. So only the second has both wait alike.
+WAITS = {"default waits": [], "both spin": ["spin"]}
 TIME_LIMIT_SECONDS = 120
 HEADINGS = {
     "packets": "Packets",
@@ -48,7 +52,7 @@ def build(peer: Peer) -> str:
     return str(directory / "gpu_costs")
 
 
-def count(program: str, machine: str, runtime: str, peer: Peer) -> Figures:
+def count(program: str, machine: str, waits: str, runtime: str, peer: Peer) -> Figures:
     """Each workload has a process of its own, so that the queues are its own."""
     libraries = RELEASE if runtime == "coxa" else peer.libraries
     simulator = [str(COXA), "sim", machine, "--no-checks", "--"]
@@ -56,7 +60,7 @@ def count(program: str, machine: str, runtime: str, peer: Peer) -> Figures:
     command += ["env", f"LD_LIBRARY_PATH={libraries}", program]
     figures: Figures = defaultdict(dict)
     for workload in WORKLOADS:
-        run = subprocess.run([*command, workload], capture_output=True, text=True, check=False)
+        run = subprocess.run([*command, workload, *WAITS[waits]], capture_output=True, text=True, check=False)
         if run.returncode:
             sys.exit(
                 f"{run.stderr}{workload} ended with status {run.returncode}, on {runtime} and {machine}."
@@ -73,8 +77,8 @@ def is_worse(figure: str, ours: float, theirs: float) -> bool:
     return ours < theirs if figure in MORE_IS_BETTER else ours > theirs
 
 
-def report(machine: str, coxa: Figures, amd: Figures) -> bool:
-    """Prints one machine's counts, and says whether Coxa is no worse in any."""
+def report(title: str, coxa: Figures, amd: Figures) -> bool:
+    """Prints one table of counts, and says whether Coxa is no worse in any."""
     rows, misses = [], 0
     for operation in coxa:
         row = [operation]
@@ -84,8 +88,8 @@ def report(machine: str, coxa: Figures, amd: Figures) -> bool:
             row.append(f"{ours:,.0f} / {theirs:,.0f}" + " NO" * is_missed)
             misses += is_missed
         rows.append(row)
-    print(table([[f"{machine}: Coxa / AMD", *HEADINGS.values()], *rows]))
-    print(f"On {machine}, Coxa is worse in {misses} of {len(rows) * len(HEADINGS)} counts.\n", flush=True)
+    print(table([[f"{title}: Coxa / AMD", *HEADINGS.values()], *rows]))
+    print(f"On {title}, Coxa is worse in {misses} of {len(rows) * len(HEADINGS)} counts.\n", flush=True)
     return misses == 0
 
 
@@ -95,8 +99,8 @@ def compare(peer: Peer) -> bool:
         print(f"{NAME} is left out: it compares with AMD's {PEER_VERSION} only.\n")
         return True
     program = build(peer)
-    verdicts = [
-        report(machine, count(program, machine, "coxa", peer), count(program, machine, "amd", peer))
-        for machine in MACHINES
-    ]
+    verdicts = []
+    for machine, waits in itertools.product(MACHINES, WAITS):
+        coxa, amd = (count(program, machine, waits, runtime, peer) for runtime in ("coxa", "amd"))
+        verdicts.append(report(f"{machine} ({waits})", coxa, amd))
     return all(verdicts)

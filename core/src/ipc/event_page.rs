@@ -37,7 +37,7 @@ const COUNT_BITS: u32 = 56;
 /// The owner of a slot that is free. No member of a board has this number.
 const NO_OWNER: u32 = 0;
 /// In `wanted`, for good, once threads have slept on two records at a time.
-const EVERY_RECORD: u64 = u64::MAX - 1;
+const EVERY_RECORD: u64 = SharedCount::EVERY_COUNT;
 
 #[repr(C)]
 struct Layout {
@@ -67,6 +67,8 @@ struct CounterSlot {
 }
 
 const _: () = assert!(size_of::<Layout>() as u64 == PAGE);
+// A GPU finds these two words together.
+const _: () = assert!(offset_of!(CounterSlot, failed) == offset_of!(CounterSlot, completed) + 8);
 
 /// Names one record of a shared event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -334,10 +336,9 @@ impl EventPage {
             page + (offset_of!(Layout, slots) + record.slot() * size_of::<CounterSlot>()) as u64;
         Ok(SharedCount {
             count: record.count(),
-            completed: slot + offset_of!(CounterSlot, completed) as u64,
-            failed: slot + offset_of!(CounterSlot, failed) as u64,
+            counter: slot + offset_of!(CounterSlot, completed) as u64,
             wanted: page + offset_of!(Layout, wanted) as u64,
-            names: [record.0, EVERY_RECORD],
+            name: record.0,
         })
     }
 

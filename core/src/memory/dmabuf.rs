@@ -91,6 +91,8 @@ pub fn allocation_in(
     );
     allocation.map_on(owner)?;
     allocation.map_on(user)?;
+    // The exporter may have left it in a GPU's cache before it shared anything.
+    hsa_backend::acquire_everywhere();
     Ok(allocation)
 }
 

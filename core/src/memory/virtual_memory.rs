@@ -369,6 +369,8 @@ impl VirtualMemory {
         let alias = Arc::new(unsafe {
             Alias::new(physical.owner, dmabuf.as_fd(), physical.size, address..end)
         }?);
+        // An exporter may have left it in a GPU's cache before it shared anything.
+        hsa_backend::acquire_everywhere();
         let is_visible =
             physical.owner.node().vram.large_bar && matches!(physical.source, Source::Own(_));
         // SAFETY: the same holds on the CPU, and the overlay is dropped with the mapping.

@@ -78,7 +78,7 @@ impl Backlog {
         Some(entry)
     }
 
-    /// The last step, if it is a marker that interrupts.
+    /// The last step, if it is a marker that a thread can sleep on.
     pub fn last_marker(&self) -> Option<&Marker> {
         match &self.entries.back()?.step {
             Step::Mark {

@@ -15,6 +15,7 @@
 //! the reverse order, so one that finds it submitted or complete also finds its failure.
 
 use std::fmt::Display;
+use std::slice;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
@@ -232,9 +233,8 @@ impl Marker {
     /// Waits until it is complete or has failed, for a call that returns the failure to this
     /// thread. `subject` is what a stall notice says that the call waits for.
     pub fn wait(&self, system: &System, subject: &dyn Display, how: Report) -> Result {
-        self.wait_until(system, subject, || {
-            self.is_complete() || self.failure().is_some()
-        })?;
+        let is_over = || self.is_complete() || self.failure().is_some();
+        self.wait_until(system, subject, is_over, slice::from_ref(self))?;
         match self.failure() {
             Some(failure) => Err(failure.report(how)),
             None => Ok(()),
@@ -243,7 +243,12 @@ impl Marker {
 
     /// Waits until it is complete, whether or not it has failed.
     pub fn wait_until_complete(&self, system: &System, subject: &dyn Display) -> Result {
-        self.wait_until(system, subject, || self.is_complete())
+        self.wait_until(
+            system,
+            subject,
+            || self.is_complete(),
+            slice::from_ref(self),
+        )
     }
 
     /// Waits until any of some markers is complete, whether or not it has failed.
@@ -251,7 +256,13 @@ impl Marker {
         let Some(first) = markers.first() else {
             return Ok(());
         };
-        first.wait_until(system, &subject, || markers.iter().any(Self::is_complete))
+        let is_over = || markers.iter().any(Self::is_complete);
+        first.wait_until(system, &subject, is_over, markers)
+    }
+
+    /// The signals on which a wait for some markers sleeps.
+    pub fn signals_of(markers: &[Self]) -> Vec<Signal> {
+        markers.iter().map(|marker| marker.signal.clone()).collect()
     }
 
     fn wait_until(
@@ -259,6 +270,7 @@ impl Marker {
         system: &System,
         subject: &dyn Display,
         is_over: impl Fn() -> bool,
+        awaited: &[Self],
     ) -> Result {
         if let Some(promise) = &self.promise
             && is_in_task_of(promise.timeline_id)
@@ -269,7 +281,8 @@ impl Marker {
                 "a host function cannot wait for its own stream"
             ));
         }
-        Ok(system.wait(is_over, &|| self.stall(&subject.to_string()))?)
+        let signals = || Self::signals_of(awaited);
+        Ok(system.wait(is_over, &signals, &|| self.stall(&subject.to_string()))?)
     }
 
     /// Describes a wait for `subject`, with whatever the marker is behind.

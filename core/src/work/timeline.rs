@@ -7,17 +7,19 @@
 //! Nothing waits under the lock, so a query can always get it. A call that has to wait for room on
 //! the backlog does so in its [epilogue](crate::call).
 
+mod gate_watch;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hsa_backend::{Channel, Gate, SharedCount, Stall, System, thread};
+use hsa_backend::{Channel, SharedCount, Signal, Stall, System, thread};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::backlog::{Backlog, Blocker, Cause};
 use super::continuation::{Continuation, is_in_task_of};
 use super::failure::Failure;
-use super::gates::{self, Gates};
+use super::gates::Gates;
 use super::host_step::HostStep;
 use super::marker::{Behind, Marker, Promiser};
 use super::step::{Attempt, Entry, MarkKind, OnFailure, Step, Submitted};
@@ -131,19 +133,6 @@ impl Timeline {
     fn stall_of_room(&self) -> Stall {
         let what = format!("room in {self}");
         self.stall(&what).unwrap_or(Stall { what, progress: 0 })
-    }
-
-    /// Goes on after the host has seen the end of a wait that the GPU makes.
-    fn end_watch(self: &Arc<Self>, gate: &Gate, outcome: Result) {
-        let mut locked = self.lock();
-        locked.state.gates.is_watched = false;
-        match outcome {
-            Ok(()) => gate.open(),
-            Err(error) => locked.fail_at_gate(gate, error),
-        }
-        locked.watch_next_gate();
-        drop(locked);
-        self.resume();
     }
 
     /// Goes on after the watcher's wait.
@@ -333,6 +322,22 @@ impl LockedTimeline<'_> {
         match submit(&mut self.state.channel) {
             Ok(()) => Ok(true),
             Err(error) => not_submitted(&mut self.state.channel, error),
+        }
+    }
+
+    /// Like [`try_submit`](Self::try_submit), for work that ends with a signal of its own. Returns a
+    /// marker for that, or `None` if the work is left to the caller.
+    #[inline]
+    pub fn try_submit_marked(
+        &mut self,
+        submit: impl FnOnce(&mut Channel) -> hsa_backend::Result<Signal>,
+    ) -> Result<Option<Marker>> {
+        if !self.channel_has_all_work() {
+            return Ok(None);
+        }
+        match submit(&mut self.state.channel) {
+            Ok(signal) => Ok(Some(Marker::submitted(signal))),
+            Err(error) => not_submitted(&mut self.state.channel, error).map(|_| None),
         }
     }
 
@@ -570,41 +575,6 @@ impl LockedTimeline<'_> {
         }
         self.watch_next_gate();
         timeline.advanced.notify_all();
-    }
-
-    fn watch_next_gate(&mut self) {
-        while !self.state.gates.is_watched
-            && let Some((gate, wait)) = self.state.gates.next_to_watch()
-        {
-            let (timeline, watched) = (self.timeline.clone(), gate.clone());
-            let continuation = Continuation {
-                timeline_id: timeline.id,
-                system: timeline.system(),
-                resume: Box::new(move |outcome| timeline.end_watch(&watched, outcome)),
-            };
-            match wait.watch(continuation) {
-                Ok(()) => self.state.gates.is_watched = true,
-                // Unwatched, the wait might never end.
-                Err(error) => self.fail_at_gate(&gate, error),
-            }
-        }
-    }
-
-    /// Drops the work behind a gate, in the queue and on the backlog, unless the GPU has passed it.
-    fn fail_at_gate(&mut self, gate: &Gate, error: Error) {
-        if !gate.doom() {
-            return;
-        }
-        let failure = Arc::new(Failure::new(error));
-        let doomed = self.state.gates.fail_from(gate, &failure);
-        self.fail_with(failure);
-        let system = self.timeline.system();
-        let abandon =
-            |queue| WORKERS.run(move || gates::abandon_when_stuck(system, queue, &doomed));
-        let left = self.state.channel.leave_doomed_queue().map_err(Error::from);
-        if let Err(error) = left.and_then(|queue| queue.map_or(Ok(()), abandon)) {
-            log::warn!("{} stays held: {error}", self.timeline);
-        }
     }
 
     /// Drops the work on the backlog, since it may depend on the step that has failed.

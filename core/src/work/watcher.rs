@@ -38,6 +38,8 @@ struct State<T> {
     due: Vec<T>,
     /// Whether the thread sleeps in the system's wait, and not on the condition variable.
     sleeps_on_gpu: bool,
+    /// Whether the signals have changed since that sleep began, so that others may be the earliest.
+    has_changed: bool,
 }
 
 impl<T> State<T> {
@@ -47,6 +49,7 @@ impl<T> State<T> {
 
     fn make_due(&mut self, key: u64) {
         self.signals.remove(key);
+        self.has_changed = true;
         self.due.extend(self.watched.remove(&key));
     }
 }
@@ -59,6 +62,7 @@ impl<T: Send> Watcher<T> {
             signals: Watchlist::default(),
             due: Vec::new(),
             sleeps_on_gpu: false,
+            has_changed: false,
         };
         Self {
             thread_name,
@@ -101,7 +105,11 @@ impl<T: Send> Watcher<T> {
             return;
         }
         state.signals.insert(key, signals);
-        if was_idle || !signals.is_empty() {
+        // The thread asks for the interrupts that it needs, since it must also allow for lost ones.
+        if state.sleeps_on_gpu && !state.signals.earliest().all(Signal::will_interrupt) {
+            state.has_changed = true;
+            self.wake(state);
+        } else if was_idle || !signals.is_empty() {
             self.changed.notify_one();
         }
     }
@@ -184,6 +192,7 @@ impl<T: Send> Watcher<T> {
             return Ok(());
         }
         state.sleeps_on_gpu = true;
+        state.has_changed = false;
         let outcome = MutexGuard::unlocked(state, || self.sleep_on_gpu());
         state.sleeps_on_gpu = false;
         outcome
@@ -192,11 +201,12 @@ impl<T: Send> Watcher<T> {
     fn sleep_on_gpu(&self) -> hsa_backend::Result<()> {
         let is_over = || {
             let state = self.state.lock();
-            state.has_due() || state.signals.is_empty()
+            state.has_due() || state.has_changed || state.signals.is_empty()
         };
+        let signals = || self.state.lock().signals.earliest().cloned().collect();
         // The description is never used: a wait of the runtime's own for the GPU is not reported as
         // stalled.
-        self.system.wait(is_over, &|| Stall {
+        self.system.wait(is_over, &signals, &|| Stall {
             what: String::new(),
             progress: 0,
         })

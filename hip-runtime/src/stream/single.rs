@@ -9,7 +9,7 @@ use coxa_core::memory::Registry;
 use coxa_core::trace::{self, Label};
 use coxa_core::work::{HostStep, LockedTimeline, Marker, OnFailure, Report, Submitted, Timeline};
 use coxa_core::{Core, ErrorKind, Result};
-use hsa_backend::{Channel, Gpu, QueueClass};
+use hsa_backend::{Channel, Gpu, QueueClass, Signal};
 
 use super::history::{History, LogicalTime};
 use super::ordering::{DeviceStreams, Member, Role};
@@ -157,6 +157,22 @@ impl Stream {
         }
         let (submit, bytes_kept) = later();
         timeline.defer_work(submit, bytes_kept)
+    }
+
+    /// Adds GPU work, and returns a marker after it. `now` submits the work with a signal of its
+    /// own. If that cannot be, `otherwise` makes the same work without one.
+    #[inline]
+    pub fn enqueue_marked<Otherwise: FnMut(&mut Channel) -> Submitted + Send + 'static>(
+        &self,
+        now: impl FnOnce(&mut Channel) -> hsa_backend::Result<Signal>,
+        otherwise: impl FnOnce() -> Otherwise,
+    ) -> Result<Option<Marker>> {
+        let mut timeline = self.lock_for_work()?;
+        if let Some(end) = timeline.try_submit_marked(now)? {
+            return Ok(Some(end));
+        }
+        timeline.submit_or_defer(otherwise())?;
+        timeline.mark()
     }
 
     /// Adds a step that the host takes. Later work waits for it.

@@ -342,8 +342,12 @@ impl Transfer {
             return Ok(Wait::Needed);
         }
         let is_local = to.is_local_to(gpu) && from.is_local_to(gpu);
-        let route = if from.kind.is_on_host() && from.caching != Caching::Cached {
+        let is_uncached =
+            |end: &Allocation| end.kind.is_on_host() && end.caching != Caching::Cached;
+        let route = if is_uncached(&from) {
             Route::FromUncached
+        } else if is_uncached(&to) && from.is_local_to(gpu) {
+            Route::ToUncached
         } else if is_local && self.direction != Direction::WithoutShaders {
             Route::Local
         } else {

@@ -156,7 +156,9 @@ impl PageableCopy {
         let staged = staging.region(extent);
         // SAFETY: the staging buffer is kept until the marker below, and `new` was promised the
         // source.
-        stream.enqueue(move |channel| unsafe { channel.copy(staged, from, extent, route) })?;
+        stream.enqueue(move |channel| unsafe {
+            channel.copy_before_mark(staged, from, extent, route)
+        })?;
         staging.set_in_use();
         let marker = stream.marker()?;
         let outcome = stream.wait_on_host(marker.as_ref());

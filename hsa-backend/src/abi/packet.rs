@@ -18,6 +18,8 @@ pub const HEADER_BARRIER: u32 = 8;
 pub const HEADER_ACQUIRE_FENCE_SCOPE: u32 = 9;
 pub const HEADER_RELEASE_FENCE_SCOPE: u32 = 11;
 
+/// The word of `kernel_object` in a dispatch packet.
+pub const KERNEL_OBJECT_WORD: usize = 4;
 /// The word of `kernarg_address` in a dispatch packet.
 pub const KERNARG_ADDRESS_WORD: usize = 5;
 /// Every kind of packet has its completion signal in this word.
@@ -32,6 +34,25 @@ pub enum Scope {
     Agent = 1,
     /// The CPU, copy engines and other GPUs too.
     System = 2,
+}
+
+/// The two fences of a packet.
+#[derive(Clone, Copy)]
+pub struct Fences {
+    pub acquire: Scope,
+    pub release: Scope,
+}
+
+impl Fences {
+    pub const NONE: Self = Self {
+        acquire: Scope::None,
+        release: Scope::None,
+    };
+    /// Writes the L2 back, and invalidates it.
+    pub const SYSTEM: Self = Self {
+        acquire: Scope::System,
+        release: Scope::System,
+    };
 }
 
 /// The fields of `hsa_kernel_dispatch_packet_t` that vary.
@@ -78,28 +99,32 @@ pub fn dispatch_fields(packet: &Packet) -> KernelDispatch {
         grid_size: [packet[1] >> 32, packet[2], packet[2] >> 32].map(|size| size as u32),
         private_segment_size: packet[3] as u32,
         group_segment_size: (packet[3] >> 32) as u32,
-        kernel_object: packet[4],
+        kernel_object: packet[KERNEL_OBJECT_WORD],
         kernarg_address: packet[KERNARG_ADDRESS_WORD],
         acquire: Scope::None,
     }
 }
 
-/// The same dispatch, which releases at system scope and then completes the signal at `completion`.
-pub fn completing(mut dispatch: Packet, completion: u64) -> Packet {
+/// The same dispatch with another acquire.
+pub fn acquiring(mut dispatch: Packet, scope: Scope) -> Packet {
+    dispatch[0] &= !(3 << HEADER_ACQUIRE_FENCE_SCOPE);
+    dispatch[0] |= (scope as u64) << HEADER_ACQUIRE_FENCE_SCOPE;
+    dispatch
+}
+
+/// The same dispatch, which releases at `scope` and then completes the signal at `completion`.
+pub fn completing(mut dispatch: Packet, scope: Scope, completion: u64) -> Packet {
     dispatch[0] &= !(3 << HEADER_RELEASE_FENCE_SCOPE);
-    dispatch[0] |= (Scope::System as u64) << HEADER_RELEASE_FENCE_SCOPE;
+    dispatch[0] |= (scope as u64) << HEADER_RELEASE_FENCE_SCOPE;
     dispatch[COMPLETION_SIGNAL_WORD] = completion;
     dispatch
 }
 
 /// `hsa_barrier_and_packet_t`. It waits for earlier packets and for the signal at `dependency`, and
 /// then completes the signal at `completion`. Either address may be 0.
-///
-/// It acquires as well as releases at `scope`, as AMD's barriers do. Whoever waits for it, even in
-/// another process, may then overwrite what the earlier packets have read into the cache.
-pub fn barrier(dependency: u64, scope: Scope, completion: u64) -> Packet {
+pub fn barrier(dependency: u64, fences: Fences, completion: u64) -> Packet {
     [
-        header(TYPE_BARRIER_AND, scope, scope),
+        header(TYPE_BARRIER_AND, fences.acquire, fences.release),
         dependency,
         0,
         0,

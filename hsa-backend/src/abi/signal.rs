@@ -1,6 +1,6 @@
 //! `amd_signal_t`, from `amd_hsa_signal.h`.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::memory::Shared;
@@ -38,8 +38,13 @@ impl AmdSignal {
     /// Makes the GPU set an event whenever it changes the value.
     pub(crate) fn connect(&self, mailbox: Mailbox) {
         self.kind.store(AMD_SIGNAL_KIND_USER, Relaxed);
-        self.event_mailbox_ptr.store(mailbox.address, Relaxed);
         self.event_id.store(mailbox.event_id, Relaxed);
+        // A GPU may be looking, and reads the id only if it finds an address.
+        self.event_mailbox_ptr.store(mailbox.address, Release);
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.event_mailbox_ptr.load(Relaxed) != 0
     }
 
     /// Makes it a signal that sets no event, so that its waiters must poll.

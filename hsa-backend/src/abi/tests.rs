@@ -140,7 +140,7 @@ fn packets_read_back_through_the_headers() {
             &dispatch,
         ),
         read_as(
-            packet::barrier(11, Scope::System, 12),
+            packet::barrier(11, packet::Fences::SYSTEM, 12),
             "hsa_barrier_and_packet_t",
             &barrier,
         ),
@@ -157,7 +157,7 @@ fn packets_read_back_through_the_headers() {
 fn a_misplaced_field_is_noticed() {
     let swapped = [("completion_signal.handle", "11")];
     let output = run(&[read_as(
-        packet::barrier(11, Scope::None, 12),
+        packet::barrier(11, packet::Fences::NONE, 12),
         "hsa_barrier_and_packet_t",
         &swapped,
     )]);

@@ -14,49 +14,31 @@
 //!
 //! # Fences
 //!
-//! A dispatch acquires and releases at agent scope, and a signal at system scope. A dispatch
-//! acquires at system scope too if the CPU, a copy engine or a peer may have written since the last
-//! one. That is so after a signal or a wait in this channel, and in each new [`Epoch`].
+//! A dispatch acquires and releases at agent scope, and a signal releases at system scope. A
+//! dispatch acquires at system scope too if the CPU, a copy engine or a peer may have written since
+//! the last one. That is so after a signal or a wait in this channel, and in each new [`Epoch`].
 
+mod copies;
 mod gates;
 
+pub use copies::{INLINE_LIMIT, Route};
 pub use gates::DoomedQueue;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::packet::{self, Scope};
+use crate::abi::packet::{self, Fences};
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
-use crate::launch::{
-    Batch, Dispatch, GridSync, LaunchAddresses, MAX_PROGRAM_ARGUMENTS, Shape, TexelCopy,
-};
+use crate::launch::{Batch, Dispatch, GridSync, LaunchAddresses, Shape};
 use crate::memory::{Extent, Region};
 use crate::queue::{
-    Engines, LockedRing, PacketSpan, Priority, QueueClass, Requester, Ring, SharedRing, Taken,
+    Engines, LockedRing, PacketSpan, Priority, QueueClass, Replay, Requester, Ring, SharedRing,
+    Taken,
 };
-use crate::signal::epoch::{Epoch, LastAcquire};
+use crate::signal::epoch::{Epoch, LastAcquire, signal_fences};
 use crate::signal::{Gate, Signal};
 use crate::wait::Waiter;
-
-/// Below this size, a copy engine's start-up and its two signals cost more than a kernel does.
-const SDMA_THRESHOLD: u64 = 64 << 10;
-/// The most bytes that [`Channel::copy_inline`] takes.
-pub const INLINE_LIMIT: u64 = 32 << 10;
-
-/// What a copy crosses, which decides the engine and the fence.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Route {
-    /// Both ends are this GPU's memory, where kernels are several times faster than a copy engine.
-    Local,
-    /// An end is the host's or a peer's. A copy engine fills the link and leaves the shaders free.
-    Link,
-    /// Over a link, from memory that no GPU caches. A kernel needs no system-scope acquire for
-    /// that.
-    FromUncached,
-    /// Over a link, from this GPU's memory to memory that no GPU caches. It needs no such acquire.
-    ToUncached,
-}
 
 /// What follows the kernels of a batch, under the same doorbell.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +59,20 @@ enum Tail {
     Marked(Signal),
     /// With a signal on another queue, which the next packet must wait for.
     Elsewhere(Signal),
+    /// With two of those. A copy engine can wait for both, and then no compute queue takes part.
+    Joined([Signal; 2]),
+}
+
+impl Tail {
+    /// The signals on other queues that the next packet must wait for.
+    #[inline(always)]
+    fn awaited(&self) -> &[Signal] {
+        match self {
+            Self::Empty | Self::Unmarked | Self::Marked(_) => &[],
+            Self::Elsewhere(signal) => std::slice::from_ref(signal),
+            Self::Joined(signals) => signals,
+        }
+    }
 }
 
 /// In-order work for one GPU.
@@ -144,6 +140,7 @@ impl Channel {
             Tail::Empty => true,
             Tail::Unmarked => false,
             Tail::Marked(signal) | Tail::Elsewhere(signal) => signal.is_complete(),
+            Tail::Joined(signals) => signals.iter().all(Signal::is_complete),
         }
     }
 
@@ -204,18 +201,12 @@ impl Channel {
     ///
     /// # Safety
     ///
-    /// As for [`dispatch`](Self::dispatch), for each of them.
+    /// As for [`dispatch`](Self::dispatch), for each of them. A batch that [has
+    /// memory](Batch::has_memory) must stay until they are done.
     pub unsafe fn replay(&mut self, batch: &Batch, after: AfterBatch) -> Result<()> {
         let mut ring = self.ring()?;
-        let now = Epoch::now();
-        let written_before = self.launches_written;
-        let acquire = self.last_acquire.scope_in(now);
         // SAFETY: the caller's promise.
-        let mut outcome = unsafe { ring.append_batch(batch, acquire, &mut self.launches_written) };
-        if self.launches_written != written_before {
-            self.tail = Tail::Unmarked;
-            self.last_acquire.record(now);
-        }
+        let mut outcome = unsafe { self.append_batch(&mut ring, batch, None) };
         if after == AfterBatch::Mark && outcome.is_ok() {
             outcome = ring
                 .new_signal()
@@ -228,6 +219,53 @@ impl Channel {
         outcome?;
         self.launches_written = 0;
         Ok(())
+    }
+
+    /// Like [`replay`](Self::replay), and returns a signal that the last kernel completes. That
+    /// costs no packet and no fence, so only this GPU's kernels can see the results by then.
+    ///
+    /// If it is refused as busy, `replay` may repeat the call.
+    ///
+    /// # Safety
+    ///
+    /// As for `replay`. The batch must not be empty.
+    pub unsafe fn replay_with_end(&mut self, batch: &Batch) -> Result<Signal> {
+        let mut ring = self.ring()?;
+        let end = ring.new_signal()?;
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.append_batch(&mut ring, batch, Some(&end)) };
+        ring.flush();
+        outcome?;
+        self.launches_written = 0;
+        Ok(end)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`replay`](Self::replay).
+    unsafe fn append_batch(
+        &mut self,
+        ring: &mut Ring,
+        batch: &Batch,
+        end: Option<&Signal>,
+    ) -> Result<()> {
+        // These come first, so that the epoch is no older than their arguments.
+        let packets = batch.resident_packets();
+        let now = Epoch::now();
+        let replay = Replay {
+            batch,
+            packets,
+            acquire: self.last_acquire.scope_in(now),
+            end,
+        };
+        let written_before = self.launches_written;
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { ring.append_batch(&replay, &mut self.launches_written) };
+        if self.launches_written != written_before {
+            self.tail = Tail::Unmarked;
+            self.last_acquire.record(now);
+        }
+        outcome
     }
 
     /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.
@@ -279,161 +317,9 @@ impl Channel {
 
         // SAFETY: the caller's promise.
         unsafe { cooperative.dispatch_on(&mut ring, dispatch) }?;
-        ring.signal_last_dispatch(Scope::System, &done);
+        ring.signal_last_dispatch(signal_fences(), &done);
         self.continue_after(done);
         Ok(())
-    }
-
-    // ---- Copies and fills ----
-
-    /// Copies a box between places that this GPU maps.
-    ///
-    /// # Safety
-    ///
-    /// Until the copy is done, the box at `from` must stay the caller's to read, and the one at
-    /// `to` the caller's to write.
-    #[inline]
-    pub unsafe fn copy(
-        &mut self,
-        to: Region,
-        from: Region,
-        extent: Extent,
-        route: Route,
-    ) -> Result<()> {
-        let extent = extent.flattened(&[to, from]);
-        let suits_sdma =
-            route != Route::Local && extent.width >= SDMA_THRESHOLD && extent.is_linear();
-        let has_begun_with_kernels = self.launches_written != 0;
-        if suits_sdma && !has_begun_with_kernels {
-            // SAFETY: the caller's promise.
-            let is_taken = unsafe { self.try_sdma(to.address, from.address, extent.width) }?;
-            if is_taken {
-                return Ok(());
-            }
-        }
-        if route == Route::Link {
-            // The far end may be in this GPU's cache from an earlier use.
-            self.acquire_from_system();
-        }
-        let programs = self.engines.programs()?;
-        // SAFETY: the launches touch only the caller's boxes.
-        unsafe { self.dispatch_tiles(|launch| programs.copy(to, from, extent, launch)) }
-    }
-
-    /// Copies between an image and memory, which this GPU both maps.
-    ///
-    /// # Safety
-    ///
-    /// As for [`copy`](Self::copy).
-    pub unsafe fn copy_texels(&mut self, copy: &TexelCopy) -> Result<()> {
-        // The memory may be the host's or a peer's, and in this GPU's cache from an earlier use.
-        self.acquire_from_system();
-        let programs = self.engines.programs()?;
-        // SAFETY: the launch touches only the caller's boxes.
-        unsafe { self.dispatch_tiles(|launch| programs.copy_texels(copy, launch)) }
-    }
-
-    /// Returns whether a copy engine was free and has taken the copy.
-    ///
-    /// # Safety
-    ///
-    /// As for [`copy`](Self::copy).
-    unsafe fn try_sdma(&mut self, to: u64, from: u64, bytes: u64) -> Result<bool> {
-        self.require_no_gate()?;
-        let Some(mut engine) = self.engines.sdma.take(self.id, bytes) else {
-            return Ok(false);
-        };
-        // An internal channel may wait in this call. Others only try the engine's lock, so none is
-        // held up.
-        let dependency = self.mark_unless_done()?;
-        let done = self.engines.signals.take()?;
-        done.set_position(
-            engine.next_position(),
-            self.queue.map(|queue| &queue.stall_source),
-        );
-        // SAFETY: the caller's promise.
-        unsafe { engine.copy(to, from, bytes, dependency, &done) };
-        self.continue_after(done);
-        Ok(true)
-    }
-
-    /// Copies at most [`INLINE_LIMIT`] bytes of any host memory, which is read before this returns.
-    /// The bytes travel beside the copy kernel's arguments.
-    ///
-    /// # Safety
-    ///
-    /// The CPU must be able to read the whole box at `from`. The box at `to` must stay the caller's
-    /// to write until the copy is done.
-    pub unsafe fn copy_inline(&mut self, to: Region, from: Region, extent: Extent) -> Result<()> {
-        assert!(extent.bytes() <= INLINE_LIMIT);
-        self.retry_if_internal(|channel| {
-            let mut ring = channel.ring()?;
-            // SAFETY: the caller's promise.
-            unsafe { channel.copy_inline_on(&mut ring, to, from, extent) }
-        })
-    }
-
-    /// # Safety
-    ///
-    /// As for [`copy_inline`](Self::copy_inline).
-    #[inline(always)]
-    unsafe fn copy_inline_on(
-        &mut self,
-        ring: &mut Ring,
-        to: Region,
-        from: Region,
-        extent: Extent,
-    ) -> Result<()> {
-        // They were loaded before the queue was made, so this does not block under the ring's lock.
-        let programs = self.engines.programs()?;
-        // SAFETY: the caller answers for the source.
-        let staged = unsafe { ring.stage(from, extent, MAX_PROGRAM_ARGUMENTS) }?;
-        programs.copy(to, staged, extent.flattened(&[to, staged]), |dispatch| {
-            // SAFETY: the ring keeps the staged bytes, and the caller answers for the destination.
-            unsafe { self.dispatch_on(ring, dispatch) }
-        })
-    }
-
-    /// Fills a box with an eight-byte pattern, which restarts in each row.
-    ///
-    /// # Safety
-    ///
-    /// The box must stay the caller's to write until the fill is done.
-    pub unsafe fn fill(&mut self, to: Region, extent: Extent, pattern: u64) -> Result<()> {
-        let programs = self.engines.programs()?;
-        // SAFETY: the launches touch only the caller's box.
-        unsafe {
-            self.dispatch_tiles(|launch| {
-                programs.fill(to, extent.flattened(&[to]), pattern, launch)
-            })
-        }
-    }
-
-    /// Submits the launches that `tiles` makes, and skips those that an earlier try of the call
-    /// submitted.
-    ///
-    /// # Safety
-    ///
-    /// As for [`dispatch`](Self::dispatch), for each of them.
-    #[inline(always)]
-    unsafe fn dispatch_tiles(
-        &mut self,
-        tiles: impl FnOnce(&mut dyn FnMut(&Dispatch<'_>) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
-        let written_before = std::mem::take(&mut self.launches_written);
-        let mut written = 0;
-        let outcome = tiles(&mut |dispatch| {
-            if written >= written_before {
-                // SAFETY: the caller's promise.
-                unsafe { self.dispatch_out_of_line(dispatch) }?;
-            }
-            written += 1;
-            Ok(())
-        });
-        if let Err(Error::Busy(_)) = outcome {
-            self.launches_written = written;
-        }
-        outcome
     }
 
     /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction
@@ -461,6 +347,10 @@ impl Channel {
             self.continue_after(signal.clone());
             return Ok(());
         }
+        if let Tail::Elsewhere(earlier) = &self.tail {
+            self.tail = Tail::Joined([earlier.clone(), signal.clone()]);
+            return Ok(());
+        }
         self.retry_if_internal(|channel| channel.ring()?.wait_for(signal))?;
         self.tail = Tail::Unmarked;
         Ok(())
@@ -481,7 +371,7 @@ impl Channel {
     pub fn mark(&mut self) -> Result<Option<Signal>> {
         match &self.tail {
             Tail::Empty => Ok(None),
-            Tail::Unmarked => self.retry_if_internal(Self::mark_anew).map(Some),
+            Tail::Unmarked | Tail::Joined(_) => self.retry_if_internal(Self::mark_anew).map(Some),
             Tail::Marked(signal) | Tail::Elsewhere(signal) => Ok(Some(signal.clone())),
         }
     }
@@ -509,12 +399,12 @@ impl Channel {
     #[inline(always)]
     fn mark_on(&mut self, ring: &mut Ring, signal: &Signal) -> Result<()> {
         // With no work since the last signal, there is nothing to write back.
-        let scope = if matches!(self.tail, Tail::Unmarked) {
-            Scope::System
+        let fences = if matches!(self.tail, Tail::Unmarked) {
+            signal_fences()
         } else {
-            Scope::None
+            Fences::NONE
         };
-        ring.signal(scope, signal)?;
+        ring.signal(fences, signal)?;
         self.tail = Tail::Marked(signal.clone());
         self.acquire_from_system();
         Ok(())
@@ -527,37 +417,9 @@ impl Channel {
     ///
     /// `signal` must be the address of an `amd_signal_t` that this GPU maps, and stay so until then.
     pub unsafe fn complete_foreign(&mut self, signal: u64) -> Result<()> {
-        let packet = packet::barrier(0, Scope::System, signal);
+        // The application's own queues follow no epoch, so this acquires as AMD's barriers do.
+        let packet = packet::barrier(0, Fences::SYSTEM, signal);
         self.ring()?.submit_plain(packet)?;
-        self.tail = Tail::Unmarked;
-        Ok(())
-    }
-
-    /// Whether a copy is one small row, which [`copy_completing`](Self::copy_completing) takes.
-    pub fn is_small_row(extent: Extent) -> bool {
-        extent.is_linear() && (1..SDMA_THRESHOLD).contains(&extent.width)
-    }
-
-    /// [`copy`](Self::copy) and [`complete_foreign`](Self::complete_foreign) in one packet, for a
-    /// small row. The copy sees all that anyone has written.
-    ///
-    /// # Safety
-    ///
-    /// As for those two.
-    pub unsafe fn copy_completing(
-        &mut self,
-        to: Region,
-        from: Region,
-        extent: Extent,
-        signal: u64,
-    ) -> Result<()> {
-        assert!(Self::is_small_row(extent));
-        let programs = self.engines.programs()?;
-        let mut ring = self.ring()?;
-        // SAFETY: the caller's promise.
-        programs.copy(to, from, extent, |dispatch| unsafe {
-            ring.dispatch_completing(dispatch, signal)
-        })?;
         self.tail = Tail::Unmarked;
         Ok(())
     }
@@ -570,7 +432,7 @@ impl Channel {
     pub fn finish(&mut self, what: &str) -> Result<()> {
         let waiter = self.waiter.expect("only an internal channel waits");
         match self.mark()? {
-            Some(signal) => waiter.wait(|| signal.is_complete(), &|| signal.stall(what)),
+            Some(signal) => waiter.wait_for(&signal, what),
             None => Ok(()),
         }
     }
@@ -587,7 +449,8 @@ impl Channel {
         loop {
             match submit(self) {
                 Err(Error::Busy(busy)) if let Some(waiter) = self.waiter => {
-                    waiter.wait(|| busy.is_over(), &|| busy.stall("the runtime's own work"))?;
+                    let stall = || busy.stall("the runtime's own work");
+                    waiter.wait(|| busy.is_over(), &|| busy.until.clone(), &stall)?;
                 }
                 outcome => return outcome,
             }
@@ -598,7 +461,7 @@ impl Channel {
     #[inline(always)]
     fn ring(&mut self) -> Result<LockedRing> {
         if let Some(queue) = self.queue
-            && !matches!(self.tail, Tail::Elsewhere(_))
+            && self.tail.awaited().is_empty()
             && let Some(ring) = queue.lock()
             && ring.is_used_by(self.id)
         {
@@ -627,10 +490,12 @@ impl Channel {
         };
         self.queue_waits = 0;
         self.span = ring.assign_to(self.id);
-        if let Tail::Elsewhere(signal) = &self.tail
-            && !signal.is_complete()
-        {
+        let mut has_waited = false;
+        for signal in self.tail.awaited().iter().filter(|one| !one.is_complete()) {
             ring.wait_for(signal)?;
+            has_waited = true;
+        }
+        if has_waited {
             self.tail = Tail::Unmarked;
         }
         Ok(ring)
@@ -651,7 +516,7 @@ impl Channel {
                 ring.class() == &self.class && !ring.is_closed() && ring.checkpoint().is_ok();
             return Ok(suits.then_some(ring));
         }
-        let may_be_unfinished = !matches!(self.tail, Tail::Elsewhere(_)) && !self.is_idle();
+        let may_be_unfinished = self.tail.awaited().is_empty() && !self.is_idle();
         if !may_be_unfinished || !ring.may_be_running(self.span) {
             return Ok(None);
         }

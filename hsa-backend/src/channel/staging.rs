@@ -236,7 +236,7 @@ impl StagingPool {
     ) -> Result<()> {
         let mut retire = |piece: Piece| -> Result<Staging> {
             if let Some(signal) = &piece.staging.busy_until {
-                waiter.wait(|| signal.is_complete(), &|| signal.stall("a copy"))?;
+                waiter.wait_for(signal, "a copy")?;
             }
             finish(&piece);
             Ok(piece.staging)

@@ -21,7 +21,7 @@ use crate::error::Result;
 use crate::launch::ScratchNeed;
 use crate::memory::{GpuVisibleMemory, address_of};
 use crate::queue::client_ring::ClientRing;
-use crate::queue::scratch::{Residency, Scratch};
+use crate::queue::scratch::{self, Residency, Scratch};
 use crate::queue::{Engines, Priority, QueueClass};
 
 // What firmware stores in `queue_inactive_signal`, as ROCr's `DynamicQueueEventsHandler` reads it.
@@ -287,9 +287,14 @@ impl ClientQueue {
             bytes_per_wave,
             waves: u32::MAX,
         };
-        let allocate = |bytes| aql_queue::allocate_scratch(self.driver.vm, bytes);
+        let vm = self.driver.vm;
+        let source = scratch::Source {
+            allocate: &|bytes| aql_queue::allocate_scratch(vm, bytes),
+            free_vram: &|| vm.free_vram().unwrap_or(0),
+            allowance: &self.engines.compute.scratch_allowance,
+        };
         let model = self.engines.model;
-        self.scratch = Scratch::allocate(model, &allocate, descriptor, need, self.residency)?;
+        self.scratch = Scratch::allocate(model, &source, descriptor, need, self.residency)?;
         self.inactive_signal().value.store(0, Release);
         Ok(())
     }

@@ -90,6 +90,10 @@ unsafe impl ComputeQueue for KfdComputeQueue {
     fn allocate_scratch(&self, bytes: u64) -> device_rocm::Result<ScratchMemory> {
         aql_queue::allocate_scratch(self.vm, bytes)
     }
+
+    fn free_vram(&self) -> u64 {
+        self.vm.free_vram().unwrap_or(0)
+    }
 }
 
 /// The memory is uncached in either place, so a dispatch needs no wider acquire to see its

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use device_rocm::{Buffer, Caching, PAGE, Vm};
+use device_rocm::{Buffer, PAGE, Vm};
 use once_cell::sync::OnceCell;
 
 use super::compute_queue::KfdComputeQueue;
+use super::constants::{ArgumentStore, allocate_constants, write_through_bar};
 use super::copy_queue::KfdCopyQueue;
 use super::save_area::SaveAreas;
 use crate::abi::packet;
@@ -15,7 +16,7 @@ use crate::abi::signal::Mailbox;
 use crate::abi::trap::TrapRecord;
 use crate::code::CodeObject;
 use crate::error::{Error, Result};
-use crate::launch::{KernelNames, Programs};
+use crate::launch::{KernelNames, Programs, StoredArguments};
 use crate::memory::{GpuVisibleMemory, address_of};
 use crate::queue::QueueClass;
 use crate::queue::driver::{ComputeQueue, CopyQueue, Driver};
@@ -30,6 +31,7 @@ pub struct GpuDriver {
     pub(super) save_areas: SaveAreas,
     programs: OnceCell<Programs>,
     grid_sync: OnceCell<Buffer>,
+    arguments: ArgumentStore,
 }
 
 impl GpuDriver {
@@ -60,18 +62,8 @@ impl GpuDriver {
             save_areas,
             programs,
             grid_sync: OnceCell::new(),
+            arguments: ArgumentStore::default(),
         }))
-    }
-
-    /// Memory for the programs. No queue exists yet, so the CPU must be able to write to it.
-    fn allocate_code(&self, size: u64) -> Result<Buffer> {
-        if self.model.node.vram.large_bar {
-            match Buffer::visible_vram(self.vm, size) {
-                Ok(buffer) => return Ok(buffer),
-                Err(error) => log::info!("keeping the runtime's kernels in host memory: {error}"),
-            }
-        }
-        Ok(Buffer::gtt(self.vm, size, Caching::Cached)?)
     }
 
     /// Loads the programs, and installs the trap handler.
@@ -81,7 +73,7 @@ impl GpuDriver {
         let (handler_offset, _) = object
             .symbol("coxa_trap_handler")
             .ok_or_else(|| Error::invalid_code("the trap handler is missing"))?;
-        let code = self.allocate_code(object.size_with_prefetch())?;
+        let code = allocate_constants(self.vm, object.size_with_prefetch())?;
         let load_address = code.address();
         let contents = object.contents_at(load_address).to_vec();
         // SAFETY: the buffer is new, mapped for the CPU, and at least as large as the contents.
@@ -110,28 +102,6 @@ impl GpuDriver {
     }
 }
 
-/// Copies `bytes`, and waits until they have arrived. Stores to VRAM are write-combined and posted,
-/// and a read cannot pass them. ROCr loads small code objects so (`GpuAgent::PcieWcFlush`).
-///
-/// # Safety
-///
-/// The bytes at `address` must be the caller's to write.
-unsafe fn write_through_bar(address: u64, bytes: &[u8]) {
-    let Some(&last_byte) = bytes.last() else {
-        return;
-    };
-    let start = address as *mut u8;
-    // SAFETY: the caller's promise.
-    unsafe {
-        std::ptr::copy_nonoverlapping(bytes.as_ptr(), start, bytes.len());
-        let last = start.add(bytes.len() - 1);
-        std::arch::x86_64::_mm_sfence();
-        last.write_volatile(last_byte);
-        std::arch::x86_64::_mm_mfence();
-        last.read_volatile();
-    }
-}
-
 impl Driver for GpuDriver {
     fn programs(&self) -> Result<&Programs> {
         self.programs.get_or_try_init(|| self.load_programs())
@@ -154,6 +124,10 @@ impl Driver for GpuDriver {
             self.vm,
             &self.model.generation.sdma,
         )?))
+    }
+
+    fn store_arguments(&self, bytes: &[u8], alignment: u64) -> Result<StoredArguments> {
+        self.arguments.store(self.vm, bytes, alignment)
     }
 
     fn grid_sync_address(&self) -> Result<u64> {

@@ -19,7 +19,7 @@ use crate::wait::Interrupts;
 
 /// The process's events.
 pub struct KfdEvents {
-    /// Every completion signal sets this one.
+    /// Every completion signal that interrupts sets this one.
     completion: Event,
     reset: Event,
     memory_fault: Event,
@@ -142,14 +142,16 @@ impl KfdInterrupts {
 }
 
 impl Interrupts for KfdInterrupts {
-    fn sleep(&self, limit: Duration) -> Result<()> {
+    fn sleep(&self, limit: Duration) -> Result<bool> {
         let KfdEvents {
             completion,
             memory_fault,
             reset,
         } = &self.events;
-        Event::wait_any([completion, memory_fault, reset], Some(limit))?;
-        Ok(())
+        Ok(Event::wait_any(
+            [completion, memory_fault, reset],
+            Some(limit),
+        )?)
     }
 
     fn interrupt(&self) -> Result<()> {

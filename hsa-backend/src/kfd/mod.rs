@@ -4,6 +4,7 @@
 mod aql_queue;
 mod client_queue;
 mod compute_queue;
+mod constants;
 mod copy_queue;
 mod gpu_driver;
 mod interrupts;

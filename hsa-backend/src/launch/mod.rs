@@ -7,7 +7,7 @@ mod occupancy;
 mod programs;
 mod shape;
 
-pub use batch::Batch;
+pub use batch::{Batch, NOT_RESIDENT, StoredArguments};
 pub use dispatch::{Arguments, Dispatch, GridSync, LaunchAddresses};
 pub use kernel::{ARGUMENT_ALIGNMENT, GpuAddresses, Kernel, KernelNames};
 pub use occupancy::Occupancy;

@@ -167,7 +167,7 @@ impl Programs {
         gate: &Gate,
         launch: impl FnOnce(&Dispatch<'_>) -> Result<()>,
     ) -> Result<()> {
-        let arguments = [count.completed, count.failed, count.count, gate.0.address()];
+        let arguments = [count.counter, count.count, gate.0.address()];
         with_one_work_item(&self.await_count, arguments, launch)
     }
 
@@ -178,14 +178,12 @@ impl Programs {
         done: &Signal,
         launch: impl FnOnce(&Dispatch<'_>) -> Result<()>,
     ) -> Result<()> {
-        let [own_name, any_name] = count.names;
         let arguments = [
-            count.completed,
+            count.counter,
             count.wanted,
             count.count,
             done.address(),
-            own_name,
-            any_name,
+            count.name,
         ];
         with_one_work_item(&self.publish_count, arguments, launch)
     }

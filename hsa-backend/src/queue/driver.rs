@@ -9,7 +9,7 @@ use super::class::QueueClass;
 use super::slot::Slot;
 use crate::abi::queue::AmdQueue;
 use crate::error::Result;
-use crate::launch::Programs;
+use crate::launch::{Programs, StoredArguments};
 
 /// The slots of a compute queue.
 pub const RING_PACKETS: usize = 4096;
@@ -30,6 +30,8 @@ pub trait Driver: Send + Sync {
     /// counts itself there and polls it, which in host memory would cross PCIe and need its
     /// atomics.
     fn grid_sync_address(&self) -> Result<u64>;
+    /// Keeps kernel arguments, in VRAM if the CPU can write there. The GPU may cache them.
+    fn store_arguments(&self, bytes: &[u8], alignment: u64) -> Result<StoredArguments>;
 }
 
 /// Where a queue's kernel arguments lie.
@@ -71,6 +73,8 @@ pub unsafe trait ComputeQueue: Send {
     fn remap(&self) -> Result<()>;
     /// VRAM on the queue's GPU.
     fn allocate_scratch(&self, bytes: u64) -> device_rocm::Result<ScratchMemory>;
+    /// How much more of that there is.
+    fn free_vram(&self) -> u64;
 }
 
 /// VRAM that is freed on drop.

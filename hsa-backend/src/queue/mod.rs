@@ -17,5 +17,6 @@ mod slot;
 pub use class::{Priority, QueueClass};
 pub use engines::Engines;
 pub use pool::{Requester, Taken};
-pub use ring::{PacketSpan, Ring};
+pub use ring::{PacketSpan, Replay, Ring};
+pub use sdma::Dependencies;
 pub use shared_ring::{LockedRing, SharedRing};

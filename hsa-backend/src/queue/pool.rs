@@ -21,6 +21,8 @@
 //! Any thread may call the pool. Its lock is taken before a ring's, never after, and a thread holds
 //! one ring's lock at a time.
 
+mod messages;
+
 use parking_lot::Mutex;
 
 use super::class::{Priority, QueueClass};
@@ -28,11 +30,12 @@ use super::client_ring::ClientRing;
 use super::driver::Driver;
 use super::reclaim::Reclaimer;
 use super::ring::{Ring, RingContext};
+use super::scratch::Allowance;
 use super::shared_ring::{LockedRing, SharedRing};
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
 use crate::launch::KernelNames;
-use crate::signal::{Gate, Signal, SignalPool, Stall, StallSource};
+use crate::signal::{Gate, Signal, SignalPool, StallSource};
 use crate::target::GpuModel;
 
 /// The queues of one class, unless the user says otherwise.
@@ -70,6 +73,7 @@ pub struct QueuePool {
     /// The queues that the application fills itself. They are here only for messages to name their
     /// kernels.
     pub client_rings: Mutex<Vec<ClientRing>>,
+    pub scratch_allowance: Allowance,
     gpu_index: usize,
     model: &'static GpuModel,
     driver: &'static dyn Driver,
@@ -124,6 +128,7 @@ impl QueuePool {
             table: Mutex::default(),
             reclaimer: Reclaimer::default(),
             client_rings: Mutex::default(),
+            scratch_allowance: Allowance::default(),
         }
     }
 
@@ -287,6 +292,7 @@ impl QueuePool {
             model: self.model,
             signals: self.signals,
             stall_source: &shared.stall_source,
+            scratch_allowance: &self.scratch_allowance,
             on_new_scratch: Box::new(|| self.start_sweeping()),
         };
         let ring = shared.fill(Ring::new(hardware, class.clone(), context, first_packet));
@@ -427,74 +433,6 @@ impl QueuePool {
             .filter(|ring| ring.is_idle())
             .map(|ring| ring.scratch_bytes())
             .sum()
-    }
-
-    // ---- Messages ----
-
-    /// Whether a queue has ever been asked for.
-    pub fn was_used(&self) -> bool {
-        !self.table.lock().entries.is_empty()
-    }
-
-    /// The kernels that the queues are at, as a phrase.
-    pub fn kernels_in_flight(&self) -> String {
-        let mut kernels: Vec<_> = self
-            .each_ring()
-            .flat_map(|ring| ring.kernels_in_flight())
-            .collect();
-        kernels.extend(self.client_kernels());
-        self.join_names(kernels).unwrap_or_else(|| "a copy".into())
-    }
-
-    /// The loaded kernels that the application's own queues are at.
-    fn client_kernels(&self) -> Vec<u64> {
-        let rings = self.client_rings.lock();
-        let latest = rings.iter().flat_map(ClientRing::latest_kernel_objects);
-        latest
-            .filter(|&kernel| self.names.contains(kernel))
-            .collect()
-    }
-
-    /// The same as a phrase, if there are any, and a number that changes as those queues advance.
-    pub fn client_progress(&self) -> (Option<String>, u64) {
-        let rings = self.client_rings.lock();
-        let progress = rings
-            .iter()
-            .map(ClientRing::read_index)
-            .fold(0, u64::wrapping_add);
-        drop(rings);
-        (self.join_names(self.client_kernels()), progress)
-    }
-
-    /// Describes a wait for `what`, which is behind the queue at `position`.
-    fn describe_stall(&self, position: usize, what: &str) -> Stall {
-        let shared = self.table.lock().entries[position].shared;
-        let (kernels, progress) = match shared.lock() {
-            Some(ring) => (ring.kernels_in_flight(), ring.read_index()),
-            None => (Vec::new(), 0),
-        };
-        let gpu = self.gpu_index;
-        let what = match self.join_names(kernels) {
-            Some(names) => format!("{what}; GPU {gpu} is running kernel {names}"),
-            None => format!(
-                "{what}; GPU {gpu} is busy with {}",
-                self.kernels_in_flight()
-            ),
-        };
-        Stall { what, progress }
-    }
-
-    fn join_names(&self, kernels: Vec<u64>) -> Option<String> {
-        let mut names: Vec<_> = kernels
-            .into_iter()
-            .map(|kernel| self.names.get(kernel))
-            .collect();
-        names.dedup();
-        if names.is_empty() {
-            None
-        } else {
-            Some(names.join(" or "))
-        }
     }
 
     /// Locks each ring in turn, without the pool's lock.

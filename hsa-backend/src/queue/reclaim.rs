@@ -1,6 +1,6 @@
 //! The thread that gives back the memory of idle queues.
 //!
-//! A queue holds 20 to 70 MiB of host memory and up to 512 MiB of scratch. A program may never make
+//! A queue holds 20 to 70 MiB of host memory and perhaps gigabytes of scratch. A program may never make
 //! another call after its busy phase, so a thread sweeps the queues for as long as there is
 //! something to give back. Then it ends.
 

@@ -26,25 +26,31 @@
 //!
 //! # Knowing that work is done
 //!
-//! Dispatches have no completion signal, so only a signal after the last packet shows that a queue
+//! Most dispatches have no completion signal, so only a signal after the last packet shows that a queue
 //! is idle. A *checkpoint* is such a signal. One is put there whenever the queue may pass to
 //! another channel. The checkpoints divide the packets into [spans](PacketSpan), by which a channel
 //! that has lost the queue finds out whether its own packets are done.
 
+mod batches;
+mod resizing;
+mod sharing;
+
+pub use batches::Replay;
+
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::class::{Priority, QueueClass};
+use super::class::QueueClass;
 use super::driver::{ARGUMENT_BYTES, ArgumentMemory, ComputeMemory, ComputeQueue, RING_PACKETS};
-use super::scratch::{Residency, Scratch};
+use super::scratch::{Allowance, Scratch};
 use super::slot::{self, Slot};
-use crate::abi::packet::{self, Packet, Scope};
+use crate::abi::packet::{self, Fences, Packet, Scope};
 use crate::abi::queue::AmdQueue;
 use crate::abi::signal::AmdSignal;
 use crate::busy::BusyCause;
 use crate::code::MAX_ARGUMENT_SIZE;
 use crate::error::{Error, Result};
-use crate::launch::{ARGUMENT_ALIGNMENT, Batch, Dispatch, LaunchAddresses, ScratchNeed};
+use crate::launch::{ARGUMENT_ALIGNMENT, Dispatch, LaunchAddresses, ScratchNeed};
 use crate::memory::shared::prefetch_for_write;
 use crate::memory::{Extent, Region};
 use crate::signal::{Position, QueueId, Signal, SignalPool, StallSource};
@@ -63,8 +69,6 @@ const MAX_SPARE_SIGNALS: usize = RING_PACKETS / SEGMENTS;
 /// The GPU has written every slot since the CPU last did, so each is a cache miss unless fetched
 /// early.
 const PREFETCH_DISTANCE: usize = 2;
-/// No channel has this id.
-const NO_CHANNEL: u64 = 0;
 /// In place of a kernel descriptor, for a packet that is no dispatch.
 const NO_KERNEL: u64 = 0;
 
@@ -77,6 +81,7 @@ pub struct RingContext {
     pub signals: &'static SignalPool,
     /// Describes a wait for one of this ring's signals.
     pub stall_source: &'static StallSource,
+    pub scratch_allowance: &'static Allowance,
     /// Called, under the ring's lock, when it has allocated scratch.
     pub on_new_scratch: Box<dyn Fn() + Send>,
 }
@@ -162,7 +167,7 @@ impl Ring {
             context,
             id: QueueId::unique(),
             class,
-            channel: NO_CHANNEL,
+            channel: sharing::NO_CHANNEL,
             write_index: 0,
             kernels: Box::new([NO_KERNEL; RING_PACKETS]),
             last_signal: None,
@@ -226,7 +231,7 @@ impl Ring {
     ) -> Result<()> {
         let packet = self.prepare(dispatch, Scope::System, &LaunchAddresses::default())?;
         self.submit(
-            packet::completing(packet, completion),
+            packet::completing(packet, Scope::System, completion),
             dispatch.kernel.descriptor,
         );
         Ok(())
@@ -255,42 +260,22 @@ impl Ring {
         Ok(dispatch.shape.packet(address, acquire))
     }
 
-    /// Writes a batch's launches from number `*written` on, and counts them there. `acquire` is for
-    /// the first of them. The caller must then submit another packet or call
-    /// [`flush`](Self::flush).
+    /// Submits a kernel that releases at system scope, and then completes `completion`.
     ///
     /// # Safety
     ///
-    /// As for [`Channel::replay`](crate::Channel::replay).
-    #[inline]
-    pub unsafe fn append_batch(
+    /// As for [`dispatch`](Self::dispatch).
+    pub unsafe fn dispatch_and_signal(
         &mut self,
-        batch: &Batch,
-        mut acquire: Scope,
-        written: &mut usize,
+        dispatch: &Dispatch<'_>,
+        acquire: Scope,
+        completion: &Signal,
     ) -> Result<()> {
-        self.require_scratch(batch.scratch)?;
-        let later_acquire = self.context.model.generation.min_acquire;
-        let mut rest = batch.launches[*written..].iter();
-        while let Some(launch) = rest.next() {
-            let reserved = match self.reserve_leaving(launch.reserved_bytes, 0, Doorbell::Later) {
-                Ok(address) => address,
-                Err(error) => {
-                    *written = batch.launches.len() - rest.len() - 1;
-                    return Err(error);
-                }
-            };
-            let address = align_arguments(reserved, launch.argument_padding);
-            // SAFETY: these bytes are reserved for this packet, and no GPU reads them before its
-            // header.
-            let bytes = unsafe {
-                std::slice::from_raw_parts_mut(address as *mut u8, launch.argument_bytes())
-            };
-            launch.write_arguments(bytes, self.memory.descriptor as u64);
-            self.append(launch.shape.packet(address, acquire), launch.kernel);
-            acquire = later_acquire;
-        }
-        *written = batch.launches.len();
+        let packet = self.prepare(dispatch, acquire, &LaunchAddresses::default())?;
+        self.adopt_signal_of_next_packet(completion);
+        let packet = packet::completing(packet, Scope::System, completion.address());
+        self.submit(packet, dispatch.kernel.descriptor);
+        self.last_signal = Some(completion.memory());
         Ok(())
     }
 
@@ -334,25 +319,24 @@ impl Ring {
         self.reserve(0)?;
         self.keep_until_segment_is_done(dependency);
         self.submit(
-            packet::barrier(dependency.address(), Scope::None, 0),
+            packet::barrier(dependency.address(), Fences::NONE, 0),
             NO_KERNEL,
         );
         Ok(())
     }
 
-    /// Submits a barrier that waits for earlier packets, fences at `scope`, and completes
-    /// `completion`.
+    /// Submits a barrier that waits for earlier packets, fences, and completes `completion`.
     #[inline(always)]
-    pub fn signal(&mut self, scope: Scope, completion: &Signal) -> Result<()> {
+    pub fn signal(&mut self, fences: Fences, completion: &Signal) -> Result<()> {
         self.reserve(0)?;
-        self.submit_signal(scope, completion);
+        self.submit_signal(fences, completion);
         Ok(())
     }
 
     /// Like [`signal`](Self::signal), straight after a dispatch. There is always room for that.
-    pub fn signal_last_dispatch(&mut self, scope: Scope, completion: &Signal) {
+    pub fn signal_last_dispatch(&mut self, fences: Fences, completion: &Signal) {
         assert!(self.last_signal.is_none());
-        self.submit_signal(scope, completion);
+        self.submit_signal(fences, completion);
     }
 
     /// Keeps a signal that the last packet's kernel completes by itself.
@@ -386,22 +370,27 @@ impl Ring {
     // ---- Publishing ----
 
     #[inline(always)]
-    fn submit_signal(&mut self, scope: Scope, completion: &Signal) {
-        let barrier = self.barrier_for(scope, completion);
+    fn submit_signal(&mut self, fences: Fences, completion: &Signal) {
+        let barrier = self.barrier_for(fences, completion);
         self.submit(barrier, NO_KERNEL);
         self.last_signal = Some(completion.memory());
     }
 
     /// The barrier that completes a signal. It must be the next packet.
     #[inline(always)]
-    fn barrier_for(&mut self, scope: Scope, completion: &Signal) -> Packet {
+    fn barrier_for(&mut self, fences: Fences, completion: &Signal) -> Packet {
+        self.adopt_signal_of_next_packet(completion);
+        packet::barrier(0, fences, completion.address())
+    }
+
+    #[inline(always)]
+    fn adopt_signal_of_next_packet(&mut self, completion: &Signal) {
         self.keep_until_segment_is_done(completion);
         let position = Position {
             queue: self.id,
             index: self.write_index,
         };
         completion.set_position(position, Some(self.context.stall_source));
-        packet::barrier(0, scope, completion.address())
     }
 
     #[inline(always)]
@@ -539,7 +528,7 @@ impl Ring {
             return Err(Error::busy(BusyCause::QueueFull, vec![end.clone()]));
         }
         let end = self.new_signal()?;
-        let barrier = self.barrier_for(Scope::None, &end);
+        let barrier = self.barrier_for(Fences::NONE, &end);
         self.append(barrier, NO_KERNEL);
         self.last_signal = Some(end.memory());
         if doorbell == Doorbell::Now {
@@ -602,190 +591,6 @@ impl Ring {
             kernels.extend(kernel_in(read));
         }
         kernels
-    }
-
-    // ---- Sharing between channels ----
-
-    /// Whether a channel wrote the last packet, with no checkpoint since.
-    pub fn is_used_by(&self, channel: u64) -> bool {
-        self.channel == channel
-    }
-
-    /// Whether a channel may write the next packet, and no other has unfinished work here.
-    pub fn is_only_used_by(&mut self, channel: u64) -> bool {
-        self.forget_complete_checkpoints();
-        self.channel == channel
-            && self
-                .open_checkpoints
-                .iter()
-                .all(|(_, user)| *user == channel)
-    }
-
-    /// Notes that a channel writes the next packets, and returns the span that they will be in.
-    pub fn assign_to(&mut self, channel: u64) -> PacketSpan {
-        self.channel = channel;
-        let checkpoints_before = self.checkpoints_done + self.open_checkpoints.len() as u64;
-        PacketSpan {
-            queue: self.id,
-            checkpoints_before,
-        }
-    }
-
-    /// Whether some packets of a span may not have finished.
-    pub fn may_be_running(&mut self, span: PacketSpan) -> bool {
-        self.forget_complete_checkpoints();
-        span.queue == self.id && span.checkpoints_before >= self.checkpoints_done && !self.is_idle()
-    }
-
-    /// The checkpoint that ends a span which [may be running](Self::may_be_running), if it has one.
-    pub fn checkpoint_after(&self, span: PacketSpan) -> Option<Signal> {
-        let position = span.checkpoints_before.checked_sub(self.checkpoints_done)?;
-        Some(self.open_checkpoints.get(position as usize)?.0.clone())
-    }
-
-    /// Ends the current span, and returns a signal that follows all packets so far. There is always
-    /// room.
-    pub fn checkpoint(&mut self) -> Result<Signal> {
-        self.forget_complete_checkpoints();
-        let checkpoint = match self.signal_of_last_packet() {
-            Some(signal) => signal.clone(),
-            None => {
-                let signal = self.new_signal()?;
-                self.submit_signal(Scope::None, &signal);
-                signal
-            }
-        };
-        if self.channel != NO_CHANNEL {
-            self.open_checkpoints
-                .push_back((checkpoint.clone(), self.channel));
-            self.channel = NO_CHANNEL;
-        }
-        Ok(checkpoint)
-    }
-
-    fn signal_of_last_packet(&self) -> Option<&Signal> {
-        let last = self.last_signal?;
-        // It is the last one that this segment keeps, or the one before if this has just begun.
-        let mut candidates = self
-            .segments
-            .iter()
-            .filter_map(|segment| segment.signals.last());
-        candidates.find(|signal| std::ptr::eq(signal.memory(), last))
-    }
-
-    fn forget_complete_checkpoints(&mut self) {
-        while self
-            .open_checkpoints
-            .pop_front_if(|(checkpoint, _)| checkpoint.is_complete())
-            .is_some()
-        {
-            self.checkpoints_done += 1;
-        }
-    }
-
-    /// Lets the queue drain. A channel with work in it waits for that work, and then asks the pool
-    /// for a queue anew. A checkpoint must come first.
-    pub fn close(&mut self) {
-        self.is_closed = true;
-    }
-
-    pub fn reopen(&mut self) {
-        self.is_closed = false;
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.is_closed
-    }
-
-    pub fn class(&self) -> &QueueClass {
-        &self.class
-    }
-
-    /// Gives an idle, plain or masked queue another priority or mask.
-    pub fn change_class(&mut self, class: &QueueClass) -> Result<()> {
-        let model = self.context.model;
-        if self.class.is_masked() && !class.is_masked() {
-            let all = vec![u32::MAX; model.multiprocessors().div_ceil(u32::BITS) as usize];
-            self.hardware.set_cu_mask(&model.compute_unit_mask(&all))?;
-            // This is what the queue is now, should the next call fail.
-            self.class = QueueClass::Plain(Priority::Normal);
-        }
-        self.hardware.set_priority(class.kfd_priority())?;
-        if let QueueClass::Masked(mask) = class {
-            self.hardware.set_cu_mask(&model.compute_unit_mask(mask))?;
-        }
-        self.class = class.clone();
-        Ok(())
-    }
-
-    // ---- Scratch ----
-
-    /// Makes sure that the queue's scratch suits a dispatch.
-    #[inline(always)]
-    pub fn require_scratch(&mut self, need: ScratchNeed) -> Result<()> {
-        if self.scratch.suits(need) {
-            return Ok(());
-        }
-        self.resize_scratch(need)
-    }
-
-    #[cold]
-    fn resize_scratch(&mut self, own_need: ScratchNeed) -> Result<()> {
-        let need = own_need.union(self.wanted_scratch.take().unwrap_or_default());
-        if let Err(busy) = self.require_drained() {
-            // Other channels must not keep the queue busy meanwhile. Calling the segment full sends
-            // their writes to `start_next_segment`, and costs a launch no check of its own.
-            self.packets_used = self.packets_used.max(SEGMENT_PACKETS);
-            self.wanted_scratch = Some(need);
-            return Err(busy);
-        }
-        match self.replace_scratch(need) {
-            // The needs of earlier launches are forgotten now, and this one alone may fit.
-            Err(Error::Kernel(error)) if error.is_exhaustion() => self.replace_scratch(own_need),
-            outcome => outcome,
-        }
-    }
-
-    /// The firmware may be reading the scratch fields until the queue is idle.
-    fn require_drained(&mut self) -> Result<()> {
-        if self.is_idle() {
-            return Ok(());
-        }
-        Err(Error::busy(
-            BusyCause::ScratchGrowth,
-            vec![self.checkpoint()?],
-        ))
-    }
-
-    fn replace_scratch(&mut self, need: ScratchNeed) -> Result<()> {
-        let residency = match self.class {
-            QueueClass::Cooperative => Residency::AllAtOnce,
-            _ => Residency::InTurns,
-        };
-        // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
-        let descriptor = unsafe { &*self.memory.descriptor };
-        self.scratch.resize(
-            self.context.model,
-            &*self.hardware,
-            descriptor,
-            need,
-            residency,
-        )?;
-        (self.context.on_new_scratch)();
-        Ok(())
-    }
-
-    /// The size of its scratch memory.
-    pub fn scratch_bytes(&self) -> u64 {
-        self.scratch.bytes()
-    }
-
-    /// Frees the scratch memory if the queue is idle.
-    pub fn release_scratch(&mut self) {
-        if self.is_idle() {
-            // SAFETY: `ComputeQueue` keeps this valid for as long as `self.hardware` lives.
-            self.scratch.release(unsafe { &*self.memory.descriptor });
-        }
     }
 }
 

@@ -3,9 +3,13 @@
 //! The hardware divides it into equal slots, one for each wave that uses it at once. A wave that
 //! finds no free slot waits for one, so fewer slots only make a kernel slower.
 //!
+//! Each queue may have [`OWN_BUDGET`]. For more it borrows from its GPU's [`Allowance`], so that one
+//! kernel with a large stack can fill the GPU, and many cannot take all of its memory.
+//!
 //! The descriptor's fields are stored with relaxed order, while the queue is idle. The ioctl that
 //! remaps the queue, and then the header of the next packet, publish them.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::driver::{ComputeQueue, ScratchMemory};
@@ -14,14 +18,18 @@ use crate::error::Result;
 use crate::launch::ScratchNeed;
 use crate::target::GpuModel;
 
-/// Past this size, scratch gets fewer slots instead of growing further.
-const BUDGET: u64 = 512 << 20;
+/// Past this size and what it can borrow, scratch gets fewer slots instead of growing further.
+const OWN_BUDGET: u64 = 512 << 20;
+/// All queues together borrow at most this fraction of VRAM.
+const ALLOWANCE_FRACTION: u64 = 8;
+/// One queue borrows at most this fraction of the VRAM that is free.
+const LOAN_FRACTION: u64 = 4;
 /// The most waves in a workgroup. All of them run on one shader engine, which must have the slots.
 const MAX_WAVES_PER_WORKGROUP: u64 = 32;
 /// The buffer descriptor's NUM_RECORDS has 32 bits.
 const MAX_BYTES_PER_XCC: u64 = u32::MAX as u64;
 /// Resizing drains the queue, so kernels that take turns with a large one keep its scratch. It
-/// shrinks only after this many launches in a row were slowed down by it.
+/// shrinks only after this many launches in a row were slowed down by it, or needed none of its loan.
 const THROTTLED_LAUNCHES_TO_SHRINK: u32 = 4;
 
 /// Whether a queue's waves may wait for each other's slots.
@@ -33,15 +41,55 @@ pub enum Residency {
     AllAtOnce,
 }
 
+/// The bytes that one GPU's queues have borrowed.
+#[derive(Default)]
+pub struct Allowance(AtomicU64);
+
+struct Loan {
+    allowance: &'static Allowance,
+    bytes: u64,
+}
+
+impl Allowance {
+    /// Lends up to `wanted` bytes.
+    fn lend(&'static self, wanted: u64, vram: u64) -> Loan {
+        let mut bytes = 0;
+        let add = |lent| {
+            bytes = wanted.min((vram / ALLOWANCE_FRACTION).saturating_sub(lent));
+            Some(lent + bytes)
+        };
+        self.0.fetch_update(Relaxed, Relaxed, add).ok();
+        Loan {
+            allowance: self,
+            bytes,
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.allowance.0.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+/// Where a queue's scratch comes from.
+pub struct Source<'a> {
+    pub allocate: &'a dyn Fn(u64) -> device_rocm::Result<ScratchMemory>,
+    pub free_vram: &'a dyn Fn() -> u64,
+    pub allowance: &'static Allowance,
+}
+
 #[derive(Default)]
 pub struct Scratch {
     /// The largest need that it serves as well as any scratch within the budget would.
     covered: ScratchNeed,
     /// How many slots it has, if the budget keeps that below what the GPU could use.
     wave_limit: Option<u32>,
-    /// The latest launches in a row that would run more waves at once with smaller slots.
+    /// The latest launches in a row that would do better with smaller slots: they would run more
+    /// waves at once, or end a loan.
     throttled_launches: u32,
     memory: Option<ScratchMemory>,
+    loan: Option<Loan>,
 }
 
 impl Scratch {
@@ -53,7 +101,8 @@ impl Scratch {
 
     #[inline(never)]
     fn suits_nonzero(&mut self, need: ScratchNeed) -> bool {
-        let is_throttled = self.wave_limit.is_some_and(|limit| need.waves > limit)
+        let is_limited = self.wave_limit.is_some_and(|limit| need.waves > limit);
+        let is_throttled = (is_limited || self.loan.is_some())
             && need.bytes_per_wave <= self.covered.bytes_per_wave / 2;
         self.throttled_launches = if is_throttled {
             self.throttled_launches.saturating_add(1)
@@ -101,6 +150,7 @@ impl Scratch {
         &mut self,
         model: &GpuModel,
         queue: &dyn ComputeQueue,
+        allowance: &'static Allowance,
         descriptor: &AmdQueue,
         need: ScratchNeed,
         residency: Residency,
@@ -111,8 +161,12 @@ impl Scratch {
             need.union(self.covered)
         };
         self.release(descriptor);
-        let allocate = |bytes| queue.allocate_scratch(bytes);
-        *self = Self::allocate(model, &allocate, descriptor, need, residency)?;
+        let source = Source {
+            allocate: &|bytes| queue.allocate_scratch(bytes),
+            free_vram: &|| queue.free_vram(),
+            allowance,
+        };
+        *self = Self::allocate(model, &source, descriptor, need, residency)?;
         // Firmware may work from a copy of the fields that it took when the queue was last mapped
         // (ROCr's `AqlQueue::AsyncReclaimMainScratch`).
         queue.remap().inspect_err(|_| self.release(descriptor))
@@ -121,7 +175,7 @@ impl Scratch {
     /// New scratch for `need`, described in the descriptor of a queue that uses none now.
     pub fn allocate(
         model: &GpuModel,
-        allocate_vram: &dyn Fn(u64) -> device_rocm::Result<ScratchMemory>,
+        source: &Source<'_>,
         descriptor: &AmdQueue,
         need: ScratchNeed,
         residency: Residency,
@@ -129,28 +183,44 @@ impl Scratch {
         let format = &model.generation.scratch;
         let engines = u64::from(model.node.shader_engines);
         let xccs = u64::from(model.node.xccs);
-        // Each growth drains the queue, so slots grow in doubling steps.
-        let granules = need
-            .bytes_per_wave
-            .div_ceil(format.granule)
-            .next_power_of_two();
-        let slot_bytes = u64::from(granules.min(format.max_granules()) * format.granule);
 
         // These all count slots for each shader engine. Every engine gets as many, though some have
         // more compute units than others.
         let usable = u64::from(model.max_cus_per_engine() * model.node.scratch_slots_per_cu)
             .min(TMPRING_WAVES_MAX * xccs / engines)
             .max(MAX_WAVES_PER_WORKGROUP);
-        let allowed = match residency {
-            Residency::InTurns => usable
-                .min(BUDGET / slot_bytes / engines)
-                .max(MAX_WAVES_PER_WORKGROUP),
-            Residency::AllAtOnce => usable,
-        };
         // A small grid needs few slots, but all its waves may land on one shader engine.
         let wanted = u64::from(need.waves)
             .next_power_of_two()
             .max(MAX_WAVES_PER_WORKGROUP);
+        let all_slots = wanted.min(usable) * engines;
+
+        // Each growth drains the queue, so slots grow in doubling steps while that is cheap.
+        let bytes_of =
+            |granules: u32| u64::from(granules.min(format.max_granules()) * format.granule);
+        let granules = need.bytes_per_wave.div_ceil(format.granule);
+        let mut slot_bytes = bytes_of(granules.next_power_of_two());
+        if slot_bytes * all_slots > OWN_BUDGET {
+            slot_bytes = bytes_of(granules);
+        }
+
+        let mut loan = None;
+        if residency == Residency::InTurns && slot_bytes * all_slots > OWN_BUDGET {
+            let lacking = slot_bytes * all_slots - OWN_BUDGET;
+            let spare = (source.free_vram)() / LOAN_FRACTION;
+            loan = Some(
+                source
+                    .allowance
+                    .lend(lacking.min(spare), model.node.vram.size),
+            );
+        }
+        let budget = OWN_BUDGET + loan.as_ref().map_or(0, |loan| loan.bytes);
+        let allowed = match residency {
+            Residency::InTurns => usable
+                .min(budget.min(MAX_BYTES_PER_XCC * xccs) / slot_bytes / engines)
+                .max(MAX_WAVES_PER_WORKGROUP),
+            Residency::AllAtOnce => usable,
+        };
         let mut slots = wanted.min(allowed);
 
         let bytes = slot_bytes * slots * engines;
@@ -162,7 +232,7 @@ impl Scratch {
         }
         let memory = loop {
             let may_halve = residency == Residency::InTurns && slots > MAX_WAVES_PER_WORKGROUP;
-            match allocate_vram(slot_bytes * slots * engines) {
+            match (source.allocate)(slot_bytes * slots * engines) {
                 Err(error) if error.is_exhaustion() && may_halve => {
                     slots = (slots / 2).max(MAX_WAVES_PER_WORKGROUP);
                 }
@@ -171,7 +241,8 @@ impl Scratch {
         };
         describe(model, descriptor, memory.address, slot_bytes, slots);
 
-        let covered_waves = if wanted < allowed {
+        // A larger grid gets more slots only if this one has had all that it wanted.
+        let covered_waves = if wanted < usable && wanted <= allowed {
             wanted as u32
         } else {
             u32::MAX
@@ -185,6 +256,7 @@ impl Scratch {
             wave_limit: is_limited.then_some((slots * engines) as u32),
             throttled_launches: 0,
             memory: Some(memory),
+            loan,
         })
     }
 }

@@ -3,6 +3,9 @@
 //! They are few, and all processes compete for them. So a copy that finds none free takes a kernel,
 //! instead of waiting behind another channel's copy.
 //!
+//! A copy ends by storing to its signal. The two packets that interrupt follow only if a thread is
+//! about to sleep on it.
+//!
 //! # Threads and ordering
 //!
 //! A queue's lock is only ever tried, so its holder may itself wait for a GPU. The holder stores
@@ -20,15 +23,18 @@ use super::driver::{COPY_RING_BYTES, CopyQueue, Driver};
 use crate::abi::sdma;
 use crate::abi::signal::Mailbox;
 use crate::memory::address_of;
-use crate::signal::{Position, QueueId, Signal};
+use crate::signal::{CopyAlarm, Position, QueueId, Signal, StallSource};
 use crate::target::GpuModel;
 use crate::target::generation::SdmaFormat;
 
 /// Enough for a copy in each direction at once.
 const MAX_QUEUES: usize = 2;
 const WORD_BYTES: u64 = 4;
-/// The most words in a submission besides its copy packets.
-const MAX_OTHER_WORDS: u64 = 40;
+/// The most words in a submission besides its copy packets, with an interrupt after it.
+const MAX_OTHER_WORDS: u64 = 56;
+
+/// The signals that a copy waits for.
+pub type Dependencies = [Option<Signal>; 2];
 
 /// One GPU's copy queues. Each is made at its first use.
 pub struct SdmaPool {
@@ -36,11 +42,23 @@ pub struct SdmaPool {
     driver: &'static dyn Driver,
     mailbox: Mailbox,
     /// A cell holds `None` once the kernel has refused its queue.
-    queues: Box<[OnceCell<Option<Mutex<SdmaRing>>>]>,
+    queues: Box<[OnceCell<Option<SharedQueue>>]>,
+}
+
+/// A copy queue lasts for ever, so that signals can point to it.
+struct SharedQueue {
+    ring: &'static Mutex<SdmaRing>,
+    alarm: &'static CopyAlarm,
+}
+
+/// A copy queue that a channel may submit one copy to.
+pub struct ClaimedQueue {
+    ring: MutexGuard<'static, SdmaRing>,
+    alarm: &'static CopyAlarm,
 }
 
 impl SdmaPool {
-    /// `max_queues` may be 0. `mailbox` is the event that a finished copy sets.
+    /// `max_queues` may be 0. `mailbox` is the event that an interrupt sets.
     pub fn new(
         model: &'static GpuModel,
         driver: &'static dyn Driver,
@@ -68,24 +86,25 @@ impl SdmaPool {
 
     /// A queue that has room for a copy of `bytes`, and is idle or busy only with the work of
     /// `channel`.
-    pub fn take(&self, channel: u64, bytes: u64) -> Option<MutexGuard<'_, SdmaRing>> {
+    pub fn take(&self, channel: u64, bytes: u64) -> Option<ClaimedQueue> {
         for cell in &self.queues {
             if let Some(queue) = cell.get_or_init(|| self.create())
-                && let Some(mut ring) = queue.try_lock()
+                && let Some(mut ring) = queue.ring.try_lock()
                 && ring.claim(channel, bytes)
             {
-                return Some(ring);
+                let alarm = queue.alarm;
+                return Some(ClaimedQueue { ring, alarm });
             }
         }
         None
     }
 
-    fn create(&self) -> Option<Mutex<SdmaRing>> {
+    fn create(&self) -> Option<SharedQueue> {
         let hardware = self.driver.create_copy_queue();
         let hardware = hardware
             .inspect_err(|error| log::info!("copying with kernels: {error}"))
             .ok()?;
-        Some(Mutex::new(SdmaRing {
+        let ring = &*Box::leak(Box::new(Mutex::new(SdmaRing {
             hardware,
             id: QueueId::unique(),
             format: &self.model.generation.sdma,
@@ -94,12 +113,18 @@ impl SdmaPool {
             written: 0,
             channel: 0,
             pending: VecDeque::new(),
-        }))
+        })));
+        let interrupt_after = move |index| {
+            let ring = ring.try_lock();
+            ring.is_some_and(|mut ring| ring.interrupt_after(index))
+        };
+        let alarm = Box::leak(Box::new(CopyAlarm(Box::new(interrupt_after))));
+        Some(SharedQueue { ring, alarm })
     }
 }
 
 /// The CPU's side of a copy queue.
-pub struct SdmaRing {
+struct SdmaRing {
     hardware: Box<dyn CopyQueue>,
     id: QueueId,
     format: &'static SdmaFormat,
@@ -116,7 +141,33 @@ pub struct SdmaRing {
 /// Keeps the signals that an unfinished copy's packets name.
 struct PendingCopy {
     done: Signal,
-    _dependency: Option<Signal>,
+    _dependencies: Dependencies,
+    interrupts: bool,
+}
+
+impl ClaimedQueue {
+    /// Copies after `dependencies`, and then completes `done`. A wait for that is described by
+    /// `behind`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Channel::copy`](crate::Channel::copy).
+    pub unsafe fn copy(
+        mut self,
+        [to, from]: [u64; 2],
+        bytes: u64,
+        dependencies: Dependencies,
+        done: &Signal,
+        behind: Option<&'static StallSource>,
+    ) {
+        let position = Position {
+            queue: self.ring.id,
+            index: self.ring.written,
+        };
+        done.set_position(position, behind);
+        done.set_copy_alarm(self.alarm);
+        self.ring.copy(to, from, bytes, dependencies, done);
+    }
 }
 
 impl SdmaRing {
@@ -141,32 +192,14 @@ impl SdmaRing {
         true
     }
 
-    /// The position that the next copy's signal will have.
-    pub fn next_position(&self) -> Position {
-        Position {
-            queue: self.id,
-            index: self.written,
-        }
-    }
-
-    /// Copies after `dependency`, then completes `done` and interrupts.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Channel::copy`](crate::Channel::copy).
-    pub unsafe fn copy(
-        &mut self,
-        to: u64,
-        from: u64,
-        bytes: u64,
-        dependency: Option<Signal>,
-        done: &Signal,
-    ) {
+    fn copy(&mut self, to: u64, from: u64, bytes: u64, dependencies: Dependencies, done: &Signal) {
         let format = self.format;
         // A signal goes from 1 to 0, so only the low half of its value matters.
         let value_of = |signal: &Signal| address_of(&signal.memory().value);
         let mut words = Vec::new();
-        if let Some(dependency) = &dependency {
+        // The fence of an earlier copy here has waited for that copy's end.
+        let is_elsewhere = |signal: &&Signal| signal.position().queue != self.id;
+        for dependency in dependencies.iter().flatten().filter(is_elsewhere) {
             for _ in 0..format.polls {
                 words.extend(sdma::poll_until_zero(value_of(dependency)));
             }
@@ -185,17 +218,30 @@ impl SdmaRing {
             words.extend(sdma::WRITE_BACK);
         }
         words.extend(sdma::fence(format.fence_flags, value_of(done), 0));
-        words.extend(sdma::fence(
-            format.fence_flags,
-            self.mailbox.address,
-            self.mailbox.event_id,
-        ));
-        words.extend(sdma::trap(self.mailbox.event_id));
         self.pending.push_back(PendingCopy {
             done: done.clone(),
-            _dependency: dependency,
+            _dependencies: dependencies,
+            interrupts: false,
         });
         self.submit(&words);
+    }
+
+    /// Interrupts after the last copy so far, and returns whether an interrupt now comes straight
+    /// after the one at `index`.
+    fn interrupt_after(&mut self, index: u64) -> bool {
+        if let Some(last) = self.pending.back_mut()
+            && !std::mem::replace(&mut last.interrupts, true)
+        {
+            let Mailbox { address, event_id } = self.mailbox;
+            let set_event = sdma::fence(self.format.fence_flags, address, event_id);
+            self.submit(&[&set_event[..], &sdma::trap(event_id)].concat());
+        }
+        let index_of = |copy: &PendingCopy| copy.done.position().index;
+        match self.pending.binary_search_by_key(&index, index_of) {
+            Ok(position) => self.pending[position].interrupts,
+            // It is complete, which the caller finds before it sleeps.
+            Err(_) => true,
+        }
     }
 
     fn submit(&mut self, words: &[u32]) {

@@ -15,13 +15,14 @@
 //! signal to another thread publishes that.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use parking_lot::Mutex;
 
 use super::epoch::acquire_everywhere;
 use super::first_sight::FirstSight;
+use super::interrupt::{CopyAlarm, Losses, Request};
 use super::stall::{Stall, StallSource};
 use crate::abi::signal::{AmdSignal, Mailbox};
 use crate::memory::{AllocateShared, address_of};
@@ -55,8 +56,9 @@ pub struct SignalPool {
     /// A stack, so that the signal taken next is the one most likely to be in the CPU's cache.
     free: Mutex<Vec<&'static AmdSignal>>,
     allocate: AllocateShared,
-    /// The one event that all signals set.
+    /// The one event that signals set.
     mailbox: Mailbox,
+    losses: Losses,
 }
 
 impl SignalPool {
@@ -65,6 +67,7 @@ impl SignalPool {
             free: Mutex::default(),
             allocate,
             mailbox,
+            losses: Losses::default(),
         }
     }
 
@@ -75,16 +78,26 @@ impl SignalPool {
     /// A pending signal that nothing will complete yet.
     pub fn take(&'static self) -> device_rocm::Result<Signal> {
         let memory = self.take_memory()?;
-        memory.connect(self.mailbox);
-        memory.value.store(PENDING, Relaxed);
+        self.make_pending(memory);
         Ok(Signal(Arc::new(Inner {
             memory,
             pool: self,
             queue_id: AtomicU64::new(0),
             index: AtomicU64::new(0),
             stall_source: AtomicPtr::default(),
+            copy_alarm: AtomicPtr::default(),
             first_sight: FirstSight::default(),
         })))
+    }
+
+    #[inline]
+    fn make_pending(&self, memory: &AmdSignal) {
+        if self.losses.are_too_many() {
+            memory.connect(self.mailbox);
+        } else {
+            memory.disconnect();
+        }
+        memory.value.store(PENDING, Relaxed);
     }
 
     fn take_memory(&self) -> device_rocm::Result<&'static AmdSignal> {
@@ -115,6 +128,8 @@ struct Inner {
     index: AtomicU64,
     /// Null, or a `&'static StallSource` for the compute queue whose work it follows.
     stall_source: AtomicPtr<StallSource>,
+    /// Null, or a `&'static CopyAlarm` for the copy queue that completes it.
+    copy_alarm: AtomicPtr<CopyAlarm>,
     first_sight: FirstSight,
 }
 
@@ -151,6 +166,41 @@ impl Signal {
         }
     }
 
+    /// Whether its completion is due to interrupt.
+    pub fn will_interrupt(&self) -> bool {
+        self.0.memory.is_connected()
+    }
+
+    /// Asks for an interrupt at its completion, whether or not it has been submitted. The caller
+    /// must then look at the signal once more before it sleeps.
+    pub(crate) fn request_interrupt(&self) -> Request {
+        if self.will_interrupt() {
+            return Request::Granted;
+        }
+        // SAFETY: the pointer is null, or came from a `&'static CopyAlarm`.
+        let answer = match unsafe { self.0.copy_alarm.load(Relaxed).as_ref() } {
+            Some(alarm) if (alarm.0)(self.position().index) => Request::Granted,
+            Some(_) => return Request::Refused,
+            None => Request::Racing,
+        };
+        self.0.memory.connect(self.0.pool.mailbox);
+        // The caller's next look at the value must not pass that store.
+        std::sync::atomic::fence(SeqCst);
+        answer
+    }
+
+    /// Notes whether a sleeper has found it complete only after a timeout, despite a request.
+    pub(crate) fn note_interrupt(&self, is_lost: bool) {
+        self.0.pool.losses.note(is_lost);
+    }
+
+    /// Notes that a copy queue completes it, and so reads no mailbox.
+    pub(crate) fn set_copy_alarm(&self, alarm: &'static CopyAlarm) {
+        self.0.memory.disconnect();
+        let alarm = std::ptr::from_ref(alarm).cast_mut();
+        self.0.copy_alarm.store(alarm, Relaxed);
+    }
+
     /// Makes the signal pending again if this is the last clone. That saves an allocation.
     pub(crate) fn recycle(self) -> Option<Self> {
         // With no weak references, the count cannot rise again. The fence pairs with the release by
@@ -159,7 +209,8 @@ impl Signal {
             return None;
         }
         std::sync::atomic::fence(Acquire);
-        self.0.memory.value.store(PENDING, Relaxed);
+        self.0.pool.make_pending(self.0.memory);
+        self.0.copy_alarm.store(std::ptr::null_mut(), Relaxed);
         self.0.first_sight.reset();
         Some(self)
     }

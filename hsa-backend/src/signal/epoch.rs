@@ -8,13 +8,16 @@
 //! those occasions, and calls the count the *epoch*. A channel's first dispatch in each epoch
 //! acquires at system scope.
 //!
+//! Another process shares the L2 and not the count. So a process that shares memory also
+//! invalidates the L2 at each signal, before anyone can learn that its work is done.
+//!
 //! The count needs only relaxed order. A thread that hands data to another must synchronise with it
 //! anyway, and that also publishes the new count.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::packet::Scope;
+use crate::abi::packet::{Fences, Scope};
 
 /// It has a cache line to itself, since every launch reads it.
 #[repr(align(64))]
@@ -26,6 +29,18 @@ static EPOCH: Counter = Counter(AtomicU64::new(1));
 /// now.
 pub fn acquire_everywhere() {
     EPOCH.0.fetch_add(1, Relaxed);
+}
+
+/// The fences of a signal that hands the work before it to the whole system.
+#[inline]
+pub fn signal_fences() -> Fences {
+    if device_rocm::sharing::has_begun() {
+        return Fences::SYSTEM;
+    }
+    Fences {
+        acquire: Scope::None,
+        release: Scope::System,
+    }
 }
 
 /// A value of the count.

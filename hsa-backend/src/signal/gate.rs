@@ -19,14 +19,17 @@ const STUCK: u64 = 4;
 pub struct SharedCount {
     /// The count.
     pub count: u64,
-    /// The highest count that has been reached.
-    pub completed: u64,
-    /// The highest count whose work has failed.
-    pub failed: u64,
-    /// Where a sleeper asks for an interrupt, by storing one of `names`.
+    /// Two words: the highest count that has been reached, and the highest whose work has failed.
+    pub counter: u64,
+    /// Where a sleeper asks for an interrupt, by storing `name` or [`Self::EVERY_COUNT`].
     pub wanted: u64,
-    /// The name of this count, and the one that stands for every count.
-    pub names: [u64; 2],
+    /// The name of this count.
+    pub name: u64,
+}
+
+impl SharedCount {
+    /// The name that stands for every count.
+    pub const EVERY_COUNT: u64 = u64::MAX - 1;
 }
 
 /// A point in a queue that waits for a [`SharedCount`].

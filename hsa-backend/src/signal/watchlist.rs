@@ -83,6 +83,12 @@ impl<S: Watched> Watchlist<S> {
             .find(|(_, signal)| signal.is_complete())
             .map(|(&(_, key), _)| key)
     }
+
+    /// The signal that each queue will complete first. No key falls due before one of these.
+    pub fn earliest(&self) -> impl Iterator<Item = &S> {
+        let queues = self.by_queue.values();
+        queues.filter_map(|signals| signals.values().next())
+    }
 }
 
 #[cfg(test)]

@@ -77,7 +77,7 @@ impl FakeCompute {
     }
 
     /// Retires the next packet, unless there is none or it is waiting for a signal.
-    pub fn step(&self, timestamp: u64) -> Option<Retired> {
+    pub fn step(&self, timestamp: u64, interrupt: impl Fn()) -> Option<Retired> {
         let rung = self.doorbell.load(Acquire).wrapping_add(1);
         let read_index = self.descriptor().read_dispatch_id.load(Relaxed);
         if read_index == rung {
@@ -96,9 +96,10 @@ impl FakeCompute {
         let is_system_scope = |shift: u32| words[0] >> shift & 3 == Scope::System as u64;
         let retired = match words[0] & 0xff {
             packet::TYPE_KERNEL_DISPATCH => {
-                let offset = words[packet::KERNARG_ADDRESS_WORD] - self.arguments.address();
+                let arguments = words[packet::KERNARG_ADDRESS_WORD] as *const u64;
                 Retired::Dispatch {
-                    first_argument: self.arguments.get::<AtomicU64>(offset).load(Relaxed),
+                    // SAFETY: a packet's arguments stay until it is done.
+                    first_argument: unsafe { arguments.read_volatile() },
                     acquires_from_system: is_system_scope(packet::HEADER_ACQUIRE_FENCE_SCOPE),
                 }
             }
@@ -127,6 +128,9 @@ impl FakeCompute {
                 1,
                 "a signal was completed twice"
             );
+            if completion.is_connected() {
+                interrupt();
+            }
         }
         Some(retired)
     }
@@ -167,6 +171,10 @@ unsafe impl ComputeQueue for Arc<FakeCompute> {
             _owner: Box::new(()),
         })
     }
+
+    fn free_vram(&self) -> u64 {
+        u64::MAX
+    }
 }
 
 /// The queue's side of a [`CopyQueue`].
@@ -187,9 +195,9 @@ impl FakeCopy {
         }))
     }
 
-    /// Runs up to the next interrupt, which ends a submission, and returns the bytes copied.
-    /// Returns `None` if there is no submission, or if it is waiting for a signal.
-    pub fn step(self: &Arc<Self>) -> Option<Retired> {
+    /// Runs up to the next copy's signal, and returns the bytes copied. Returns `None` if there is no
+    /// copy, or if it is waiting for a signal.
+    pub fn step(self: &Arc<Self>, interrupt: impl Fn()) -> Option<Retired> {
         let end = self.doorbell.load(Acquire);
         let mut read = self.read_pointer.load(Relaxed);
         let mut copied = 0;
@@ -215,12 +223,17 @@ impl FakeCopy {
                     4
                 }
                 sdma::OP_TRAP => {
-                    self.read_pointer.store(read + 8, Release);
-                    return Some(Retired::Copy(copied));
+                    interrupt();
+                    2
                 }
                 other => panic!("SDMA opcode {other} is unknown"),
             };
+            let is_end_of_copy = word(0) & 0xff == sdma::OP_FENCE && copied != 0;
             read += 4 * length as u64;
+            self.read_pointer.store(read, Release);
+            if is_end_of_copy {
+                return Some(Retired::Copy(copied));
+            }
         }
         None
     }

@@ -16,7 +16,7 @@ use crate::channel::StagingPool;
 use crate::code::CodeObject;
 use crate::error::Result;
 use crate::failure::Failure;
-use crate::launch::{GpuAddresses, Kernel, KernelNames, Programs};
+use crate::launch::{GpuAddresses, Kernel, KernelNames, Programs, StoredArguments};
 use crate::memory::{GpuVisibleMemory, address_of};
 use crate::options::Options;
 use crate::queue::driver::{ArgumentMemory, ComputeQueue, CopyQueue, Driver};
@@ -156,27 +156,25 @@ impl FakeSystem {
         let made = self.hardware.compute_queues.lock().len();
         (0..made)
             .find_map(|queue| self.step_queue(queue))
-            .or_else(|| {
-                let retired = self
-                    .hardware
-                    .copy_queues
-                    .lock()
-                    .iter()
-                    .find_map(FakeCopy::step)?;
-                self.interrupt();
-                Some(retired)
-            })
+            .or_else(|| self.step_copy())
+    }
+
+    /// Retires one copy of a copy engine, if one is ready.
+    pub fn step_copy(&self) -> Option<Retired> {
+        let queues = self.hardware.copy_queues.lock();
+        queues
+            .iter()
+            .find_map(|queue| queue.step(|| self.interrupt()))
     }
 
     /// Retires the next packet of one compute queue, if it is ready. Queues are numbered as they
     /// are made.
     pub fn step_queue(&self, queue: usize) -> Option<Retired> {
         let queues = self.hardware.compute_queues.lock();
-        let retired = queues[queue]
+        let timestamp = self.hardware.clock.fetch_add(1, Relaxed) + 1;
+        queues[queue]
             .upgrade()?
-            .step(self.hardware.clock.fetch_add(1, Relaxed) + 1)?;
-        self.interrupt();
-        Some(retired)
+            .step(timestamp, || self.interrupt())
     }
 
     /// Retires every packet that can be, and returns them in that order.
@@ -200,6 +198,11 @@ impl FakeSystem {
         self.hardware.interrupted.notify_one();
     }
 
+    /// Whether an interrupt has come that no sleep has consumed. This consumes it.
+    pub fn take_interrupt(&self) -> bool {
+        std::mem::take(&mut self.hardware.is_interrupted.lock())
+    }
+
     /// Makes every wait fail from now on.
     pub fn fail(&self, failure: Failure) {
         self.system.waiter.fail(failure);
@@ -211,13 +214,12 @@ fn own_programs(model: &GpuModel) -> CodeObject {
 }
 
 impl Interrupts for &'static Hardware {
-    fn sleep(&self, limit: Duration) -> Result<()> {
+    fn sleep(&self, limit: Duration) -> Result<bool> {
         let mut is_interrupted = self.is_interrupted.lock();
         if !*is_interrupted {
             self.interrupted.wait_for(&mut is_interrupted, limit);
         }
-        *is_interrupted = false;
-        Ok(())
+        Ok(std::mem::take(&mut is_interrupted))
     }
 
     fn interrupt(&self) -> Result<()> {
@@ -254,6 +256,17 @@ impl Driver for FakeDriver {
         let queue = FakeCopy::new()?;
         self.hardware.copy_queues.lock().push(queue.clone());
         Ok(Box::new(queue))
+    }
+
+    fn store_arguments(&self, bytes: &[u8], _: u64) -> Result<StoredArguments> {
+        let memory = GpuVisibleMemory::without_gpu(bytes.len() as u64)?;
+        let address = memory.address();
+        // SAFETY: the memory is new, and large enough.
+        unsafe { (address as *mut u8).copy_from(bytes.as_ptr(), bytes.len()) };
+        Ok(StoredArguments {
+            address,
+            _owner: Arc::new(memory),
+        })
     }
 
     fn grid_sync_address(&self) -> Result<u64> {

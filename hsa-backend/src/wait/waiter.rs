@@ -8,16 +8,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use super::requests::Requests;
 use super::sleepers::Sleepers;
 use super::stall_timer::StallTimer;
 use crate::error::{Error, Result};
 use crate::failure::Failure;
 use crate::options::Options;
-use crate::signal::Stall;
+use crate::signal::{Request, Signal, Stall};
 use crate::thread;
 
 /// A short kernel finishes within this, sooner than a sleeping thread could wake.
 const BRIEF_SPIN: Duration = Duration::from_micros(100);
+/// Firmware that has read a signal's mailbox changes its value within this, even if the signal is
+/// that of a small copy kernel.
+const RACE_WINDOW: Duration = Duration::from_micros(20);
 /// How often a thread that only spins or polls makes the ioctl that reveals a fault.
 const PROBE_INTERVAL: Duration = Duration::from_millis(10);
 /// The longest sleep between two checks of the GPUs' health and of a peer's life.
@@ -32,8 +36,8 @@ const SPINS_PER_YIELD: usize = 64;
 /// What the wait needs of the kernel.
 pub trait Interrupts: Send + Sync {
     /// Sleeps until an interrupt or a failure, or for `limit`. An interrupt that came while nobody
-    /// slept ends the next sleep at once.
-    fn sleep(&self, limit: Duration) -> Result<()>;
+    /// slept ends the next sleep at once. Returns false if the limit has ended it.
+    fn sleep(&self, limit: Duration) -> Result<bool>;
     /// Interrupts from the CPU.
     fn interrupt(&self) -> Result<()>;
     /// What the kernel or a GPU has reported, if anything. It does not block.
@@ -118,25 +122,56 @@ impl Waiter {
         }
     }
 
-    /// Waits until `ready`, which a signal's completion or [`wake`](Self::wake) makes true.
-    pub fn wait(&self, mut ready: impl FnMut() -> bool, stall: &dyn Fn() -> Stall) -> Result<()> {
+    /// Waits until `ready`, which [`wake`](Self::wake) or the completion of one of `signals` makes
+    /// true. It asks for those only before a sleep.
+    pub fn wait(
+        &self,
+        mut ready: impl FnMut() -> bool,
+        signals: &dyn Fn() -> Vec<Signal>,
+        stall: &dyn Fn() -> Stall,
+    ) -> Result<()> {
         if ready() {
             return Ok(());
         }
-        self.wait_slowly(&mut ready, stall)
+        self.wait_slowly(&mut ready, signals, stall)
+    }
+
+    /// Waits for one signal. `what` names the purpose, should the wait stall.
+    pub fn wait_for(&self, signal: &Signal, what: &str) -> Result<()> {
+        let signals = || vec![signal.clone()];
+        self.wait(|| signal.is_complete(), &signals, &|| signal.stall(what))
     }
 
     fn wait_slowly(
         &self,
         ready: &mut dyn FnMut() -> bool,
+        signals: &dyn Fn() -> Vec<Signal>,
         stall: &dyn Fn() -> Stall,
     ) -> Result<()> {
-        let manner = WaitManner {
-            mode: self.mode_of_this_thread(),
-            is_polled: false,
-            deadline: None,
-        };
-        self.wait_as(manner, ready, stall).map(drop)
+        let mode = self.mode_of_this_thread();
+        if mode != WaitMode::Sleep && spin(ready, BRIEF_SPIN) {
+            return Ok(());
+        }
+        let start = Instant::now();
+        let mut requests = Requests::new();
+        self.watch(EndedBy::Interrupt, stall, |limit| -> Result<bool> {
+            if mode == WaitMode::Spin {
+                return Ok(spin(ready, limit.min(PROBE_INTERVAL)));
+            }
+            let answer = requests.make(signals());
+            if answer == Request::Racing && spin(ready, RACE_WINDOW) {
+                return Ok(true);
+            }
+            // A thread of the runtime's serves many streams, so other interrupts must still wake it.
+            if answer == Request::Refused && !thread::is_background() {
+                return Ok(poll(ready, start, limit.min(PROBE_INTERVAL)));
+            }
+            let limit = limit.min(requests.sleep_limit(answer));
+            self.sleepers.sleep(ready, limit, || {
+                requests.note_sleep(self.interrupts.sleep(limit)?);
+                Ok(())
+            })
+        })
     }
 
     /// Waits until `ready`, and returns false if the deadline comes first.
@@ -163,7 +198,7 @@ impl Waiter {
                 poll(ready, start, limit.min(PROBE_INTERVAL))
             } else {
                 self.sleepers
-                    .sleep(ready, limit, || self.interrupts.sleep(limit))?
+                    .sleep(ready, limit, || self.interrupts.sleep(limit).map(drop))?
             };
             Ok(is_ready || time_left().is_zero())
         })?;
@@ -330,138 +365,4 @@ impl Drop for Counted<'_> {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use parking_lot::Mutex;
-
-    use super::*;
-
-    /// A kernel whose sleeps return at once.
-    #[derive(Default)]
-    struct Kernel {
-        sleeps: AtomicUsize,
-        interrupts: AtomicUsize,
-        /// What is reported after the third sleep.
-        failure: Mutex<Option<Failure>>,
-    }
-
-    impl Interrupts for Arc<Kernel> {
-        fn sleep(&self, _: Duration) -> Result<()> {
-            self.sleeps.fetch_add(1, Relaxed);
-            Ok(())
-        }
-
-        fn interrupt(&self) -> Result<()> {
-            self.interrupts.fetch_add(1, Relaxed);
-            Ok(())
-        }
-
-        fn find_failure(&self) -> Result<Option<Failure>> {
-            Ok(self
-                .failure
-                .lock()
-                .take_if(|_| self.sleeps.load(Relaxed) >= 3))
-        }
-    }
-
-    fn waiter(wait_timeout: Option<Duration>) -> (Waiter, Arc<Kernel>) {
-        let kernel = Arc::<Kernel>::default();
-        (
-            Waiter::new(
-                Box::new(kernel.clone()),
-                Options {
-                    wait_timeout,
-                    ..Options::default()
-                },
-            ),
-            kernel,
-        )
-    }
-
-    fn stuck() -> Stall {
-        Stall {
-            what: "a test".into(),
-            progress: 0,
-        }
-    }
-
-    #[test]
-    fn a_wait_sleeps_until_its_condition_holds_and_no_longer() {
-        let (waiter, kernel) = waiter(None);
-        waiter.wait(|| true, &stuck).unwrap();
-        assert_eq!(kernel.sleeps.load(Relaxed), 0);
-        waiter
-            .wait(|| kernel.sleeps.load(Relaxed) == 5, &stuck)
-            .unwrap();
-        assert_eq!(kernel.sleeps.load(Relaxed), 5);
-    }
-
-    #[test]
-    fn a_failure_ends_the_wait_and_every_later_one() {
-        let (waiter, kernel) = waiter(None);
-        *kernel.failure.lock() = Some(Failure::Reset);
-        assert!(waiter.check().is_ok());
-        for _ in 0..2 {
-            assert!(matches!(
-                waiter.wait(|| false, &stuck),
-                Err(Error::Gpu(Failure::Reset))
-            ));
-            assert_eq!(kernel.sleeps.load(Relaxed), 3);
-        }
-        assert!(matches!(
-            waiter.wait_outside(&stuck, |_| Ok(false)),
-            Err(Error::Gpu(_))
-        ));
-    }
-
-    #[test]
-    fn a_spinning_wait_never_sleeps_and_still_times_out() {
-        let (waiter, kernel) = waiter(Some(Duration::from_millis(20)));
-        waiter.set_mode(WaitMode::Spin);
-        let outcome = waiter.wait(|| false, &stuck);
-        assert!(matches!(outcome, Err(Error::TimedOut { what, .. }) if what == "a test"));
-        assert_eq!(kernel.sleeps.load(Relaxed), 0);
-    }
-
-    #[test]
-    fn progress_keeps_a_wait_from_timing_out() {
-        let (waiter, _) = waiter(Some(Duration::from_millis(200)));
-        let readings = AtomicU64::new(0);
-        let advancing = || Stall {
-            what: "a test".into(),
-            progress: readings.fetch_add(1, Relaxed),
-        };
-        // Readings are 25 ms apart, so these outlast the timeout.
-        waiter
-            .wait(|| readings.load(Relaxed) > 12, &advancing)
-            .unwrap();
-    }
-
-    #[test]
-    fn a_wait_with_a_deadline_ends_there_in_every_manner() {
-        let (waiter, _) = waiter(None);
-        for (mode, is_polled) in [
-            (WaitMode::Spin, false),
-            (WaitMode::Sleep, false),
-            (WaitMode::SpinThenSleep, true),
-        ] {
-            let deadline = Instant::now() + Duration::from_millis(5);
-            let manner = WaitManner {
-                mode,
-                is_polled,
-                deadline: Some(deadline),
-            };
-            assert!(!waiter.wait_as(manner, &mut || false, &stuck).unwrap());
-            assert!(Instant::now() >= deadline);
-            assert!(waiter.wait_as(manner, &mut || true, &stuck).unwrap());
-        }
-    }
-
-    #[test]
-    fn waking_makes_no_ioctl_while_nobody_sleeps() {
-        let (waiter, kernel) = waiter(None);
-        waiter.wake();
-        assert_eq!(kernel.interrupts.load(Relaxed), 0);
-    }
-}
+mod tests;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use coxa_core::GpuSet;
 use coxa_core::trace;
-use coxa_core::work::Marker;
+use coxa_core::work::{Marker, Submitted};
 use hsa_backend::{AfterBatch, Batch, Channel};
 
 use crate::error::Result;
@@ -26,7 +26,10 @@ pub(super) struct Launcher {
     /// One for each stream of the schedule. The first is used only for a launch from a stream of
     /// another device. Otherwise the application's stream takes its place.
     pub streams: Vec<Arc<Stream>>,
-    /// The stream and the end of the last launch.
+    /// Whether its nodes are kernels and nothing else, even those that are disabled. One launch then
+    /// needs no write-back of the caches for the next to see its results.
+    pub has_only_kernels: bool,
+    /// The stream and the end of the last launch. That may release at agent scope only.
     pub last_launch: Option<(Arc<Stream>, Marker)>,
     /// Whether a copy into pageable memory has been submitted since this was last cleared.
     pub has_written_pageable: bool,
@@ -56,6 +59,12 @@ impl Launcher {
         {
             stream.wait_for_completion(last_end)?;
         }
+        if let Some(kernels) = self.single_batch(schedule, stream) {
+            // SAFETY: the caller's promise.
+            let end = unsafe { kernels.submit_with_end(stream) }?;
+            self.last_launch = end.map(|end| (stream.clone(), end));
+            return Ok(());
+        }
         let mut uses = Vec::new();
         let entered = self
             .plans
@@ -74,6 +83,18 @@ impl Launcher {
             guard.end_at(self.last_launch.as_ref().map(|(_, end)| end.clone()));
         }
         outcome
+    }
+
+    /// The batch that is all of a launch in `stream`, if there is one.
+    fn single_batch(&self, schedule: &Schedule, stream: &Stream) -> Option<&Arc<Kernels>> {
+        let [step] = &self.submissions[..] else {
+            return None;
+        };
+        let [Submission::Kernels(kernels)] = &step[..] else {
+            return None;
+        };
+        let is_in_stream = schedule.streams[..] == [Some(stream.device_index())];
+        (self.has_only_kernels && is_in_stream && !trace::is_on()).then_some(kernels)
     }
 
     /// Submits the steps, so that all of them come after the work in `stream`, and its later work
@@ -220,20 +241,50 @@ impl Kernels {
 
     /// # Safety
     ///
-    /// Each kernel must touch only memory that it may.
+    /// Each kernel must touch only memory that it may, and this must stay until they are done.
     unsafe fn submit(self: &Arc<Self>, stream: &Stream, after: AfterBatch) -> coxa_core::Result {
-        let later = || {
-            let kernels = self.clone();
-            // SAFETY: the caller answers for the kernels.
-            let replay = move |channel: &mut Channel| unsafe {
-                channel.replay(&kernels.batch, AfterBatch::Nothing)
-            };
-            (replay, 0)
-        };
-        // SAFETY: the caller answers for the kernels.
-        stream.enqueue_borrowed(
-            |channel| unsafe { channel.replay(&self.batch, after) },
-            later,
-        )
+        stream.gpu().prepare_replay(&self.batch);
+        // SAFETY: the caller's promise.
+        unsafe {
+            stream.enqueue_borrowed(
+                |channel| channel.replay(&self.batch, after),
+                || (self.replay_later(), 0),
+            )
+        }
+    }
+
+    /// Like [`submit`](Self::submit), and returns a marker after which they are done.
+    ///
+    /// # Safety
+    ///
+    /// As for `submit`.
+    unsafe fn submit_with_end(
+        self: &Arc<Self>,
+        stream: &Stream,
+    ) -> coxa_core::Result<Option<Marker>> {
+        stream.gpu().prepare_replay(&self.batch);
+        // SAFETY: the caller's promise, and a batch that is a submission is not empty.
+        unsafe {
+            stream.enqueue_marked(
+                |channel| channel.replay_with_end(&self.batch),
+                || self.replay_later(),
+            )
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    unsafe fn replay_later(self: &Arc<Self>) -> impl FnMut(&mut Channel) -> Submitted + use<> {
+        let kernels = self.clone();
+        // SAFETY: the caller's promise.
+        move |channel| unsafe { channel.replay(&kernels.batch, AfterBatch::Nothing) }
+    }
+}
+
+impl Submission {
+    /// Whether a launch that is under way may read memory that this owns.
+    pub fn has_memory(&self) -> bool {
+        matches!(self, Self::Kernels(kernels) if kernels.batch.has_memory())
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use coxa_core::work::Marker;
 use parking_lot::Mutex;
 
-use self::launch::{Launcher, lay_out};
+use self::launch::{Launcher, Submission, lay_out};
 use super::definition::{Graph, NODES, Node, Owner, Task, Work};
 use super::flat::{Entry, Flat};
 use super::operation::NodeKind;
@@ -125,6 +125,8 @@ impl Exec {
                 step_of[node] = index;
             }
         }
+        let has_any =
+            |is_it: fn(&Work) -> bool| flat.entries.iter().any(|entry| is_it(&entry.task.work));
         let launcher = Launcher {
             runtime,
             submissions: schedule.steps.iter().map(|_| Vec::new()).collect(),
@@ -140,11 +142,12 @@ impl Exec {
                         .graph_branch()
                 })
                 .collect(),
+            has_only_kernels: !has_any(|work| {
+                !matches!(work, Work::Kernel(_) | Work::Empty | Work::Child(_))
+            }),
             last_launch: None,
             has_written_pageable: false,
         };
-        let has_any =
-            |is_it: fn(&Work) -> bool| flat.entries.iter().any(|entry| is_it(&entry.task.work));
         let may_need_caller = has_any(|work| work.may_wait() || matches!(work, Work::Host(..)));
         let manages_memory = has_any(|work| matches!(work, Work::Allocate(_) | Work::Free(_)));
         let state = State {
@@ -199,19 +202,25 @@ impl Exec {
     fn refresh(&self, launcher: &mut Launcher) {
         let mut state = self.state.lock();
         self.is_changed.store(false, Relaxed);
+        let mut in_use = Vec::new();
         for step in std::mem::take(&mut state.changed_steps) {
-            launcher.submissions[step] = lay_out(
-                self.runtime,
-                &state.flat.entries,
-                &self.schedule.steps[step].nodes,
-            );
+            let nodes = &self.schedule.steps[step].nodes;
+            let new = lay_out(self.runtime, &state.flat.entries, nodes);
+            let old = std::mem::replace(&mut launcher.submissions[step], new);
+            in_use.extend(old.into_iter().filter(Submission::has_memory));
         }
         if let Some(plans) = state.new_plans.take() {
             launcher.plans = plans;
         }
         let replaced = std::mem::take(&mut state.replaced);
         drop(state);
-        keep_until(self.runtime, launcher.last_launch.clone(), replaced);
+        if !replaced.is_empty() || !in_use.is_empty() {
+            keep_until(
+                self.runtime,
+                launcher.last_launch.clone(),
+                (replaced, in_use),
+            );
+        }
     }
 
     /// Lets go of what an update has replaced. If a launch is being submitted, that is left to the

@@ -8,10 +8,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Channel, Tail};
-use crate::abi::packet::{self, Scope};
+use crate::abi::packet;
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
-use crate::queue::{Engines, SharedRing};
+use crate::launch::Dispatch;
+use crate::queue::{Engines, Ring, SharedRing};
+use crate::signal::epoch::signal_fences;
 use crate::signal::{Gate, SharedCount, Signal};
 use crate::wait::Waiter;
 
@@ -38,7 +40,7 @@ impl Channel {
         let is_submitted = engines.compute.gate(queue, self.id, &gate, |ring| {
             // SAFETY: the kernel touches only the gate, which the ring keeps, and the counter.
             programs.await_count(count, &gate, |dispatch| unsafe {
-                self.dispatch_on(ring, dispatch)
+                self.dispatch_uncached(ring, dispatch)
             })?;
             ring.adopt_signal_of_last_kernel(&gate.0);
             Ok(())
@@ -61,15 +63,31 @@ impl Channel {
         let programs = self.engines.programs()?;
         let mut ring = self.ring()?;
         if matches!(self.tail, Tail::Unmarked) {
-            ring.submit_plain(packet::barrier(0, Scope::System, 0))?;
+            ring.submit_plain(packet::barrier(0, signal_fences(), 0))?;
         }
         done.memory().end_ts.store(0, Relaxed);
+        // The kernel takes the mailbox from the signal, and decides by itself whether to use it.
+        done.memory().connect(self.engines.signals.mailbox());
         // SAFETY: the kernel touches only the signal, which the ring keeps, and the counter.
         programs.publish_count(count, done, |dispatch| unsafe {
-            self.dispatch_on(&mut ring, dispatch)
+            self.dispatch_uncached(&mut ring, dispatch)
         })?;
         ring.adopt_signal_of_last_kernel(done);
         self.acquire_from_system();
+        Ok(())
+    }
+
+    /// Launches a kernel that touches only uncached memory, and so has no use for an acquire at
+    /// system scope.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch).
+    unsafe fn dispatch_uncached(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>) -> Result<()> {
+        let acquire = self.engines.model.generation.min_acquire;
+        // SAFETY: the caller's promise.
+        unsafe { ring.dispatch(dispatch, acquire, &self.addresses) }?;
+        self.tail = Tail::Unmarked;
         Ok(())
     }
 

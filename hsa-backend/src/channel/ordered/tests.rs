@@ -1,10 +1,12 @@
 //! Channels and the pools behind them, with a test as the GPU.
 
+use super::copies::SDMA_THRESHOLD;
 use super::*;
 use crate::failure::Failure;
 use crate::launch::Kernel;
 use crate::options::Options;
 use crate::queue::ring::SEGMENT_PACKETS;
+use crate::signal::Request;
 use crate::system::Gpu;
 use crate::testing::{FakeSystem, Retired};
 
@@ -239,6 +241,92 @@ fn copies_go_round_the_copy_engines_ring() {
     for _ in 0..10_000 {
         copy(&mut channel, LARGE_COPY, Route::Link).unwrap();
         assert_eq!(bench.fake.run_all(), [Retired::Copy(LARGE_COPY)]);
+    }
+}
+
+#[test]
+fn a_copy_engine_interrupts_on_request_and_promptly_only_after_its_last_copy() {
+    let bench = Bench::new();
+    let mut channel = bench.gpu.channel(NORMAL);
+    let mut next_copy = || {
+        copy(&mut channel, LARGE_COPY, Route::Link).unwrap();
+        channel.mark().unwrap().unwrap()
+    };
+    let [first, second] = [next_copy(), next_copy()];
+    assert_eq!(first.request_interrupt(), Request::Refused);
+    assert_eq!(second.request_interrupt(), Request::Granted);
+    next_copy();
+    // The interrupt comes with the packets between the second copy and the third.
+    for interrupts in [false, false, true] {
+        assert_eq!(bench.fake.step(), Some(Retired::Copy(LARGE_COPY)));
+        assert_eq!(bench.fake.take_interrupt(), interrupts);
+    }
+    assert!(bench.fake.step().is_none() && !bench.fake.take_interrupt());
+}
+
+#[test]
+fn a_signal_that_is_recycled_forgets_its_request_and_its_copy_engine() {
+    let bench = Bench::new();
+    let mut channel = bench.gpu.channel(NORMAL);
+    copy(&mut channel, LARGE_COPY, Route::Link).unwrap();
+    let signal = channel.mark().unwrap().unwrap();
+    signal.request_interrupt();
+    bench.fake.run_all();
+    // The next copy makes the engine and the channel let go of the signal.
+    copy(&mut channel, LARGE_COPY, Route::Link).unwrap();
+    let signal = signal.recycle().unwrap();
+    assert!(!signal.will_interrupt());
+    assert_eq!(signal.request_interrupt(), Request::Racing);
+}
+
+#[test]
+fn work_after_a_copy_and_a_wait_stays_behind_both() {
+    for is_copy_next in [true, false] {
+        let bench = Bench::new();
+        let signal = bench.busy_channel(NORMAL, 1).mark().unwrap().unwrap();
+        let mut channel = bench.gpu.channel(NORMAL);
+        copy(&mut channel, LARGE_COPY, Route::Link).unwrap();
+        channel.wait_for(&signal).unwrap();
+        if is_copy_next {
+            copy(&mut channel, 2 * LARGE_COPY, Route::Link).unwrap();
+            assert_eq!(bench.fake.compute_queues(), 1);
+            assert_eq!(bench.fake.step_copy(), Some(Retired::Copy(LARGE_COPY)));
+            assert_eq!(bench.fake.step_copy(), None);
+            assert_eq!(tags(bench.fake.run_all()), [1, 2 * LARGE_COPY]);
+        } else {
+            bench.launch(&mut channel, 2).unwrap();
+            assert_eq!(tags(bench.fake.run_all()), [1, LARGE_COPY, 2]);
+        }
+    }
+}
+
+#[test]
+fn resident_arguments_give_the_same_launches_lap_after_lap() {
+    let bench = Bench::new();
+    let mut channel = bench.gpu.channel(NORMAL);
+    for count in [1, 2, 3, 777, 5 * u64::from(SEGMENT_PACKETS)] {
+        let mut batch = Batch::default();
+        for tag in 0..count {
+            bench.with_dispatch(tag, |dispatch| batch.push(dispatch));
+        }
+        for replay in 1..8 {
+            bench.gpu.prepare_replay(&batch);
+            assert_eq!(batch.has_memory(), replay >= 2);
+            let mut seen = Vec::new();
+            let end = loop {
+                // SAFETY: no kernel runs.
+                match unsafe { channel.replay_with_end(&batch) } {
+                    Ok(end) => break end,
+                    refusal => assert!(is_busy(refusal, BusyCause::QueueFull)),
+                }
+                seen.extend(bench.run_queue(0));
+            };
+            while !end.is_complete() {
+                seen.extend(tags([bench.fake.step().unwrap()]));
+            }
+            assert!(seen.into_iter().eq(0..count));
+            assert!(bench.fake.step().is_none() && !channel.is_idle());
+        }
     }
 }
 

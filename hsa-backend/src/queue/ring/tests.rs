@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::busy::Busy;
-use crate::launch::{Kernel, Shape, Sizes};
+use crate::launch::{Batch, Kernel, Shape, Sizes};
 use crate::options::Options;
-use crate::queue::{LockedRing, Requester};
+use crate::queue::{LockedRing, Priority, Requester};
 use crate::testing::{FakeSystem, Retired};
 
 const MI100: u32 = 90008;
@@ -57,6 +57,17 @@ impl Bench {
 
     fn launch(&mut self, argument: u64) -> Result<()> {
         self.launch_with_stack(argument, 0)
+    }
+
+    fn append(&mut self, batch: &Batch) {
+        let replay = Replay {
+            batch,
+            packets: &[],
+            acquire: Scope::Agent,
+            end: None,
+        };
+        // SAFETY: no kernel runs.
+        unsafe { self.ring.append_batch(&replay, &mut 0) }.unwrap();
     }
 
     /// Runs everything, and returns the arguments that the kernels saw.
@@ -171,8 +182,7 @@ fn with_arguments_in_vram_no_header_is_valid_before_the_flush() {
                 &argument.to_le_bytes(),
             ));
         }
-        // SAFETY: no kernel runs.
-        unsafe { bench.ring.append_batch(&batch, Scope::Agent, &mut 0) }.unwrap();
+        bench.append(&batch);
         for slot in &bench.ring.slots()[1..3] {
             assert_eq!(slot[0].load(Relaxed) & 0xff, expected_type);
         }
@@ -196,8 +206,7 @@ fn a_batch_rings_no_doorbell_even_where_it_ends_a_segment() {
                 &argument.to_le_bytes(),
             ));
         }
-        // SAFETY: no kernel runs.
-        unsafe { bench.ring.append_batch(&batch, Scope::Agent, &mut 0) }.unwrap();
+        bench.append(&batch);
         assert_eq!(bench.fake.step(), None);
         bench.ring.flush();
         assert!(bench.run().into_iter().eq(0..count));
@@ -245,11 +254,11 @@ fn a_span_is_done_at_its_checkpoint_though_later_work_is_not() {
 fn a_signal_that_somebody_still_holds_is_not_recycled() {
     let mut bench = Bench::new(MI100);
     let held = bench.ring.new_signal().unwrap();
-    bench.ring.signal(Scope::System, &held).unwrap();
+    bench.ring.signal(Fences::SYSTEM, &held).unwrap();
     for _ in 0..2 * RING_PACKETS {
         let signal = bench.ring.new_signal().unwrap();
         assert!(!signal.is_complete() && signal.address() != held.address());
-        bench.ring.signal(Scope::None, &signal).unwrap();
+        bench.ring.signal(Fences::NONE, &signal).unwrap();
         bench.run();
     }
     assert!(held.is_complete());
@@ -279,4 +288,42 @@ fn scratch_grows_only_on_a_drained_ring_which_takes_no_work_meanwhile() {
     assert_eq!(bench.run(), [2, 3]);
     bench.ring.release_scratch();
     assert_eq!(bench.ring.scratch_bytes(), 0);
+}
+
+#[test]
+fn one_queue_may_borrow_scratch_for_every_wave_and_gives_it_back() {
+    const SLOT_BYTES: u32 = (1 << 20) + 1024;
+    let need = |bytes_per_wave| ScratchNeed {
+        bytes_per_wave,
+        waves: u32::MAX,
+    };
+    let Bench { fake, mut ring, .. } = Bench::new(MI100);
+    ring.checkpoint().unwrap();
+    fake.run_all();
+    ring.require_scratch(need(SLOT_BYTES)).unwrap();
+    assert_eq!(ring.scratch_bytes(), 3840 * u64::from(SLOT_BYTES));
+    drop(ring);
+
+    let pool = &fake.system().gpus()[0].engines.compute;
+    let take = |priority| {
+        let taken = pool.take(&QueueClass::Plain(priority), Requester::Runtime);
+        taken.unwrap().ring
+    };
+    let bytes_of_another = || {
+        let mut ring = take(Priority::High);
+        ring.checkpoint().unwrap();
+        fake.run_all();
+        ring.require_scratch(need(SLOT_BYTES)).unwrap();
+        let bytes = ring.scratch_bytes();
+        ring.release_scratch();
+        bytes
+    };
+    assert!(bytes_of_another() < 1300 << 20);
+    let mut ring = take(Priority::Normal);
+    for _ in 0..4 {
+        ring.require_scratch(need(1024)).unwrap();
+    }
+    assert_eq!(ring.scratch_bytes(), 3840 * 1024);
+    drop(ring);
+    assert_eq!(bytes_of_another(), 3840 * u64::from(SLOT_BYTES));
 }
