@@ -339,7 +339,11 @@ impl Buffer {
     /// refuses any other, and 6.12 would move it to system memory.
     pub fn import(owner: &'static Vm, dmabuf: BorrowedFd<'_>, size: u64) -> Result<Self> {
         sharing::begin();
-        let range = reserve(size)?;
+        // It may hold a tiled image, which must start at a multiple of its block: the texture unit
+        // takes the address's lower bits for a swizzle of pipes and banks.
+        const LARGEST_BLOCK: u64 = 256 << 10;
+        let block = size.min(LARGEST_BLOCK).next_power_of_two();
+        let range = Mapping::reserve(size, alignment_for(size).max(block))?;
         // SAFETY: the buffer takes the range over.
         Ok(unsafe { Self::import_at(owner, dmabuf, range.address(), range.size()) }?.owning(range))
     }

@@ -128,7 +128,7 @@ fn check_import(owner: &Vm, handle: u64, wanted: BorrowedFd<'_>) -> Result<()> {
 }
 
 /// No two live dma-bufs have the same inode.
-pub(crate) fn inode(dmabuf: BorrowedFd<'_>) -> Result<u64> {
+pub fn inode(dmabuf: BorrowedFd<'_>) -> Result<u64> {
     let mut status = std::mem::MaybeUninit::<libc::stat>::uninit();
     // SAFETY: the call fills the structure if it succeeds.
     unsafe {

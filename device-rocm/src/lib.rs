@@ -55,6 +55,7 @@ pub use alias::Alias;
 pub use buffer::{Buffer, Caching};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, MemoryFault};
+pub use identity::inode as dmabuf_inode;
 pub use kfd::{DmaBufInfo, Kfd, Xnack};
 pub use lasting_memory::is_lasting;
 pub use mapping::{

@@ -38,6 +38,7 @@ pub enum Tag {
     Exec,
     UserObject,
     Link,
+    GraphicsResource,
 }
 
 /// What the application holds for a `T`.

@@ -4,11 +4,12 @@ use crate::device::Device;
 use crate::error::Result;
 use crate::event::EVENTS;
 use crate::graph::capture;
+use crate::interop::opengl;
 use crate::runtime::Runtime;
 use crate::stream::STREAMS;
 use crate::{code, image, texture_reference};
 
-/// Destroys a device's streams, events, images, memory and loaded fat binaries. Pinned and registered host
+/// Destroys a device's streams, events, images, graphics resources, memory and loaded fat binaries. Pinned and registered host
 /// memory serves every device, so it stays.
 pub fn reset_device(runtime: &Runtime, device: &'static Device) -> Result {
     device.drain()?;
@@ -18,6 +19,7 @@ pub fn reset_device(runtime: &Runtime, device: &'static Device) -> Result {
     EVENTS.remove_where(|event| event.device == index);
     code::unload_fat_binaries(index);
     texture_reference::forget_device(device);
+    opengl::reset(&runtime.memory, device)?;
     image::reset(&runtime.memory, device)?;
     runtime.memory.reset(device)?;
     device.options.reset_limits();

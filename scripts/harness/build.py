@@ -83,8 +83,8 @@ class Program:
 
     def suits(self, compiler: str) -> bool:
         """The headers suite tests Coxa's own headers, which other compilers do not use. They also link
-        AMD's library, which lacks the call that maps a Vulkan image."""
-        return self.name not in ("headers", "vulkan_image") or compiler == "coxa"
+        AMD's library, which lacks the call that maps a Vulkan image, and in 5.2 the header for OpenGL."""
+        return self.name not in ("headers", "vulkan_image", "opengl") or compiler == "coxa"
 
 
 def sources_in(directory: Path) -> tuple[Path, ...]:
@@ -105,9 +105,10 @@ def programs() -> list[Program]:
         for source in sources_in(ROOT / "samples")
     ]
     support = sources_in(TESTS / "support")
-    for suite in ("unit", "multiproc", "failures", "headers", "vulkan"):
+    suite_packages = {"vulkan": ("vulkan",), "opengl": ("egl", "gl", "x11")}
+    for suite in ("unit", "multiproc", "failures", "headers", "vulkan", "opengl"):
         if own := sources_in(TESTS / suite):
-            found.append(Program(suite, suite, own + support, packages=("vulkan",) * (suite == "vulkan")))
+            found.append(Program(suite, suite, own + support, packages=suite_packages.get(suite, ())))
     found.append(Program("hsa", "hsa", sources_in(TESTS / "hsa") + support, libraries=("-lhsa-runtime64",)))
     if own := sources_in(TESTS / "kernels"):
         found += [Program("kernels", f"kernels{level}", own, level) for level in ("-O0", "-O3")]

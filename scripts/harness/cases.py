@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class SampleRun(NamedTuple):
 
 
 MPIRUN = str(ROOT / "catch-tests/mpi/mpirun-on")
+WITH_RADEONSI = str(ROOT / "catch-tests/opengl/with-radeonsi")
 # The others need nothing special. AMD's runtime has no IPC by mainline ioctls, and no external semaphores.
 SAMPLE_RUNS = {
     "ipc": [SampleRun(tags=("coxa",))],
@@ -166,9 +167,21 @@ def catch_cases(label: str, executable: Path) -> list[Case]:
     return cases
 
 
+def opengl_cases(case: Case) -> list[Case]:
+    """One for each kind of context. GLX's has Debian 12's own Mesa, which is older than RDNA 4."""
+    egl, glx = (
+        replace(case, name=f"{case.name} ({kind})", wrapper=(WITH_RADEONSI, kind)) for kind in ("egl", "glx")
+    )
+    glx = replace(glx, tags=case.tags - {"gfx1201"})
+    return [glx] if "glx" in case.tags else [egl, glx]
+
+
 def cases_of(program: Program, directory: Path, newer: bool) -> list[Case]:
     executable = directory / (program.name + NEWER_SUFFIX * newer)
     label = f"{directory.name} {program.name}"
+    if program.suite == "opengl":
+        subprocess.run([ROOT / "scripts/install-mesa"], check=True)
+        return [variant for case in catch_cases(label, executable) for variant in opengl_cases(case)]
     if program.is_catch:
         return catch_cases(label, executable)
     return [

@@ -4,7 +4,7 @@ numbers! {
     ioctl = "DRM_IOCTL_": u8 {
         VERSION = 0x00, GEM_CLOSE = 0x09, GET_CAP = 0x0c, PRIME_HANDLE_TO_FD = 0x2d, PRIME_FD_TO_HANDLE = 0x2e,
         AMDGPU_GEM_CREATE = 0x40, AMDGPU_GEM_MMAP = 0x41, AMDGPU_CTX = 0x42, AMDGPU_CS = 0x44, AMDGPU_INFO = 0x45,
-        AMDGPU_GEM_METADATA = 0x46, AMDGPU_GEM_VA = 0x48, AMDGPU_WAIT_CS = 0x49,
+        AMDGPU_GEM_METADATA = 0x46, AMDGPU_GEM_WAIT_IDLE = 0x47, AMDGPU_GEM_VA = 0x48, AMDGPU_WAIT_CS = 0x49,
         AMDGPU_GEM_OP = 0x50, SYNCOBJ_CREATE = 0xbf, SYNCOBJ_DESTROY = 0xc0, SYNCOBJ_HANDLE_TO_FD = 0xc1,
         SYNCOBJ_FD_TO_HANDLE = 0xc2, SYNCOBJ_WAIT = 0xc3, SYNCOBJ_RESET = 0xc4, SYNCOBJ_SIGNAL = 0xc5,
         SYNCOBJ_TIMELINE_WAIT = 0xca, SYNCOBJ_QUERY = 0xcb, SYNCOBJ_TRANSFER = 0xcc,
@@ -33,7 +33,7 @@ numbers! {
         ALLOC_CTX = 1, FREE_CTX = 2, QUERY_STATE = 3, QUERY_STATE2 = 4, GET_STABLE_PSTATE = 5, SET_STABLE_PSTATE = 6,
     }
     chunk = "AMDGPU_CHUNK_ID_": u32 {
-        IB = 1, FENCE = 2, SYNCOBJ_IN = 4, SYNCOBJ_OUT = 5, BO_HANDLES = 6,
+        IB = 1, FENCE = 2, DEPENDENCIES = 3, SYNCOBJ_IN = 4, SYNCOBJ_OUT = 5, BO_HANDLES = 6,
         SYNCOBJ_TIMELINE_WAIT = 8, SYNCOBJ_TIMELINE_SIGNAL = 9,
     }
     ip = "AMDGPU_HW_IP_": u32 { GFX = 0, COMPUTE = 1, DMA = 2 }
@@ -58,6 +58,7 @@ layouts! {
         handle: u32, op: u32, flags as "data.flags": u64, tiling_info as "data.tiling_info": u64,
         data_size_bytes as "data.data_size_bytes": u32, data as "data.data": [u32; 64], _pad: u32,
     }
+    GemWaitIdle = "struct drm_amdgpu_gem_wait_idle_in" { handle: u32, flags: u32, timeout: u64 }
     GemOp = "struct drm_amdgpu_gem_op" { handle: u32, op: u32, value: u64 }
     GemVa = "struct drm_amdgpu_gem_va" {
         handle: u32, _pad: u32, operation: u32, flags: u32, va_address: u64, offset_in_bo: u64, map_size: u64,
@@ -67,6 +68,9 @@ layouts! {
     Chunk = "struct drm_amdgpu_cs_chunk" { chunk_id: u32, length_dw: u32, chunk_data: u64 }
     IbChunk = "struct drm_amdgpu_cs_chunk_ib" {
         _pad: u32, flags: u32, va_start: u64, ib_bytes: u32, ip_type: u32, ip_instance: u32, ring: u32,
+    }
+    DependencyChunk = "struct drm_amdgpu_cs_chunk_dep" {
+        ip_type: u32, ip_instance: u32, ring: u32, ctx_id: u32, handle: u64,
     }
     FenceChunk = "struct drm_amdgpu_cs_chunk_fence" { handle: u32, offset: u32 }
     SyncobjChunk = "struct drm_amdgpu_cs_chunk_syncobj" { handle: u32, flags: u32, point: u64 }

@@ -1,4 +1,4 @@
-//! PM4 indirect buffers: what AQL's vendor packet and a Vulkan driver's transfers need of them.
+//! PM4 indirect buffers: what AQL's vendor packet and a graphics driver's transfers need of them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,8 +12,9 @@ use crate::inspector::KernelObject;
 use crate::launch::{Fate, Launch};
 use crate::memory::{Use, canonical};
 use crate::pm4_packet::{
-    self, ACQUIRE_MEM, COPY_DATA, DISPATCH_DIRECT, DMA_DATA, IB_SIZE, INDIRECT_BUFFER, NOP,
-    PRED_EXEC, RELEASE_MEM, SET_SH_REG, SET_SH_REG_INDEX, WAIT_REG_MEM, WRITE_DATA,
+    self, ACQUIRE_MEM, COPY_DATA, DISPATCH_DIRECT, DISPATCH_DIRECT_INTERLEAVED, DMA_DATA, IB_SIZE,
+    INDIRECT_BUFFER, NOP, PRED_EXEC, RELEASE_MEM, SET_SH_REG, SET_SH_REG_INDEX, SET_SH_REG_PAIRS,
+    SET_SH_REG_PAIRS_PACKED, SET_SH_REG_PAIRS_PACKED_N, WAIT_REG_MEM, WRITE_DATA,
 };
 use crate::queue::{poll_satisfied, wide};
 use crate::scheduler::Scheduler;
@@ -152,7 +153,19 @@ impl Pm4 {
             (SET_SH_REG | SET_SH_REG_INDEX, _) => self
                 .registers
                 .extend((body[0] & 0xffff..).zip(body[1..].iter().copied())),
-            (DISPATCH_DIRECT, 4) => {
+            (SET_SH_REG_PAIRS, _) => {
+                for pair in body.chunks_exact(2) {
+                    self.registers.insert(pair[0] & 0xffff, pair[1]);
+                }
+            }
+            // After the count, each word of two registers is followed by their values.
+            (SET_SH_REG_PAIRS_PACKED | SET_SH_REG_PAIRS_PACKED_N, _) => {
+                for words in body[1..].chunks_exact(3) {
+                    self.registers.insert(words[0] & 0xffff, words[1]);
+                    self.registers.insert(words[0] >> 16, words[2]);
+                }
+            }
+            (DISPATCH_DIRECT | DISPATCH_DIRECT_INTERLEAVED, 4) => {
                 self.dispatch(scheduler, origin, [body[0], body[1], body[2]], body[3])?
             }
             (WRITE_DATA, 4..) if is_memory(body[0] >> 8) => {
@@ -282,7 +295,8 @@ impl Pm4 {
         const WAVE32: u32 = 1 << 15;
         let register = |index: u32| self.registers.get(&index).copied().unwrap_or(0);
         let threads = [0, 1, 2].map(|axis| register(COMPUTE_NUM_THREAD_X + axis));
-        let group_size = threads.map(|word| word & 0xffff);
+        // On gfx12 the bits above these choose an order of the threads, which no result depends on.
+        let group_size = threads.map(|word| word & 0x1fff);
         let rsrc2 = register(COMPUTE_PGM_RSRC2);
         if !(1..=1024).contains(&group_size.into_iter().map(u64::from).product::<u64>()) {
             return Err(Halt::Broken(
@@ -319,6 +333,7 @@ impl Pm4 {
             group_size,
             lds_bytes: (rsrc2 >> 15 & 0x1ff) * 512,
             wave32: initiator & WAVE32 != 0,
+            is_graphics: true,
             ..Dispatch::default()
         };
         match Launch::fate(&self.control)? {

@@ -48,6 +48,14 @@ pub const MAP_QUEUES: u8 = 0xa2;
 pub const UNMAP_QUEUES: u8 = 0xa3;
 pub const QUERY_STATUS: u8 = 0xa4;
 pub const RUN_LIST: u8 = 0xa5;
+// The firmware of gfx11 and gfx12 adds these, which have their names from Mesa's `sid.h`.
+pub const DISPATCH_DIRECT_INTERLEAVED: u8 = 0xa7;
+pub const SET_CONTEXT_REG_PAIRS: u8 = 0xb8;
+pub const SET_CONTEXT_REG_PAIRS_PACKED: u8 = 0xb9;
+pub const SET_SH_REG_PAIRS: u8 = 0xba;
+pub const SET_SH_REG_PAIRS_PACKED: u8 = 0xbb;
+pub const SET_SH_REG_PAIRS_PACKED_N: u8 = 0xbd;
+pub const SET_UCONFIG_REG_PAIRS: u8 = 0xbe;
 
 /// The field of `INDIRECT_BUFFER` and `RUN_LIST` that counts the buffer's words.
 pub const IB_SIZE: u32 = 0xf_ffff;
@@ -80,7 +88,7 @@ pub fn is_padding(header: u32) -> bool {
 /// Whether such a packet sets graphics state, draws or waits for the pipeline. Nothing is rendered,
 /// so it has no effect.
 pub fn is_graphics(opcode: u8) -> bool {
-    const STATE: [u8; 12] = [
+    const STATE: [u8; 15] = [
         SET_BASE,
         CLEAR_STATE,
         INDEX_BUFFER_SIZE,
@@ -90,6 +98,9 @@ pub fn is_graphics(opcode: u8) -> bool {
         NUM_INSTANCES,
         CONTEXT_REG_RMW,
         SET_CONTEXT_REG,
+        SET_CONTEXT_REG_PAIRS,
+        SET_CONTEXT_REG_PAIRS_PACKED,
+        SET_UCONFIG_REG_PAIRS,
         SET_UCONFIG_REG,
         SET_UCONFIG_REG_INDEX,
         LOAD_CONTEXT_REG_INDEX,

@@ -141,6 +141,8 @@ pub struct NewBuffer {
     pub gpu: usize,
     /// Its size, in whole pages.
     pub size: u64,
+    /// The alignment that its maker asked for, in whole pages too. Mesa checks an import's.
+    pub alignment: u64,
     /// `AMDGPU_GEM_DOMAIN_*`.
     pub domains: u64,
     /// `AMDGPU_GEM_CREATE_*`.

@@ -32,6 +32,9 @@ pub struct Dispatch {
     pub private_aperture: u64,
     /// The handler that the kernel's own trap handler chains to.
     pub trap_handler: Option<TrapHandler>,
+    /// Whether it is a graphics driver's. Its compressed images are then stored as plain ones,
+    /// which is right until the driver clears one through its metadata.
+    pub is_graphics: bool,
     /// Whether to stop at a register that is read before the `s_waitcnt` for its load.
     pub check_waits: bool,
     /// Whether to look for the kernel's own mistakes.

@@ -1,4 +1,4 @@
-// OpenGL interop. Coxa's library answers these with hipErrorNotSupported.
+// OpenGL interop. The calls that map a resource are in hip_runtime_api.h.
 #pragma once
 
 #include "hip_runtime_api.h"

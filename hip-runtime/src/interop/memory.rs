@@ -50,6 +50,17 @@ impl ExternalMemory {
         })
     }
 
+    /// All of a dma-buf, for the runtime's own use.
+    pub(super) fn whole(device: &'static Device, descriptor: OwnedFd) -> Result<Self> {
+        let info = dmabuf::inspect(device.core.machine, device.gpu, descriptor.as_fd())?;
+        Ok(Self {
+            device,
+            descriptor,
+            size: info.size,
+            info,
+        })
+    }
+
     /// Returns the address of a new mapping. Each is an import of its own, so mappings may overlap,
     /// and may outlive this object.
     pub fn map(&self, offset: u64, size: u64) -> Result<u64> {
@@ -59,15 +70,8 @@ impl ExternalMemory {
     /// Maps the image that the memory holds. Its exporter says how it is laid out, and the
     /// application's description must agree.
     pub fn map_image(&self, offset: u64, request: Request) -> Result<Handle<Mipmap>> {
-        let (device, asked) = (self.device, request.shape()?);
-        let metadata = device
-            .gpu
-            .system()
-            .kfd()
-            .dmabuf_metadata(self.descriptor.as_fd());
-        let metadata = metadata.map_err(coxa_core::Error::from)?;
-        let layout = Layout::exported(device.images()?, device.gpu.node().device_id, &metadata)
-            .map_err(|cause| error!(NotSupported, "{cause}"))?;
+        let asked = request.shape()?;
+        let (layout, _) = self.image_layout()?;
         ensure!(
             offset == 0,
             InvalidValue,
@@ -84,7 +88,25 @@ impl ExternalMemory {
             request.format.bytes(),
             asked.levels
         );
-        let layout = layout.seen_as(asked.geometry)?;
+        self.map_layout(layout.seen_as(asked.geometry)?, request)
+    }
+
+    /// The layout of the image that the memory holds, and the exporter's words that state it.
+    pub(super) fn image_layout(&self) -> Result<(Layout, Vec<u32>)> {
+        let device = self.device;
+        let metadata = device
+            .gpu
+            .system()
+            .kfd()
+            .dmabuf_metadata(self.descriptor.as_fd());
+        let metadata = metadata.map_err(coxa_core::Error::from)?;
+        let layout = Layout::exported(device.images()?, device.gpu.node().device_id, &metadata)
+            .map_err(|cause| error!(NotSupported, "{cause}"))?;
+        Ok((layout, metadata))
+    }
+
+    /// Maps an image whose layout and request agree.
+    pub(super) fn map_layout(&self, layout: Layout, request: Request) -> Result<Handle<Mipmap>> {
         ensure!(
             layout.bytes() <= self.size,
             InvalidValue,
@@ -99,7 +121,7 @@ impl ExternalMemory {
         };
         let address = self.map_as(kind, 0, self.size)?;
         Ok(Mipmap::adopt(Storage {
-            device,
+            device: self.device,
             address,
             layout,
             request,

@@ -1,6 +1,7 @@
-//! Memory and semaphores that Vulkan exports: dma-bufs and DRM syncobjs.
+//! What Vulkan and OpenGL export: dma-bufs and DRM syncobjs.
 
 mod memory;
+pub mod opengl;
 mod semaphore;
 mod syncobj_wait;
 

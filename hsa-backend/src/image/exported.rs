@@ -5,15 +5,44 @@
 //! the same.
 
 use super::Unsuitable;
-use super::format::texel_bytes;
+use super::format::{Number, TexelFormat, texel_bytes};
 use super::layout::{ALIGNMENT, Geometry, ImageShape, Layout, Tiling};
 use crate::abi::image::*;
 use crate::target::generation::{ImageFormat, LevelOrder};
 
 const AMD_VENDOR_ID: u32 = 0x1002;
+const CUBE_FACES: u32 = 6;
+/// The words of the metadata that come before the descriptor.
+const HEADER_WORDS: usize = 2;
 
 fn refuse<T>(cause: impl Into<String>) -> Result<T, Unsuitable> {
     Err(Unsuitable(cause.into()))
+}
+
+/// The format of the image that `layout` was read from `metadata` for. Normalised channels are given
+/// as integers, since it is a texture that asks for floats.
+pub fn exported_format(layout: &Layout, metadata: &[u32]) -> Result<TexelFormat, Unsuitable> {
+    let words = &metadata[HEADER_WORDS..];
+    let code = layout.gpu.fields.format.get(words);
+    let Some(format) = TexelFormat::all().find(|format| format.image_code(layout.gpu) == code)
+    else {
+        return refuse(format!(
+            "its format, {code:#x} to the hardware, does not have 1, 2 or 4 equal channels"
+        ));
+    };
+    // These are the bits of DST_SEL that say where red, green and blue come from.
+    const COLOURS: u32 = 0o777;
+    if format.channels() == 4 && (DST_SEL.get(words) ^ format.selectors()) & COLOURS != 0 {
+        return refuse(
+            "its channels are not stored in the order RGBA; give it a sized format such as GL_RGBA8",
+        );
+    }
+    let number = match format.number() {
+        Number::Unorm | Number::Srgb => Number::Unsigned,
+        Number::Snorm => Number::Signed,
+        plain => plain,
+    };
+    Ok(format.read_as(number).unwrap_or(format))
 }
 
 impl Layout {
@@ -40,7 +69,8 @@ impl Layout {
         let is_compressed = COMPRESSION_EN.get(words) != 0;
         if is_compressed && !gpu.compression_is_transparent {
             return refuse(
-                "the image is compressed (DCC or HTILE); export it without a DRM format modifier",
+                "the image is compressed (DCC or HTILE); in Vulkan, export it without a DRM format modifier, \
+                 and for OpenGL set AMD_DEBUG=noexporteddcc",
             );
         }
         let code = fields.format.get(words);
@@ -52,7 +82,9 @@ impl Layout {
         let depth = fields.depth.get(words) + 1;
         let (geometry, layers) = match TYPE.get(words) {
             TYPE_2D => (Geometry::Plane, 1),
-            TYPE_2D_ARRAY | TYPE_CUBE => (Geometry::Planes, depth),
+            TYPE_2D_ARRAY => (Geometry::Planes, depth),
+            // For a single cube, radeonsi leaves the last layer at 0.
+            TYPE_CUBE => (Geometry::Planes, depth.max(CUBE_FACES)),
             _ => return refuse("only an image of two dimensions and one sample can be shared"),
         };
         let shape = ImageShape {

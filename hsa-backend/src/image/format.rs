@@ -44,18 +44,22 @@ impl TexelFormat {
         })
     }
 
-    /// The format with this `hsa_ext_image_channel_type_t` and `hsa_ext_image_channel_order_t`.
-    pub fn with_codes(channel_type: u32, channel_order: u32) -> Option<Self> {
+    /// Every format. HSA has no codes for sRGB in fewer than four channels, so that comes after
+    /// `Unorm`.
+    pub(super) fn all() -> impl Iterator<Item = Self> {
         use Number::*;
-        // HSA has no codes for sRGB in fewer than four channels, so it comes after `Unorm`.
         [Unsigned, Signed, Float, Unorm, Snorm, Srgb]
             .into_iter()
             .flat_map(|number| [8, 16, 32].map(|bits| (number, bits)))
             .flat_map(|(number, bits)| [1, 2, 4].map(|channels| Self::new(number, bits, channels)))
             .flatten()
-            .find(|format| {
-                (format.channel_type(), format.channel_order()) == (channel_type, channel_order)
-            })
+    }
+
+    /// The format with this `hsa_ext_image_channel_type_t` and `hsa_ext_image_channel_order_t`.
+    pub fn with_codes(channel_type: u32, channel_order: u32) -> Option<Self> {
+        Self::all().find(|format| {
+            (format.channel_type(), format.channel_order()) == (channel_type, channel_order)
+        })
     }
 
     /// The format in which a kernel moves texels of `bytes` without changing a bit.

@@ -13,6 +13,7 @@ mod sampler;
 mod tests;
 
 pub use descriptor::{ImageDescriptor, MAX_BUFFER_TEXELS, View};
+pub use exported::exported_format;
 pub use format::{Number, TexelFormat};
 pub use layout::{ALIGNMENT, Geometry, ImageShape, Layout, Level, MAX_SIDE, MAX_SLICES};
 pub use sampler::{AddressMode, Border, Filter, Mipmapping, Sampler};

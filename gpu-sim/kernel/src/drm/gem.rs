@@ -1,5 +1,7 @@
 //! GEM buffers, their dma-bufs and their mappings in a file's own VM.
 
+use std::time::Duration;
+
 use gpu_sim_abi::drm::{self as abi, create, domain, gem, page, va};
 use gpu_sim_engines::Mapping;
 use gpu_sim_hub::Result;
@@ -54,6 +56,7 @@ impl File {
         let spec = NewBuffer {
             gpu: self.gpu.index,
             size,
+            alignment: args.alignment.wrapping_add(PAGE - 1) & !(PAGE - 1),
             domains: args.domains,
             flags: args.domain_flags | implied,
         };
@@ -68,6 +71,7 @@ impl File {
 
     pub(super) fn close(self, args: &mut abi::GemClose) -> Result<()> {
         let client = self.client;
+        self.wait_before_unmapping(args.handle);
         let buffer = client.link.call(&Request::GemClose(self.id, args.handle))?;
         if let Some(graphics) = self.drm.0.lock().get_mut(&self.id) {
             for (start, _) in graphics
@@ -88,6 +92,29 @@ impl File {
             client.monitor.report(Rule::GemHandle, message);
         }
         Ok(())
+    }
+
+    /// Any job of this file may be using the buffer. Those of other files are not seen.
+    pub(super) fn wait_for_buffer(self, args: &mut abi::GemWaitIdle) -> Result<()> {
+        self.describe(args.handle)?;
+        let is_idle = self.wait_for_jobs(Duration::from_nanos(args.timeout))?;
+        // The status, which says whether it is still busy, shares its place with the handle.
+        *args = abi::GemWaitIdle {
+            handle: (!is_idle).into(),
+            ..Default::default()
+        };
+        Ok(())
+    }
+
+    /// Linux clears a mapping only behind the jobs that were submitted before, and radeonsi frees
+    /// buffers that are in use. Here the call itself waits for them.
+    fn wait_before_unmapping(self, handle: u32) {
+        let is_mapped = |graphics: &Graphics| {
+            graphics.last_context != 0 && graphics.mappings.values().any(|&each| each == handle)
+        };
+        if self.drm.0.lock().get(&self.id).is_some_and(is_mapped) {
+            self.drain();
+        }
     }
 
     pub(super) fn mmap_offset(self, args: &mut abi::GemMmap) -> Result<()> {
@@ -134,7 +161,7 @@ impl File {
         }
         let info = abi::GemCreate {
             bo_size: spec.size,
-            alignment: PAGE,
+            alignment: spec.alignment,
             domains: spec.domains,
             domain_flags: spec.flags,
         };
@@ -177,6 +204,9 @@ impl File {
                 format_args!("GEM_VA at {start:#x}: the simulator lacks sparse buffers"),
             );
             return Err(Errno::EINVAL);
+        }
+        if args.operation == va::UNMAP {
+            self.wait_before_unmapping(args.handle);
         }
         self.with_graphics(|graphics| match args.operation {
             va::MAP => self.map(graphics, start, args),

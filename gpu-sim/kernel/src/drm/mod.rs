@@ -65,6 +65,7 @@ impl File {
             ioctl::AMDGPU_GEM_MMAP => call.with(|args| self.mmap_offset(args)),
             ioctl::AMDGPU_GEM_METADATA => call.with(|args| self.metadata(args)),
             ioctl::AMDGPU_GEM_OP => call.with(|args| self.creation_info(args)),
+            ioctl::AMDGPU_GEM_WAIT_IDLE => call.with(|args| self.wait_for_buffer(args)),
             ioctl::AMDGPU_GEM_VA => call.with(|args| self.change_mapping(args)),
             ioctl::PRIME_HANDLE_TO_FD => call.with(|args| self.export(args)),
             ioctl::PRIME_FD_TO_HANDLE => call.with(|args| self.import(args)),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use gpu_sim_abi::drm::{self as abi, chunk, context, ip};
 use gpu_sim_engines::{Context, Control, Job, QueueHandle, Ring};
 use gpu_sim_hub::protocol::{BufferName, MAX_POINTS, Point, Progress, Request, SyncRequest};
-use gpu_sim_hub::{Counter, Link, Result};
+use gpu_sim_hub::{Counter, Link, Result, monotonic_now};
 use gpu_sim_machine::Rule;
 use nix::errno::Errno;
 
@@ -22,6 +22,8 @@ use crate::{PAGE, user};
 const FIRST_RING_ID: u32 = 1000;
 /// The kernel's scheduler starts a job from a thread of its own, after the ioctl has returned.
 const SCHEDULER_DELAY: Duration = Duration::from_micros(500);
+/// amdgpu's `lockup_timeout` for a graphics ring.
+const JOB_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A render file's address space and contexts.
 pub(super) struct Graphics {
@@ -47,6 +49,32 @@ struct Completion {
     futex: Futex,
 }
 
+/// The end of one job.
+struct Fence {
+    completion: Arc<Completion>,
+    sequence: u64,
+}
+
+impl Fence {
+    fn is_signalled(&self) -> bool {
+        self.completion.sequence.load(Ordering::Acquire) >= self.sequence
+    }
+
+    /// Returns false if the monotonic clock reaches `deadline` first.
+    fn wait(&self, deadline: Duration) -> Result<bool> {
+        self.completion.futex.wait(deadline, || self.is_signalled())
+    }
+}
+
+impl Entity {
+    fn fence(&self, sequence: u64) -> Fence {
+        Fence {
+            completion: self.completion.clone(),
+            sequence,
+        }
+    }
+}
+
 /// What the chunks of one submission say.
 #[derive(Default)]
 struct Chunks {
@@ -54,6 +82,8 @@ struct Chunks {
     buffers: VecDeque<(u64, u32)>,
     waits: Vec<Point>,
     signals: Vec<Point>,
+    /// Jobs of the same file that must end first.
+    earlier_jobs: Vec<Fence>,
     /// Where to write the sequence number when it is done.
     user_fence: Option<(Arc<Buffer>, usize)>,
 }
@@ -82,7 +112,9 @@ impl Job for Submission {
                 wakeups,
             );
         }
-        matches!(self.dependencies.0, Progress::Done(_)) && Instant::now() >= self.earliest_start
+        matches!(self.dependencies.0, Progress::Done(_))
+            && self.chunks.earlier_jobs.iter().all(Fence::is_signalled)
+            && Instant::now() >= self.earliest_start
     }
 
     fn next_buffer(&mut self) -> Option<(u64, u32)> {
@@ -128,6 +160,10 @@ impl File {
     pub(super) fn context(self, args: &mut abi::Context) -> Result<()> {
         const RESET_AND_VRAM_LOST: u32 = 3;
         let abi::Context { op, ctx_id, .. } = *args;
+        // Linux lets the jobs of a context that is freed run to their end.
+        if op == context::FREE_CTX {
+            self.drain();
+        }
         // The first word of the answer shares its place in the union with the operation.
         let answer = self.with_graphics(|graphics| match op {
             context::ALLOC_CTX => {
@@ -250,6 +286,13 @@ impl File {
                     }
                     chunks.user_fence = Some((buffer, offset as usize));
                 }
+                chunk::DEPENDENCIES => {
+                    for job in user::read_all::<abi::DependencyChunk>(chunk_data, length_dw / 6)? {
+                        let fence =
+                            self.fence_of(job.ctx_id, (job.ip_type, job.ring), job.handle)?;
+                        chunks.earlier_jobs.extend(fence);
+                    }
+                }
                 chunk::SYNCOBJ_IN => chunks.waits.extend(handles()?),
                 chunk::SYNCOBJ_OUT => chunks.signals.extend(handles()?),
                 chunk::SYNCOBJ_TIMELINE_WAIT => {
@@ -284,32 +327,46 @@ impl File {
         Errno::EINVAL
     }
 
-    pub(super) fn wait_for_submission(self, args: &mut abi::WaitCs) -> Result<()> {
-        let pending = self.with_graphics(|graphics| {
-            let entity = graphics
-                .contexts
-                .get(&args.ctx_id)
-                .ok_or(Errno::EINVAL)?
-                .get(&(args.ip_type, args.ring));
+    /// The fence of a context's job on a ring, where `u64::MAX` stands for the last. It is `None` if
+    /// there has been no job there.
+    fn fence_of(self, context: u32, ring: (u32, u32), sequence: u64) -> Result<Option<Fence>> {
+        self.with_graphics(|graphics| {
+            let entities = graphics.contexts.get(&context).ok_or(Errno::EINVAL)?;
+            let entity = entities.get(&ring);
             let submitted = entity.map_or(0, |entity| entity.submitted);
-            let sequence = if args.handle == u64::MAX {
-                submitted
-            } else {
-                args.handle
+            let sequence = match sequence {
+                u64::MAX => submitted,
+                _ if sequence > submitted => return Err(Errno::EINVAL),
+                _ => sequence,
             };
-            if sequence > submitted {
-                Err(Errno::EINVAL)
-            } else {
-                Ok(entity.map(|entity| (entity.completion.clone(), sequence)))
+            Ok(entity.map(|entity| entity.fence(sequence)))
+        })
+    }
+
+    /// Waits for all of this file's jobs so far, and returns false if `deadline` comes first.
+    pub(super) fn wait_for_jobs(self, deadline: Duration) -> Result<bool> {
+        let fences: Vec<_> = self.with_graphics(|graphics| {
+            let entities = graphics.contexts.values().flat_map(HashMap::values);
+            entities.map(|each| each.fence(each.submitted)).collect()
+        });
+        for fence in fences {
+            if !fence.wait(deadline)? {
+                return Ok(false);
             }
-        })?;
-        let done = pending.map_or(Ok(true), |(completion, sequence)| {
-            completion
-                .futex
-                .wait(Duration::from_nanos(args.timeout), || {
-                    completion.sequence.load(Ordering::Acquire) >= sequence
-                })
-        })?;
+        }
+        Ok(true)
+    }
+
+    /// Waits for all of this file's jobs so far, for as long as Linux would let one run.
+    pub(super) fn drain(self) {
+        let deadline = monotonic_now() + JOB_TIMEOUT;
+        while self.wait_for_jobs(deadline) == Err(Errno::EINTR) {}
+    }
+
+    pub(super) fn wait_for_submission(self, args: &mut abi::WaitCs) -> Result<()> {
+        let fence = self.fence_of(args.ctx_id, (args.ip_type, args.ring), args.handle)?;
+        let deadline = Duration::from_nanos(args.timeout);
+        let done = fence.map_or(Ok(true), |fence| fence.wait(deadline))?;
         // The status, which says whether it is still busy, shares its place with the sequence
         // number.
         *args = abi::WaitCs {

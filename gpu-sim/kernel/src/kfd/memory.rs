@@ -168,6 +168,7 @@ impl Kfd {
                 &Request::Allocate(NewBuffer {
                     gpu: gpu.index,
                     size,
+                    alignment: PAGE,
                     domains,
                     flags,
                 }),

@@ -98,6 +98,7 @@ impl Kfd {
         let pages = NewBuffer {
             gpu: 0,
             size,
+            alignment: PAGE,
             domains: domain::CPU,
             flags: create::UNCACHED,
         };

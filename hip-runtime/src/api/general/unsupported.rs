@@ -8,15 +8,6 @@ use crate::api::prelude::*;
 
 // Arrays cannot be sparse. AMD's runtime refuses this call too.
 #[entry_point(node = "5.1", name = hipMemMapArrayAsync)]
-// Coxa does not yet ask Mesa for an OpenGL object's memory. Memory that Vulkan exports can be shared.
-#[entry_point(node = "4.3", name = hipGLGetDevices)]
-#[entry_point(node = "4.3", name = hipGraphicsGLRegisterBuffer)]
-#[entry_point(node = "4.5", name = hipGraphicsGLRegisterImage)]
-#[entry_point(node = "4.3", name = hipGraphicsMapResources)]
-#[entry_point(node = "4.3", name = hipGraphicsResourceGetMappedPointer)]
-#[entry_point(node = "4.5", name = hipGraphicsSubResourceGetMappedArray)]
-#[entry_point(node = "4.3", name = hipGraphicsUnmapResources)]
-#[entry_point(node = "4.3", name = hipGraphicsUnregisterResource)]
 // It returns the precompiled form of AMD's headers, which only AMD's own hiprtc can use.
 #[entry_point(node = "4.2", name = __hipGetPCH)]
 // These are the profiler hooks of HIP 5.2, which `hipRegisterTracerCallback` replaced.

@@ -2,4 +2,5 @@
 
 pub mod interop;
 pub mod ipc;
+pub mod opengl;
 pub mod pool;

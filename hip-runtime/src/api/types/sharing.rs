@@ -36,6 +36,21 @@ pub mod semaphore_handle_type {
     pub const TIMELINE_WIN32: u32 = 10;
 }
 
+/// `hipGLDeviceList`.
+pub mod gl_device_list {
+    pub const ALL: u32 = 1;
+    pub const CURRENT_FRAME: u32 = 2;
+    pub const NEXT_FRAME: u32 = 3;
+}
+
+/// `hipGraphicsRegisterFlags`.
+pub mod register_flag {
+    pub const READ_ONLY: u32 = 1;
+    pub const WRITE_DISCARD: u32 = 2;
+    pub const SURFACE_LOAD_STORE: u32 = 4;
+    pub const TEXTURE_GATHER: u32 = 8;
+}
+
 /// The union that holds a descriptor or a Windows handle.
 #[repr(C, align(8))]
 pub struct OsHandle {

@@ -58,7 +58,7 @@ fn run(cu: &mut Cu, instruction: &Instruction) -> Step {
         return Ok(());
     };
     let words = descriptor::<8>(cu, instruction.sources[slot::BASE].operand);
-    let image = Resource::read(&words, cu.wave.family)
+    let image = Resource::read(&words, cu.wave.family, cu.dispatch.is_graphics)
         .map_err(|lacking| unimplemented(instruction, &lacking))?;
     let Some(image) = image else {
         // A null descriptor reads as zeros, and drops what is written.

@@ -93,12 +93,13 @@ pub struct Resource {
     pub levels: Vec<Level>,
     base: u64,
     swizzle_mode: u32,
+    pipe_bank_xor: u64,
     slice_pitch: u64,
 }
 
 impl Resource {
     /// `None` for a null descriptor. The error says what the simulator lacks.
-    pub fn read(words: &[u32], family: Family) -> Result<Option<Self>, String> {
+    pub fn read(words: &[u32], family: Family, is_graphics: bool) -> Result<Option<Self>, String> {
         let fields = match family {
             Family::Gfx9 => GFX9,
             Family::Gfx10 => GFX10,
@@ -120,7 +121,7 @@ impl Resource {
             return Err(" on a multisampled image".into());
         }
         // From gfx12 on, compression is the memory system's own affair.
-        if family < Family::Gfx12 && get(COMPRESSION_EN) != 0 {
+        if family < Family::Gfx12 && get(COMPRESSION_EN) != 0 && !is_graphics {
             return Err(" on a compressed image".into());
         }
 
@@ -171,6 +172,9 @@ impl Resource {
         levels.drain(..first as usize);
         let address = u64::from(get(BASE_ADDRESS_HI)) << 40 | u64::from(words[0]) << 8;
         let base = ((address << 16) as i64 >> 16) as u64;
+        // The address's bits inside a block are not an offset. They are XORed into the pipe and bank.
+        let within_block = base % block_bytes(swizzle_mode, family);
+        let base = base - within_block;
         Ok(Some(Self {
             dimension,
             format,
@@ -178,6 +182,7 @@ impl Resource {
             levels,
             base: base.wrapping_add(u64::from(first_slice) * slice_pitch),
             swizzle_mode,
+            pipe_bank_xor: within_block >> 8,
             slice_pitch,
         }))
     }
@@ -196,11 +201,24 @@ impl Resource {
             // This is not the hardware's order. Like that, it is wrong for whoever reads the image
             // as a linear one, or with another mode.
             let [width, height, _] = level.size.map(u64::from);
-            let turned = (x + u64::from(self.swizzle_mode)) % width;
+            let turned = (x + u64::from(self.swizzle_mode) + self.pipe_bank_xor) % width;
             ((height - 1 - y) * width + (width - 1 - turned)) * texel
         };
         let offset = slice * self.slice_pitch + level.offset + within;
         Some(self.base.wrapping_add(offset))
+    }
+}
+
+/// The size of a swizzle mode's blocks, by addrlib's `AddrSwizzleMode` and `Addr3SwizzleMode`.
+fn block_bytes(swizzle_mode: u32, family: Family) -> u64 {
+    match (family, swizzle_mode) {
+        (Family::Gfx12, 2 | 5) => 4 << 10,
+        (Family::Gfx12, 3 | 6) => 64 << 10,
+        (Family::Gfx12, 4 | 7) => 256 << 10,
+        (_, 0..=3) => 256,
+        (_, 4..=7 | 20..=23) => 4 << 10,
+        (_, 8..=19 | 24..=27) => 64 << 10,
+        _ => 256 << 10,
     }
 }
 
