@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
 use crate::error::{Error, Result, error};
 use crate::status::Status;
@@ -87,7 +87,10 @@ impl<T> fmt::Display for Handle<T> {
 
 /// An object, with the bits of its handle. Each slot has a cache line to itself.
 #[repr(align(64))]
-struct Slot<T>(Mutex<Option<(u64, Arc<T>)>>);
+struct Slot<T>(RwLock<Option<(u64, Arc<T>)>>);
+
+/// An object whose handle cannot be removed meanwhile.
+pub type Lent<'a, T> = MappedRwLockReadGuard<'a, Arc<T>>;
 
 #[derive(Default)]
 struct FreeSlots {
@@ -151,13 +154,13 @@ impl<T> Table<T> {
         let (chunk, offset) = Self::position(bits);
         let slots = self.chunks[chunk].get_or_init(|| {
             // The chunk is built on the heap, because the caller's stack may be small.
-            let slots: Box<[_]> = (0..CHUNK_SLOTS).map(|_| Slot(Mutex::new(None))).collect();
+            let slots: Box<[_]> = (0..CHUNK_SLOTS).map(|_| Slot(RwLock::new(None))).collect();
             slots
                 .try_into()
                 .unwrap_or_else(|_| unreachable!("it has that many"))
         });
         let object = make(Handle::from_bits(bits));
-        *slots[offset].0.lock() = Some((bits, object));
+        *slots[offset].0.write() = Some((bits, object));
         Ok(Handle::from_bits(bits))
     }
 
@@ -166,11 +169,26 @@ impl<T> Table<T> {
     }
 
     #[inline(always)]
-    pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
-        match &*self.slot(handle.0)?.0.lock() {
-            Some((bits, object)) if *bits == handle.0 => Some(object.clone()),
+    fn try_lend(&self, handle: Handle<T>) -> Option<Lent<'_, T>> {
+        // A call may look one handle up twice, while another thread waits to remove it.
+        let slot = self.slot(handle.0)?.0.read_recursive();
+        let lent = RwLockReadGuard::try_map(slot, |slot| match slot {
+            Some((bits, object)) if *bits == handle.0 => Some(object),
             _ => None,
-        }
+        });
+        lent.ok()
+    }
+
+    /// Like [`get`](Self::get), with half of its locked instructions. A removal of the handle waits
+    /// for the loan's end, so the borrower must not wait for the application.
+    #[inline(always)]
+    pub fn lend(&self, handle: Handle<T>) -> Result<Lent<'_, T>> {
+        self.try_lend(handle).ok_or_else(|| self.bad(handle))
+    }
+
+    #[inline(always)]
+    pub fn find(&self, handle: Handle<T>) -> Option<Arc<T>> {
+        self.try_lend(handle).map(|object| Arc::clone(&object))
     }
 
     #[inline(always)]
@@ -181,7 +199,7 @@ impl<T> Table<T> {
     pub fn remove(&self, handle: Handle<T>) -> Result<Arc<T>> {
         let taken = self
             .slot(handle.0)
-            .and_then(|slot| slot.0.lock().take_if(|(bits, _)| *bits == handle.0));
+            .and_then(|slot| slot.0.write().take_if(|(bits, _)| *bits == handle.0));
         let (bits, object) = taken.ok_or_else(|| self.bad(handle))?;
         let next = bits + (1 << GENERATION_SHIFT);
         // When the generations are used up, the carry changes the kind.
@@ -197,7 +215,7 @@ impl<T> Table<T> {
             .iter()
             .filter_map(OnceBox::get)
             .flatten()
-            .filter_map(|slot| slot.0.lock().clone());
+            .filter_map(|slot| slot.0.read_recursive().clone());
         entries
             .filter(|(_, object)| wanted(object))
             .map(|(bits, _)| Handle::from_bits(bits))
@@ -238,6 +256,24 @@ mod tests {
             assert!(table.find(first).is_none() && handle.0 < 1 << 47);
             assert_eq!(*table.remove(handle).unwrap(), value);
         }
+    }
+
+    #[test]
+    fn a_removal_waits_for_a_loan_whose_borrower_can_still_look_the_handle_up() {
+        let table = Table::new(Tag::Event, "event", Status::InvalidHandle);
+        let handle = table.add(7).unwrap();
+        let lent = table.lend(handle).unwrap();
+        std::thread::scope(|scope| {
+            let remover = scope.spawn(|| *table.remove(handle).unwrap());
+            while !table.slot(handle.0).unwrap().0.is_locked_exclusive() {
+                std::thread::yield_now();
+            }
+            assert_eq!((**lent, *table.get(handle).unwrap()), (7, 7));
+            assert!(!remover.is_finished());
+            drop(lent);
+            assert_eq!(remover.join().unwrap(), 7);
+        });
+        assert!(table.lend(handle).is_err());
     }
 
     #[test]

@@ -44,26 +44,23 @@ thread_local! {
 
 #[inline(always)]
 pub fn push(configuration: Configuration) {
-    // Finding a thread-local is a call in a shared library. In memory the six words need no saved
-    // registers.
-    let configuration = std::hint::black_box(&configuration);
     TOP.with(|top| {
         if top.depth.get() != 0 {
-            return push_nested(top, configuration);
+            cover(top);
         }
-        top.depth.set(1);
-        top.configuration.set(*configuration);
+        top.depth.set(top.depth.get().saturating_add(1));
+        // This is stored straight from the registers. A copy through memory would load and store other
+        // widths than its neighbours, and the processor could not forward those stores.
+        top.configuration.set(configuration);
     });
 }
 
 #[cold]
 #[inline(never)]
-fn push_nested(top: &Top, configuration: &Configuration) {
-    let covered = top.configuration.replace(*configuration);
+fn cover(top: &Top) {
     BELOW_TOP
-        .try_with(|below| below.borrow_mut().push(covered))
+        .try_with(|below| below.borrow_mut().push(top.configuration.get()))
         .ok();
-    top.depth.set(top.depth.get().saturating_add(1));
 }
 
 /// Lends the top configuration to `read`, and then pops it. Gives `None` if there is none.

@@ -112,3 +112,14 @@ pub fn prefetch_for_write<T: Shared>(value: &T) {
         std::arch::asm!("prefetchw [{}]", in(reg) value, options(readonly, nostack, preserves_flags))
     };
 }
+
+/// Stores two words with one instruction.
+///
+/// # Safety
+///
+/// Nobody else may use them meanwhile.
+#[inline(always)]
+pub unsafe fn store_pair(place: &[AtomicU64; 2], words: &[u64; 2]) {
+    // SAFETY: atomics may be written through a shared reference, and the caller rules out a race.
+    unsafe { place.as_ptr().cast::<[u64; 2]>().cast_mut().write(*words) };
+}

@@ -1,5 +1,6 @@
 //! What an entry point gets besides C's arguments.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use coxa_core::machine::Machine;
@@ -9,7 +10,7 @@ use crate::device::Device;
 use crate::enqueue;
 use crate::error::{Error, Result};
 use crate::graph::capture;
-use crate::handles::Handle;
+use crate::handles::{Handle, Lent};
 use crate::runtime::{Runtime, usable_machine};
 use crate::stream::{STREAMS, Stream};
 use crate::texture_reference::Reference;
@@ -50,6 +51,26 @@ pub enum When {
     In(Handle<Stream>),
 }
 
+/// A stream that a call holds without counting a reference, where that can be.
+pub enum LentStream {
+    Listed(Lent<'static, Stream>),
+    Null(&'static Arc<Stream>),
+    PerThread(Arc<Stream>),
+}
+
+impl Deref for LentStream {
+    type Target = Arc<Stream>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Arc<Stream> {
+        match self {
+            Self::Listed(stream) => stream,
+            Self::Null(stream) => stream,
+            Self::PerThread(stream) => stream,
+        }
+    }
+}
+
 impl Call<'_> {
     pub fn abi(&self) -> Abi {
         self.entry_point.abi
@@ -72,14 +93,21 @@ impl Call<'_> {
     /// Looks up a stream, which may be one of the current device's default streams.
     #[inline(always)]
     pub fn stream(&self, handle: Handle<Stream>) -> Result<Arc<Stream>> {
+        Ok(Arc::clone(&*self.lend_stream(handle)?))
+    }
+
+    /// The same for a call that waits for no stream, since `hipStreamDestroy` may have to wait for
+    /// it.
+    #[inline(always)]
+    pub fn lend_stream(&self, handle: Handle<Stream>) -> Result<LentStream> {
         if handle.0 > Stream::PER_THREAD.0 {
-            STREAMS.get(handle)
+            STREAMS.lend(handle).map(LentStream::Listed)
         } else if handle == Stream::PER_THREAD
             || handle.is_null() && self.entry_point.null_is_per_thread
         {
-            Ok(self.current().per_thread_stream())
+            Ok(LentStream::PerThread(self.current().per_thread_stream()))
         } else {
-            Ok(self.current().null_stream.clone())
+            Ok(LentStream::Null(&self.current().null_stream))
         }
     }
 

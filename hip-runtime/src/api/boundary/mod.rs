@@ -12,7 +12,7 @@ mod record;
 mod run;
 mod tracer;
 
-pub use context::{Call, Query, When};
+pub use context::{Call, LentStream, Query, When};
 pub use entry_point::{Abi, EntryPoint};
 pub use observation::{Observation, is_observed, on_load, register_tracer};
 pub use pointers::{

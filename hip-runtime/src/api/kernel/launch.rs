@@ -1,5 +1,6 @@
 //! Launching a kernel that the application names by its host address.
 
+use crate::api::boundary::LentStream;
 use crate::api::convert::kernel::{arguments, recode_empty, shape};
 use crate::api::prelude::*;
 use crate::api::types::kernel::{
@@ -22,10 +23,10 @@ unsafe fn hipLaunchKernel(
     dynamic_lds: u64,
     stream: Handle<Stream>,
 ) -> Result {
-    let stream = launch_stream(hip, stream)?;
+    let stream = &*launch_stream(hip, stream)?;
     with_function(
         hip.runtime,
-        hip.device_of(&stream),
+        hip.device_of(stream),
         function,
         #[inline(always)]
         |cached| {
@@ -46,7 +47,7 @@ unsafe fn hipLaunchKernel(
                 shape,
                 arguments,
             };
-            enqueue::launch(hip.runtime, &stream, function, &launch)
+            enqueue::launch(hip.runtime, stream, function, &launch)
         },
     )
 }
@@ -118,8 +119,8 @@ unsafe fn hipLaunchKernelExC(
 
 /// Before HIP 7, a launch's stale stream is an invalid value.
 #[inline(always)]
-pub(super) fn launch_stream(hip: Call<'_>, stream: Handle<Stream>) -> Result<Arc<Stream>> {
-    hip.stream(stream).map_err(|error| {
+pub(super) fn launch_stream(hip: Call<'_>, stream: Handle<Stream>) -> Result<LentStream> {
+    hip.lend_stream(stream).map_err(|error| {
         if hip.abi() < Abi::Hip7 {
             error.with_status(Status::InvalidValue)
         } else {

@@ -60,8 +60,8 @@ fn hipEventDestroy(_: Call, event: Handle<Event>) -> Result {
 #[entry_point(node = "4.2")]
 #[entry_point(node = "5.2", name = hipEventRecord_spt)]
 fn hipEventRecord(hip: Call, event: Handle<Event>, stream: Handle<Stream>) -> Result {
-    let event = EVENTS.get(event)?;
-    let stream = hip.stream(stream)?;
+    let event = EVENTS.lend(event)?;
+    let stream = hip.lend_stream(stream)?;
     enqueue::record(&stream, &event, CaptureAs::Edge)
 }
 
@@ -72,8 +72,8 @@ fn hipEventRecordWithFlags(
     stream: Handle<Stream>,
     flags: c_uint,
 ) -> Result {
-    let event = EVENTS.get(event)?;
-    let stream = hip.stream(stream)?;
+    let event = EVENTS.lend(event)?;
+    let stream = hip.lend_stream(stream)?;
     let capture_as = match flags {
         event_use::DEFAULT => CaptureAs::Edge,
         event_use::EXTERNAL => CaptureAs::Node,

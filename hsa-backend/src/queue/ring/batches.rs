@@ -1,12 +1,14 @@
 //! Writing a batch's launches to a ring, with no doorbell in between.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::{Doorbell, Ring, SEGMENT_PACKETS, align_arguments};
 use crate::abi::packet::{self, KERNARG_ADDRESS_WORD, KERNEL_OBJECT_WORD, Packet, Scope};
 use crate::error::Result;
 use crate::launch::{Batch, NOT_RESIDENT};
-use crate::memory::shared::prefetch_for_write;
+use crate::memory::shared::{prefetch_for_write, store_pair};
 use crate::queue::driver::RING_PACKETS;
-use crate::queue::slot;
+use crate::queue::slot::{self, Slot};
 use crate::signal::Signal;
 
 /// A copied packet takes far less time than a cache miss, so many slots are fetched at once.
@@ -87,7 +89,7 @@ impl Ring {
             let index = (first + copied) % RING_PACKETS;
             prefetch_for_write(&slots[(index + COPY_PREFETCH_DISTANCE) % RING_PACKETS]);
             self.kernels[index] = packet[KERNEL_OBJECT_WORD];
-            slot::write_body(&slots[index], packet);
+            write_body_in_pairs(&slots[index], packet);
             // Its arguments need no flush. The GPU stops at any earlier header that awaits one.
             slot::publish(&slots[index], packet[0]);
             copied += 1;
@@ -95,6 +97,19 @@ impl Ring {
         self.write_index += copied as u64;
         self.packets_used += copied as u32;
         copied
+    }
+}
+
+/// Like [`slot::write_body`]. With fewer stores for each slot, the processor's store queue holds more
+/// slots' cache misses at once.
+#[inline(always)]
+fn write_body_in_pairs(slot: &Slot, packet: &Packet) {
+    slot[1].store(packet[1], Relaxed);
+    let (places, _) = slot.as_chunks();
+    let (pairs, _) = packet.as_chunks();
+    for (place, pair) in places.iter().zip(pairs).skip(1) {
+        // SAFETY: nobody reads a slot's body while its header is invalid.
+        unsafe { store_pair(place, pair) };
     }
 }
 
