@@ -122,6 +122,10 @@ impl Pools {
 
 impl Shrinker for Pools {
     fn after_synchronize(&self) {
+        // Every synchronise comes here, and even a loop over no pools takes 50 instructions.
+        if self.to_shrink.is_empty() {
+            return;
+        }
         for pool in self.to_shrink.take() {
             pool.apply_release_threshold();
         }

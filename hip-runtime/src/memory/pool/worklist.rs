@@ -31,9 +31,13 @@ impl<T> Worklist<T> {
         self.has_items.store(true, Relaxed);
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.has_items.load(Relaxed)
+    }
+
     /// Empties the list, and returns the objects that are still alive.
     pub fn take(&self) -> Vec<Arc<T>> {
-        if !self.has_items.load(Relaxed) {
+        if self.is_empty() {
             return Vec::new();
         }
         let mut items = self.items.lock();
