@@ -49,6 +49,8 @@ impl Caching {
 /// Who may come to use a new buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Users {
+    /// Only the GPU that it is made on.
+    Owner,
     ThisProcess,
     AnyProcess,
 }
@@ -100,7 +102,7 @@ impl Buffer {
         buffer.owning(range).mapped_on_owner()
     }
 
-    /// A little VRAM for the runtime's own use, which the CPU can touch. The BAR must be large.
+    /// A little VRAM that only its GPU and the CPU use. The BAR must be large.
     pub fn visible_vram(owner: &'static Vm, size: u64) -> Result<Self> {
         let mut range = reserve(size)?;
         // SAFETY: the buffer takes the range over.
@@ -110,7 +112,7 @@ impl Buffer {
                 range.address(),
                 range.size(),
                 vram_flags(owner),
-                Users::ThisProcess,
+                Users::Owner,
             )
         }?;
         range.back_with(owner.render.file.as_fd(), offset)?;
@@ -196,20 +198,31 @@ impl Buffer {
         buffer.owning(range).mapped_on_owner()
     }
 
-    /// Zeroed system memory that the kernel allocates and never moves.
+    /// Zeroed system memory that the kernel allocates and never moves, for one GPU.
     pub fn gtt(owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
+        Self::gtt_for(Users::Owner, owner, size, caching)
+    }
+
+    /// Like [`gtt`](Self::gtt), on each of `gpus`, of which there is at least one.
+    pub fn gtt_on_all(gpus: &[&'static Vm], size: u64, caching: Caching) -> Result<Self> {
+        let users = if gpus.len() > 1 {
+            Users::ThisProcess
+        } else {
+            Users::Owner
+        };
+        let buffer = Self::gtt_for(users, gpus[0], size, caching)?;
+        for gpu in gpus {
+            buffer.map_on(gpu)?;
+        }
+        Ok(buffer)
+    }
+
+    fn gtt_for(users: Users, owner: &'static Vm, size: u64, caching: Caching) -> Result<Self> {
         let mut range = reserve(size)?;
         let flags = KFD_IOC_ALLOC_MEM_FLAGS_GTT | caching.flags();
         // SAFETY: the buffer takes the range over.
-        let (buffer, offset) = unsafe {
-            Self::allocate_checked(
-                owner,
-                range.address(),
-                range.size(),
-                flags,
-                Users::ThisProcess,
-            )
-        }?;
+        let (buffer, offset) =
+            unsafe { Self::allocate_checked(owner, range.address(), range.size(), flags, users) }?;
         range.back_with(owner.render.file.as_fd(), offset)?;
         buffer.owning(range).mapped_on_owner()
     }
@@ -384,7 +397,11 @@ impl Buffer {
         flags: u32,
         users: Users,
     ) -> Result<(Self, u64)> {
-        let will_be_exported = users == Users::AnyProcess || Vm::count() > 1;
+        let will_be_exported = match users {
+            Users::Owner => false,
+            Users::ThisProcess => Vm::count() > 1,
+            Users::AnyProcess => true,
+        };
         identity::with_retries(|| {
             // SAFETY: the caller's promise.
             let (mut buffer, offset) =

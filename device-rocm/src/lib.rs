@@ -61,7 +61,7 @@ pub use lasting_memory::is_lasting;
 pub use mapping::{
     Access, LARGE_PAGE, Mapping, Overlay, PAGE, is_accessible, keep_all_margins, reserve,
 };
-pub use placement::Placement;
+pub use placement::{Placement, prefer_huge_pages};
 pub use process_maps::{MappedPages, mapped_pages};
 pub use queue::{ComputeAreas, Queue, QueueKind, QueueSpec};
 pub use render::{ChipInfo, RenderNode, ResetDetector};

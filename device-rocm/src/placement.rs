@@ -1,11 +1,11 @@
-//! Which physical pages back the process memory that GPUs map.
+//! Which physical pages back the process memory that GPUs map, or that holds their code.
 //!
 //! All of it is advice. A kernel without huge pages or NUMA refuses it, and so does the seccomp
 //! filter of most containers.
 
 use libc::{c_int, c_ulong};
 
-use crate::mapping::{LARGE_PAGE, Mapping};
+use crate::mapping::{LARGE_PAGE, Mapping, PAGE};
 use crate::topology::Node;
 
 /// The NUMA node that pages should come from.
@@ -65,6 +65,22 @@ pub(crate) fn prepare(range: &Mapping, placement: Placement) {
             0,
         )
     };
+}
+
+/// Asks for huge pages for a large vector that is about to be filled. Its page faults would otherwise
+/// cost more than the filling.
+pub fn prefer_huge_pages(bytes: &mut Vec<u8>) {
+    // From this size on, glibc gives each allocation a mapping of its own.
+    const LARGE: usize = 32 << 20;
+    if bytes.capacity() < LARGE {
+        return;
+    }
+    // The advice covers the allocator's header too. Otherwise it would split the mapping, which
+    // `realloc` could then no longer move without a copy.
+    let start = bytes.as_mut_ptr().map_addr(|at| at & !(PAGE as usize - 1));
+    let length = bytes.as_ptr().addr() + bytes.capacity() - start.addr();
+    // SAFETY: the advice changes no byte.
+    unsafe { libc::madvise(start.cast(), length, libc::MADV_HUGEPAGE) };
 }
 
 /// The mode that `get_mempolicy` returns. With no flags it is the calling thread's.

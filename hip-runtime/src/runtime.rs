@@ -84,6 +84,7 @@ impl Runtime {
 }
 
 /// The machine, if it has a device. This opens nothing that a fork would break.
+#[inline]
 pub fn usable_machine() -> Result<&'static Machine> {
     let machine = Machine::usable()?;
     // A forked child inherits its parent's current device, which its own settings may hide.

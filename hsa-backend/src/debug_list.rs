@@ -39,12 +39,12 @@ static ENTRIES: Mutex<Vec<Arc<Entry>>> = Mutex::new(Vec::new());
 /// A code object's place in the list, which it leaves on drop.
 pub struct Listing {
     uri: CString,
-    _file: Box<[u8]>,
+    _file: Arc<Vec<u8>>,
 }
 
 impl Listing {
     /// Lists an ELF file to whose addresses the loader has added `load_bias`.
-    pub fn new(load_bias: u64, file: Box<[u8]>) -> Self {
+    pub fn new(load_bias: u64, file: Arc<Vec<u8>>) -> Self {
         let (process, start, size) = (std::process::id(), file.as_ptr(), file.len());
         let uri = format!("memory://{process}#offset={start:p}&size={size}");
         let uri = CString::new(uri).unwrap_or_default();

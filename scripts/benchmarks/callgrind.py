@@ -19,8 +19,8 @@ OPTIONS = [
 ]
 RUNTIME = "libcoxa.so"
 SIMULATOR = "libcoxa_sim"
-# How long AMD's runtime spins says nothing about its work.
-SPINNING = "hsa_signal_wait"
+# How long a runtime spins says nothing about its work. These are AMD's function and Coxa's.
+SPINNING = ("hsa_signal_wait", "hsa_backend::wait::waiter::spin")
 
 
 def instructions_in(dump: str) -> int:

@@ -22,6 +22,8 @@ LONGEST_RUN = 1200
 PROGRAMS = {
     "host_costs": ("host_costs.hip", ["-pthread"]),
     "start_up": ("start_up.hip", ["-DKERNELS=1"]),
+    "start_up_without_hip": ("start_up_without_hip.cpp", []),
+    "start_up_parts": ("start_up_parts.hip", []),
     "start_up_large": ("start_up.hip", ["-DKERNELS=10000"]),
     "vulkan_round_trip": ("vulkan_round_trip.hip", ["--offload-arch=gfx1030", "-lvulkan"]),
     "ipc_hops": ("ipc_hops.hip", []),
@@ -51,6 +53,8 @@ GROUPS = {
     "calls": Group(("host_costs", "calls"), is_counted=True),
     "doorbells": Group(("host_costs", "doorbells")),
     "start-up": Group(("start_up",)),
+    "empty-start": Group(("start_up_without_hip",), ("coxa",)),
+    "start-up-parts": Group(("start_up_parts",)),
     "growth": Group(("host_costs", "growth"), ("coxa",), is_counted=True),
     "threads": Group(("host_costs", "threads")),
     "large-program": Group(("start_up_large",)),

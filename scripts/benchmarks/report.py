@@ -76,6 +76,15 @@ def comparison(coxa: Figures, amd: Figures) -> str:
     return table([["Coxa / AMD", *HEADINGS.values()], *rows])
 
 
+def peak_memory(coxa: Figures, amd: Figures) -> str:
+    rows = [
+        [name, *(shown("peak_bytes", figures.get(name, {}).get("peak_bytes")) for figures in (coxa, amd))]
+        for name in coxa
+        if "peak_bytes" in coxa[name]
+    ]
+    return table([["Peak memory", "Coxa", "AMD"], *rows]) if rows else ""
+
+
 def chart(coxa: Figures, amd: Figures) -> str:
     ratios = {name: amd[name]["ns"] / coxa[name]["ns"] for name in GOALS if name in coxa}
     lines = ["AMD's time over Coxa's, on a logarithmic scale:"]
@@ -116,6 +125,6 @@ def report(coxa: Figures, amd: Figures) -> bool:
     """Prints everything, and says whether all goals hold."""
     goals = verdicts(coxa, amd)
     rows = [[name, reached, needed, "yes" if holds else "NO"] for name, reached, needed, holds in goals]
-    print(comparison(coxa, amd), chart(coxa, amd), sep="\n")
+    print(comparison(coxa, amd), peak_memory(coxa, amd), chart(coxa, amd), sep="\n")
     print(table([["Goal", "Reached", "Needed", "Holds"], *rows]))
     return all(holds for *_, holds in goals)

@@ -72,7 +72,8 @@ impl Broker {
         Self {
             settings,
             address: OnceCell::new(),
-            exports: DashMap::new(),
+            // The default number would read the cgroup's files, in every process as it starts.
+            exports: DashMap::with_shard_amount(16),
             importers: ImporterList::default(),
         }
     }

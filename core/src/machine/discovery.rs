@@ -31,15 +31,23 @@ pub struct Machine {
 
 impl Machine {
     /// The process's machine, which the first call discovers. It fails if no GPU is visible.
+    #[inline]
     pub fn usable() -> Result<&'static Self> {
         let machine = Self::get()?;
-        match machine.why_empty() {
-            Some(why) => Err(error!(NoDevice, "{why}").with_severity(Severity::Expected)),
-            None => Ok(machine),
+        if machine.devices.is_empty() {
+            return Err(machine.no_device());
         }
+        Ok(machine)
+    }
+
+    #[cold]
+    fn no_device(&self) -> crate::Error {
+        let why = self.why_empty().unwrap_or_default();
+        error!(NoDevice, "{why}").with_severity(Severity::Expected)
     }
 
     /// The process's machine, which the first call discovers.
+    #[inline]
     pub fn get() -> Result<&'static Self> {
         // SAFETY: the pointer is null or a leaked box.
         match unsafe { MACHINE.load(Acquire).as_ref() } {

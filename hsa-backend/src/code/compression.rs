@@ -24,6 +24,8 @@ const MAX_CHECKED_SIZE: u64 = 16 << 20;
 /// zstd's own limit. Clang asks for a window of 128 MiB, which is taken while the bundle is unpacked.
 const MAX_WINDOW_LOG: u32 = 31;
 const SKIPPED_AT_ONCE: usize = 128 << 10;
+/// Up to this size, a code object is unpacked into memory that never has to grow.
+const MAX_RESERVED: u64 = 256 << 20;
 /// No bundle's list of entries is longer.
 const MAX_LIST_SIZE: u64 = 2 << 20;
 
@@ -129,7 +131,14 @@ impl<'a> Plain<'a> {
         let mut all = start.as_slice().chain(rest);
         let mut earlier = io::BufReader::with_capacity(SKIPPED_AT_ONCE, all.by_ref().take(offset));
         io::copy(&mut earlier, &mut io::sink()).map_err(Error::invalid_code)?;
+        // The size is a claim from outside, so this takes only addresses, and only so many.
         let mut bytes = Vec::new();
+        if bytes
+            .try_reserve_exact(size.min(MAX_RESERVED) as usize)
+            .is_ok()
+        {
+            device_rocm::prefer_huge_pages(&mut bytes);
+        }
         append(&mut all, size, &mut bytes)?;
         Ok(Cow::Owned(bytes))
     }

@@ -85,8 +85,9 @@ pub struct CodeObject {
     kernels: HashMap<String, KernelInfo>,
     formats: Arc<Formats>,
     symbols: HashMap<String, Symbol>,
-    /// If it has line numbers: the whole file, and the address that it gives its first byte.
-    pub(crate) debug_file: Option<(Box<[u8]>, u64)>,
+    /// If it has line numbers: the whole file, and the address that it gives its first byte. The
+    /// GPUs that load it share the file.
+    pub(crate) debug_file: Option<(Arc<Vec<u8>>, u64)>,
 }
 
 impl From<object::Error> for Error {
@@ -96,7 +97,8 @@ impl From<object::Error> for Error {
 }
 
 impl CodeObject {
-    /// Parses a whole ELF file. If it gets the file's memory, it needs no more.
+    /// Parses a whole ELF file. If it gets the file's memory, it needs no more, unless the file has line
+    /// numbers and so is kept.
     pub fn parse<'a>(bytes: impl Into<Cow<'a, [u8]>>) -> Result<Self> {
         let bytes = bytes.into();
         let file = &*bytes;
@@ -157,10 +159,16 @@ impl CodeObject {
             symbol.kind != SymbolKind::Descriptor && !described.contains(name)
         });
         let has_lines = sections.section_by_name(LE, b".debug_line").is_some();
+        let (contents, debug_file) = if has_lines {
+            let contents = layout.arrange_copy(file);
+            (contents, Some((Arc::new(bytes.into_owned()), layout.base)))
+        } else {
+            (layout.arrange(bytes), None)
+        };
         Ok(Self {
-            debug_file: has_lines.then(|| (file.into(), layout.base)),
+            debug_file,
             target,
-            contents: layout.arrange(bytes),
+            contents,
             relocations,
             size: layout.size,
             kernels,

@@ -96,15 +96,18 @@ impl Layout {
     pub fn arrange(&self, file: Cow<'_, [u8]>) -> Vec<u8> {
         match file {
             Cow::Owned(file) if self.only_moves_up() => self.arrange_in_place(file),
-            file => {
-                let mut contents = vec![0; self.initialised_size()];
-                for segment in &self.segments {
-                    contents[segment.start..segment.end()]
-                        .copy_from_slice(&file[segment.in_file.clone()]);
-                }
-                contents
-            }
+            file => self.arrange_copy(&file),
         }
+    }
+
+    /// The initialised part of a file that is still needed.
+    pub fn arrange_copy(&self, file: &[u8]) -> Vec<u8> {
+        let mut contents = vec![0; self.initialised_size()];
+        device_rocm::prefer_huge_pages(&mut contents);
+        for segment in &self.segments {
+            contents[segment.start..segment.end()].copy_from_slice(&file[segment.in_file.clone()]);
+        }
+        contents
     }
 
     /// A linker packs the segments in the file, and spreads them in memory.

@@ -36,10 +36,7 @@ pub struct GpuVisibleMemory {
 impl GpuVisibleMemory {
     /// Uncached GTT memory on each of `vms`, which must not be empty.
     pub fn new(vms: &[&'static Vm], size: u64) -> device_rocm::Result<Self> {
-        let buffer = Buffer::gtt(vms[0], size, Caching::Uncached)?;
-        for vm in vms {
-            buffer.map_on(vm)?;
-        }
+        let buffer = Buffer::gtt_on_all(vms, size, Caching::Uncached)?;
         Ok(Self {
             address: buffer.address(),
             size: buffer.size(),

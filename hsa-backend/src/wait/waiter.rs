@@ -317,7 +317,9 @@ impl Waiter {
     }
 }
 
-/// Returns whether `ready` became true within `limit`.
+/// Returns whether `ready` became true within `limit`. It is a function of its own so that a profile
+/// tells waiting from work.
+#[inline(never)]
 fn spin(ready: &mut dyn FnMut() -> bool, limit: Duration) -> bool {
     // The shortest waits end before the clock is first read.
     let mut start = None;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use crate::file_names::{add_link, name_library};
+use crate::function_order::order_functions;
 
 /// The soname that `-lamdhip64` and `dlopen("libamdhip64.so")` get: that of our headers.
 const DEFAULT_MAJOR: u8 = 6;
@@ -81,6 +82,7 @@ fn write_stub(front_end: &str, exports: &str, nodes: &BTreeSet<&str>) -> io::Res
     let stub = format!("coxa_stub::stub! {{ FrontEnd {{ {front_end} }} {exports} }}");
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
     fs::write(out.join("stub.rs"), stub)?;
+    order_functions()?;
     declare_nodes(nodes, &out.join("versions.map"))
 }
 

@@ -27,6 +27,7 @@ pub struct Query<'a> {
 
 impl Query<'_> {
     /// The machine, if this process can use a device of it.
+    #[inline]
     pub fn machine() -> Result<&'static Machine> {
         // The child of a process that has used a GPU gets the runtime's explanation.
         if device_rocm::fork::is_child() {
