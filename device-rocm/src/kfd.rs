@@ -35,7 +35,7 @@ impl Xnack {
 }
 
 /// What KFD knows about a dma-buf.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct DmaBufInfo {
     /// Its size in bytes.
     pub size: u64,
@@ -43,6 +43,8 @@ pub struct DmaBufInfo {
     pub gpu_id: u32,
     /// Whether it is VRAM rather than system memory.
     pub in_vram: bool,
+    /// The words that its maker has left on it with `DRM_AMDGPU_GEM_METADATA`, if any.
+    pub metadata: Vec<u32>,
 }
 
 /// The process's connection to KFD.
@@ -203,40 +205,28 @@ impl Kfd {
         }
     }
 
-    /// The words that a dma-buf's maker has left on it with `DRM_AMDGPU_GEM_METADATA`, if any.
-    pub fn dmabuf_metadata(&self, dmabuf: BorrowedFd<'_>) -> Result<Vec<u32>> {
-        // That ioctl takes no more than this.
-        let mut words = vec![0; 64];
-        let request = kfd_ioctl_get_dmabuf_info_args {
-            dmabuf_fd: dmabuf.as_raw_fd() as u32,
-            metadata_ptr: words.as_mut_ptr() as u64,
-            metadata_size: size_of_val(&words[..]) as u32,
-            ..Default::default()
-        };
-        // SAFETY: the only address is that of `words`, with its size.
-        let info = unsafe {
-            self.file
-                .call_with_addresses(AMDKFD_IOC_GET_DMABUF_INFO, request)
-        }?;
-        words.truncate(info.metadata_size as usize / 4);
-        Ok(words)
-    }
-
     /// `AMDKFD_IOC_GET_DMABUF_INFO`. Fails for any descriptor that is not amdgpu's dma-buf.
     pub fn dmabuf_info(&self, dmabuf: BorrowedFd<'_>) -> Result<DmaBufInfo> {
+        // `DRM_AMDGPU_GEM_METADATA` takes no more than this. Later stable releases of Linux 6.12 refuse
+        // the call unless there is room for the metadata, whether or not it is asked for.
+        let mut metadata = vec![0; 64];
         let request = kfd_ioctl_get_dmabuf_info_args {
             dmabuf_fd: dmabuf.as_raw_fd() as u32,
+            metadata_ptr: metadata.as_mut_ptr() as u64,
+            metadata_size: size_of_val(&metadata[..]) as u32,
             ..Default::default()
         };
-        // SAFETY: the only address, that for the metadata, is null.
+        // SAFETY: the only address is that of `metadata`, with its size.
         let info = unsafe {
             self.file
                 .call_with_addresses(AMDKFD_IOC_GET_DMABUF_INFO, request)
         }?;
+        metadata.truncate(info.metadata_size as usize / 4);
         Ok(DmaBufInfo {
             size: info.size,
             gpu_id: info.gpu_id,
             in_vram: info.flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM != 0,
+            metadata,
         })
     }
 }

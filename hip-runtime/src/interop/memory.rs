@@ -94,12 +94,9 @@ impl ExternalMemory {
     /// The layout of the image that the memory holds, and the exporter's words that state it.
     pub(super) fn image_layout(&self) -> Result<(Layout, Vec<u32>)> {
         let device = self.device;
-        let metadata = device
-            .gpu
-            .system()
-            .kfd()
-            .dmabuf_metadata(self.descriptor.as_fd());
-        let metadata = metadata.map_err(coxa_core::Error::from)?;
+        let kfd = device.gpu.system().kfd();
+        let info = kfd.dmabuf_info(self.descriptor.as_fd());
+        let metadata = info.map_err(coxa_core::Error::from)?.metadata;
         let layout = Layout::exported(device.images()?, device.gpu.node().device_id, &metadata)
             .map_err(|cause| error!(NotSupported, "{cause}"))?;
         Ok((layout, metadata))

@@ -448,13 +448,16 @@ impl Kfd {
         if spec.flags & create::CPU_ACCESS_REQUIRED != 0 {
             args.flags |= alloc::PUBLIC;
         }
-        if args.metadata_ptr != 0 {
+        // Later stable releases of 6.12 demand room for the metadata even with no pointer.
+        if args.metadata_ptr != 0 || self.client.is_6_12() {
             let bytes = link.call::<Metadata>(&Request::Metadata(name, None))?.bytes;
             if bytes.len() > std::mem::replace(&mut args.metadata_size, bytes.len() as u32) as usize
             {
                 return Err(Errno::EINVAL);
             }
-            user::write_all(args.metadata_ptr, &bytes)?;
+            if args.metadata_ptr != 0 {
+                user::write_all(args.metadata_ptr, &bytes)?;
+            }
         }
         Ok(())
     }
