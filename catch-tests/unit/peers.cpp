@@ -65,6 +65,32 @@ TEST_CASE("memory on another GPU can be filled, read and freed") {
   HIP_OK(hipFree(remote));
 }
 
+TEST_CASE("a blocking copy of another GPU's memory follows that GPU's blocking streams") {
+  skip_unless_two_gpus();
+  HIP_OK(hipSetDevice(1));
+  DeviceArray<int> remote(200);
+  Stream stream(hipStreamDefault);
+  Pinned pinned(100);
+  auto fill_slowly = [&](int first) {
+    HIP_OK(hipSetDevice(1));
+    HIP_OK(delay(stream, 30));
+    HIP_OK(launch(fill, threads(100, stream), remote.get(), 100, first));
+    HIP_OK(hipSetDevice(0));
+  };
+  fill_slowly(1);
+  REQUIRE_SAME(read_ints(remote.get(), 100), counting(100, 1));
+  fill_slowly(2);
+  HIP_OK(hipMemcpy(pinned.get(), remote.get(), 400, hipMemcpyDeviceToHost));
+  REQUIRE_SAME(pinned.read(), counting(100, 2));
+  fill_slowly(3);
+  HIP_OK(hipMemcpy(remote.get() + 100, remote.get(), 400, hipMemcpyDeviceToDevice));
+  REQUIRE_SAME(read_ints(remote.get() + 100, 100), counting(100, 3));
+  fill_slowly(4);
+  HIP_OK(hipMemcpy(remote.get(), pinned.get(), 400, hipMemcpyHostToDevice));
+  HIP_OK(hipStreamSynchronize(stream));
+  REQUIRE_SAME(read_ints(remote.get(), 100), counting(100, 2));
+}
+
 TEST_CASE("peer access is enabled and disabled once, in one direction") {
   skip_unless_peers();
   HIP_FAILS(hipDeviceDisablePeerAccess(1), hipErrorPeerAccessNotEnabled);

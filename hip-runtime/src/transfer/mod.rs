@@ -14,5 +14,5 @@ mod value;
 
 pub use copy::{Direction, Transfer};
 pub use fill::Fill;
-pub use peer::copy_between_peers;
+pub use peer::{copy_between_peers, follow_owner};
 pub use value::{Comparison, ValueAction, ValueOperation};

@@ -1,5 +1,4 @@
-//! The order of `hipMemcpyPeer`, which follows the work of three devices and does not block the
-//! host.
+//! The order of copies that touch the memory of devices other than their stream's.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,8 +8,27 @@ use crate::error::Result;
 use crate::runtime::Runtime;
 use crate::stream::Stream;
 
-/// Puts a copy in `stream`. It comes after the work in the null streams of `peers`, and before
-/// their later work.
+/// Puts a blocking copy after the null stream of the device whose memory it touches, if that is one
+/// device and not the stream's. Programs read each GPU's results without making it current, and
+/// AMD's runtime runs such a copy in that null stream.
+pub fn follow_owner(runtime: &Runtime, stream: &Stream, transfer: &Transfer) -> Result {
+    let owners = [transfer.to, transfer.from].map(|end| {
+        let allocation = runtime.memory.allocations.find(end.address)?;
+        (!allocation.kind.is_on_host()).then_some(allocation.device)
+    });
+    let owner = match owners {
+        [Some(owner), None] | [None, Some(owner)] => owner,
+        [Some(owner), Some(other)] if owner == other => owner,
+        _ => return Ok(()),
+    };
+    if owner != stream.device_index() {
+        stream.wait_for_stream(&runtime.devices.get(owner).null_stream)?;
+    }
+    Ok(())
+}
+
+/// `hipMemcpyPeer`: puts a copy in `stream`. It comes after the work in the null streams of `peers`,
+/// and before their later work.
 ///
 /// # Safety
 ///

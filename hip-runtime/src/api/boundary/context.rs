@@ -15,7 +15,7 @@ use crate::runtime::{Runtime, usable_machine};
 use crate::stream::{STREAMS, Stream};
 use crate::texture_reference::Reference;
 use crate::thread_state::ThreadState;
-use crate::transfer::{Fill, Transfer};
+use crate::transfer::{Fill, Transfer, follow_owner};
 
 /// The context of a call that describes or chooses devices, and opens none.
 #[derive(Clone, Copy)]
@@ -137,7 +137,11 @@ impl Call<'_> {
         // SAFETY: the caller answers for the memory.
         unsafe {
             match when {
-                When::Now => transfer.run(self.runtime, &*self.uncaptured(Handle::NULL)?),
+                When::Now => {
+                    let stream = self.uncaptured(Handle::NULL)?;
+                    follow_owner(self.runtime, &stream, &transfer)?;
+                    transfer.run(self.runtime, &stream)
+                }
                 When::In(stream) => enqueue::copy(self.runtime, &*self.stream(stream)?, transfer),
             }
         }
