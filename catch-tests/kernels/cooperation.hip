@@ -251,3 +251,25 @@ KERNEL_CASE(an_aligned_access_of_16_bytes_never_tears, "") {
   race_on_a_quad<<<2, 1>>>(cell.get(), torn.get());
   require_each(torn, HERE, [](size_t) { return 0; });
 }
+
+__global__ void add_in_hardware([[maybe_unused]] float* sum) {
+#if defined(__gfx908__) || defined(__gfx90a__)
+  asm volatile("global_atomic_add_f32 %0, %1, off\n s_waitcnt vmcnt(0)" : : "v"(sum), "v"(1.0f) : "memory");
+#endif
+}
+
+static uint64_t sum_of_64_in_host_memory(unsigned flags) {
+  float* sum;
+  require_success(hipHostMalloc(reinterpret_cast<void**>(&sum), sizeof(float), flags), HERE);
+  *sum = 0;
+  add_in_hardware<<<1, 64>>>(sum);
+  require_success(hipDeviceSynchronize(), HERE);
+  const uint64_t result = *sum;
+  require_success(hipHostFree(sum), HERE);
+  return result;
+}
+
+KERNEL_CASE(float_atomics_do_not_cross_pcie, "[gfx908][gfx90a]") {
+  require_equal({sum_of_64_in_host_memory(hipHostMallocCoherent)}, {0}, HERE);
+  require_equal({sum_of_64_in_host_memory(hipHostMallocNonCoherent)}, {64}, HERE);
+}

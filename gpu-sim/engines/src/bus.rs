@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use gpu_sim_hub::monotonic_now;
 use gpu_sim_isa::{Access, AccessKind, Bus, CacheOp, Clock, Fault, Gws, Mistake, Region, Span};
-use gpu_sim_machine::Rule;
+use gpu_sim_machine::{LogLevel, Rule};
 
 use crate::coherence::Samples;
 use crate::costs::Costs;
@@ -13,7 +13,7 @@ use crate::halt::{Halt, Origin};
 use crate::hazard::Suspect;
 use crate::inspector;
 use crate::memory::{Use, canonical};
-use crate::{Caching, Context, Control, Interrupt, Mapping, PageFault};
+use crate::{Caching, Context, Control, Interrupt, Mapping, PageFault, Place};
 
 const RECENT_MAPPINGS: usize = 16;
 
@@ -151,6 +151,30 @@ unsafe impl Bus for WaveBus<'_> {
             len: end - start,
             host: mapping.host_of(start) as *mut u8,
         })
+    }
+
+    fn loses_float_atomic(&mut self, address: u64) -> bool {
+        let Context { gpu, shared, .. } = self.context;
+        if !gpu.chip.loses_float_atomics {
+            return false;
+        }
+        let is_lost = self
+            .hold(canonical(address), Use::Write)
+            .is_ok_and(|index| {
+                let mapping = &self.held[index];
+                let is_on_host = !matches!(mapping.place, Place::Vram(_)) && !mapping.may_migrate;
+                is_on_host && mapping.caching == Caching::Coherent
+            });
+        // It is no broken rule, since AMD documents the result and its tests expect it.
+        if is_lost && !shared.has_lost_float_atomic.swap(true, Ordering::Relaxed) {
+            let message = format_args!(
+                "an atomic on floats in coherent host memory at {address:#x} did nothing, as on a \
+                 real {}. Use device memory, or safeAtomicAdd",
+                gpu.chip.target
+            );
+            shared.monitor.log(LogLevel::Off, message);
+        }
+        is_lost
     }
 
     fn cache_control(&mut self, operation: CacheOp) {

@@ -53,6 +53,8 @@ pub struct Mapping {
     pub caching: Caching,
     /// Where it lies.
     pub place: Place,
+    /// Whether Linux may move it to VRAM, as it does SVM's pages.
+    pub may_migrate: bool,
     /// Whether a wave has ever asked to write to it.
     pub written: AtomicBool,
     /// What keeps `host` mapped, unless the place is [`Place::User`].

@@ -24,6 +24,8 @@ pub(crate) struct Shared {
     pub kicked: AtomicBool,
     /// Whether a GPU has been reset in this process's time.
     pub reset: AtomicBool,
+    /// Whether the user has been told that an atomic on floats did nothing.
+    pub has_lost_float_atomic: AtomicBool,
 }
 
 impl Shared {
@@ -41,6 +43,7 @@ impl Shared {
             thread: OnceLock::new(),
             kicked: AtomicBool::new(false),
             reset: AtomicBool::new(false),
+            has_lost_float_atomic: AtomicBool::new(false),
         }
     }
 

@@ -18,6 +18,11 @@ pub unsafe trait Bus {
     /// The span that contains `address`. The core asks again when an access runs past its end.
     fn translate(&mut self, address: u64, access: Access) -> Result<Span, Fault>;
 
+    /// Whether an atomic on floats in the span of `address` does nothing, and returns 0.
+    fn loses_float_atomic(&mut self, _address: u64) -> bool {
+        false
+    }
+
     /// A wave invalidated or wrote back a cache.
     fn cache_control(&mut self, operation: CacheOp);
 

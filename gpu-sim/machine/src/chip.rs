@@ -89,6 +89,9 @@ pub struct Chip {
     pub probes_own_vram: bool,
     /// Whether it can cache host memory.
     pub caches_host_memory: bool,
+    /// Whether its atomics on floats do nothing in coherent host memory. ROCm's "Hardware atomics
+    /// operation support" says so of MI100 and MI200.
+    pub loses_float_atomics: bool,
     /// Whether some of its firmware starts every wave privileged.
     pub may_start_privileged: bool,
     /// Whether it has a graphics ring, which the Instinct chips lack.

@@ -53,6 +53,7 @@ const GFX908: Chip = Chip {
     scoped_coherence: false,
     probes_own_vram: false,
     caches_host_memory: true,
+    loses_float_atomics: true,
     may_start_privileged: false,
     has_graphics: false,
     is_apu: false,
@@ -126,6 +127,7 @@ const GFX1030: Chip = Chip {
     sram_ecc: false,
     sdma_polls_early: false,
     has_graphics: true,
+    loses_float_atomics: false,
     ..GFX908
 };
 
@@ -178,6 +180,7 @@ const GFX942: Chip = Chip {
     needs_hdp_flush: false,
     scoped_coherence: true,
     caches_host_memory: false,
+    loses_float_atomics: false,
     sdma0_only_uploads: false,
     copies_scratch_fields: true,
     ..GFX90A

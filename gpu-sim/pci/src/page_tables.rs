@@ -142,6 +142,7 @@ fn mapping(
         executable: leaf.has(AMDGPU_PTE_EXECUTABLE),
         caching: leaf.caching(format),
         place,
+        may_migrate: false,
         written: false.into(),
         owner: None,
     };

@@ -15,6 +15,8 @@ pub struct Atomic {
     /// The registers in a value: 1 or 2.
     pub words: usize,
     pub has_second_data: bool,
+    /// Whether it does arithmetic on floats, which PCIe's atomics cannot.
+    pub is_on_floats: bool,
 }
 
 impl Atomic {
@@ -55,6 +57,7 @@ impl Atomic {
             update,
             words,
             has_second_data: name.contains("cmp") || matches!(name, "mskor" | "wrap"),
+            is_on_floats: name.starts_with('f') || name.starts_with("pk_"),
         })
     }
 

@@ -92,7 +92,13 @@ impl<'a> Request<'a> {
                 .memory
                 .span(addresses[lane], access, self.instruction.address)
                 .inspect_err(|_| cu.wave.refused_lane = Some(lane as u8))?;
-            let done = self.within(span, &mut cu.wave.vgprs, addresses, mask, word_stride);
+            let is_lost = matches!(self.transfer, Transfer::Atomic(atomic) if atomic.is_on_floats)
+                && cu.memory.bus.loses_float_atomic(addresses[lane]);
+            let done = if is_lost {
+                self.lose(span, &mut cu.wave.vgprs, addresses, mask)
+            } else {
+                self.within(span, &mut cu.wave.vgprs, addresses, mask, word_stride)
+            };
             if done >> lane & 1 == 0 {
                 let offset = |byte: u64| byte / 4 * word_stride as u64 + byte % 4;
                 self.global_bytewise(cu, lane, |byte| {
@@ -182,6 +188,18 @@ impl<'a> Request<'a> {
             return Err(Exit::Trap(Cause::MemoryViolation));
         }
         Ok(())
+    }
+
+    /// Gives 0 to those lanes of `mask` that lie in `span`, and says which they were.
+    #[cold]
+    fn lose(&self, span: Span, vgprs: &mut [Lanes], addresses: &Addresses, mask: u64) -> u64 {
+        let inside = lanes::select(mask, |lane| span.holds(addresses[lane], 1));
+        if let Some(result) = self.result {
+            for register in &mut vgprs[result..result + self.transfer.words()] {
+                lanes::active(inside).for_each(|lane| register[lane] = 0);
+            }
+        }
+        inside
     }
 
     /// Does those lanes of `mask` that lie wholly in `span`, and says which they were.

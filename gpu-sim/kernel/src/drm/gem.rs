@@ -238,6 +238,7 @@ impl File {
             executable: args.flags & page::EXECUTABLE != 0,
             caching: caching(self.gpu, buffer.place(), cache_flags),
             place: buffer.place(),
+            may_migrate: false,
             written: false.into(),
             owner: Some(buffer),
         };

@@ -398,6 +398,7 @@ impl Kfd {
             executable: flags & alloc::EXECUTABLE != 0,
             caching: caching(gpu, place, cache_flags),
             place,
+            may_migrate: false,
             written: false.into(),
             owner,
         };

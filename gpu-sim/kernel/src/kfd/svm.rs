@@ -71,6 +71,7 @@ impl Region {
             executable: self.flags & svm_flag::GPU_EXEC != 0,
             caching: Caching::Coherent,
             place: Place::User,
+            may_migrate: true,
             written: false.into(),
             owner: None,
         }
