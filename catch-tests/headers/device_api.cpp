@@ -35,9 +35,9 @@ TEST_CASE("8-bit floats") {
 
 TEST_CASE("AMD's own intrinsics") { require_all_hold(check_amd_intrinsics, 1, 32); }
 
-TEST_CASE("the grids of two GPUs are one group") {
+TEST_CASE("the grids of two GPUs are one group, even if their sizes differ") {
   skip_unless_peers();
-  Pinned arrived(128), reports(4);
+  Pinned arrived(64 + 128), reports(4);
   int *shared = arrived.get(), ranks[] = {0, 1};
   Report* own[] = {(Report*)reports.get(), (Report*)reports.get() + 1};
   void* arguments[2][3] = {{&own[0], &ranks[0], &shared}, {&own[1], &ranks[1], &shared}};
@@ -45,13 +45,13 @@ TEST_CASE("the grids of two GPUs are one group") {
   HIP_OK(hipSetDevice(1));
   Stream second;
   hipLaunchParams launches[] = {{(void*)check_grids_of_two_gpus, 1, 64, arguments[0], 0, first},
-                                {(void*)check_grids_of_two_gpus, 1, 64, arguments[1], 0, second}};
+                                {(void*)check_grids_of_two_gpus, 1, 128, arguments[1], 0, second}};
   HIP_OK(hipLaunchCooperativeKernelMultiDevice(launches, 2, 0));
   HIP_OK(hipStreamSynchronize(first));
   HIP_OK(hipStreamSynchronize(second));
-  for (Report* report : own) {
-    REQUIRE(report->wrong_line == 0);
-    REQUIRE(report->threads_done == 64);
+  for (int rank : ranks) {
+    REQUIRE(own[rank]->wrong_line == 0);
+    REQUIRE(own[rank]->threads_done == 64 << rank);
   }
 }
 

@@ -129,10 +129,10 @@ __global__ void check_amd_intrinsics(Report* report, int one) {
 __global__ void check_grids_of_two_gpus(Report* report, int rank, int* arrived) {
   cg::multi_grid_group grids = cg::this_multi_grid();
   EXPECT(grids.is_valid() && grids.num_grids() == 2 && grids.grid_rank() == unsigned(rank));
-  EXPECT(grids.size() == 128 && grids.thread_rank() == 64 * rank + threadIdx.x);
+  EXPECT(grids.size() == 64 + 128 && grids.thread_rank() == 64 * rank + threadIdx.x);
   arrived[grids.thread_rank()] = 1;
   cg::sync(grids);
-  EXPECT(arrived[grids.thread_rank() ^ 64] == 1);
+  EXPECT(arrived[grids.size() - 1 - grids.thread_rank()] == 1);
   atomicAdd(&report->threads_done, 1);
 }
 

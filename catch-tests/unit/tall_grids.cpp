@@ -1,6 +1,11 @@
 // Grids with more blocks along y or z than some GPUs can number.
 #include "support/gpu.h"
 
+// hip_ext.h has it, and takes a HIP compiler.
+hipError_t hipExtModuleLaunchKernel(hipFunction_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t,
+                                    size_t, hipStream_t, void**, void**, hipEvent_t = nullptr,
+                                    hipEvent_t = nullptr, uint32_t = 0);
+
 namespace {
 
 constexpr unsigned kMostOnGfx12 = 65536;
@@ -22,6 +27,22 @@ TEST_CASE("a tall grid numbers its last block rightly, or is refused", "[coxa]")
     HIP_OK(launch(record_places, {along(axis, blocks)}, places.get()));
     REQUIRE(places.read()[blocks - 1].block[axis] == blocks - 1);
   }
+}
+
+TEST_CASE("a grid that is given in work-items may be taller than advertised",
+          "[gfx908][gfx1030][not-amd-5]") {
+  hipModule_t module;
+  hipFunction_t function;
+  DeviceArray<int> mark(1);
+  int* address = mark.get();
+  void* arguments[] = {&address};
+  HIP_OK(hipModuleLoad(&module, fixture_path("module-v5.co").c_str()));
+  HIP_OK(hipModuleGetFunction(&function, module, "write_mark"));
+  const unsigned height = properties().maxGridSize[1] + 1;
+  HIP_FAILS(hipModuleLaunchKernel(function, 1, height, 1, 1, 1, 1, 0, nullptr, arguments, nullptr),
+            hipErrorInvalidValue);
+  HIP_OK(hipExtModuleLaunchKernel(function, 1, height, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+  REQUIRE(mark.read()[0] != 0);
 }
 
 TEST_CASE("every way to launch refuses a grid whose block numbers would wrap", "[coxa][gfx1201]") {

@@ -8,7 +8,6 @@ use hsa_backend::GridSync;
 
 use super::geometry::Geometry;
 use super::submit::OwnedLaunch;
-use crate::code::Function;
 use crate::error::{Result, ensure};
 use crate::runtime::Runtime;
 use crate::stream::{Role, Stream};
@@ -40,7 +39,6 @@ impl MultiDeviceLaunch {
     pub fn add(
         &mut self,
         stream: Arc<Stream>,
-        function: &Function,
         geometry: Geometry,
         prepare: impl FnOnce() -> Result<OwnedLaunch>,
     ) -> Result {
@@ -59,17 +57,6 @@ impl MultiDeviceLaunch {
             InvalidDevice,
             "two launches are on device {device}"
         );
-        if let Some(first) = self.parts.first() {
-            let sizes = |geometry: &Geometry| (geometry.grid, geometry.block, geometry.dynamic_lds);
-            let is_same_size = sizes(&geometry) == sizes(&first.geometry);
-            let is_same_model =
-                function.device.info.model.target == first.launch.function.device.info.model.target;
-            ensure!(
-                is_same_size || !is_same_model,
-                InvalidValue,
-                "GPUs of one model must get launches of one size"
-            );
-        }
         self.parts.push(Part {
             stream,
             geometry,

@@ -6,7 +6,7 @@ use hsa_backend::{Arguments, Shape};
 use crate::api::prelude::*;
 use crate::api::types::kernel::{Extra, Parameters, extra_tag};
 use crate::code::Function;
-use crate::launch::{Geometry, MAX_GRID_SIZE};
+use crate::launch::Geometry;
 
 /// A kernel's arguments, from whichever of the two forms is not null.
 ///
@@ -107,14 +107,6 @@ pub fn recode_empty(abi: Abi, error: Error) -> Error {
 
 /// Checks the sizes of a launch through the module API, where every bad size is an invalid value.
 pub fn module_shape(function: &Function, geometry: &Geometry) -> Result<Shape> {
-    for (axis, most) in MAX_GRID_SIZE.into_iter().enumerate() {
-        let blocks = geometry.grid[axis] / u64::from(geometry.block[axis].max(1));
-        ensure!(
-            blocks <= most.into(),
-            InvalidValue,
-            "the grid of {function} has more than {MAX_GRID_SIZE:?} blocks"
-        );
-    }
     geometry
         .shape(function)
         .map_err(|error| match error.status() {

@@ -1,13 +1,13 @@
 //! Launching a kernel that the application names by its handle.
 
-use super::launch::{Variant, decode};
+use super::launch::{Variant, decode, launch_stream};
 use crate::api::convert::kernel::{arguments, module_shape};
 use crate::api::prelude::*;
 use crate::api::types::kernel::{Extra, LaunchConfiguration, Parameters};
 use crate::code::{FUNCTIONS, Function};
 use crate::enqueue;
 use crate::event::Event;
-use crate::launch::{Geometry, Launch, MAX_BLOCK_SIZE};
+use crate::launch::{Geometry, Launch, MAX_BLOCK_SIZE, MAX_GRID_SIZE};
 
 #[entry_point(node = "4.2")]
 unsafe fn hipModuleLaunchKernel(
@@ -24,11 +24,14 @@ unsafe fn hipModuleLaunchKernel(
     parameters: Parameters,
     extra: Extra,
 ) -> Result {
-    let geometry = Geometry::of_blocks(
-        [blocks_x, blocks_y, blocks_z],
-        [block_x, block_y, block_z],
-        dynamic_lds.into(),
+    let blocks = [blocks_x, blocks_y, blocks_z];
+    // As on AMD's runtime, only this call is held to the advertised limits.
+    ensure!(
+        (0..3).all(|axis| blocks[axis] <= MAX_GRID_SIZE[axis]),
+        InvalidValue,
+        "the grid {blocks:?} has more than {MAX_GRID_SIZE:?} blocks"
     );
+    let geometry = Geometry::of_blocks(blocks, [block_x, block_y, block_z], dynamic_lds.into());
     launch_by_handle(
         hip,
         function,
@@ -54,6 +57,8 @@ unsafe fn hipModuleLaunchCooperativeKernel(
     stream: Handle<Stream>,
     parameters: Parameters,
 ) -> Result {
+    // A bad stream gets another code here than in the module API's other launches.
+    launch_stream(hip, stream)?;
     let geometry = Geometry::of_blocks(
         [blocks_x, blocks_y, blocks_z],
         [block_x, block_y, block_z],

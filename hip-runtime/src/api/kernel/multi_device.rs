@@ -121,7 +121,7 @@ unsafe fn assemble(hip: Call<'_>, entries: Vec<Entry>) -> Result<MultiDeviceLaun
         parameters,
     } in entries
     {
-        all.add(stream, &function, geometry, || {
+        all.add(stream, geometry, || {
             // SAFETY: the caller answers for the parameters.
             let arguments = unsafe { arguments(&function, parameters, Extra::NONE) }?;
             let shape = &shape(hip.abi(), &function, &geometry)?;
