@@ -16,6 +16,15 @@ TEST_CASE("a box is copied between two arrays, at a place in each", IMAGES) {
   REQUIRE(read_floats(to) == expected);
 }
 
+TEST_CASE("an array's handle has a memory type, until it is freed", IMAGES) {
+  hipArray_t array = new_ramp({5, 3, 0});
+  hipMemoryType type;
+  HIP_OK(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, array));
+  REQUIRE(type == hipMemoryTypeArray);
+  HIP_OK(hipFreeArray(array));
+  HIP_FAILS(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, array), hipErrorInvalidValue);
+}
+
 TEST_CASE("copies of two dimensions count bytes, and stop at the array's edge", IMAGES) {
   hipArray_t array = new_ramp({5, 3, 0});
   Floats corner(4), negative = {-1, -2};

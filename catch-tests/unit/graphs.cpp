@@ -290,9 +290,16 @@ TEST_CASE("a user object lives as long as a graph that holds it") {
 TEST_CASE("a graph prints as dot") {
   hipGraph_t graph = new_graph();
   add_append(graph, {add_append(graph, {}, nullptr, 1)}, nullptr, 2);
+  DeviceArray<int> device(1);
+  Event event;
+  int host;
+  hipGraphNode_t node;
+  HIP_OK(hipGraphAddMemcpyNode1D(&node, graph, nullptr, 0, &host, device.get(), 4, hipMemcpyDeviceToHost));
+  HIP_OK(hipGraphAddEventWaitNode(&node, graph, nullptr, 0, event));
   HIP_OK(hipGraphDebugDotPrint(graph, "graph.dot", 0));
   std::ifstream file("graph.dot");
   REQUIRE_THAT(std::string(std::istreambuf_iterator<char>(file), {}),
-               Mentions("digraph") && Mentions("append_digit") && Mentions("->"));
+               Mentions("digraph") && Mentions("append_digit") && Mentions("->") && Mentions("DtoH") &&
+                   Mentions("EVENT_WAIT"));
 }
 #endif

@@ -44,6 +44,18 @@ TEST_CASE("with XNACK, plain memory takes advice and prefetches", XNACK) {
   REQUIRE(hipMemAdvise(values, kBytes, hipMemAdviseSetReadMostly, 0) != hipSuccess);
 }
 
+TEST_CASE("with XNACK, registered memory remembers its advice", XNACK "[coxa]") {
+  turn_xnack_on();
+  int* values = new_pages(8192);
+  HIP_OK(hipHostRegister(values, 8192, 0));
+  for (int is_set : {1, 0}) {
+    int answer = -1;
+    HIP_OK(hipMemAdvise(values, 8192, is_set ? hipMemAdviseSetReadMostly : hipMemAdviseUnsetReadMostly, 0));
+    HIP_OK(hipMemRangeGetAttribute(&answer, sizeof answer, hipMemRangeAttributeReadMostly, values, 8192));
+    REQUIRE(answer == is_set);
+  }
+}
+
 TEST_CASE("with XNACK, a kernel still faults where the CPU would", XNACK "[coxa][bug]") {
   turn_xnack_on();
   HIP_OK(launch(add, one_thread(), new_pages(4096, PROT_NONE), 1, 1));

@@ -153,6 +153,11 @@ impl Pages {
     }
 }
 
+/// Whether GPUs retry faults, so that all host memory serves as managed memory.
+pub fn has_xnack(runtime: &Runtime) -> bool {
+    runtime.devices.get(0).info.model.target.xnack == Some(true)
+}
+
 /// Host memory that the runtime did not allocate, and that GPUs reach by XNACK.
 pub struct PlainPages {
     vm: &'static Vm,
@@ -163,7 +168,7 @@ impl PlainPages {
     /// `None` if XNACK is off, or if the range is not such memory.
     pub fn of(runtime: &Runtime, address: u64, size: u64) -> Option<Self> {
         let (device, memory) = (runtime.devices.get(0), &runtime.core.memory);
-        let is_plain = device.info.model.target.xnack == Some(true)
+        let is_plain = has_xnack(runtime)
             && size != 0
             && memory.allocations.find(address).is_none()
             && !memory.reserved.contains(address);

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use hsa_backend::Sizes;
 
 use super::definition::{Graph, Task, Work};
+use crate::image::is_in_array;
+use crate::runtime::Runtime;
 
 /// How much is said about each node.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,12 +16,12 @@ pub enum Detail {
     Parameters,
 }
 
-pub fn to_dot(graph: &Graph, detail: Detail) -> String {
-    format!("digraph dot {{\n{}}}\n", clusters(graph, detail))
+pub fn to_dot(runtime: &Runtime, graph: &Graph, detail: Detail) -> String {
+    format!("digraph dot {{\n{}}}\n", clusters(runtime, graph, detail))
 }
 
 /// A cluster for the graph, and then one for each of its child graphs.
-fn clusters(graph: &Graph, detail: Detail) -> String {
+fn clusters(runtime: &Runtime, graph: &Graph, detail: Detail) -> String {
     let mut text = format!(
         "subgraph cluster_{0} {{\nlabel=\"graph {0}\"\n",
         graph.handle
@@ -27,7 +29,7 @@ fn clusters(graph: &Graph, detail: Detail) -> String {
     let mut children = String::new();
     for (node, vertex) in &graph.lock().dag.vertices {
         let task = &vertex.value.task;
-        let mut label = title(task);
+        let mut label = title(runtime, task);
         if detail == Detail::Parameters {
             write!(label, "\n{}", parameters(&task.work)).ok();
         }
@@ -41,17 +43,36 @@ fn clusters(graph: &Graph, detail: Detail) -> String {
             writeln!(text, "\"{node}\" -> \"{to}\";").ok();
         }
         if let Work::Child(child) = &task.work {
-            children += &clusters(child, detail);
+            children += &clusters(runtime, child, detail);
         }
     }
     text + "}\n" + &children
 }
 
-fn title(task: &Task) -> String {
+/// The words are those of CUDA and of AMD's runtime, which tools look for.
+fn title(runtime: &Runtime, task: &Task) -> String {
     match &task.work {
         Work::Kernel(kernel) => format!("KERNEL\n{}", kernel.launch.function),
         Work::Child(child) => format!("GRAPH\n{}", child.handle),
+        Work::Copy(copy) => {
+            let [from, to] = [copy.from, copy.to].map(|end| place(runtime, end.address));
+            format!("MEMCPY\n{from}to{to}")
+        }
+        Work::Wait(_) => "EVENT_WAIT".into(),
+        Work::Record(_) => "EVENT_RECORD".into(),
+        Work::Allocate(_) => "MEM_ALLOC".into(),
+        Work::Free(_) => "MEM_FREE".into(),
         _ => format!("{:?}", task.kind()).to_uppercase(),
+    }
+}
+
+/// The letter for an array, a device or the host.
+fn place(runtime: &Runtime, address: u64) -> char {
+    match runtime.memory.allocations.find(address) {
+        Some(allocation) if is_in_array(&allocation) => 'A',
+        Some(allocation) if !allocation.kind.is_on_host() => 'D',
+        None if runtime.memory.graphs.holds(address, 1).unwrap_or(false) => 'D',
+        _ => 'H',
     }
 }
 

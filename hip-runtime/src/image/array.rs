@@ -3,7 +3,7 @@
 use std::ffi::c_uint;
 use std::sync::Arc;
 
-use coxa_core::memory::Kind;
+use coxa_core::memory::{Allocation, Kind};
 use device_rocm::Caching;
 use hsa_backend::image::{Geometry, ImageShape, Layout, Level, TexelFormat};
 use hsa_backend::{Extent, Region};
@@ -326,6 +326,13 @@ impl Mipmap {
         }
         mipmap.storage.free(memory)
     }
+}
+
+/// Whether an array has its texels in this allocation. It looks at every array.
+pub fn is_in_array(allocation: &Allocation) -> bool {
+    let addresses = allocation.address..allocation.address + allocation.size;
+    let arrays = ARRAYS.handles_where(|array| addresses.contains(&array.storage.address));
+    !arrays.is_empty()
 }
 
 pub(super) fn reset(memory: &Memory, device: &Device) -> Result {

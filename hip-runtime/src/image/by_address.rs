@@ -41,6 +41,10 @@ impl<T> ByAddress<T> {
         found.ok_or_else(|| self.bad(handle))
     }
 
+    pub fn contains(&self, handle: Handle<T>) -> bool {
+        self.objects.read().contains_key(&handle.0)
+    }
+
     pub(super) fn remove(&self, handle: Handle<T>) -> Result<Arc<T>> {
         let removed = self.objects.write().remove(&handle.0);
         removed.ok_or_else(|| self.bad(handle))

@@ -10,7 +10,9 @@ mod format;
 mod object;
 mod sampling;
 
-pub use array::{ARRAYS, MIPMAPS, Mipmap, Request, Storage, TexelArray, flag, swizzled_at};
+pub use array::{
+    ARRAYS, MIPMAPS, Mipmap, Request, Storage, TexelArray, flag, is_in_array, swizzled_at,
+};
 pub use format::{ArrayFormat, ChannelFormat};
 pub use object::{Resource, Surface, TEXTURES, Texture, ViewDescription};
 pub use sampling::Sampling;

@@ -180,7 +180,7 @@ fn padded(nodes: impl IntoIterator<Item = Handle<Node>>) -> impl Iterator<Item =
 
 /// HIP has a flag for the parameters of each kind of node. Here any flag prints those of all nodes.
 #[entry_point(node = "5.3")]
-fn hipGraphDebugDotPrint(_: Call, graph: Handle<Graph>, path: Text, flags: c_uint) -> Result {
+fn hipGraphDebugDotPrint(hip: Call, graph: Handle<Graph>, path: Text, flags: c_uint) -> Result {
     let graph = GRAPHS.get(graph)?;
     let path = OsStr::from_bytes(path.get_even_empty("the path")?.to_bytes());
     let detail = if flags == 0 {
@@ -188,6 +188,6 @@ fn hipGraphDebugDotPrint(_: Call, graph: Handle<Graph>, path: Text, flags: c_uin
     } else {
         Detail::Parameters
     };
-    std::fs::write(path, to_dot(&graph, detail))
+    std::fs::write(path, to_dot(hip.runtime, &graph, detail))
         .map_err(|cause| error!(OperatingSystem, "cannot write {path:?}: {cause}"))
 }

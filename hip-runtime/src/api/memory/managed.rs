@@ -8,7 +8,7 @@ use crate::api::prelude::*;
 use crate::api::types::memory::{
     CPU_DEVICE_ID, Location, advice, attach, coherency_mode, location_type, range_attribute,
 };
-use crate::managed::{Advice, Pages, PlainPages, Processor};
+use crate::managed::{Advice, Pages, PlainPages, Processor, has_xnack};
 
 #[entry_point(node = "4.2")]
 fn hipMallocManaged(hip: Call, address: Out<Address>, size: u64, flags: c_uint) -> Result {
@@ -142,8 +142,11 @@ unsafe fn hipMemRangeGetAttribute(
     );
     let pages = Pages::of(hip.runtime, address, size)?;
     let allocation = &pages.allocation;
+    let is_as_managed = allocation.kind.is_on_host() && has_xnack(hip.runtime);
     ensure!(
-        allocation.kind.is_managed() || attribute == range_attribute::COHERENCY_MODE,
+        allocation.kind.is_managed()
+            || is_as_managed
+            || attribute == range_attribute::COHERENCY_MODE,
         InvalidValue,
         "{address:#x} is in a {allocation}, not in managed memory"
     );

@@ -6,6 +6,7 @@ use crate::api::prelude::*;
 use crate::api::types::device::Context;
 use crate::api::types::memory::pointer_attribute::*;
 use crate::api::types::memory::{MemoryType, PointerAttributes};
+use crate::image::ARRAYS;
 use crate::memory::PoolAllocation;
 
 /// Programs ask about arbitrary pointers to find out what they are, so a miss gets no warning.
@@ -67,7 +68,14 @@ unsafe fn hipPointerGetAttribute(
     code: u32,
     address: Address,
 ) -> Result {
-    let value = attribute(hip.abi(), &*ask(hip, address)?, address, code)?;
+    let value = match ask(hip, address) {
+        Ok(allocation) => attribute(hip.abi(), &allocation, address, code)?,
+        // AMD's runtime takes an array's handle for a pointer here.
+        Err(_) if code == MEMORY_TYPE && ARRAYS.contains(Handle::from_bits(address)) => {
+            MemoryType::Array.code(hip.abi()).into()
+        }
+        Err(error) => return Err(error),
+    };
     data.write(
         width_of(code, hip.abi()),
         "the pointer for the result",
