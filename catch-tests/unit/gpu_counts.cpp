@@ -71,6 +71,26 @@ TEST_CASE("a synchronise invalidates the L2 only in a process that shares memory
   HIP_OK(hipHostUnregister(page));
 }
 
+TEST_CASE("a kernel that is always awaited by itself is one packet, until the habit ends", "[coxa][simulated]") {
+  constexpr int kLaunches = 10;
+  Stream stream;
+  Pinned word(1, hipHostMallocNonCoherent);
+  auto awaited = [&] {
+    for (int i = 0; i < kLaunches; i++) {
+      word[0] = i;
+      HIP_OK(launch(add, one_thread(stream), word.get(), 1, 100));
+      HIP_OK(hipStreamSynchronize(stream));
+      REQUIRE(word[0] == i + 100);
+    }
+  };
+  REQUIRE(growth_of("packets", awaited) == kLaunches);
+  auto in_a_run = [&] {
+    for (int i = 0; i < kLaunches; i++) HIP_OK(launch(add, one_thread(stream), word.get(), 1, 1));
+  };
+  REQUIRE(growth_of("system_releases", in_a_run) == 1);
+  REQUIRE(word[0] == kLaunches - 1 + 100 + 2 * kLaunches);
+}
+
 TEST_CASE("a small copy to the host is one packet", "[coxa][simulated]") {
   constexpr int kCopies = 4;
   Stream stream;

@@ -20,6 +20,7 @@
 
 mod copies;
 mod gates;
+mod rhythm;
 
 pub use copies::{INLINE_LIMIT, Route};
 pub use gates::DoomedQueue;
@@ -27,7 +28,8 @@ pub use gates::DoomedQueue;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::packet::{self, Fences};
+use self::rhythm::Rhythm;
+use crate::abi::packet::{self, Fences, Scope};
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
 use crate::launch::{Batch, Dispatch, GridSync, LaunchAddresses, Shape};
@@ -92,6 +94,7 @@ pub struct Channel {
     /// them.
     launches_written: usize,
     tail: Tail,
+    rhythm: Rhythm,
     last_acquire: LastAcquire,
     addresses: LaunchAddresses,
     /// Its latest gate, unless that is known to be passed.
@@ -114,6 +117,7 @@ impl Channel {
             queue_waits: 0,
             launches_written: 0,
             tail: Tail::Empty,
+            rhythm: Rhythm::default(),
             last_acquire: LastAcquire::new(engines.model.generation.min_acquire),
             addresses: LaunchAddresses::default(),
             gate: None,
@@ -187,13 +191,42 @@ impl Channel {
     #[inline(always)]
     unsafe fn dispatch_on(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>) -> Result<()> {
         let now = Epoch::now();
+        let acquire = self.last_acquire.scope_in(now);
+        // A dispatch cannot stand in for a mark that has to acquire after it.
+        if self.rhythm.expects_mark() && signal_fences().acquire == Scope::None {
+            // SAFETY: the caller's promise.
+            return unsafe { self.dispatch_and_mark(ring, *dispatch, acquire) };
+        }
         // SAFETY: the caller's promise.
-        unsafe { ring.dispatch(dispatch, self.last_acquire.scope_in(now), &self.addresses) }?;
+        unsafe { ring.dispatch(dispatch, acquire, &self.addresses) }?;
+        self.rhythm.note_launch();
         self.last_acquire.record(now);
         // The check keeps the code that drops a signal off the usual path.
         if !matches!(self.tail, Tail::Unmarked) {
             self.tail = Tail::Unmarked;
         }
+        Ok(())
+    }
+
+    /// Launches a kernel that is its own mark. The dispatch comes by value, so that the usual path
+    /// can keep it in registers.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dispatch`](Self::dispatch).
+    #[inline(never)]
+    unsafe fn dispatch_and_mark(
+        &mut self,
+        ring: &mut Ring,
+        dispatch: Dispatch<'_>,
+        acquire: Scope,
+    ) -> Result<()> {
+        let signal = ring.new_signal()?;
+        // SAFETY: the caller's promise.
+        unsafe { ring.dispatch_and_signal(&dispatch, acquire, &self.addresses, &signal) }?;
+        self.rhythm.note_launch();
+        self.tail = Tail::Marked(signal);
+        self.acquire_from_system();
         Ok(())
     }
 
@@ -263,6 +296,7 @@ impl Channel {
         let outcome = unsafe { ring.append_batch(&replay, &mut self.launches_written) };
         if self.launches_written != written_before {
             self.tail = Tail::Unmarked;
+            self.rhythm = Rhythm::default();
             self.last_acquire.record(now);
         }
         outcome
@@ -369,11 +403,14 @@ impl Channel {
     /// A signal for everything so far, or `None` if nothing was ever submitted.
     #[inline]
     pub fn mark(&mut self) -> Result<Option<Signal>> {
-        match &self.tail {
-            Tail::Empty => Ok(None),
-            Tail::Unmarked | Tail::Joined(_) => self.retry_if_internal(Self::mark_anew).map(Some),
-            Tail::Marked(signal) | Tail::Elsewhere(signal) => Ok(Some(signal.clone())),
-        }
+        let rhythm = self.rhythm.after_mark();
+        let signal = match &self.tail {
+            Tail::Empty => return Ok(None),
+            Tail::Unmarked | Tail::Joined(_) => self.retry_if_internal(Self::mark_anew)?,
+            Tail::Marked(signal) | Tail::Elsewhere(signal) => signal.clone(),
+        };
+        self.rhythm = rhythm;
+        Ok(Some(signal))
     }
 
     /// A signal for everything so far, or `None` if that is known to be done.
@@ -405,6 +442,8 @@ impl Channel {
             Fences::NONE
         };
         ring.signal(fences, signal)?;
+        // Only `mark` can use a launch's own signal, and it puts the rhythm back.
+        self.rhythm = Rhythm::default();
         self.tail = Tail::Marked(signal.clone());
         self.acquire_from_system();
         Ok(())

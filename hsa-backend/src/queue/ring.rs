@@ -269,9 +269,10 @@ impl Ring {
         &mut self,
         dispatch: &Dispatch<'_>,
         acquire: Scope,
+        addresses: &LaunchAddresses,
         completion: &Signal,
     ) -> Result<()> {
-        let packet = self.prepare(dispatch, acquire, &LaunchAddresses::default())?;
+        let packet = self.prepare(dispatch, acquire, addresses)?;
         self.adopt_signal_of_next_packet(completion);
         let packet = packet::completing(packet, Scope::System, completion.address());
         self.submit(packet, dispatch.kernel.descriptor);

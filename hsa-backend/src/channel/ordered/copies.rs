@@ -1,6 +1,6 @@
 //! A channel's copies and fills, by a kernel or by a copy engine.
 
-use super::{Channel, Tail};
+use super::{Channel, Rhythm, Tail};
 use crate::abi::packet::Scope;
 use crate::error::{Error, Result};
 use crate::launch::{Dispatch, MAX_PROGRAM_ARGUMENTS, TexelCopy};
@@ -129,14 +129,13 @@ impl Channel {
         }
         let programs = self.engines.programs()?;
         let mut ring = self.ring()?;
-        let signal = ring.new_signal()?;
         let acquire = self.last_acquire.scope_in(Epoch::now());
         // SAFETY: the caller's promise.
         programs.copy(to, from, extent, |dispatch| unsafe {
-            ring.dispatch_and_signal(dispatch, acquire, &signal)
+            self.dispatch_and_mark(&mut ring, *dispatch, acquire)
         })?;
-        self.tail = Tail::Marked(signal);
-        self.acquire_from_system();
+        // The mark that follows says nothing about the launches before this copy.
+        self.rhythm = Rhythm::default();
         Ok(())
     }
 
