@@ -284,8 +284,10 @@ impl AqlQueue {
         }
         Costs::of(context).signal(signal, SIGNAL_BYTES);
         context.shared.coherence.announce(origin);
-        let timed =
-            self.descriptor()?.queue_properties & hsa::queue_property::ENABLE_PROFILING != 0;
+        // Reading the whole descriptor would take the write index's cache line from the client.
+        let offset = std::mem::offset_of!(hsa::Queue, queue_properties) as u64;
+        let properties: u32 = context.space.read(self.descriptor_address() + offset)?;
+        let timed = properties & hsa::queue_property::ENABLE_PROFILING != 0;
         let times = timed
             .then(|| Context::clock(context.gpu))
             .map(|now| [start_time.unwrap_or(now), now + 1]);
