@@ -71,7 +71,8 @@ TEST_CASE("a synchronise invalidates the L2 only in a process that shares memory
   HIP_OK(hipHostUnregister(page));
 }
 
-TEST_CASE("a kernel that is always awaited by itself is one packet, until the habit ends", "[coxa][simulated]") {
+TEST_CASE("a kernel that is always awaited by itself is one packet, until the habit ends",
+          "[coxa][simulated]") {
   constexpr int kLaunches = 10;
   Stream stream;
   Pinned word(1, hipHostMallocNonCoherent);
