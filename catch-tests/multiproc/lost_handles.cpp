@@ -62,7 +62,7 @@ TEST_CASE("a second GPU behind an IOMMU maps the runtime's own buffers while the
           LOSES_HANDLES) {
   skip_unless_two_gpus();
   // Each process makes its event page, signals and staging buffers on the first GPU.
-  for (int round = 0; round < 6; round++) {
+  for (int round = 0; round < kRounds; round++) {
     in_child([] {
       HIP_OK(hipSetDevice(1));
       const std::vector<int> values = counting(64 * KiB);

@@ -65,12 +65,8 @@ impl Event {
         };
         let mut new_page = None;
         if page.is_none() {
-            let buffer = Buffer::gtt(
-                vms[0],
-                KFD_SIGNAL_EVENT_LIMIT * MAILBOX_BYTES,
-                Caching::Uncached,
-            )?;
-            vms.iter().try_for_each(|vm| buffer.map_on(vm))?;
+            let size = KFD_SIGNAL_EVENT_LIMIT * MAILBOX_BYTES;
+            let buffer = Buffer::gtt_on_all(vms, size, Caching::Uncached)?;
             // Despite its name, this field takes the page's handle.
             request.event_page_offset = buffer.handle;
             new_page = Some(buffer);
