@@ -54,6 +54,9 @@ TEST_CASE("with XNACK, registered memory remembers its advice", XNACK "[coxa]") 
     HIP_OK(hipMemRangeGetAttribute(&answer, sizeof answer, hipMemRangeAttributeReadMostly, values, 8192));
     REQUIRE(answer == is_set);
   }
+  Pinned pinned(1);
+  HIP_FAILS(hipMemRangeGetAttribute(values, sizeof(int), hipMemRangeAttributeReadMostly, pinned.get(), 4),
+            hipErrorInvalidValue);
 }
 
 TEST_CASE("with XNACK, a kernel still faults where the CPU would", XNACK "[coxa][bug]") {

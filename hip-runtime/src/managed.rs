@@ -153,7 +153,7 @@ impl Pages {
     }
 }
 
-/// Whether GPUs retry faults, so that all host memory serves as managed memory.
+/// Whether GPUs retry faults, so that the application's own memory serves as managed memory.
 pub fn has_xnack(runtime: &Runtime) -> bool {
     runtime.devices.get(0).info.model.target.xnack == Some(true)
 }

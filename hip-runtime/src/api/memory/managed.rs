@@ -1,6 +1,6 @@
 //! Managed memory: allocating it, advice about it, and prefetches.
 
-use coxa_core::memory::NO_LOCATION;
+use coxa_core::memory::{Kind, NO_LOCATION};
 use device_rocm::Caching;
 
 use crate::api::convert::memory::ordinal_at;
@@ -142,7 +142,7 @@ unsafe fn hipMemRangeGetAttribute(
     );
     let pages = Pages::of(hip.runtime, address, size)?;
     let allocation = &pages.allocation;
-    let is_as_managed = allocation.kind.is_on_host() && has_xnack(hip.runtime);
+    let is_as_managed = allocation.kind == Kind::Registered && has_xnack(hip.runtime);
     ensure!(
         allocation.kind.is_managed()
             || is_as_managed
