@@ -3,6 +3,7 @@
 
 #include "graphs.h"
 #include "support/gpu.h"
+#include "support/process.h"
 #include "support/simulator.h"
 
 namespace {
@@ -90,6 +91,23 @@ TEST_CASE("a kernel that is always awaited by itself is one packet, until the ha
   };
   REQUIRE(growth_of("system_releases", in_a_run) == 1);
   REQUIRE(word[0] == kLaunches - 1 + 100 + 2 * kLaunches);
+}
+
+TEST_CASE("a graph that is always awaited by itself brings its marker", "[coxa][simulated]") {
+  Stream stream;
+  Pinned number(1, hipHostMallocNonCoherent);
+  hipGraphExec_t exec = instantiate(capture(stream, [&] {
+    for (int digit : {1, 2}) HIP_OK(launch(append_digit, one_thread(stream), number.get(), digit));
+  }));
+  for (int round = 0; round < 6; round++) {
+    number[0] = round;
+    int64_t before = simulator_count("system_releases");
+    HIP_OK(hipGraphLaunch(exec, stream));
+    // By now no call has to ask for the write-back.
+    if (round > 3) wait_until([&] { return simulator_count("system_releases") > before; });
+    HIP_OK(hipStreamSynchronize(stream));
+    REQUIRE(number[0] == 100 * round + 12);
+  }
 }
 
 TEST_CASE("a small copy to the host is one packet", "[coxa][simulated]") {

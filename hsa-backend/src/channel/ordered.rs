@@ -255,7 +255,8 @@ impl Channel {
     }
 
     /// Like [`replay`](Self::replay), and returns a signal that the last kernel completes. That
-    /// costs no packet and no fence, so only this GPU's kernels can see the results by then.
+    /// costs no packet and no fence, so only this GPU's kernels can see the results by then. If a
+    /// mark is [expected](Rhythm), it shares the batch's doorbell, and is that signal.
     ///
     /// If it is refused as busy, `replay` may repeat the call.
     ///
@@ -263,6 +264,24 @@ impl Channel {
     ///
     /// As for `replay`. The batch must not be empty.
     pub unsafe fn replay_with_end(&mut self, batch: &Batch) -> Result<Signal> {
+        let mut rhythm = self.rhythm;
+        let end = if rhythm.expects_mark() {
+            // SAFETY: the caller's promise.
+            unsafe { self.replay(batch, AfterBatch::Mark) }?;
+            self.mark()?.expect("the batch is not empty")
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { self.replay_completing(batch) }?
+        };
+        rhythm.note_launch();
+        self.rhythm = rhythm;
+        Ok(end)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`replay_with_end`](Self::replay_with_end).
+    unsafe fn replay_completing(&mut self, batch: &Batch) -> Result<Signal> {
         let mut ring = self.ring()?;
         let end = ring.new_signal()?;
         // SAFETY: the caller's promise.
