@@ -14,6 +14,14 @@ bool is_gfx12() { return gpu_name().rfind("gfx12", 0) == 0; }
 
 dim3 along(int axis, unsigned blocks) { return axis == 1 ? dim3(1, blocks, 1) : dim3(1, 1, blocks); }
 
+hipFunction_t load_write_mark() {
+  hipModule_t module;
+  hipFunction_t function;
+  HIP_OK(hipModuleLoad(&module, fixture_path("module-v5.co").c_str()));
+  HIP_OK(hipModuleGetFunction(&function, module, "write_mark"));
+  return function;
+}
+
 }  // namespace
 
 TEST_CASE("a tall grid numbers its last block rightly, or is refused", "[coxa]") {
@@ -31,13 +39,10 @@ TEST_CASE("a tall grid numbers its last block rightly, or is refused", "[coxa]")
 
 TEST_CASE("a grid that is given in work-items may be taller than advertised",
           "[gfx908][gfx1030][not-amd-5]") {
-  hipModule_t module;
-  hipFunction_t function;
+  hipFunction_t function = load_write_mark();
   DeviceArray<int> mark(1);
   int* address = mark.get();
   void* arguments[] = {&address};
-  HIP_OK(hipModuleLoad(&module, fixture_path("module-v5.co").c_str()));
-  HIP_OK(hipModuleGetFunction(&function, module, "write_mark"));
   const unsigned height = properties().maxGridSize[1] + 1;
   HIP_FAILS(hipModuleLaunchKernel(function, 1, height, 1, 1, 1, 1, 0, nullptr, arguments, nullptr),
             hipErrorInvalidValue);
@@ -66,13 +71,10 @@ TEST_CASE("every way to launch refuses a grid whose block numbers would wrap", "
   parameters.gridDim = grid;
   REQUIRE(hipGraphKernelNodeSetParams(node, &parameters) != hipSuccess);
 
-  hipModule_t module;
-  hipFunction_t function;
+  hipFunction_t function = load_write_mark();
   DeviceArray<int> mark(1);
   int* address = mark.get();
   void* arguments[] = {&address};
-  HIP_OK(hipModuleLoad(&module, fixture_path("module-v5.co").c_str()));
-  HIP_OK(hipModuleGetFunction(&function, module, "write_mark"));
   HIP_FAILS(hipModuleLaunchKernel(function, 1, 1, grid.y, 1, 1, 1, 0, nullptr, arguments, nullptr),
             hipErrorInvalidValue);
 }

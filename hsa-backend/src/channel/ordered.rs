@@ -38,7 +38,7 @@ use crate::queue::{
     Engines, LockedRing, PacketSpan, Priority, QueueClass, Replay, Requester, Ring, SharedRing,
     Taken,
 };
-use crate::signal::epoch::{Epoch, LastAcquire, signal_fences};
+use crate::signal::epoch::{Epoch, LastAcquire, dispatch_can_signal, signal_fences};
 use crate::signal::{Gate, Signal};
 use crate::wait::Waiter;
 
@@ -192,8 +192,7 @@ impl Channel {
     unsafe fn dispatch_on(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>) -> Result<()> {
         let now = Epoch::now();
         let acquire = self.last_acquire.scope_in(now);
-        // A dispatch cannot stand in for a mark that has to acquire after it.
-        if self.rhythm.expects_mark() && signal_fences().acquire == Scope::None {
+        if self.rhythm.expects_mark() && dispatch_can_signal() {
             // SAFETY: the caller's promise.
             return unsafe { self.dispatch_and_mark(ring, *dispatch, acquire) };
         }

@@ -43,6 +43,12 @@ pub fn signal_fences() -> Fences {
     }
 }
 
+/// Whether a dispatch can stand in for such a signal. It cannot acquire after its kernel.
+#[inline]
+pub fn dispatch_can_signal() -> bool {
+    signal_fences().acquire == Scope::None
+}
+
 /// A value of the count.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Epoch(u64);

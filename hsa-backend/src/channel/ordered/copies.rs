@@ -1,12 +1,11 @@
 //! A channel's copies and fills, by a kernel or by a copy engine.
 
 use super::{Channel, Rhythm, Tail};
-use crate::abi::packet::Scope;
 use crate::error::{Error, Result};
 use crate::launch::{Dispatch, MAX_PROGRAM_ARGUMENTS, TexelCopy};
 use crate::memory::{Extent, Region};
 use crate::queue::{Dependencies, Ring};
-use crate::signal::epoch::{Epoch, signal_fences};
+use crate::signal::epoch::{Epoch, dispatch_can_signal};
 
 /// Below this size, a copy engine's start-up and its two signals cost more than a kernel does.
 pub(super) const SDMA_THRESHOLD: u64 = 64 << 10;
@@ -119,8 +118,7 @@ impl Channel {
         route: Route,
     ) -> Result<()> {
         let extent = extent.flattened(&[to, from]);
-        // A dispatch cannot acquire after its kernel.
-        if !Self::is_small_row(extent) || signal_fences().acquire != Scope::None {
+        if !Self::is_small_row(extent) || !dispatch_can_signal() {
             // SAFETY: the caller's promise.
             return unsafe { self.copy(to, from, extent, route) };
         }
