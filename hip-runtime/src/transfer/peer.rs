@@ -12,6 +12,9 @@ use crate::stream::Stream;
 /// device and not the stream's. Programs read each GPU's results without making it current, and
 /// AMD's runtime runs such a copy in that null stream.
 pub fn follow_owner(runtime: &Runtime, stream: &Stream, transfer: &Transfer) -> Result {
+    if runtime.devices.count() == 1 {
+        return Ok(());
+    }
     let owners = [transfer.to, transfer.from].map(|end| {
         let allocation = runtime.memory.allocations.find(end.address)?;
         (!allocation.kind.is_on_host()).then_some(allocation.device)
