@@ -1,5 +1,7 @@
 //! One ring, with a test as its command processor.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::*;
 use crate::busy::Busy;
 use crate::launch::{Batch, Kernel, Shape, Sizes};
