@@ -124,7 +124,7 @@ impl SharedMemory {
         object: Object,
         pool: PoolName,
     ) -> Result<HandleBytes> {
-        if let Some(export) = allocation.export.get() {
+        if let Some(export) = allocation.export().get() {
             let handle = export.handle();
             ensure!(
                 IpcHandle::decode(&handle).is_ok_and(|handle| handle.object == object),
@@ -144,7 +144,10 @@ impl SharedMemory {
         })?;
         allocation.synchronous.store(true, Relaxed);
         allocation.note_shared();
-        Ok(allocation.export.get_or_init(|| Box::new(export)).handle())
+        Ok(allocation
+            .export()
+            .get_or_init(|| Box::new(export))
+            .handle())
     }
 
     /// Opens another process's allocation for `gpu`, and returns its address here.

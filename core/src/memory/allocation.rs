@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use device_rocm::{Access, Alias, Buffer, Caching, SvmRange};
 use hsa_backend::{Gpu, Module};
+use once_cell::race::OnceBox;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::advice::Advice;
@@ -153,10 +154,16 @@ pub struct Allocation {
     pub synchronous: AtomicBool,
     /// What keeps the memory.
     pub backing: Backing,
-    pub(crate) export: OnceLock<Box<dyn Export>>,
-    advice: OnceLock<Box<Mutex<Advice>>>,
+    extras: OnceBox<Extras>,
     /// The other GPUs whose streams have been given it.
     other_users: AtomicGpuSet,
+}
+
+/// What few allocations ever get. It is kept apart, so that the others are quick to make and to drop.
+#[derive(Default)]
+struct Extras {
+    export: OnceLock<Box<dyn Export>>,
+    advice: Mutex<Advice>,
 }
 
 impl Allocation {
@@ -177,15 +184,19 @@ impl Allocation {
             id: AtomicU64::new(0),
             synchronous: AtomicBool::new(synchronous),
             backing,
-            export: OnceLock::new(),
-            advice: OnceLock::new(),
+            extras: OnceBox::new(),
             other_users: AtomicGpuSet::new(),
         }
     }
 
     /// What the application has said about its pages.
     pub fn advice(&self) -> MutexGuard<'_, Advice> {
-        self.advice.get_or_init(Box::default).lock()
+        self.extras.get_or_init(Box::default).advice.lock()
+    }
+
+    /// Its offer to other processes, once it has been exported.
+    pub(crate) fn export(&self) -> &OnceLock<Box<dyn Export>> {
+        &self.extras.get_or_init(Box::default).export
     }
 
     /// Its backing, if that is a suballocation of type `T`.
@@ -422,7 +433,7 @@ impl Allocation {
     /// Stops other processes from opening it. Copies in flight may keep the allocation itself for a
     /// while.
     pub fn revoke_export(&self) {
-        if let Some(export) = self.export.get() {
+        if let Some(export) = self.extras.get().and_then(|extras| extras.export.get()) {
             export.revoke();
         }
     }

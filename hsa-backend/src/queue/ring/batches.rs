@@ -107,9 +107,10 @@ fn write_body_in_pairs(slot: &Slot, packet: &Packet) {
     slot[1].store(packet[1], Relaxed);
     let (places, _) = slot.as_chunks();
     let (pairs, _) = packet.as_chunks();
-    for (place, pair) in places.iter().zip(pairs).skip(1) {
+    // The compiler always unrolls a range, but not always a chain of iterators.
+    for pair in 1..pairs.len() {
         // SAFETY: nobody reads a slot's body while its header is invalid.
-        unsafe { store_pair(place, pair) };
+        unsafe { store_pair(&places[pair], &pairs[pair]) };
     }
 }
 
