@@ -48,8 +48,12 @@ void start_rccl() {
   setenv("NCCL_DEBUG_FILE", "/dev/null", 0);
   open_library("librccl.so.1");
   void* communicators[2];
-  measure_once("RCCL's start on two GPUs",
-               [&] { require(call("ncclCommInitAll", +communicators, 2, nullptr) == 0, "ncclCommInitAll"); });
+  auto start = [&] { require(call("ncclCommInitAll", +communicators, 2, nullptr) == 0, "ncclCommInitAll"); };
+  measure_once("RCCL's start on two GPUs", start);
+  for (void* communicator : communicators)
+    require(call("ncclCommDestroy", communicator) == 0, "ncclCommDestroy");
+  // Its code is loaded by now, so this shows what RCCL takes by itself.
+  measure_once("RCCL's second start", start);
 }
 
 void call_rocblas_once() {
