@@ -4,17 +4,11 @@
 #include <sys/wait.h>
 
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <thread>
 
-#include "measure_hip.h"
+#include "wake_ups.h"
 
 __global__ void hop() {}
-
-__global__ void spin_until_set(int* word) {
-  while (!__atomic_load_n(word, __ATOMIC_ACQUIRE)) __builtin_amdgcn_s_sleep(64);
-}
 
 constexpr int kHops = 400;
 
@@ -23,20 +17,6 @@ struct Table {
   std::atomic<int> steps[2], hops;
   std::atomic<long> wake_ups;
 };
-
-// Each sleep of a thread ends in a wake-up. The simulator's threads stand for the GPU, and do not count.
-long sleeps() {
-  long total = 0;
-  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
-    std::ifstream status(thread.path() / "status");
-    std::string word, name;
-    long count = 0;
-    status >> word >> name;
-    while (status >> word && word != "voluntary_ctxt_switches:") continue;
-    if (status >> count && name.rfind("coxa-sim", 0) != 0) total += count;
-  }
-  return total;
-}
 
 int main() {
   auto& table = *static_cast<Table*>(
@@ -55,7 +35,7 @@ int main() {
   meet();
   CHECK(hipIpcOpenEventHandle(&others, table.events[other]));
   *word = self;
-  spin_until_set<<<1, 1, 0, stream>>>(word);
+  spin_until<<<1, 1, 0, stream>>>(word, 1);
   for (int turn = self; turn < kHops; turn += 2, table.hops++) {
     while (table.hops != turn) std::this_thread::yield();
     CHECK(hipStreamWaitEvent(stream, others, 0));
@@ -63,10 +43,10 @@ int main() {
     CHECK(hipEventRecord(own, stream));
   }
   meet();
-  const long before = sleeps();
+  const long before = sleeps_of("");
   __atomic_store_n(word, 1, __ATOMIC_RELEASE);
   CHECK(hipStreamSynchronize(stream));
-  table.wake_ups += sleeps() - before;
+  table.wake_ups += sleeps_of("") - before;
   meet();
   if (self == 1) return 0;
   wait(nullptr);

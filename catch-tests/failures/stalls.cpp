@@ -1,6 +1,7 @@
 // Long waits: what they say, what they cost, and when they give up.
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <thread>
 
@@ -42,11 +43,7 @@ int looks_asleep() {
   int asleep = 0;
   wait_through<HostGate>(stream, [&] {
     sleep_ms(100);
-    for (int look = 0; look < 20; look++, sleep_ms(10)) {
-      std::string pid, name, state;
-      std::ifstream("/proc/self/task/" + std::to_string(getpid()) + "/stat") >> pid >> name >> state;
-      asleep += state == "S";
-    }
+    asleep = looks_at_sleeping_main_thread();
   });
   return asleep;
 }
@@ -178,6 +175,27 @@ TEST_CASE("a long wait sleeps", "[coxa]") {
   HIP_OK(status);
   REQUIRE(waited >= 1);
   REQUIRE(used < 0.02 * waited);
+}
+
+TEST_CASE("a thread that waits for a blocking event sleeps at once", "[coxa]") {
+  constexpr int kWaits = 20;
+  // Any other wait first spins for twice as long.
+  constexpr double kMostSecondsPerWait = 0.001;
+  Stream stream;
+  Event event(hipEventBlockingSync);
+  std::vector<double> used;
+  for (int wait = 0; wait < kWaits; wait++) {
+    HostGate gate(stream);
+    HIP_OK(hipEventRecord(event, stream));
+    std::thread opener([&] { sleep_ms(10), gate.open(); });
+    double before = thread_cpu_seconds();
+    hipError_t status = hipEventSynchronize(event);
+    used.push_back(thread_cpu_seconds() - before);
+    opener.join();
+    HIP_OK(status);
+  }
+  std::sort(used.begin(), used.end());
+  REQUIRE(used[kWaits / 2] < kMostSecondsPerWait);
 }
 
 TEST_CASE("hipDeviceScheduleSpin keeps a waiting thread awake", "[coxa][gfx1030]") {

@@ -2,25 +2,8 @@
 #include <sched.h>
 #include <signal.h>
 
-#include <fstream>
-
 #include "support/sharing.h"
 #include "support/simulator.h"
-
-// How often the threads of the program and of the runtime have gone to sleep. The simulator's do not count.
-static long sleeps_of_all_threads() {
-  long total = 0;
-  for (const std::string& thread : directory_entries("/proc/self/task")) {
-    std::ifstream status("/proc/self/task/" + thread + "/status");
-    std::string word, name;
-    status >> word >> name;
-    long sleeps = 0;
-    while (status >> word && word != "voluntary_ctxt_switches:") continue;
-    status >> sleeps;
-    if (name.rfind("coxa-sim", 0) != 0) total += sleeps;
-  }
-  return total;
-}
 
 // Makes a stream wait for an event of this process's exporter, after which GPUs write that exporter's
 // records.
@@ -58,11 +41,11 @@ TEST_CASE("a chain of 400 hops between two processes needs no thread for a hop",
       table.turns++;
     }
     meet(2);
-    const long interrupts = simulator_count("interrupts"), sleeps = sleeps_of_all_threads();
+    const long interrupts = simulator_count("interrupts"), sleeps = sleeps_of_threads("");
     Stopwatch stopwatch;
     host_gate.reset(), kernel_gate.reset();
     HIP_OK(hipStreamSynchronize(stream));
-    table.sleeps += sleeps_of_all_threads() - sleeps;
+    table.sleeps += sleeps_of_threads("") - sleeps;
     table.milliseconds += stopwatch.seconds() * 1000;
     table.interrupts = simulator_count("interrupts") - interrupts;
     meet(3);

@@ -135,8 +135,32 @@ double thread_cpu_seconds() {
   return used.tv_sec + used.tv_nsec / 1e9;
 }
 
+int looks_at_sleeping_main_thread() {
+  int asleep = 0;
+  for (int look = 0; look < 20; look++, sleep_ms(10)) {
+    std::string pid, name, state;
+    std::ifstream("/proc/self/task/" + std::to_string(getpid()) + "/stat") >> pid >> name >> state;
+    asleep += state == "S";
+  }
+  return asleep;
+}
+
 long thread_sleeps() {
   rusage usage;
   getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_nvcsw;
+}
+
+long sleeps_of_threads(const std::string& prefix) {
+  long total = 0;
+  for (const std::string& thread : directory_entries("/proc/self/task")) {
+    std::ifstream status("/proc/self/task/" + thread + "/status");
+    std::string word, name;
+    status >> word >> name;
+    long sleeps = 0;
+    while (status >> word && word != "voluntary_ctxt_switches:") continue;
+    status >> sleeps;
+    if (name.rfind(prefix, 0) == 0 && name.rfind("coxa-sim", 0) != 0) total += sleeps;
+  }
+  return total;
 }

@@ -105,5 +105,9 @@ inline long running_threads() { return directory_entries("/proc/self/task").size
 size_t resident_bytes();
 // The processor time that the calling thread has used.
 double thread_cpu_seconds();
+// How many of 20 looks, over 200 ms, find the main thread asleep.
+int looks_at_sleeping_main_thread();
 // How often the calling thread has gone to sleep.
 long thread_sleeps();
+// The same for all threads whose names start with `prefix`. The simulator's do not count.
+long sleeps_of_threads(const std::string& prefix);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <filesystem>
+#include <thread>
 
 #include "support/gpu.h"
 #include "support/process.h"
@@ -208,6 +209,29 @@ TEST_CASE("HIP 7 keeps and copies a stream's synchronization policy", "[coxa]") 
     value[0] = 5;
     HIP_FAILS(library.call("hipStreamSetAttribute", first, kPolicy, value), hipErrorInvalidValue);
   });
+}
+
+TEST_CASE("a stream's synchronization policy overrides its device's flags", "[coxa]") {
+  constexpr int kPolicy = 3, kSpin = 2, kBlockingSync = 4;
+  Stream stream;
+  auto looks_asleep = [&](unsigned device_flags, int policy) {
+    int value[16] = {policy};
+    HIP_OK(hipSetDeviceFlags(device_flags));
+    HIP_OK(Library(7).call("hipStreamSetAttribute", hipStream_t(stream), kPolicy, value));
+    HostGate gate(stream);
+    int asleep = 0;
+    std::thread opener([&] {
+      sleep_ms(100);
+      asleep = looks_at_sleeping_main_thread();
+      gate.open();
+    });
+    hipError_t status = hipStreamSynchronize(stream);
+    opener.join();
+    HIP_OK(status);
+    return asleep;
+  };
+  REQUIRE(looks_asleep(hipDeviceScheduleSpin, kBlockingSync) >= 15);
+  REQUIRE(looks_asleep(hipDeviceScheduleBlockingSync, kSpin) <= 5);
 }
 
 TEST_CASE("the three sonames share pointers, streams and events in one process", "[coxa]") {

@@ -53,6 +53,30 @@ TEST_CASE("frames pass back and forth, and leak nothing", VULKAN) {
   for (SemaphoreKind kind : kKinds) run_frames(kind, 5);
 }
 
+TEST_CASE("a signal wakes the runtime's thread once, whether or not the stream was held", VULKAN) {
+  constexpr int kFrames = 20;
+  const bool is_held = GENERATE(false, true);
+  SharedSemaphore started(SemaphoreKind::timeline), finished(SemaphoreKind::timeline);
+  Stream stream;
+  long before = 0;
+  for (uint64_t frame = 1; frame <= 1 + kFrames; frame++) {
+    if (is_held) started.wait_in(stream, frame);
+    KernelGate kernel(stream);
+    finished.signal_in(stream, frame);
+    started.signal_on_host(frame);
+    sleep_ms(12);
+    REQUIRE(finished.value() == frame - 1);
+    kernel.open();
+    wait_until([&] { return finished.value() == frame; });
+    // The first frame starts the thread.
+    if (frame == 1) before = sleeps_of_threads("coxa-complete");
+  }
+  const long wake_ups = sleeps_of_threads("coxa-complete") - before;
+  // The simulator's ioctl adds a sleep to each. On a busy machine the thread also meets locks.
+  REQUIRE(wake_ups >= kFrames / 2);
+  REQUIRE(wake_ups < 3 * kFrames);
+}
+
 TEST_CASE("300 streams that wait for semaphores need a few threads", VULKAN) {
   constexpr int kStreams = 300;
   std::deque<SharedSemaphore> semaphores;

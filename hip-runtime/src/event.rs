@@ -7,7 +7,7 @@ use coxa_core::ipc::{RecordId, SharedEvent};
 use coxa_core::trace::tracer::Activity;
 use coxa_core::trace::{self, Arrow, Label};
 use coxa_core::work::{Marker, Report};
-use hsa_backend::acquire_everywhere;
+use hsa_backend::{WaitMode, acquire_everywhere};
 use parking_lot::Mutex;
 
 use crate::device::Device;
@@ -31,6 +31,8 @@ pub struct Event {
     pub device: usize,
     core: &'static Core,
     kind: EventKind,
+    /// Whether a thread that waits for it sleeps at once, as `hipEventBlockingSync` asks.
+    is_blocking: bool,
     /// The last record that this process has made.
     last: Mutex<Option<Record>>,
 }
@@ -54,12 +56,13 @@ enum Target<'a> {
 }
 
 impl Event {
-    pub fn create(device: &Device, kind: EventKind) -> Result<Handle<Self>> {
+    pub fn create(device: &Device, kind: EventKind, is_blocking: bool) -> Result<Handle<Self>> {
         let make = |handle| Self {
             handle,
             device: device.index(),
             core: device.core,
             kind,
+            is_blocking,
             last: Mutex::new(None),
         };
         EVENTS.insert(|handle| Arc::new(make(handle)))
@@ -230,7 +233,13 @@ impl Event {
             Target::Nothing => {}
             Target::Local(marker, _) => {
                 let subject = format_args!("event {} on GPU {}", self.handle, self.device);
-                marker.wait(self.core.system, &subject, Report::InPassing)?;
+                let system = self.core.system;
+                let mode = if self.is_blocking {
+                    WaitMode::Sleep
+                } else {
+                    system.wait_mode()
+                };
+                marker.wait_in(system, mode, &subject, Report::InPassing)?;
             }
             Target::OtherProcess(shared, record) => {
                 shared.wait(self.core.system, record)?;

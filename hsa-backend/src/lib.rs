@@ -79,4 +79,4 @@ pub use queue::{Priority, QueueClass};
 pub use signal::{Gate, SharedCount, Signal, Stall, Watchlist, acquire_everywhere};
 pub use system::{Gpu, System};
 pub use target::{GpuModel, generation};
-pub use wait::{WaitManner, WaitMode};
+pub use wait::{WaitManner, WaitMode, spin};

@@ -147,11 +147,12 @@ impl System {
     /// true. `ready` may run under a lock that `wake` takes.
     pub fn wait(
         &self,
+        mode: WaitMode,
         ready: impl FnMut() -> bool,
         signals: &dyn Fn() -> Vec<Signal>,
         stall: &dyn Fn() -> Stall,
     ) -> Result<()> {
-        self.waiter.wait(ready, signals, stall)
+        self.waiter.wait(mode, ready, signals, stall)
     }
 
     /// Waits for something that interrupts unasked, or that the manner says to poll for. It returns
@@ -178,6 +179,12 @@ impl System {
     /// Makes every sleeper check its condition again, after the CPU has changed one.
     pub fn wake(&self) {
         self.waiter.wake();
+    }
+
+    /// How the calling thread waits, unless its call asks for another way.
+    #[inline]
+    pub fn wait_mode(&self) -> WaitMode {
+        self.waiter.mode()
     }
 
     /// Chooses how the application's threads wait.

@@ -20,7 +20,7 @@ OPTIONS = [
 RUNTIME = "libcoxa.so"
 SIMULATOR = "libcoxa_sim"
 # How long a runtime spins says nothing about its work. These are AMD's function and Coxa's.
-SPINNING = ("hsa_signal_wait", "hsa_backend::wait::waiter::spin")
+SPINNING = ("hsa_signal_wait", "hsa_backend::wait::polling::spin")
 
 
 def instructions_in(dump: str) -> int:

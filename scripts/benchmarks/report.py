@@ -34,6 +34,8 @@ LIMITS: dict[str, dict[str, float]] = {
     "module of 64 MiB": {"peak_per_byte": 1.3, "kept_per_byte": 1.3},
     "chain of 500 kernels": {"doorbells": 1},
     "chain of 400 hops": {"wake-ups": 39},
+    # One is the interrupt's, and one is inside the simulator's ioctl. The thread also looks for faults.
+    "Vulkan semaphore's signal": {"wake-ups": 2.1},
 }
 MOST_GROWTH = 1.5
 HEADINGS = {

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use hsa_backend::{Gate, Stall, System, WaitManner, WaitMode, thread};
+use hsa_backend::{Gate, Stall, System, WaitManner, thread};
 use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex};
 
@@ -164,7 +164,7 @@ impl GpuCounts {
             self.added
                 .wait_while(&mut self.pending.lock(), |_| !self.has_any.load(Relaxed));
             let manner = WaitManner {
-                mode: WaitMode::Sleep,
+                is_active: false,
                 is_polled: false,
                 deadline: Some(Instant::now() + BATCH_INTERVAL),
             };

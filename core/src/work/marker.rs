@@ -20,7 +20,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
 
-use hsa_backend::{Signal, Stall, System};
+use hsa_backend::{Signal, Stall, System, WaitMode};
 use parking_lot::Mutex;
 
 use super::continuation::is_in_task_of;
@@ -233,8 +233,19 @@ impl Marker {
     /// Waits until it is complete or has failed, for a call that returns the failure to this
     /// thread. `subject` is what a stall notice says that the call waits for.
     pub fn wait(&self, system: &System, subject: &dyn Display, how: Report) -> Result {
+        self.wait_in(system, system.wait_mode(), subject, how)
+    }
+
+    /// Like [`wait`](Self::wait), in the way that a stream or an event asks for.
+    pub fn wait_in(
+        &self,
+        system: &System,
+        mode: WaitMode,
+        subject: &dyn Display,
+        how: Report,
+    ) -> Result {
         let is_over = || self.is_complete() || self.failure().is_some();
-        self.wait_until(system, subject, is_over, slice::from_ref(self))?;
+        self.wait_until(system, mode, subject, is_over, slice::from_ref(self))?;
         match self.failure() {
             Some(failure) => Err(failure.report(how)),
             None => Ok(()),
@@ -245,6 +256,7 @@ impl Marker {
     pub fn wait_until_complete(&self, system: &System, subject: &dyn Display) -> Result {
         self.wait_until(
             system,
+            system.wait_mode(),
             subject,
             || self.is_complete(),
             slice::from_ref(self),
@@ -257,7 +269,7 @@ impl Marker {
             return Ok(());
         };
         let is_over = || markers.iter().any(Self::is_complete);
-        first.wait_until(system, &subject, is_over, markers)
+        first.wait_until(system, system.wait_mode(), &subject, is_over, markers)
     }
 
     /// The signals on which a wait for some markers sleeps.
@@ -268,6 +280,7 @@ impl Marker {
     fn wait_until(
         &self,
         system: &System,
+        mode: WaitMode,
         subject: &dyn Display,
         is_over: impl Fn() -> bool,
         awaited: &[Self],
@@ -282,7 +295,9 @@ impl Marker {
             ));
         }
         let signals = || Self::signals_of(awaited);
-        Ok(system.wait(is_over, &signals, &|| self.stall(&subject.to_string()))?)
+        Ok(system.wait(mode, is_over, &signals, &|| {
+            self.stall(&subject.to_string())
+        })?)
     }
 
     /// Describes a wait for `subject`, with whatever the marker is behind.

@@ -8,9 +8,10 @@
 //! markers, and no other lock is taken under it.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::slice;
+use std::time::{Duration, Instant};
 
-use hsa_backend::{Signal, Stall, System, Watchlist, thread};
+use hsa_backend::{Signal, Stall, System, WaitMode, Watchlist, thread};
 use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -19,6 +20,9 @@ use crate::error::Result;
 
 /// How often the thread looks for a fault or a reset while it has no signal to sleep on.
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
+/// How long the thread goes on listening for interrupts after a signal that was sure to bring one.
+/// The next such signal, as of a program's next frame, can then be added without waking it.
+const LINGER: Duration = Duration::from_millis(250);
 /// The pause after the kernel has refused a wait.
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
@@ -40,11 +44,20 @@ struct State<T> {
     sleeps_on_gpu: bool,
     /// Whether the signals have changed since that sleep began, so that others may be the earliest.
     has_changed: bool,
+    /// When a signal that is sure to interrupt was last added.
+    last_sure_signal: Option<Instant>,
 }
 
 impl<T> State<T> {
     fn has_due(&self) -> bool {
         !self.due.is_empty() || self.signals.due().is_some()
+    }
+
+    fn listens_for_interrupts(&self) -> bool {
+        !self.signals.is_empty()
+            || self
+                .last_sure_signal
+                .is_some_and(|added| added.elapsed() < LINGER)
     }
 
     fn make_due(&mut self, key: u64) {
@@ -63,6 +76,7 @@ impl<T: Send> Watcher<T> {
             due: Vec::new(),
             sleeps_on_gpu: false,
             has_changed: false,
+            last_sure_signal: None,
         };
         Self {
             thread_name,
@@ -96,8 +110,14 @@ impl<T: Send> Watcher<T> {
     /// what was watched under `key`.
     pub(super) fn watch_signals(&self, key: u64, item: T, signals: &[Signal]) {
         let mut state = self.state.lock();
-        let was_idle = state.watched.is_empty();
+        if state.watched.is_empty() {
+            self.changed.notify_one();
+        }
         state.watched.insert(key, item);
+        self.set_signals(state, key, signals);
+    }
+
+    fn set_signals(&self, mut state: MutexGuard<'_, State<T>>, key: u64, signals: &[Signal]) {
         // The interrupt of a complete signal may have come and gone.
         if signals.iter().any(Signal::is_complete) {
             state.make_due(key);
@@ -105,11 +125,14 @@ impl<T: Send> Watcher<T> {
             return;
         }
         state.signals.insert(key, signals);
+        if signals.iter().any(Signal::will_surely_interrupt) {
+            state.last_sure_signal = Some(Instant::now());
+        }
         // The thread asks for the interrupts that it needs, since it must also allow for lost ones.
         if state.sleeps_on_gpu && !state.signals.earliest().all(Signal::will_interrupt) {
             state.has_changed = true;
             self.wake(state);
-        } else if was_idle || !signals.is_empty() {
+        } else if !signals.is_empty() {
             self.changed.notify_one();
         }
     }
@@ -128,12 +151,20 @@ impl<T: Send> Watcher<T> {
             self.make_due(key);
             return;
         };
-        match marker.stage() {
-            Stage::Submitted => {
-                self.watch_signals(key, item, std::slice::from_ref(marker.signal()))
-            }
-            stage => self.watch_stage(key, item, marker, stage),
+        let stage = marker.stage();
+        if stage == Stage::Submitted {
+            self.watch_signals(key, item, slice::from_ref(marker.signal()));
+            return;
         }
+        self.watch_signals(key, item, &[]);
+        let signal = marker.signal().clone();
+        marker.on_leaving(stage, move || {
+            if signal.is_submitted() {
+                self.set_signals(self.state.lock(), key, slice::from_ref(&signal));
+            } else {
+                self.make_due(key);
+            }
+        });
     }
 
     fn make_due(&self, key: u64) {
@@ -181,12 +212,10 @@ impl<T: Send> Watcher<T> {
     }
 
     fn sleep_once(&self, state: &mut MutexGuard<'_, State<T>>) -> hsa_backend::Result<()> {
-        if state.watched.is_empty() {
-            self.changed.wait(state);
-            return Ok(());
-        }
-        if state.signals.is_empty() {
-            if self.changed.wait_for(state, HEALTH_INTERVAL).timed_out() {
+        if !state.listens_for_interrupts() {
+            if state.watched.is_empty() {
+                self.changed.wait(state);
+            } else if self.changed.wait_for(state, HEALTH_INTERVAL).timed_out() {
                 MutexGuard::unlocked(state, || self.system.poll())?;
             }
             return Ok(());
@@ -201,14 +230,15 @@ impl<T: Send> Watcher<T> {
     fn sleep_on_gpu(&self) -> hsa_backend::Result<()> {
         let is_over = || {
             let state = self.state.lock();
-            state.has_due() || state.has_changed || state.signals.is_empty()
+            state.has_due() || state.has_changed || !state.listens_for_interrupts()
         };
         let signals = || self.state.lock().signals.earliest().cloned().collect();
         // The description is never used: a wait of the runtime's own for the GPU is not reported as
         // stalled.
-        self.system.wait(is_over, &signals, &|| Stall {
-            what: String::new(),
-            progress: 0,
-        })
+        self.system
+            .wait(WaitMode::Sleep, is_over, &signals, &|| Stall {
+                what: String::new(),
+                progress: 0,
+            })
     }
 }

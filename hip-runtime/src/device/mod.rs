@@ -124,11 +124,11 @@ impl Devices {
             );
         }
         let is_over = || markers.iter().all(Marker::is_complete) || Instant::now() > deadline;
-        Ok(
-            system.wait(is_over, &|| Marker::signals_of(&markers), &|| Stall {
-                what: what.into(),
-                progress: 0,
-            })?,
-        )
+        let signals = || Marker::signals_of(&markers);
+        let stall = || Stall {
+            what: what.into(),
+            progress: 0,
+        };
+        Ok(system.wait(system.wait_mode(), is_over, &signals, &stall)?)
     }
 }

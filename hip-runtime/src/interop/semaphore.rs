@@ -133,7 +133,7 @@ impl Semaphore {
         let submit = || {
             self.core
                 .completions
-                .after(stream.timeline(), stream.record()?, action)
+                .after(stream.timeline(), stream.record_for_sleeper()?, action)
         };
         Ok(stream.traced(submit, || label("signal", value, Arrow::ToVulkan))?)
     }

@@ -14,4 +14,4 @@ mod single;
 pub use factory::StreamFactory;
 pub use history::LogicalTime;
 pub use ordering::{DeviceStreams, Role};
-pub use single::{STREAMS, Stream};
+pub use single::{STREAMS, Stream, wait_policy};

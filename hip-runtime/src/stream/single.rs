@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_core::ipc::{RecordId, SharedEvent};
 use coxa_core::memory::Registry;
 use coxa_core::trace::{self, Label};
 use coxa_core::work::{HostStep, LockedTimeline, Marker, OnFailure, Report, Submitted, Timeline};
 use coxa_core::{Core, ErrorKind, Result};
-use hsa_backend::{Channel, Gpu, QueueClass, Signal};
+use hsa_backend::{Channel, Gpu, QueueClass, Signal, WaitMode};
 
 use super::history::{History, LogicalTime};
 use super::ordering::{DeviceStreams, Member, Role};
@@ -18,8 +19,13 @@ use crate::status::Status;
 
 pub static STREAMS: Table<Stream> = Table::new(Tag::Stream, "stream", Status::ContextIsDestroyed);
 
-/// `hipSyncPolicyAuto`.
-const DEFAULT_WAIT_POLICY: u32 = 1;
+/// `hipSynchronizationPolicy`.
+pub mod wait_policy {
+    pub const AUTO: u32 = 1;
+    pub const SPIN: u32 = 2;
+    pub const YIELD: u32 = 3;
+    pub const BLOCKING_SYNC: u32 = 4;
+}
 
 /// It has a cache line to itself, because each call on it changes its reference count.
 #[repr(align(64))]
@@ -28,8 +34,7 @@ pub struct Stream {
     pub id: u64,
     pub role: Role,
     pub class: QueueClass,
-    /// Its `hipStreamAttributeSynchronizationPolicy`, which is only kept for the application to
-    /// ask about.
+    /// Its `hipStreamAttributeSynchronizationPolicy`, which overrides the device's flags.
     pub wait_policy: AtomicU32,
     core: &'static Core,
     gpu: &'static Gpu,
@@ -57,7 +62,7 @@ impl Stream {
             id: member.timeline.id(),
             role: member.role,
             class,
-            wait_policy: AtomicU32::new(DEFAULT_WAIT_POLICY),
+            wait_policy: AtomicU32::new(wait_policy::AUTO),
             core,
             gpu,
             device_index: gpu.index(),
@@ -235,6 +240,11 @@ impl Stream {
         self.lock_for_step()?.mark()
     }
 
+    /// Like [`record`](Self::record), for a marker on which a thread is certain to sleep.
+    pub fn record_for_sleeper(&self) -> Result<Option<Marker>> {
+        self.lock_for_step()?.mark_for_sleeper()
+    }
+
     /// Like [`record`](Self::record), with a new marker that the GPU stamps with its clock.
     #[inline(always)]
     pub fn record_timed(&self) -> Result<Marker> {
@@ -271,9 +281,19 @@ impl Stream {
     /// Waits for one of this stream's markers, in a call that is not a synchronise.
     pub fn wait_on_host(&self, marker: Option<&Marker>) -> Result {
         match marker {
-            Some(marker) => marker.wait(self.core.system, self, Report::InPassing),
+            Some(marker) => self.wait_by_policy(marker, Report::InPassing),
             None => Ok(()),
         }
+    }
+
+    fn wait_by_policy(&self, marker: &Marker, how: Report) -> Result {
+        let system = self.core.system;
+        let mode = match self.wait_policy.load(Relaxed) {
+            wait_policy::SPIN | wait_policy::YIELD => WaitMode::Spin,
+            wait_policy::BLOCKING_SYNC => WaitMode::Sleep,
+            _ => system.wait_mode(),
+        };
+        marker.wait_in(system, mode, self, how)
     }
 
     /// `hipStreamSynchronize`. For the null stream it includes the work of the blocking streams.
@@ -286,7 +306,7 @@ impl Stream {
             .as_ref()
             .is_err_and(|error| error.kind() == ErrorKind::TimedOut);
         if !has_timed_out && let Some(marker) = self.marker()? {
-            outcome = outcome.and(marker.wait(self.core.system, self, Report::BySynchronize));
+            outcome = outcome.and(self.wait_by_policy(&marker, Report::BySynchronize));
         }
         outcome?;
         self.core.after_synchronize();

@@ -18,10 +18,13 @@
 //! dispatch acquires at system scope too if the CPU, a copy engine or a peer may have written since
 //! the last one. That is so after a signal or a wait in this channel, and in each new [`Epoch`].
 
+mod batches;
+mod cooperative;
 mod copies;
 mod gates;
 mod rhythm;
 
+pub use batches::AfterBatch;
 pub use copies::{INLINE_LIMIT, Route};
 pub use gates::DoomedQueue;
 
@@ -32,24 +35,13 @@ use self::rhythm::Rhythm;
 use crate::abi::packet::{self, Fences, Scope};
 use crate::busy::BusyCause;
 use crate::error::{Error, Result};
-use crate::launch::{Batch, Dispatch, GridSync, LaunchAddresses, Shape};
-use crate::memory::{Extent, Region};
+use crate::launch::{Dispatch, LaunchAddresses};
 use crate::queue::{
-    Engines, LockedRing, PacketSpan, Priority, QueueClass, Replay, Requester, Ring, SharedRing,
-    Taken,
+    Engines, LockedRing, PacketSpan, Priority, QueueClass, Requester, Ring, SharedRing, Taken,
 };
 use crate::signal::epoch::{Epoch, LastAcquire, dispatch_can_signal, signal_fences};
 use crate::signal::{Gate, Signal};
 use crate::wait::Waiter;
-
-/// What follows the kernels of a batch, under the same doorbell.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum AfterBatch {
-    /// No packet.
-    Nothing,
-    /// A signal, as from [`Channel::mark`].
-    Mark,
-}
 
 /// How the work that has been submitted ends.
 enum Tail {
@@ -229,151 +221,6 @@ impl Channel {
         Ok(())
     }
 
-    /// Launches several kernels with one doorbell.
-    ///
-    /// # Safety
-    ///
-    /// As for [`dispatch`](Self::dispatch), for each of them. A batch that [has
-    /// memory](Batch::has_memory) must stay until they are done.
-    pub unsafe fn replay(&mut self, batch: &Batch, after: AfterBatch) -> Result<()> {
-        let mut ring = self.ring()?;
-        // SAFETY: the caller's promise.
-        let mut outcome = unsafe { self.append_batch(&mut ring, batch, None) };
-        if after == AfterBatch::Mark && outcome.is_ok() {
-            outcome = ring
-                .new_signal()
-                .and_then(|signal| self.mark_on(&mut ring, &signal));
-        }
-        // Submitting a signal rings the doorbell too.
-        if after == AfterBatch::Nothing || outcome.is_err() {
-            ring.flush();
-        }
-        outcome?;
-        self.launches_written = 0;
-        Ok(())
-    }
-
-    /// Like [`replay`](Self::replay), and returns a signal that the last kernel completes. That
-    /// costs no packet and no fence, so only this GPU's kernels can see the results by then. If a
-    /// mark is [expected](Rhythm), it shares the batch's doorbell, and is that signal.
-    ///
-    /// If it is refused as busy, `replay` may repeat the call.
-    ///
-    /// # Safety
-    ///
-    /// As for `replay`. The batch must not be empty.
-    pub unsafe fn replay_with_end(&mut self, batch: &Batch) -> Result<Signal> {
-        let mut rhythm = self.rhythm;
-        let end = if rhythm.expects_mark() {
-            // SAFETY: the caller's promise.
-            unsafe { self.replay(batch, AfterBatch::Mark) }?;
-            self.mark()?.expect("the batch is not empty")
-        } else {
-            // SAFETY: the caller's promise.
-            unsafe { self.replay_completing(batch) }?
-        };
-        rhythm.note_launch();
-        self.rhythm = rhythm;
-        Ok(end)
-    }
-
-    /// # Safety
-    ///
-    /// As for [`replay_with_end`](Self::replay_with_end).
-    unsafe fn replay_completing(&mut self, batch: &Batch) -> Result<Signal> {
-        let mut ring = self.ring()?;
-        let end = ring.new_signal()?;
-        // SAFETY: the caller's promise.
-        let outcome = unsafe { self.append_batch(&mut ring, batch, Some(&end)) };
-        ring.flush();
-        outcome?;
-        self.launches_written = 0;
-        Ok(end)
-    }
-
-    /// # Safety
-    ///
-    /// As for [`replay`](Self::replay).
-    unsafe fn append_batch(
-        &mut self,
-        ring: &mut Ring,
-        batch: &Batch,
-        end: Option<&Signal>,
-    ) -> Result<()> {
-        // These come first, so that the epoch is no older than their arguments.
-        let packets = batch.resident_packets();
-        let now = Epoch::now();
-        let replay = Replay {
-            batch,
-            packets,
-            acquire: self.last_acquire.scope_in(now),
-            end,
-        };
-        let written_before = self.launches_written;
-        // SAFETY: the caller's promise.
-        let outcome = unsafe { ring.append_batch(&replay, &mut self.launches_written) };
-        if self.launches_written != written_before {
-            self.tail = Tail::Unmarked;
-            self.rhythm = Rhythm::default();
-            self.last_acquire.record(now);
-        }
-        outcome
-    }
-
-    /// Launches a grid whose workgroups wait for each other, on the GPU's one queue for those.
-    ///
-    /// # Safety
-    ///
-    /// As for [`dispatch`](Self::dispatch).
-    pub unsafe fn dispatch_cooperative(
-        &mut self,
-        dispatch: &Dispatch<'_>,
-        grid_sync: &GridSync,
-    ) -> Result<()> {
-        let programs = self.engines.programs()?;
-        self.require_no_gate()?;
-        let info_address = self.engines.driver.grid_sync_address()?;
-        let dependency = self.mark_unless_done()?;
-        let mut cooperative = Self::new(self.engines, QueueClass::Cooperative);
-        cooperative.addresses = LaunchAddresses {
-            print_buffer: self.addresses.print_buffer,
-            grid_sync: info_address,
-        };
-        let mut ring = cooperative.ring()?;
-        // This comes first: scratch grows only on an idle queue, and each try would add packets to
-        // it.
-        ring.require_scratch(dispatch.shape.scratch)?;
-        let done = ring.new_signal()?;
-
-        // If a later packet finds the queue full, the next try repeats these, which does no harm.
-        if let Some(dependency) = &dependency {
-            ring.wait_for(dependency)?;
-        }
-        let workgroups = dispatch.shape.workgroups();
-        if let Some(arm) = &programs.arm_grid_barrier {
-            let shape = Shape::simple(arm, [1; 3], [1; 3]);
-            let argument = workgroups.to_le_bytes();
-            // SAFETY: this kernel touches no memory.
-            unsafe {
-                cooperative.dispatch_on(&mut ring, &Dispatch::packed(arm, &shape, &argument))
-            }?;
-        }
-        let info = grid_sync.to_bytes(workgroups);
-        let to = Region::linear(info_address);
-        let from = Region::linear(info.as_ptr() as u64);
-        // SAFETY: the source is `info`. Only grids on this queue use the destination, one at a
-        // time.
-        unsafe {
-            cooperative.copy_inline_on(&mut ring, to, from, Extent::linear(info.len() as u64))
-        }?;
-
-        // SAFETY: the caller's promise.
-        unsafe { cooperative.dispatch_on(&mut ring, dispatch) }?;
-        ring.signal_last_dispatch(signal_fences(), &done);
-        self.continue_after(done);
-        Ok(())
-    }
-
     /// Makes later dispatches see code that earlier work wrote. No fence covers the instruction
     /// cache.
     pub(crate) fn invalidate_code(&mut self) -> Result<()> {
@@ -429,6 +276,26 @@ impl Channel {
         };
         self.rhythm = rhythm;
         Ok(Some(signal))
+    }
+
+    /// Like [`mark`](Self::mark), for a signal on which a thread is certain to sleep. Its interrupt
+    /// is asked for now, wherever that cannot come too late.
+    pub fn mark_for_sleeper(&mut self) -> Result<Option<Signal>> {
+        if matches!(self.tail, Tail::Unmarked | Tail::Joined(_)) {
+            let mut ring = self.ring()?;
+            let signal = ring.new_signal()?;
+            signal.interrupt_from_start();
+            self.mark_on(&mut ring, &signal)?;
+            return Ok(Some(signal));
+        }
+        let signal = self.mark()?;
+        if let Some(signal) = &signal
+            && signal.is_of_copy_queue()
+            && !signal.is_complete()
+        {
+            signal.request_interrupt();
+        }
+        Ok(signal)
     }
 
     /// A signal for everything so far, or `None` if that is known to be done.
@@ -507,7 +374,8 @@ impl Channel {
             match submit(self) {
                 Err(Error::Busy(busy)) if let Some(waiter) = self.waiter => {
                     let stall = || busy.stall("the runtime's own work");
-                    waiter.wait(|| busy.is_over(), &|| busy.until.clone(), &stall)?;
+                    let signals = || busy.until.clone();
+                    waiter.wait(waiter.mode(), || busy.is_over(), &signals, &stall)?;
                 }
                 outcome => return outcome,
             }

@@ -16,7 +16,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -86,6 +86,7 @@ impl SignalPool {
             index: AtomicU64::new(0),
             stall_source: AtomicPtr::default(),
             copy_alarm: AtomicPtr::default(),
+            is_interrupt_sure: AtomicBool::new(false),
             first_sight: FirstSight::default(),
         })))
     }
@@ -130,6 +131,8 @@ struct Inner {
     stall_source: AtomicPtr<StallSource>,
     /// Null, or a `&'static CopyAlarm` for the copy queue that completes it.
     copy_alarm: AtomicPtr<CopyAlarm>,
+    /// Whether its interrupt was asked for in a way that cannot come too late.
+    is_interrupt_sure: AtomicBool,
     first_sight: FirstSight,
 }
 
@@ -171,6 +174,22 @@ impl Signal {
         self.0.memory.is_connected()
     }
 
+    /// Whether a sleeper can count on that interrupt, and so needs no timer.
+    pub fn will_surely_interrupt(&self) -> bool {
+        self.0.is_interrupt_sure.load(Relaxed)
+    }
+
+    /// Makes its completion interrupt. It must not be in a queue yet.
+    pub fn interrupt_from_start(&self) {
+        self.0.memory.connect(self.0.pool.mailbox);
+        self.0.is_interrupt_sure.store(true, Relaxed);
+    }
+
+    /// Whether a copy queue completes it.
+    pub(crate) fn is_of_copy_queue(&self) -> bool {
+        !self.0.copy_alarm.load(Relaxed).is_null()
+    }
+
     /// Asks for an interrupt at its completion, whether or not it has been submitted. The caller
     /// must then look at the signal once more before it sleeps.
     pub(crate) fn request_interrupt(&self) -> Request {
@@ -184,6 +203,9 @@ impl Signal {
             None => Request::Racing,
         };
         self.0.memory.connect(self.0.pool.mailbox);
+        if answer == Request::Granted {
+            self.0.is_interrupt_sure.store(true, Relaxed);
+        }
         // The caller's next look at the value must not pass that store.
         std::sync::atomic::fence(SeqCst);
         answer
@@ -211,6 +233,7 @@ impl Signal {
         std::sync::atomic::fence(Acquire);
         self.0.pool.make_pending(self.0.memory);
         self.0.copy_alarm.store(std::ptr::null_mut(), Relaxed);
+        self.0.is_interrupt_sure.store(false, Relaxed);
         self.0.first_sight.reset();
         Some(self)
     }
@@ -222,6 +245,11 @@ impl Signal {
     /// What a packet names it by.
     pub(crate) fn address(&self) -> u64 {
         address_of(self.0.memory)
+    }
+
+    /// Whether a signal that was new from its pool has been put in a queue since.
+    pub fn is_submitted(&self) -> bool {
+        self.position().queue != QueueId::default()
     }
 
     pub(crate) fn position(&self) -> Position {

@@ -3,6 +3,9 @@
 //! Most signals are never slept on, so none interrupts unless a thread has asked. For a compute
 //! queue the thread stores the event's mailbox in the signal, where firmware looks when it
 //! completes the packet. A copy engine interrupts only by a packet, which the thread appends.
+//!
+//! The store may come too late, so its sleeper also sets timers. A signal that is certain to be slept
+//! on gets its mailbox before it is submitted, and costs one wake-up.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;

@@ -17,6 +17,8 @@ pub struct Requests {
     since: Instant,
     /// The signal of that request.
     latest: Option<Signal>,
+    /// Whether every signal that was last pending is sure to interrupt.
+    are_all_sure: bool,
 }
 
 impl Requests {
@@ -24,14 +26,17 @@ impl Requests {
         Self {
             since: Instant::now(),
             latest: None,
+            are_all_sure: true,
         }
     }
 
     /// Asks for an interrupt from each signal that is pending, and returns the worst answer.
     pub fn make(&mut self, signals: Vec<Signal>) -> Request {
         let mut worst = Request::Granted;
+        self.are_all_sure = true;
         for signal in signals.into_iter().filter(|signal| !signal.is_complete()) {
             let answer = signal.request_interrupt();
+            self.are_all_sure &= signal.will_surely_interrupt();
             if answer == Request::Racing {
                 self.since = Instant::now();
                 self.latest = Some(signal);
@@ -45,6 +50,9 @@ impl Requests {
 
     /// The longest sleep after that answer.
     pub fn sleep_limit(&self, answer: Request) -> Duration {
+        if self.are_all_sure {
+            return Duration::MAX;
+        }
         let age = self.since.elapsed();
         let limit = if answer == Request::Refused {
             age / POLL_FRACTION

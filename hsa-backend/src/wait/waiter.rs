@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use super::polling::{poll, spin};
 use super::requests::Requests;
 use super::sleepers::Sleepers;
 use super::stall_timer::StallTimer;
@@ -17,8 +18,9 @@ use crate::options::Options;
 use crate::signal::{Request, Signal, Stall};
 use crate::thread;
 
-/// A short kernel finishes within this, sooner than a sleeping thread could wake.
-const BRIEF_SPIN: Duration = Duration::from_micros(100);
+/// An interrupt and a wake-up take tens of microseconds, during which the GPU has no work. After
+/// a wait of this length, that is a percent or two.
+const SPIN_BEFORE_SLEEP: Duration = Duration::from_millis(2);
 /// Firmware that has read a signal's mailbox changes its value within this, even if the signal is
 /// that of a small copy kernel.
 const RACE_WINDOW: Duration = Duration::from_micros(20);
@@ -27,11 +29,6 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(10);
 /// The longest sleep between two checks of the GPUs' health and of a peer's life.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(5);
-/// A polling thread sleeps for an eighth of the time that it has waited, within these bounds.
-const SHORTEST_POLL: Duration = Duration::from_micros(20);
-const LONGEST_POLL: Duration = Duration::from_millis(2);
-/// How often a spinning thread checks its condition before it reads the clock and yields.
-const SPINS_PER_YIELD: usize = 64;
 
 /// What the wait needs of the kernel.
 pub trait Interrupts: Send + Sync {
@@ -47,7 +44,7 @@ pub trait Interrupts: Send + Sync {
 /// How the application's threads wait. The runtime's own always sleep at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WaitMode {
-    /// They spin for about as long as a short kernel takes, and then sleep.
+    /// They spin until a wake-up would add little to the wait, and then sleep.
     SpinThenSleep,
     /// They never sleep.
     Spin,
@@ -58,8 +55,8 @@ pub enum WaitMode {
 /// How one wait is made, where its caller chooses.
 #[derive(Clone, Copy)]
 pub struct WaitManner {
-    /// Whether it spins and sleeps.
-    pub mode: WaitMode,
+    /// Whether it only spins. Otherwise it sleeps at once.
+    pub is_active: bool,
     /// Whether its condition can become true with no interrupt, so that its sleeps must be short.
     pub is_polled: bool,
     /// When it gives up.
@@ -82,7 +79,7 @@ pub struct Waiter {
     options: Options,
     /// A [`WaitMode`].
     mode: AtomicU8,
-    /// How many of the application's threads are in a wait, past the brief spin.
+    /// How many of the application's threads are in a wait, past its first spin.
     application_threads: AtomicUsize,
     created: Instant,
     /// When [`poll`](Self::poll) last probed, in milliseconds after `created`.
@@ -111,7 +108,9 @@ impl Waiter {
         self.mode.store(mode as u8, Relaxed);
     }
 
-    fn mode_of_this_thread(&self) -> WaitMode {
+    /// How the calling thread waits, unless its call asks for another way.
+    #[inline]
+    pub fn mode(&self) -> WaitMode {
         let chosen = self.mode.load(Relaxed);
         if thread::is_background() || chosen == WaitMode::Sleep as u8 {
             WaitMode::Sleep
@@ -126,6 +125,7 @@ impl Waiter {
     /// true. It asks for those only before a sleep.
     pub fn wait(
         &self,
+        mode: WaitMode,
         mut ready: impl FnMut() -> bool,
         signals: &dyn Fn() -> Vec<Signal>,
         stall: &dyn Fn() -> Stall,
@@ -133,23 +133,24 @@ impl Waiter {
         if ready() {
             return Ok(());
         }
-        self.wait_slowly(&mut ready, signals, stall)
+        self.wait_slowly(mode, &mut ready, signals, stall)
     }
 
     /// Waits for one signal. `what` names the purpose, should the wait stall.
     pub fn wait_for(&self, signal: &Signal, what: &str) -> Result<()> {
         let signals = || vec![signal.clone()];
-        self.wait(|| signal.is_complete(), &signals, &|| signal.stall(what))
+        let stall = || signal.stall(what);
+        self.wait(self.mode(), || signal.is_complete(), &signals, &stall)
     }
 
     fn wait_slowly(
         &self,
+        mode: WaitMode,
         ready: &mut dyn FnMut() -> bool,
         signals: &dyn Fn() -> Vec<Signal>,
         stall: &dyn Fn() -> Stall,
     ) -> Result<()> {
-        let mode = self.mode_of_this_thread();
-        if mode != WaitMode::Sleep && spin(ready, BRIEF_SPIN) {
+        if mode != WaitMode::Sleep && spin(ready, SPIN_BEFORE_SLEEP) {
             return Ok(());
         }
         let start = Instant::now();
@@ -185,14 +186,11 @@ impl Waiter {
             Some(deadline) => deadline.saturating_duration_since(Instant::now()),
             None => Duration::MAX,
         };
-        if manner.mode != WaitMode::Sleep && spin(ready, BRIEF_SPIN.min(time_left())) {
-            return Ok(true);
-        }
         let start = Instant::now();
         let mut is_ready = false;
         self.watch(EndedBy::Interrupt, stall, |limit| -> Result<bool> {
             let limit = limit.min(time_left());
-            is_ready = if manner.mode == WaitMode::Spin || limit.is_zero() {
+            is_ready = if manner.is_active || limit.is_zero() {
                 spin(ready, limit.min(PROBE_INTERVAL))
             } else if manner.is_polled {
                 poll(ready, start, limit.min(PROBE_INTERVAL))
@@ -315,39 +313,6 @@ impl Waiter {
         self.failure.get_or_init(|| Box::leak(Box::new(failure)));
         self.wake();
     }
-}
-
-/// Returns whether `ready` became true within `limit`. It is a function of its own so that a profile
-/// tells waiting from work.
-#[inline(never)]
-fn spin(ready: &mut dyn FnMut() -> bool, limit: Duration) -> bool {
-    // The shortest waits end before the clock is first read.
-    let mut start = None;
-    loop {
-        for _ in 0..SPINS_PER_YIELD {
-            if ready() {
-                return true;
-            }
-            std::hint::spin_loop();
-        }
-        if start.get_or_insert_with(Instant::now).elapsed() >= limit {
-            return false;
-        }
-        std::thread::yield_now();
-    }
-}
-
-/// The same with short sleeps, for a wait that began at `start`.
-fn poll(ready: &mut dyn FnMut() -> bool, start: Instant, limit: Duration) -> bool {
-    let end = Instant::now() + limit;
-    while !ready() {
-        let now = Instant::now();
-        if now >= end {
-            return false;
-        }
-        std::thread::sleep(((now - start) / 8).clamp(SHORTEST_POLL, LONGEST_POLL));
-    }
-    true
 }
 
 /// Adds one to a counter for as long as it lives.

@@ -103,7 +103,8 @@ pub fn hsa_signal_store_screlease(signal: u64, value: i64) -> Result {
 /// A silent store need not wake anybody, but may.
 #[doc(alias = "hsa_signal_silent_store_relaxed")]
 pub fn hsa_signal_silent_store_screlease(signal: u64, value: i64) -> Result {
-    hsa_signal_store_screlease(signal, value)
+    Signal::get(signal)?.store_silently(value);
+    Ok(())
 }
 
 #[doc(

@@ -207,6 +207,16 @@ impl Signal {
         }
     }
 
+    /// Stores a value, and may miss a thread that is just going to sleep on it.
+    #[inline]
+    pub fn store_silently(&self, value: i64) {
+        if !self.slot.doorbell.load(Relaxed).is_null() {
+            return self.store(value);
+        }
+        self.memory().value.store(value as u64, Release);
+        self.changed();
+    }
+
     /// Changes the value with sequentially consistent order, and wakes the waiters.
     #[inline]
     pub fn update<T>(&self, change: impl FnOnce(&AtomicU64) -> T) -> T {

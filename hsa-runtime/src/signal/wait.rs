@@ -4,10 +4,13 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use coxa_core::Core;
-use hsa_backend::{Stall, WaitManner, WaitMode};
+use hsa_backend::{Stall, WaitManner, spin};
 
 use super::table::Signal;
 use crate::error::{Result, ensure};
+
+/// How long a wait that may block spins first. A short kernel ends sooner than a sleeper could wake.
+const BRIEF_SPIN: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy)]
 pub enum Condition {
@@ -100,14 +103,14 @@ pub fn wait_until(
     patience: Patience,
     mut ready: impl FnMut() -> bool,
 ) -> Result<bool> {
+    let brief_spin = BRIEF_SPIN.min(patience.timeout);
+    if spin(&mut ready, brief_spin) {
+        return Ok(true);
+    }
     let manner = WaitManner {
-        mode: if patience.is_active {
-            WaitMode::Spin
-        } else {
-            WaitMode::SpinThenSleep
-        },
+        is_active: patience.is_active,
         is_polled: wanted.iter().any(|one| one.signal.is_polled()),
-        deadline: Instant::now().checked_add(patience.timeout),
+        deadline: Instant::now().checked_add(patience.timeout - brief_spin),
     };
     let sleeps_on = wanted.iter().filter(|_| !patience.is_active);
     let _watches: Vec<_> = sleeps_on.map(|one| one.signal.watch()).collect();

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use coxa_core::Core;
-use hsa_backend::{Stall, WaitManner, WaitMode, thread};
+use hsa_backend::{Stall, WaitManner, thread};
 use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex};
 
@@ -129,7 +129,7 @@ impl Watcher {
     /// Sleeps until an entry is due, or one is added, which may need another manner of sleep.
     fn sleep(&self, core: &Core, is_polled: bool, additions: u64) {
         let manner = WaitManner {
-            mode: WaitMode::Sleep,
+            is_active: false,
             is_polled,
             deadline: None,
         };

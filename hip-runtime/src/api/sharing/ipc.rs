@@ -56,5 +56,9 @@ fn hipIpcGetEventHandle(hip: Call, handle: Out<IpcHandle>, event: Handle<Event>)
 fn hipIpcOpenEventHandle(hip: Call, event: Out<Handle<Event>>, handle: IpcHandle) -> Result {
     event.check()?;
     let shared = hip.runtime.core.ipc.events.open(&handle.0)?;
-    event.set(Event::create(hip.current(), EventKind::Shared(shared))?)
+    event.set(Event::create(
+        hip.current(),
+        EventKind::Shared(shared),
+        false,
+    )?)
 }

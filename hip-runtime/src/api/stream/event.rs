@@ -8,12 +8,13 @@ use crate::graph::capture;
 
 #[entry_point(node = "4.2")]
 fn hipEventCreate(hip: Call, event: Out<Handle<Event>>) -> Result {
-    event.fill(|| Event::create(hip.current(), EventKind::Timed))
+    hipEventCreateWithFlags(hip, event, 0)
 }
 
 #[entry_point(node = "4.2")]
 fn hipEventCreateWithFlags(hip: Call, event: Out<Handle<Event>>, flags: c_uint) -> Result {
-    event.fill(|| Event::create(hip.current(), kind_of(hip, flags)?))
+    let is_blocking = flags & event_flag::BLOCKING_SYNC != 0;
+    event.fill(|| Event::create(hip.current(), kind_of(hip, flags)?, is_blocking))
 }
 
 fn kind_of(hip: Call<'_>, flags: c_uint) -> Result<EventKind> {

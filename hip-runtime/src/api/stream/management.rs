@@ -5,11 +5,9 @@ use hsa_backend::{Priority, QueueClass};
 use crate::api::boundary::call;
 use crate::api::prelude::*;
 use crate::api::types::kernel::launch_attribute;
-use crate::api::types::stream::{
-    GREATEST_PRIORITY, LEAST_PRIORITY, NORMAL_PRIORITY, stream_flag, synchronization_policy,
-};
+use crate::api::types::stream::{GREATEST_PRIORITY, LEAST_PRIORITY, NORMAL_PRIORITY, stream_flag};
 use crate::graph::capture;
-use crate::stream::{Role, STREAMS};
+use crate::stream::{Role, STREAMS, wait_policy};
 
 #[entry_point(node = "4.2")]
 fn hipStreamCreate(hip: Call, stream: Out<Handle<Stream>>) -> Result {
@@ -231,7 +229,7 @@ fn hipStreamSetAttribute(
         InvalidValue,
         "only a stream's synchronization policy can be set"
     );
-    let known = synchronization_policy::AUTO..=synchronization_policy::BLOCKING_SYNC;
+    let known = wait_policy::AUTO..=wait_policy::BLOCKING_SYNC;
     ensure!(
         known.contains(&policy),
         InvalidValue,

@@ -20,12 +20,6 @@ pub mod stream_flag {
     pub const NON_BLOCKING: u32 = 1;
 }
 
-/// `hipSynchronizationPolicy`.
-pub mod synchronization_policy {
-    pub const AUTO: u32 = 1;
-    pub const BLOCKING_SYNC: u32 = 4;
-}
-
 /// The flags of `hipEventCreateWithFlags`.
 pub mod event_flag {
     pub const BLOCKING_SYNC: u32 = 0x1;

@@ -4,6 +4,8 @@ use super::copies::SDMA_THRESHOLD;
 use super::*;
 use crate::failure::Failure;
 use crate::launch::Kernel;
+use crate::launch::{Batch, GridSync, Shape};
+use crate::memory::{Extent, Region};
 use crate::options::Options;
 use crate::queue::ring::SEGMENT_PACKETS;
 use crate::signal::Request;
@@ -277,6 +279,22 @@ fn a_signal_that_is_recycled_forgets_its_request_and_its_copy_engine() {
     let signal = signal.recycle().unwrap();
     assert!(!signal.will_interrupt());
     assert_eq!(signal.request_interrupt(), Request::Racing);
+}
+
+#[test]
+fn a_mark_for_a_sleeper_is_sure_to_interrupt_after_a_kernel_or_a_copy() {
+    let bench = Bench::new();
+    let mut channel = bench.busy_channel(NORMAL, 1);
+    let is_sure = |signal: Result<Option<Signal>>| signal.unwrap().unwrap().will_surely_interrupt();
+    assert!(is_sure(channel.mark_for_sleeper()));
+    copy(&mut channel, LARGE_COPY, Route::Link).unwrap();
+    assert!(is_sure(channel.mark_for_sleeper()));
+    bench.launch(&mut channel, 2).unwrap();
+    channel.mark().unwrap().unwrap().request_interrupt();
+    assert!(
+        !is_sure(channel.mark_for_sleeper()),
+        "that request came late"
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::WaitMode::{Sleep, Spin, SpinThenSleep};
 use super::*;
 use crate::testing::FakeSystem;
 
@@ -11,13 +12,15 @@ use crate::testing::FakeSystem;
 #[derive(Default)]
 struct Kernel {
     sleeps: AtomicUsize,
+    last_limit: Mutex<Duration>,
     interrupts: AtomicUsize,
     /// What is reported after the third sleep.
     failure: Mutex<Option<Failure>>,
 }
 
 impl Interrupts for Arc<Kernel> {
-    fn sleep(&self, _: Duration) -> Result<bool> {
+    fn sleep(&self, limit: Duration) -> Result<bool> {
+        *self.last_limit.lock() = limit;
         self.sleeps.fetch_add(1, Relaxed);
         Ok(false)
     }
@@ -59,10 +62,15 @@ fn stuck() -> Stall {
 #[test]
 fn a_wait_sleeps_until_its_condition_holds_and_no_longer() {
     let (waiter, kernel) = waiter(None);
-    waiter.wait(|| true, &Vec::new, &stuck).unwrap();
+    waiter.wait(Sleep, || true, &Vec::new, &stuck).unwrap();
     assert_eq!(kernel.sleeps.load(Relaxed), 0);
     waiter
-        .wait(|| kernel.sleeps.load(Relaxed) == 5, &Vec::new, &stuck)
+        .wait(
+            SpinThenSleep,
+            || kernel.sleeps.load(Relaxed) == 5,
+            &Vec::new,
+            &stuck,
+        )
         .unwrap();
     assert_eq!(kernel.sleeps.load(Relaxed), 5);
 }
@@ -74,7 +82,7 @@ fn a_failure_ends_the_wait_and_every_later_one() {
     assert!(waiter.check().is_ok());
     for _ in 0..2 {
         assert!(matches!(
-            waiter.wait(|| false, &Vec::new, &stuck),
+            waiter.wait(Sleep, || false, &Vec::new, &stuck),
             Err(Error::Gpu(Failure::Reset))
         ));
         assert_eq!(kernel.sleeps.load(Relaxed), 3);
@@ -88,8 +96,7 @@ fn a_failure_ends_the_wait_and_every_later_one() {
 #[test]
 fn a_spinning_wait_never_sleeps_and_still_times_out() {
     let (waiter, kernel) = waiter(Some(Duration::from_millis(20)));
-    waiter.set_mode(WaitMode::Spin);
-    let outcome = waiter.wait(|| false, &Vec::new, &stuck);
+    let outcome = waiter.wait(Spin, || false, &Vec::new, &stuck);
     assert!(matches!(outcome, Err(Error::TimedOut { what, .. }) if what == "a test"));
     assert_eq!(kernel.sleeps.load(Relaxed), 0);
 }
@@ -104,21 +111,17 @@ fn progress_keeps_a_wait_from_timing_out() {
     };
     // Readings are 25 ms apart, so these outlast the timeout.
     waiter
-        .wait(|| readings.load(Relaxed) > 12, &Vec::new, &advancing)
+        .wait(Sleep, || readings.load(Relaxed) > 12, &Vec::new, &advancing)
         .unwrap();
 }
 
 #[test]
 fn a_wait_with_a_deadline_ends_there_in_every_manner() {
     let (waiter, _) = waiter(None);
-    for (mode, is_polled) in [
-        (WaitMode::Spin, false),
-        (WaitMode::Sleep, false),
-        (WaitMode::SpinThenSleep, true),
-    ] {
+    for (is_active, is_polled) in [(true, false), (false, false), (false, true)] {
         let deadline = Instant::now() + Duration::from_millis(5);
         let manner = WaitManner {
-            mode,
+            is_active,
             is_polled,
             deadline: Some(deadline),
         };
@@ -138,7 +141,7 @@ fn waking_makes_no_ioctl_while_nobody_sleeps() {
 #[test]
 fn a_signal_interrupts_only_once_a_thread_is_about_to_sleep_on_it() {
     let system = FakeSystem::new(1).system();
-    for (mode, interrupts) in [(WaitMode::Spin, false), (WaitMode::SpinThenSleep, true)] {
+    for (mode, interrupts) in [(Spin, false), (SpinThenSleep, true)] {
         let (waiter, _) = waiter(Some(Duration::from_millis(20)));
         waiter.set_mode(mode);
         let signal = system.new_signal().unwrap();
@@ -146,6 +149,29 @@ fn a_signal_interrupts_only_once_a_thread_is_about_to_sleep_on_it() {
         assert!(waiter.wait_for(&signal, "a test").is_err());
         assert_eq!(signal.will_interrupt(), interrupts);
     }
+}
+
+#[test]
+fn a_wait_spins_before_its_first_sleep() {
+    let (waiter, kernel) = waiter(None);
+    let start = Instant::now();
+    let has_slept = || kernel.sleeps.load(Relaxed) > 0;
+    waiter
+        .wait(SpinThenSleep, has_slept, &Vec::new, &stuck)
+        .unwrap();
+    assert!(start.elapsed() >= SPIN_BEFORE_SLEEP);
+}
+
+#[test]
+fn a_sleep_on_an_interrupt_that_is_sure_needs_no_timer() {
+    let (waiter, kernel) = waiter(None);
+    let signal = FakeSystem::new(1).system().new_signal().unwrap();
+    signal.interrupt_from_start();
+    let has_slept = || kernel.sleeps.load(Relaxed) > 0;
+    waiter
+        .wait(Sleep, has_slept, &|| vec![signal.clone()], &stuck)
+        .unwrap();
+    assert_eq!(*kernel.last_limit.lock(), LONGEST_SLEEP);
 }
 
 /// Firmware that completes a signal during each sleep, and never interrupts.
