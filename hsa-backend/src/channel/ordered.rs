@@ -184,7 +184,7 @@ impl Channel {
     unsafe fn dispatch_on(&mut self, ring: &mut Ring, dispatch: &Dispatch<'_>) -> Result<()> {
         let now = Epoch::now();
         let acquire = self.last_acquire.scope_in(now);
-        if self.rhythm.expects_mark() && dispatch_can_signal() {
+        if self.rhythm.expects_mark() && dispatch_can_signal() && dispatch.shape.is_in_order() {
             // SAFETY: the caller's promise.
             return unsafe { self.dispatch_and_mark(ring, *dispatch, acquire) };
         }
@@ -387,9 +387,12 @@ impl Channel {
     fn ring(&mut self) -> Result<LockedRing> {
         if let Some(queue) = self.queue
             && self.tail.awaited().is_empty()
-            && let Some(ring) = queue.lock()
+            && let Some(mut ring) = queue.lock()
             && ring.is_used_by(self.id)
         {
+            if matches!(&self.tail, Tail::Marked(end) if end.was_seen_complete()) {
+                ring.rewind_if_idle();
+            }
             return Ok(ring);
         }
         self.choose_ring()

@@ -128,6 +128,11 @@ impl Shape {
         self
     }
 
+    /// Whether the launch waits for earlier work, so that its end shows that work's end too.
+    pub(crate) fn is_in_order(&self) -> bool {
+        self.packet_start[0] & 1 << packet::HEADER_BARRIER != 0
+    }
+
     /// What it was made from.
     pub fn sizes(&self) -> &Sizes {
         &self.sizes

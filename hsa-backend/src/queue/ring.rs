@@ -21,8 +21,9 @@
 //!
 //! The read index says that a packet has started, not that it is done. So it cannot free arguments
 //! or signals. Instead the ring is used in four *segments*. Each ends with a signal, and is reused
-//! only after an acquire load has seen that signal complete. Its slots, its arguments and its
-//! signals are then all free.
+//! only after an acquire load has seen that signal complete. Its slots, its arguments and the
+//! signals that it waited for are then all free. Completion signals are [reused sooner](signals), and
+//! a ring that has gone idle is [rewound](Ring::rewind_if_idle).
 //!
 //! # Knowing that work is done
 //!
@@ -35,12 +36,14 @@ mod batches;
 mod progress;
 mod resizing;
 mod sharing;
+mod signals;
 
 pub use batches::Replay;
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Release;
 
+use self::signals::RingSignals;
 use super::class::QueueClass;
 use super::driver::{ARGUMENT_BYTES, ArgumentMemory, ComputeMemory, ComputeQueue, RING_PACKETS};
 use super::scratch::{Allowance, Scratch};
@@ -64,9 +67,6 @@ pub const SEGMENT_PACKETS: u32 = 1000;
 const SEGMENT_STRIDE: u64 = ARGUMENT_BYTES / SEGMENTS as u64;
 /// The arguments of one segment. The line after them is for [`Ring::flush_vram_arguments`].
 const SEGMENT_BYTES: u64 = SEGMENT_STRIDE - ARGUMENT_ALIGNMENT;
-/// As many as one segment can need. Signals that were made elsewhere end up here too, so those
-/// beyond this number go back to the pool.
-const MAX_SPARE_SIGNALS: usize = RING_PACKETS / SEGMENTS;
 /// The GPU has written every slot since the CPU last did, so each is a cache miss unless fetched
 /// early.
 const PREFETCH_DISTANCE: usize = 2;
@@ -97,10 +97,18 @@ enum Doorbell {
 
 #[derive(Default)]
 struct Segment {
-    /// The signals that its packets name.
+    /// The signals that its packets wait for, and those that its kernels complete by themselves.
     signals: Vec<Signal>,
     /// The signal after its last packet, once it is full.
     end: Option<Signal>,
+}
+
+impl Segment {
+    /// Its packets must all be done.
+    fn clear(&mut self) {
+        self.signals.clear();
+        self.end = None;
+    }
 }
 
 /// The packets that were written to one queue between two of its checkpoints.
@@ -124,7 +132,7 @@ pub struct Ring {
     write_index: u64,
     /// The kernel descriptor in each slot, for messages. The GPU may clear the slots themselves.
     kernels: Box<[u64; RING_PACKETS]>,
-    /// The completion signal of the last packet, if it has one. Its segment keeps it from being
+    /// The completion signal of the last packet, if it has one. `signals` keeps it from being
     /// reused.
     last_signal: Option<&'static AmdSignal>,
     /// The number of checkpoints that are known to be complete.
@@ -138,9 +146,7 @@ pub struct Ring {
     segment_arguments: u64,
     packets_used: u32,
     bytes_used: u64,
-    /// Pending signals that no packet names, so that a marker needs no allocation and no other
-    /// lock.
-    spare_signals: Vec<Signal>,
+    signals: RingSignals,
 
     /// With arguments in VRAM: the slots whose bodies are written, and the first word of each.
     unpublished: Vec<(usize, u64)>,
@@ -179,7 +185,7 @@ impl Ring {
             segment_arguments: memory.arguments,
             packets_used: 0,
             bytes_used: 0,
-            spare_signals: Vec::new(),
+            signals: RingSignals::default(),
             unpublished: Vec::new(),
             flushed_up_to: memory.arguments,
             scratch: Scratch::default(),
@@ -353,7 +359,8 @@ impl Ring {
 
     /// The signals that its packets have yet to complete, in their order.
     pub fn unfinished_signals(&self) -> Vec<Signal> {
-        let kept = self.segments.iter().flat_map(|segment| &segment.signals);
+        let of_segments = self.segments.iter().flat_map(|segment| &segment.signals);
+        let kept = of_segments.chain(self.signals.submitted());
         let own = kept.filter(|signal| signal.position().queue == self.id && !signal.is_complete());
         let mut signals: Vec<_> = own.cloned().collect();
         signals.sort_by_key(|signal| signal.position().index);
@@ -363,7 +370,7 @@ impl Ring {
     /// A pending signal that nothing will complete yet.
     #[inline(always)]
     pub fn new_signal(&mut self) -> Result<Signal> {
-        match self.spare_signals.pop() {
+        match self.signals.take_spare() {
             Some(signal) => Ok(signal),
             None => Ok(self.context.signals.take()?),
         }
@@ -387,7 +394,7 @@ impl Ring {
 
     #[inline(always)]
     fn adopt_signal_of_next_packet(&mut self, completion: &Signal) {
-        self.keep_until_segment_is_done(completion);
+        self.signals.push(completion.clone());
         let position = Position {
             queue: self.id,
             index: self.write_index,
@@ -395,7 +402,6 @@ impl Ring {
         completion.set_position(position, Some(self.context.stall_source));
     }
 
-    #[inline(always)]
     fn keep_until_segment_is_done(&mut self, signal: &Signal) {
         self.segments[self.segment % SEGMENTS]
             .signals
@@ -506,6 +512,25 @@ impl Ring {
         Ok(address)
     }
 
+    /// Goes back to the first segment if all are free. A program that often synchronises then keeps to
+    /// a few pages of arguments. Nothing may be [staged](Self::stage) for a later packet.
+    #[inline(never)]
+    pub fn rewind_if_idle(&mut self) {
+        if !self.is_idle() || self.wanted_scratch.is_some() {
+            return;
+        }
+        self.segments.iter_mut().for_each(Segment::clear);
+        self.enter_segment(0);
+        self.flushed_up_to = self.segment_arguments;
+    }
+
+    fn enter_segment(&mut self, segment: usize) {
+        self.segment = segment;
+        self.segment_arguments = self.memory.arguments + segment as u64 * SEGMENT_STRIDE;
+        self.packets_used = 0;
+        self.bytes_used = 0;
+    }
+
     fn next_free_argument(&self) -> u64 {
         self.segment_arguments + self.bytes_used
     }
@@ -537,18 +562,8 @@ impl Ring {
             self.flush();
         }
         self.segments[self.segment].end = Some(end);
-        self.segments[next].end = None;
-        self.spare_signals.extend(
-            self.segments[next]
-                .signals
-                .drain(..)
-                .filter_map(Signal::recycle),
-        );
-        self.spare_signals.truncate(MAX_SPARE_SIGNALS);
-        self.segment = next;
-        self.segment_arguments = self.memory.arguments + next as u64 * SEGMENT_STRIDE;
-        self.packets_used = 0;
-        self.bytes_used = 0;
+        self.segments[next].clear();
+        self.enter_segment(next);
         Ok(())
     }
 }

@@ -140,11 +140,22 @@ impl Signal {
     /// Whether the point has been reached. What came before it is then visible to the CPU, and to
     /// every later dispatch.
     pub fn is_complete(&self) -> bool {
-        if self.0.memory.value.load(Acquire) != COMPLETE {
+        if !self.is_reached() {
             return false;
         }
         self.0.first_sight.note(acquire_everywhere);
         true
+    }
+
+    /// The same for a caller that hands none of that work's results on, and so starts no epoch.
+    pub(crate) fn is_reached(&self) -> bool {
+        self.0.memory.value.load(Acquire) == COMPLETE
+    }
+
+    /// Whether some thread has found it complete. This reads nothing that a GPU writes.
+    #[inline(always)]
+    pub(crate) fn was_seen_complete(&self) -> bool {
+        self.0.first_sight.has_happened()
     }
 
     /// Completes, from the CPU, a signal that was never submitted. The caller wakes its waiters.

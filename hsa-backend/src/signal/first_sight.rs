@@ -14,10 +14,15 @@ impl FirstSight {
     /// The flag is stored after the action, with release order, and loaded with acquire order. So a
     /// thread that skips the action also sees its effects.
     pub fn note(&self, action: impl FnOnce()) {
-        if !self.0.load(Acquire) {
+        if !self.has_happened() {
             action();
             self.0.store(true, Release);
         }
+    }
+
+    #[inline(always)]
+    pub fn has_happened(&self) -> bool {
+        self.0.load(Acquire)
     }
 
     /// Starts afresh. No other thread may have access meanwhile.

@@ -282,6 +282,25 @@ fn a_signal_that_is_recycled_forgets_its_request_and_its_copy_engine() {
 }
 
 #[test]
+fn a_launch_in_any_order_is_never_its_own_mark() {
+    let bench = Bench::new();
+    let mut channel = bench.gpu.channel(NORMAL);
+    let mut packets_for = |shape: Shape| {
+        let dispatch = Dispatch::packed(&bench.kernel, &shape, &[0; 8]);
+        // SAFETY: no kernel runs.
+        unsafe { channel.dispatch(&dispatch) }.unwrap();
+        channel.mark().unwrap();
+        bench.fake.run_all().len()
+    };
+    let shape = Shape::simple(&bench.kernel, [1; 3], [1; 3]);
+    for _ in 0..3 {
+        packets_for(shape);
+    }
+    assert_eq!(packets_for(shape), 1);
+    assert_eq!(packets_for(shape.in_any_order()), 2);
+}
+
+#[test]
 fn a_mark_for_a_sleeper_is_sure_to_interrupt_after_a_kernel_or_a_copy() {
     let bench = Bench::new();
     let mut channel = bench.busy_channel(NORMAL, 1);

@@ -68,13 +68,7 @@ impl Ring {
     }
 
     fn signal_of_last_packet(&self) -> Option<&Signal> {
-        let last = self.last_signal?;
-        // It is the last one that this segment keeps, or the one before if this has just begun.
-        let mut candidates = self
-            .segments
-            .iter()
-            .filter_map(|segment| segment.signals.last());
-        candidates.find(|signal| std::ptr::eq(signal.memory(), last))
+        self.last_signal.and(self.signals.submitted().back())
     }
 
     fn forget_complete_checkpoints(&mut self) {

@@ -1,5 +1,6 @@
 //! One ring, with a test as its command processor.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
@@ -257,14 +258,86 @@ fn a_signal_that_somebody_still_holds_is_not_recycled() {
     let mut bench = Bench::new(MI100);
     let held = bench.ring.new_signal().unwrap();
     bench.ring.signal(Fences::SYSTEM, &held).unwrap();
+    let mut addresses = HashSet::new();
     for _ in 0..2 * RING_PACKETS {
         let signal = bench.ring.new_signal().unwrap();
         assert!(!signal.is_complete() && signal.address() != held.address());
+        addresses.insert(signal.address());
         bench.ring.signal(Fences::NONE, &signal).unwrap();
         bench.run();
     }
     assert!(held.is_complete());
-    assert!(!bench.ring.spare_signals.is_empty());
+    assert!(addresses.len() < 100, "the others are, and soon");
+}
+
+#[test]
+fn a_signal_is_not_recycled_before_the_packets_that_name_it_have_run() {
+    let mut bench = Bench::new(MI100);
+    let submit_signal = |bench: &mut Bench| {
+        let signal = bench.ring.new_signal().unwrap();
+        bench.ring.signal(Fences::NONE, &signal).unwrap();
+        signal
+    };
+    let awaited = submit_signal(&mut bench);
+    for _ in 0..200 {
+        submit_signal(&mut bench);
+    }
+    bench.run();
+    bench.ring.wait_for(&awaited).unwrap();
+    let mut in_flight = HashSet::from([awaited.address()]);
+    drop(awaited);
+    for _ in 0..500 {
+        assert!(in_flight.insert(submit_signal(&mut bench).address()));
+    }
+    bench.run();
+    assert!(bench.ring.is_idle());
+}
+
+#[test]
+fn only_an_idle_ring_is_rewound() {
+    for target in [MI100, MI300X] {
+        let mut bench = Bench::new(target);
+        let start = bench.ring.next_free_argument();
+        for argument in [1, 2] {
+            bench.launch(argument).unwrap();
+            bench.ring.checkpoint().unwrap();
+            bench.ring.rewind_if_idle();
+        }
+        assert_eq!(bench.run(), [1, 2]);
+        bench.ring.rewind_if_idle();
+        assert_eq!(bench.ring.next_free_argument(), start);
+        assert_eq!(bench.ring.flushed_up_to, start);
+        bench.launch(3).unwrap();
+        assert_eq!(bench.run(), [3]);
+    }
+}
+
+#[test]
+fn a_rewound_ring_takes_as_much_as_a_new_one_and_overwrites_nothing() {
+    let mut bench = Bench::new(MI100);
+    for _ in 0..SEGMENT_PACKETS * 5 / 2 {
+        bench.launch(0).unwrap();
+    }
+    bench.ring.checkpoint().unwrap();
+    bench.run();
+    bench.ring.rewind_if_idle();
+    let accepted = (0..)
+        .take_while(|&argument| bench.launch(argument).is_ok())
+        .count() as u64;
+    assert_eq!(accepted, SEGMENTS as u64 * u64::from(SEGMENT_PACKETS));
+    assert!(bench.run().into_iter().eq(0..accepted));
+}
+
+#[test]
+fn signals_that_were_made_elsewhere_do_not_pile_up() {
+    let mut bench = Bench::new(MI100);
+    for _ in 0..3 * RING_PACKETS {
+        let signal = bench.fake.system().new_signal().unwrap();
+        bench.ring.signal(Fences::NONE, &signal).unwrap();
+        bench.run();
+        bench.ring.rewind_if_idle();
+    }
+    assert!(bench.ring.signals.submitted().len() <= RING_PACKETS);
 }
 
 #[test]
