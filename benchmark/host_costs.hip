@@ -1,6 +1,6 @@
 // What HIP calls cost the host. It uses only HIP's C ABI, so it runs on any runtime.
 //
-//     host_costs calls|doorbells|growth|threads|ipc|pipelining
+//     host_costs calls|early-calls|doorbells|growth|threads|ipc|pipelining
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -93,17 +93,12 @@ void doorbells() {
   }
 }
 
-void calls() {
+void plainest_calls(hipStream_t stream) {
   static char pageable[4 * KiB];
-  hipStream_t stream = new_stream();
-  std::vector<char> on_heap(4 * KiB);
   hipEvent_t timed = new_event(hipEventDefault);
   void *device = on_device(4 * MiB), *host = pinned(4 * KiB);
   measure("launch", 500, [&] { launch(stream); });
   measure("launch, null stream", 500, [&] { launch(nullptr); });
-  measure("launch, with arguments", 500, [&] { launch_with_arguments(stream); });
-  measure("launch, new grid each time", 500,
-          [&, blocks = 0]() mutable { store<<<++blocks % 64 + 1, 64, 0, stream>>>(nullptr, 0); });
   measure("launch and synchronise", 100, [&] {
     launch(stream);
     CHECK(hipStreamSynchronize(stream));
@@ -114,8 +109,25 @@ void calls() {
   measure("stream create and destroy", 20, [] { CHECK(hipStreamDestroy(new_stream())); });
   measure("copy 4 KiB, pinned", 200, [&] { upload(device, host, stream); });
   measure("copy 4 KiB, pageable", 100, [&] { upload(device, pageable, stream); });
-  measure("copy 4 KiB, pageable, from the heap", 100, [&] { upload(device, on_heap.data(), stream); });
   measure_graph("graph node", 100, stream);
+}
+
+void early_calls() {
+  timing = kEarly;
+  plainest_calls(new_stream());
+}
+
+void calls() {
+  hipStream_t stream = new_stream();
+  plainest_calls(stream);
+  std::vector<char> on_heap(4 * KiB);
+  void* mapped = mmap(nullptr, 4 * KiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* device = on_device(4 * MiB);
+  measure("launch, with arguments", 500, [&] { launch_with_arguments(stream); });
+  measure("launch, new grid each time", 500,
+          [&, blocks = 0]() mutable { store<<<++blocks % 64 + 1, 64, 0, stream>>>(nullptr, 0); });
+  measure("copy 4 KiB, from the heap", 100, [&] { upload(device, on_heap.data(), stream); });
+  measure("copy 4 KiB, from a mapping", 100, [&] { upload(device, mapped, stream); });
   measure_graph("graph node, with arguments", 100, stream, launch_with_arguments);
 }
 
@@ -245,11 +257,12 @@ void pipelining() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::map<std::string, void (*)()> groups = {{"calls", calls},   {"doorbells", doorbells},
-                                              {"growth", growth}, {"threads", threads},
-                                              {"ipc", ipc},       {"pipelining", pipelining}};
+  std::map<std::string, void (*)()> groups = {{"calls", calls},          {"early-calls", early_calls},
+                                              {"doorbells", doorbells},  {"growth", growth},
+                                              {"threads", threads},      {"ipc", ipc},
+                                              {"pipelining", pipelining}};
   if (argc != 2 || !groups.count(argv[1])) {
-    std::fprintf(stderr, "usage: host_costs calls|doorbells|growth|threads|ipc|pipelining\n");
+    std::fprintf(stderr, "usage: host_costs calls|early-calls|doorbells|growth|threads|ipc|pipelining\n");
     return 2;
   }
   groups[argv[1]]();

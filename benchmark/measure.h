@@ -46,8 +46,21 @@ class Figures {
   std::map<std::string, std::vector<double>> samples_;
 };
 
-constexpr int kWarmUpBatches = 24, kBatches = 15, kCountedBatches = 5;
-constexpr double kWarmUpNanoseconds = 50e6;
+constexpr int kBatches = 15, kCountedBatches = 5;
+
+// Which calls are timed. A warm-up lasts for some batches and for some time, whichever is longer.
+struct Timing {
+  int warm_up_batches;
+  double warm_up_nanoseconds;
+  int batches;
+  const char* suffix;
+};
+// Long enough to go once round every ring and pool, so that the steady state is measured.
+// Any call is slow for some milliseconds after a large set-up, which can outlast all the batches.
+constexpr Timing kSteadyState = {24, 50e6, kBatches, ""};
+// What a short program sees, page faults and new signals included.
+constexpr Timing kEarly = {2, 0, 9, ", early"};
+inline Timing timing = kSteadyState;
 
 // Measures batches of `calls` calls, each of which is `units` operations. Waiting for the GPU to catch up
 // after a batch is not timed, but its ioctls and packets are counted. Under callgrind it counts the
@@ -57,10 +70,8 @@ void measure(const std::string& name, int calls, Call call, int units = 1) {
   auto batch = [&] {
     for (int i = 0; i < calls; i++) call();
   };
-  // Long enough to go once round every ring and pool, so that the steady state is measured.
-  // Any call is slow for some milliseconds after a large set-up, which can outlast all the batches.
-  double warm = nanoseconds() + kWarmUpNanoseconds;
-  for (int done = 0; done < kWarmUpBatches || nanoseconds() < warm; done++) batch(), drain();
+  double warm = nanoseconds() + timing.warm_up_nanoseconds;
+  for (int done = 0; done < timing.warm_up_batches || nanoseconds() < warm; done++) batch(), drain();
   double operations = double(calls) * units;
   if (RUNNING_ON_VALGRIND) {
     std::string dump = "dump " + name + ";" + std::to_string(operations);
@@ -77,9 +88,9 @@ void measure(const std::string& name, int calls, Call call, int units = 1) {
     }
     return;
   }
-  Figures figures(name);
+  Figures figures(name + timing.suffix);
   const char* counters[] = {"ioctls", "packets"};
-  for (int done = 0; done < kBatches; done++) {
+  for (int done = 0; done < timing.batches; done++) {
     std::map<const char*, double> before;
     for (const char* figure : counters) before[figure] = counter(figure);
     double simulated = counter("ioctl_ns"), start = nanoseconds();

@@ -14,12 +14,14 @@ from .measure import GROUPS, Bench, build, check_library, measure
 from .peers import PEERS
 from .report import report
 
+REAL_DRIVER = "real-driver"
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     option = parser.add_argument
     default_machine = "real" if Path("/dev/kfd").exists() else "2xmi100"
-    known = [*GROUPS, gpu_counts.NAME]
+    known = [*GROUPS, gpu_counts.NAME, REAL_DRIVER]
     option("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(known)} (default: all)")
     option("--machine", default=default_machine, help="a preset or 'real' (default: %(default)s)")
     option("--peer", choices=PEERS, default="7.2.4", help="AMD's release (default: %(default)s)")
@@ -38,6 +40,8 @@ def main() -> int:
         subprocess.run(command, cwd=ROOT, check=True)
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
     counts_hold = gpu_counts.NAME not in chosen or gpu_counts.compare(bench.peer)
+    if REAL_DRIVER in chosen and bench.peer.system:
+        subprocess.run(["scripts/count-ioctls"], cwd=ROOT, check=True)
     if not groups:
         return 0 if counts_hold else 1
     build(bench, [*groups, GROUPS["start-up"]])

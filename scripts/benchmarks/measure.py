@@ -52,6 +52,7 @@ class Group:
 
 GROUPS = {
     "calls": Group(("host_costs", "calls"), is_counted=True),
+    "early-calls": Group(("host_costs", "early-calls")),
     "doorbells": Group(("host_costs", "doorbells")),
     "start-up": Group(("start_up",)),
     "empty-start": Group(("start_up_without_hip",), ("coxa",)),

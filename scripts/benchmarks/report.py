@@ -7,7 +7,7 @@ from collections import defaultdict
 from . import Figures
 
 # How many times lower than AMD's each figure must be.
-GOALS: dict[str, dict[str, float]] = {
+CALL_GOALS: dict[str, dict[str, float]] = {
     "launch": {"ns": 12},
     "launch and synchronise": {"ns": 3},
     "event record": {"ns": 12},
@@ -17,6 +17,10 @@ GOALS: dict[str, dict[str, float]] = {
     "copy 4 KiB, pinned": {"ns": 6},
     "copy 4 KiB, pageable": {"ns": 6},
     "graph node": {"ns": 10},
+}
+GOALS = {
+    **CALL_GOALS,
+    **{f"{name}, early": goal for name, goal in CALL_GOALS.items()},
     "start-up": {"ns": 25, "peak_bytes": 10},
     "RCCL's start on two GPUs": {"ns": 3},
     "first rocBLAS call": {"ns": 1},
@@ -92,7 +96,7 @@ def chart(coxa: Figures, amd: Figures) -> str:
     lines = ["AMD's time over Coxa's, on a logarithmic scale:"]
     for name, ratio in ratios.items():
         bar = "█" * round(math.log2(max(ratio, 1)) * CHART_COLUMNS_PER_DOUBLING)
-        lines.append(f"{name:>26} {bar} {ratio:.1f}x")
+        lines.append(f"{name:>32} {bar} {ratio:.1f}x")
     return "\n".join(lines) + "\n"
 
 
