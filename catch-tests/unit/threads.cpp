@@ -1,5 +1,7 @@
 // Many threads in the runtime at once. Catch2's assertions are not thread-safe, so threads count their
 // failures.
+#include <pthread.h>
+
 #include <thread>
 
 #include "support/gpu.h"
@@ -31,6 +33,23 @@ bool round_trip(int first, hipStream_t stream) {
 
 TEST_CASE("threads race to make the first call, and to load the first kernel") {
   REQUIRE(failures_among(12, [](int index) { return round_trip(index, nullptr); }) == 0);
+}
+
+TEST_CASE("a thread with a small stack can make its first launch", "[coxa]") {
+  require_gpu_works();
+  auto body = [](void* is_right) -> void* {
+    *static_cast<bool*>(is_right) = round_trip(7, nullptr);
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_t thread;
+  bool is_right = false;
+  pthread_attr_init(&attributes);
+  REQUIRE(pthread_attr_setstacksize(&attributes, 32 * KiB) == 0);
+  REQUIRE(pthread_create(&thread, &attributes, body, &is_right) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+  REQUIRE(is_right);
 }
 
 TEST_CASE("threads work on their own streams, across all devices") {

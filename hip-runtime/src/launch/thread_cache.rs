@@ -97,7 +97,11 @@ pub fn with_function(
 #[cold]
 fn empty_cache() -> Cache {
     CACHE_OWNER.try_with(|_| ()).ok();
-    Box::new([const { None }; CACHE_SIZE])
+    // It is built on the heap, because the caller may be a coroutine with a small stack.
+    let entries: Box<[_]> = (0..CACHE_SIZE).map(|_| None).collect();
+    entries
+        .try_into()
+        .unwrap_or_else(|_| unreachable!("it has that many"))
 }
 
 #[cold]
