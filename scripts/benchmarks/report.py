@@ -18,7 +18,7 @@ CALL_GOALS: dict[str, dict[str, float]] = {
     "copy 4 KiB, pageable": {"ns": 6},
     "graph node": {"ns": 10},
 }
-GOALS = {
+GOALS: dict[str, dict[str, float]] = {
     **CALL_GOALS,
     **{f"{name}, early": goal for name, goal in CALL_GOALS.items()},
     "start-up": {"ns": 25, "peak_bytes": 10},
