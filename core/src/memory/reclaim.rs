@@ -74,8 +74,10 @@ impl Reclaimer {
     }
 
     pub(crate) fn after_synchronize(&self) {
-        for shrinker in self.shrinkers.iter().filter_map(OnceLock::get).flatten() {
-            shrinker.after_synchronize();
+        for gpu in 0..self.shrinkers.len() {
+            for shrinker in self.shrinkers(gpu) {
+                shrinker.after_synchronize();
+            }
         }
     }
 

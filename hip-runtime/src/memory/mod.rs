@@ -72,7 +72,7 @@ impl Memory {
     }
 
     /// The allocation that holds `size` bytes at `address`, if any holds the first of them.
-    #[inline]
+    #[inline(always)]
     pub fn find_range(&self, address: u64, size: u64) -> Result<Option<Arc<Allocation>>> {
         Ok(self.core.virtual_memory.find_range(address, size)?)
     }

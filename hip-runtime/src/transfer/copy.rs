@@ -101,7 +101,7 @@ impl Transfer {
     }
 
     /// Checks a copy that is not empty, and returns its destination and its source.
-    #[inline]
+    #[inline(always)]
     fn resolve(&self, runtime: &Runtime) -> Result<(End, End)> {
         let to = End::resolve(runtime, self.to, self.extent, Access::Write)?;
         let from = End::resolve(runtime, self.from, self.extent, Access::Read)?;

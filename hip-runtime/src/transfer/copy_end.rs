@@ -26,7 +26,7 @@ pub enum End {
 
 impl End {
     /// Checks that a box of `extent` at `region` allows `access`, and says what it is in.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(
         runtime: &Runtime,
         region: Region,
@@ -65,6 +65,7 @@ pub fn span_of(region: Region, extent: Extent) -> Result<u64> {
     })
 }
 
+#[inline(never)]
 fn check_pageable(
     runtime: &Runtime,
     region: Region,

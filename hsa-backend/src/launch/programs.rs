@@ -108,12 +108,7 @@ impl Programs {
         launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
     ) -> Result<()> {
         if is_one_row(extent) {
-            return launch_row(
-                &self.copy_row,
-                extent.width,
-                [to.address, from.address],
-                launch,
-            );
+            return self.copy_row(to.address, from.address, extent.width, launch);
         }
         for_each_tile(&self.copy, extent, launch, |corner| {
             let to = to.at(corner);
@@ -127,6 +122,18 @@ impl Programs {
                 from.slice,
             ]
         })
+    }
+
+    /// The same for a row that is not empty, and that one launch covers.
+    #[inline(always)]
+    pub fn copy_row(
+        &self,
+        to: u64,
+        from: u64,
+        bytes: u64,
+        launch: impl FnMut(&Dispatch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        launch_row(&self.copy_row, bytes, [to, from], launch)
     }
 
     /// Calls `launch` with the one launch that a copy of texels takes.
@@ -260,7 +267,7 @@ fn is_one_row(extent: Extent) -> bool {
 }
 
 /// `operands` are the kernel's arguments after the width.
-#[inline]
+#[inline(always)]
 fn launch_row(
     kernel: &Kernel,
     width: u64,

@@ -103,14 +103,6 @@ struct Segment {
     end: Option<Signal>,
 }
 
-impl Segment {
-    /// Its packets must all be done.
-    fn clear(&mut self) {
-        self.signals.clear();
-        self.end = None;
-    }
-}
-
 /// The packets that were written to one queue between two of its checkpoints.
 #[derive(Clone, Copy, Default)]
 pub struct PacketSpan {
@@ -519,12 +511,14 @@ impl Ring {
         if !self.is_idle() || self.wanted_scratch.is_some() {
             return;
         }
-        self.segments.iter_mut().for_each(Segment::clear);
         self.enter_segment(0);
         self.flushed_up_to = self.segment_arguments;
     }
 
+    /// The segment's earlier packets must all be done.
     fn enter_segment(&mut self, segment: usize) {
+        self.segments[segment].signals.clear();
+        self.segments[segment].end = None;
         self.segment = segment;
         self.segment_arguments = self.memory.arguments + segment as u64 * SEGMENT_STRIDE;
         self.packets_used = 0;
@@ -562,7 +556,6 @@ impl Ring {
             self.flush();
         }
         self.segments[self.segment].end = Some(end);
-        self.segments[next].clear();
         self.enter_segment(next);
         Ok(())
     }

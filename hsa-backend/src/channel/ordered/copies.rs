@@ -57,6 +57,13 @@ impl Channel {
             self.acquire_from_system();
         }
         let programs = self.engines.programs()?;
+        if Self::is_small_row(extent) {
+            // The commonest copy is one launch, so it needs no count of those that were written.
+            return programs.copy_row(to.address, from.address, extent.width, |dispatch| {
+                // SAFETY: the launch touches only the caller's rows.
+                self.retry_if_internal(|channel| unsafe { channel.dispatch(dispatch) })
+            });
+        }
         // SAFETY: the launches touch only the caller's boxes.
         unsafe { self.dispatch_tiles(|launch| programs.copy(to, from, extent, launch)) }
     }
@@ -129,7 +136,7 @@ impl Channel {
         let mut ring = self.ring()?;
         let acquire = self.last_acquire.scope_in(Epoch::now());
         // SAFETY: the caller's promise.
-        programs.copy(to, from, extent, |dispatch| unsafe {
+        programs.copy_row(to.address, from.address, extent.width, |dispatch| unsafe {
             self.dispatch_and_mark(&mut ring, *dispatch, acquire)
         })?;
         // The mark that follows says nothing about the launches before this copy.
@@ -238,7 +245,7 @@ impl Channel {
         let programs = self.engines.programs()?;
         let mut ring = self.ring()?;
         // SAFETY: the caller's promise.
-        programs.copy(to, from, extent, |dispatch| unsafe {
+        programs.copy_row(to.address, from.address, extent.width, |dispatch| unsafe {
             ring.dispatch_completing(dispatch, signal)
         })?;
         self.tail = Tail::Unmarked;
