@@ -318,6 +318,20 @@ TEST_CASE("an exporter that changes its directory still removes its socket file"
   REQUIRE(directory_entries("relative").empty());
 }
 
+TEST_CASE("opening a killed exporter's handle removes its socket file, and disturbs no other", "[coxa]") {
+  std::string directory = use_own_ipc_directory();
+  Exporter exporter(export_both);
+  sockaddr_un address = {AF_UNIX, {}};
+  (directory + "/coxa-ipc-another").copy(address.sun_path, sizeof address.sun_path - 1);
+  int bystander = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
+  REQUIRE(bind(bystander, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0);
+  REQUIRE(listen(bystander, 1) == 0);
+  exporter.process().kill();
+  in_child([] { HIP_FAILS(mailbox.try_open(0), hipErrorInvalidHandle); });
+  REQUIRE(directory_entries(directory) == std::vector<std::string>{"coxa-ipc-another"});
+  REQUIRE(accept(bystander, nullptr, nullptr) == -1);
+}
+
 TEST_CASE("clients that stall or send junk do not harm an exporter", "[coxa]") {
   std::string directory = use_own_ipc_directory();
   Exporter exporter(export_both);

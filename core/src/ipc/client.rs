@@ -327,7 +327,7 @@ fn denied(handle: &IpcHandle) -> Error {
 }
 
 fn gone(directory: &Path, handle: &IpcHandle) -> Error {
-    socket::remove_stale_files(directory);
+    socket::remove_if_stale(&socket::file(directory, &handle.broker));
     let (pid, directory) = (handle.pid, directory.display());
     error!(
         UnusableIpcHandle,

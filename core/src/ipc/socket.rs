@@ -64,7 +64,14 @@ pub fn peer_is_this_user(connection: &impl AsFd) -> bool {
         .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
 }
 
-/// Removes this user's socket files that nobody listens on: those of killed exporters.
+/// Removes a socket file if nobody listens on it, as after its exporter was killed.
+pub fn remove_if_stale(file: &Path) {
+    if with_file_address(file, connect).is_err_and(|errno| errno == Errno::ECONNREFUSED) {
+        std::fs::remove_file(file).ok();
+    }
+}
+
+/// The same for all of this user's. That wakes each live broker once.
 pub fn remove_stale_files(directory: &Path) {
     use std::os::unix::fs::{FileTypeExt, MetadataExt};
     let is_ours = |entry: &std::fs::DirEntry| {
@@ -82,10 +89,6 @@ pub fn remove_stale_files(directory: &Path) {
         .flatten()
         .filter(is_ours)
     {
-        if with_file_address(&entry.path(), connect)
-            .is_err_and(|errno| errno == Errno::ECONNREFUSED)
-        {
-            std::fs::remove_file(entry.path()).ok();
-        }
+        remove_if_stale(&entry.path());
     }
 }
