@@ -2,6 +2,7 @@
 //! socket file serves those that share its directory.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -64,31 +65,39 @@ pub fn peer_is_this_user(connection: &impl AsFd) -> bool {
         .is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())
 }
 
-/// Removes a socket file if nobody listens on it, as after its exporter was killed.
+/// Removes a socket file of this user's if nobody listens on it, as after its exporter was killed.
 pub fn remove_if_stale(file: &Path) {
-    if with_file_address(file, connect).is_err_and(|errno| errno == Errno::ECONNREFUSED) {
+    let is_ours = std::fs::symlink_metadata(file).is_ok_and(|found| {
+        found.file_type().is_socket() && found.uid() == nix::unistd::geteuid().as_raw()
+    });
+    if is_ours && with_file_address(file, connect).is_err_and(|errno| errno == Errno::ECONNREFUSED)
+    {
         std::fs::remove_file(file).ok();
     }
 }
 
-/// The same for all of this user's. That wakes each live broker once.
+/// The same for every broker's file in a directory. That wakes each live broker once.
 pub fn remove_stale_files(directory: &Path) {
-    use std::os::unix::fs::{FileTypeExt, MetadataExt};
-    let is_ours = |entry: &std::fs::DirEntry| {
-        entry
+    for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
+        if entry
             .file_name()
             .to_str()
             .is_some_and(|name| name.starts_with(PREFIX))
-            && entry.metadata().is_ok_and(|file| {
-                file.file_type().is_socket() && file.uid() == nix::unistd::geteuid().as_raw()
-            })
-    };
-    for entry in std::fs::read_dir(directory)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(is_ours)
-    {
-        remove_if_stale(&entry.path());
+        {
+            remove_if_stale(&entry.path());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_no_socket_stays() {
+        let file = std::env::temp_dir().join(format!("{PREFIX}plain-{}", std::process::id()));
+        std::fs::write(&file, "").unwrap();
+        remove_if_stale(&file);
+        std::fs::remove_file(&file).expect("it is still there");
     }
 }
