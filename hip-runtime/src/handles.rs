@@ -12,6 +12,7 @@ use std::sync::Arc;
 use once_cell::race::OnceBox;
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
+use crate::boxed_array::boxed_array;
 use crate::error::{Error, Result, error};
 use crate::status::Status;
 
@@ -152,13 +153,7 @@ impl<T> Table<T> {
         };
         drop(free_slots);
         let (chunk, offset) = Self::position(bits);
-        let slots = self.chunks[chunk].get_or_init(|| {
-            // The chunk is built on the heap, because the caller's stack may be small.
-            let slots: Box<[_]> = (0..CHUNK_SLOTS).map(|_| Slot(RwLock::new(None))).collect();
-            slots
-                .try_into()
-                .unwrap_or_else(|_| unreachable!("it has that many"))
-        });
+        let slots = self.chunks[chunk].get_or_init(|| boxed_array(|| Slot(RwLock::new(None))));
         let object = make(Handle::from_bits(bits));
         *slots[offset].0.write() = Some((bits, object));
         Ok(Handle::from_bits(bits))

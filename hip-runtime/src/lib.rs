@@ -20,6 +20,7 @@
 //! which HIP version's ABI it has.
 
 pub mod api;
+mod boxed_array;
 mod code;
 mod context_stack;
 mod device;

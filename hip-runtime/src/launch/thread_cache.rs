@@ -7,6 +7,7 @@ use std::sync::Arc;
 use hsa_backend::Shape;
 
 use super::geometry::Geometry;
+use crate::boxed_array::boxed_array;
 use crate::code::{Function, function_of, unload_count};
 use crate::device::Device;
 use crate::error::Result;
@@ -97,11 +98,7 @@ pub fn with_function(
 #[cold]
 fn empty_cache() -> Cache {
     CACHE_OWNER.try_with(|_| ()).ok();
-    // It is built on the heap, because the caller may be a coroutine with a small stack.
-    let entries: Box<[_]> = (0..CACHE_SIZE).map(|_| None).collect();
-    entries
-        .try_into()
-        .unwrap_or_else(|_| unreachable!("it has that many"))
+    boxed_array(|| None)
 }
 
 #[cold]
